@@ -1,0 +1,143 @@
+//! Requests, confirms, and the frames that keep a link up.
+
+use crate::{Afn, Control, Frame, Identifier, Sequence, TerminalAddress};
+
+const READ_REQUEST: Control = Control(0x4B);
+const LINK_STATUS: Control = Control(0x0B);
+const ACKNOWLEDGED: Control = Control(0x00);
+/// Master address 1, one terminal.
+const OUR_MASTER: u8 = 0x02;
+const ALL_CONFIRMED: u16 = 1;
+const CONFIRMED_BY_IDENTIFIER: u16 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkTest {
+    Login = 1,
+    Logout = 2,
+    Heartbeat = 3,
+}
+
+impl LinkTest {
+    pub fn identifier(self) -> Identifier {
+        Identifier::single(0, self as u16)
+    }
+}
+
+impl Frame {
+    /// A read. It has no time label, which a terminal with a wrong clock would drop it for.
+    pub fn request(
+        terminal: TerminalAddress,
+        protocol_id: u8,
+        afn: Afn,
+        number: u8,
+        identifier: Identifier,
+    ) -> Self {
+        Self {
+            protocol_id,
+            control: READ_REQUEST,
+            terminal,
+            master: OUR_MASTER,
+            afn,
+            sequence: Sequence(Sequence::SINGLE | number & 0x0F),
+            data: identifier.0.to_vec(),
+            password: None,
+            event_counters: None,
+            time_label: None,
+        }
+    }
+
+    pub fn link_test(&self) -> Option<LinkTest> {
+        if self.afn != Afn::LINK_TEST
+            || !self.control.is_uplink()
+            || !self.control.starts_exchange()
+        {
+            return None;
+        }
+        let tests = [LinkTest::Login, LinkTest::Logout, LinkTest::Heartbeat];
+        tests.into_iter().find(|test| self.data.starts_with(&test.identifier().0))
+    }
+
+    /// The master's confirm of this frame: F3 for a link test, F1 for anything else.
+    pub fn confirm(&self) -> Self {
+        let (control, data) = match self.link_test() {
+            Some(test) => {
+                let confirmed = Identifier::single(0, CONFIRMED_BY_IDENTIFIER);
+                (
+                    LINK_STATUS,
+                    [&confirmed.0[..], &[self.afn.0], &test.identifier().0, &[0]].concat(),
+                )
+            }
+            None => (ACKNOWLEDGED, Identifier::single(0, ALL_CONFIRMED).0.to_vec()),
+        };
+        Self {
+            control,
+            master: if self.control.starts_exchange() { 0 } else { self.master },
+            afn: Afn::CONFIRM,
+            sequence: Sequence(
+                self.sequence.0 & Sequence::TIME_LABEL | Sequence::SINGLE | self.sequence.number(),
+            ),
+            data,
+            password: None,
+            event_counters: None,
+            ..*self
+        }
+    }
+
+    /// Whether this is frame `index`, from 0, of the reply to `request`.
+    ///
+    /// A late reply can share its 4-bit number with a newer request, so the first frame must also
+    /// name what was asked. The master address is not compared: some terminals answer with 0.
+    pub fn answers(&self, request: &Self, index: u8) -> bool {
+        let asked = request.data.first_chunk::<4>();
+        let same_subject =
+            self.afn == request.afn && (index > 0 || self.data.first_chunk() == asked);
+        self.control.is_uplink()
+            && !self.control.starts_exchange()
+            && self.terminal == request.terminal
+            && self.sequence.number() == request.sequence.number().wrapping_add(index) & 0x0F
+            && (same_subject || self.afn == Afn::CONFIRM)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(number: u8, pn: u16) -> Frame {
+        Frame::request(
+            "4403-7".parse().unwrap(),
+            2,
+            Afn::CURRENT_DATA,
+            number,
+            Identifier::single(pn, 129),
+        )
+    }
+
+    fn reply(number: u8, pn: u16) -> Frame {
+        Frame { control: Control(0x88), master: 0, ..request(number, pn) }
+    }
+
+    #[test]
+    fn a_reply_must_match_number_and_subject() {
+        assert!(reply(15, 1).answers(&request(15, 1), 0));
+        assert!(reply(0, 1).answers(&request(15, 1), 1));
+        assert!(!reply(14, 1).answers(&request(15, 1), 0));
+        assert!(!reply(15, 2).answers(&request(15, 1), 0));
+        assert!(!request(15, 1).answers(&request(15, 1), 0));
+        assert!(!Frame { control: Control(0xC4), ..reply(15, 1) }.answers(&request(15, 1), 0));
+    }
+
+    #[test]
+    fn a_confirm_echoes_the_time_label_but_not_the_event_counters() {
+        let report = Frame {
+            control: Control(0xE4),
+            sequence: Sequence(0xF5),
+            event_counters: Some([1, 2]),
+            time_label: Some([1, 2, 3, 4, 5, 6]),
+            ..request(0, 1)
+        };
+        let (confirm, _) = Frame::decode(&report.confirm().encode()).unwrap();
+        assert_eq!((confirm.sequence, confirm.time_label), (Sequence(0xE5), report.time_label));
+        assert_eq!(confirm.data, [0, 0, 1, 0]);
+    }
+}

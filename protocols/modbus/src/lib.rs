@@ -1,0 +1,22 @@
+//! Modbus addresses, values, read plans and RTU reply framing. No I/O and no clock.
+
+mod plan;
+mod point;
+mod register;
+mod rtu;
+
+pub use plan::{Block, Limits, plan};
+pub use point::{Chars, Kind, NoValue, Order, Point};
+pub use register::{Register, Table};
+pub use rtu::ReplyScanner;
+
+/// Why a piece of notation was refused, phrased to follow the quoted text.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct NotationError(&'static str);
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, ..Default::default() }
+}

@@ -1,0 +1,163 @@
+//! Merges neighbouring points into as few requests as a device allows.
+
+use crate::{Point, Register};
+
+/// What one request to a device may span.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub max_registers: u16,
+    pub max_bits: u16,
+    /// How many unlisted registers or bits a request may cross.
+    pub max_gap: u16,
+}
+
+impl Limits {
+    /// The protocol's own limits, crossing nothing.
+    pub const PROTOCOL: Self = Self { max_registers: 125, max_bits: 2000, max_gap: 0 };
+}
+
+/// One read request, and the points that its reply holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub start: Register,
+    pub count: u16,
+    /// Indexes into the planned points, in address order.
+    pub members: Vec<usize>,
+}
+
+/// Plans the points for which `wanted` is true. A value is never cut in two, and no request is
+/// stretched across a point that is not wanted, as that is how an illegal address is avoided.
+pub fn plan(points: &[Point], limits: Limits, wanted: impl Fn(usize) -> bool) -> Vec<Block> {
+    let mut order: Vec<usize> = (0..points.len()).collect();
+    order.sort_by_key(|&index| (points[index].register, points[index].end()));
+    let mut blocks: Vec<Block> = Vec::new();
+    let mut barrier = false;
+    for index in order {
+        if !wanted(index) {
+            barrier = true;
+            continue;
+        }
+        match blocks.last_mut() {
+            Some(block) if !barrier && block.can_take(&points[index], limits) => {
+                block.take(points, index)
+            }
+            _ => blocks.push(Block::of(points, &[index])),
+        }
+        barrier = false;
+    }
+    blocks
+}
+
+impl Block {
+    fn of(points: &[Point], members: &[usize]) -> Self {
+        let mut block = Self { start: points[members[0]].register, count: 0, members: Vec::new() };
+        members.iter().for_each(|&index| block.take(points, index));
+        block
+    }
+
+    fn take(&mut self, points: &[Point], index: usize) {
+        self.count = self.count.max((points[index].end() - u32::from(self.start.offset)) as u16);
+        self.members.push(index);
+    }
+
+    fn can_take(&self, point: &Point, limits: Limits) -> bool {
+        let start = u32::from(self.start.offset);
+        let max =
+            if self.start.table.holds_bits() { limits.max_bits } else { limits.max_registers };
+        point.register.table == self.start.table
+            && u32::from(point.register.offset)
+                <= start + u32::from(self.count) + u32::from(limits.max_gap)
+            && point.end() - start <= u32::from(max)
+    }
+
+    /// Two smaller requests for the same points, or `None` if all lie in the same registers.
+    pub fn halves(&self, points: &[Point]) -> Option<[Self; 2]> {
+        let span = |at: usize| (points[self.members[at]].register, points[self.members[at]].end());
+        let cut = (1..self.members.len())
+            .filter(|&at| span(at - 1) != span(at))
+            .min_by_key(|at| at.abs_diff(self.members.len() / 2))?;
+        let (first, second) = self.members.split_at(cut);
+        Some([Self::of(points, first), Self::of(points, second)])
+    }
+
+    /// A member's own part of the block's reply.
+    pub fn words_of<'a>(&self, point: &Point, reply: &'a [u16]) -> Option<&'a [u16]> {
+        let from = usize::from(point.register.offset.checked_sub(self.start.offset)?);
+        reply.get(from..from + usize::from(point.kind.width()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{Kind, Order, Table};
+
+    fn point(table: Table, offset: u16, words: u16) -> Point {
+        Point {
+            register: Register { table, offset },
+            kind: Kind::Unsigned { words },
+            order: Order::Abcd,
+            scale: None,
+            offset: None,
+            no_value: Vec::new(),
+        }
+    }
+
+    fn spans(blocks: &[Block]) -> Vec<(u16, u16)> {
+        blocks.iter().map(|block| (block.start.offset, block.count)).collect()
+    }
+
+    #[test]
+    fn neighbours_merge_and_gaps_part_them() {
+        let points = [(2, 2), (0, 2), (5, 1), (65535, 1), (65534, 1)]
+            .map(|(at, words)| point(Table::Holding, at, words));
+        assert_eq!(spans(&plan(&points, Limits::PROTOCOL, |_| true)), [(0, 4), (5, 1), (65534, 2)]);
+        let lenient = Limits { max_gap: 5, ..Limits::PROTOCOL };
+        assert_eq!(spans(&plan(&points, lenient, |_| true)), [(0, 6), (65534, 2)]);
+        assert_eq!(
+            spans(&plan(&points, lenient, |index| index != 0)),
+            [(0, 2), (5, 1), (65534, 2)]
+        );
+    }
+
+    #[test]
+    fn points_in_one_register_are_not_split() {
+        let points = [point(Table::Holding, 7, 1), point(Table::Holding, 7, 1)];
+        assert_eq!(plan(&points, Limits::PROTOCOL, |_| true)[0].halves(&points), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_point_gets_its_own_registers_once(
+            layout in prop::collection::vec((any::<bool>(), 65300u16..=65532, 1u16..=4), 1..80),
+            max_registers in 4u16..=125,
+            max_gap in 0u16..20,
+            split: bool,
+        ) {
+            let table = |input| if input { Table::Input } else { Table::Holding };
+            let points: Vec<_> = layout.iter().map(|&(input, at, words)| point(table(input), at, words)).collect();
+            let mut blocks = plan(&points, Limits { max_registers, max_gap, ..Limits::PROTOCOL }, |_| true);
+            if split {
+                blocks = blocks.into_iter().flat_map(|block| block.halves(&points).map_or(vec![block], Vec::from)).collect();
+            }
+            let mut seen = Vec::new();
+            for block in blocks {
+                prop_assert!(block.count <= max_registers);
+                let reply: Vec<u16> = (0..block.count).map(|step| block.start.offset + step).collect();
+                for &index in &block.members {
+                    let point = &points[index];
+                    let own: Vec<u16> = (0..point.kind.width()).map(|step| point.register.offset + step).collect();
+                    prop_assert_eq!(point.register.table, block.start.table);
+                    prop_assert_eq!(block.words_of(point, &reply), Some(&own[..]));
+                    seen.push(index);
+                }
+            }
+            seen.sort_unstable();
+            prop_assert_eq!(seen, (0..points.len()).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,316 @@
+use std::str::FromStr;
+
+use metergate_telemetry::{Number, Value};
+
+use crate::{NotationError, Register};
+
+/// Where a value lies in a device, and how its registers become a value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Point {
+    pub register: Register,
+    pub kind: Kind,
+    pub order: Order,
+    pub scale: Option<Number>,
+    /// Added after scaling.
+    pub offset: Option<Number>,
+    pub no_value: Vec<NoValue>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A coil, a discrete input, or a register that is true unless 0.
+    Bool,
+    /// One bit of a register; 0 is the least significant.
+    Bit(u8),
+    Unsigned {
+        words: u16,
+    },
+    Signed {
+        words: u16,
+    },
+    F32,
+    F64,
+    Bcd {
+        words: u16,
+    },
+    Text {
+        bytes: u16,
+        chars: Chars,
+    },
+}
+
+/// Which halves of each register hold a string's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chars {
+    Both,
+    High,
+    Low,
+}
+
+/// The order of a value's bytes on the wire, where A is the most significant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Abcd,
+    Cdab,
+    Badc,
+    Dcba,
+}
+
+/// What a device sends when it has no value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoValue {
+    /// Matches values of this width only: FFFF is an ordinary count in a 32-bit register pair.
+    Bits { pattern: u64, words: u16 },
+    /// Matches the value before scaling, read as its type or as unsigned.
+    Number(Number),
+}
+
+impl Kind {
+    /// How many registers, or bits of a bit table, the value takes.
+    pub fn width(self) -> u16 {
+        match self {
+            Self::Bool | Self::Bit(_) => 1,
+            Self::F32 => 2,
+            Self::F64 => 4,
+            Self::Unsigned { words } | Self::Signed { words } | Self::Bcd { words } => words,
+            Self::Text { bytes, chars: Chars::Both } => bytes.div_ceil(2),
+            Self::Text { bytes, .. } => bytes,
+        }
+    }
+
+    pub fn is_numeric(self) -> bool {
+        !matches!(self, Self::Bool | Self::Bit(_) | Self::Text { .. })
+    }
+}
+
+impl Order {
+    pub fn reverses_words(self) -> bool {
+        matches!(self, Self::Cdab | Self::Dcba)
+    }
+
+    fn arrange(self, word: u16) -> u16 {
+        if matches!(self, Self::Badc | Self::Dcba) { word.swap_bytes() } else { word }
+    }
+
+    fn join(self, words: &[u16]) -> u64 {
+        let append = |bits: u64, word: &u16| bits << 16 | u64::from(self.arrange(*word));
+        if self.reverses_words() {
+            words.iter().rev().fold(0, append)
+        } else {
+            words.iter().fold(0, append)
+        }
+    }
+}
+
+impl Point {
+    /// One past the last offset, which can be 65536.
+    pub fn end(&self) -> u32 {
+        u32::from(self.register.offset) + u32::from(self.kind.width())
+    }
+
+    /// The value in the point's own registers (a bit table gives 0 or 1), if they hold a valid one.
+    pub fn decode(&self, words: &[u16]) -> Option<Value> {
+        if words.len() != usize::from(self.kind.width()) {
+            return None;
+        }
+        let bits = self.order.join(words);
+        let raw = match self.kind {
+            Kind::Text { bytes, chars } => return self.text(words, bytes, chars).map(Value::Text),
+            Kind::Bool | Kind::Bit(_) | Kind::Unsigned { .. } => Number::integer(bits.into()),
+            Kind::Signed { words } => {
+                let unused = 64 - 16 * words;
+                Number::integer(((bits << unused).cast_signed() >> unused).into())
+            }
+            Kind::F32 => Number::from_f32(f32::from_bits(bits as u32))?,
+            Kind::F64 => Number::from_f64(f64::from_bits(bits))?,
+            Kind::Bcd { .. } => from_bcd(bits)?,
+        };
+        if self.no_value.iter().any(|marker| marker.matches(self.kind, bits, raw)) {
+            return None;
+        }
+        match self.kind {
+            Kind::Bool => Some(Value::Bool(bits != 0)),
+            Kind::Bit(bit) => Some(Value::Bool(bits >> bit & 1 == 1)),
+            _ => {
+                let scaled = self.scale.map_or(Some(raw), |scale| raw.checked_mul(scale))?;
+                let shifted =
+                    self.offset.map_or(Some(scaled), |offset| scaled.checked_add(offset))?;
+                Some(Value::Number(shifted))
+            }
+        }
+    }
+
+    fn text(&self, words: &[u16], length: u16, chars: Chars) -> Option<String> {
+        let halves = match chars {
+            Chars::Both => 0..2,
+            Chars::High => 0..1,
+            Chars::Low => 1..2,
+        };
+        let bytes = words
+            .iter()
+            .flat_map(|word| {
+                let bytes = self.order.arrange(*word).to_be_bytes();
+                halves.clone().map(move |half| bytes[half])
+            })
+            .take(length.into())
+            // What follows the terminator is often left over from an earlier, longer text.
+            .skip_while(|byte| *byte == 0)
+            .take_while(|byte| *byte != 0)
+            .collect();
+        Some(String::from_utf8(bytes).ok()?.trim_matches(' ').to_owned())
+    }
+}
+
+fn from_bcd(bits: u64) -> Option<Number> {
+    let mut digits = (0..16).rev().map(|nibble| (bits >> (4 * nibble) & 0xF) as i128);
+    digits.try_fold(0, |sum, digit| (digit < 10).then_some(sum * 10 + digit)).map(Number::integer)
+}
+
+impl NoValue {
+    fn matches(self, kind: Kind, bits: u64, raw: Number) -> bool {
+        match self {
+            Self::Bits { pattern, words } => words == kind.width() && pattern == bits,
+            Self::Number(number) => {
+                let unsigned =
+                    matches!(kind, Kind::Signed { .. }).then(|| Number::integer(bits.into()));
+                [Some(raw), unsigned]
+                    .into_iter()
+                    .flatten()
+                    .any(|value| value.normalized() == number.normalized())
+            }
+        }
+    }
+}
+
+impl FromStr for NoValue {
+    type Err = NotationError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const REFUSED: NotationError = NotationError(
+            "is neither a number nor a pattern of 4, 8 or 16 hex digits such as 0x7FFF",
+        );
+        match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+            Some(hex) if matches!(hex.len(), 4 | 8 | 16) => Ok(Self::Bits {
+                pattern: u64::from_str_radix(hex, 16).map_err(|_| REFUSED)?,
+                words: hex.len() as u16 / 4,
+            }),
+            _ => text.parse().map(Self::Number).map_err(|_| REFUSED),
+        }
+    }
+}
+
+impl FromStr for Order {
+    type Err = NotationError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_uppercase().as_str() {
+            "ABCD" | "ABCDEFGH" | "AB" => Ok(Self::Abcd),
+            "CDAB" | "GHEFCDAB" => Ok(Self::Cdab),
+            "BADC" | "BADCFEHG" | "BA" => Ok(Self::Badc),
+            "DCBA" | "HGFEDCBA" => Ok(Self::Dcba),
+            _ => Err(NotationError("is not one of ABCD, CDAB, BADC, DCBA")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const U16: Kind = Kind::Unsigned { words: 1 };
+    const I16: Kind = Kind::Signed { words: 1 };
+    const U32: Kind = Kind::Unsigned { words: 2 };
+
+    fn point(kind: Kind, order: &str) -> Point {
+        Point {
+            register: "40001".parse().unwrap(),
+            kind,
+            order: order.parse().unwrap(),
+            scale: None,
+            offset: None,
+            no_value: Vec::new(),
+        }
+    }
+
+    fn number(text: &str) -> Option<Value> {
+        Some(Value::Number(text.parse().unwrap()))
+    }
+
+    #[test]
+    fn the_four_orders_give_one_value() {
+        for (order, words) in [
+            ("ABCD", [0x1122, 0x3344, 0x5566, 0x7788]),
+            ("CDAB", [0x7788, 0x5566, 0x3344, 0x1122]),
+            ("BADC", [0x2211, 0x4433, 0x6655, 0x8877]),
+            ("DCBA", [0x8877, 0x6655, 0x4433, 0x2211]),
+        ] {
+            let value = point(Kind::Unsigned { words: 4 }, order).decode(&words);
+            assert_eq!(value, number("1234605616436508552"), "{order}");
+        }
+    }
+
+    #[test]
+    fn scale_follows_the_sign_and_precedes_the_offset() {
+        let mut point = point(I16, "ABCD");
+        point.scale = "0.1".parse().ok();
+        point.offset = "-40".parse().ok();
+        assert_eq!(point.decode(&[0xFF9C]), number("-50.0"));
+    }
+
+    #[test]
+    fn invalid_values_are_left_out() {
+        assert_eq!(point(Kind::F32, "ABCD").decode(&[0x7FC0, 0]), None);
+        assert_eq!(point(Kind::F32, "ABCD").decode(&[0xFF80, 0]), None);
+        assert_eq!(point(Kind::Bcd { words: 1 }, "ABCD").decode(&[0x12A4]), None);
+        assert_eq!(point(Kind::Bcd { words: 1 }, "ABCD").decode(&[0x1234]), number("1234"));
+        assert_eq!(point(U32, "ABCD").decode(&[1]), None);
+    }
+
+    #[test]
+    fn a_no_value_pattern_matches_its_own_width_only() {
+        let with = |kind, marker: &str| Point {
+            no_value: vec![marker.parse().unwrap()],
+            ..point(kind, "ABCD")
+        };
+        assert_eq!(with(U16, "0xFFFF").decode(&[0xFFFF]), None);
+        assert_eq!(with(U32, "0xFFFF").decode(&[0, 0xFFFF]), number("65535"));
+        assert_eq!(with(I16, "-32768").decode(&[0x8000]), None);
+        assert_eq!(with(I16, "32768").decode(&[0x8000]), None);
+        assert_eq!(with(Kind::F32, "-9999").decode(&[0xC61C, 0x3C00]), None);
+    }
+
+    #[test]
+    fn strings_are_unpacked_and_trimmed() {
+        let text = |bytes, chars, order, words: &[u16]| {
+            point(Kind::Text { bytes, chars }, order).decode(words)
+        };
+        let abc = Some(Value::Text("abc".into()));
+        assert_eq!(text(6, Chars::Both, "ABCD", &[0x6162, 0x6320, 0x00FF]), abc);
+        assert_eq!(text(3, Chars::Both, "BADC", &[0x6261, 0x6463]), abc);
+        assert_eq!(text(3, Chars::High, "ABCD", &[0x6101, 0x6201, 0x6301]), abc);
+        assert_eq!(text(3, Chars::Low, "ABCD", &[0x0161, 0x0162, 0x0163]), abc);
+        assert_eq!(text(2, Chars::Both, "ABCD", &[0xFFFF]), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn signed_values_match_the_standard_library(value: i32) {
+            let [a, b, c, d] = value.to_be_bytes();
+            let words = [u16::from_be_bytes([d, c]), u16::from_be_bytes([b, a])];
+            prop_assert_eq!(point(Kind::Signed { words: 2 }, "DCBA").decode(&words), number(&value.to_string()));
+        }
+
+        #[test]
+        fn every_finite_double_survives_scale_and_offset(words: [u16; 4]) {
+            let mut point = point(Kind::F64, "ABCD");
+            point.scale = "0.123456789012345678".parse().ok();
+            point.offset = "-273.15".parse().ok();
+            let finite = f64::from_bits(Order::Abcd.join(&words)).is_finite();
+            prop_assert_eq!(point.decode(&words).is_some(), finite);
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Picks the reply to one RTU request out of whatever else the line carries.
+
+use crc::{CRC_16_MODBUS, Crc};
+
+const CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_MODBUS);
+const EXCEPTION_FLAG: u8 = 0x80;
+const EXCEPTION_LENGTH: usize = 5;
+/// Unit, function, byte count and CRC.
+const READ_OVERHEAD: usize = 5;
+/// Four frames of the greatest length. Older bytes are forgotten.
+const MAX_BUFFERED: usize = 1024;
+
+/// Passes over noise, the request's own echo, other units' replies and replies of the wrong length.
+#[derive(Debug)]
+pub struct ReplyScanner {
+    request: Vec<u8>,
+    /// Unit, function and byte count of the reply.
+    header: [u8; 3],
+    echo: Echo,
+    buffer: Vec<u8>,
+    received: usize,
+    bad_crc: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Echo {
+    /// The line was not declared to echo, but it might.
+    Possible,
+    Awaited,
+    Consumed,
+}
+
+enum Found {
+    Reply(usize),
+    Skip(usize),
+    BadCrc,
+    NeedMore,
+}
+
+impl ReplyScanner {
+    /// `None` unless `request` is a whole read frame. With `echo`, only what follows the
+    /// request's echo can be the reply.
+    pub fn new(request: &[u8], echo: bool) -> Option<Self> {
+        let &[unit, function, _, _, count_high, count_low, _, _] = request else {
+            return None;
+        };
+        let count = usize::from(u16::from_be_bytes([count_high, count_low]));
+        let data_bytes = match function {
+            1 | 2 => count.div_ceil(8),
+            3 | 4 => count * 2,
+            _ => return None,
+        };
+        Some(Self {
+            request: request.to_vec(),
+            header: [unit, function, data_bytes.try_into().ok()?],
+            echo: if echo { Echo::Awaited } else { Echo::Possible },
+            buffer: Vec::new(),
+            received: 0,
+            bad_crc: false,
+        })
+    }
+
+    /// The length of a successful reply.
+    pub fn reply_length(&self) -> usize {
+        READ_OVERHEAD + usize::from(self.header[2])
+    }
+
+    /// Takes more bytes, and gives the reply frame once it is whole.
+    pub fn push(&mut self, bytes: &[u8]) -> Option<&[u8]> {
+        self.received += bytes.len();
+        self.buffer.drain(..self.buffer.len().saturating_sub(MAX_BUFFERED));
+        self.buffer.extend_from_slice(bytes);
+        if self.echo == Echo::Awaited {
+            let at = self
+                .buffer
+                .windows(self.request.len())
+                .position(|window| window == self.request)?;
+            self.buffer.drain(..at + self.request.len());
+            self.received = self.buffer.len();
+            self.echo = Echo::Consumed;
+        }
+        let mut at = 0;
+        while at < self.buffer.len() {
+            match self.examine(&self.buffer[at..]) {
+                Found::Reply(length) => return Some(&self.buffer[at..at + length]),
+                Found::Skip(length) => at += length,
+                Found::BadCrc => {
+                    self.bad_crc = true;
+                    at += 1;
+                }
+                Found::NeedMore => break,
+            }
+        }
+        None
+    }
+
+    /// What the bytes seen so far say about a reply that never came.
+    pub fn diagnosis(&self) -> Option<&'static str> {
+        if self.echo == Echo::Awaited {
+            Some("the request was not echoed; check the link's `echo`")
+        } else if self.bad_crc {
+            Some("a reply failed its CRC; check wiring and termination")
+        } else if self.received > 0 && self.buffer != self.request {
+            Some("other bytes arrived; check baud, framing and wiring")
+        } else {
+            None
+        }
+    }
+
+    fn examine(&self, rest: &[u8]) -> Found {
+        // Some requests, or their first seven bytes, are also valid replies to themselves.
+        if self.echo == Echo::Possible {
+            if rest.starts_with(&self.request) {
+                return Found::Skip(self.request.len());
+            }
+            if self.request.starts_with(rest) {
+                return Found::NeedMore;
+            }
+        }
+        let &[unit, function, count, ..] = rest else {
+            return Found::NeedMore;
+        };
+        let length = match function {
+            1..=4 => READ_OVERHEAD + usize::from(count),
+            EXCEPTION_FLAG.. => EXCEPTION_LENGTH,
+            _ => return Found::Skip(1),
+        };
+        let ours = [unit, function, count] == self.header
+            || [unit, function] == [self.header[0], self.header[1] | EXCEPTION_FLAG];
+        match (ours, rest.get(..length).map(has_valid_crc)) {
+            (true, Some(true)) => Found::Reply(length),
+            (true, Some(false)) => Found::BadCrc,
+            (true, None) => Found::NeedMore,
+            (false, Some(true)) => Found::Skip(length),
+            (false, _) => Found::Skip(1),
+        }
+    }
+}
+
+fn has_valid_crc(frame: &[u8]) -> bool {
+    frame
+        .split_last_chunk()
+        .is_some_and(|(data, crc)| CRC.checksum(data) == u16::from_le_bytes(*crc))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const REQUEST: [u8; 8] = [0x01, 0x04, 0x00, 0x00, 0x00, 0x02, 0x71, 0xCB];
+    const REPLY: [u8; 9] = [0x01, 0x04, 0x04, 0x43, 0x66, 0x33, 0x34, 0x1B, 0x38];
+
+    fn sealed(data: &[u8]) -> Vec<u8> {
+        [data, &CRC.checksum(data).to_le_bytes()].concat()
+    }
+
+    fn scan(request: &[u8], echo: bool, line: &[u8], chunk: usize) -> Option<Vec<u8>> {
+        let mut scanner = ReplyScanner::new(request, echo).unwrap();
+        line.chunks(chunk).find_map(|bytes| scanner.push(bytes).map(<[u8]>::to_vec))
+    }
+
+    #[test]
+    fn an_exception_is_a_reply() {
+        let exception = [0x01, 0x84, 0x02, 0xC2, 0xC1];
+        assert_eq!(scan(&REQUEST, false, &exception, 1).unwrap(), exception);
+    }
+
+    #[test]
+    fn frames_that_are_not_the_reply_are_passed_over() {
+        let forged = sealed(&[1, 4, 4, 9, 9, 9, 9]);
+        for other in [
+            sealed(&[2, 4, 4, 1, 2, 3, 4]),
+            sealed(&[1, 3, 4, 1, 2, 3, 4]),
+            sealed(&[1, 4, 2, 1, 2]),
+            sealed(&[&[2, 3, 10, 0], &forged[..]].concat()),
+        ] {
+            assert_eq!(scan(&REQUEST, false, &other, 64), None);
+            assert_eq!(scan(&REQUEST, false, &[&other[..], &REPLY].concat(), 64).unwrap(), REPLY);
+        }
+    }
+
+    #[test]
+    fn no_echo_is_ever_taken_for_a_reply() {
+        for offset in 0x0200..0x0400u16 {
+            let [high, low] = offset.to_be_bytes();
+            for request in [sealed(&[1, 3, high, low, 0, 1]), sealed(&[1, 1, high, low, 0, 20])] {
+                assert_eq!(scan(&request, false, &request, 1), None);
+                assert_eq!(scan(&request, true, &request, 1), None);
+            }
+        }
+    }
+
+    #[test]
+    fn a_declared_echo_must_come_first() {
+        let mut scanner = ReplyScanner::new(&REQUEST, true).unwrap();
+        assert_eq!(scanner.push(&REPLY), None);
+        assert!(scanner.diagnosis().unwrap().contains("echo"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_reply_is_found_behind_noise_and_echo(
+            noise in prop::collection::vec(any::<u8>(), 0..1500),
+            echoed: bool,
+            declared: bool,
+            chunk in 16usize..300,
+        ) {
+            let line = [&noise[..], if echoed { &REQUEST } else { &[] }, &REPLY].concat();
+            prop_assert_eq!(scan(&REQUEST, echoed && declared, &line, chunk), Some(REPLY.to_vec()));
+        }
+
+        #[test]
+        fn a_damaged_reply_is_never_given(at in 0..REPLY.len(), flip in 1u8..) {
+            let mut reply = REPLY;
+            reply[at] ^= flip;
+            prop_assert_eq!(scan(&REQUEST, false, &reply, 1), None);
+        }
+    }
+}

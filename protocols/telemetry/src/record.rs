@@ -1,0 +1,113 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Number;
+
+/// One message on the raw topic. `(run.gateway_id, run.run_id, seq)` is its identity.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub run: Arc<Run>,
+    pub seq: u64,
+    pub origin: Arc<Origin>,
+    /// Unix ms by the device's clock, if the device said when the value was true.
+    pub device_ts: Option<i64>,
+    /// Unix ms by the gateway's clock.
+    pub ingest_ts: i64,
+    pub clock: ClockState,
+    pub body: Body,
+}
+
+impl Record {
+    /// The Kafka key, which keeps one device's records in one partition.
+    pub fn key(&self) -> String {
+        format!("{}:{}", self.run.tenant_id, self.origin.device_id)
+    }
+}
+
+/// One life of the agent, from a start to a stop.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub tenant_id: String,
+    pub gateway_id: String,
+    pub run_id: String,
+}
+
+/// What a record is about. The gateway's own records carry its id as `device_id`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub device_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ct: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pt: Option<Number>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClockState {
+    Synced,
+    Unsynced,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Body {
+    Reading(Reading),
+    Event(Event),
+    Gap(Gap),
+}
+
+/// Shared by every reading of the same points, so that a poll copies no names.
+pub type PointNames = Arc<[String]>;
+
+/// `values[i]` belongs to `names[i]`. A point without a valid value is `None` and is not published.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    pub names: PointNames,
+    pub values: Vec<Option<Value>>,
+}
+
+impl Reading {
+    pub fn points(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let pairs = self.names.iter().zip(&self.values);
+        pairs.filter_map(|(name, value)| Some((name.as_str(), value.as_ref()?)))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.points().next().is_none()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    Number(Number),
+    Bool(bool),
+    Text(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub name: String,
+    /// A JSON object, kept as text so that a resend has the same bytes in any later version.
+    pub detail: String,
+}
+
+impl Event {
+    pub fn new(name: &str, detail: &serde_json::Value) -> Self {
+        Self { name: name.to_owned(), detail: detail.to_string() }
+    }
+}
+
+/// Declares that the records `from_seq..=to_seq` may never arrive.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gap {
+    pub from_seq: u64,
+    pub to_seq: u64,
+    pub reason: String,
+    pub from_ts: Option<i64>,
+    pub to_ts: Option<i64>,
+}

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: finds or installs their tools, outside the clone.
+
+TOOLS="${METERGATE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/metergate}"
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$TOOLS/target}"
+export PATH="$TOOLS/venv/bin:$PATH"
+mkdir -p "$TOOLS"
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+need_debian_packages() {
+    local package missing=() as_root=()
+    for package in "$@"; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    command -v apt-get >/dev/null || die "this script installs Debian packages: ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+need_python_packages() {
+    if [[ ! -x "$TOOLS/venv/bin/pip" ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || need_debian_packages python3-venv
+        python3 -m venv "$TOOLS/venv"
+    fi
+    "$TOOLS/venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+# Tansu is a Kafka-protocol broker that, unlike librdkafka's mock, keeps its log on disk.
+need_tansu() {
+    local version=0.6.0
+    export TANSU="$TOOLS/tansu-$version/bin/tansu"
+    [[ -x "$TANSU" ]] && return 0
+    echo "Building Tansu $version, once. This takes several minutes."
+    (
+        cd "$TOOLS" || exit
+        CARGO_TARGET_DIR="$TOOLS/tansu-build" CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false \
+            CARGO_PROFILE_DEV_DEBUG_ASSERTIONS=false \
+            cargo install --quiet tansu --version "$version" --locked --debug --features libsql \
+            --root "$TOOLS/tansu-$version"
+    )
+    rm -rf "$TOOLS/tansu-build"
+}
