@@ -1,1 +1,25 @@
+//! The metergate agent. This library is internal: its only public item is the binary's entry.
 
+mod agent;
+mod api;
+mod cli;
+mod clock;
+mod config;
+mod drivers;
+mod journal;
+mod language;
+mod link;
+mod simulator;
+mod status;
+mod terminal;
+mod throttle;
+mod uploader;
+
+#[doc(hidden)]
+pub use cli::main;
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, cases, ..Default::default() }
+}

@@ -88,9 +88,11 @@ impl Frame {
     /// A late reply can share its 4-bit number with a newer request, so the first frame must also
     /// name what was asked. The master address is not compared: some terminals answer with 0.
     pub fn answers(&self, request: &Self, index: u8) -> bool {
-        let asked = request.data.first_chunk::<4>();
-        let same_subject =
-            self.afn == request.afn && (index > 0 || self.data.first_chunk() == asked);
+        let subjects = |frame: &Self| {
+            frame.data.first_chunk().map_or(Vec::new(), |bytes| Identifier(*bytes).pairs())
+        };
+        let names_asked = subjects(self).iter().any(|pair| subjects(request).contains(pair));
+        let same_subject = self.afn == request.afn && (index > 0 || names_asked);
         self.control.is_uplink()
             && !self.control.starts_exchange()
             && self.terminal == request.terminal

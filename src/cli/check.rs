@@ -1,0 +1,71 @@
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::Format;
+use crate::config::{Config, Protocol};
+
+pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
+    let mut out = std::io::stdout();
+    let config = match Config::load(path) {
+        Err(error) if format.json => {
+            writeln!(out, "{}", json!({ "valid": false, "error": error.to_string() }))?;
+            return Err(error.into());
+        }
+        other => other?,
+    };
+    let (links, devices, points) =
+        (config.links.len(), config.devices().count(), modbus_points(&config));
+    if format.json {
+        let points: Vec<_> = points
+            .iter()
+            .map(|[device, name, register, unit, access]| json!({ "deviceId": device, "name": name, "register": register, "unit": unit, "access": access }))
+            .collect();
+        let report = json!({
+            "valid": true,
+            "gatewayId": config.gateway.id,
+            "links": links,
+            "devices": devices,
+            "points": points,
+            "warnings": config.warnings,
+        });
+        return Ok(writeln!(out, "{report}")?);
+    }
+    let language = config.gateway.language;
+    if !points.is_empty() {
+        let header = language.pick(
+            ["DEVICE", "POINT", "ON THE WIRE", "UNIT", "ACCESS"],
+            ["设备", "点位", "报文地址", "单位", "读写"],
+        );
+        writeln!(out, "{}\n", super::table(&header).add_rows(points).trim_fmt())?;
+    }
+    config.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    let id = &config.gateway.id;
+    let verdict = language.pick(
+        format!("The configuration is valid. Gateway: {id}, links: {links}, devices: {devices}."),
+        format!("配置有效。网关：{id}，链路：{links} 条，设备：{devices} 台。"),
+    );
+    Ok(writeln!(out, "{verdict}")?)
+}
+
+/// Shows each register as it is resolved, since manuals disagree on where numbering starts.
+fn modbus_points(config: &Config) -> Vec<[String; 5]> {
+    let links = config.links.iter().filter_map(|link| match &link.protocol {
+        Protocol::Modbus(link) => Some(link),
+        Protocol::Dlt376(_) => None,
+    });
+    let devices = links.flat_map(|link| &link.units).flat_map(|unit| &unit.devices);
+    let rows = devices.flat_map(|device| {
+        device.points.iter().map(|point| {
+            [
+                device.device.id().to_owned(),
+                point.name.clone(),
+                point.point.register.to_string(),
+                point.unit.clone().unwrap_or_default(),
+                if point.writable { "rw" } else { "r" }.to_owned(),
+            ]
+        })
+    });
+    rows.collect()
+}

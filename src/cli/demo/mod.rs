@@ -1,0 +1,166 @@
+//! The real agent and simulated devices, through a broker outage and a restart.
+
+mod broker;
+mod tally;
+
+use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use tokio::time::{Instant, sleep};
+
+use self::broker::Broker;
+use super::Format;
+use crate::agent::Agent;
+use crate::config::Config;
+use crate::journal;
+use crate::simulator::Simulator;
+use crate::status::{Presence, Status};
+
+const TOPIC: &str = "metergate.demo";
+/// The agent must be done by the first of these, and the topic read by the second.
+const AGENT_LIMIT: Duration = Duration::from_secs(19);
+const OVERALL_LIMIT: Duration = Duration::from_secs(27);
+const RECORDS_PER_STAGE: u64 = 100;
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// A real cluster in place of the embedded one. The demo writes to the topic metergate.demo
+    #[arg(long, value_name = "HOST:PORT,...")]
+    brokers: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+struct Demo<'a> {
+    directory: &'a Path,
+    gateway_id: String,
+    devices: String,
+    format: Format,
+    deadline: Instant,
+}
+
+pub(super) async fn run(options: Options) -> anyhow::Result<()> {
+    let started = Instant::now();
+    let directory = tempfile::Builder::new()
+        .prefix("metergate-demo-")
+        .tempdir()
+        .context("cannot make a temporary directory")?;
+    let broker = Broker::new(options.brokers).await?;
+    let simulator = Simulator::start((Ipv4Addr::LOCALHOST, 0).into(), unused_address()?).await?;
+    let demo = Demo {
+        directory: directory.path(),
+        gateway_id: format!("gw-demo-{:08x}", getrandom::u32().map_err(anyhow::Error::msg)?),
+        devices: simulator.configuration("20ms"),
+        format: options.format,
+        deadline: started + AGENT_LIMIT,
+    };
+    let start_offsets = broker.end_offsets(demo.deadline.into_std())?;
+    let journaled = demo.collect(&broker).await?;
+    demo.say("Reading the topic back")?;
+    let tally = tally::count(
+        &broker,
+        &start_offsets,
+        &demo.gateway_id,
+        journaled,
+        (started + OVERALL_LIMIT).into_std(),
+    )?;
+    let report =
+        if demo.format.json { serde_json::to_string(&tally)? } else { format!("\n{tally}") };
+    writeln!(std::io::stdout(), "{report}")?;
+    ensure!(tally.missing == 0, "{} records did not arrive", tally.missing);
+    Ok(())
+}
+
+impl Demo<'_> {
+    /// Gives the number of records that were journaled.
+    async fn collect(&self, broker: &Broker) -> anyhow::Result<u64> {
+        self.say("Reading a simulated Modbus meter and a simulated DL/T 376.1 terminal")?;
+        let mut agent = self.start_agent(&broker.address())?;
+        self.until(&agent, "deliver the first records", |status| {
+            all_online(status) && status.journal.acked_seq >= RECORDS_PER_STAGE
+        })
+        .await?;
+
+        self.say("Cutting the broker")?;
+        let nowhere = broker.cut()?;
+        if let Some(nowhere) = &nowhere {
+            agent = self.restart(agent, nowhere).await?;
+        }
+        let backlog = self
+            .until(&agent, "build a backlog", |status| status.journal.backlog >= RECORDS_PER_STAGE)
+            .await?
+            .journal
+            .backlog;
+
+        self.say(&format!("Restarting the agent with {backlog} records unsent"))?;
+        agent = self.restart(agent, &nowhere.clone().unwrap_or_else(|| broker.address())).await?;
+        let grown = |status: &Status| {
+            all_online(status) && status.journal.backlog >= backlog + RECORDS_PER_STAGE
+        };
+        let waiting = self.until(&agent, "go on collecting", grown).await?.journal;
+
+        self.say(&format!("Restoring the broker with {} records unsent", waiting.backlog))?;
+        broker.restore()?;
+        if nowhere.is_some() {
+            agent = self.restart(agent, &broker.address()).await?;
+        }
+        // If this runs out of time, the count says what is missing.
+        let _ = self
+            .until(&agent, "catch up", |status| status.journal.acked_seq >= waiting.last_seq)
+            .await;
+        agent.stop(Duration::from_secs(3)).await?;
+        Ok(journal::figures_on_disk(self.directory)?.last_seq)
+    }
+
+    fn start_agent(&self, brokers: &str) -> anyhow::Result<Agent> {
+        let path = self.directory.join("metergate.toml");
+        let (id, brokers) = (&self.gateway_id, serde_json::json!(brokers));
+        let text = format!(
+            "[gateway]\nid = \"{id}\"\ntenant = \"tenant-demo\"\ndata_dir = \".\"\n\
+             [journal]\ncommit_interval = \"200ms\"\n\
+             [kafka]\nbrokers = {brokers}\nraw_topic = \"{TOPIC}\"\n\
+             properties = {{ \"reconnect.backoff.max.ms\" = 500 }}\n{}",
+            self.devices
+        );
+        std::fs::write(&path, text)?;
+        Agent::start(Config::load(&path)?)
+    }
+
+    async fn restart(&self, agent: Agent, brokers: &str) -> anyhow::Result<Agent> {
+        agent.stop(Duration::ZERO).await?;
+        self.start_agent(brokers)
+    }
+
+    async fn until(
+        &self,
+        agent: &Agent,
+        goal: &str,
+        reached: impl Fn(&Status) -> bool,
+    ) -> anyhow::Result<Status> {
+        loop {
+            let status = agent.status();
+            if reached(&status) {
+                return Ok(status);
+            }
+            let cause =
+                status.uplink.last_error.map(|error| format!(": {error}")).unwrap_or_default();
+            ensure!(Instant::now() < self.deadline, "the agent did not {goal} in time{cause}");
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    fn say(&self, step: &str) -> std::io::Result<()> {
+        if self.format.json { Ok(()) } else { writeln!(std::io::stdout(), "{step}") }
+    }
+}
+
+fn all_online(status: &Status) -> bool {
+    status.devices.iter().all(|device| device.state == Presence::Online)
+}
+
+fn unused_address() -> std::io::Result<SocketAddr> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()
+}

@@ -1,0 +1,130 @@
+//! The command line: parse, call, print.
+
+mod check;
+mod demo;
+mod run;
+mod simulate;
+mod status;
+
+use std::io::{ErrorKind, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+
+use crate::config::ConfigError;
+
+const FAILED: u8 = 1;
+const BAD_CONFIGURATION: u8 = 2;
+
+/// Reads meters and sensors, journals every reading, and delivers the journal to Kafka.
+#[derive(Parser)]
+#[command(name = "metergate", version)]
+struct Arguments {
+    /// The configuration file
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "METERGATE_CONFIG",
+        default_value = "/etc/metergate/metergate.toml"
+    )]
+    config: PathBuf,
+    /// How much to log: error, warn, info or debug
+    #[arg(long, global = true, value_name = "LEVEL", env = "METERGATE_LOG")]
+    log: Option<Level>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the agent until SIGTERM or Ctrl-C
+    Run,
+    /// Check the configuration, and show what it resolves to
+    Check(Format),
+    /// Show the journal, the uplink and the devices
+    Status(Format),
+    /// Take simulated devices through a broker outage and a restart, and count what arrives
+    Demo(demo::Options),
+    /// Run simulated devices alone, and print a configuration that reads them
+    Simulate(simulate::Options),
+}
+
+#[derive(clap::Args, Clone, Copy)]
+struct Format {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let default_level =
+        if matches!(arguments.command, Command::Demo(_)) { Level::ERROR } else { Level::INFO };
+    tracing_subscriber::fmt()
+        .with_max_level(arguments.log.unwrap_or(default_level))
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    match execute(arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever reads the output, such as `head`, has had enough.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::from(FAILED)
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(if error.is::<ConfigError>() { BAD_CONFIGURATION } else { FAILED })
+        }
+    }
+}
+
+fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<()> {
+    // One thread is enough for thousands of terminals, and cheapest on a small core.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(16)
+        .build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Run => run::run(&config).await,
+            Command::Check(format) => check::run(&config, format),
+            Command::Status(format) => status::run(&config, format).await,
+            Command::Demo(options) => demo::run(options).await,
+            Command::Simulate(options) => simulate::run(options).await,
+        }
+    });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Signals are caught from this call on, and the future resolves at the first.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+fn table(header: &[&str]) -> comfy_table::Table {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header);
+    table.column_iter_mut().for_each(|column| {
+        column.set_padding((0, 2));
+    });
+    table
+}

@@ -1,0 +1,92 @@
+use std::io::Write;
+use std::path::Path;
+
+use bytesize::ByteSize;
+use jiff::Timestamp;
+
+use super::Format;
+use crate::config::{Config, Gateway};
+use crate::status::{DeviceStatus, JournalStatus, Presence, Status, UplinkState, UplinkStatus};
+use crate::{api, journal};
+
+pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
+    let gateway = Config::load_gateway(path)?;
+    let status = match api::fetch_status(&gateway.data_dir).await? {
+        Some(status) => status,
+        None => stopped(path, &gateway)?,
+    };
+    let text =
+        if format.json { serde_json::to_string(&status)? } else { describe(&status, &gateway) };
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
+    let progress = journal::figures_on_disk(&gateway.data_dir)?;
+    // The journal's figures are wanted most when a broken file keeps the agent from starting.
+    let devices =
+        Config::load(path).map(|config| config.devices().map(DeviceStatus::unknown).collect());
+    Ok(Status {
+        gateway_id: gateway.id.clone(),
+        running: false,
+        journal: JournalStatus::new(&gateway.data_dir, progress, None),
+        uplink: UplinkStatus::down("the agent is not running"),
+        devices: devices.unwrap_or_default(),
+    })
+}
+
+fn describe(status: &Status, gateway: &Gateway) -> String {
+    let say = |english, chinese| gateway.language.pick(english, chinese);
+    let cause = |error: &Option<String>| {
+        error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()
+    };
+    let JournalStatus { last_seq, acked_seq, backlog, bytes, last_error } = &status.journal;
+    let size = ByteSize(*bytes);
+    let running =
+        if status.running { say("running", "运行中") } else { say("stopped", "已停止") };
+    let journal = gateway.language.pick(
+        format!("{backlog} waiting, last seq {last_seq}, acked {acked_seq}, {size}"),
+        format!("待上传 {backlog} 条，最新序号 {last_seq}，已确认 {acked_seq}，{size}"),
+    );
+    let uplink = match status.uplink.state {
+        UplinkState::Connecting => say("connecting", "连接中"),
+        UplinkState::Up => say("up", "正常"),
+        UplinkState::Down => say("down", "中断"),
+    };
+    let mut text = format!(
+        "{}  {}, {running}\n{}  {journal}{}\n{}  {uplink}{}",
+        say("Gateway", "网关"),
+        status.gateway_id,
+        say("Journal", "缓存"),
+        cause(last_error),
+        say("Uplink ", "上行"),
+        cause(&status.uplink.last_error),
+    );
+    if !status.devices.is_empty() {
+        let header = gateway.language.pick(
+            ["DEVICE", "LINK", "STATE", "LAST SEEN", "PROBLEM"],
+            ["设备", "链路", "状态", "最后通信", "问题"],
+        );
+        let rows = status.devices.iter().map(|device| describe_device(device, gateway));
+        text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
+    }
+    text
+}
+
+fn describe_device(device: &DeviceStatus, gateway: &Gateway) -> [String; 5] {
+    let state = match device.state {
+        Presence::Unknown => gateway.language.pick("unknown", "未知"),
+        Presence::Online => gateway.language.pick("online", "在线"),
+        Presence::Offline => gateway.language.pick("offline", "离线"),
+    };
+    let last_seen = device.last_seen_ts.and_then(|ts| Timestamp::from_millisecond(ts).ok());
+    let last_seen = last_seen.map(|time| {
+        time.to_zoned_datetime(gateway.timezone.clone()).strftime("%F %T %:z").to_string()
+    });
+    [
+        device.id.clone(),
+        device.link.clone(),
+        state.to_owned(),
+        last_seen.unwrap_or_else(|| "-".to_owned()),
+        device.last_error.clone().unwrap_or_default(),
+    ]
+}

@@ -1,0 +1,126 @@
+//! `[kafka]`.
+
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
+
+use super::Result;
+use super::field::Field;
+
+const KEYS: &[&str] = &[
+    "brokers",
+    "raw_topic",
+    "event_topic",
+    "batch_size",
+    "batches_in_flight",
+    "upload_interval",
+    "properties",
+];
+const MAX_TOPIC_BYTES: usize = 249;
+
+/// Properties that delivery depends on, with the only values that keep the promise.
+const GUARDED: &[(&[&str], &[&str], &str)] = &[
+    (
+        &["acks", "request.required.acks"],
+        &["all", "-1"],
+        "an ack must mean that every replica has the record",
+    ),
+    (&["enable.idempotence"], &["true"], "retries would reorder and duplicate records"),
+    (&["partitioner"], &["murmur2_random"], "keys must be partitioned as Java's client does"),
+    (&["delivery.report.only.error"], &["false"], "the checkpoint moves only on acks"),
+    (&["transactional.id"], &[], "the uploader does not use transactions"),
+    (&["test.mock.num.brokers"], &[], "records would be acked by a broker that is not real"),
+    (&["bootstrap.servers", "metadata.broker.list"], &[], "use `brokers`"),
+];
+
+/// Has no `Debug`, since its properties hold secrets.
+#[derive(Clone)]
+pub(crate) struct Kafka {
+    pub(crate) brokers: String,
+    pub(crate) raw_topic: String,
+    pub(crate) event_topic: Option<String>,
+    pub(crate) batch_size: usize,
+    pub(crate) batches_in_flight: usize,
+    pub(crate) upload_interval: Duration,
+    pub(crate) properties: Vec<(String, String)>,
+}
+
+impl Kafka {
+    pub(super) fn read(field: Field<'_>, gateway_id: &str) -> Result<Self> {
+        let table = field.table(KEYS)?;
+        let topic = |key| table.read(key, |field| topic(field, gateway_id));
+        let mut properties = Vec::new();
+        if let Some(field) = table.get("properties") {
+            for field in field.open_table()?.fields() {
+                read_property(field, field.key, &mut properties)?;
+            }
+        }
+        Ok(Self {
+            brokers: brokers(table.require("brokers")?)?,
+            raw_topic: topic("raw_topic")?.unwrap_or_else(|| "telemetry.raw".to_owned()),
+            event_topic: topic("event_topic")?,
+            batch_size: table.read("batch_size", |field| field.integer(1..=10_000))?.unwrap_or(200),
+            batches_in_flight: table
+                .read("batches_in_flight", |field| field.integer(1..=100))?
+                .unwrap_or(10),
+            upload_interval: table
+                .read("upload_interval", |field| {
+                    field.duration(Duration::ZERO..=Duration::from_hours(24))
+                })?
+                .unwrap_or_default(),
+            properties,
+        })
+    }
+}
+
+fn brokers(field: Field<'_>) -> Result<String> {
+    let text = field.text()?;
+    let valid = |broker: &str| !broker.contains(':') || super::links::is_host_and_port(broker);
+    if text.split(',').map(str::trim).any(|broker| broker.is_empty() || !valid(broker)) {
+        return Err(field.refuse("is not a list such as \"kafka-1:9092,kafka-2:9092\""));
+    }
+    Ok(text)
+}
+
+fn topic(field: Field<'_>, gateway_id: &str) -> Result<String> {
+    let name = field.text()?.replace("{gatewayId}", gateway_id);
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if !(1..=MAX_TOPIC_BYTES).contains(&name.len()) || !name.bytes().all(legal) {
+        return Err(field.refuse(format!(
+            "is not a topic name: Kafka takes 1 to {MAX_TOPIC_BYTES} of a-z A-Z 0-9 . _ -"
+        )));
+    }
+    Ok(name)
+}
+
+/// TOML reads an unquoted `sasl.username` as nested tables, so those are flattened.
+fn read_property(
+    field: Field<'_>,
+    name: &str,
+    properties: &mut Vec<(String, String)>,
+) -> Result<()> {
+    if let Ok(table) = field.open_table() {
+        return table.fields().try_for_each(|inner| {
+            read_property(inner, &format!("{name}.{}", inner.key), properties)
+        });
+    }
+    let field = Field { key: name, ..field };
+    let value = field.text()?;
+    let bare_name = name.trim_start_matches("topic.");
+    for (names, allowed, why) in GUARDED {
+        if names.contains(&bare_name) && !allowed.contains(&value.as_str()) {
+            return Err(field.error(format!("cannot be changed: {why}")));
+        }
+    }
+    // librdkafka's own message would repeat the value.
+    match ClientConfig::new().set(name, &value).create_native_config() {
+        Ok(_) => properties.push((name.to_owned(), value)),
+        Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
+            return Err(field.error("librdkafka has no such property"));
+        }
+        Err(_) => return Err(field.error("this build of librdkafka does not accept the value")),
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Reads and checks the configuration once. Everything else gets valid, typed values.
+
+mod devices;
+mod dlt376;
+mod document;
+mod field;
+mod gateway;
+mod kafka;
+mod links;
+mod modbus;
+mod points;
+mod variables;
+
+use std::path::Path;
+
+pub(crate) use self::devices::Device;
+pub(crate) use self::dlt376::{Dlt376Link, Dlt376Terminal, Item, Meter};
+use self::document::Document;
+pub(crate) use self::gateway::{Gateway, JournalConfig, WhenFull};
+pub(crate) use self::kafka::Kafka;
+pub(crate) use self::links::{Endpoint, Link, Listener, Protocol, SerialPort};
+pub(crate) use self::modbus::{ModbusDevice, ModbusLink, ModbusTransport, ModbusUnit};
+pub(crate) use self::points::NamedPoint;
+
+/// Says where the configuration is wrong and why. It never shows a variable's value.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct ConfigError(String);
+
+type Result<T> = std::result::Result<T, ConfigError>;
+
+const SECTIONS: &[&str] =
+    &["include", "gateway", "journal", "kafka", "links", "devices", "terminals"];
+
+pub(crate) struct Config {
+    pub(crate) gateway: Gateway,
+    pub(crate) journal: JournalConfig,
+    pub(crate) kafka: Option<Kafka>,
+    pub(crate) links: Vec<Link>,
+    /// Valid, but probably not meant.
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Config {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        let document = Document::load(path)?;
+        let root = document.root().table(SECTIONS)?;
+        let gateway = Gateway::read(root.require("gateway")?)?;
+        let journal = JournalConfig::read(root.get("journal"))?;
+        let kafka = root.read("kafka", |field| Kafka::read(field, &gateway.id))?;
+        let mut links = links::read(root.get("links"))?;
+        devices::read(&root, &gateway.id, &mut links)?;
+        let mut warnings: Vec<String> = links.iter().filter_map(Link::warning).collect();
+        if kafka.is_none() {
+            warnings.push("there is no [kafka]: records stay in the journal".to_owned());
+        }
+        Ok(Self { gateway, journal, kafka, links, warnings })
+    }
+
+    /// `[gateway]` alone, for commands that must work without the variables that the rest uses.
+    pub(crate) fn load_gateway(path: &Path) -> Result<Gateway> {
+        Gateway::read(Document::load(path)?.root().open_table()?.require("gateway")?)
+    }
+
+    pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> {
+        self.links.iter().flat_map(Link::devices)
+    }
+}

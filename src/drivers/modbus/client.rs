@@ -1,0 +1,218 @@
+//! One request to one unit, through tokio-modbus, with the checks that the crate leaves to its user.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use humantime::format_duration;
+use metergate_modbus::{Block, ReplyScanner, Table};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::Mutex;
+use tokio_modbus::client::{Client as _, Context, rtu, tcp};
+use tokio_modbus::slave::SlaveContext;
+use tokio_modbus::{ExceptionCode, Request, Response, Slave};
+
+use crate::config::{Endpoint, ModbusTransport};
+use crate::link::{self, Exchange, Line, Lines, LinkError, Probes};
+
+const MAX_RTU_FRAME: usize = 256;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("exception {code:02X} ({0})", code = u8::from(*.0))]
+    Exception(ExceptionCode),
+    /// The request went out, and nothing usable came back.
+    #[error("{0}")]
+    Unanswered(String),
+    /// The port or socket is at fault, whatever was asked.
+    #[error("{0}")]
+    Broken(String),
+}
+
+/// A link, as its units share it.
+pub(super) struct Channel {
+    route: Route,
+    pub(super) timeout: Duration,
+    pub(super) probes: Arc<Probes>,
+}
+
+enum Route {
+    Tcp { address: String, connection: Mutex<Option<Context>> },
+    Rtu(Rtu),
+}
+
+struct Rtu {
+    line: Arc<Line>,
+    endpoint: Endpoint,
+    echo: bool,
+    silence: Duration,
+}
+
+impl Channel {
+    pub(super) fn new(transport: ModbusTransport, timeout: Duration, lines: &mut Lines) -> Self {
+        match transport {
+            ModbusTransport::Tcp(address) => Self {
+                route: Route::Tcp { address, connection: Mutex::default() },
+                timeout,
+                probes: Arc::default(),
+            },
+            ModbusTransport::Rtu { line: endpoint, echo, silence } => {
+                let line = lines.get(&endpoint, timeout);
+                Self {
+                    probes: line.probes.clone(),
+                    route: Route::Rtu(Rtu { line, endpoint, echo, silence }),
+                    timeout,
+                }
+            }
+        }
+    }
+}
+
+pub(super) struct Client {
+    channel: Arc<Channel>,
+    unit: u8,
+    answered_last: bool,
+}
+
+impl Client {
+    pub(super) fn new(channel: Arc<Channel>, unit: u8) -> Self {
+        Self { channel, unit, answered_last: false }
+    }
+
+    /// Whether the unit answered the latest request, if only with an exception.
+    pub(super) fn answered_last(&self) -> bool {
+        self.answered_last
+    }
+
+    /// Exactly the block's registers. Bits come as 0 or 1.
+    pub(super) async fn read(&mut self, block: &Block) -> Result<Vec<u16>, Failure> {
+        let (offset, count) = (block.start.offset, block.count);
+        let request = match block.start.table {
+            Table::Coil => Request::ReadCoils(offset, count),
+            Table::Discrete => Request::ReadDiscreteInputs(offset, count),
+            Table::Input => Request::ReadInputRegisters(offset, count),
+            Table::Holding => Request::ReadHoldingRegisters(offset, count),
+        };
+        let count = usize::from(count);
+        match self.call(request).await? {
+            Response::ReadInputRegisters(words) | Response::ReadHoldingRegisters(words)
+                if words.len() == count =>
+            {
+                Ok(words)
+            }
+            Response::ReadCoils(bits) | Response::ReadDiscreteInputs(bits)
+                if bits.len() == count.next_multiple_of(8) =>
+            {
+                Ok(bits.into_iter().take(count).map(u16::from).collect())
+            }
+            _ => Err(Failure::Unanswered("the reply has the wrong length".to_owned())),
+        }
+    }
+
+    async fn call(&mut self, request: Request<'_>) -> Result<Response, Failure> {
+        let outcome = match &self.channel.route {
+            Route::Tcp { address, connection } => {
+                self.call_tcp(address, &mut *connection.lock().await, request).await
+            }
+            Route::Rtu(rtu) => self.call_rtu(rtu, request).await,
+        };
+        let outcome = outcome.map_err(|failure| match failure {
+            Failure::Exception(
+                ExceptionCode::GatewayPathUnavailable | ExceptionCode::GatewayTargetDevice,
+            ) => Failure::Unanswered(failure.to_string()),
+            other => other,
+        });
+        self.answered_last = matches!(outcome, Ok(_) | Err(Failure::Exception(_)));
+        outcome
+    }
+
+    /// Only a connection that has just answered in step is kept: after anything else, including
+    /// cancellation, the next reply on it could belong to an earlier request.
+    async fn call_tcp(
+        &self,
+        address: &str,
+        connection: &mut Option<Context>,
+        request: Request<'_>,
+    ) -> Result<Response, Failure> {
+        loop {
+            let was_open = connection.is_some();
+            let mut context = match connection.take() {
+                Some(context) => context,
+                None => {
+                    let stream = link::connect(address, self.channel.timeout).await;
+                    tcp::attach_slave(
+                        stream.map_err(|error| self.failure(error, None))?,
+                        Slave(self.unit),
+                    )
+                }
+            };
+            context.set_slave(Slave(self.unit));
+            return match tokio::time::timeout(self.channel.timeout, context.call(request.clone()))
+                .await
+            {
+                Ok(Ok(answer)) => {
+                    *connection = Some(context);
+                    answer.map_err(Failure::Exception)
+                }
+                // Many devices close a connection that has been idle.
+                Ok(Err(tokio_modbus::Error::Transport(_))) if was_open => continue,
+                // The crate's own text for a closed socket is whichever OS error came last.
+                Ok(Err(tokio_modbus::Error::Transport(_))) => Err(Failure::Unanswered(format!(
+                    "{address} closed the connection, or does not speak Modbus TCP"
+                ))),
+                Ok(Err(tokio_modbus::Error::Protocol(_))) => {
+                    Err(Failure::Unanswered("the reply does not match the request".to_owned()))
+                }
+                Err(_) => Err(self.failure(LinkError::Timeout, None)),
+            };
+        }
+    }
+
+    /// The crate talks to a pipe, and is shown only the one frame that answers its request.
+    async fn call_rtu(&self, rtu: &Rtu, request: Request<'_>) -> Result<Response, Failure> {
+        let (crate_end, mut our_end) = tokio::io::duplex(MAX_RTU_FRAME);
+        let mut context = rtu::attach_slave(crate_end, Slave(self.unit));
+        let internal =
+            |error: &dyn std::fmt::Display| Failure::Broken(format!("tokio-modbus: {error}"));
+        let relay = async {
+            let mut frame = [0; MAX_RTU_FRAME];
+            let length = our_end.read(&mut frame).await.map_err(|error| internal(&error))?;
+            let reply = self.exchange(rtu, &frame[..length]).await?;
+            our_end.write_all(&reply).await.map_err(|error| internal(&error))?;
+            our_end.shutdown().await.map_err(|error| internal(&error))
+        };
+        let call = async { context.call(request).await.map_err(|error| internal(&error)) };
+        let (answer, ()) = tokio::try_join!(call, relay)?;
+        if answer == Err(ExceptionCode::Acknowledge) {
+            rtu.line.expect_late_reply(self.unit.into(), self.channel.timeout);
+        }
+        answer.map_err(Failure::Exception)
+    }
+
+    async fn exchange(&self, rtu: &Rtu, request: &[u8]) -> Result<Vec<u8>, Failure> {
+        let mut scanner = ReplyScanner::new(request, rtu.echo)
+            .ok_or_else(|| Failure::Broken("unsupported request".to_owned()))?;
+        let exchange = Exchange {
+            endpoint: &rtu.endpoint,
+            station: self.unit.into(),
+            station_is_live: self.answered_last,
+            request,
+            reply_length: scanner.reply_length(),
+            silence: rtu.silence,
+            timeout: self.channel.timeout,
+        };
+        let reply =
+            rtu.line.exchange(exchange, |bytes| scanner.push(bytes).map(<[u8]>::to_vec)).await;
+        reply.map_err(|error| self.failure(error, scanner.diagnosis()))
+    }
+
+    fn failure(&self, error: LinkError, diagnosis: Option<&str>) -> Failure {
+        let timeout = format_duration(self.channel.timeout);
+        match (error, diagnosis) {
+            (LinkError::Broken(cause), _) => Failure::Broken(cause),
+            (LinkError::Timeout, None) => Failure::Unanswered(format!("no reply in {timeout}")),
+            (LinkError::Timeout, Some(hint)) => {
+                Failure::Unanswered(format!("no valid reply in {timeout}: {hint}"))
+            }
+        }
+    }
+}

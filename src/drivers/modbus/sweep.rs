@@ -1,0 +1,164 @@
+//! Reads a set of points, and learns which requests the device will not serve.
+//!
+//! A refused request is halved until the bad point stands alone. That point is then parked and
+//! tried now and then, while its neighbours are merged again around it.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use metergate_modbus::{Block, Limits, Point, plan};
+use metergate_telemetry::{PointNames, Reading, Value};
+use tokio::time::Instant;
+use tokio_modbus::ExceptionCode;
+
+use super::client::{Client, Failure};
+use crate::clock::{Clock, Stamp};
+use crate::config::NamedPoint;
+use crate::terminal::Contact;
+
+/// Some devices meet a bad address with silence or a vague exception. This many in a row, from a
+/// unit that is otherwise answering, count as a refusal.
+const STRIKES: u8 = 3;
+const FIRST_PARKING: Duration = Duration::from_secs(1);
+const LONGEST_PARKING: Duration = Duration::from_mins(1);
+
+pub(super) struct Sweep {
+    names: PointNames,
+    points: Vec<Point>,
+    limits: Limits,
+    reads: Vec<Read>,
+    needs_new_plan: bool,
+}
+
+struct Read {
+    block: Block,
+    strikes: u8,
+    parked: Option<Parked>,
+}
+
+struct Parked {
+    until: Instant,
+    pause: Duration,
+    problem: String,
+}
+
+pub(super) struct Swept {
+    /// Stamped when its last value came.
+    pub(super) reading: Option<(Stamp, Reading)>,
+    pub(super) contact: Contact,
+    pub(super) problem: Option<String>,
+}
+
+impl Sweep {
+    pub(super) fn new<'a>(points: impl Iterator<Item = &'a NamedPoint>, limits: Limits) -> Self {
+        let (names, points): (Vec<_>, Vec<_>) =
+            points.map(|point| (point.name.clone(), point.point.clone())).unzip();
+        Self { names: names.into(), points, limits, reads: Vec::new(), needs_new_plan: true }
+    }
+
+    pub(super) async fn run(&mut self, client: &mut Client, clock: Clock) -> Swept {
+        if std::mem::take(&mut self.needs_new_plan) {
+            self.replan();
+        }
+        let mut values = vec![None; self.points.len()];
+        let (mut stamp, mut contact, mut problem) = (None, Contact::Inconclusive, None);
+        let mut at = 0;
+        while let Some(read) = self.reads.get(at) {
+            at += 1;
+            if read.parked.as_ref().is_some_and(|parked| parked.until > Instant::now()) {
+                continue;
+            }
+            let was_answering = client.answered_last();
+            let outcome = client.read(&read.block).await;
+            if client.answered_last() {
+                contact = Contact::Answered;
+            } else if contact != Contact::Answered {
+                contact = Contact::Silent;
+            }
+            match outcome {
+                Ok(words) => {
+                    self.accept(at - 1, &words, &mut values);
+                    stamp = Some(clock.now());
+                }
+                Err(failure @ Failure::Broken(_)) => {
+                    problem = Some(failure.to_string());
+                    break;
+                }
+                Err(failure) if !was_answering && !client.answered_last() => {
+                    // Start elsewhere next time, in case only this request is the trouble.
+                    self.reads.rotate_left(at);
+                    problem = Some(failure.to_string());
+                    break;
+                }
+                Err(failure) if self.split_or_park(at - 1, &failure) => at -= 1,
+                Err(failure) => problem = Some(self.describe(at - 1, &failure)),
+            }
+        }
+        let reading = Reading { names: self.names.clone(), values };
+        Swept {
+            reading: stamp.filter(|_| !reading.is_empty()).map(|stamp| (stamp, reading)),
+            contact,
+            problem: problem.or_else(|| {
+                Some(self.reads.iter().find_map(|read| read.parked.as_ref())?.problem.clone())
+            }),
+        }
+    }
+
+    fn accept(&mut self, at: usize, words: &[u16], values: &mut [Option<Value>]) {
+        let read = &mut self.reads[at];
+        read.strikes = 0;
+        self.needs_new_plan |= read.parked.take().is_some();
+        for &index in &read.block.members {
+            let point = &self.points[index];
+            values[index] = read.block.words_of(point, words).and_then(|words| point.decode(words));
+        }
+    }
+
+    /// Tells whether the read was replaced by two smaller ones.
+    fn split_or_park(&mut self, at: usize, failure: &Failure) -> bool {
+        use ExceptionCode::{
+            Acknowledge, IllegalDataAddress, IllegalDataValue, IllegalFunction, ServerDeviceBusy,
+        };
+        let problem = self.describe(at, failure);
+        let read = &mut self.reads[at];
+        match failure {
+            Failure::Exception(IllegalFunction | IllegalDataAddress | IllegalDataValue) => {}
+            Failure::Exception(Acknowledge | ServerDeviceBusy) => return false,
+            _ if read.strikes + 1 < STRIKES => {
+                read.strikes += 1;
+                return false;
+            }
+            _ => {}
+        }
+        if let Some(halves) = read.block.halves(&self.points) {
+            let strikes = read.strikes;
+            self.reads.splice(at..=at, halves.map(|block| Read { block, strikes, parked: None }));
+            return true;
+        }
+        self.needs_new_plan |= read.parked.is_none();
+        let pause = read
+            .parked
+            .as_ref()
+            .map_or(FIRST_PARKING, |parked| (parked.pause * 2).min(LONGEST_PARKING));
+        read.parked = Some(Parked { until: Instant::now() + pause, pause, problem });
+        false
+    }
+
+    fn replan(&mut self) {
+        self.reads.retain(|read| read.parked.is_some());
+        let parked: HashSet<usize> =
+            self.reads.iter().flat_map(|read| read.block.members.iter().copied()).collect();
+        let blocks = plan(&self.points, self.limits, |index| !parked.contains(&index));
+        self.reads
+            .splice(..0, blocks.into_iter().map(|block| Read { block, strikes: 0, parked: None }));
+    }
+
+    fn describe(&self, at: usize, failure: &Failure) -> String {
+        let block = &self.reads[at].block;
+        let name = &self.names[block.members[0]];
+        match block.members.len() - 1 {
+            0 => format!("{name} at {}: {failure}", block.start),
+            others => format!("{name} and {others} more from {}: {failure}", block.start),
+        }
+    }
+}

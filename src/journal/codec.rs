@@ -1,0 +1,238 @@
+//! A record's body as it is stored. `docs/journal.md` describes the format.
+
+use std::sync::Arc;
+
+use integer_encoding::VarInt;
+use metergate_telemetry::{Body, Event, Number, Origin, PointNames, Reading, Value};
+
+use crate::clock::Stamp;
+
+const SYNCED: u8 = 1;
+const HAS_DEVICE_TIME: u8 = 2;
+
+const ABSENT: u8 = 0;
+const FALSE: u8 = 1;
+const TRUE: u8 = 2;
+const TEXT: u8 = 3;
+const WIDE_NUMBER: u8 = 4;
+/// Tags from 16 to 79 are numbers whose exponent is the tag minus this.
+const EXPONENT_ZERO: i16 = 48;
+const NARROW_EXPONENTS: std::ops::RangeInclusive<i16> = -32..=31;
+
+/// The other columns, and SQLite's own bytes for a row.
+const ROW_OVERHEAD: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Reading = 0,
+    Event = 1,
+    Gap = 2,
+    /// An event that is kept until it is acked, like a gap.
+    Start = 3,
+}
+
+/// A record that has no seq yet.
+pub(crate) struct Entry {
+    pub(super) kind: Kind,
+    pub(super) origin: Arc<Origin>,
+    pub(super) names: Option<PointNames>,
+    pub(super) ingest_ts: i64,
+    pub(super) body: Vec<u8>,
+}
+
+impl Entry {
+    pub(crate) fn new(
+        origin: Arc<Origin>,
+        stamp: Stamp,
+        device_ts: Option<i64>,
+        body: &Body,
+    ) -> Self {
+        let flags =
+            if stamp.synced { SYNCED } else { 0 } | device_ts.map_or(0, |_| HAS_DEVICE_TIME);
+        let mut out = vec![flags];
+        put(&mut out, stamp.boot_ms);
+        if let Some(device_ts) = device_ts {
+            put(&mut out, device_ts.wrapping_sub(stamp.unix_ms));
+        }
+        let (kind, names) = match body {
+            Body::Reading(reading) => {
+                out.reserve(4 * reading.values.len());
+                reading.values.iter().for_each(|value| put_value(&mut out, value.as_ref()));
+                (Kind::Reading, Some(reading.names.clone()))
+            }
+            Body::Event(event) => {
+                put_text(&mut out, &event.name);
+                put_text(&mut out, &event.detail);
+                (Kind::Event, None)
+            }
+            Body::Gap(gap) => {
+                put_text(&mut out, &serde_json::json!(gap).to_string());
+                (Kind::Gap, None)
+            }
+        };
+        Self { kind, origin, names, ingest_ts: stamp.unix_ms, body: out }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.body.len() + ROW_OVERHEAD
+    }
+}
+
+fn put(out: &mut Vec<u8>, value: impl VarInt) {
+    let mut buffer = [0; 10];
+    let length = value.encode_var(&mut buffer);
+    out.extend_from_slice(&buffer[..length]);
+}
+
+fn put_text(out: &mut Vec<u8>, text: &str) {
+    put(out, text.len() as u64);
+    out.extend_from_slice(text.as_bytes());
+}
+
+fn put_value(out: &mut Vec<u8>, value: Option<&Value>) {
+    match value {
+        None => out.push(ABSENT),
+        Some(Value::Bool(state)) => out.push(if *state { TRUE } else { FALSE }),
+        Some(Value::Text(text)) => {
+            out.push(TEXT);
+            put_text(out, text);
+        }
+        Some(Value::Number(number)) => match i64::try_from(number.digits) {
+            Ok(digits) if NARROW_EXPONENTS.contains(&number.exponent) => {
+                out.push((EXPONENT_ZERO + number.exponent) as u8);
+                put(out, digits);
+            }
+            _ => {
+                out.push(WIDE_NUMBER);
+                put(out, number.exponent);
+                put(out, (number.digits >> 64) as i64);
+                put(out, number.digits as u64);
+            }
+        },
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Decoded {
+    pub(super) synced: bool,
+    pub(super) device_ts: Option<i64>,
+    pub(super) body: Body,
+}
+
+/// `None` if the bytes are not a body of this kind and shape.
+pub(super) fn decode(
+    kind: i64,
+    names: Option<PointNames>,
+    ingest_ts: i64,
+    mut bytes: &[u8],
+) -> Option<Decoded> {
+    let bytes = &mut bytes;
+    let flags = *bytes.split_off_first()?;
+    let _boot_ms: u64 = take(bytes)?;
+    let device_ts = if flags & HAS_DEVICE_TIME == 0 {
+        None
+    } else {
+        Some(ingest_ts.wrapping_add(take(bytes)?))
+    };
+    let kinds = [Kind::Reading, Kind::Event, Kind::Gap, Kind::Start];
+    let body = match kinds.into_iter().find(|known| *known as i64 == kind)? {
+        Kind::Reading => {
+            let names = names?;
+            let mut values = Vec::with_capacity(names.len());
+            for _ in 0..names.len() {
+                values.push(take_value(bytes)?);
+            }
+            Body::Reading(Reading { names, values })
+        }
+        Kind::Event | Kind::Start => {
+            Body::Event(Event { name: take_text(bytes)?, detail: take_text(bytes)? })
+        }
+        Kind::Gap => Body::Gap(serde_json::from_str(&take_text(bytes)?).ok()?),
+    };
+    bytes.is_empty().then_some(Decoded { synced: flags & SYNCED != 0, device_ts, body })
+}
+
+fn take<T: VarInt>(bytes: &mut &[u8]) -> Option<T> {
+    let (value, length) = T::decode_var(bytes)?;
+    bytes.split_off(..length).map(|_| value)
+}
+
+fn take_text(bytes: &mut &[u8]) -> Option<String> {
+    let length = take::<u64>(bytes)?.try_into().ok()?;
+    String::from_utf8(bytes.split_off(..length)?.to_vec()).ok()
+}
+
+fn take_value(bytes: &mut &[u8]) -> Option<Option<Value>> {
+    Some(Some(match *bytes.split_off_first()? {
+        ABSENT => return Some(None),
+        FALSE => Value::Bool(false),
+        TRUE => Value::Bool(true),
+        TEXT => Value::Text(take_text(bytes)?),
+        WIDE_NUMBER => {
+            let (exponent, high, low) = (take(bytes)?, take::<i64>(bytes)?, take::<u64>(bytes)?);
+            Value::Number(Number::new(i128::from(high) << 64 | i128::from(low), exponent))
+        }
+        tag => {
+            let exponent =
+                Some(i16::from(tag) - EXPONENT_ZERO).filter(|it| NARROW_EXPONENTS.contains(it))?;
+            Value::Number(Number::new(take::<i64>(bytes)?.into(), exponent))
+        }
+    }))
+}
+
+/// Covers the labels' text too, so that a damaged name cannot put a value under the wrong point.
+pub(super) fn row_crc(
+    seq: u64,
+    kind: i64,
+    label_crcs: [u32; 3],
+    ingest_ts: i64,
+    body: &[u8],
+) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&seq.to_le_bytes());
+    hasher.update(&kind.to_le_bytes());
+    hasher.update(label_crcs.map(u32::to_le_bytes).as_flattened());
+    hasher.update(&ingest_ts.to_le_bytes());
+    hasher.update(body);
+    hasher.finalize()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn value() -> impl Strategy<Value = Option<Value>> {
+        let number = |(digits, exponent)| Value::Number(Number::new(digits, exponent));
+        prop::option::of(prop_oneof![
+            any::<bool>().prop_map(Value::Bool),
+            ".{0,20}".prop_map(Value::Text),
+            (any::<i64>().prop_map(i128::from), -40i16..40).prop_map(number),
+            any::<(i128, i16)>().prop_map(number),
+        ])
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_reading_comes_back_unchanged(
+            values in prop::collection::vec(value(), 0..20),
+            (unix_ms, boot_ms, synced, device_ts) in any::<(i64, u64, bool, Option<i64>)>(),
+        ) {
+            let names = (0..values.len()).map(|index| index.to_string()).collect();
+            let body = Body::Reading(Reading { names, values });
+            let entry = Entry::new(Arc::default(), Stamp { unix_ms, boot_ms, synced }, device_ts, &body);
+            let decoded = decode(entry.kind as i64, entry.names, entry.ingest_ts, &entry.body);
+            prop_assert_eq!(decoded, Some(Decoded { synced, device_ts, body }));
+        }
+
+        #[test]
+        fn other_bytes_never_give_more_values_than_names(kind in 0i64..5, bytes in prop::collection::vec(prop_oneof![0u8..6, any::<u8>()], 0..12)) {
+            if let Some(Decoded { body: Body::Reading(reading), .. }) = decode(kind, Some(["a".into(), "b".into()].into()), 0, &bytes) {
+                prop_assert_eq!(reading.values.len(), 2);
+            }
+        }
+    }
+}

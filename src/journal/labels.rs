@@ -1,0 +1,88 @@
+//! What many rows share (the run, the origin, the point names) is stored once, as JSON, by id.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use rusqlite::{Connection, OptionalExtension};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const MAX_CACHED: usize = 16_384;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Label {
+    pub(super) id: i64,
+    pub(super) crc: u32,
+}
+
+/// Stores the label if it is new, and marks it as needed by `segment`.
+pub(super) fn intern(
+    connection: &Connection,
+    value: &(impl Serialize + ?Sized),
+    segment: u64,
+) -> rusqlite::Result<Label> {
+    let text = serde_json::to_string(value)
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+    let sql = "INSERT INTO label (text, last_segment) VALUES (?1, ?2)
+               ON CONFLICT (text) DO UPDATE SET last_segment = ?2 RETURNING id";
+    let id = connection.prepare_cached(sql)?.query_one((&text, segment), |row| row.get(0))?;
+    Ok(Label { id, crc: crc32fast::hash(text.as_bytes()) })
+}
+
+/// The labels that the newest segment already has.
+pub(super) struct Interned<T: ?Sized>(HashMap<Arc<T>, Label>);
+
+impl<T: Serialize + Hash + Eq + ?Sized> Interned<T> {
+    pub(super) fn new() -> Self {
+        Self(HashMap::new())
+    }
+
+    pub(super) fn label(
+        &mut self,
+        connection: &Connection,
+        value: &Arc<T>,
+        segment: u64,
+    ) -> rusqlite::Result<Label> {
+        if let Some(label) = self.0.get(value) {
+            return Ok(*label);
+        }
+        if self.0.len() >= MAX_CACHED {
+            self.0.clear();
+        }
+        let label = intern(connection, value, segment)?;
+        self.0.insert(value.clone(), label);
+        Ok(label)
+    }
+}
+
+/// Labels that were read back, each with the CRC of its text.
+pub(super) struct Resolved<T>(HashMap<i64, (T, u32)>);
+
+impl<T: DeserializeOwned + Clone> Resolved<T> {
+    pub(super) fn new() -> Self {
+        Self(HashMap::new())
+    }
+
+    /// `None` if the label is missing or is not a `T`.
+    pub(super) fn get(
+        &mut self,
+        connection: &Connection,
+        id: i64,
+    ) -> rusqlite::Result<Option<(T, u32)>> {
+        if let Some(found) = self.0.get(&id) {
+            return Ok(Some(found.clone()));
+        }
+        let mut select =
+            connection.prepare_cached("SELECT CAST(text AS BLOB) FROM label WHERE id = ?1")?;
+        let text: Option<Vec<u8>> = select.query_one([id], |row| row.get(0)).optional()?;
+        let found = text.and_then(|text| {
+            Some((serde_json::from_slice::<T>(&text).ok()?, crc32fast::hash(&text)))
+        });
+        if self.0.len() >= MAX_CACHED {
+            self.0.clear();
+        }
+        self.0.extend(found.clone().map(|found| (id, found)));
+        Ok(found)
+    }
+}

@@ -1,0 +1,36 @@
+use std::io;
+use std::time::Duration;
+
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::TcpStream;
+
+use super::LinkError;
+
+/// A reply's timeout can be far shorter than a name lookup and a handshake.
+const SHORTEST_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_mins(5)).with_interval(Duration::from_secs(30));
+/// How long sent bytes may go unacknowledged before the kernel gives the connection up.
+const DELIVERY_LIMIT: Duration = Duration::from_mins(2);
+
+pub(crate) async fn connect(address: &str, timeout: Duration) -> Result<TcpStream, LinkError> {
+    let connect = async {
+        let stream = tokio::time::timeout(
+            timeout.max(SHORTEST_CONNECT_TIMEOUT),
+            TcpStream::connect(address),
+        )
+        .await??;
+        tune(&stream)?;
+        io::Result::Ok(stream)
+    };
+    connect
+        .await
+        .map_err(|error| LinkError::Broken(format!("cannot connect to {address}: {error}")))
+}
+
+pub(super) fn tune(stream: &TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let socket = SockRef::from(stream);
+    socket.set_tcp_keepalive(&KEEPALIVE)?;
+    socket.set_tcp_user_timeout(Some(DELIVERY_LIMIT))
+}

@@ -1,0 +1,93 @@
+//! How things stand, as `status --json` and `GET /v1/status` give it.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Device;
+use crate::journal::{self, Progress};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Status {
+    pub(crate) gateway_id: String,
+    pub(crate) running: bool,
+    pub(crate) journal: JournalStatus,
+    pub(crate) uplink: UplinkStatus,
+    pub(crate) devices: Vec<DeviceStatus>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct JournalStatus {
+    pub(crate) last_seq: u64,
+    pub(crate) acked_seq: u64,
+    pub(crate) backlog: u64,
+    pub(crate) bytes: u64,
+    pub(crate) last_error: Option<String>,
+}
+
+impl JournalStatus {
+    pub(crate) fn new(data_dir: &Path, progress: Progress, last_error: Option<String>) -> Self {
+        Self {
+            last_seq: progress.last_seq,
+            acked_seq: progress.acked_seq,
+            backlog: progress.last_seq.saturating_sub(progress.acked_seq),
+            bytes: journal::bytes_on_disk(data_dir),
+            last_error,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct UplinkStatus {
+    pub(crate) state: UplinkState,
+    pub(crate) last_error: Option<String>,
+}
+
+impl UplinkStatus {
+    pub(crate) fn down(reason: &str) -> Self {
+        Self { state: UplinkState::Down, last_error: Some(reason.to_owned()) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum UplinkState {
+    Connecting,
+    Up,
+    Down,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct DeviceStatus {
+    pub(crate) id: String,
+    pub(crate) link: String,
+    pub(crate) state: Presence,
+    pub(crate) last_seen_ts: Option<i64>,
+    pub(crate) queued: usize,
+    pub(crate) last_error: Option<String>,
+}
+
+impl DeviceStatus {
+    pub(crate) fn unknown(device: &Device) -> Self {
+        Self {
+            id: device.id().to_owned(),
+            link: device.link.clone(),
+            state: Presence::Unknown,
+            last_seen_ts: None,
+            queued: 0,
+            last_error: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Presence {
+    Unknown,
+    Online,
+    Offline,
+}

@@ -1,0 +1,137 @@
+use metergate_telemetry::{Body, Origin};
+use parking_lot::Mutex;
+
+use super::*;
+use crate::clock::Clock;
+use crate::config::Device;
+use crate::journal::Ownership;
+use crate::journal::tests::Site;
+
+/// Takes the time since the start in ms, and gives how long the poll takes and how it ends.
+type Script = fn(u64) -> (u64, Contact);
+
+#[derive(Clone)]
+struct Scripted {
+    interval_ms: u64,
+    script: Script,
+    origin: Instant,
+    polls: Arc<Mutex<Vec<u64>>>,
+}
+
+impl Driver for Scripted {
+    fn jobs(&self) -> Vec<Job> {
+        vec![Job { device: 0, interval: Duration::from_millis(self.interval_ms) }]
+    }
+
+    async fn poll(&mut self, _: usize) -> Poll {
+        let now = self.origin.elapsed().as_millis() as u64;
+        self.polls.lock().push(now);
+        let (duration_ms, contact) = (self.script)(now);
+        sleep(Duration::from_millis(duration_ms)).await;
+        Poll { entries: Vec::new(), contact, problem: None }
+    }
+}
+
+struct Bench {
+    site: Site,
+    journal: Journal,
+    ownership: Ownership,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let site = Site::new();
+        let (journal, ownership) = Journal::open(&site.gateway, site.config).unwrap();
+        Self { site, journal, ownership }
+    }
+
+    fn spawn(
+        &self,
+        reach: Reach,
+        interval_ms: u64,
+        script: Script,
+    ) -> (Arc<Shadow>, Arc<Mutex<Vec<u64>>>) {
+        let device = Device {
+            link: "link".into(),
+            origin: Origin { device_id: "meter".into(), ..Default::default() }.into(),
+        };
+        let shadow = Arc::new(Shadow::new(
+            "terminal".into(),
+            reach,
+            vec![device],
+            self.journal.clone(),
+            Clock { trusted: false },
+        ));
+        let driver =
+            Scripted { interval_ms, script, origin: Instant::now(), polls: Arc::default() };
+        let polls = driver.polls.clone();
+        tokio::spawn(supervise(shadow.clone(), self.journal.clone(), move || driver.clone()));
+        (shadow, polls)
+    }
+
+    fn events(self) -> Vec<String> {
+        self.journal.finish();
+        self.ownership.writer.join().unwrap().unwrap();
+        let name = |body| if let Body::Event(event) = body { Some(event.name) } else { None };
+        self.site.records().into_iter().filter_map(|record| name(record.body)).collect()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn polls_neither_drift_nor_pile_up() {
+    let bench = Bench::new();
+    let (_, polls) = bench.spawn(Reach::Polled, 1000, |now| {
+        (if now == 2000 { 3500 } else { 300 }, Contact::Answered)
+    });
+    sleep(Duration::from_millis(8500)).await;
+    assert_eq!(*polls.lock(), [0, 1000, 2000, 6000, 7000, 8000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_terminal_goes_offline_once_and_is_backed_off() {
+    let bench = Bench::new();
+    let (_, polls) = bench.spawn(Reach::Polled, 10_000, |now| {
+        (0, if (10_000..35_000).contains(&now) { Contact::Silent } else { Contact::Answered })
+    });
+    sleep(Duration::from_secs(45)).await;
+    assert_eq!(
+        *polls.lock(),
+        [0, 10, 11, 12, 13, 15, 19, 27, 37, 40].map(|seconds| seconds * 1000)
+    );
+    assert_eq!(bench.events(), ["start", "online", "offline", "online"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_lost_reply_is_retried_and_is_not_offline() {
+    let bench = Bench::new();
+    let (_, polls) = bench.spawn(Reach::Polled, 60_000, |now| {
+        (0, if now == 60_000 { Contact::Silent } else { Contact::Answered })
+    });
+    sleep(Duration::from_secs(130)).await;
+    assert_eq!(*polls.lock(), [0, 60_000, 61_000, 120_000]);
+    assert_eq!(bench.events(), ["start", "online"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_terminal_that_dials_in_is_polled_once_it_is_there() {
+    let bench = Bench::new();
+    let (shadow, polls) = bench.spawn(Reach::DialsIn, 600_000, |_| (0, Contact::Answered));
+    sleep(Duration::from_secs(1300)).await;
+    shadow.heard();
+    sleep(Duration::from_secs(600)).await;
+    assert_eq!(*polls.lock(), [1_300_000, 1_800_000]);
+    assert_eq!(bench.events(), ["start", "offline", "online"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_restarts_its_own_terminal_only() {
+    let bench = Bench::new();
+    let (_, faulty) = bench.spawn(Reach::Polled, 2000, |now| {
+        assert_ne!(now, 2000, "a driver's bug");
+        (0, Contact::Answered)
+    });
+    let (_, healthy) = bench.spawn(Reach::Polled, 2000, |_| (0, Contact::Answered));
+    sleep(Duration::from_millis(6500)).await;
+    assert_eq!(*faulty.lock(), [0, 2000, 3000, 5000]);
+    assert_eq!(*healthy.lock(), [0, 2000, 4000, 6000]);
+}
