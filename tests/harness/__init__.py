@@ -1,0 +1,44 @@
+"""What the tests run the real binary with. Everything stays on loopback."""
+
+import itertools
+import os
+import socket
+import time
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+# Below the range that the kernel hands out, and apart for each worker, so that a port stays
+# free while its server is stopped.
+_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_ports = itertools.cycle(range(20000 + 500 * _worker, 20500 + 500 * _worker))
+
+
+def free_port():
+    for port in itertools.islice(_ports, 500):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return port
+    raise AssertionError("no port is free")
+
+
+def until(condition, what, seconds=40):
+    """Gives the condition's first true result."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.05)
+    return result
+
+
+def connect(port):
+    def attempt():
+        try:
+            return socket.create_connection(("127.0.0.1", port), timeout=20)
+        except ConnectionRefusedError:
+            return None
+
+    return until(attempt, f"port {port} to open")

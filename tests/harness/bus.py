@@ -1,0 +1,114 @@
+"""Modbus devices that misbehave as a script tells them, on a pty or a socket."""
+
+import contextlib
+import os
+import select
+import socket
+import struct
+import threading
+import time
+import tty
+from dataclasses import dataclass
+
+from pymodbus.framer import FramerRTU
+
+from harness import free_port
+
+
+def register_value(unit, offset):
+    """Different for every register, so that a value under the wrong point shows."""
+    return unit * 1000 + offset
+
+
+@dataclass
+class Request:
+    unit: int
+    function: int
+    offset: int
+    count: int
+    frame: bytes
+    time: float
+    transaction: bytes | None
+    send: object
+
+    def covers(self, offset):
+        return self.offset <= offset < self.offset + self.count
+
+    def framed(self, pdu, unit=None):
+        body = bytes([unit or self.unit]) + pdu
+        if self.transaction:
+            return self.transaction + struct.pack(">HH", 0, len(body)) + body
+        return body + FramerRTU.compute_CRC(body).to_bytes(2)
+
+    def reply(self, words=None, unit=None):
+        if self.function > 4:
+            return self.framed(self.pdu[: 7 if self.function == 0x16 else 5], unit)
+        offsets = range(self.offset, self.offset + self.count)
+        words = words or [register_value(self.unit, offset) for offset in offsets]
+        pdu = struct.pack(f">BB{len(words)}H", self.function, 2 * len(words), *words)
+        return self.framed(pdu, unit)
+
+    def exception(self, code):
+        return self.framed(bytes([self.function | 0x80, code]))
+
+    def send_later(self, seconds, data):
+        timer = threading.Timer(seconds, self.send, [data])
+        timer.daemon = True
+        timer.start()
+
+    @property
+    def pdu(self):
+        return self.frame[7:] if self.transaction else self.frame[1:-2]
+
+
+class Bus:
+    """`script` gets each request, and gives the bytes to answer with, if any."""
+
+    def __init__(self, transport, script=Request.reply):
+        self.script, self.is_tcp = script, transport == "tcp"
+        self.requests = []
+        self.closed = False
+        if transport == "serial":
+            self.far, self.near = os.openpty()
+            tty.setraw(self.near)
+            self.link = {"protocol": "modbus-rtu", "serial": os.ttyname(self.near), "baud": 115200}
+            self._spawn(self._serve, open(self.far, "r+b", buffering=0))  # noqa: SIM115
+        else:
+            port = free_port()
+            protocol = "modbus-tcp" if self.is_tcp else "modbus-rtu"
+            self.link = {"protocol": protocol, "connect": f"127.0.0.1:{port}"}
+            self._spawn(self._accept, socket.create_server(("127.0.0.1", port)))
+
+    def close(self):
+        self.closed = True
+
+    def _spawn(self, work, source):
+        def run():
+            with source, contextlib.suppress(OSError):
+                while not self.closed:
+                    if select.select([source], [], [], 0.2)[0] and not work(source):
+                        return
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def _accept(self, listener):
+        connection, _ = listener.accept()
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self._spawn(self._serve, connection)
+        return True
+
+    def _serve(self, stream):
+        def send(data):
+            with contextlib.suppress(OSError, ValueError):
+                os.write(stream.fileno(), data)
+
+        if not (frame := os.read(stream.fileno(), 512)):
+            return False
+        fields = struct.unpack_from(">BBHH", frame, 6 if self.is_tcp else 0)
+        request = Request(
+            *fields, frame, time.monotonic(), frame[:2] if self.is_tcp else None, send
+        )
+        self.requests.append(request)
+        if answer := self.script(request):
+            send(answer)
+        return True

@@ -1,0 +1,110 @@
+"""A DL/T 376.1 terminal that sends captured frames, and builds others from the standard."""
+
+import json
+import os
+import select
+import struct
+from dataclasses import dataclass
+
+import pytest
+
+from harness import REPOSITORY, connect
+
+VECTORS = REPOSITORY.parent / "shared" / "vectors" / "dlt376.jsonl"
+READ_TIME = bytes.fromhex("1508010326")
+READ_TS = 1772324100000  # 2026-03-01 08:15 in Shanghai
+
+
+def vectors():
+    if not VECTORS.exists():
+        assert "CI" not in os.environ, f"{VECTORS} is missing"
+        pytest.skip(f"{VECTORS} is missing")
+    return {it["name"]: it for it in map(json.loads, VECTORS.read_text().splitlines())}
+
+
+def address_of(vector):
+    return f"{vector['expect']['region']}-{vector['expect']['terminal']}"
+
+
+def identifier(pn, item):
+    point = [1 << (pn - 1) % 8, (pn - 1) // 8 + 1] if pn else [0, 0]
+    return bytes([*point, 1 << (item - 1) % 8, (item - 1) // 8])
+
+
+def bcd(digits, length):
+    return bytes.fromhex(f"{digits:0{2 * length}}")[::-1]
+
+
+def energy_unit(pn, digits):
+    """F129 with no tariffs."""
+    return identifier(pn, 129) + READ_TIME + b"\0" + bcd(digits, 5)
+
+
+@dataclass
+class Frame:
+    control: int
+    address: bytes
+    afn: int
+    sequence: int
+    data: bytes
+
+    @classmethod
+    def parse(cls, raw):
+        assert raw[0] == raw[5] == 0x68 and raw[1:3] == raw[3:5] and raw[-1] == 0x16
+        assert sum(raw[6:-2]) % 256 == raw[-2]
+        return cls(raw[6], raw[7:11], raw[12], raw[13], raw[14:-2])
+
+    def __bytes__(self):
+        body = bytes([self.control, *self.address, 0, self.afn, self.sequence]) + self.data
+        length = struct.pack("<H", len(body) << 2 | 2)
+        return b"\x68" + 2 * length + b"\x68" + body + bytes([sum(body) % 256, 0x16])
+
+    @property
+    def number(self):
+        return self.sequence & 15
+
+    @property
+    def subject(self):
+        """The AFN, pn and Fn of a frame with one identifier."""
+        point_mask, point_group, item_mask, item_group = self.data[:4]
+        pn = point_group and (point_group - 1) * 8 + point_mask.bit_length()
+        return self.afn, pn, item_group * 8 + item_mask.bit_length()
+
+    def answer(self, unit):
+        return Frame(0x88, self.address, self.afn, 0x60 | self.number, self.data[:4] + unit)
+
+    def denial(self):
+        return Frame(0x89, self.address, 0, 0x60 | self.number, identifier(0, 2))
+
+
+class Terminal:
+    def __init__(self, port, address="4403-7"):
+        region, number = address.split("-")
+        self.address = bytes.fromhex(region)[::-1] + struct.pack("<H", int(number))
+        self.socket = connect(port)
+
+    def close(self):
+        self.socket.close()
+
+    def send(self, frame):
+        self.socket.sendall(bytes(frame))
+
+    def receive(self):
+        """`None` once the agent has closed the connection."""
+        raw = b""
+        while len(raw) < (length := 8 + (int.from_bytes(raw[1:3], "little") >> 2)):
+            if not (more := self.socket.recv(length - len(raw))):
+                return None
+            raw += more
+        return Frame.parse(raw)
+
+    def hears_anything_within(self, seconds):
+        return bool(select.select([self.socket], [], [], seconds)[0])
+
+    def log_in(self):
+        self.send(Frame(0xC9, self.address, 2, 0x70, identifier(0, 1)))
+        assert self.receive().subject == (0, 0, 3)
+        return self
+
+    def report(self, number, data):
+        return Frame(0xC4, self.address, 0x0C, 0x70 | number % 16, data)

@@ -1,0 +1,116 @@
+"""`check`, on the shipped examples and on files as people write them."""
+
+import json
+
+import pytest
+
+from harness import REPOSITORY
+from harness.agent import metergate
+
+EXAMPLES = [*REPOSITORY.glob("config/*.toml"), *REPOSITORY.glob("config/*/metergate.toml")]
+GATEWAY = '[gateway]\nid = "gw"\ntenant = "t"\n'
+LINK = '[links.plc]\nprotocol = "modbus-tcp"\nconnect = "127.0.0.1:502"\n'
+DEVICE = '[devices.boiler]\nlink = "plc"\naddress = 1\n'
+SITE = GATEWAY + LINK + DEVICE
+KAFKA = '[kafka]\nbrokers = "127.0.0.1:9"\n'
+SECRET = "hunter2-hunter2"
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(text, env=None, **files):
+        for name, content in ({"metergate.toml": text} | files).items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return metergate("--config", tmp_path / "metergate.toml", "check", "--json", env=env)
+
+    return run
+
+
+def point(fields):
+    return SITE + f'points = [{{ name = "p", {fields} }}]\n'
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_the_examples_are_valid(example):
+    answer = metergate("check", "--json", env={"METERGATE_CONFIG": example})
+    assert answer.returncode == 0, answer.stderr
+    report = json.loads(answer.stdout)
+    assert report["devices"] > 0 and report["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "message"),
+    [
+        (GATEWAY + 'data_dri = "x"', 4, "`data_dri`; the nearest valid key is `data_dir`"),
+        (GATEWAY + "[kafak]", 4, "nearest valid key is `kafka`"),
+        (SITE + 'intervall = "1s"', 10, "nearest valid key is `interval`"),
+        (point('register = "40001", tpye = "u16"'), 10, "nearest valid key is `type`"),
+        (point("register = 40001"), 10, "needs quotes"),
+        (point('register = "40000"'), 10, "numbered from 1"),
+        (point('register = "465536", type = "u32"'), 10, "no room"),
+        (point('register = "40001", scale = 0'), 10, "every value 0"),
+        (point('register = "30001", writable = true'), 10, "only coils and holding"),
+        (point('register = "40001", interval = "1ms"'), 10, "from 10ms"),
+        (SITE + 'profile = "sdm630"', 10, "eastron-sdm630"),
+        (SITE.replace('link = "plc"', 'link = "plx"'), 8, "the nearest is `plc`"),
+        (SITE.replace("tcp", "rtu").replace("address = 1", "address = 0"), 9, "1 to 247"),
+        (SITE.replace("boiler", "gw"), 7, "has this id too"),
+        (GATEWAY.replace('"gw"', '"a:b"'), 2, "no `:`"),
+        (GATEWAY.replace('"gw"', '"${UNSET_ID}"'), 2, "UNSET_ID"),
+        (GATEWAY + 'timezone = "Beijing"', 4, "not a time zone"),
+        (GATEWAY + KAFKA + "properties.acks = 1", 6, "cannot be changed"),
+        (GATEWAY + 'include = "x', 4, "invalid TOML"),
+        ('include = ["absent.toml"]\n' + GATEWAY, 1, "absent.toml"),
+    ],
+)
+def test_an_error_gives_file_line_and_cause(check, text, line, message):
+    answer = check(text)
+    assert answer.returncode == 2
+    assert f"metergate.toml:{line}: " in answer.stderr and message in answer.stderr
+    assert json.loads(answer.stdout)["valid"] is False
+
+
+def test_variables_includes_and_profiles_start_from_the_main_file(check):
+    files = {
+        "metergate.env": "ID=from-file\nUNIT=7\n",
+        "site/a.toml": LINK,
+        "site/b.toml": DEVICE.replace("1", '"${UNIT}"') + 'profile = "pump.toml"',
+        "pump.toml": 'points = [{ name = "flow", register = "300017", unit = "m³/h" }]',
+    }
+    text = 'include = ["site/*.toml"]\n' + GATEWAY.replace('"gw"', '"${ID}"')
+    report = json.loads(check(text, **files).stdout)
+    assert report["gatewayId"] == "from-file"
+    assert [(it["name"], it["register"]) for it in report["points"]] == [("flow", "input:0x0010")]
+    assert json.loads(check(text, env={"ID": "from-shell"}).stdout)["gatewayId"] == "from-shell"
+    assert "b.toml:2: unknown key" in check(text, **{"site/b.toml": "\ncolour = 1"}).stderr
+
+
+def test_a_file_saved_on_windows_means_the_same(check):
+    text = point('register = "40001", unit = "°C"') + "# 锅炉\n"
+    clean = check(text).stdout
+    assert json.loads(clean)["valid"]
+    assert check("\ufeff" + text.replace("\n", "\r\n")).stdout == clean
+    for encoding in ["gbk", "utf-16"]:
+        assert "save it as UTF-8" in check(text.encode(encoding)).stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f'properties."sasl.pasword" = "{SECRET}"',
+        f'properties."sasl.password" = "{SECRET}',
+        f'properties."security.protocol" = "{SECRET}"',
+        'batch_size = "${SECRET}"',
+    ],
+)
+def test_errors_keep_secrets(check, line):
+    answer = check(GATEWAY + KAFKA + line, env={"SECRET": SECRET})
+    assert answer.returncode == 2
+    assert SECRET not in answer.stdout + answer.stderr
+
+
+def test_a_listener_open_to_anyone_is_a_warning(check):
+    answer = check(GATEWAY + KAFKA + '[links.net]\nprotocol = "dlt376"\nlisten = "0.0.0.0:9000"')
+    assert answer.returncode == 0
+    assert "set `allow`" in json.loads(answer.stdout)["warnings"][0]

@@ -1,0 +1,184 @@
+"""From the journal to the topic, through outages and crashes."""
+
+import collections
+import time
+
+import pytest
+
+from harness import until
+from harness.brokers import Tansu
+from harness.bus import Bus
+from harness.proxy import Proxy
+
+BOTH_BROKERS = pytest.mark.parametrize("broker", ["mock", "tansu"], indirect=True)
+
+
+@pytest.fixture
+def meters(closing):
+    """Sections for devices whose every poll gives another value."""
+
+    def sections(count=3, interval="50ms", points=1):
+        bus = closing(Bus("tcp"))
+        bus.script = lambda request: request.reply([len(bus.requests) % 65536] * request.count)
+        points = [{"name": f"p{it}", "register": f"holding:{it}"} for it in range(points)]
+        device = {"link": "bus", "interval": interval, "points": points}
+        devices = {f"meter-{unit}": device | {"address": unit} for unit in range(1, count + 1)}
+        return {"links": {"bus": bus.link}, "devices": devices}
+
+    return sections
+
+
+def java_partition(key, partitions):
+    """Kafka's default partitioner: murmur2 with its seed, made positive."""
+    m, mask = 0x5BD1E995, 0xFFFFFFFF
+    whole = len(key) // 4 * 4
+    h = 0x9747B28C ^ len(key)
+    for at in range(0, whole, 4):
+        k = int.from_bytes(key[at : at + 4], "little") * m & mask
+        h = h * m & mask ^ (k ^ k >> 24) * m & mask
+    if key[whole:]:
+        h = (h ^ int.from_bytes(key[whole:], "little")) * m & mask
+    h = (h ^ h >> 13) * m & mask
+    return ((h ^ h >> 15) & 0x7FFFFFFF) % partitions
+
+
+def assert_starts_form_a_chain(records):
+    run = None
+    for seq, record in records.items():
+        if record.get("event") == "start":
+            assert record["detail"]["previous"] == (run and {"runId": run, "seq": seq - 1})
+            assert record["runId"] != run
+            run = record["runId"]
+        assert record["runId"] == run
+
+
+@BOTH_BROKERS
+def test_a_backlog_arrives_whole_keyed_and_in_batches(agent, broker, topic, meters):
+    sections = meters(count=12)
+    agent.configure(**sections).start()
+    until(lambda: agent.journal()["backlog"] > 650, "a backlog")
+    agent.stop()
+    agent.configure(broker, **sections).start()
+    until(lambda: agent.journal()["ackedSeq"] > 650, "the acks")
+    agent.stop()
+    journal = agent.journal()
+    assert journal["backlog"] == 0
+    records = topic.through(journal["lastSeq"])
+    assert len(topic.messages) == journal["lastSeq"]
+    assert_starts_form_a_chain(records)
+    batches = collections.defaultdict(set)
+    for record, message in zip(topic.values, topic.messages, strict=True):
+        assert message.key().decode() == f"tenant-demo:{record['deviceId']}"
+        assert message.partition() == java_partition(message.key(), topic.partitions)
+        batches[dict(message.headers())["batchId"]].add(record["seq"])
+    assert sorted(batches.values(), key=min)[:3] == [
+        set(range(first, first + 200)) for first in [1, 201, 401]
+    ]
+    reading = topic.readings("meter-1")[0]
+    assert reading["sourceTs"] == reading["ingestTs"] == pytest.approx(time.time() * 1e3, abs=2e5)
+    assert (reading["schemaVersion"], reading["gatewayId"]) == ("1.0", "gw-01")
+
+
+@BOTH_BROKERS
+@pytest.mark.parametrize("killed", [False, True], ids=["running", "kill-9"])
+@pytest.mark.parametrize("outage", ["refuse", "swallow"])
+def test_an_outage_loses_nothing(agent, broker, topic, closing, meters, outage, killed):
+    proxy = closing(Proxy(broker))
+    agent.configure(proxy, **meters(interval="200ms")).start()
+    until(lambda: agent.journal()["ackedSeq"] > 20, "the first acks")
+    getattr(proxy, outage)()
+    until(lambda: agent.status()["uplink"]["state"] == "down", "the outage to show")
+    until(lambda: agent.journal()["backlog"] > 50, "a backlog")
+    if killed:
+        committed = agent.journal()["lastSeq"]
+        agent.kill()
+        assert agent.journal()["lastSeq"] >= committed
+        agent.start()
+        until(lambda: agent.journal()["lastSeq"] > committed + 30, "more records")
+    waiting = agent.journal()
+    topic.through(waiting["ackedSeq"])
+    assert waiting["lastSeq"] not in topic.records()
+    proxy.restore()
+    until(lambda: agent.journal()["ackedSeq"] >= waiting["lastSeq"], "the drain", 90)
+    assert agent.status()["uplink"] == {"state": "up", "lastError": None}
+    agent.stop()
+    records = topic.through(agent.journal()["lastSeq"])
+    assert_starts_form_a_chain(records)
+    if not killed:
+        polls = sorted(it["values"]["p0"] for it in records.values() if "values" in it)
+        assert polls == list(range(1, len(polls) + 1))
+
+
+def test_records_whose_acks_were_lost_are_resent_with_the_same_bytes(
+    agent, broker, topic, closing, meters
+):
+    proxy = closing(Proxy(broker))
+    agent.configure(proxy, **meters()).start()
+    until(lambda: agent.journal()["ackedSeq"] > 20, "the first acks")
+    proxy.swallow(["acks"])
+    until(lambda: agent.journal()["backlog"] > 100, "a backlog")
+    assert max(topic.records()) > agent.journal()["ackedSeq"]
+    agent.kill()
+    proxy.restore()
+    # What was committed keeps its ids, whatever the file says now.
+    agent.configure(proxy, gateway={"tenant": "renamed"}).start().stop()
+    records = topic.through(agent.journal()["lastSeq"])
+    assert len(topic.messages) > len(records)
+
+
+def test_memory_stays_flat_through_an_outage(agent, broker, closing, meters):
+    proxy = closing(Proxy(broker))
+    agent.configure(proxy, **meters(count=5, interval="10ms", points=125)).start()
+    until(lambda: agent.journal()["ackedSeq"] > 100, "the first acks")
+    proxy.swallow()
+    until(lambda: agent.journal()["backlog"] > 2500, "a backlog", 80)
+    before = agent.resident_kib()
+    # Held in memory as JSON, these 3,000 would take 5 MB.
+    until(lambda: agent.journal()["backlog"] > 5500, "a longer backlog", 80)
+    assert agent.resident_kib() - before < 1024
+    assert len(agent.log.splitlines()) < 15
+
+
+def test_a_full_journal_declares_what_it_drops(agent, broker, topic, closing, meters):
+    proxy = closing(Proxy(broker))
+    proxy.refuse()
+    sections = meters(count=5, interval="10ms", points=125)
+    agent.configure(proxy, journal={"max_size": "1MiB"}, **sections).start()
+    until(lambda: "dropped unsent" in agent.log, "a drop", 80)
+    agent.kill()
+    assert agent.journal()["bytes"] <= 1 << 20
+    proxy.restore()
+    agent.configure(proxy).start()
+    until(lambda: agent.journal()["backlog"] == 0, "the drain")
+    every_seq = set(range(1, agent.journal()["lastSeq"] + 1))
+
+    def declared():
+        gaps = topic.matching(1, kind="gap", reason="journal_full")
+        return {seq for gap in gaps for seq in range(gap["fromSeq"], gap["toSeq"] + 1)}
+
+    until(lambda: topic.records().keys() | declared() == every_seq, "every seq or its gap")
+    assert topic.records()[1]["event"] == "start"
+
+
+def test_a_missing_topic_is_named_and_waited_for(agent, tmp_path, closing):
+    broker = closing(Tansu(tmp_path / "tansu"))
+    agent.configure(broker).start()
+    until(lambda: "telemetry.raw" in (agent.status()["uplink"]["lastError"] or ""), "the error")
+    assert agent.journal()["ackedSeq"] == 0
+    broker.topic().events("start")
+
+
+def test_events_can_have_a_topic_of_their_own(agent, broker, topic, meters):
+    events = broker.topic("events.gw-01")
+    agent.configure(broker, kafka={"event_topic": "events.{gatewayId}"}, **meters(count=1)).start()
+    topic.readings("meter-1", 3)
+    assert [it["event"] for it in events.matching(2)] == ["start", "online"]
+    assert {record["kind"] for record in topic.records().values()} == {"reading"}
+
+
+def test_upload_interval_holds_readings_back_until_the_stop(agent, broker, topic, meters):
+    agent.configure(broker, kafka={"upload_interval": "1h"}, **meters(count=1)).start()
+    topic.events("online")
+    until(lambda: agent.journal()["backlog"] >= 30, "readings to gather")
+    agent.stop()
+    topic.through(agent.journal()["lastSeq"])
