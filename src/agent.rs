@@ -9,13 +9,18 @@ use tokio::task::JoinSet;
 
 use crate::api;
 use crate::clock::Clock;
-use crate::config::{Config, Gateway};
+use crate::command::Desk;
+use crate::config::Config;
 use crate::drivers::{self, Site};
 use crate::journal::{Journal, Ownership};
 use crate::status::{JournalStatus, Status, UplinkStatus};
-use crate::terminal::Shadow;
+use crate::terminal::Terminal;
 use crate::uploader::{Uplink, Uploader};
 
+/// Tasks may take this share of the journal's `max_size`.
+const TASK_SHARE: u64 = 8;
+/// The last upload gets this much even if running commands have used up the grace.
+const SHORTEST_UPLOAD: Duration = Duration::from_millis(500);
 /// What each of the two last commits may take.
 const COMMIT_GRACE: Duration = Duration::from_millis(1500);
 
@@ -23,33 +28,47 @@ pub(crate) struct Agent {
     overview: Arc<Overview>,
     ownership: Ownership,
     uploader: Option<Uploader>,
+    /// Links and terminals.
     tasks: JoinSet<()>,
+    /// The routes in. They outlive the others at a stop, to answer their callers.
+    routes: JoinSet<()>,
 }
 
-/// A read-only view of the running agent.
+/// The running agent, as its routes see it.
 pub(crate) struct Overview {
-    gateway: Gateway,
+    pub(crate) desk: Arc<Desk>,
     journal: Journal,
     uplink: Option<Uplink>,
-    shadows: Vec<Arc<Shadow>>,
+    terminals: Vec<Arc<Terminal>>,
 }
 
 impl Agent {
     pub(crate) fn start(config: Config) -> anyhow::Result<Self> {
-        let Config { gateway, journal, kafka, links, .. } = config;
+        let Config { gateway, journal, kafka, http, links, .. } = config;
+        let task_room = journal.max_size / TASK_SHARE;
         let (journal, ownership) = Journal::open(&gateway, journal)?;
-        let uploader = kafka.map(|kafka| Uploader::start(kafka, journal.clone())).transpose()?;
+        let uploader =
+            kafka.clone().map(|kafka| Uploader::start(kafka, journal.clone())).transpose()?;
         let site = Site {
             journal: journal.clone(),
             clock: Clock { trusted: gateway.trust_clock },
             timezone: gateway.timezone.clone(),
         };
-        let mut tasks = JoinSet::new();
-        let shadows = drivers::start(links, site, &mut tasks);
+        let (mut tasks, mut routes) = (JoinSet::new(), JoinSet::new());
+        let terminals = drivers::start(links, site, &mut tasks);
+        let desk = Desk::open(&gateway, &journal, task_room, &terminals)?;
+        if let Some(kafka) = &kafka
+            && let Some(topic) = kafka.command_topic.clone()
+        {
+            routes.spawn(api::serve_topic(kafka, topic, desk.clone(), journal.clone())?);
+        }
         let uplink = uploader.as_ref().map(|uploader| uploader.uplink.clone());
-        let overview = Arc::new(Overview { gateway, journal, uplink, shadows });
-        tasks.spawn(api::serve_socket(&overview.gateway.data_dir, overview.clone())?);
-        Ok(Self { overview, ownership, uploader, tasks })
+        let overview = Arc::new(Overview { desk, journal, uplink, terminals });
+        routes.spawn(api::serve_socket(&gateway.data_dir, overview.clone())?);
+        if let Some(http) = http {
+            routes.spawn(api::serve_tcp(http, overview.clone()));
+        }
+        Ok(Self { overview, ownership, uploader, tasks, routes })
     }
 
     pub(crate) fn status(&self) -> Status {
@@ -60,37 +79,44 @@ impl Agent {
     pub(crate) async fn failure(&mut self) -> anyhow::Error {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            let uploader_died =
-                self.uploader.as_ref().is_some_and(|uploader| uploader.thread.is_finished());
+            let mut uploaders = self.uploader.iter().flat_map(|uploader| &uploader.threads);
             if self.ownership.writer.is_finished()
-                || uploader_died
+                || uploaders.any(JoinHandle::is_finished)
                 || self.tasks.try_join_next().is_some()
+                || self.routes.try_join_next().is_some()
             {
                 return anyhow!("a part of the agent has stopped unexpectedly");
             }
         }
     }
 
-    /// Commits what is queued, uploads for at most `upload_grace`, and saves the checkpoint.
-    pub(crate) async fn stop(mut self, upload_grace: Duration) -> anyhow::Result<()> {
-        let journal = &self.overview.journal;
+    /// Lets running commands finish, commits what is queued, uploads, and saves the checkpoint.
+    /// The commands and the upload share `grace`.
+    pub(crate) async fn stop(mut self, grace: Duration) -> anyhow::Result<()> {
+        let (journal, started) = (&self.overview.journal, Instant::now());
+        self.overview.desk.stop(grace).await;
+        let upload_grace = grace.saturating_sub(started.elapsed()).max(SHORTEST_UPLOAD.min(grace));
         // Closed first, so that links going down with the agent are not recorded as devices lost.
         let committed = journal.close();
         self.tasks.shutdown().await;
         // The last commit below reports any failure of this one.
         let _ = tokio::time::timeout(COMMIT_GRACE, committed).await;
         if let Some(uploader) = &self.uploader {
-            uploader.stop_by(Instant::now() + upload_grace);
-            // librdkafka may hang in a name lookup, so the thread is left behind if need be.
-            ends_within(&uploader.thread, upload_grace + Duration::from_millis(500)).await;
+            let deadline = Instant::now() + upload_grace;
+            uploader.stop_by(deadline);
+            // librdkafka may hang in a name lookup, so a thread is left behind if need be.
+            for thread in &uploader.threads {
+                ends_by(thread, deadline + Duration::from_millis(500)).await;
+            }
         }
         journal.finish();
         let Ownership { writer, lock } = self.ownership;
         ensure!(
-            ends_within(&writer, COMMIT_GRACE).await,
+            ends_by(&writer, Instant::now() + COMMIT_GRACE).await,
             "the journal's last commit did not finish"
         );
         writer.join().map_err(|_| anyhow!("the journal's writer panicked"))??;
+        self.routes.shutdown().await;
         drop(lock);
         let progress = journal.progress();
         tracing::info!(last_seq = progress.last_seq, acked_seq = progress.acked_seq, "stopped");
@@ -98,8 +124,7 @@ impl Agent {
     }
 }
 
-async fn ends_within<T>(thread: &JoinHandle<T>, limit: Duration) -> bool {
-    let deadline = Instant::now() + limit;
+async fn ends_by<T>(thread: &JoinHandle<T>, deadline: Instant) -> bool {
     while !thread.is_finished() && Instant::now() < deadline {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
@@ -108,11 +133,15 @@ async fn ends_within<T>(thread: &JoinHandle<T>, limit: Duration) -> bool {
 
 impl Overview {
     pub(crate) fn status(&self) -> Status {
+        let gateway = self.desk.gateway();
+        let devices = self.terminals.iter().flat_map(|terminal| {
+            (0..terminal.shadow.devices().len()).map(|device| terminal.status(device))
+        });
         Status {
-            gateway_id: self.gateway.id.clone(),
+            gateway_id: gateway.id.clone(),
             running: true,
             journal: JournalStatus::new(
-                &self.gateway.data_dir,
+                &gateway.data_dir,
                 self.journal.progress(),
                 self.journal.refusal(),
             ),
@@ -120,7 +149,7 @@ impl Overview {
                 .uplink
                 .as_ref()
                 .map_or_else(|| UplinkStatus::down("[kafka] is not configured"), Uplink::status),
-            devices: self.shadows.iter().flat_map(|shadow| shadow.status()).collect(),
+            devices: devices.collect(),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! The gateway's own time, and whether it can be believed.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use nix::libc;
 use nix::time::ClockId;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {
@@ -19,7 +21,46 @@ pub(crate) struct Stamp {
     pub(crate) synced: bool,
 }
 
+/// A time that is stored, and compared after a restart or a reboot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Moment {
+    pub(crate) unix_ms: i64,
+    pub(crate) synced: bool,
+    boot_ms: u64,
+    boot_id: Option<String>,
+}
+
+impl Moment {
+    /// `None` if no clock can vouch for it.
+    pub(crate) fn age(&self, now: &Self) -> Option<Duration> {
+        if self.boot_id.is_some() && self.boot_id == now.boot_id {
+            now.boot_ms.checked_sub(self.boot_ms).map(Duration::from_millis)
+        } else {
+            self.by_wall_clock(now).filter(|_| now.synced)
+        }
+    }
+
+    /// A guess that errs on the young side, if the age is not known.
+    pub(crate) fn least_age(&self, now: &Self) -> Duration {
+        let guess =
+            || self.by_wall_clock(now).unwrap_or_default().max(Duration::from_millis(now.boot_ms));
+        self.age(now).unwrap_or_else(guess)
+    }
+
+    /// A sync in between may have stepped the clock by decades.
+    fn by_wall_clock(&self, now: &Self) -> Option<Duration> {
+        let elapsed = now.unix_ms.checked_sub(self.unix_ms)?.try_into().ok()?;
+        (self.synced == now.synced).then(|| Duration::from_millis(elapsed))
+    }
+}
+
 impl Clock {
+    pub(crate) fn moment(self) -> Moment {
+        let Stamp { unix_ms, boot_ms, synced } = self.now();
+        Moment { unix_ms, synced, boot_ms, boot_id: boot_id() }
+    }
+
     pub(crate) fn now(self) -> Stamp {
         // Asked first: a sync in between must not vouch for the time before its step.
         let synced = self.trusted || kernel_is_synced();
@@ -34,8 +75,10 @@ pub(crate) fn unix_ms() -> i64 {
 
 /// Tells which `boot_ms` values share an origin.
 pub(crate) fn boot_id() -> Option<String> {
-    let text = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    Some(text.trim().to_owned())
+    static ID: LazyLock<Option<String>> = LazyLock::new(|| {
+        Some(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
+    });
+    ID.clone()
 }
 
 #[expect(unsafe_code, reason = "nix has no wrapper for adjtimex")]
@@ -43,4 +86,29 @@ fn kernel_is_synced() -> bool {
     // SAFETY: `timex` is plain integers, and with `modes` 0 the call only fills it in.
     let state = unsafe { libc::adjtimex(&mut std::mem::zeroed()) };
     state >= 0 && state != libc::TIME_ERROR
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn moment(boot: &str, boot_s: u64, unix_s: i64, synced: bool) -> Moment {
+        Moment {
+            unix_ms: unix_s * 1000,
+            synced,
+            boot_ms: boot_s * 1000,
+            boot_id: Some(boot.into()),
+        }
+    }
+
+    #[test]
+    fn an_age_needs_one_boot_or_two_synced_clocks() {
+        let (in_1970, synced) = (moment("a", 10, 10, false), moment("a", 30, 1_800_000_000, true));
+        let seconds = Duration::from_secs;
+        assert_eq!(in_1970.age(&synced), Some(seconds(20)));
+        assert_eq!(synced.age(&moment("b", 5, 1_800_000_090, true)), Some(seconds(90)));
+        assert_eq!(synced.age(&moment("b", 5, 1_800_000_090, false)), None);
+        assert_eq!(in_1970.age(&moment("b", 15, 15, false)), None);
+        assert_eq!(in_1970.least_age(&moment("b", 5, 1_800_000_090, true)), seconds(5));
+    }
 }

@@ -8,6 +8,10 @@ pub(crate) enum Language {
 }
 
 impl Language {
+    pub(crate) fn list(self, parts: &[String]) -> String {
+        parts.join(self.pick(", ", "，"))
+    }
+
     pub(crate) fn pick<T>(self, english: T, chinese: T) -> T {
         match self {
             Self::English => english,

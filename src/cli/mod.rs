@@ -1,7 +1,9 @@
 //! The command line: parse, call, print.
 
 mod check;
+mod commands;
 mod demo;
+mod results;
 mod run;
 mod simulate;
 mod status;
@@ -11,13 +13,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use metergate_telemetry::{Value, Values, Verb};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
-use crate::config::ConfigError;
+use crate::config::{ConfigError, Gateway};
 
 const FAILED: u8 = 1;
-const BAD_CONFIGURATION: u8 = 2;
+/// Or a bad configuration.
+const BAD_USAGE: u8 = 2;
+const PARTLY_DONE: u8 = 3;
 
 /// Reads meters and sensors, journals every reading, and delivers the journal to Kafka.
 #[derive(Parser)]
@@ -47,6 +52,26 @@ enum Command {
     Check(Format),
     /// Show the journal, the uplink and the devices
     Status(Format),
+    /// Read a device now
+    Read {
+        #[command(flatten)]
+        order: commands::Order,
+        /// energy, instant, demand, ratio, tariff, prepaid, clock, status, version, or point names
+        #[arg(value_name = "ITEM", value_delimiter = ',')]
+        items: Vec<String>,
+    },
+    /// Write to a device's writable points, in the order given
+    Write {
+        #[command(flatten)]
+        order: commands::Order,
+        /// In the point's own unit, after its scale
+        #[arg(value_name = "POINT=VALUE", required = true, value_parser = commands::assignment)]
+        values: Vec<(String, Value)>,
+    },
+    /// Set a device's clock to the gateway's
+    SetClock(commands::Order),
+    /// List, show or cancel commands
+    Tasks(commands::Tasks),
     /// Take simulated devices through a broker outage and a restart, and count what arrives
     Demo(demo::Options),
     /// Run simulated devices alone, and print a configuration that reads them
@@ -72,7 +97,7 @@ pub fn main() -> ExitCode {
         .log_internal_errors(false)
         .init();
     match execute(arguments) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         // Whoever reads the output, such as `head`, has had enough.
         Err(error)
             if error
@@ -83,12 +108,12 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::from(if error.is::<ConfigError>() { BAD_CONFIGURATION } else { FAILED })
+            ExitCode::from(if error.is::<ConfigError>() { BAD_USAGE } else { FAILED })
         }
     }
 }
 
-fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<()> {
+fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitCode> {
     // One thread is enough for thousands of terminals, and cheapest on a small core.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -96,12 +121,24 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<()> {
         .build()?;
     let outcome = runtime.block_on(async {
         match command {
-            Command::Run => run::run(&config).await,
-            Command::Check(format) => check::run(&config, format),
-            Command::Status(format) => status::run(&config, format).await,
-            Command::Demo(options) => demo::run(options).await,
-            Command::Simulate(options) => simulate::run(options).await,
+            Command::Run => run::run(&config).await?,
+            Command::Check(format) => check::run(&config, format)?,
+            Command::Status(format) => status::run(&config, format).await?,
+            Command::Demo(options) => demo::run(options).await?,
+            Command::Simulate(options) => simulate::run(options).await?,
+            Command::Read { order, items } => {
+                return commands::send(&config, order, Verb::Read, Some(items), None).await;
+            }
+            Command::Write { order, values } => {
+                return commands::send(&config, order, Verb::Write, None, Some(Values(values)))
+                    .await;
+            }
+            Command::SetClock(order) => {
+                return commands::send(&config, order, Verb::SetClock, None, None).await;
+            }
+            Command::Tasks(tasks) => return commands::tasks(&config, tasks).await,
         }
+        Ok(ExitCode::SUCCESS)
     });
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
@@ -118,6 +155,15 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+fn local_time(unix_ms: Option<i64>, gateway: &Gateway) -> String {
+    match unix_ms.and_then(|ts| jiff::Timestamp::from_millisecond(ts).ok()) {
+        Some(time) => {
+            time.to_zoned_datetime(gateway.timezone.clone()).strftime("%F %T %:z").to_string()
+        }
+        None => "-".to_owned(),
+    }
 }
 
 fn table(header: &[&str]) -> comfy_table::Table {

@@ -6,8 +6,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use crate::agent::Agent;
 use crate::config::Config;
 
-/// With the last commits, this keeps the exit within 10 s.
-const UPLOAD_GRACE: Duration = Duration::from_secs(5);
+/// For running commands and the last upload. With the last commits, this keeps the exit within 10 s.
+const STOP_GRACE: Duration = Duration::from_secs(5);
 
 pub(super) async fn run(path: &Path) -> anyhow::Result<()> {
     let stop_signal = super::stop_signal()?;
@@ -32,6 +32,6 @@ pub(super) async fn run(path: &Path) -> anyhow::Result<()> {
         () = stop_signal => Ok(()),
         failure = agent.failure() => Err(failure),
     };
-    let stopped = agent.stop(UPLOAD_GRACE).await;
+    let stopped = agent.stop(STOP_GRACE).await;
     outcome.and(stopped)
 }

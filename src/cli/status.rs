@@ -1,8 +1,9 @@
 use std::io::Write;
 use std::path::Path;
+use std::time::Duration;
 
 use bytesize::ByteSize;
-use jiff::Timestamp;
+use hyper::Method;
 
 use super::Format;
 use crate::config::{Config, Gateway};
@@ -11,8 +12,10 @@ use crate::{api, journal};
 
 pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     let gateway = Config::load_gateway(path)?;
-    let status = match api::fetch_status(&gateway.data_dir).await? {
-        Some(status) => status,
+    let status = match api::Client::connect(&gateway.data_dir).await? {
+        Some(client) => {
+            client.call(Method::GET, "/v1/status", Vec::new(), Duration::ZERO).await?.parse()?
+        }
         None => stopped(path, &gateway)?,
     };
     let text =
@@ -78,15 +81,11 @@ fn describe_device(device: &DeviceStatus, gateway: &Gateway) -> [String; 5] {
         Presence::Online => gateway.language.pick("online", "在线"),
         Presence::Offline => gateway.language.pick("offline", "离线"),
     };
-    let last_seen = device.last_seen_ts.and_then(|ts| Timestamp::from_millisecond(ts).ok());
-    let last_seen = last_seen.map(|time| {
-        time.to_zoned_datetime(gateway.timezone.clone()).strftime("%F %T %:z").to_string()
-    });
     [
         device.id.clone(),
         device.link.clone(),
         state.to_owned(),
-        last_seen.unwrap_or_else(|| "-".to_owned()),
+        super::local_time(device.last_seen_ts, gateway),
         device.last_error.clone().unwrap_or_default(),
     ]
 }

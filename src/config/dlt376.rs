@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use metergate_dlt376::{MAX_PN, TerminalAddress};
+use metergate_dlt376::{MAX_PN, Password, TerminalAddress};
 
 use super::field::{Field, Table};
 use super::{Device, Listener, Result, links};
 
 pub(super) const DEVICE_KEYS: &[&str] = &["pn", "read"];
-pub(super) const TERMINAL_KEYS: &[&str] = &["link", "address"];
+pub(super) const TERMINAL_KEYS: &[&str] = &["link", "address", "password", "tariff_base"];
 
 pub(crate) struct Dlt376Link {
     pub(crate) listener: Listener,
@@ -23,6 +23,9 @@ pub(crate) struct Dlt376Terminal {
     /// The concentrator itself, if `[terminals]` names it.
     pub(crate) itself: Option<Device>,
     pub(crate) meters: Vec<Meter>,
+    pub(crate) password: Password,
+    /// The byte that stands for tariff 1 in its table of periods.
+    pub(crate) tariff_base: u8,
 }
 
 pub(crate) struct Meter {
@@ -60,6 +63,9 @@ impl Dlt376Link {
                 .refuse(format!("is also the address of {}", other.id())));
         }
         terminal.itself = Some(Device::read(table, terminal.address.to_string())?);
+        terminal.password = table.read("password", password)?.unwrap_or_default();
+        terminal.tariff_base =
+            table.read("tariff_base", |field| field.integer(0..=1))?.unwrap_or(0);
         Ok(())
     }
 
@@ -88,14 +94,35 @@ impl Dlt376Link {
     fn terminal(&mut self, table: Table<'_>) -> Result<&mut Dlt376Terminal> {
         let address = table.require("address")?.parse()?;
         let position = *self.positions.entry(address).or_insert_with(|| {
-            self.terminals.push(Dlt376Terminal { address, itself: None, meters: Vec::new() });
+            self.terminals.push(Dlt376Terminal {
+                address,
+                itself: None,
+                meters: Vec::new(),
+                password: Password::default(),
+                tariff_base: 0,
+            });
             self.terminals.len() - 1
         });
         Ok(&mut self.terminals[position])
     }
 }
 
+fn password(field: Field<'_>) -> Result<Password> {
+    let (text, mut password) = (field.text()?, Password::default());
+    match password.get_mut(..text.len()) {
+        Some(start) => start.copy_from_slice(text.as_bytes()),
+        None => hex::decode_to_slice(text, &mut password)
+            .map_err(|_| field.error("is neither 32 hex digits nor text of at most 16 bytes"))?,
+    }
+    Ok(password)
+}
+
 impl Dlt376Terminal {
+    /// The meter at this place among [`Dlt376Terminal::devices`].
+    pub(crate) fn meter(&self, device: usize) -> Option<&Meter> {
+        self.meters.get(device.checked_sub(self.itself.is_some().into())?)
+    }
+
     pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> {
         self.itself.iter().chain(self.meters.iter().map(|meter| &meter.device))
     }

@@ -17,7 +17,7 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_INCLUDED_FILES: usize = 10_000;
 /// Tables that several files may add to. A link or a device stands whole in one file.
 const SHARED_TABLES: &[&str] =
-    &["gateway", "journal", "kafka", "properties", "links", "devices", "terminals"];
+    &["gateway", "journal", "kafka", "properties", "http", "links", "devices", "terminals"];
 
 pub(super) struct Document {
     root: Node,

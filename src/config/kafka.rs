@@ -13,6 +13,8 @@ const KEYS: &[&str] = &[
     "brokers",
     "raw_topic",
     "event_topic",
+    "command_topic",
+    "result_topic",
     "batch_size",
     "batches_in_flight",
     "upload_interval",
@@ -31,6 +33,8 @@ const GUARDED: &[(&[&str], &[&str], &str)] = &[
     (&["partitioner"], &["murmur2_random"], "keys must be partitioned as Java's client does"),
     (&["delivery.report.only.error"], &["false"], "the checkpoint moves only on acks"),
     (&["transactional.id"], &[], "the uploader does not use transactions"),
+    (&["enable.auto.commit"], &["false"], "the offsets of commands are kept in the journal"),
+    (&["auto.offset.reset"], &["earliest"], "commands would be skipped"),
     (&["test.mock.num.brokers"], &[], "records would be acked by a broker that is not real"),
     (&["bootstrap.servers", "metadata.broker.list"], &[], "use `brokers`"),
 ];
@@ -41,6 +45,8 @@ pub(crate) struct Kafka {
     pub(crate) brokers: String,
     pub(crate) raw_topic: String,
     pub(crate) event_topic: Option<String>,
+    pub(crate) command_topic: Option<String>,
+    pub(crate) result_topic: Option<String>,
     pub(crate) batch_size: usize,
     pub(crate) batches_in_flight: usize,
     pub(crate) upload_interval: Duration,
@@ -57,10 +63,12 @@ impl Kafka {
                 read_property(field, field.key, &mut properties)?;
             }
         }
-        Ok(Self {
+        let kafka = Self {
             brokers: brokers(table.require("brokers")?)?,
             raw_topic: topic("raw_topic")?.unwrap_or_else(|| "telemetry.raw".to_owned()),
             event_topic: topic("event_topic")?,
+            command_topic: topic("command_topic")?,
+            result_topic: topic("result_topic")?,
             batch_size: table.read("batch_size", |field| field.integer(1..=10_000))?.unwrap_or(200),
             batches_in_flight: table
                 .read("batches_in_flight", |field| field.integer(1..=100))?
@@ -71,7 +79,20 @@ impl Kafka {
                 })?
                 .unwrap_or_default(),
             properties,
-        })
+        };
+        let written =
+            [Some(&kafka.raw_topic), kafka.event_topic.as_ref(), kafka.result_topic.as_ref()];
+        if kafka.command_topic.is_some() && written.contains(&kafka.command_topic.as_ref()) {
+            return Err(table
+                .require("command_topic")?
+                .refuse("is a topic that the gateway writes to"));
+        }
+        Ok(kafka)
+    }
+
+    pub(super) fn warning(&self) -> Option<String> {
+        (self.command_topic.is_some() && self.result_topic.is_none())
+            .then(|| "there is no result_topic: commands from Kafka run unanswered".to_owned())
     }
 }
 

@@ -5,6 +5,7 @@ mod dlt376;
 mod document;
 mod field;
 mod gateway;
+mod http;
 mod kafka;
 mod links;
 mod modbus;
@@ -14,9 +15,10 @@ mod variables;
 use std::path::Path;
 
 pub(crate) use self::devices::Device;
-pub(crate) use self::dlt376::{Dlt376Link, Dlt376Terminal, Item, Meter};
+pub(crate) use self::dlt376::{Dlt376Link, Dlt376Terminal, Item};
 use self::document::Document;
 pub(crate) use self::gateway::{Gateway, JournalConfig, WhenFull};
+pub(crate) use self::http::Http;
 pub(crate) use self::kafka::Kafka;
 pub(crate) use self::links::{Endpoint, Link, Listener, Protocol, SerialPort};
 pub(crate) use self::modbus::{ModbusDevice, ModbusLink, ModbusTransport, ModbusUnit};
@@ -30,12 +32,13 @@ pub(crate) struct ConfigError(String);
 type Result<T> = std::result::Result<T, ConfigError>;
 
 const SECTIONS: &[&str] =
-    &["include", "gateway", "journal", "kafka", "links", "devices", "terminals"];
+    &["include", "gateway", "journal", "kafka", "http", "links", "devices", "terminals"];
 
 pub(crate) struct Config {
     pub(crate) gateway: Gateway,
     pub(crate) journal: JournalConfig,
     pub(crate) kafka: Option<Kafka>,
+    pub(crate) http: Option<Http>,
     pub(crate) links: Vec<Link>,
     /// Valid, but probably not meant.
     pub(crate) warnings: Vec<String>,
@@ -48,13 +51,16 @@ impl Config {
         let gateway = Gateway::read(root.require("gateway")?)?;
         let journal = JournalConfig::read(root.get("journal"))?;
         let kafka = root.read("kafka", |field| Kafka::read(field, &gateway.id))?;
+        let http = root.read("http", Http::read)?.flatten();
         let mut links = links::read(root.get("links"))?;
         devices::read(&root, &gateway.id, &mut links)?;
         let mut warnings: Vec<String> = links.iter().filter_map(Link::warning).collect();
-        if kafka.is_none() {
-            warnings.push("there is no [kafka]: records stay in the journal".to_owned());
-        }
-        Ok(Self { gateway, journal, kafka, links, warnings })
+        warnings.extend(http.as_ref().and_then(Http::warning));
+        warnings.extend(match &kafka {
+            Some(kafka) => kafka.warning(),
+            None => Some("there is no [kafka]: records stay in the journal".to_owned()),
+        });
+        Ok(Self { gateway, journal, kafka, http, links, warnings })
     }
 
     /// `[gateway]` alone, for commands that must work without the variables that the rest uses.

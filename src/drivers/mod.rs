@@ -5,6 +5,7 @@ mod modbus;
 
 use std::sync::Arc;
 
+use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use tokio::task::JoinSet;
 
@@ -12,7 +13,7 @@ use crate::clock::Clock;
 use crate::config::{Device, Link, Protocol};
 use crate::journal::Journal;
 use crate::link::Lines;
-use crate::terminal::{self, Driver, Reach, Shadow};
+use crate::terminal::{self, Abilities, Driver, Reach, Shadow, Terminal};
 
 /// What every driver needs of its surroundings.
 #[derive(Clone)]
@@ -23,45 +24,51 @@ pub(crate) struct Site {
     pub(crate) timezone: TimeZone,
 }
 
+impl Site {
+    fn unix_ms(&self, device_time: DateTime) -> Option<i64> {
+        Some(self.timezone.to_timestamp(device_time).ok()?.as_millisecond())
+    }
+}
+
 /// Collects the tasks and terminals that the drivers start.
 struct Launcher<'a> {
     site: Site,
     lines: Lines,
     tasks: &'a mut JoinSet<()>,
-    shadows: Vec<Arc<Shadow>>,
+    terminals: Vec<Arc<Terminal>>,
 }
 
 impl Launcher<'_> {
     fn shadow<'a>(
-        &mut self,
+        &self,
         name: String,
         reach: Reach,
         devices: impl Iterator<Item = &'a Device>,
     ) -> Arc<Shadow> {
         let devices = devices.cloned().collect();
-        let shadow =
-            Arc::new(Shadow::new(name, reach, devices, self.site.journal.clone(), self.site.clock));
-        self.shadows.push(shadow.clone());
-        shadow
+        Arc::new(Shadow::new(name, reach, devices, self.site.journal.clone(), self.site.clock))
     }
 
     fn terminal<D: Driver + 'static>(
         &mut self,
         shadow: Arc<Shadow>,
+        abilities: Arc<dyn Abilities>,
         new_driver: impl FnMut() -> D + Send + 'static,
     ) {
-        self.tasks.spawn(terminal::supervise(shadow, self.site.journal.clone(), new_driver));
+        let terminal = Arc::new(Terminal { shadow, queue: Arc::default(), abilities });
+        self.terminals.push(terminal.clone());
+        self.tasks.spawn(terminal::supervise(terminal, self.site.journal.clone(), new_driver));
     }
 }
 
 /// Starts every link and terminal. None of the tasks ends by itself.
-pub(crate) fn start(links: Vec<Link>, site: Site, tasks: &mut JoinSet<()>) -> Vec<Arc<Shadow>> {
-    let mut launcher = Launcher { site, lines: Lines::default(), tasks, shadows: Vec::new() };
+pub(crate) fn start(links: Vec<Link>, site: Site, tasks: &mut JoinSet<()>) -> Vec<Arc<Terminal>> {
+    let mut launcher = Launcher { site, lines: Lines::default(), tasks, terminals: Vec::new() };
     for Link { name, protocol } in links {
         match protocol {
             Protocol::Modbus(link) => modbus::start(&name, link, &mut launcher),
             Protocol::Dlt376(link) => dlt376::start(&name, link, &mut launcher),
         }
     }
-    launcher.shadows
+    launcher.terminals
 }

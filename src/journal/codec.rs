@@ -32,6 +32,7 @@ pub(super) enum Kind {
 }
 
 /// A record that has no seq yet.
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub(super) kind: Kind,
     pub(super) origin: Arc<Origin>,
@@ -71,6 +72,22 @@ impl Entry {
             }
         };
         Self { kind, origin, names, ingest_ts: stamp.unix_ms, body: out }
+    }
+
+    pub(crate) fn origin(&self) -> &Arc<Origin> {
+        &self.origin
+    }
+
+    /// `None` unless it is a reading.
+    pub(crate) fn names(&self) -> Option<&PointNames> {
+        self.names.as_ref()
+    }
+
+    /// With its `sourceTs`.
+    pub(crate) fn reading(&self) -> Option<(i64, Reading)> {
+        let decoded = decode(self.kind as i64, self.names.clone(), self.ingest_ts, &self.body)?;
+        let Body::Reading(reading) = decoded.body else { return None };
+        Some((decoded.device_ts.unwrap_or(self.ingest_ts), reading))
     }
 
     pub(super) fn size(&self) -> usize {

@@ -7,6 +7,7 @@
 
 mod codec;
 mod labels;
+mod notes;
 mod reader;
 mod schema;
 mod store;
@@ -17,7 +18,7 @@ mod writer;
 use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::thread::{JoinHandle, Thread};
 use std::time::Instant;
 
@@ -27,8 +28,10 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
 pub(crate) use self::codec::Entry;
+pub(crate) use self::notes::{Change, Notes, Space};
 pub(crate) use self::reader::{Reader, figures_on_disk};
 use self::store::{Budget, Store};
+use self::writer::Writer;
 use crate::config::{Gateway, JournalConfig};
 
 const FILE_NAME: &str = "journal.db";
@@ -50,12 +53,13 @@ struct Shared {
     state: Mutex<State>,
     wake_writer: Condvar,
     room_changed: Notify,
-    follower: OnceLock<Thread>,
+    followers: Mutex<Vec<Thread>>,
 }
 
 #[derive(Default)]
 struct State {
     queue: Vec<Entry>,
+    changes: Vec<Change>,
     queued_bytes: usize,
     queued_since: Option<Instant>,
     waiters: Vec<oneshot::Sender<()>>,
@@ -90,6 +94,13 @@ impl Journal {
         config: JournalConfig,
     ) -> anyhow::Result<(Self, Ownership)> {
         let lock = lock_directory(&gateway.data_dir)?;
+        let (journal, writer) = Self::with_writer(gateway, config)?;
+        let writer =
+            std::thread::Builder::new().name("journal".to_owned()).spawn(|| writer.run())?;
+        Ok((journal, Ownership { writer, lock }))
+    }
+
+    fn with_writer(gateway: &Gateway, config: JournalConfig) -> anyhow::Result<(Self, Writer)> {
         let store = Store::open(gateway, config, 0).with_context(|| {
             format!("cannot open {}", gateway.data_dir.join(FILE_NAME).display())
         })?;
@@ -105,10 +116,9 @@ impl Journal {
             state: Mutex::new(State { progress, ..State::default() }),
             wake_writer: Condvar::new(),
             room_changed: Notify::new(),
-            follower: OnceLock::new(),
+            followers: Mutex::default(),
         });
-        let writer = writer::spawn(shared.clone(), store)?;
-        Ok((Self(shared), Ownership { writer, lock }))
+        Ok((Self(shared.clone()), Writer::new(shared, store)))
     }
 
     /// Queues entries for the next group commit, waiting for as long as there is no room.
@@ -142,6 +152,25 @@ impl Journal {
         .await
     }
 
+    /// Queues entries and changes for one and the same commit, even if the journal is full or
+    /// failing. For finishing what was begun while it had room: the caller bounds how much that is.
+    pub(crate) fn insist(&self, entries: Vec<Entry>, changes: Vec<Change>) {
+        if !(entries.is_empty() && changes.is_empty()) {
+            let mut state = self.0.state.lock();
+            self.0.enqueue_changes(&mut state, changes);
+            self.0.enqueue(&mut state, entries);
+        }
+    }
+
+    /// Asks for a prompt commit of everything queued so far. If that fails, it stays queued.
+    pub(crate) fn sync(&self) -> Receipt {
+        self.0.enqueue_urgent(&mut self.0.state.lock(), Vec::new())
+    }
+
+    pub(crate) fn notes(&self) -> anyhow::Result<Notes> {
+        Notes::open(&self.0.gateway.data_dir).context("cannot read the journal")
+    }
+
     /// Commits a gap, even into a full journal, and blocks until it is on disk.
     pub(crate) fn declare(&self, gap: Gap) -> Result<(), Refused> {
         let entry = store::gateway_entry(&self.0.gateway, &Body::Gap(gap));
@@ -172,7 +201,7 @@ impl Journal {
 
     /// Has the calling thread unparked after each commit.
     pub(crate) fn follow(&self) {
-        self.0.follower.get_or_init(std::thread::current);
+        self.0.followers.lock().push(std::thread::current());
     }
 
     pub(crate) fn reader(&self) -> anyhow::Result<Reader> {
@@ -216,6 +245,11 @@ impl Shared {
             state.queued_since.get_or_insert_with(Instant::now);
             self.wake_writer.notify_one();
         }
+    }
+
+    fn enqueue_changes(&self, state: &mut State, changes: Vec<Change>) {
+        state.queued_bytes += changes.iter().map(Change::size).sum::<usize>();
+        state.changes.extend(changes);
     }
 
     fn enqueue_urgent(&self, state: &mut State, entries: Vec<Entry>) -> Receipt {

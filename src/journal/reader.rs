@@ -153,7 +153,7 @@ pub(crate) fn figures_on_disk(data_dir: &Path) -> anyhow::Result<Progress> {
     Ok(Progress { last_seq: saved.last_seq, acked_seq: saved.checkpoint, last_event_seq: 0 })
 }
 
-fn open_read_only(data_dir: &Path) -> rusqlite::Result<Connection> {
+pub(super) fn open_read_only(data_dir: &Path) -> rusqlite::Result<Connection> {
     Connection::open_with_flags(
         data_dir.join(FILE_NAME),
         OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,

@@ -42,6 +42,14 @@ pub(super) fn create(connection: &Connection) -> rusqlite::Result<()> {
     create_segment(connection, 1)
 }
 
+/// A file is whole without this table, and versions that do not know it leave it alone.
+pub(super) fn add_notes(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch(
+        "CREATE TABLE IF NOT EXISTS note (
+             space TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (space, key))",
+    )
+}
+
 pub(super) fn create_segment(connection: &Connection, first_seq: u64) -> rusqlite::Result<()> {
     connection.execute("INSERT INTO segment VALUES (?1)", [first_seq])?;
     create_table(connection, first_seq)

@@ -11,10 +11,10 @@ use metergate_telemetry::{Body, Event, Gap, Origin};
 use rusqlite::Connection;
 use serde_json::json;
 
-use super::FILE_NAME;
 use super::codec::{self, Entry, Kind};
 use super::labels::{self, Interned, Label};
 use super::schema::{self, KEPT, Saved};
+use super::{Change, FILE_NAME};
 use crate::clock::{self, Clock};
 use crate::config::{Gateway, JournalConfig, WhenFull};
 
@@ -91,6 +91,7 @@ impl Store {
         if !exists {
             schema::create(&connection)?;
         }
+        schema::add_notes(&connection)?;
         let mut saved = Saved::load(&connection)?;
         saved.last_seq = saved.last_seq.max(used_seq);
         let run_id = format!("{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?);
@@ -145,11 +146,13 @@ impl Store {
     pub(super) fn commit(
         &mut self,
         entries: &[Entry],
+        changes: &[Change],
         acked: u64,
         save_checkpoint: bool,
     ) -> rusqlite::Result<()> {
         self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         entries.iter().try_for_each(|entry| self.insert(entry))?;
+        changes.iter().try_for_each(|change| change.apply(&self.connection))?;
         self.conclude(acked, save_checkpoint)
     }
 

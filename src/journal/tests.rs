@@ -37,6 +37,21 @@ impl Site {
         }
     }
 
+    /// A journal that commits on the runtime's clock, which a test can pause.
+    pub(crate) fn journal_on_runtime(&self) -> Journal {
+        let (journal, mut writer) = Journal::with_writer(&self.gateway, self.config).unwrap();
+        let shared = journal.0.clone();
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(Duration::from_millis(25)).await;
+                if shared.state.lock().queued_since.is_some() {
+                    writer.work();
+                }
+            }
+        });
+        journal
+    }
+
     fn store(&self) -> Store {
         Store::open(&self.gateway, self.config, 0).unwrap()
     }
@@ -64,6 +79,20 @@ impl Site {
     }
 }
 
+#[test]
+fn a_file_without_notes_gains_them_and_keeps_its_records() {
+    let site = Site::new();
+    site.store().commit(&readings(2, 0), &[], 0, false).unwrap();
+    site.sql("DROP TABLE note");
+    let before = site.records();
+    let changes =
+        [Change::put("a", "key", "1"), Change::put("b", "key", "2"), Change::delete("a", "key")];
+    site.store().commit(&[], &changes, 0, false).unwrap();
+    let notes = Notes::open(&site.gateway.data_dir).unwrap();
+    assert_eq!(["a", "b"].map(|space| notes.get(space, "key").unwrap()), [None, Some("2".into())]);
+    assert_eq!(site.records()[..3], before);
+}
+
 fn readings(count: usize, text_bytes: usize) -> Vec<Entry> {
     let reading = |index: usize| {
         let values = vec![
@@ -87,7 +116,7 @@ fn gaps(records: &[Record]) -> Vec<&Gap> {
 #[test]
 fn each_run_starts_by_naming_the_one_before() {
     let site = Site::new();
-    site.store().commit(&readings(2, 0), 0, false).unwrap();
+    site.store().commit(&readings(2, 0), &[], 0, false).unwrap();
     site.store();
     let records = site.records();
     let previous = |record: &Record| {
@@ -105,7 +134,7 @@ fn each_run_starts_by_naming_the_one_before() {
 #[test]
 fn numbering_goes_on_after_the_journal_is_emptied() {
     let site = Site::new();
-    site.store().commit(&readings(9, 0), 10, true).unwrap();
+    site.store().commit(&readings(9, 0), &[], 10, true).unwrap();
     site.sql("DELETE FROM record_1");
     assert_eq!(site.store().last_seq(), 11);
 }
@@ -115,7 +144,7 @@ fn acked_rows_stay_until_their_room_is_needed() {
     let site = Site::new();
     let mut store = site.store();
     for round in 0..200 {
-        store.commit(&readings(10, 1000), store.last_seq(), true).unwrap();
+        store.commit(&readings(10, 1000), &[], store.last_seq(), true).unwrap();
         assert!(round > 30 || site.records().len() as u64 == store.last_seq());
     }
     let records = site.records();
@@ -126,7 +155,7 @@ fn acked_rows_stay_until_their_room_is_needed() {
 #[test]
 fn damaged_and_missing_rows_are_reported_and_never_read() {
     let site = Site::new();
-    site.store().commit(&readings(12, 0), 0, false).unwrap();
+    site.store().commit(&readings(12, 0), &[], 0, false).unwrap();
     site.sql(
         "UPDATE record_1 SET ts = ts + 1 WHERE seq = 2;
          UPDATE record_1 SET body = 'text' WHERE seq = 3;
@@ -231,7 +260,7 @@ proptest! {
         for step in steps.into_iter().chain([Step::Deliver { count: u64::MAX / 2 }]) {
             match step {
                 Step::Append { text_bytes } => {
-                    store.commit(&readings(24_000 / (text_bytes + 50), text_bytes), acked, false).unwrap();
+                    store.commit(&readings(24_000 / (text_bytes + 50), text_bytes), &[], acked, false).unwrap();
                 }
                 Step::Deliver { count } if acked < store.last_seq() => {
                     let (records, scanned) = site.scan(acked + 1, store.last_seq().min(acked + count));

@@ -1,14 +1,13 @@
 //! The thread that decides when to commit, and starts over after a failed commit.
 
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use tokio::sync::oneshot;
 
 use super::store::Store;
-use super::{Entry, Shared, State};
+use super::{Change, Entry, Shared, State};
 use crate::throttle::Throttle;
 
 /// Commits that someone waits on are this far apart at least, so that a crowd shares its syncs.
@@ -20,23 +19,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 const FULL: &str =
     "the journal is full and when_full is \"stop\": collecting resumes once the broker acks";
 
-pub(super) fn spawn(
-    shared: Arc<Shared>,
-    store: Store,
-) -> std::io::Result<JoinHandle<anyhow::Result<()>>> {
-    let now = Instant::now();
-    let writer = Writer {
-        shared,
-        store: Some(store),
-        last_commit: now,
-        last_save: now,
-        acked_at_last_commit: 0,
-        log: Throttle::default(),
-    };
-    std::thread::Builder::new().name("journal".to_owned()).spawn(move || writer.run())
-}
-
-struct Writer {
+pub(super) struct Writer {
     shared: Arc<Shared>,
     /// `None` after a failure.
     store: Option<Store>,
@@ -48,6 +31,7 @@ struct Writer {
 
 struct Work {
     entries: Vec<Entry>,
+    changes: Vec<Change>,
     waiters: Vec<oneshot::Sender<()>>,
     acked: u64,
     last_seq: u64,
@@ -55,30 +39,48 @@ struct Work {
 }
 
 impl Writer {
-    fn run(mut self) -> anyhow::Result<()> {
-        self.publish();
+    pub(super) fn new(shared: Arc<Shared>, store: Store) -> Self {
+        let now = Instant::now();
+        let mut writer = Self {
+            shared,
+            store: Some(store),
+            last_commit: now,
+            last_save: now,
+            acked_at_last_commit: 0,
+            log: Throttle::default(),
+        };
+        writer.publish();
+        writer
+    }
+
+    pub(super) fn run(mut self) -> anyhow::Result<()> {
         loop {
-            let work = self.wait_for_work();
-            let outcome = self.commit(&work);
-            (self.last_commit, self.acked_at_last_commit) = (Instant::now(), work.acked);
-            let is_last = work.is_last;
-            match &outcome {
-                Ok(()) => {
-                    self.publish();
-                    for waiter in work.waiters {
-                        // Whoever stopped waiting needs no answer.
-                        let _ = waiter.send(());
-                    }
-                }
-                Err(error) => self.put_back(work.entries, error),
-            }
-            if is_last {
-                return outcome;
+            self.wait_until_due();
+            if let Some(last_outcome) = self.work() {
+                return last_outcome;
             }
         }
     }
 
-    fn wait_for_work(&self) -> Work {
+    /// Commits what is queued. Gives the outcome if that was the last commit.
+    pub(super) fn work(&mut self) -> Option<anyhow::Result<()>> {
+        let work = self.take_work();
+        let outcome = self.commit(&work);
+        (self.last_commit, self.acked_at_last_commit) = (Instant::now(), work.acked);
+        match &outcome {
+            Ok(()) => {
+                self.publish();
+                for waiter in work.waiters {
+                    // Whoever stopped waiting needs no answer.
+                    let _ = waiter.send(());
+                }
+            }
+            Err(error) => self.put_back(work.entries, work.changes, error),
+        }
+        work.is_last.then_some(outcome)
+    }
+
+    fn wait_until_due(&self) {
         let mut state = self.shared.state.lock();
         loop {
             match self.due(&state) {
@@ -87,10 +89,15 @@ impl Writer {
                 None => self.shared.wake_writer.wait(&mut state),
             }
         }
+    }
+
+    fn take_work(&self) -> Work {
+        let mut state = self.shared.state.lock();
         (state.queued_bytes, state.queued_since) = (0, None);
         self.shared.room_changed.notify_waiters();
         Work {
             entries: std::mem::take(&mut state.queue),
+            changes: std::mem::take(&mut state.changes),
             waiters: std::mem::take(&mut state.waiters),
             acked: state.progress.acked_seq,
             last_seq: state.progress.last_seq,
@@ -129,7 +136,7 @@ impl Writer {
             work.acked > store.checkpoint() && self.last_save.elapsed() >= CHECKPOINT_INTERVAL;
         let dropped_before = store.dropped_through();
         store
-            .commit(&work.entries, work.acked, save_is_due || work.is_last)
+            .commit(&work.entries, &work.changes, work.acked, save_is_due || work.is_last)
             .context("cannot write the journal")?;
         if save_is_due {
             self.last_save = Instant::now();
@@ -152,19 +159,24 @@ impl Writer {
             self.log.warn(FULL);
         }
         self.shared.room_changed.notify_waiters();
-        if let Some(follower) = self.shared.follower.get() {
-            follower.unpark();
-        }
+        self.shared.followers.lock().iter().for_each(std::thread::Thread::unpark);
     }
 
     /// The entries get another try, but those who waited on them are told of the failure.
-    fn put_back(&mut self, mut entries: Vec<Entry>, error: &anyhow::Error) {
+    fn put_back(
+        &mut self,
+        mut entries: Vec<Entry>,
+        mut changes: Vec<Change>,
+        error: &anyhow::Error,
+    ) {
         self.log.warn(format_args!("{error:#}"));
         let mut state = self.shared.state.lock();
         state.refusal = Some(format!("{error:#}"));
         state.waiters.clear();
         entries.append(&mut state.queue);
+        changes.append(&mut state.changes);
         state.queued_bytes = 0;
+        self.shared.enqueue_changes(&mut state, changes);
         self.shared.enqueue(&mut state, entries);
         self.shared.room_changed.notify_waiters();
     }

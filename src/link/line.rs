@@ -99,7 +99,9 @@ impl Line {
             }
         };
         let outcome = match timeout_at(deadline, talk).await {
-            Ok(reply) => Ok(reply.map_err(|error| broken(exchange.endpoint, &error))?),
+            Ok(reply) => {
+                Ok(reply.map_err(|error| LinkError::Broken(describe(exchange.endpoint, &error)))?)
+            }
             Err(_) => Err(LinkError::Timeout),
         };
         if outcome.is_ok() {
@@ -151,7 +153,9 @@ impl Wire {
             return Ok(stream);
         }
         let mut stream = open(exchange.endpoint, exchange.timeout).await?;
-        drain(&mut stream, exchange).await.map_err(|error| broken(exchange.endpoint, &error))?;
+        drain(&mut stream, exchange)
+            .await
+            .map_err(|error| LinkError::Unusable(describe(exchange.endpoint, &error)))?;
         Ok(stream)
     }
 }
@@ -165,9 +169,10 @@ async fn open(endpoint: &Endpoint, timeout: Duration) -> Result<Box<dyn Stream>,
                 .stop_bits(port.stop_bits);
             match builder.open_native_async() {
                 Ok(stream) => Ok(Box::new(stream)),
-                Err(error) => {
-                    Err(LinkError::Broken(format!("cannot open {}: {error}", port.path.display())))
-                }
+                Err(error) => Err(LinkError::Unusable(format!(
+                    "cannot open {}: {error}",
+                    port.path.display()
+                ))),
             }
         }
     }
@@ -197,9 +202,9 @@ async fn receive<'a>(stream: &mut Box<dyn Stream>, buffer: &'a mut [u8]) -> io::
     }
 }
 
-fn broken(endpoint: &Endpoint, error: &io::Error) -> LinkError {
-    LinkError::Broken(match endpoint {
+fn describe(endpoint: &Endpoint, error: &io::Error) -> String {
+    match endpoint {
         Endpoint::Serial(port) => format!("{}: {error}", port.path.display()),
         Endpoint::Socket(address) => format!("{address}: {error}"),
-    })
+    }
 }

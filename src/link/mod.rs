@@ -15,7 +15,10 @@ pub(crate) enum LinkError {
     /// The request went out, and its reply did not come.
     #[error("no reply")]
     Timeout,
-    /// The port or socket failed, and is opened again on its next use.
+    /// The port or socket failed during the exchange, and is opened again on its next use.
     #[error("{0}")]
     Broken(String),
+    /// It could not be used at all, so nothing was sent.
+    #[error("{0}")]
+    Unusable(String),
 }

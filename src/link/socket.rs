@@ -25,7 +25,7 @@ pub(crate) async fn connect(address: &str, timeout: Duration) -> Result<TcpStrea
     };
     connect
         .await
-        .map_err(|error| LinkError::Broken(format!("cannot connect to {address}: {error}")))
+        .map_err(|error| LinkError::Unusable(format!("cannot connect to {address}: {error}")))
 }
 
 pub(super) fn tune(stream: &TcpStream) -> io::Result<()> {

@@ -1,7 +1,12 @@
-//! One actor per terminal: it runs one exchange at a time, on schedule, and knows no protocol.
+//! One actor per terminal: it runs one exchange at a time, for polls and commands, and knows no
+//! protocol.
 
+mod counter;
+mod latest;
+mod queue;
 mod schedule;
 mod shadow;
+mod step;
 #[cfg(test)]
 mod tests;
 
@@ -10,11 +15,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
+pub(crate) use self::counter::Counter;
+pub(crate) use self::latest::Sample;
+pub(crate) use self::queue::{MAX_WAITING, Place, Queue};
 use self::schedule::Schedule;
 pub(crate) use self::shadow::{Reach, Shadow};
+pub(crate) use self::step::{Abilities, Fault, Finding, Findings, Outcome, Step, Unfit};
 use crate::journal::{Entry, Journal};
+use crate::status::DeviceStatus;
 
 /// Silent polls in a row after which a terminal is offline.
 pub(crate) const MISSES_UNTIL_OFFLINE: u32 = 3;
@@ -23,12 +33,29 @@ const FIRST_LOGIN_GRACE: Duration = Duration::from_mins(15);
 const FIRST_RESTART_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_RESTART_PAUSE: Duration = Duration::from_mins(5);
 
-/// A protocol's part of a terminal.
+/// A terminal as the rest of the agent sees it. It outlives its actor's restarts.
+pub(crate) struct Terminal {
+    pub(crate) shadow: Arc<Shadow>,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) abilities: Arc<dyn Abilities>,
+}
+
+impl Terminal {
+    pub(crate) fn status(&self, device: usize) -> DeviceStatus {
+        DeviceStatus { queued: self.queue.waiting_for(device), ..self.shadow.status(device) }
+    }
+}
+
+/// A protocol's part of a terminal. `&mut self` is what keeps its exchanges apart.
 pub(crate) trait Driver: Send {
     fn jobs(&self) -> Vec<Job>;
 
-    /// Runs the job with this index in [`Driver::jobs`].
-    fn poll(&mut self, job: usize) -> impl Future<Output = Poll> + Send;
+    /// Runs the job with this index in [`Driver::jobs`]. A job that can take long calls
+    /// [`Counter::serve`] between its exchanges.
+    fn poll(&mut self, job: usize, counter: &mut Counter<'_>) -> impl Future<Output = Poll> + Send;
+
+    /// Runs one item of a command. A change must never be sent twice.
+    fn execute(&mut self, device: usize, step: &Step) -> impl Future<Output = Outcome> + Send;
 }
 
 /// Something that is read at an interval.
@@ -57,20 +84,20 @@ pub(crate) enum Contact {
 
 /// Runs a terminal for ever, with a new driver after each panic.
 pub(crate) async fn supervise<D: Driver>(
-    shadow: Arc<Shadow>,
+    terminal: Arc<Terminal>,
     journal: Journal,
     mut new_driver: impl FnMut() -> D,
 ) {
     let mut pause = FIRST_RESTART_PAUSE;
     loop {
         let started = Instant::now();
-        let Err(_panic) = AssertUnwindSafe(async { act(new_driver(), &shadow, &journal).await })
+        let Err(_panic) = AssertUnwindSafe(async { act(new_driver(), &terminal, &journal).await })
             .catch_unwind()
             .await;
         if started.elapsed() > LONGEST_RESTART_PAUSE {
             pause = FIRST_RESTART_PAUSE;
         }
-        tracing::error!("{}: restarting in {pause:?} after a panic", shadow.name());
+        tracing::error!("{}: restarting in {pause:?} after a panic", terminal.shadow.name());
         sleep(pause).await;
         pause = (pause * 2).min(LONGEST_RESTART_PAUSE);
     }
@@ -78,20 +105,38 @@ pub(crate) async fn supervise<D: Driver>(
 
 async fn act(
     mut driver: impl Driver,
-    shadow: &Shadow,
+    terminal: &Terminal,
     journal: &Journal,
 ) -> std::convert::Infallible {
     let jobs = driver.jobs();
     let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
+    let (shadow, mut counter) = (&terminal.shadow, Counter::new(terminal, journal));
     let mut misses = 0;
-    if timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
+    if tokio::time::timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
         shadow.lost("has not logged in");
     }
+    // Commands and polls take turns while both are waiting, and commands go first.
     loop {
-        let Some((job, due)) = schedule.next() else { return std::future::pending().await };
-        sleep_until(due).await;
-        shadow.reachable().await;
-        let poll = driver.poll(job).await;
+        let next = schedule.next();
+        let poll_is_due = async {
+            let Some((_, due)) = next else { return std::future::pending().await };
+            sleep_until(due).await;
+            shadow.reachable().await;
+        };
+        tokio::select! {
+            biased;
+            () = counter.wanted() => counter.serve(&mut driver).await,
+            () = poll_is_due => {}
+        }
+        let Some((job, _)) =
+            next.filter(|(_, due)| *due <= Instant::now() && shadow.is_reachable())
+        else {
+            continue;
+        };
+        let poll = driver.poll(job, &mut counter).await;
+        if counter.take_heard() {
+            misses = 0;
+        }
         schedule.done(job, poll.contact == Contact::Silent, Instant::now());
         match poll.contact {
             Contact::Answered => {
@@ -107,6 +152,7 @@ async fn act(
         }
         shadow.set_problem(jobs[job].device, job, poll.problem);
         if !poll.entries.is_empty() {
+            shadow.remember(&poll.entries);
             journal.append(poll.entries).await;
         }
     }

@@ -1,12 +1,14 @@
 //! What is known of a terminal and its devices. It outlives the actor's restarts.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use metergate_telemetry::{Body, Event};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
 
+use super::latest::{Latest, Sample};
 use crate::clock::{self, Clock};
 use crate::config::Device;
 use crate::journal::{Entry, Journal};
@@ -40,6 +42,8 @@ struct State {
     offline_reason: String,
     /// By device and job.
     problems: BTreeMap<(usize, usize), String>,
+    /// By device.
+    latest: Vec<Latest>,
     presence_log: Throttle,
     problem_log: Throttle,
 }
@@ -58,6 +62,7 @@ impl Shadow {
             last_seen_ts: None,
             offline_reason: "has not logged in".to_owned(),
             problems: BTreeMap::new(),
+            latest: devices.iter().map(|_| Latest::default()).collect(),
             presence_log: Throttle::default(),
             problem_log: Throttle::default(),
         };
@@ -96,15 +101,48 @@ impl Shadow {
         self.announce(&mut state);
     }
 
-    /// Resolves once it makes sense to poll.
+    pub(crate) fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    pub(crate) fn is_offline(&self) -> bool {
+        self.state.lock().presence == Presence::Offline
+    }
+
+    /// Whether it makes sense to poll.
+    pub(super) fn is_reachable(&self) -> bool {
+        self.reach == Reach::Polled || !self.is_offline()
+    }
+
     pub(super) async fn reachable(&self) {
+        if !self.is_reachable() {
+            self.online().await;
+        }
+    }
+
+    pub(super) async fn online(&self) {
         loop {
             let came_online = self.came_online.notified();
-            if self.reach == Reach::Polled || self.state.lock().presence == Presence::Online {
+            if !self.is_offline() {
                 return;
             }
             came_online.await;
         }
+    }
+
+    /// Keeps the readings among these as their devices' latest.
+    pub(crate) fn remember(&self, entries: &[Entry]) {
+        let mut state = self.state.lock();
+        for reading in entries.iter().filter(|entry| entry.names().is_some()) {
+            let is_its = |device: &Device| Arc::ptr_eq(&device.origin, reading.origin());
+            if let Some(device) = self.devices.iter().position(is_its) {
+                state.latest[device].add(reading);
+            }
+        }
+    }
+
+    pub(crate) fn latest(&self, device: usize) -> BTreeMap<String, Sample> {
+        self.state.lock().latest[device].samples()
     }
 
     pub(super) fn set_problem(&self, device: usize, job: usize, problem: Option<String>) {
@@ -118,24 +156,19 @@ impl Shadow {
         }
     }
 
-    pub(crate) fn status(&self) -> Vec<DeviceStatus> {
+    pub(super) fn status(&self, device: usize) -> DeviceStatus {
         let state = self.state.lock();
-        let describe = |(index, device)| {
-            let problem =
-                state.problems.range((index, 0)..(index + 1, 0)).next().map(|(_, problem)| problem);
-            let last_error = if state.presence == Presence::Offline {
-                Some(&state.offline_reason)
-            } else {
-                problem
-            };
-            DeviceStatus {
-                state: state.presence,
-                last_seen_ts: state.last_seen_ts,
-                last_error: last_error.cloned(),
-                ..DeviceStatus::unknown(device)
-            }
+        let problem = state.problems.range((device, 0)..(device + 1, 0)).next();
+        let last_error = match state.presence {
+            Presence::Offline => Some(&state.offline_reason),
+            _ => problem.map(|(_, problem)| problem),
         };
-        self.devices.iter().enumerate().map(describe).collect()
+        DeviceStatus {
+            state: state.presence,
+            last_seen_ts: state.last_seen_ts,
+            last_error: last_error.cloned(),
+            ..DeviceStatus::unknown(&self.devices[device])
+        }
     }
 
     fn announce(&self, state: &mut State) {

@@ -23,12 +23,26 @@ impl Driver for Scripted {
         vec![Job { device: 0, interval: Duration::from_millis(self.interval_ms) }]
     }
 
-    async fn poll(&mut self, _: usize) -> Poll {
+    async fn poll(&mut self, _: usize, _: &mut Counter<'_>) -> Poll {
         let now = self.origin.elapsed().as_millis() as u64;
         self.polls.lock().push(now);
         let (duration_ms, contact) = (self.script)(now);
         sleep(Duration::from_millis(duration_ms)).await;
         Poll { entries: Vec::new(), contact, problem: None }
+    }
+
+    async fn execute(&mut self, _: usize, _: &Step) -> Outcome {
+        Fault::Unsupported.into()
+    }
+}
+
+impl Abilities for Scripted {
+    fn usual_items(&self, _: usize) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn vet(&self, _: usize, _: &Step) -> Result<(), Unfit> {
+        Err(Unfit::Unsupported)
     }
 }
 
@@ -65,7 +79,9 @@ impl Bench {
         let driver =
             Scripted { interval_ms, script, origin: Instant::now(), polls: Arc::default() };
         let polls = driver.polls.clone();
-        tokio::spawn(supervise(shadow.clone(), self.journal.clone(), move || driver.clone()));
+        let abilities = Arc::new(driver.clone());
+        let terminal = Terminal { shadow: shadow.clone(), queue: Arc::default(), abilities };
+        tokio::spawn(supervise(terminal.into(), self.journal.clone(), move || driver.clone()));
         (shadow, polls)
     }
 

@@ -1,6 +1,7 @@
 //! Replays the journal to Kafka, and moves the checkpoint on the broker's acks alone.
 
 mod producer;
+mod results;
 mod window;
 
 use std::ops::ControlFlow;
@@ -13,6 +14,8 @@ use metergate_telemetry::{Body, Gap};
 use parking_lot::Mutex;
 
 use self::producer::{Message, Producer};
+use self::results::Courier;
+pub(crate) use self::results::{post_result, results_exceed};
 use self::window::Window;
 use crate::config::Kafka;
 use crate::journal::{Journal, Reader};
@@ -30,10 +33,10 @@ const IDLE_WAKE: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
 
-/// A handle on the uploading thread.
+/// A handle on the uploading threads.
 pub(crate) struct Uploader {
     pub(crate) uplink: Uplink,
-    pub(crate) thread: JoinHandle<()>,
+    pub(crate) threads: Vec<JoinHandle<()>>,
 }
 
 #[derive(Clone)]
@@ -58,6 +61,17 @@ impl Uploader {
     pub(crate) fn start(config: Kafka, journal: Journal) -> anyhow::Result<Self> {
         let status = UplinkStatus { state: UplinkState::Connecting, last_error: None };
         let uplink = Uplink(Arc::new(Mutex::new(Control { status, stop_by: None })));
+        let spawn = |name: &str| std::thread::Builder::new().name(name.to_owned());
+        let mut threads = Vec::new();
+        if let Some(topic) = config.result_topic.clone() {
+            let courier = Courier {
+                config: config.clone(),
+                topic,
+                journal: journal.clone(),
+                uplink: uplink.clone(),
+            };
+            threads.push(spawn("results").spawn(|| courier.run())?);
+        }
         let worker = Worker {
             config,
             journal,
@@ -67,15 +81,14 @@ impl Uploader {
             failures: Throttle::default(),
             recoveries: Throttle::default(),
         };
-        let thread =
-            std::thread::Builder::new().name("uploader".to_owned()).spawn(move || worker.run())?;
-        Ok(Self { uplink, thread })
+        threads.push(spawn("uploader").spawn(|| worker.run())?);
+        Ok(Self { uplink, threads })
     }
 
-    /// Lets the thread end once everything is acked, or at `deadline`.
+    /// Lets the threads end once everything is acked, or at `deadline`.
     pub(crate) fn stop_by(&self, deadline: Instant) {
         self.uplink.0.lock().stop_by = Some(deadline);
-        self.thread.thread().unpark();
+        self.threads.iter().for_each(|thread| thread.thread().unpark());
     }
 }
 
@@ -145,11 +158,7 @@ impl Worker {
             } else if session.window.is_empty() {
                 std::thread::park_timeout(IDLE_WAKE);
             } else {
-                // The producer cannot wake this thread, so look often while an ack is likely.
-                let pause = session.last_activity.elapsed() / 8;
-                std::thread::park_timeout(
-                    pause.clamp(Duration::from_millis(2), Duration::from_millis(250)),
-                );
+                pause_for_acks(session.last_activity);
             }
             if stop_by.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(());
@@ -254,4 +263,10 @@ impl Worker {
         self.uplink.0.lock().status =
             UplinkStatus { state: UplinkState::Down, last_error: Some(error) };
     }
+}
+
+/// The producer cannot wake a thread, so it looks often while an ack is likely.
+fn pause_for_acks(waiting_since: Instant) {
+    let pause = waiting_since.elapsed() / 8;
+    std::thread::park_timeout(pause.clamp(Duration::from_millis(2), Duration::from_millis(250)));
 }

@@ -1,36 +1,27 @@
 //! librdkafka, set up so that an ack means what the journal takes it to mean.
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext, Message as _};
+use rdkafka::{ClientContext, Message as _};
 
 use super::window::BatchNumber;
 use crate::config::Kafka;
 
-/// `[kafka.properties]` can replace these, but for the ones that the configuration guards.
 const PROPERTIES: &[(&str, &str)] = &[
     ("enable.idempotence", "true"),
     ("partitioner", "murmur2_random"),
     ("compression.codec", "zstd"),
     // An outage of any length must not fail a message.
     ("message.timeout.ms", "0"),
-    // A misspelt topic would otherwise be created, and ack records that nobody reads.
-    ("allow.auto.create.topics", "false"),
-    ("topic.metadata.propagation.max.ms", "5000"),
-    // Together these notice a silent link, yet let a request through at 30 kbit/s.
-    ("socket.timeout.ms", "30000"),
+    // Small enough to pass a slow link within the socket's timeout.
     ("batch.size", "262144"),
-    ("socket.keepalive.enable", "true"),
-    ("reconnect.backoff.max.ms", "5000"),
     // The uploader's window is the real bound. These only have to be larger.
     ("queue.buffering.max.kbytes", "16384"),
     ("queue.buffering.max.messages", "1000000"),
-    ("client.id", "metergate"),
-    ("enable.metrics.push", "false"),
 ];
 
 pub(super) struct Message<'a> {
@@ -59,24 +50,7 @@ pub(super) struct Producer {
 
 impl Producer {
     pub(super) fn new(config: &Kafka) -> anyhow::Result<Self> {
-        let mut client = ClientConfig::new();
-        client.set("bootstrap.servers", &config.brokers).set_log_level(RDKafkaLogLevel::Warning);
-        // The client applies properties in no fixed order, so an alias must displace the default.
-        let replaced = |name: &str| config.properties.iter().any(|(own, _)| canonical(own) == name);
-        for (name, value) in PROPERTIES.iter().filter(|(name, _)| !replaced(name)) {
-            client.set(*name, *value);
-        }
-        for (name, value) in &config.properties {
-            client.set(name, value);
-        }
-        let inner =
-            client.create_with_context(Collector::default()).map_err(|error| match error {
-                // This error's own text holds the value, which may be a secret.
-                KafkaError::ClientConfig(_, _, name, _) => {
-                    anyhow!("librdkafka refuses the property {name}")
-                }
-                other => other.into(),
-            })?;
+        let inner = crate::kafka::client(config, PROPERTIES, Collector::default())?;
         Ok(Self { inner, id: getrandom::u64().map_err(anyhow::Error::msg)? })
     }
 
@@ -112,14 +86,6 @@ impl Producer {
             reports.failure = Some(reason);
         }
         reports
-    }
-}
-
-fn canonical(name: &str) -> &str {
-    match name.trim_start_matches("topic.") {
-        "compression.type" => "compression.codec",
-        "delivery.timeout.ms" | "message.timeout.ms" => "message.timeout.ms",
-        _ => name,
     }
 }
 

@@ -1,6 +1,6 @@
 //! The number and time formats of the standard's appendix A: packed BCD, low byte first.
 
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime};
 use metergate_telemetry::Number;
 
 #[derive(Clone, Copy, Debug)]
@@ -14,10 +14,15 @@ pub(crate) struct Format {
 /// A.5 is a percentage. Two more decimals make it the ratio that is published, at most 1.
 pub(crate) const POWER_FACTOR: Format = Format { max_digits: 1000, ..Format::new(2, 3, true) };
 pub(crate) const A7: Format = Format::new(2, 1, false);
+pub(crate) const A8: Format = Format::new(2, 0, false);
 pub(crate) const A9: Format = Format::new(3, 4, true);
+pub(crate) const A10: Format = Format::new(3, 0, false);
 pub(crate) const A11: Format = Format::new(4, 2, false);
 pub(crate) const A14: Format = Format::new(5, 4, false);
+pub(crate) const A22: Format = Format::new(1, 1, false);
+pub(crate) const A23: Format = Format::new(3, 4, false);
 pub(crate) const A25: Format = Format::new(3, 3, true);
+pub(crate) const A27: Format = Format::new(4, 0, false);
 
 impl Format {
     const fn new(length: usize, decimals: i16, signed: bool) -> Self {
@@ -41,6 +46,39 @@ impl Format {
 pub(crate) fn minute_time(bytes: [u8; 5]) -> Option<DateTime> {
     let [minute, hour, day, month, year] = bytes.map(two_digits);
     DateTime::new(2000 + i16::from(year?), month?, day?, hour?, minute?, 0, 0).ok()
+}
+
+/// A.1. The weekday is not checked: terminals leave it out or get it wrong.
+pub(crate) fn second_time([second, minute, hour, day, month, year]: [u8; 6]) -> Option<DateTime> {
+    let time = minute_time([minute, hour, day, month & 0x1F, year])?;
+    time.with().second(two_digits(second)?).build().ok()
+}
+
+/// `None` outside the years that two digits can name.
+pub(crate) fn encode_second_time(time: DateTime) -> Option<[u8; 6]> {
+    let year = i8::try_from(time.year() - 2000).ok().filter(|year| (0..100).contains(year))?;
+    let mut bytes = [time.second(), time.minute(), time.hour(), time.day(), time.month(), year]
+        .map(|part| part.cast_unsigned() / 10 * 16 + part.cast_unsigned() % 10);
+    bytes[4] |= time.weekday().to_monday_one_offset().cast_unsigned() << 5;
+    Some(bytes)
+}
+
+/// A.17, as `03-02T18:30`.
+pub(crate) fn time_in_year([minute, hour, day, month]: [u8; 4]) -> Option<String> {
+    let in_a_leap_year = minute_time([minute, hour, day, month, 0x00])?;
+    Some(in_a_leap_year.strftime("%m-%dT%H:%M").to_string())
+}
+
+/// A.20.
+pub(crate) fn date([day, month, year]: [u8; 3]) -> Option<Date> {
+    minute_time([0, 0, day, month, year]).map(DateTime::date)
+}
+
+/// `None` if it is empty, or not printable.
+pub(crate) fn ascii(bytes: &[u8]) -> Option<String> {
+    let text = str::from_utf8(bytes).ok()?.trim_matches(['\0', ' ']);
+    let printable = text.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
+    (printable && !text.is_empty()).then(|| text.to_owned())
 }
 
 fn two_digits(byte: u8) -> Option<i8> {

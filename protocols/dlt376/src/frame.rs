@@ -6,7 +6,9 @@ const END: u8 = 0x16;
 const HEADER_LENGTH: usize = 6;
 /// Control, address, AFN and SEQ.
 const FIXED_LENGTH: usize = 8;
-const PASSWORD_LENGTH: usize = 16;
+
+/// PW.
+pub type Password = [u8; 16];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
@@ -20,18 +22,21 @@ pub struct Frame {
     pub sequence: Sequence,
     /// Identifiers and their units, without the fields below.
     pub data: Vec<u8>,
-    pub password: Option<[u8; PASSWORD_LENGTH]>,
+    pub password: Option<Password>,
     pub event_counters: Option<[u8; 2]>,
     pub time_label: Option<[u8; 6]>,
 }
 
 /// The application function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Afn(pub u8);
 
 impl Afn {
     pub const CONFIRM: Self = Self(0x00);
     pub const LINK_TEST: Self = Self(0x02);
+    pub const CONTROL: Self = Self(0x05);
+    pub const CONFIGURATION: Self = Self(0x09);
+    pub const PARAMETERS: Self = Self(0x0A);
     pub const CURRENT_DATA: Self = Self(0x0C);
 
     fn takes_password(self) -> bool {
@@ -68,6 +73,7 @@ impl Sequence {
     pub(crate) const TIME_LABEL: u8 = 0x80;
     /// FIR and FIN.
     pub(crate) const SINGLE: u8 = 0x60;
+    pub(crate) const CONFIRM: u8 = 0x10;
 
     /// FIN.
     pub fn is_last(self) -> bool {
@@ -76,7 +82,7 @@ impl Sequence {
 
     /// CON.
     pub fn wants_confirm(self) -> bool {
-        self.0 & 0x10 != 0
+        self.0 & Self::CONFIRM != 0
     }
 
     pub fn number(self) -> u8 {

@@ -10,13 +10,14 @@ mod frame;
 mod identifier;
 mod layout;
 mod link;
+mod tariff;
 mod units;
 
 pub use address::{AddressError, TerminalAddress};
 pub use deframer::Deframer;
-pub use frame::{Afn, Control, Frame, FrameError, Sequence};
+pub use frame::{Afn, Control, Frame, FrameError, Password, Sequence};
 pub use identifier::{Identifier, MAX_PN};
-pub use link::LinkTest;
+pub use link::{LinkTest, Verdict};
 pub use units::{Decoded, Undecoded, Unit, decode_units};
 
 #[cfg(test)]

@@ -1,14 +1,29 @@
 //! Requests, confirms, and the frames that keep a link up.
 
-use crate::{Afn, Control, Frame, Identifier, Sequence, TerminalAddress};
+use jiff::civil::DateTime;
+
+use crate::format::encode_second_time;
+use crate::{Afn, Control, Frame, Identifier, Password, Sequence, TerminalAddress};
 
 const READ_REQUEST: Control = Control(0x4B);
+const COMMAND: Control = Control(0x4A);
 const LINK_STATUS: Control = Control(0x0B);
 const ACKNOWLEDGED: Control = Control(0x00);
 /// Master address 1, one terminal.
 const OUR_MASTER: u8 = 0x02;
 const ALL_CONFIRMED: u16 = 1;
+const ALL_DENIED: u16 = 2;
 const CONFIRMED_BY_IDENTIFIER: u16 = 3;
+const NOT_AUTHENTICATED: u16 = 4;
+const SET_CLOCK: u16 = 31;
+
+/// What a terminal's AFN 00 says of a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Confirmed,
+    Denied,
+    NotAuthenticated,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LinkTest {
@@ -43,6 +58,38 @@ impl Frame {
             password: None,
             event_counters: None,
             time_label: None,
+        }
+    }
+
+    /// AFN 05 F31, in the terminal's local time. `None` outside the years 2000 to 2099.
+    pub fn set_clock(
+        terminal: TerminalAddress,
+        protocol_id: u8,
+        number: u8,
+        time: DateTime,
+        password: Password,
+    ) -> Option<Self> {
+        let identifier = Identifier::single(0, SET_CLOCK);
+        let mut frame = Self::request(terminal, protocol_id, Afn::CONTROL, number, identifier);
+        frame.data.extend(encode_second_time(time)?);
+        frame.sequence.0 |= Sequence::CONFIRM;
+        Some(Self { control: COMMAND, password: Some(password), ..frame })
+    }
+
+    /// `None` unless this is a well-formed AFN 00 that can be about `request`.
+    pub fn verdict_on(&self, request: &Self) -> Option<Verdict> {
+        let (identifier, rest) =
+            self.data.split_first_chunk().filter(|_| self.afn == Afn::CONFIRM)?;
+        match Identifier(*identifier).pairs()[..] {
+            [(_, ALL_CONFIRMED)] => Some(Verdict::Confirmed),
+            [(_, ALL_DENIED)] => Some(Verdict::Denied),
+            [(_, NOT_AUTHENTICATED)] => Some(Verdict::NotAuthenticated),
+            [(_, CONFIRMED_BY_IDENTIFIER)] => {
+                let (results, _) = rest.strip_prefix(&[request.afn.0])?.as_chunks::<5>();
+                let [.., error] = results.iter().find(|it| request.data.starts_with(&it[..4]))?;
+                Some(if *error == 0 { Verdict::Confirmed } else { Verdict::Denied })
+            }
+            _ => None,
         }
     }
 
@@ -127,6 +174,18 @@ mod tests {
         assert!(!reply(15, 2).answers(&request(15, 1), 0));
         assert!(!request(15, 1).answers(&request(15, 1), 0));
         assert!(!Frame { control: Control(0xC4), ..reply(15, 1) }.answers(&request(15, 1), 0));
+    }
+
+    #[test]
+    fn a_confirm_by_identifier_counts_only_for_its_own_request() {
+        let asked = request(1, 1);
+        let verdict = |afn, pn, error| {
+            let data = [&[0, 0, 4, 0, afn][..], &Identifier::single(pn, 129).0, &[error]].concat();
+            Frame { afn: Afn::CONFIRM, data, ..reply(1, 1) }.verdict_on(&asked)
+        };
+        assert_eq!(verdict(0x0C, 1, 0), Some(Verdict::Confirmed));
+        assert_eq!(verdict(0x0C, 1, 7), Some(Verdict::Denied));
+        assert_eq!((verdict(0x0C, 2, 0), verdict(0x05, 1, 0)), (None, None));
     }
 
     #[test]

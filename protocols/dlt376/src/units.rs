@@ -1,10 +1,10 @@
 //! Walks a frame's data. Units carry no length, so the walk ends at the first thing not understood.
 
 use jiff::civil::DateTime;
-use metergate_telemetry::Number;
+use metergate_telemetry::{Number, Value};
 
-use crate::format::{Format, minute_time};
-use crate::layout::{Field, layout};
+use crate::format::{self, A23};
+use crate::layout::{Field, Scalar, layout};
 use crate::{Afn, Identifier};
 
 /// One per half hour is the most that a tariff table can name.
@@ -20,7 +20,7 @@ pub struct Unit {
     /// In the terminal's local time.
     pub read_time: Option<DateTime>,
     /// Every field of the layout under its published name; `None` where the terminal has no data.
-    pub values: Vec<(String, Option<Number>)>,
+    pub values: Vec<(String, Option<Value>)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -93,30 +93,68 @@ fn walk(afn: Afn, data: &[u8]) -> Result<(Identifier, Vec<Unit>, &[u8]), &'stati
 }
 
 fn fill(unit: &mut Unit, fields: &[Field], rest: &mut &[u8]) -> Option<()> {
-    let number = |rest: &mut &[u8], format: Format| {
-        rest.split_off(..format.length).map(|bytes| format.decode(bytes))
-    };
     let mut tariffs = 0;
     for field in fields {
+        let block = |name: &'static str| {
+            let by_tariff = (1..=tariffs).map(move |tariff| format!("{name}_t{tariff}"));
+            std::iter::once(name.to_owned()).chain(by_tariff)
+        };
+        let mut read = |name, scalar| {
+            unit.values.push((name, decode_scalar(scalar, rest)?));
+            Some(())
+        };
         match *field {
-            Field::ReadTime => unit.read_time = minute_time(rest.split_off(..5)?.try_into().ok()?),
+            Field::ReadTime => unit.read_time = format::minute_time(take(rest)?),
             Field::TariffCount => {
                 tariffs = rest.split_off_first().copied().filter(|count| *count <= MAX_TARIFFS)?
             }
             Field::Block(name, format) => {
-                unit.values.push((name.to_owned(), number(rest, format)?));
-                for tariff in 1..=tariffs {
-                    unit.values.push((format!("{name}_t{tariff}"), number(rest, format)?));
-                }
+                block(name).try_for_each(|name| read(name, Scalar::Bcd(format)))?
             }
-            Field::Series(name, suffixes, format) => {
-                for suffix in suffixes {
-                    unit.values.push((format!("{name}{suffix}"), number(rest, format)?));
-                }
+            Field::Demands(name) => block(name).try_for_each(|name| {
+                read(name.clone(), Scalar::Bcd(A23))?;
+                read(name + "_time", Scalar::TimeInYear)
+            })?,
+            Field::Series(name, suffixes, format) => suffixes
+                .iter()
+                .try_for_each(|suffix| read(format!("{name}{suffix}"), Scalar::Bcd(format)))?,
+            Field::Words(name) => {
+                (1..=7).try_for_each(|word| read(format!("{name}_{word}"), Scalar::Word))?
             }
+            Field::One(name, scalar) => read(name.to_owned(), scalar)?,
         }
     }
     Some(())
+}
+
+/// The outer `None` means that the data ran out, and the inner that the field has no value.
+fn decode_scalar(scalar: Scalar, rest: &mut &[u8]) -> Option<Option<Value>> {
+    let integer = |value: u16| Value::Number(Number::integer(value.into()));
+    let word = |bytes| Some(u16::from_le_bytes(bytes)).filter(|_| !is_filler(&bytes));
+    Some(match scalar {
+        Scalar::Bcd(format) => format.decode(rest.split_off(..format.length)?).map(Value::Number),
+        Scalar::Byte(greatest) => {
+            take(rest).map(|[byte]| (byte <= greatest).then(|| integer(byte.into())))?
+        }
+        Scalar::Ratio => word(take(rest)?).filter(|ratio| *ratio > 0).map(integer),
+        Scalar::Word => word(take(rest)?).map(integer),
+        Scalar::Ascii(length) => format::ascii(rest.split_off(..length)?).map(Value::Text),
+        Scalar::Hex(length) => {
+            let bytes = rest.split_off(..length)?;
+            (!is_filler(bytes)).then(|| Value::Text(hex::encode_upper(bytes)))
+        }
+        Scalar::Clock => format::second_time(take(rest)?).map(|time| Value::Text(time.to_string())),
+        Scalar::TimeInYear => format::time_in_year(take(rest)?).map(Value::Text),
+        Scalar::Date => format::date(take(rest)?).map(|date| Value::Text(date.to_string())),
+    })
+}
+
+fn is_filler(bytes: &[u8]) -> bool {
+    [0xEE, 0xFF, 0xEF, 0xFE].iter().any(|filler| bytes.iter().all(|byte| byte == filler))
+}
+
+fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
+    rest.split_off(..N)?.try_into().ok()
 }
 
 #[cfg(test)]
@@ -139,7 +177,7 @@ mod tests {
         assert_eq!(decoded.undecoded, None);
         assert_eq!(
             decoded.units[0].values,
-            [("energy_import".to_owned(), Some(Number::new(123_456, -4)))]
+            [("energy_import".to_owned(), Some(Value::Number(Number::new(123_456, -4))))]
         );
     }
 
@@ -176,7 +214,7 @@ mod tests {
         fn any_data_is_either_decoded_or_handed_back(
             point_mask: u8,
             item_mask: u8,
-            item_group in prop::sample::select(&[3u8, 4, 16]),
+            item_group in prop::sample::select(&[0u8, 3, 4, 16, 18, 20]),
             tail in prop::collection::vec(prop_oneof![0u8..4, any::<u8>()], 0..200),
         ) {
             let data = [&[point_mask, 1, item_mask, item_group], &tail[..]].concat();

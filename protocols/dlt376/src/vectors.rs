@@ -44,45 +44,82 @@ fn vectors() -> Option<Vec<Vector>> {
 }
 
 /// A vector's name for a value, as it is published.
-fn published_name(name: &str) -> String {
-    let stems = [
-        ("fwd_active", "energy_import"),
-        ("rev_active", "energy_export"),
-        ("fwd_reactive", "reactive_energy_import"),
-        ("rev_reactive", "reactive_energy_export"),
-        ("q1_reactive", "reactive_energy_q1"),
-        ("q2_reactive", "reactive_energy_q2"),
-        ("q3_reactive", "reactive_energy_q3"),
-        ("q4_reactive", "reactive_energy_q4"),
-        ("pf", "power_factor"),
-        ("p", "active_power"),
-        ("q", "reactive_power"),
-        ("s", "apparent_power"),
-        ("u", "voltage"),
-        ("i", "current"),
-    ];
-    let (stem, suffix) =
-        stems.iter().find_map(|(theirs, ours)| Some((ours, name.strip_prefix(theirs)?))).unwrap();
+fn published_name(afn: Afn, item: u16, name: &str) -> String {
+    let stems: &[(&str, &str)] = match (afn, item) {
+        (Afn::CURRENT_DATA, 25) => &[
+            ("pf", "power_factor"),
+            ("p", "active_power"),
+            ("q", "reactive_power"),
+            ("s", "apparent_power"),
+            ("u", "voltage"),
+            ("i", "current"),
+        ],
+        (Afn::CURRENT_DATA, 27) => &[
+            ("clock", "meter_clock"),
+            ("battery_min", "battery_minutes"),
+            ("time_set", "clock_set"),
+        ],
+        (Afn::CURRENT_DATA, 28) => {
+            return name.replace("status", "status_word").replace("changed", "status_changed");
+        }
+        (Afn::CURRENT_DATA, 145) if name.contains("_time") => {
+            return published_name(afn, item, &name.replace("_time", "")) + "_time";
+        }
+        _ => &[
+            ("fwd_active", "energy_import"),
+            ("rev_active", "energy_export"),
+            ("fwd_reactive", "reactive_energy_import"),
+            ("rev_reactive", "reactive_energy_export"),
+            ("q1_reactive", "reactive_energy_q1"),
+            ("q2_reactive", "reactive_energy_q2"),
+            ("q3_reactive", "reactive_energy_q3"),
+            ("q4_reactive", "reactive_energy_q4"),
+            ("demand", "max_demand_import"),
+            ("purchases", "purchase_count"),
+            ("money_left", "credit_remaining"),
+            ("money_bought", "credit_purchased"),
+            ("energy_left", "energy_remaining"),
+            ("energy_bought", "energy_purchased"),
+            ("energy_alarm", "energy_alarm_level"),
+            ("energy_fault", "energy_in_fault"),
+            ("rated_u", "rated_voltage"),
+            ("rated_i", "rated_current"),
+            ("device", "model"),
+            ("sw", "software"),
+            ("hw", "hardware"),
+            ("capacity", "capacity_code"),
+            ("protocol", "protocol_version"),
+            ("slot_tariffs", "tariff_slots"),
+        ],
+    };
+    let renamed = stems.iter().find_map(|(theirs, ours)| Some((*ours, name.strip_prefix(theirs)?)));
+    let (stem, suffix) = renamed.unwrap_or((name, ""));
     match suffix.strip_prefix('_').map(str::parse::<u8>) {
         Some(Ok(tariff)) => format!("{stem}_t{tariff}"),
         _ => format!("{stem}{suffix}"),
     }
 }
 
-fn expected_values(values: &Value) -> BTreeMap<String, Option<Number>> {
-    let points = values
-        .as_object()
-        .unwrap()
-        .iter()
-        .filter(|(name, _)| !matches!(name.as_str(), "read_time" | "tariffs"));
+fn expected_values(afn: Afn, item: u16, values: &Value) -> BTreeMap<String, Option<String>> {
+    let number = |name: &str| values[name].as_str().unwrap().parse::<u8>().unwrap();
     let convert = |(name, value): (&String, &Value)| {
-        let unit = Number::new(1, if name.starts_with("pf") { -2 } else { 0 });
-        (
-            published_name(name),
-            value.as_str().and_then(|text| text.parse::<Number>().unwrap().checked_mul(unit)),
-        )
+        let text = value.as_str().map(|text| match name.as_str() {
+            "slot_tariffs" => {
+                text.split(',').map(|it| format!("{:02X}", it.parse::<u8>().unwrap() - 1)).collect()
+            }
+            "wiring" => (number("wiring") | number("phase") << 2).to_string(),
+            name if name.starts_with("pf") => {
+                text.parse::<Number>().unwrap().checked_mul(Number::new(1, -2)).unwrap().to_string()
+            }
+            _ => text.to_owned(),
+        });
+        match name.as_str() {
+            "tariffs" if afn == Afn::PARAMETERS => Some(("tariff_count".to_owned(), text)),
+            "read_time" | "tariffs" | "weekday" | "phase" => None,
+            name => Some((published_name(afn, item, name), text)),
+        }
     };
-    points.map(convert).collect()
+    values.as_object().unwrap().iter().filter_map(convert).collect()
 }
 
 #[test]
@@ -140,32 +177,45 @@ fn confirms_match_those_of_a_real_master() {
 }
 
 #[test]
-fn energy_and_instant_units_give_their_values() {
+fn a_clock_is_set_with_the_bytes_of_the_vectors() {
+    let Some(vectors) = vectors() else { return };
+    for name in ["set-clock", "set-clock-b"] {
+        let vector = vectors.iter().find(|vector| vector.name == name).unwrap();
+        let time = vector.expect["units"][0]["values"]["clock"].as_str().unwrap().parse().unwrap();
+        let theirs = vector.frame();
+        let ours = Frame::set_clock(theirs.terminal, 2, theirs.sequence.number(), time, [0; 16]);
+        assert_eq!(Frame { master: theirs.master, ..ours.unwrap() }, theirs);
+    }
+}
+
+#[test]
+fn supported_units_give_their_values() {
     let Some(vectors) = vectors() else { return };
     let mut checked = 0;
-    for vector in
-        vectors.iter().filter(|vector| vector.expect["afn"] == 0x0C && vector.expect["dir"] == 1)
+    for vector in vectors.iter().filter(|vector| vector.expect["dir"] == 1 && !vector.wide_address)
     {
-        let supported = |unit: &&Value| {
-            layout(Afn::CURRENT_DATA, unit["fn"].as_u64().unwrap() as u16).is_some()
-        };
+        let frame = vector.frame();
+        let supported =
+            |unit: &&Value| layout(frame.afn, unit["fn"].as_u64().unwrap() as u16).is_some();
         let expected: Vec<_> =
             vector.expect["units"].as_array().unwrap().iter().take_while(supported).collect();
-        let units = decode_units(Afn::CURRENT_DATA, &vector.frame().data).units;
+        let units = decode_units(frame.afn, &frame.data).units;
         assert_eq!(units.len(), expected.len(), "{}", vector.name);
         for (unit, expected) in units.into_iter().zip(expected) {
             let read_time =
                 expected["values"]["read_time"].as_str().map(|time| time.parse().unwrap());
             assert!(expected["pn"] == unit.pn && expected["fn"] == unit.item, "{}", vector.name);
             assert_eq!(unit.read_time, read_time, "{}", vector.name);
+            let texts =
+                unit.values.into_iter().map(|(name, it)| (name, it.map(|it| it.to_string())));
             assert_eq!(
-                BTreeMap::from_iter(unit.values),
-                expected_values(&expected["values"]),
+                BTreeMap::from_iter(texts),
+                expected_values(frame.afn, unit.item, &expected["values"]),
                 "{}",
                 vector.name
             );
             checked += 1;
         }
     }
-    assert!(checked >= 20, "only {checked} units were checked");
+    assert!(checked >= 35, "only {checked} units were checked");
 }

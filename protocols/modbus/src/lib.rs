@@ -4,11 +4,13 @@ mod plan;
 mod point;
 mod register;
 mod rtu;
+mod write;
 
 pub use plan::{Block, Limits, plan};
 pub use point::{Chars, Kind, NoValue, Order, Point};
 pub use register::{Register, Table};
 pub use rtu::ReplyScanner;
+pub use write::{Write, WriteError};
 
 /// Why a piece of notation was refused, phrased to follow the quoted text.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -88,7 +88,7 @@ impl Order {
         matches!(self, Self::Cdab | Self::Dcba)
     }
 
-    fn arrange(self, word: u16) -> u16 {
+    pub(crate) fn arrange(self, word: u16) -> u16 {
         if matches!(self, Self::Badc | Self::Dcba) { word.swap_bytes() } else { word }
     }
 
@@ -99,6 +99,11 @@ impl Order {
         } else {
             words.iter().fold(0, append)
         }
+    }
+
+    pub(crate) fn split(self, bits: u64, width: u16) -> Vec<u16> {
+        let low_first = (0..width).map(|word| self.arrange((bits >> (16 * word)) as u16));
+        if self.reverses_words() { low_first.collect() } else { low_first.rev().collect() }
     }
 }
 
@@ -131,13 +136,13 @@ impl Point {
         match self.kind {
             Kind::Bool => Some(Value::Bool(bits != 0)),
             Kind::Bit(bit) => Some(Value::Bool(bits >> bit & 1 == 1)),
-            _ => {
-                let scaled = self.scale.map_or(Some(raw), |scale| raw.checked_mul(scale))?;
-                let shifted =
-                    self.offset.map_or(Some(scaled), |offset| scaled.checked_add(offset))?;
-                Some(Value::Number(shifted))
-            }
+            _ => self.scaled(raw).map(Value::Number),
         }
+    }
+
+    pub(crate) fn scaled(&self, raw: Number) -> Option<Number> {
+        let scaled = self.scale.map_or(Some(raw), |scale| raw.checked_mul(scale))?;
+        self.offset.map_or(Some(scaled), |offset| scaled.checked_add(offset))
     }
 
     fn text(&self, words: &[u16], length: u16, chars: Chars) -> Option<String> {

@@ -7,6 +7,9 @@ const EXCEPTION_FLAG: u8 = 0x80;
 const EXCEPTION_LENGTH: usize = 5;
 /// Unit, function, byte count and CRC.
 const READ_OVERHEAD: usize = 5;
+/// Unit, function, address, a value or count, and CRC.
+const WRITE_REPLY_LENGTH: usize = 8;
+const MASK_REPLY_LENGTH: usize = 10;
 /// Four frames of the greatest length. Older bytes are forgotten.
 const MAX_BUFFERED: usize = 1024;
 
@@ -14,8 +17,9 @@ const MAX_BUFFERED: usize = 1024;
 #[derive(Debug)]
 pub struct ReplyScanner {
     request: Vec<u8>,
-    /// Unit, function and byte count of the reply.
+    /// Unit, function, and the reply's byte count or the first byte of its address.
     header: [u8; 3],
+    reply_length: usize,
     echo: Echo,
     buffer: Vec<u8>,
     received: usize,
@@ -27,7 +31,8 @@ enum Echo {
     /// The line was not declared to echo, but it might.
     Possible,
     Awaited,
-    Consumed,
+    /// What follows is no echo, even if it looks like one.
+    Over,
 }
 
 enum Found {
@@ -38,22 +43,30 @@ enum Found {
 }
 
 impl ReplyScanner {
-    /// `None` unless `request` is a whole read frame. With `echo`, only what follows the
+    /// `None` unless `request` is a read or write frame. With `echo`, only what follows the
     /// request's echo can be the reply.
+    ///
+    /// The reply to a single write is a copy of the request, so for those `echo` must be right.
     pub fn new(request: &[u8], echo: bool) -> Option<Self> {
-        let &[unit, function, _, _, count_high, count_low, _, _] = request else {
+        let &[unit, function, address_high, _, count_high, count_low, _, _, ..] = request else {
             return None;
         };
         let count = usize::from(u16::from_be_bytes([count_high, count_low]));
-        let data_bytes = match function {
-            1 | 2 => count.div_ceil(8),
-            3 | 4 => count * 2,
-            _ => return None,
+        let third = match function {
+            1 | 2 => count.div_ceil(8).try_into().ok()?,
+            3 | 4 => (count * 2).try_into().ok()?,
+            _ => address_high,
+        };
+        let echo = match function {
+            _ if echo => Echo::Awaited,
+            0x05 | 0x06 | 0x16 => Echo::Over,
+            _ => Echo::Possible,
         };
         Some(Self {
             request: request.to_vec(),
-            header: [unit, function, data_bytes.try_into().ok()?],
-            echo: if echo { Echo::Awaited } else { Echo::Possible },
+            header: [unit, function, third],
+            reply_length: frame_length(function, third)?,
+            echo,
             buffer: Vec::new(),
             received: 0,
             bad_crc: false,
@@ -62,7 +75,13 @@ impl ReplyScanner {
 
     /// The length of a successful reply.
     pub fn reply_length(&self) -> usize {
-        READ_OVERHEAD + usize::from(self.header[2])
+        self.reply_length
+    }
+
+    /// Whether the line handed the request back, although it was not declared to.
+    pub fn saw_undeclared_echo(&self) -> bool {
+        self.echo == Echo::Possible
+            && self.buffer.windows(self.request.len()).any(|window| window == self.request)
     }
 
     /// Takes more bytes, and gives the reply frame once it is whole.
@@ -77,7 +96,7 @@ impl ReplyScanner {
                 .position(|window| window == self.request)?;
             self.buffer.drain(..at + self.request.len());
             self.received = self.buffer.len();
-            self.echo = Echo::Consumed;
+            self.echo = Echo::Over;
         }
         let mut at = 0;
         while at < self.buffer.len() {
@@ -120,10 +139,8 @@ impl ReplyScanner {
         let &[unit, function, count, ..] = rest else {
             return Found::NeedMore;
         };
-        let length = match function {
-            1..=4 => READ_OVERHEAD + usize::from(count),
-            EXCEPTION_FLAG.. => EXCEPTION_LENGTH,
-            _ => return Found::Skip(1),
+        let Some(length) = frame_length(function, count) else {
+            return Found::Skip(1);
         };
         let ours = [unit, function, count] == self.header
             || [unit, function] == [self.header[0], self.header[1] | EXCEPTION_FLAG];
@@ -134,6 +151,16 @@ impl ReplyScanner {
             (false, Some(true)) => Found::Skip(length),
             (false, _) => Found::Skip(1),
         }
+    }
+}
+
+fn frame_length(function: u8, third_byte: u8) -> Option<usize> {
+    match function {
+        1..=4 => Some(READ_OVERHEAD + usize::from(third_byte)),
+        0x05 | 0x06 | 0x10 => Some(WRITE_REPLY_LENGTH),
+        0x16 => Some(MASK_REPLY_LENGTH),
+        EXCEPTION_FLAG.. => Some(EXCEPTION_LENGTH),
+        _ => None,
     }
 }
 
@@ -197,6 +224,18 @@ mod tests {
         let mut scanner = ReplyScanner::new(&REQUEST, true).unwrap();
         assert_eq!(scanner.push(&REPLY), None);
         assert!(scanner.diagnosis().unwrap().contains("echo"));
+    }
+
+    #[test]
+    fn a_write_is_answered_by_what_follows_its_echo() {
+        let single = sealed(&[1, 6, 0, 16, 0, 215]);
+        assert_eq!(scan(&single, false, &single, 1).unwrap(), single);
+        assert_eq!(scan(&single, true, &single, 1), None);
+        assert_eq!(scan(&single, true, &single.repeat(2), 1).unwrap(), single);
+        let (several, reply) =
+            (sealed(&[1, 16, 0, 4, 0, 1, 2, 0, 9]), sealed(&[1, 16, 0, 4, 0, 1]));
+        assert_eq!(scan(&several, false, &several, 1), None);
+        assert_eq!(scan(&several, false, &[&several[..], &reply].concat(), 1).unwrap(), reply);
     }
 
     proptest! {

@@ -1,8 +1,12 @@
-//! The records that metergate puts on Kafka, and the exact numbers in them.
+//! The records that metergate puts on Kafka, the commands that it takes, and the exact numbers in them.
 
+mod command;
 mod json;
 mod number;
 mod record;
+mod values;
 
+pub use command::{Answer, Command, CommandState, ItemResult, Verb};
 pub use number::{Number, ParseNumberError};
 pub use record::{Body, ClockState, Event, Gap, Origin, PointNames, Reading, Record, Run, Value};
+pub use values::Values;

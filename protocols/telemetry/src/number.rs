@@ -60,6 +60,26 @@ impl Number {
         Some(Self::new(coarse.digits.checked_add(fine.digits)?, fine.exponent))
     }
 
+    /// The nearest whole number to `self / divisor`, with halves away from zero.
+    pub fn rounded_quotient(self, divisor: Self) -> Option<i128> {
+        let shift = i32::from(self.exponent) - i32::from(divisor.exponent);
+        let shifted = |digits: i128| 10i128.checked_pow(shift.unsigned_abs())?.checked_mul(digits);
+        let (top, bottom) = match shift {
+            1.. if self.digits != 0 => (shifted(self.digits)?, divisor.digits),
+            _ => match shifted(divisor.digits) {
+                Some(bottom) => (self.digits, bottom),
+                None => return Some(0),
+            },
+        };
+        let rounds_away = top.checked_rem(bottom)?.unsigned_abs() * 2 >= bottom.unsigned_abs();
+        Some(top / bottom + i128::from(rounds_away) * top.signum() * bottom.signum())
+    }
+
+    /// With exactly this many decimals.
+    pub fn rounded(self, decimals: i16) -> Option<Self> {
+        Some(Self::new(self.rounded_quotient(Self::new(1, -decimals))?, -decimals))
+    }
+
     /// The same value without trailing zeros, so that equal values compare equal.
     pub fn normalized(mut self) -> Self {
         if self.digits == 0 {
@@ -181,6 +201,20 @@ mod tests {
         let scaled = number("2301").checked_mul(number("0.1")).unwrap();
         assert_eq!(scaled.to_string(), "230.1");
         assert_eq!(scaled.checked_add(number("-273.15")).unwrap().to_string(), "-43.05");
+    }
+
+    #[test]
+    fn rounding_takes_halves_away_from_zero() {
+        for (text, rounded) in [
+            ("3711.6000", "3711.60"),
+            ("0.005", "0.01"),
+            ("-0.005", "-0.01"),
+            ("7", "7.00"),
+            ("1e-90", "0.00"),
+        ] {
+            assert_eq!(number(text).rounded(2).unwrap().to_string(), rounded);
+        }
+        assert_eq!(number("1e90").rounded(2), None);
     }
 
     #[test]

@@ -192,9 +192,9 @@ impl Connection {
         if frame.afn != Afn::CONFIRM {
             harvest.add(frame, decode_units(frame.afn, &frame.data), site.clock.now());
         }
-        let Ok(receipt) =
-            site.journal.submit(harvest.into_entries(&port.terminal, &site.timezone)).await
-        else {
+        let entries = harvest.into_entries(&port.terminal, site);
+        port.shadow.remember(&entries);
+        let Ok(receipt) = site.journal.submit(entries).await else {
             self.warn(format_args!(
                 "a report of {} is not confirmed, as the journal takes nothing",
                 frame.terminal

@@ -3,8 +3,10 @@
 //! A connection's task answers whatever the terminal starts, so confirms never wait behind a
 //! poll. The terminal's actor sends its requests through the [`Port`].
 
+mod asker;
+mod concentrator;
 mod connection;
-mod poller;
+mod items;
 mod port;
 mod records;
 
@@ -14,7 +16,8 @@ use std::sync::Arc;
 use metergate_dlt376::TerminalAddress;
 use parking_lot::Mutex;
 
-use self::poller::Poller;
+use self::asker::Asker;
+use self::concentrator::Concentrator;
 use self::port::Port;
 use super::{Launcher, Site};
 use crate::config::Dlt376Link;
@@ -44,7 +47,9 @@ pub(super) fn start(name: &str, link: Dlt376Link, launcher: &mut Launcher<'_>) {
         let port = Arc::new(Port::new(terminal, shadow.clone()));
         ports.insert(port.terminal.address, port.clone());
         let (site, timeout) = (launcher.site.clone(), link.timeout);
-        launcher.terminal(shadow, move || Poller::new(port.clone(), site.clone(), timeout));
+        launcher.terminal(shadow, port.clone(), move || {
+            Concentrator::new(Asker::new(port.clone(), site.clone(), timeout))
+        });
     }
     let board = Arc::new(Switchboard {
         name: name.to_owned(),

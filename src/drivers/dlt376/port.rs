@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use metergate_dlt376::{Afn, Frame, Identifier};
+use metergate_dlt376::Frame;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
@@ -68,17 +68,15 @@ impl Port {
         }
     }
 
-    /// Sends a read. The receiver gets every reply that follows, and closes with the connection.
+    /// Sends what `build` makes of the terminal's protocol id, or nothing if it is not there.
+    /// The receiver gets every reply that follows, and closes with the connection.
     pub(super) fn request(
         &self,
-        afn: Afn,
-        number: u8,
-        identifier: Identifier,
+        build: impl FnOnce(u8) -> Option<Frame>,
     ) -> Option<(Frame, mpsc::Receiver<Frame>)> {
         let mut session = self.session.lock();
         let session = session.as_mut()?;
-        let request =
-            Frame::request(self.terminal.address, session.protocol_id, afn, number, identifier);
+        let request = build(session.protocol_id)?;
         session.outbox.try_send(Outgoing::Bytes(request.encode())).ok()?;
         let (sender, receiver) = mpsc::channel(MAX_REPLY_FRAMES.into());
         session.replies = Some(sender);

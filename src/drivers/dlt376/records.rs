@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use metergate_dlt376::{Decoded, Frame, Identifier, Unit};
-use metergate_telemetry::{Body, Event, Number, Origin, Reading, Value};
+use metergate_telemetry::{Body, Event, Origin, Reading, Value};
 use serde_json::json;
 
 use crate::clock::Stamp;
 use crate::config::Dlt376Terminal;
+use crate::drivers::Site;
 use crate::journal::Entry;
 
 /// What one report, or the replies of one poll, held.
@@ -24,7 +24,7 @@ struct Gathered {
     pn: u16,
     read_time: Option<DateTime>,
     stamp: Stamp,
-    values: Vec<(String, Option<Number>)>,
+    values: Vec<(String, Option<Value>)>,
 }
 
 impl Harvest {
@@ -77,21 +77,12 @@ impl Harvest {
         }
     }
 
-    pub(super) fn into_entries(self, terminal: &Dlt376Terminal, timezone: &TimeZone) -> Vec<Entry> {
+    pub(super) fn into_entries(self, terminal: &Dlt376Terminal, site: &Site) -> Vec<Entry> {
         let readings = self.readings.into_iter().map(|gathered| {
-            let read_time = gathered.read_time.and_then(|time| timezone.to_timestamp(time).ok());
-            let (names, values): (Vec<_>, _) = gathered
-                .values
-                .into_iter()
-                .map(|(name, value)| (name, value.map(Value::Number)))
-                .unzip();
+            let read_ts = gathered.read_time.and_then(|time| site.unix_ms(time));
+            let (names, values): (Vec<_>, _) = gathered.values.into_iter().unzip();
             let body = Body::Reading(Reading { names: names.into(), values });
-            Entry::new(
-                origin(terminal, gathered.pn),
-                gathered.stamp,
-                read_time.map(|time| time.as_millisecond()),
-                &body,
-            )
+            Entry::new(origin(terminal, gathered.pn), gathered.stamp, read_ts, &body)
         });
         let events = self.events.into_iter().map(|(pn, stamp, event)| {
             Entry::new(origin(terminal, pn), stamp, None, &Body::Event(event))

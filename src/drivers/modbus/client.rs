@@ -1,10 +1,12 @@
 //! One request to one unit, through tokio-modbus, with the checks that the crate leaves to its user.
 
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::Duration;
 
 use humantime::format_duration;
 use metergate_modbus::{Block, ReplyScanner, Table};
+use socket2::{SockRef, Socket};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Mutex;
 use tokio_modbus::client::{Client as _, Context, rtu, tcp};
@@ -20,12 +22,17 @@ const MAX_RTU_FRAME: usize = 256;
 pub(super) enum Failure {
     #[error("exception {code:02X} ({0})", code = u8::from(*.0))]
     Exception(ExceptionCode),
+    #[error("no reply in {}", format_duration(*.0))]
+    Timeout(Duration),
     /// The request went out, and nothing usable came back.
     #[error("{0}")]
     Unanswered(String),
     /// The port or socket is at fault, whatever was asked.
     #[error("{0}")]
     Broken(String),
+    /// As `Broken`, but the request never left.
+    #[error("{0}")]
+    Unsent(String),
 }
 
 /// A link, as its units share it.
@@ -36,14 +43,30 @@ pub(super) struct Channel {
 }
 
 enum Route {
-    Tcp { address: String, connection: Mutex<Option<Context>> },
+    Tcp { address: String, connection: Mutex<Option<Connection>> },
     Rtu(Rtu),
+}
+
+struct Connection {
+    context: Context,
+    /// The same socket, which the context does not give back.
+    socket: Socket,
+}
+
+impl Connection {
+    /// False if the device has closed it, or has sent something unasked.
+    fn is_idle(&self) -> bool {
+        let peeked = self.socket.peek(&mut [MaybeUninit::uninit()]);
+        peeked.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+    }
 }
 
 struct Rtu {
     line: Arc<Line>,
     endpoint: Endpoint,
     echo: bool,
+    /// Whether the line has echoed a read, although `echo` says that it does not.
+    echo_seen: parking_lot::Mutex<Option<bool>>,
     silence: Duration,
 }
 
@@ -59,7 +82,13 @@ impl Channel {
                 let line = lines.get(&endpoint, timeout);
                 Self {
                     probes: line.probes.clone(),
-                    route: Route::Rtu(Rtu { line, endpoint, echo, silence }),
+                    route: Route::Rtu(Rtu {
+                        line,
+                        endpoint,
+                        echo,
+                        echo_seen: None.into(),
+                        silence,
+                    }),
                     timeout,
                 }
             }
@@ -81,6 +110,10 @@ impl Client {
     /// Whether the unit answered the latest request, if only with an exception.
     pub(super) fn answered_last(&self) -> bool {
         self.answered_last
+    }
+
+    pub(super) fn may_echo_unnoticed(&self) -> bool {
+        matches!(&self.channel.route, Route::Rtu(rtu) if !rtu.echo && rtu.echo_seen.lock().is_none())
     }
 
     /// Exactly the block's registers. Bits come as 0 or 1.
@@ -108,7 +141,7 @@ impl Client {
         }
     }
 
-    async fn call(&mut self, request: Request<'_>) -> Result<Response, Failure> {
+    pub(super) async fn call(&mut self, request: Request<'_>) -> Result<Response, Failure> {
         let outcome = match &self.channel.route {
             Route::Tcp { address, connection } => {
                 self.call_tcp(address, &mut *connection.lock().await, request).await
@@ -130,31 +163,27 @@ impl Client {
     async fn call_tcp(
         &self,
         address: &str,
-        connection: &mut Option<Context>,
+        slot: &mut Option<Connection>,
         request: Request<'_>,
     ) -> Result<Response, Failure> {
         loop {
-            let was_open = connection.is_some();
-            let mut context = match connection.take() {
-                Some(context) => context,
-                None => {
-                    let stream = link::connect(address, self.channel.timeout).await;
-                    tcp::attach_slave(
-                        stream.map_err(|error| self.failure(error, None))?,
-                        Slave(self.unit),
-                    )
-                }
+            let (mut connection, was_open) = match slot.take().filter(Connection::is_idle) {
+                Some(connection) => (connection, true),
+                None => (self.connect(address).await?, false),
             };
-            context.set_slave(Slave(self.unit));
-            return match tokio::time::timeout(self.channel.timeout, context.call(request.clone()))
-                .await
-            {
+            connection.context.set_slave(Slave(self.unit));
+            let call = connection.context.call(request.clone());
+            return match tokio::time::timeout(self.channel.timeout, call).await {
                 Ok(Ok(answer)) => {
-                    *connection = Some(context);
+                    *slot = Some(connection);
                     answer.map_err(Failure::Exception)
                 }
-                // Many devices close a connection that has been idle.
-                Ok(Err(tokio_modbus::Error::Transport(_))) if was_open => continue,
+                // A device that has restarted resets the connection only when it is next used.
+                Ok(Err(tokio_modbus::Error::Transport(_)))
+                    if was_open && is_read(request.function_code().value()) =>
+                {
+                    continue;
+                }
                 // The crate's own text for a closed socket is whichever OS error came last.
                 Ok(Err(tokio_modbus::Error::Transport(_))) => Err(Failure::Unanswered(format!(
                     "{address} closed the connection, or does not speak Modbus TCP"
@@ -165,6 +194,14 @@ impl Client {
                 Err(_) => Err(self.failure(LinkError::Timeout, None)),
             };
         }
+    }
+
+    async fn connect(&self, address: &str) -> Result<Connection, Failure> {
+        let stream = link::connect(address, self.channel.timeout).await;
+        let stream = stream.map_err(|error| self.failure(error, None))?;
+        let socket = SockRef::from(&stream).try_clone();
+        let socket = socket.map_err(|error| Failure::Unsent(format!("{address}: {error}")))?;
+        Ok(Connection { context: tcp::attach_slave(stream, Slave(self.unit)), socket })
     }
 
     /// The crate talks to a pipe, and is shown only the one frame that answers its request.
@@ -189,8 +226,10 @@ impl Client {
     }
 
     async fn exchange(&self, rtu: &Rtu, request: &[u8]) -> Result<Vec<u8>, Failure> {
-        let mut scanner = ReplyScanner::new(request, rtu.echo)
-            .ok_or_else(|| Failure::Broken("unsupported request".to_owned()))?;
+        let is_read = request.get(1).is_some_and(|function| is_read(*function));
+        let echo = rtu.echo || (!is_read && *rtu.echo_seen.lock() == Some(true));
+        let mut scanner = ReplyScanner::new(request, echo)
+            .ok_or_else(|| Failure::Unsent("unsupported request".to_owned()))?;
         let exchange = Exchange {
             endpoint: &rtu.endpoint,
             station: self.unit.into(),
@@ -202,6 +241,15 @@ impl Client {
         };
         let reply =
             rtu.line.exchange(exchange, |bytes| scanner.push(bytes).map(<[u8]>::to_vec)).await;
+        // A garbled exchange may have garbled the echo, so it proves nothing by showing none.
+        let was_clean = match &reply {
+            Ok(_) => true,
+            Err(error) => matches!(error, LinkError::Timeout) && scanner.diagnosis().is_none(),
+        };
+        if is_read && (was_clean || scanner.saw_undeclared_echo()) {
+            let mut echo_seen = rtu.echo_seen.lock();
+            *echo_seen = Some(scanner.saw_undeclared_echo() || *echo_seen == Some(true));
+        }
         reply.map_err(|error| self.failure(error, scanner.diagnosis()))
     }
 
@@ -209,10 +257,15 @@ impl Client {
         let timeout = format_duration(self.channel.timeout);
         match (error, diagnosis) {
             (LinkError::Broken(cause), _) => Failure::Broken(cause),
-            (LinkError::Timeout, None) => Failure::Unanswered(format!("no reply in {timeout}")),
+            (LinkError::Unusable(cause), _) => Failure::Unsent(cause),
+            (LinkError::Timeout, None) => Failure::Timeout(self.channel.timeout),
             (LinkError::Timeout, Some(hint)) => {
                 Failure::Unanswered(format!("no valid reply in {timeout}: {hint}"))
             }
         }
     }
+}
+
+fn is_read(function: u8) -> bool {
+    function <= 4
 }

@@ -1,7 +1,9 @@
 //! Modbus: a terminal is one unit on a link, and a job is a device's points of one interval.
 
 mod client;
+mod commands;
 mod sweep;
+mod writing;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,19 +17,24 @@ use crate::clock::Clock;
 use crate::config::{ModbusDevice, ModbusLink, ModbusUnit};
 use crate::journal::Entry;
 use crate::link::Standing;
-use crate::terminal::{Contact, Driver, Job, MISSES_UNTIL_OFFLINE, Poll, Reach};
+use crate::terminal::{
+    Contact, Counter, Driver, Job, MISSES_UNTIL_OFFLINE, Outcome, Poll, Reach, Step,
+};
 
 pub(super) fn start(name: &str, link: ModbusLink, launcher: &mut Launcher<'_>) {
     let channel = Arc::new(Channel::new(link.transport, link.timeout, &mut launcher.lines));
-    for unit in link.units {
+    for unit in link.units.into_iter().map(Arc::new) {
         let shadow =
             launcher.shadow(format!("{name}/{}", unit.address), Reach::Polled, unit.devices());
         let (channel, clock) = (channel.clone(), launcher.site.clock);
-        launcher.terminal(shadow, move || Unit::new(&unit, channel.clone(), clock));
+        launcher.terminal(shadow, unit.clone(), move || {
+            Unit::new(unit.clone(), channel.clone(), clock)
+        });
     }
 }
 
 struct Unit {
+    config: Arc<ModbusUnit>,
     client: Client,
     channel: Arc<Channel>,
     clock: Clock,
@@ -43,15 +50,16 @@ struct Group {
 }
 
 impl Unit {
-    fn new(unit: &ModbusUnit, channel: Arc<Channel>, clock: Clock) -> Self {
-        let groups = unit
+    fn new(config: Arc<ModbusUnit>, channel: Arc<Channel>, clock: Clock) -> Self {
+        let groups = config
             .devices
             .iter()
             .enumerate()
             .flat_map(|(index, device)| groups(index, device))
             .collect();
         Self {
-            client: Client::new(channel.clone(), unit.address),
+            client: Client::new(channel.clone(), config.address),
+            config,
             channel,
             clock,
             groups,
@@ -82,7 +90,7 @@ impl Driver for Unit {
         self.groups.iter().map(|group| group.job).collect()
     }
 
-    async fn poll(&mut self, job: usize) -> Poll {
+    async fn poll(&mut self, job: usize, _: &mut Counter<'_>) -> Poll {
         let probes = &self.channel.probes;
         let _turn =
             if self.misses >= MISSES_UNTIL_OFFLINE { Some(probes.turn().await) } else { None };
@@ -110,5 +118,14 @@ impl Driver for Unit {
             contact: swept.contact,
             problem: swept.problem,
         }
+    }
+
+    async fn execute(&mut self, device: usize, step: &Step) -> Outcome {
+        let device = &self.config.devices[device];
+        let outcome = commands::execute(device, step, &mut self.client, self.clock).await;
+        if outcome.heard {
+            self.misses = 0;
+        }
+        outcome
     }
 }

@@ -47,6 +47,8 @@ pub(super) struct Swept {
     pub(super) reading: Option<(Stamp, Reading)>,
     pub(super) contact: Contact,
     pub(super) problem: Option<String>,
+    /// Of the last request that failed.
+    pub(super) failure: Option<Failure>,
 }
 
 impl Sweep {
@@ -62,7 +64,7 @@ impl Sweep {
         }
         let mut values = vec![None; self.points.len()];
         let (mut stamp, mut contact, mut problem) = (None, Contact::Inconclusive, None);
-        let mut at = 0;
+        let (mut at, mut last_failure) = (0, None);
         while let Some(read) = self.reads.get(at) {
             at += 1;
             if read.parked.as_ref().is_some_and(|parked| parked.until > Instant::now()) {
@@ -75,29 +77,34 @@ impl Sweep {
             } else if contact != Contact::Answered {
                 contact = Contact::Silent;
             }
-            match outcome {
+            let failure = match outcome {
                 Ok(words) => {
                     self.accept(at - 1, &words, &mut values);
                     stamp = Some(clock.now());
+                    continue;
                 }
-                Err(failure @ Failure::Broken(_)) => {
+                Err(failure) => &*last_failure.insert(failure),
+            };
+            match failure {
+                Failure::Broken(_) | Failure::Unsent(_) => {
                     problem = Some(failure.to_string());
                     break;
                 }
-                Err(failure) if !was_answering && !client.answered_last() => {
+                _ if !was_answering && !client.answered_last() => {
                     // Start elsewhere next time, in case only this request is the trouble.
                     self.reads.rotate_left(at);
                     problem = Some(failure.to_string());
                     break;
                 }
-                Err(failure) if self.split_or_park(at - 1, &failure) => at -= 1,
-                Err(failure) => problem = Some(self.describe(at - 1, &failure)),
+                _ if self.split_or_park(at - 1, failure) => at -= 1,
+                _ => problem = Some(self.describe(at - 1, failure)),
             }
         }
         let reading = Reading { names: self.names.clone(), values };
         Swept {
             reading: stamp.filter(|_| !reading.is_empty()).map(|stamp| (stamp, reading)),
             contact,
+            failure: last_failure,
             problem: problem.or_else(|| {
                 Some(self.reads.iter().find_map(|read| read.parked.as_ref())?.problem.clone())
             }),

@@ -1,0 +1,226 @@
+openapi: 3.1.0
+info:
+  title: metergate agent
+  version: "1"
+  description: >
+    Served on agent.sock in data_dir without a token, and on [http] listen with one.
+    Numbers in values are exact decimals. Answers may gain fields, states and error codes.
+security:
+  - bearer: []
+paths:
+  /healthz:
+    get:
+      summary: Whether the agent answers
+      security: []
+      responses:
+        "200":
+          description: It does
+          content:
+            application/json:
+              schema: { type: object, required: [ok], properties: { ok: { const: true } } }
+  /v1/status:
+    get:
+      summary: The journal, the uplink and the devices
+      responses:
+        "200":
+          description: As `metergate status --json` gives it
+          content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
+        "401": { $ref: "#/components/responses/Refused" }
+  /v1/devices/{deviceId}:
+    get:
+      summary: A device's state and latest values, without asking it
+      parameters:
+        - { name: deviceId, in: path, required: true, schema: { type: string } }
+      responses:
+        "200":
+          description: Its shadow. Values are kept from the agent's start on.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Shadow" } } }
+        "400": { $ref: "#/components/responses/Refused" }
+        "401": { $ref: "#/components/responses/Refused" }
+        "404": { $ref: "#/components/responses/Refused" }
+  /v1/commands:
+    post:
+      summary: Run a command
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/Command" } } }
+      responses:
+        "200":
+          description: It has ended, well or badly
+          content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
+        "202":
+          description: It is on disk and goes on, after waitMs or as the agent stops
+          content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
+        "400": { $ref: "#/components/responses/Refused" }
+        "401": { $ref: "#/components/responses/Refused" }
+        "403": { $ref: "#/components/responses/Refused" }
+        "404": { $ref: "#/components/responses/Refused" }
+        "409": { $ref: "#/components/responses/Refused" }
+        "413": { $ref: "#/components/responses/Refused" }
+        "429": { $ref: "#/components/responses/Refused" }
+        "503": { $ref: "#/components/responses/Refused" }
+    get:
+      summary: List commands, newest first
+      parameters:
+        - { name: deviceId, in: query, schema: { type: string } }
+        - { name: before, in: query, description: The last cmdId of the page before, schema: { type: string } }
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 200 } }
+      responses:
+        "200":
+          description: A page, which also ends at 4 MiB
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [commands, more]
+                properties:
+                  commands: { type: array, items: { $ref: "#/components/schemas/Answer" } }
+                  more: { type: boolean }
+        "400": { $ref: "#/components/responses/Refused" }
+        "401": { $ref: "#/components/responses/Refused" }
+        "404": { $ref: "#/components/responses/Refused" }
+        "503": { $ref: "#/components/responses/Refused" }
+  /v1/commands/{cmdId}:
+    parameters:
+      - { name: cmdId, in: path, required: true, schema: { type: string } }
+    get:
+      summary: Look a command up
+      parameters:
+        - name: waitMs
+          in: query
+          description: How long to wait for it to end
+          schema: { type: integer, minimum: 0, maximum: 600000, default: 0 }
+      responses:
+        "200":
+          description: As it stands
+          content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
+        "400": { $ref: "#/components/responses/Refused" }
+        "401": { $ref: "#/components/responses/Refused" }
+        "404": { $ref: "#/components/responses/Refused" }
+        "503": { $ref: "#/components/responses/Refused" }
+    delete:
+      summary: Cancel a read, or a change that has not started
+      responses:
+        "200":
+          description: It is cancelled
+          content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
+        "400": { $ref: "#/components/responses/Refused" }
+        "401": { $ref: "#/components/responses/Refused" }
+        "403": { $ref: "#/components/responses/Refused" }
+        "404": { $ref: "#/components/responses/Refused" }
+        "409": { $ref: "#/components/responses/Refused" }
+        "503": { $ref: "#/components/responses/Refused" }
+components:
+  securitySchemes:
+    bearer: { type: http, scheme: bearer }
+  responses:
+    Refused:
+      description: The request was not taken. commands.md gives each code's status.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Refusal" } } }
+  schemas:
+    Name: { type: string, minLength: 1, maxLength: 128, description: At most 128 bytes }
+    Action: { enum: [read, write, set-clock] }
+    Value: { type: [number, boolean, string] }
+    Values: { type: object, additionalProperties: { $ref: "#/components/schemas/Value" } }
+    Command:
+      type: object
+      required: [deviceId, action]
+      additionalProperties: false
+      properties:
+        cmdId: { $ref: "#/components/schemas/Name" }
+        deviceId: { $ref: "#/components/schemas/Name" }
+        action: { $ref: "#/components/schemas/Action" }
+        items: { type: array, maxItems: 256, items: { $ref: "#/components/schemas/Name" } }
+        values: { $ref: "#/components/schemas/Values" }
+        waitMs: { type: integer, minimum: 0, maximum: 600000, default: 30000 }
+        ttlMs: { type: integer, minimum: 1, maximum: 604800000 }
+        whenOnline: { type: boolean, default: false }
+        tenantId: { type: string }
+        gatewayId: { type: string }
+        expiresAt: { type: integer, description: Unix ms }
+    Answer:
+      type: object
+      required: [cmdId, deviceId, action, state, items, acceptedTs]
+      properties:
+        cmdId: { type: string }
+        deviceId: { type: string }
+        action: { $ref: "#/components/schemas/Action" }
+        state: { enum: [queued, running, succeeded, partial, failed, expired, cancelled, unknown] }
+        items: { type: array, items: { $ref: "#/components/schemas/Item" } }
+        error: { type: string }
+        message: { type: string }
+        acceptedTs: { type: integer }
+        finishedTs: { type: integer }
+    Item:
+      type: object
+      required: [item, ok, text]
+      properties:
+        item: { type: string }
+        ok: { type: boolean }
+        error:
+          enum: [timeout, bad_reply, link_lost, internal, interrupted, denied, no_data, unsupported,
+                 link_down, device_offline, clock_unsynced, journal_unavailable, not_run]
+        text: { type: string }
+        values: { $ref: "#/components/schemas/Values" }
+        sourceTs: { type: integer }
+    Refusal:
+      type: object
+      required: [error, message]
+      properties:
+        error:
+          enum: [invalid_command, unsupported, unknown_point, not_writable, invalid_value, out_of_range,
+                 unauthorized, forbidden, not_found, other_gateway, unknown_device, unknown_command,
+                 method_not_allowed, device_offline, cmd_id_conflict, clock_unsynced, not_cancellable,
+                 too_large, queue_full, task_list_full, stopping, journal_unavailable]
+        message: { type: string }
+        queued: { type: integer }
+    Device:
+      type: object
+      required: [id, link, state, lastSeenTs, queued, lastError]
+      properties:
+        id: { type: string }
+        link: { type: string }
+        state: { enum: [unknown, online, offline] }
+        lastSeenTs: { type: [integer, "null"] }
+        queued: { type: integer }
+        lastError: { type: [string, "null"] }
+    Shadow:
+      type: object
+      required: [id, link, state, lastSeenTs, queued, lastError, latest]
+      properties:
+        id: { type: string }
+        link: { type: string }
+        state: { $ref: "#/components/schemas/Device/properties/state" }
+        lastSeenTs: { type: [integer, "null"] }
+        queued: { type: integer }
+        lastError: { type: [string, "null"] }
+        latest:
+          type: object
+          additionalProperties:
+            type: object
+            required: [value, sourceTs]
+            properties:
+              value: { $ref: "#/components/schemas/Value" }
+              sourceTs: { type: integer }
+    Status:
+      type: object
+      required: [gatewayId, running, journal, uplink, devices]
+      properties:
+        gatewayId: { type: string }
+        running: { type: boolean }
+        journal:
+          type: object
+          required: [lastSeq, ackedSeq, backlog, bytes, lastError]
+          properties:
+            lastSeq: { type: integer }
+            ackedSeq: { type: integer }
+            backlog: { type: integer }
+            bytes: { type: integer }
+            lastError: { type: [string, "null"] }
+        uplink:
+          type: object
+          required: [state, lastError]
+          properties:
+            state: { enum: [connecting, up, down] }
+            lastError: { type: [string, "null"] }
+        devices: { type: array, items: { $ref: "#/components/schemas/Device" } }

@@ -1,0 +1,100 @@
+//! A command and its answer, the same on every route.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Values;
+
+/// As the caller wrote it. An unknown field is refused: ignoring one could change what is done.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Command {
+    pub cmd_id: Option<String>,
+    pub device_id: String,
+    pub action: Verb,
+    pub items: Option<Vec<String>>,
+    pub values: Option<Values>,
+    pub wait_ms: Option<u64>,
+    pub ttl_ms: Option<u64>,
+    pub when_online: Option<bool>,
+    pub tenant_id: Option<String>,
+    pub gateway_id: Option<String>,
+    /// Unix ms.
+    pub expires_at: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verb {
+    #[default]
+    Read,
+    Write,
+    SetClock,
+}
+
+impl Verb {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::SetClock => "set-clock",
+        }
+    }
+
+    pub fn changes_device(self) -> bool {
+        self != Self::Read
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answer {
+    pub cmd_id: String,
+    pub device_id: String,
+    pub action: Verb,
+    pub state: CommandState,
+    pub items: Vec<ItemResult>,
+    /// A stable code, if the command ended as a whole and not item by item.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    pub accepted_ts: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_ts: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CommandState {
+    Queued,
+    Running,
+    Succeeded,
+    Partial,
+    Failed,
+    Expired,
+    Cancelled,
+    /// A change may have left the gateway, and may or may not have been applied.
+    Unknown,
+}
+
+impl CommandState {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ItemResult {
+    pub item: String,
+    pub ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    pub text: String,
+    /// The device's own, never multiplied.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub values: Values,
+    /// When the values were true, if the device said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_ts: Option<i64>,
+}

@@ -1,0 +1,213 @@
+//! The HTTP routes. `docs/openapi.yaml` describes them, and the tests hold the two together.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, to_bytes};
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, Request, State};
+use axum::http::header::{CONNECTION, RETRY_AFTER, USER_AGENT, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Extension, Json, Router};
+use metergate_telemetry::Answer;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::CLI_USER_AGENT;
+use crate::agent::Overview;
+use crate::command::{self, Desk, MAX_COMMAND_BYTES, MAX_WAIT, Refusal, Route, Target};
+use crate::status::DeviceStatus;
+use crate::terminal::Sample;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_LISTED: usize = 200;
+const MAX_LISTED: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    /// On the socket, which its file permissions guard.
+    Local,
+    Full,
+    ReadOnly,
+    Nothing,
+}
+
+type Agent = State<Arc<Overview>>;
+
+pub(super) fn router(overview: Arc<Overview>) -> Router {
+    let refuse = |refusal: fn() -> Refusal| {
+        move |State(agent): Agent| async move { refused(&agent.desk, &refusal()) }
+    };
+    Router::new()
+        .route("/v1/status", get(async |State(agent): Agent| Json(agent.status())))
+        .route("/v1/devices/{id}", get(device))
+        .route("/v1/commands", get(list).post(submit))
+        .route("/v1/commands/{id}", get(find).delete(cancel))
+        .method_not_allowed_fallback(refuse(|| Refusal::WrongMethod))
+        .fallback(refuse(|| Refusal::UnknownRoute))
+        .layer(middleware::from_fn_with_state(overview.clone(), guard))
+        .route("/healthz", get(async || Json(json!({ "ok": true }))))
+        .with_state(overview)
+}
+
+async fn guard(
+    State(agent): Agent,
+    Extension(access): Extension<Access>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match access {
+        Access::Nothing => refused(&agent.desk, &Refusal::Unauthorized),
+        Access::ReadOnly if request.method() == Method::DELETE => {
+            refused(&agent.desk, &Refusal::Forbidden)
+        }
+        _ => next.run(request).await,
+    }
+}
+
+async fn submit(
+    State(agent): Agent,
+    Extension(access): Extension<Access>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    let desk = &agent.desk;
+    let route = match access {
+        Access::Local if headers.get(USER_AGENT).is_some_and(|it| it == CLI_USER_AGENT) => {
+            Route::Cli
+        }
+        Access::Local => Route::Socket,
+        _ => Route::Http,
+    };
+    let answer = async {
+        let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_COMMAND_BYTES)).await;
+        let body =
+            body.map_err(|_| Refusal::Invalid("its body did not arrive in time".to_owned()))?;
+        let request = command::Request::parse(&body.map_err(|_| Refusal::TooLarge)?)?;
+        if access == Access::ReadOnly && request.changes_device() {
+            return Err(Refusal::Forbidden);
+        }
+        let wait = request.wait;
+        desk.submit(request, route, false)?.wait(wait).await
+    };
+    match answer.await {
+        Ok(answer) if !answer.state.is_final() => {
+            let message = Some(goes_on(&answer, desk));
+            (StatusCode::ACCEPTED, Json(Answer { message, ..answer })).into_response()
+        }
+        other => respond(desk, other),
+    }
+}
+
+fn goes_on(answer: &Answer, desk: &Desk) -> String {
+    let (language, id) = (desk.gateway().language, &answer.cmd_id);
+    let outlook = match desk.is_stopping() {
+        true => language.pick(
+            "The agent is stopping. The command is kept, and runs after the next start if it has not expired.",
+            "网关程序正在停止。任务已保留，重新启动后若未过期会自动执行。",
+        ),
+        false => language.pick("It has not finished yet, and goes on.", "任务尚未完成，仍在继续。"),
+    };
+    language.pick(
+        format!("{outlook} See GET /v1/commands/{id} or `metergate tasks {id}`."),
+        format!("{outlook}可通过 GET /v1/commands/{id} 或 `metergate tasks {id}` 查看。"),
+    )
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Patience {
+    #[serde(default)]
+    wait_ms: u64,
+}
+
+async fn find(
+    State(agent): Agent,
+    id: Result<Path<String>, PathRejection>,
+    query: Result<Query<Patience>, QueryRejection>,
+) -> Response {
+    let answer = async {
+        let wait = Duration::from_millis(query.map_err(invalid)?.wait_ms);
+        if wait > MAX_WAIT {
+            return Err(invalid(format!("`waitMs` must be at most {}", MAX_WAIT.as_millis())));
+        }
+        agent.desk.find(&id.map_err(invalid)?)?.wait(wait).await
+    };
+    respond(&agent.desk, answer.await)
+}
+
+async fn cancel(State(agent): Agent, id: Result<Path<String>, PathRejection>) -> Response {
+    respond(&agent.desk, async { agent.desk.cancel(&id.map_err(invalid)?).await }.await)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Selection {
+    device_id: Option<String>,
+    before: Option<String>,
+    limit: Option<usize>,
+}
+
+async fn list(State(agent): Agent, query: Result<Query<Selection>, QueryRejection>) -> Response {
+    let listing =
+        query.map_err(invalid).and_then(|Query(Selection { device_id, before, limit })| {
+            let device_id = device_id.filter(|id| !id.is_empty());
+            match limit.unwrap_or(DEFAULT_LISTED) {
+                limit @ 1..=MAX_LISTED => {
+                    agent.desk.list(device_id.as_deref(), before.as_deref(), limit)
+                }
+                _ => Err(invalid(format!("`limit` must be from 1 to {MAX_LISTED}"))),
+            }
+        });
+    respond(&agent.desk, listing)
+}
+
+async fn device(State(agent): Agent, id: Result<Path<String>, PathRejection>) -> Response {
+    #[derive(Serialize)]
+    struct Shadow {
+        #[serde(flatten)]
+        status: DeviceStatus,
+        latest: BTreeMap<String, Sample>,
+    }
+    let shadow = |Target { terminal, index }: &Target| Shadow {
+        status: terminal.status(*index),
+        latest: terminal.shadow.latest(*index),
+    };
+    respond(&agent.desk, id.map_err(invalid).and_then(|id| agent.desk.target(&id).map(shadow)))
+}
+
+fn invalid(cause: impl ToString) -> Refusal {
+    Refusal::Invalid(cause.to_string())
+}
+
+fn respond(desk: &Desk, outcome: Result<impl Serialize, Refusal>) -> Response {
+    outcome.map_or_else(|refusal| refused(desk, &refusal), |body| Json(body).into_response())
+}
+
+fn refused(desk: &Desk, refusal: &Refusal) -> Response {
+    use Refusal::*;
+    let status = match refusal {
+        Invalid(_) | Unfit(..) => StatusCode::BAD_REQUEST,
+        Unauthorized => StatusCode::UNAUTHORIZED,
+        Forbidden => StatusCode::FORBIDDEN,
+        UnknownRoute | OtherGateway | UnknownDevice | UnknownCommand => StatusCode::NOT_FOUND,
+        WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
+        ClockUnsynced | Conflict | Offline(_) | NotCancellable => StatusCode::CONFLICT,
+        TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        QueueFull(_) | TaskListFull => StatusCode::TOO_MANY_REQUESTS,
+        Stopping | Journal(_) => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    let headers = match refusal {
+        Unauthorized => vec![(WWW_AUTHENTICATE, "Bearer"), (CONNECTION, "close")],
+        QueueFull(_) | Stopping => vec![(RETRY_AFTER, "5")],
+        _ => Vec::new(),
+    };
+    let headers = HeaderMap::from_iter(
+        headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))),
+    );
+    (status, headers, Json(refusal.explain(desk.gateway().language))).into_response()
+}

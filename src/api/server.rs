@@ -1,0 +1,109 @@
+//! Takes HTTP connections, and decides what each may do.
+
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::extract::Request;
+use axum::http::header::AUTHORIZATION;
+use axum::{Extension, Router, middleware};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use subtle::ConstantTimeEq;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::UnixListener;
+use tokio::task::JoinSet;
+
+use super::routes::{Access, router};
+use super::{SOCKET_NAME, socket_path};
+use crate::agent::Overview;
+use crate::config::Http;
+use crate::link;
+use crate::throttle::Throttle;
+
+/// On the socket and on TCP each. Every caller that waits for a result holds one.
+const MAX_CONNECTIONS: usize = 512;
+/// Also how long a connection may be idle.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_HEAD_BYTES: usize = 16 << 10;
+
+/// Binds the socket. The caller must own the data directory.
+pub(crate) fn serve_socket(
+    data_dir: &Path,
+    overview: Arc<Overview>,
+) -> anyhow::Result<impl Future<Output = ()> + use<>> {
+    let bind = || {
+        let (_directory, path) = socket_path(data_dir)?;
+        if path.try_exists()? {
+            std::fs::remove_file(&path)?;
+        }
+        let listener = UnixListener::bind(&path)?;
+        std::fs::set_permissions(&path, Permissions::from_mode(0o660))?;
+        io::Result::Ok(listener)
+    };
+    let listener = bind()
+        .with_context(|| format!("cannot listen on {}", data_dir.join(SOCKET_NAME).display()))?;
+    let router = router(overview).layer(Extension(Access::Local));
+    Ok(async move {
+        let (mut connections, mut log) = (JoinSet::new(), Throttle::default());
+        loop {
+            let accepted = listener.accept().await;
+            while connections.try_join_next().is_some() {}
+            match accepted {
+                Ok(_) if connections.len() >= MAX_CONNECTIONS => {
+                    log.warn(format_args!(
+                        "{SOCKET_NAME}: refused a caller, as {MAX_CONNECTIONS} are connected"
+                    ));
+                }
+                Ok((stream, _)) => drop(connections.spawn(converse(stream, router.clone()))),
+                Err(error) => {
+                    log.warn(format_args!("{SOCKET_NAME}: cannot accept a connection: {error}"));
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    })
+}
+
+pub(crate) async fn serve_tcp(config: Http, overview: Arc<Overview>) {
+    let config = Arc::new(config);
+    let tokens = config.clone();
+    let identify = move |mut request: Request| {
+        let access = access(&request, &tokens);
+        request.extensions_mut().insert(access);
+        std::future::ready(request)
+    };
+    let router = router(overview).layer(middleware::map_request(identify));
+    let serve = |stream, _| converse(stream, router.clone());
+    link::accept_for_ever(&config.listener, MAX_CONNECTIONS, |_| {}, serve).await;
+}
+
+fn access(request: &Request, config: &Http) -> Access {
+    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let bearer = header
+        .and_then(|text| text.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let given = bearer.map_or("", |(_, token)| token.trim());
+    let matches = |token: &String| bool::from(token.as_bytes().ct_eq(given.as_bytes()));
+    match (matches(&config.token), config.read_token.as_ref().is_some_and(matches)) {
+        (true, _) => Access::Full,
+        (_, true) => Access::ReadOnly,
+        _ => Access::Nothing,
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) {
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+    if let Err(error) = connection.await {
+        tracing::debug!("an HTTP connection failed: {error}");
+    }
+}

@@ -1,0 +1,154 @@
+//! `read`, `write`, `set-clock` and `tasks`: each is one request to the running agent.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use hyper::{Method, StatusCode};
+use metergate_telemetry::{Answer, Command, CommandState, Value, Values, Verb};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{BAD_USAGE, FAILED, Format, PARTLY_DONE, results};
+use crate::api::{Client, Reply};
+use crate::command::{DEFAULT_WAIT, Refused};
+use crate::config::{Config, Gateway};
+
+#[derive(clap::Args)]
+pub(super) struct Order {
+    /// The device's id
+    device: String,
+    /// How long to wait for the result. The command goes on after that
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    wait: humantime::Duration,
+    /// How long it may wait for its turn [default: 30s, or 24h with --when-online]
+    #[arg(long, value_name = "DURATION")]
+    ttl: Option<humantime::Duration>,
+    /// If the device is offline, hold the command until it returns
+    #[arg(long)]
+    when_online: bool,
+    /// An id of your own. Repeating it gives the first outcome, and runs nothing
+    #[arg(long, value_name = "ID")]
+    cmd_id: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Tasks {
+    /// Show this command alone, with its items
+    #[arg(conflicts_with_all = ["device", "limit"])]
+    cmd_id: Option<String>,
+    /// Cancel this command
+    #[arg(long, value_name = "CMD_ID", conflicts_with_all = ["cmd_id", "device", "limit"])]
+    cancel: Option<String>,
+    /// List only this device's commands
+    #[arg(long, value_name = "ID")]
+    device: Option<String>,
+    /// List at most this many, newest first
+    #[arg(long, value_name = "COUNT", default_value_t = 50)]
+    limit: usize,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// `POINT=VALUE`. What would not read back the same as a number, such as `007`, stays text.
+pub(super) fn assignment(text: &str) -> Result<(String, Value), &'static str> {
+    let (name, text) = text.split_once('=').ok_or("expected POINT=VALUE")?;
+    let typed = serde_json::from_str::<Value>(text).ok().filter(|value| value.to_string() == text);
+    Ok((name.to_owned(), typed.unwrap_or_else(|| Value::Text(text.to_owned()))))
+}
+
+pub(super) async fn send(
+    path: &Path,
+    order: Order,
+    action: Verb,
+    items: Option<Vec<String>>,
+    values: Option<Values>,
+) -> anyhow::Result<ExitCode> {
+    let gateway = Config::load_gateway(path)?;
+    let milliseconds =
+        |duration: humantime::Duration| duration.as_millis().try_into().unwrap_or(u64::MAX);
+    let command = Command {
+        cmd_id: order.cmd_id,
+        device_id: order.device,
+        action,
+        items,
+        values,
+        wait_ms: Some(milliseconds(order.wait)),
+        ttl_ms: order.ttl.map(milliseconds),
+        when_online: Some(order.when_online),
+        ..Command::default()
+    };
+    let (client, body) = (connect(&gateway).await?, serde_json::to_vec(&command)?);
+    let reply = client.call(Method::POST, "/v1/commands", body, *order.wait).await.context(
+        gateway.language.pick(
+            "the outcome is not known here: see `metergate tasks` before sending it again",
+            "无法得知执行结果：重发前请先查看 `metergate tasks`",
+        ),
+    )?;
+    report(&reply, order.format, |reply| {
+        let answer: Answer = reply.parse()?;
+        let status = match answer.state {
+            CommandState::Succeeded => 0,
+            CommandState::Partial | CommandState::Queued | CommandState::Running => PARTLY_DONE,
+            _ => FAILED,
+        };
+        Ok((results::answer(&answer, gateway.language), status))
+    })
+}
+
+pub(super) async fn tasks(path: &Path, tasks: Tasks) -> anyhow::Result<ExitCode> {
+    let gateway = Config::load_gateway(path)?;
+    let escaped = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+    let (method, wait) = if tasks.cancel.is_some() {
+        (Method::DELETE, DEFAULT_WAIT)
+    } else {
+        (Method::GET, Duration::ZERO)
+    };
+    let one = tasks.cancel.or(tasks.cmd_id);
+    let path = match &one {
+        Some(cmd_id) => format!("/v1/commands/{}", escaped(cmd_id)),
+        None => format!(
+            "/v1/commands?limit={}&deviceId={}",
+            tasks.limit,
+            escaped(&tasks.device.unwrap_or_default())
+        ),
+    };
+    let reply = connect(&gateway).await?.call(method, &path, Vec::new(), wait).await?;
+    report(&reply, tasks.format, |reply| match one {
+        Some(_) => Ok((results::answer(&reply.parse()?, gateway.language), 0)),
+        None => Ok((results::listing(&reply.parse()?, &gateway), 0)),
+    })
+}
+
+async fn connect(gateway: &Gateway) -> anyhow::Result<Client> {
+    Client::connect(&gateway.data_dir).await?.context(gateway.language.pick(
+        "the agent is not running: start it with `metergate run` or systemctl",
+        "网关程序未运行：请用 `metergate run` 或 systemctl 启动",
+    ))
+}
+
+/// `describe` gives the text and the exit status for a reply that is not a refusal.
+fn report(
+    reply: &Reply,
+    format: Format,
+    describe: impl FnOnce(&Reply) -> anyhow::Result<(String, u8)>,
+) -> anyhow::Result<ExitCode> {
+    let mut out = anstream::stdout();
+    if format.json {
+        std::io::stdout().write_all(&[&reply.body[..], b"\n"].concat())?;
+    }
+    if !reply.status.is_success() {
+        let Refused { error, message, .. } = reply.parse()?;
+        eprintln!("error: {message} ({error})");
+        let is_misuse = matches!(reply.status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND);
+        return Ok(if is_misuse { BAD_USAGE } else { FAILED }.into());
+    }
+    let (text, status) = describe(reply)?;
+    if !format.json {
+        writeln!(out, "{text}")?;
+    }
+    Ok(status.into())
+}

@@ -1,0 +1,193 @@
+//! Whether a command is taken, and what becomes of those that an earlier run took.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use metergate_telemetry::{Answer, CommandState};
+use tokio::time::Instant;
+
+use super::ledger::Task;
+use super::life::{self, Ending, Plan};
+use super::request::{Action, MAX_ITEMS};
+use super::{Books, Desk, Refusal, Request, Route, Target, Ticket};
+use crate::clock::Moment;
+use crate::terminal::{MAX_WAITING, Step};
+
+/// Over all terminals.
+const MAX_OPEN: usize = 10_000;
+
+impl Desk {
+    /// With `publish`, the outcome also goes to the result topic.
+    pub(crate) fn submit(
+        self: &Arc<Self>,
+        request: Request,
+        route: Route,
+        publish: bool,
+    ) -> Result<Ticket, Refusal> {
+        let differs = |theirs: &Option<String>, ours| theirs.as_ref().is_some_and(|it| it != ours);
+        if differs(&request.tenant_id, &self.gateway.tenant)
+            || differs(&request.gateway_id, &self.gateway.id)
+        {
+            return Err(Refusal::OtherGateway);
+        }
+        if self.is_stopping() {
+            return Err(Refusal::Stopping);
+        }
+        let books = &mut *self.books.lock();
+        if let Some(ticket) = self.repeat(books, &request, publish)? {
+            return Ok(ticket);
+        }
+        let now = self.clock.moment();
+        let target = self.target(&request.device_id)?;
+        let steps = steps(target, &request.action)?;
+        let life = life_left(&request, &now)?;
+        if !life.is_zero() {
+            has_place(books, target, request.when_online)?;
+        }
+        if let Some(cause) = self.journal.refusal() {
+            return Err(Refusal::Journal(cause));
+        }
+        if !books.ledger.make_room(&now)? {
+            return Err(Refusal::TaskListFull);
+        }
+        let mut task = Task {
+            number: 0,
+            named: request.cmd_id.is_some(),
+            route,
+            life_ms: life.as_millis() as u64,
+            publish,
+            bytes: 0,
+            answer: Answer {
+                cmd_id: request.cmd_id.map_or_else(new_id, Ok)?,
+                device_id: request.device_id,
+                action: request.action.verb(),
+                state: CommandState::Queued,
+                items: Vec::new(),
+                error: None,
+                message: None,
+                accepted_ts: now.unix_ms,
+                finished_ts: None,
+            },
+            action: request.action,
+            accepted: now,
+        };
+        self.journal.insist(Vec::new(), books.ledger.add(&mut task));
+        Ok(life::begin(self, books, task, plan(target, steps, life)))
+    }
+
+    /// The first outcome, if the request's id is known.
+    fn repeat(
+        &self,
+        books: &mut Books,
+        request: &Request,
+        publish: bool,
+    ) -> Result<Option<Ticket>, Refusal> {
+        let Some(cmd_id) = &request.cmd_id else { return Ok(None) };
+        let Books { ledger, open } = books;
+        let stored = if open.contains_key(cmd_id) { None } else { ledger.find(cmd_id)? };
+        let mut answer = |task: &mut Task| {
+            if task.answer.device_id != request.device_id
+                || !task.action.is_same_as(&request.action)
+            {
+                return Err(Refusal::Conflict);
+            }
+            if publish {
+                task.publish = true;
+                let changes = match task.answer.state.is_final() {
+                    true => ledger.result(&self.gateway, &request.device_id, &task.answer),
+                    false => ledger.update(task),
+                };
+                self.journal.insist(Vec::new(), changes);
+                drop(self.journal.sync());
+            }
+            tracing::info!(cmdId = cmd_id, "repeated, and not run again");
+            Ok(())
+        };
+        match (open.get(cmd_id), stored) {
+            (Some(open), _) => answer(&mut open.task.lock()).map(|()| Some(open.ticket())),
+            (None, Some(mut task)) => {
+                answer(&mut task).map(|()| Some(Ticket::settled(task.answer)))
+            }
+            (None, None) => Ok(None),
+        }
+    }
+
+    pub(super) fn resume(self: &Arc<Self>, task: Task) {
+        let plan = self.plan_again(&task);
+        life::begin(self, &mut self.books.lock(), task, plan);
+    }
+
+    fn plan_again(&self, task: &Task) -> Result<Plan, Ending> {
+        if task.answer.state == CommandState::Running {
+            return Err(Ending::InDoubt);
+        }
+        let now = self.clock.moment();
+        let age = match task.accepted.age(&now) {
+            Some(age) => age,
+            None if task.action.verb().changes_device() => return Err(Ending::AgeUnknown),
+            None => task.accepted.least_age(&now),
+        };
+        // The configuration may have changed.
+        let target = self.target(&task.answer.device_id).map_err(Ending::Refused)?;
+        let steps = steps(target, &task.action).map_err(Ending::Refused)?;
+        plan(target, steps, Duration::from_millis(task.life_ms).saturating_sub(age))
+    }
+}
+
+fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
+    let (abilities, mut steps) = (&target.terminal.abilities, action.steps());
+    if steps.is_empty() {
+        steps = abilities.usual_items(target.index).into_iter().map(Step::Read).collect();
+    }
+    if steps.len() > MAX_ITEMS {
+        return Err(Refusal::Invalid(format!(
+            "the device has more than {MAX_ITEMS} items, so `items` must choose"
+        )));
+    }
+    for step in &steps {
+        abilities
+            .vet(target.index, step)
+            .map_err(|unfit| Refusal::Unfit(step.item().to_owned(), unfit))?;
+    }
+    Ok(steps)
+}
+
+fn life_left(request: &Request, now: &Moment) -> Result<Duration, Refusal> {
+    let needs_the_time = matches!(request.action, Action::SetClock)
+        || (request.changes_device() && request.expires_at.is_some());
+    match request.expires_at {
+        _ if needs_the_time && !now.synced => Err(Refusal::ClockUnsynced),
+        Some(expires_at) if now.synced => {
+            let left = expires_at.saturating_sub(now.unix_ms).try_into().unwrap_or(0);
+            Ok(request.life.min(Duration::from_millis(left)))
+        }
+        _ => Ok(request.life),
+    }
+}
+
+fn has_place(books: &Books, target: &Target, when_online: bool) -> Result<(), Refusal> {
+    let terminal = &target.terminal;
+    if terminal.shadow.is_offline() && !when_online {
+        Err(Refusal::Offline(terminal.status(target.index).last_error.unwrap_or_default()))
+    } else if terminal.queue.is_full() {
+        Err(Refusal::QueueFull(MAX_WAITING))
+    } else if books.open.len() >= MAX_OPEN {
+        Err(Refusal::QueueFull(books.open.len()))
+    } else {
+        Ok(())
+    }
+}
+
+fn plan(target: &Target, steps: Vec<Step>, life: Duration) -> Result<Plan, Ending> {
+    if life.is_zero() {
+        return Err(Ending::Expired);
+    }
+    let place = target.terminal.queue.join(target.index);
+    Ok(Plan { origin: target.device().origin.clone(), steps, place, expiry: Instant::now() + life })
+}
+
+fn new_id() -> anyhow::Result<String> {
+    let mut bytes = [0; 10];
+    getrandom::fill(&mut bytes).map_err(anyhow::Error::msg)?;
+    Ok(hex::encode(bytes))
+}

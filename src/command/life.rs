@@ -1,0 +1,291 @@
+//! An accepted command, from its commit to its one final state.
+//!
+//! Before a change is sent, the outcome that it has if the agent dies is committed. So whatever
+//! may have left the gateway is found `running` after a restart, and is never sent again.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use metergate_telemetry::{Answer, Body, CommandState, Event, ItemResult, Origin, Values, Verb};
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::ledger::{Task, json};
+use super::request::Action;
+use super::text::{self, Narrator};
+use super::ticket::Shown;
+use super::{Books, Desk, Refusal, Route, Ticket};
+use crate::journal::Entry;
+use crate::terminal::{Fault, Findings, Place, Step};
+
+const COMMIT_RETRY: Duration = Duration::from_secs(1);
+
+pub(super) struct Open {
+    /// As it is on disk, or about to be.
+    pub(super) task: Mutex<Task>,
+    shown: watch::Sender<Shown>,
+    cancelled: CancellationToken,
+}
+
+pub(super) struct Plan {
+    pub(super) origin: Arc<Origin>,
+    pub(super) steps: Vec<Step>,
+    pub(super) place: Place,
+    pub(super) expiry: Instant,
+}
+
+pub(super) enum Ending {
+    Ran {
+        items: Vec<ItemResult>,
+        in_doubt: bool,
+    },
+    /// With the items that it had read.
+    Cancelled(Vec<ItemResult>),
+    Expired,
+    /// The box has rebooted, and no clock can say for how long it was off.
+    AgeUnknown,
+    /// As it was last committed.
+    InDoubt,
+    Refused(Refusal),
+    Panicked,
+}
+
+impl Open {
+    pub(super) fn ticket(&self) -> Ticket {
+        Ticket(self.shown.subscribe())
+    }
+
+    pub(super) fn shown(&self) -> Option<Answer> {
+        self.shown.borrow().answer.clone()
+    }
+
+    /// False if it is too late for that.
+    pub(super) fn cancel(&self) -> bool {
+        let is_changing = |answer: Answer| {
+            answer.action.changes_device() && answer.state == CommandState::Running
+        };
+        let is_too_late = self.shown().is_some_and(is_changing);
+        if !is_too_late {
+            self.cancelled.cancel();
+        }
+        !is_too_late
+    }
+
+    pub(super) fn release_callers(&self) {
+        self.shown.send_modify(|shown| shown.settled = true);
+    }
+
+    fn show(&self, state: CommandState, items: Vec<ItemResult>) {
+        let answer = Some(Answer { state, items, ..self.task.lock().answer.clone() });
+        self.shown.send_replace(Shown { answer, settled: state.is_final() });
+    }
+}
+
+pub(super) fn begin(
+    desk: &Arc<Desk>,
+    books: &mut Books,
+    task: Task,
+    plan: Result<Plan, Ending>,
+) -> Ticket {
+    let Answer { cmd_id, device_id, action, .. } = task.answer.clone();
+    // At this level, so that the id is on the line whatever --log says.
+    let span = tracing::error_span!("command", cmdId = %cmd_id);
+    span.in_scope(
+        || tracing::info!(device = device_id, route = ?task.route, "{} taken", action.name()),
+    );
+    let open = Arc::new(Open {
+        task: task.into(),
+        shown: watch::Sender::default(),
+        cancelled: CancellationToken::new(),
+    });
+    books.open.insert(cmd_id, open.clone());
+    let ticket = open.ticket();
+    desk.lives.spawn(Life { desk: desk.clone(), open }.live(plan).instrument(span));
+    ticket
+}
+
+struct Life {
+    desk: Arc<Desk>,
+    open: Arc<Open>,
+}
+
+impl Life {
+    async fn live(self, plan: Result<Plan, Ending>) {
+        let ending = match plan {
+            Ok(plan) => AssertUnwindSafe(self.attempt(plan))
+                .catch_unwind()
+                .await
+                .unwrap_or(Some(Ending::Panicked)),
+            Err(ending) => Some(ending),
+        };
+        match ending {
+            Some(ending) => self.end(ending).await,
+            None => {
+                tracing::info!("kept for the next start");
+                self.open.release_callers();
+            }
+        }
+    }
+
+    /// `None` if the agent stops before its turn.
+    async fn attempt(&self, mut plan: Plan) -> Option<Ending> {
+        if self.desk.journal.sync().await.is_err() {
+            return Some(Ending::Refused(Refusal::Journal(
+                self.desk.journal.refusal().unwrap_or_default(),
+            )));
+        }
+        self.open.show(CommandState::Queued, Vec::new());
+        tokio::select! {
+            biased;
+            () = self.open.cancelled.cancelled() => Some(Ending::Cancelled(Vec::new())),
+            () = sleep_until(plan.expiry) => Some(Ending::Expired),
+            () = self.desk.stopping.cancelled() => None,
+            () = plan.place.called() => Some(self.run(&plan).await),
+        }
+    }
+
+    async fn run(&self, plan: &Plan) -> Ending {
+        let Desk { gateway, clock, interrupted, .. } = &*self.desk;
+        let narrator =
+            Narrator { gateway, origin: &plan.origin, clock_is_synced: clock.now().synced };
+        let changes_device = self.open.task.lock().answer.action.changes_device();
+        let mut results: Vec<Result<Findings, Fault>> = Vec::new();
+        for step in &plan.steps {
+            self.open.show(CommandState::Running, narrator.items(&plan.steps, &results));
+            let result = if interrupted.is_cancelled() {
+                Err(Fault::NotRun)
+            } else if changes_device && !self.commit_doubt(&narrator, plan, &results).await {
+                Err(Fault::JournalUnavailable)
+            } else {
+                tokio::select! {
+                    biased;
+                    () = self.open.cancelled.cancelled() => return Ending::Cancelled(narrator.items(&plan.steps, &results)),
+                    result = plan.place.run(step.clone()) => result,
+                    () = interrupted.cancelled() => Err(Fault::Interrupted),
+                }
+            };
+            results.push(result);
+        }
+        let mut faults = results.iter().filter_map(|result| result.as_ref().err());
+        let in_doubt = changes_device && faults.any(Fault::may_have_been_applied);
+        Ending::Ran { items: narrator.items(&plan.steps, &results), in_doubt }
+    }
+
+    /// Commits the outcome that the command has if the agent dies during its next step.
+    async fn commit_doubt(
+        &self,
+        narrator: &Narrator<'_>,
+        plan: &Plan,
+        done: &[Result<Findings, Fault>],
+    ) -> bool {
+        let mut results = [done, &[Err(Fault::Interrupted)]].concat();
+        results.resize(plan.steps.len(), Err(Fault::NotRun));
+        {
+            let (mut books, mut task) = (self.desk.books.lock(), self.open.task.lock());
+            (task.answer.state, task.answer.items) =
+                (CommandState::Running, narrator.items(&plan.steps, &results));
+            self.desk.journal.insist(Vec::new(), books.ledger.update(&mut task));
+        }
+        self.desk.journal.sync().await.is_ok()
+    }
+
+    async fn end(&self, ending: Ending) {
+        let Desk { gateway, journal, books, clock, .. } = &*self.desk;
+        let answer = {
+            let (mut books, mut task) = (books.lock(), self.open.task.lock());
+            let now = clock.moment();
+            self.conclude(&mut task.answer, ending);
+            task.answer.finished_ts = Some(now.unix_ms);
+            let mut changes = books.ledger.end(&mut task, now);
+            if task.publish {
+                changes.extend(books.ledger.result(gateway, &task.answer.device_id, &task.answer));
+            }
+            journal.insist(self.event(&task).into_iter().collect(), changes);
+            task.answer.clone()
+        };
+        let errors =
+            answer.items.iter().filter_map(|item| item.error.as_ref()).chain(&answer.error);
+        tracing::info!(errors = ?Vec::from_iter(errors), "ended: {:?}", answer.state);
+        let mut committed = journal.sync().await.is_ok();
+        self.open.show(answer.state, answer.items);
+        // Until then only memory knows the outcome.
+        while !committed && !self.desk.is_stopping() {
+            sleep(COMMIT_RETRY).await;
+            committed = journal.sync().await.is_ok();
+        }
+        if committed {
+            books.lock().open.remove(&answer.cmd_id);
+        }
+    }
+
+    fn conclude(&self, answer: &mut Answer, ending: Ending) {
+        let language = self.desk.gateway.language;
+        let was_sending = answer.state == CommandState::Running;
+        (answer.error, answer.message) = text::ending(&ending, language).unzip();
+        answer.state = match ending {
+            Ending::Ran { items, in_doubt } => {
+                answer.items = items;
+                match answer.items.iter().filter(|item| item.ok).count() {
+                    _ if in_doubt => CommandState::Unknown,
+                    0 => CommandState::Failed,
+                    good if good < answer.items.len() => CommandState::Partial,
+                    _ => CommandState::Succeeded,
+                }
+            }
+            Ending::Cancelled(items) => {
+                answer.items = items;
+                CommandState::Cancelled
+            }
+            Ending::Expired | Ending::AgeUnknown => CommandState::Expired,
+            Ending::InDoubt | Ending::Refused(_) | Ending::Panicked if was_sending => {
+                CommandState::Unknown
+            }
+            Ending::InDoubt | Ending::Refused(_) | Ending::Panicked => CommandState::Failed,
+        };
+    }
+
+    /// The record that a command to change a device leaves on the topic.
+    fn event(&self, task: &Task) -> Option<Entry> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Detail<'a> {
+            cmd_id: &'a str,
+            route: Route,
+            action: Verb,
+            values: Values,
+            state: CommandState,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            error: Option<&'a String>,
+            items: &'a [ItemResult],
+        }
+        let Answer { cmd_id, device_id, action, state, items, error, .. } = &task.answer;
+        let values = match &task.action {
+            Action::Read(_) => return None,
+            Action::Write(values) => values.clone(),
+            Action::SetClock => {
+                Values(items.iter().flat_map(|item| item.values.0.clone()).collect())
+            }
+        };
+        let detail = Detail {
+            cmd_id,
+            route: task.route,
+            action: *action,
+            values,
+            state: *state,
+            error: error.as_ref(),
+            items,
+        };
+        let origin = match self.desk.target(device_id) {
+            Ok(target) => target.device().origin.clone(),
+            Err(_) => Arc::new(Origin { device_id: device_id.clone(), ..Origin::default() }),
+        };
+        let event = Event { name: "command".to_owned(), detail: json(&detail) };
+        Some(Entry::new(origin, self.desk.clock.now(), None, &Body::Event(event)))
+    }
+}

@@ -1,0 +1,178 @@
+//! Commands, whichever route they came by: admission, durable tasks, results.
+//!
+//! The [`Desk`] decides at once, without awaiting, so nothing comes between a check and what it
+//! guards. Each accepted command then lives in a task of its own, see `life.rs`.
+
+mod admission;
+mod ledger;
+mod life;
+mod refusal;
+mod request;
+#[cfg(test)]
+mod tests;
+mod text;
+mod ticket;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use metergate_telemetry::{Answer, CommandState};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::ledger::Ledger;
+use self::life::Open;
+pub(crate) use self::refusal::{Refusal, Refused};
+pub(crate) use self::request::{DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Request, Route, is_id};
+pub(crate) use self::ticket::Ticket;
+use crate::clock::Clock;
+use crate::config::{Device, Gateway};
+use crate::journal::Journal;
+use crate::terminal::Terminal;
+
+/// For the commit of the commands that a stop has cut short.
+const LAST_COMMIT_GRACE: Duration = Duration::from_millis(500);
+
+pub(crate) struct Desk {
+    gateway: Gateway,
+    clock: Clock,
+    journal: Journal,
+    targets: HashMap<String, Target>,
+    books: Mutex<Books>,
+    lives: TaskTracker,
+    /// No command is accepted or started.
+    stopping: CancellationToken,
+    /// Nor may one go on.
+    interrupted: CancellationToken,
+}
+
+struct Books {
+    ledger: Ledger,
+    /// By id, until their outcome is on disk.
+    open: HashMap<String, Arc<Open>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub(crate) terminal: Arc<Terminal>,
+    pub(crate) index: usize,
+}
+
+impl Target {
+    fn device(&self) -> &Device {
+        &self.terminal.shadow.devices()[self.index]
+    }
+}
+
+/// Newest first.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Listing {
+    pub(crate) commands: Vec<Answer>,
+    /// Whether there are older ones.
+    pub(crate) more: bool,
+}
+
+impl Desk {
+    /// Takes up the commands that the last run left open. `room` is for tasks, in bytes.
+    pub(crate) fn open(
+        gateway: &Gateway,
+        journal: &Journal,
+        room: u64,
+        terminals: &[Arc<Terminal>],
+    ) -> anyhow::Result<Arc<Self>> {
+        let targets = terminals.iter().flat_map(|terminal| {
+            (0..terminal.shadow.devices().len()).map(|index| {
+                let target = Target { terminal: terminal.clone(), index };
+                (target.device().id().to_owned(), target)
+            })
+        });
+        let (ledger, unfinished) = Ledger::open(journal.clone(), room)?;
+        let desk = Arc::new(Self {
+            gateway: gateway.clone(),
+            clock: Clock { trusted: gateway.trust_clock },
+            journal: journal.clone(),
+            targets: targets.collect(),
+            books: Mutex::new(Books { ledger, open: HashMap::new() }),
+            lives: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            interrupted: CancellationToken::new(),
+        });
+        unfinished.into_iter().for_each(|task| desk.resume(task));
+        Ok(desk)
+    }
+
+    pub(crate) fn gateway(&self) -> &Gateway {
+        &self.gateway
+    }
+
+    pub(crate) fn target(&self, device_id: &str) -> Result<&Target, Refusal> {
+        self.targets.get(device_id).ok_or(Refusal::UnknownDevice)
+    }
+
+    pub(crate) fn find(&self, cmd_id: &str) -> Result<Ticket, Refusal> {
+        let books = self.books.lock();
+        if let Some(open) = books.open.get(cmd_id) {
+            return Ok(open.ticket());
+        }
+        let task = books.ledger.find(cmd_id)?.ok_or(Refusal::UnknownCommand)?;
+        Ok(Ticket::settled(task.answer))
+    }
+
+    pub(crate) fn list(
+        &self,
+        device_id: Option<&str>,
+        before: Option<&str>,
+        limit: usize,
+    ) -> Result<Listing, Refusal> {
+        let books = self.books.lock();
+        let before = before.map(|id| books.ledger.find(id)?.ok_or(Refusal::UnknownCommand));
+        let mut listing = books.ledger.list(device_id, before.transpose()?.as_ref(), limit)?;
+        for answer in &mut listing.commands {
+            if let Some(now) = books.open.get(&answer.cmd_id).and_then(|open| open.shown()) {
+                *answer = now;
+            }
+        }
+        Ok(listing)
+    }
+
+    /// A read can be cancelled at any time, and a change only until it starts.
+    pub(crate) async fn cancel(&self, cmd_id: &str) -> Result<Answer, Refusal> {
+        let ticket = self.find(cmd_id)?;
+        let open = self.books.lock().open.get(cmd_id).cloned();
+        if open.is_some_and(|open| !open.cancel()) {
+            return Err(Refusal::NotCancellable);
+        }
+        match ticket.wait(DEFAULT_WAIT).await? {
+            answer if answer.state == CommandState::Cancelled => Ok(answer),
+            answer if answer.state.is_final() => Err(Refusal::NotCancellable),
+            _ if self.is_stopping() => Err(Refusal::Stopping),
+            _ => Err(Refusal::Journal("its commit is overdue".to_owned())),
+        }
+    }
+
+    /// Queues a message for the result topic.
+    pub(crate) fn publish(&self, device_id: &str, result: &impl Serialize) {
+        let change = self.books.lock().ledger.result(&self.gateway, device_id, result);
+        self.journal.insist(Vec::new(), change);
+        drop(self.journal.sync());
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    /// Queued commands stay on disk, running ones get `grace`, and every caller is woken.
+    pub(crate) async fn stop(&self, grace: Duration) {
+        self.stopping.cancel();
+        self.lives.close();
+        if timeout(grace, self.lives.wait()).await.is_err() {
+            self.interrupted.cancel();
+            let _ = timeout(LAST_COMMIT_GRACE, self.lives.wait()).await;
+        }
+        self.books.lock().open.values().for_each(|open| open.release_callers());
+    }
+}

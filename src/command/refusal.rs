@@ -1,0 +1,202 @@
+//! Why a request was not taken. Nothing is remembered of it, so its `cmdId` can be used again.
+
+use serde::{Deserialize, Serialize};
+
+use super::request::MAX_COMMAND_BYTES;
+use super::text::printable;
+use crate::language::Language;
+use crate::terminal::Unfit;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    Invalid(String),
+    TooLarge,
+    Unauthorized,
+    Forbidden,
+    UnknownRoute,
+    WrongMethod,
+    OtherGateway,
+    UnknownDevice,
+    UnknownCommand,
+    /// With the item's name.
+    Unfit(String, Unfit),
+    ClockUnsynced,
+    Conflict,
+    /// With the cause.
+    Offline(String),
+    NotCancellable,
+    QueueFull(usize),
+    TaskListFull,
+    Stopping,
+    Journal(String),
+}
+
+/// A refusal as callers get it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Refused {
+    pub(crate) error: String,
+    pub(crate) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) queued: Option<usize>,
+}
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Journal(format!("{error:#}"))
+    }
+}
+
+impl Refusal {
+    pub(crate) fn explain(&self, language: Language) -> Refused {
+        let (error, message) = self.code_and_message(language);
+        let queued = if let Self::QueueFull(queued) = self { Some(*queued) } else { None };
+        Refused { error: error.to_owned(), message: printable(&message), queued }
+    }
+
+    fn code_and_message(&self, language: Language) -> (&'static str, String) {
+        let say =
+            |code, english: &str, chinese: &str| (code, language.pick(english, chinese).to_owned());
+        match self {
+            Self::Invalid(cause) => say(
+                "invalid_command",
+                &format!("The request is not valid: {cause}. Correct it and send it again."),
+                &format!("请求无效：{cause}。请改正后重发。"),
+            ),
+            Self::TooLarge => say(
+                "too_large",
+                &format!("A command may have {MAX_COMMAND_BYTES} bytes at most. Split it."),
+                &format!("命令不得超过 {MAX_COMMAND_BYTES} 字节，请拆分。"),
+            ),
+            Self::Unauthorized => say(
+                "unauthorized",
+                "The token is missing or wrong. Send `Authorization: Bearer` with the token from [http].",
+                "令牌缺失或错误。请在 `Authorization: Bearer` 中提供 [http] 配置的令牌。",
+            ),
+            Self::Forbidden => say(
+                "forbidden",
+                "This token can only look and read. Use the other one to change or cancel.",
+                "此令牌只能查看和召读。写入或取消请使用另一个令牌。",
+            ),
+            Self::UnknownRoute => say(
+                "not_found",
+                "There is no such route. Commands go to /v1/commands.",
+                "没有这个路径。命令请发往 /v1/commands。",
+            ),
+            Self::WrongMethod => say(
+                "method_not_allowed",
+                "This route does not take that method. See the Allow header.",
+                "此路径不支持该方法，请查看 Allow 响应头。",
+            ),
+            Self::OtherGateway => say(
+                "other_gateway",
+                "The command names another tenant or gateway. Send it there.",
+                "命令指定的是其他租户或网关，请发往对应的网关。",
+            ),
+            Self::UnknownDevice => say(
+                "unknown_device",
+                "This gateway has no such device. `metergate status` lists those that it has.",
+                "本网关没有这台设备。可用 `metergate status` 查看设备列表。",
+            ),
+            Self::UnknownCommand => say(
+                "unknown_command",
+                "No command with this id is known. `metergate tasks` lists those that are.",
+                "找不到此编号的命令。可用 `metergate tasks` 查看任务记录。",
+            ),
+            Self::Unfit(item, unfit) => {
+                let (code, cause) = explain_unfit(unfit, language);
+                say(
+                    code,
+                    &format!("{item}: {cause}. Nothing was sent."),
+                    &format!("{item}：{cause}。未下发任何内容。"),
+                )
+            }
+            Self::ClockUnsynced => say(
+                "clock_unsynced",
+                "The gateway's own clock is not synced, so nothing was sent. Wait for NTP, or set `trust_clock` if the clock is right.",
+                "网关自身时钟未同步，未下发任何内容。请等待 NTP 同步；若时钟准确，可设置 `trust_clock`。",
+            ),
+            Self::Conflict => say(
+                "cmd_id_conflict",
+                "This cmdId belongs to another command, which is not affected. Choose a new one.",
+                "此 cmdId 已被另一条命令使用，原命令不受影响。请换一个编号。",
+            ),
+            Self::Offline(cause) => say(
+                "device_offline",
+                &format!(
+                    "The device is offline ({cause}). Try later, or hold the command with whenOnline (--when-online)."
+                ),
+                &format!(
+                    "设备离线（{cause}）。请稍后重试，或用 whenOnline（--when-online）保留任务，待设备上线后执行。"
+                ),
+            ),
+            Self::NotCancellable => say(
+                "not_cancellable",
+                "The command has ended, or is already changing the device. Look it up for its outcome.",
+                "命令已结束或正在写入设备，无法取消。请查看其结果。",
+            ),
+            Self::QueueFull(queued) => say(
+                "queue_full",
+                &format!("{queued} commands are already waiting. Try again when some have run."),
+                &format!("设备任务繁忙，已有 {queued} 条任务在排队。请稍后重试。"),
+            ),
+            Self::TaskListFull => say(
+                "task_list_full",
+                "The commands of the last 7 days fill their share of the journal. Raise `max_size`, or leave cmdId out of reads.",
+                "最近 7 天的任务记录已占满其缓存配额。请调大 `max_size`，或在召读时不指定 cmdId。",
+            ),
+            Self::Stopping => say(
+                "stopping",
+                "The agent is stopping. Try again once it runs.",
+                "网关程序正在停止。请待其重新运行后再试。",
+            ),
+            Self::Journal(cause) => say(
+                "journal_unavailable",
+                &format!("The journal is unavailable: {cause}. See `metergate status`."),
+                &format!("本地缓存不可用：{cause}。请查看 `metergate status`。"),
+            ),
+        }
+    }
+}
+
+fn explain_unfit(unfit: &Unfit, language: Language) -> (&'static str, String) {
+    let say =
+        |code, english: &str, chinese: &str| (code, language.pick(english, chinese).to_owned());
+    match unfit {
+        Unfit::Unsupported => say(
+            "unsupported",
+            "this device's protocol has no such action",
+            "此设备的协议不支持该操作",
+        ),
+        Unfit::UnknownPoint => say(
+            "unknown_point",
+            "the device has no such point; `metergate check` lists them",
+            "设备没有这个点位，可用 `metergate check` 查看",
+        ),
+        Unfit::NotWritable => say(
+            "not_writable",
+            "the point does not have `writable = true`",
+            "点位未配置 `writable = true`",
+        ),
+        Unfit::NotANumber => say("invalid_value", "the value must be a number", "取值必须是数字"),
+        Unfit::NotABool => say(
+            "invalid_value",
+            "the value must be true, false, 1 or 0",
+            "取值必须是 true、false、1 或 0",
+        ),
+        Unfit::OutOfRange(Some([least, greatest])) => say(
+            "out_of_range",
+            &format!("the value must be from {least} to {greatest}"),
+            &format!("取值必须在 {least} 到 {greatest} 之间"),
+        ),
+        Unfit::OutOfRange(None) => say(
+            "out_of_range",
+            "the value is too large for the point's type",
+            "取值超出点位类型的范围",
+        ),
+        Unfit::BadText { max_bytes } => say(
+            "out_of_range",
+            &format!("the text must have at most {max_bytes} bytes, and no NUL"),
+            &format!("文本不得超过 {max_bytes} 字节，且不能含 NUL"),
+        ),
+    }
+}

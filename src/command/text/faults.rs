@@ -1,0 +1,103 @@
+//! Failures: a stable code, what happened, and what happens next.
+
+use super::settings::span;
+use crate::command::life::Ending;
+use crate::language::Language;
+use crate::terminal::{Fault, Step};
+
+pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static str, String) {
+    let say =
+        |code, english: &str, chinese: &str| (code, language.pick(english, chinese).to_owned());
+    let (code, happened) = match fault {
+        Fault::Timeout(timeout) => {
+            let timeout = span(*timeout, language);
+            say("timeout", &format!("No reply in {timeout}"), &format!("设备响应超时（{timeout}）"))
+        }
+        Fault::BadReply(cause) => {
+            say("bad_reply", &format!("No usable reply: {cause}"), &format!("应答无效：{cause}"))
+        }
+        Fault::LinkLost(cause) => {
+            say("link_lost", &format!("The link was lost: {cause}"), &format!("链路中断：{cause}"))
+        }
+        Fault::Panicked => {
+            say("internal", "The driver failed, and restarts", "驱动程序出错，正在重启")
+        }
+        Fault::Interrupted => {
+            say("interrupted", "The agent stopped before the reply", "网关程序在收到应答前停止")
+        }
+        Fault::Denied(cause) => {
+            say("denied", &format!("The device refused: {cause}"), &format!("设备否认：{cause}"))
+        }
+        Fault::NoData => say("no_data", "The device has no value for it", "设备没有此项数据"),
+        Fault::Unsupported => {
+            say("unsupported", "The device has no such item or point", "此设备没有该数据项或点位")
+        }
+        Fault::LinkDown(cause) => {
+            say("link_down", &format!("The link is down: {cause}"), &format!("链路不可用：{cause}"))
+        }
+        Fault::Offline => say("device_offline", "The device went offline", "设备已离线"),
+        Fault::ClockUnsynced => {
+            say("clock_unsynced", "The gateway's own clock is not synced", "网关自身时钟未同步")
+        }
+        Fault::JournalUnavailable => {
+            say("journal_unavailable", "The journal cannot be written", "本地缓存无法写入")
+        }
+        Fault::NotRun => {
+            say("not_run", "The command was cut short before this item", "命令在执行此项前中止")
+        }
+    };
+    let next = match (step, fault) {
+        (Step::Read(_), Fault::Unsupported) => language
+            .pick("`metergate check` lists its points.", "可用 `metergate check` 查看其点位。"),
+        (Step::Read(_), _) => language.pick(
+            "It is not retried: read it again if need be.",
+            "不会自动重试，如有需要请重新召读。",
+        ),
+        _ if fault.may_have_been_applied() => language.pick(
+            "It may or may not have been applied, and is not sent again: read it back.",
+            "无法确定是否已生效，不会自动重发，请召读核对。",
+        ),
+        _ => language
+            .pick("Nothing was changed, and it is not sent again.", "设备未被改动，不会自动重发。"),
+    };
+    (code, format!("{happened}{}{next}", language.pick(". ", "。")))
+}
+
+/// The code and message of a command that did not simply run through its items.
+pub(in crate::command) fn ending(ending: &Ending, language: Language) -> Option<(String, String)> {
+    let say = |code: &str, english: &str, chinese: &str| {
+        Some((code.to_owned(), language.pick(english, chinese).to_owned()))
+    };
+    match ending {
+        Ending::Ran { .. } => None,
+        Ending::Cancelled(_) => say(
+            "cancelled",
+            "It was cancelled, and nothing more of it is sent.",
+            "任务已取消，不再下发。",
+        ),
+        Ending::Expired => say(
+            "expired",
+            "Its time ran out before its turn, and it was never sent. Send a new one if it is still wanted.",
+            "任务在执行前已过期，未下发。如仍需要，请重新发起。",
+        ),
+        Ending::AgeUnknown => say(
+            "expired",
+            "The gateway rebooted and its clock is not synced, so the command may be stale, and was never sent. Send a new one if it is still wanted.",
+            "网关已重启且时钟未同步，无法判断任务是否过期，故未下发。如仍需要，请重新发起。",
+        ),
+        Ending::InDoubt => say(
+            "interrupted",
+            "The agent stopped while it was changing the device. It is not sent again: read the device back.",
+            "网关程序在写入设备期间停止。不会自动重发，请召读核对。",
+        ),
+        Ending::Panicked => say(
+            "internal",
+            "The agent failed while it ran the command, and does not run it again. Please report its log.",
+            "网关程序执行任务时出错，不会重新执行。请反馈日志。",
+        ),
+        Ending::Refused(refusal) => {
+            let refused = refusal.explain(language);
+            Some((refused.error, refused.message))
+        }
+    }
+}

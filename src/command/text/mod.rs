@@ -1,0 +1,113 @@
+//! Results as people read them, in English or Chinese. Only this text is ever multiplied.
+
+mod amounts;
+mod faults;
+mod settings;
+mod status_words;
+
+use jiff::Timestamp;
+use metergate_telemetry::{ItemResult, Origin, Value, Values};
+
+use self::amounts::Ratios;
+pub(super) use self::faults::ending;
+use crate::config::Gateway;
+use crate::language::Language;
+use crate::terminal::{Fault, Findings, Step};
+
+pub(super) struct Narrator<'a> {
+    pub(super) gateway: &'a Gateway,
+    pub(super) origin: &'a Origin,
+    pub(super) clock_is_synced: bool,
+}
+
+impl Narrator<'_> {
+    /// One for each result so far.
+    pub(super) fn items(
+        &self,
+        steps: &[Step],
+        results: &[Result<Findings, Fault>],
+    ) -> Vec<ItemResult> {
+        let reads = steps.iter().zip(results).filter(|(step, _)| matches!(step, Step::Read(_)));
+        let ratios = Ratios::new(self.origin, reads.filter_map(|(_, result)| result.as_ref().ok()));
+        let item = |(step, result): (&Step, &Result<Findings, Fault>)| {
+            let (error, text) = match result {
+                Ok(findings) => (None, self.success(step, findings, &ratios)),
+                Err(fault) => {
+                    let (code, text) = faults::fault(step, fault, self.language());
+                    (Some(code.to_owned()), text)
+                }
+            };
+            let points = result.iter().flat_map(|findings| &findings.points);
+            ItemResult {
+                item: step.item().to_owned(),
+                ok: error.is_none(),
+                error,
+                text: printable(&text),
+                values: Values(
+                    points.filter_map(|it| Some((it.name.clone(), it.value.clone()?))).collect(),
+                ),
+                source_ts: result.as_ref().ok().and_then(|findings| findings.source_ts),
+            }
+        };
+        steps.iter().zip(results).map(item).collect()
+    }
+
+    fn success(&self, step: &Step, findings: &Findings, ratios: &Ratios) -> String {
+        let language = self.language();
+        let Step::Read(item) = step else { return changed(step, findings, language) };
+        let special = match item.as_str() {
+            "ratio" => ratios.describe(language),
+            "tariff" => settings::tariff_periods(findings, language),
+            "clock" => settings::clocks(findings, self),
+            "status" => status_words::describe(findings, language),
+            _ => None,
+        };
+        let mut parts =
+            vec![special.unwrap_or_else(|| amounts::describe(item, findings, ratios, language))];
+        let missing =
+            findings.points.iter().filter(|it| it.value.is_none() && !it.name.ends_with("_time"));
+        let missing: Vec<_> = missing.map(|point| amounts::label(&point.name, language)).collect();
+        if !missing.is_empty() {
+            parts.push(format!(
+                "{}{}",
+                language.pick("not read: ", "未读到："),
+                language.list(&missing)
+            ));
+        }
+        if let Some(time) = findings.source_ts.and_then(|ts| Timestamp::from_millisecond(ts).ok()) {
+            let time = self.gateway.timezone.to_datetime(time).strftime("%F %H:%M");
+            parts.push(format!("{}{time}", language.pick("meter read at ", "抄表时间 ")));
+        }
+        parts.join(language.pick("; ", "；"))
+    }
+
+    fn language(&self) -> Language {
+        self.gateway.language
+    }
+}
+
+fn changed(step: &Step, findings: &Findings, language: Language) -> String {
+    let Some((point, held)) = findings.points.first().and_then(|it| Some((it, it.value.as_ref()?)))
+    else {
+        return String::new();
+    };
+    let amount = match step {
+        Step::SetClock => held.to_string().replace('T', " "),
+        _ => amounts::with_unit(held, point.unit.as_deref().unwrap_or_default()),
+    };
+    let rounded = match (step, held) {
+        (Step::Write(_, asked), Value::Number(held))
+            if asked.to_string().parse().map(metergate_telemetry::Number::normalized)
+                != Ok(held.normalized()) =>
+        {
+            language.pick(format!(", the nearest to {asked}"), format!("（{asked} 的最接近值）"))
+        }
+        _ => String::new(),
+    };
+    format!("{}{amount}{rounded}", language.pick("Set to ", "已设为 "))
+}
+
+/// Text from a device or a caller must not steer a terminal or forge a line.
+pub(super) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{FFFD}")
+}

@@ -1,0 +1,127 @@
+//! Commands for a Modbus device. An item is one point, or those whose names belong to it.
+
+use metergate_modbus::{Write, WriteError};
+use metergate_telemetry::{Body, Value};
+
+use super::client::{Client, Failure};
+use super::sweep::Sweep;
+use crate::clock::Clock;
+use crate::config::{ModbusDevice, ModbusUnit, NamedPoint};
+use crate::journal::Entry;
+use crate::points::item_of;
+use crate::terminal::{Abilities, Contact, Fault, Finding, Findings, Outcome, Step, Unfit};
+
+impl Abilities for ModbusUnit {
+    fn usual_items(&self, device: usize) -> Vec<String> {
+        let device = &self.devices[device];
+        let mut items: Vec<String> = Vec::new();
+        for point in &device.points {
+            let item = item_of(&point.name).filter(|item| named(device, item).is_none());
+            if !item.is_some_and(|item| items.iter().any(|listed| listed == item)) {
+                items.push(item.unwrap_or(&point.name).to_owned());
+            }
+        }
+        items
+    }
+
+    fn vet(&self, device: usize, step: &Step) -> Result<(), Unfit> {
+        match step {
+            Step::Read(_) => Ok(()),
+            Step::Write(name, value) => prepare(&self.devices[device], name, value).map(drop),
+            Step::SetClock => Err(Unfit::Unsupported),
+        }
+    }
+}
+
+pub(super) async fn execute(
+    device: &ModbusDevice,
+    step: &Step,
+    client: &mut Client,
+    clock: Clock,
+) -> Outcome {
+    match step {
+        Step::Read(item) => read(device, item, client, clock).await,
+        Step::Write(name, value) => write(device, name, value, client).await,
+        Step::SetClock => Fault::Unsupported.into(),
+    }
+}
+
+async fn read(device: &ModbusDevice, item: &str, client: &mut Client, clock: Clock) -> Outcome {
+    let points: Vec<&NamedPoint> = match named(device, item) {
+        Some(point) => vec![point],
+        None => device.points.iter().filter(|point| item_of(&point.name) == Some(item)).collect(),
+    };
+    if points.is_empty() {
+        return Fault::Unsupported.into();
+    }
+    let swept = Sweep::new(points.iter().copied(), device.limits).run(client, clock).await;
+    let heard = swept.contact == Contact::Answered;
+    let Some((stamp, reading)) = swept.reading else {
+        return Outcome { heard, ..swept.failure.map_or(Fault::NoData, Fault::from).into() };
+    };
+    let points = points.into_iter().zip(reading.values.clone()).map(finding).collect();
+    Outcome {
+        result: Ok(Findings { points, source_ts: None }),
+        entries: vec![Entry::new(
+            device.device.origin.clone(),
+            stamp,
+            None,
+            &Body::Reading(reading),
+        )],
+        heard,
+    }
+}
+
+async fn write(device: &ModbusDevice, name: &str, value: &Value, client: &mut Client) -> Outcome {
+    let Ok((point, write, held)) = prepare(device, name, value) else {
+        return Fault::Unsupported.into();
+    };
+    let written = client.write(point.point.register, &write).await;
+    let findings = Findings { points: vec![finding((point, Some(held)))], source_ts: None };
+    Outcome {
+        result: written.map(|()| findings).map_err(Fault::from),
+        entries: Vec::new(),
+        heard: client.answered_last(),
+    }
+}
+
+fn prepare<'a>(
+    device: &'a ModbusDevice,
+    name: &str,
+    value: &Value,
+) -> Result<(&'a NamedPoint, Write, Value), Unfit> {
+    let point = named(device, name).ok_or(Unfit::UnknownPoint)?;
+    if !point.writable {
+        return Err(Unfit::NotWritable);
+    }
+    let (write, held) = point.point.encode(value).map_err(|error| match error {
+        WriteError::NotANumber => Unfit::NotANumber,
+        WriteError::NotABool => Unfit::NotABool,
+        WriteError::OutOfRange(range) => Unfit::OutOfRange(range),
+        WriteError::BadText(max_bytes) => Unfit::BadText { max_bytes },
+    })?;
+    Ok((point, write, held))
+}
+
+fn named<'a>(device: &'a ModbusDevice, name: &str) -> Option<&'a NamedPoint> {
+    device.points.iter().find(|point| point.name == name)
+}
+
+fn finding((point, value): (&NamedPoint, Option<Value>)) -> Finding {
+    Finding { name: point.name.clone(), value, unit: point.unit.clone() }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        let text = failure.to_string();
+        match failure {
+            // "Accepted, and still being worked on."
+            Failure::Exception(tokio_modbus::ExceptionCode::Acknowledge) => Self::BadReply(text),
+            Failure::Exception(_) => Self::Denied(text),
+            Failure::Timeout(timeout) => Self::Timeout(timeout),
+            Failure::Unanswered(_) => Self::BadReply(text),
+            Failure::Broken(_) => Self::LinkLost(text),
+            Failure::Unsent(_) => Self::LinkDown(text),
+        }
+    }
+}

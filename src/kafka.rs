@@ -1,0 +1,53 @@
+//! What the agent's Kafka clients have in common.
+
+use anyhow::anyhow;
+use rdkafka::ClientConfig;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::error::KafkaError;
+
+use crate::config::Kafka;
+
+const COMMON: &[(&str, &str)] = &[
+    // A misspelt topic would otherwise be created, and ack records that nobody reads.
+    ("allow.auto.create.topics", "false"),
+    ("topic.metadata.propagation.max.ms", "5000"),
+    // Notices a silent link, yet lets a request of the producer's through at 30 kbit/s.
+    ("socket.timeout.ms", "30000"),
+    ("socket.keepalive.enable", "true"),
+    ("reconnect.backoff.max.ms", "5000"),
+    ("client.id", "metergate"),
+    ("enable.metrics.push", "false"),
+];
+
+/// `[kafka.properties]` replaces `defaults`, but for the ones that the configuration guards.
+pub(crate) fn client<C: rdkafka::ClientContext, T: FromClientConfigAndContext<C>>(
+    config: &Kafka,
+    defaults: &[(&str, &str)],
+    context: C,
+) -> anyhow::Result<T> {
+    let mut client = ClientConfig::new();
+    client.set("bootstrap.servers", &config.brokers).set_log_level(RDKafkaLogLevel::Warning);
+    // The client applies properties in no fixed order, so an alias must displace the default.
+    let replaced = |name: &str| config.properties.iter().any(|(own, _)| canonical(own) == name);
+    for (name, value) in COMMON.iter().chain(defaults).filter(|(name, _)| !replaced(name)) {
+        client.set(*name, *value);
+    }
+    for (name, value) in &config.properties {
+        client.set(name, value);
+    }
+    client.create_with_context(context).map_err(|error| match error {
+        // This error's own text holds the value, which may be a secret.
+        KafkaError::ClientConfig(_, _, name, _) => {
+            anyhow!("librdkafka refuses the property {name}")
+        }
+        other => other.into(),
+    })
+}
+
+fn canonical(name: &str) -> &str {
+    match name.trim_start_matches("topic.") {
+        "compression.type" => "compression.codec",
+        "delivery.timeout.ms" | "message.timeout.ms" => "message.timeout.ms",
+        _ => name,
+    }
+}

@@ -1,0 +1,97 @@
+//! What the point names of the outward contract mean, on every protocol.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ratio {
+    None,
+    Current,
+    Voltage,
+    Both,
+}
+
+pub(crate) struct Meaning {
+    pub(crate) stem: &'static str,
+    /// The item of a `read` command that it belongs to.
+    pub(crate) item: &'static str,
+    pub(crate) unit: &'static str,
+    /// What turns the meter's own value into that on the primary side.
+    pub(crate) ratio: Ratio,
+    pub(crate) chinese: &'static str,
+}
+
+macro_rules! meanings {
+    ($($item:literal: $($stem:literal $unit:literal $ratio:ident $chinese:literal),+;)+) => {
+        &[$($(Meaning { stem: $stem, item: $item, unit: $unit, ratio: Ratio::$ratio, chinese: $chinese }),+),+]
+    };
+}
+
+const MEANINGS: &[Meaning] = meanings! {
+    "energy":
+        "energy_import" "kWh" Both "正向有功",
+        "energy_export" "kWh" Both "反向有功",
+        "reactive_energy_import" "kvarh" Both "正向无功",
+        "reactive_energy_export" "kvarh" Both "反向无功",
+        "reactive_energy_q1" "kvarh" Both "一象限无功",
+        "reactive_energy_q2" "kvarh" Both "二象限无功",
+        "reactive_energy_q3" "kvarh" Both "三象限无功",
+        "reactive_energy_q4" "kvarh" Both "四象限无功";
+    "instant":
+        "active_power" "kW" Both "有功功率",
+        "reactive_power" "kvar" Both "无功功率",
+        "apparent_power" "kVA" Both "视在功率",
+        "voltage" "V" Voltage "电压",
+        "current" "A" Current "电流",
+        "frequency" "Hz" None "频率",
+        "power_factor" "" None "功率因数";
+    "demand":
+        "max_demand_import" "kW" Both "正向有功最大需量",
+        "max_demand_export" "kW" Both "反向有功最大需量";
+    "ratio":
+        "ct" "" None "电流变比",
+        "pt" "" None "电压变比";
+    "prepaid":
+        "credit_remaining" "yuan" None "剩余金额",
+        "credit_purchased" "yuan" None "累计购电金额",
+        "purchase_count" "" None "购电次数",
+        "energy_remaining" "kWh" None "剩余电量",
+        "energy_overdrawn" "kWh" None "透支电量",
+        "energy_purchased" "kWh" None "累计购电量",
+        "energy_credit_limit" "kWh" None "赊欠门限电量",
+        "energy_alarm_level" "kWh" None "报警电量",
+        "energy_in_fault" "kWh" None "故障电量";
+    "version":
+        "vendor" "" None "厂商",
+        "model" "" None "型号",
+        "software_version" "" None "软件版本",
+        "software_date" "" None "软件日期",
+        "capacity_code" "" None "容量信息码",
+        "protocol_version" "" None "协议版本",
+        "hardware_version" "" None "硬件版本",
+        "hardware_date" "" None "硬件日期";
+};
+
+/// Which share of a quantity a name is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    Total,
+    Phase(char),
+    Tariff(u8),
+}
+
+pub(crate) fn meaning(name: &str) -> Option<(&'static Meaning, Part)> {
+    MEANINGS.iter().find_map(|meaning| {
+        let part = match name.strip_prefix(meaning.stem)? {
+            "" => Part::Total,
+            "_a" => Part::Phase('A'),
+            "_b" => Part::Phase('B'),
+            "_c" => Part::Phase('C'),
+            "_n" => Part::Phase('N'),
+            suffix => Part::Tariff(suffix.strip_prefix("_t")?.parse().ok()?),
+        };
+        Some((meaning, part))
+    })
+}
+
+/// The item that a point belongs to, if its name is one of the contract's.
+pub(crate) fn item_of(name: &str) -> Option<&'static str> {
+    meaning(name).map(|(meaning, _)| meaning.item)
+}

@@ -1,0 +1,124 @@
+//! One item of a command, as every driver is asked for it and answers it.
+
+use std::time::Duration;
+
+use metergate_telemetry::{Number, Value};
+
+use crate::journal::Entry;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// An item such as `energy`, or a point's name.
+    Read(String),
+    Write(String, Value),
+    SetClock,
+}
+
+impl Step {
+    pub(crate) fn item(&self) -> &str {
+        match self {
+            Self::Read(item) | Self::Write(item, _) => item,
+            Self::SetClock => "clock",
+        }
+    }
+}
+
+/// What is known of a terminal's commands without asking it. Devices go by their shadow's index.
+pub(crate) trait Abilities: Send + Sync {
+    /// What a read that names no items reads.
+    fn usual_items(&self, device: usize) -> Vec<String>;
+
+    /// Refuses a change before any part of its command is sent. Reads fail item by item.
+    fn vet(&self, device: usize, step: &Step) -> Result<(), Unfit>;
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Unfit {
+    Unsupported,
+    UnknownPoint,
+    NotWritable,
+    NotANumber,
+    NotABool,
+    OutOfRange(Option<[Number; 2]>),
+    BadText { max_bytes: u16 },
+}
+
+pub(crate) struct Outcome {
+    pub(crate) result: Result<Findings, Fault>,
+    pub(crate) entries: Vec<Entry>,
+    /// Whether the terminal was heard, if only with a refusal.
+    pub(crate) heard: bool,
+}
+
+impl From<Fault> for Outcome {
+    fn from(fault: Fault) -> Self {
+        Self { result: Err(fault), entries: Vec::new(), heard: false }
+    }
+}
+
+/// At least one point has a value.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Findings {
+    pub(crate) points: Vec<Finding>,
+    /// When the values were true, if the device said.
+    pub(crate) source_ts: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Finding {
+    pub(crate) name: String,
+    pub(crate) value: Option<Value>,
+    /// If the configuration gives one.
+    pub(crate) unit: Option<String>,
+}
+
+impl Finding {
+    pub(crate) fn new(name: impl Into<String>, value: Option<Value>) -> Self {
+        Self { name: name.into(), value, unit: None }
+    }
+}
+
+impl Findings {
+    pub(crate) fn value(&self, name: &str) -> Option<&Value> {
+        self.points.iter().find(|point| point.name == name)?.value.as_ref()
+    }
+
+    pub(crate) fn number(&self, name: &str) -> Option<Number> {
+        match self.value(name)? {
+            Value::Number(number) => Some(*number),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    // The request may have reached the device.
+    Timeout(Duration),
+    BadReply(String),
+    LinkLost(String),
+    Panicked,
+    Interrupted,
+    // The device said no, or the request never left.
+    Denied(String),
+    NoData,
+    Unsupported,
+    LinkDown(String),
+    Offline,
+    ClockUnsynced,
+    JournalUnavailable,
+    NotRun,
+}
+
+impl Fault {
+    pub(crate) fn may_have_been_applied(&self) -> bool {
+        matches!(
+            self,
+            Self::Timeout(_)
+                | Self::BadReply(_)
+                | Self::LinkLost(_)
+                | Self::Panicked
+                | Self::Interrupted
+        )
+    }
+}
