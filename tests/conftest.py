@@ -2,8 +2,12 @@ import contextlib
 
 import pytest
 
+from harness import free_port
 from harness.agent import Agent
+from harness.api import Api
 from harness.brokers import MockCluster, Tansu
+from harness.bus import Bus, Request
+from harness.terminal import Terminal
 
 
 @pytest.fixture
@@ -34,3 +38,46 @@ def broker(request, tmp_path, closing):
 @pytest.fixture
 def topic(broker):
     return broker.topic()
+
+
+@pytest.fixture
+def api(agent):
+    return Api(agent)
+
+
+@pytest.fixture
+def dial(agent, broker, closing):
+    """Starts the agent with these meters, and gives a way to connect to it."""
+
+    def start(meters, link=None, **sections):
+        port = free_port()
+        link = {"protocol": "dlt376", "listen": f"127.0.0.1:{port}"} | (link or {})
+        devices = {
+            name: {"link": "net", "address": "4403-7", "read": []} | meter
+            for name, meter in meters.items()
+        }
+        agent.configure(broker, links={"net": link}, devices=devices, **sections).start()
+        return lambda address="4403-7": closing(Terminal(port, address))
+
+    return start
+
+
+@pytest.fixture
+def boiler(agent, closing):
+    """Starts the agent on a scripted Modbus unit, which it has polled once. Gives the bus."""
+
+    def start(script=Request.reply, transport="tcp", link=None, broker=None, **sections):
+        bus = closing(Bus(transport, script))
+        points = [
+            {"name": "flow", "register": "holding:1", "unit": "m³/h"},
+            {"name": "setpoint", "register": "holding:2", "scale": 0.1, "writable": True},
+            {"name": "mode", "register": "holding:3", "writable": True},
+        ]
+        device = {"link": "bus", "address": 1, "interval": "1h", "points": points}
+        links = {"bus": bus.link | (link or {})} | sections.pop("links", {})
+        devices = {"boiler": device} | sections.pop("devices", {})
+        agent.configure(broker, links=links, devices=devices, **sections).start()
+        agent.until_state("boiler", "online")
+        return bus
+
+    return start

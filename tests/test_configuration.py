@@ -13,6 +13,7 @@ LINK = '[links.plc]\nprotocol = "modbus-tcp"\nconnect = "127.0.0.1:502"\n'
 DEVICE = '[devices.boiler]\nlink = "plc"\naddress = 1\n'
 SITE = GATEWAY + LINK + DEVICE
 KAFKA = '[kafka]\nbrokers = "127.0.0.1:9"\n'
+HTTP = '[http]\nlisten = "127.0.0.1:8650"\n'
 SECRET = "hunter2-hunter2"
 
 
@@ -60,6 +61,9 @@ def test_the_examples_are_valid(example):
         (GATEWAY.replace('"gw"', '"${UNSET_ID}"'), 2, "UNSET_ID"),
         (GATEWAY + 'timezone = "Beijing"', 4, "not a time zone"),
         (GATEWAY + KAFKA + "properties.acks = 1", 6, "cannot be changed"),
+        (GATEWAY + KAFKA + 'command_topic = "telemetry.raw"', 6, "the gateway writes to"),
+        (GATEWAY + HTTP, 4, "`token`"),
+        (GATEWAY + HTTP + 'token = "a"\nread_token = "a"', 7, "must differ"),
         (GATEWAY + 'include = "x', 4, "invalid TOML"),
         ('include = ["absent.toml"]\n' + GATEWAY, 1, "absent.toml"),
     ],
@@ -114,3 +118,11 @@ def test_a_listener_open_to_anyone_is_a_warning(check):
     answer = check(GATEWAY + KAFKA + '[links.net]\nprotocol = "dlt376"\nlisten = "0.0.0.0:9000"')
     assert answer.returncode == 0
     assert "set `allow`" in json.loads(answer.stdout)["warnings"][0]
+
+
+def test_plain_http_off_loopback_is_a_warning(check):
+    def warnings(http):
+        return json.loads(check(GATEWAY + KAFKA + http + 'token = "t"').stdout)["warnings"]
+
+    assert warnings(HTTP) == []
+    assert "plain HTTP" in warnings(HTTP.replace("127.0.0.1", "0.0.0.0"))[0]

@@ -9,11 +9,10 @@ from decimal import Decimal
 
 import pytest
 
-from harness import free_port, until
+from harness import until
 from harness.terminal import (
     READ_TS,
     Frame,
-    Terminal,
     address_of,
     energy_unit,
     identifier,
@@ -52,23 +51,6 @@ def published(values):
             suffix = re.sub(r"_(\d)", r"_t\1", name.removeprefix(stem))
             points[STEMS[stem] + suffix] = str(Decimal(value).scaleb(-2 * (stem == "pf")))
     return points
-
-
-@pytest.fixture
-def dial(agent, broker, closing):
-    """Starts the agent with these meters, and gives a way to connect to it."""
-
-    def start(meters, link=None, **sections):
-        port = free_port()
-        link = {"protocol": "dlt376", "listen": f"127.0.0.1:{port}"} | (link or {})
-        devices = {
-            name: {"link": "net", "address": "4403-7", "read": []} | meter
-            for name, meter in meters.items()
-        }
-        agent.configure(broker, links={"net": link}, devices=devices, **sections).start()
-        return lambda address="4403-7": closing(Terminal(port, address))
-
-    return start
 
 
 def test_captured_logins_heartbeats_and_logouts(dial, agent, topic):

@@ -1,12 +1,21 @@
 """What the tests run the real binary with. Everything stays on loopback."""
 
+import ctypes
 import itertools
 import os
 import socket
 import time
 from pathlib import Path
 
+import pytest
+
 REPOSITORY = Path(__file__).resolve().parents[2]
+
+TIME_ERROR = 5
+needs_an_unsynced_kernel = pytest.mark.skipif(
+    ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(512)) not in (-1, TIME_ERROR),
+    reason="this kernel's clock is synced",
+)
 
 # Below the range that the kernel hands out, and apart for each worker, so that a port stays
 # free while its server is stopped.

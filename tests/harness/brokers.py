@@ -1,5 +1,6 @@
 """Brokers that we did not write, read by a consumer that we did not write."""
 
+import json
 import os
 import subprocess
 
@@ -26,6 +27,16 @@ class Broker:
             self.create(name)
             self.topics[name] = Topic(self.address, name)
         return self.topics[name]
+
+    def produce(self, name, messages, **properties):
+        """Spreads the messages over the topic's partitions."""
+        partitions = self.topic(name).partitions
+        settings = {"bootstrap.servers": self.address, "log_level": 0} | properties
+        producer = confluent_kafka.Producer(settings)
+        for index, message in enumerate(messages):
+            value = json.dumps(message) if isinstance(message, dict) else message
+            producer.produce(name, value, partition=index % partitions)
+        assert producer.flush(30) == 0
 
     def close(self):
         for topic in self.topics.values():

@@ -82,6 +82,10 @@ class Bus:
     def close(self):
         self.closed = True
 
+    @property
+    def writes(self):
+        return [request for request in self.requests if request.function > 4]
+
     def _spawn(self, work, source):
         def run():
             with source, contextlib.suppress(OSError):

@@ -1,9 +1,12 @@
 """A DL/T 376.1 terminal that sends captured frames, and builds others from the standard."""
 
+import contextlib
 import json
 import os
 import select
+import socket
 import struct
+import threading
 from dataclasses import dataclass
 
 import pytest
@@ -70,8 +73,16 @@ class Frame:
         pn = point_group and (point_group - 1) * 8 + point_mask.bit_length()
         return self.afn, pn, item_group * 8 + item_mask.bit_length()
 
+    @property
+    def end_of_units(self):
+        """Where an uplink frame's EC and Tp begin."""
+        return len(self.data) - 2 * bool(self.control & 0x20) - 6 * bool(self.sequence & 0x80)
+
     def answer(self, unit):
         return Frame(0x88, self.address, self.afn, 0x60 | self.number, self.data[:4] + unit)
+
+    def confirm(self):
+        return Frame(0x80, self.address, 0, 0x60 | self.number, identifier(0, 1))
 
     def denial(self):
         return Frame(0x89, self.address, 0, 0x60 | self.number, identifier(0, 2))
@@ -84,6 +95,8 @@ class Terminal:
         self.socket = connect(port)
 
     def close(self):
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
         self.socket.close()
 
     def send(self, frame):
@@ -108,3 +121,34 @@ class Terminal:
 
     def report(self, number, data):
         return Frame(0xC4, self.address, 0x0C, 0x70 | number % 16, data)
+
+    def answer_with(self, script):
+        """From now on `script` gets each request, and gives the frames to answer with, if any."""
+        self.requests, self.confirms = [], []
+
+        def serve():
+            with contextlib.suppress(OSError):
+                self.socket.settimeout(None)
+                while frame := self.receive():
+                    if frame.afn == 0:
+                        self.confirms.append(frame)
+                        continue
+                    self.requests.append(frame)
+                    answer = script(frame) or []
+                    for reply in answer if isinstance(answer, list) else [answer]:
+                        self.send(reply)
+
+        threading.Thread(target=serve, daemon=True).start()
+        return self
+
+
+def holding(*names, otherwise=Frame.denial):
+    """A script that answers with the units of these vectors, whichever point is asked for."""
+    frames = (Frame.parse(bytes.fromhex(vectors()[name]["hex"])) for name in names)
+    units = {frame.subject[::2]: frame.data[4 : frame.end_of_units] for frame in frames}
+
+    def script(request):
+        unit = units.get(request.subject[::2])
+        return request.answer(unit) if unit else otherwise(request)
+
+    return script
