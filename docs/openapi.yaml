@@ -159,7 +159,8 @@ components:
         ok: { type: boolean }
         error:
           enum: [timeout, bad_reply, link_lost, internal, interrupted, denied, no_data, unsupported,
-                 link_down, device_offline, clock_unsynced, journal_unavailable, not_run]
+                 link_down, device_offline, clock_unsynced, journal_unavailable, not_run,
+            clock_too_far_off, near_midnight, once_per_day, not_confirmed]
         text: { type: string }
         values: { $ref: "#/components/schemas/Values" }
         sourceTs: { type: integer }
@@ -204,7 +205,7 @@ components:
               sourceTs: { type: integer }
     Status:
       type: object
-      required: [gatewayId, running, journal, uplink, devices]
+      required: [gatewayId, running, journal, uplink, devices, unknownTerminals]
       properties:
         gatewayId: { type: string }
         running: { type: boolean }
@@ -224,3 +225,14 @@ components:
             state: { enum: [connecting, up, down] }
             lastError: { type: [string, "null"] }
         devices: { type: array, items: { $ref: "#/components/schemas/Device" } }
+        unknownTerminals:
+          description: Terminals and DTUs that have dialled in but are not configured, the latest first.
+          type: array
+          items:
+            type: object
+            required: [link, address, peer, lastSeenTs]
+            properties:
+              link: { type: string }
+              address: { type: string, description: "A terminal's address, or a DTU's registration" }
+              peer: { type: [string, "null"] }
+              lastSeenTs: { type: integer }

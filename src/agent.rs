@@ -11,8 +11,10 @@ use crate::api;
 use crate::clock::Clock;
 use crate::command::Desk;
 use crate::config::Config;
-use crate::drivers::{self, Site};
+use crate::drivers;
 use crate::journal::{Journal, Ownership};
+use crate::link::Strangers;
+use crate::site::Site;
 use crate::status::{JournalStatus, Status, UplinkStatus};
 use crate::terminal::Terminal;
 use crate::uploader::{Uplink, Uploader};
@@ -40,6 +42,7 @@ pub(crate) struct Overview {
     journal: Journal,
     uplink: Option<Uplink>,
     terminals: Vec<Arc<Terminal>>,
+    strangers: Arc<Strangers>,
 }
 
 impl Agent {
@@ -49,7 +52,9 @@ impl Agent {
         let (journal, ownership) = Journal::open(&gateway, journal)?;
         let uploader =
             kafka.clone().map(|kafka| Uploader::start(kafka, journal.clone())).transpose()?;
+        let strangers = Arc::<Strangers>::default();
         let site = Site {
+            strangers: strangers.clone(),
             journal: journal.clone(),
             clock: Clock { trusted: gateway.trust_clock },
             timezone: gateway.timezone.clone(),
@@ -63,7 +68,7 @@ impl Agent {
             routes.spawn(api::serve_topic(kafka, topic, desk.clone(), journal.clone())?);
         }
         let uplink = uploader.as_ref().map(|uploader| uploader.uplink.clone());
-        let overview = Arc::new(Overview { desk, journal, uplink, terminals });
+        let overview = Arc::new(Overview { desk, journal, uplink, terminals, strangers });
         routes.spawn(api::serve_socket(&gateway.data_dir, overview.clone())?);
         if let Some(http) = http {
             routes.spawn(api::serve_tcp(http, overview.clone()));
@@ -150,6 +155,7 @@ impl Overview {
                 .as_ref()
                 .map_or_else(|| UplinkStatus::down("[kafka] is not configured"), Uplink::status),
             devices: devices.collect(),
+            unknown_terminals: self.strangers.list(),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What the point names of the outward contract mean, on every protocol.
 
+use crate::language::Language;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ratio {
     None,
@@ -50,6 +52,7 @@ const MEANINGS: &[Meaning] = meanings! {
         "pt" "" None "电压变比";
     "prepaid":
         "credit_remaining" "yuan" None "剩余金额",
+        "credit_overdrawn" "yuan" None "透支金额",
         "credit_purchased" "yuan" None "累计购电金额",
         "purchase_count" "" None "购电次数",
         "energy_remaining" "kWh" None "剩余电量",
@@ -60,6 +63,7 @@ const MEANINGS: &[Meaning] = meanings! {
         "energy_in_fault" "kWh" None "故障电量";
     "version":
         "vendor" "" None "厂商",
+        "meter_number" "" None "表号",
         "model" "" None "型号",
         "software_version" "" None "软件版本",
         "software_date" "" None "软件日期",
@@ -94,4 +98,25 @@ pub(crate) fn meaning(name: &str) -> Option<(&'static Meaning, Part)> {
 /// The item that a point belongs to, if its name is one of the contract's.
 pub(crate) fn item_of(name: &str) -> Option<&'static str> {
     meaning(name).map(|(meaning, _)| meaning.item)
+}
+
+pub(crate) fn label(name: &str, language: Language) -> String {
+    match (language, meaning(name)) {
+        (Language::Chinese, Some((meaning, part))) => match part {
+            Part::Total => meaning.chinese.to_owned(),
+            Part::Phase(phase) => format!("{phase} 相{}", meaning.chinese),
+            Part::Tariff(tariff) => {
+                format!("{}（{}）", meaning.chinese, tariff_name(tariff, language))
+            }
+        },
+        _ => name.to_owned(),
+    }
+}
+
+pub(crate) fn tariff_name(tariff: u8, language: Language) -> String {
+    let names = language.pick(["Sharp", "Peak", "Flat", "Valley"], ["尖", "峰", "平", "谷"]);
+    match names.get(usize::from(tariff).wrapping_sub(1)) {
+        Some(name) => (*name).to_owned(),
+        None => format!("{}{tariff}", language.pick("Tariff ", "费率")),
+    }
 }

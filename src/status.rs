@@ -15,6 +15,18 @@ pub(crate) struct Status {
     pub(crate) journal: JournalStatus,
     pub(crate) uplink: UplinkStatus,
     pub(crate) devices: Vec<DeviceStatus>,
+    #[serde(default)]
+    pub(crate) unknown_terminals: Vec<UnknownTerminal>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct UnknownTerminal {
+    pub(crate) link: String,
+    /// As the configuration would have it: a terminal's `address`, or a DTU's `registration`.
+    pub(crate) address: String,
+    pub(crate) peer: Option<std::net::SocketAddr>,
+    pub(crate) last_seen_ts: i64,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -49,15 +49,15 @@ def api(agent):
 def dial(agent, broker, closing):
     """Starts the agent with these meters, and gives a way to connect to it."""
 
-    def start(meters, link=None, **sections):
-        port = free_port()
-        link = {"protocol": "dlt376", "listen": f"127.0.0.1:{port}"} | (link or {})
+    def start(meters, link=None, broker=broker, **sections):
+        port, quiet = free_port(), {"read_events": False, "read_archive": False}
+        link = {"protocol": "dlt376", "listen": f"127.0.0.1:{port}"} | quiet | (link or {})
         devices = {
             name: {"link": "net", "address": "4403-7", "read": []} | meter
             for name, meter in meters.items()
         }
         agent.configure(broker, links={"net": link}, devices=devices, **sections).start()
-        return lambda address="4403-7": closing(Terminal(port, address))
+        return lambda *address, **options: closing(Terminal(port, *address, **options))
 
     return start
 

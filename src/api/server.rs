@@ -79,8 +79,9 @@ pub(crate) async fn serve_tcp(config: Http, overview: Arc<Overview>) {
         std::future::ready(request)
     };
     let router = router(overview).layer(middleware::map_request(identify));
-    let serve = |stream, _| converse(stream, router.clone());
-    link::accept_for_ever(&config.listener, MAX_CONNECTIONS, |_| {}, serve).await;
+    let serve = |stream, _, _| converse(stream, router.clone());
+    let capacity = link::Capacity { connections: MAX_CONNECTIONS, guests: MAX_CONNECTIONS };
+    link::accept_for_ever(&config.listener, capacity, |_| {}, serve).await;
 }
 
 fn access(request: &Request, config: &Http) -> Access {

@@ -4,7 +4,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::Format;
-use crate::config::{Config, Protocol};
+use crate::config::{Config, Device, ModbusDevice, Polling, Protocol};
 
 pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     let mut out = std::io::stdout();
@@ -15,8 +15,7 @@ pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
         }
         other => other?,
     };
-    let (links, devices, points) =
-        (config.links.len(), config.devices().count(), modbus_points(&config));
+    let (links, devices, points) = (config.links.len(), config.devices().count(), points(&config));
     if format.json {
         let points: Vec<_> = points
             .iter()
@@ -50,22 +49,40 @@ pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
 }
 
 /// Shows each register as it is resolved, since manuals disagree on where numbering starts.
-fn modbus_points(config: &Config) -> Vec<[String; 5]> {
-    let links = config.links.iter().filter_map(|link| match &link.protocol {
-        Protocol::Modbus(link) => Some(link),
-        Protocol::Dlt376(_) => None,
-    });
-    let devices = links.flat_map(|link| &link.units).flat_map(|unit| &unit.devices);
-    let rows = devices.flat_map(|device| {
-        device.points.iter().map(|point| {
-            [
-                device.device.id().to_owned(),
-                point.name.clone(),
-                point.point.register.to_string(),
-                point.unit.clone().unwrap_or_default(),
-                if point.writable { "rw" } else { "r" }.to_owned(),
-            ]
-        })
-    });
-    rows.collect()
+fn points(config: &Config) -> Vec<[String; 5]> {
+    let row = |device: &Device, name: &str, address: String, unit: &Option<String>, writable| {
+        let access = if writable { "rw" } else { "r" };
+        [device.id(), name, &address, unit.as_deref().unwrap_or_default(), access].map(String::from)
+    };
+    let custom = |device, polling: &Polling| -> Vec<_> {
+        polling
+            .points
+            .iter()
+            .map(|it| row(device, &it.name, it.id.to_string(), &it.unit, false))
+            .collect()
+    };
+    let mut rows = Vec::new();
+    for link in &config.links {
+        match &link.protocol {
+            Protocol::Modbus(link) => {
+                for ModbusDevice { device, points, .. } in
+                    link.units.iter().flat_map(|it| &it.devices)
+                {
+                    rows.extend(points.iter().map(|it| {
+                        row(device, &it.name, it.point.register.to_string(), &it.unit, it.writable)
+                    }));
+                }
+            }
+            Protocol::Dlt376(link) => {
+                let meters = link.terminals.iter().flat_map(|terminal| &terminal.meters);
+                rows.extend(meters.flat_map(|meter| custom(&meter.device, &meter.polling)));
+            }
+            Protocol::Dlt645(link) => {
+                rows.extend(
+                    link.meters.iter().flat_map(|meter| custom(&meter.device, &meter.polling)),
+                );
+            }
+        }
+    }
+    rows
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod commands;
+mod decode;
 mod demo;
 mod results;
 mod run;
@@ -72,10 +73,12 @@ enum Command {
     SetClock(commands::Order),
     /// List, show or cancel commands
     Tasks(commands::Tasks),
+    /// Explain a frame, field by field
+    Decode(decode::Options),
     /// Take simulated devices through a broker outage and a restart, and count what arrives
     Demo(demo::Options),
     /// Run simulated devices alone, and print a configuration that reads them
-    Simulate(simulate::Options),
+    Simulate(crate::simulator::Setup),
 }
 
 #[derive(clap::Args, Clone, Copy)]
@@ -136,6 +139,7 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
             Command::SetClock(order) => {
                 return commands::send(&config, order, Verb::SetClock, None, None).await;
             }
+            Command::Decode(options) => return decode::run(&config, options),
             Command::Tasks(tasks) => return commands::tasks(&config, tasks).await,
         }
         Ok(ExitCode::SUCCESS)

@@ -34,6 +34,7 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
         journal: JournalStatus::new(&gateway.data_dir, progress, None),
         uplink: UplinkStatus::down("the agent is not running"),
         devices: devices.unwrap_or_default(),
+        unknown_terminals: Vec::new(),
     })
 }
 
@@ -70,6 +71,22 @@ fn describe(status: &Status, gateway: &Gateway) -> String {
             ["设备", "链路", "状态", "最后通信", "问题"],
         );
         let rows = status.devices.iter().map(|device| describe_device(device, gateway));
+        text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
+    }
+    if !status.unknown_terminals.is_empty() {
+        let header = gateway.language.pick(
+            ["NOT CONFIGURED", "LINK", "FROM", "LAST SEEN"],
+            ["未配置的终端", "链路", "来源", "最后通信"],
+        );
+        let rows = status.unknown_terminals.iter().map(|it| {
+            let seen = super::local_time(Some(it.last_seen_ts), gateway);
+            [
+                it.address.clone(),
+                it.link.clone(),
+                it.peer.map_or("-".to_owned(), |peer| peer.to_string()),
+                seen,
+            ]
+        });
         text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
     }
     text

@@ -29,7 +29,7 @@ impl Driver for Scripted {
     async fn poll(&mut self, _: usize, _: &mut Counter<'_>) -> Poll {
         self.seen.lock().push("poll".into());
         sleep(SECOND).await;
-        Poll { entries: Vec::new(), contact: Contact::Inconclusive, problem: None }
+        Contact::Inconclusive.into()
     }
 
     async fn execute(&mut self, _: usize, step: &Step) -> Outcome {
@@ -72,7 +72,7 @@ impl Bench {
         let site = Site::new();
         let journal = site.journal_on_runtime();
         let origin = Origin { device_id: "meter".into(), ..Default::default() }.into();
-        let devices = vec![Device { link: "link".into(), origin }];
+        let devices = vec![Device { link: "link".into(), origin, history: Vec::new() }];
         let clock = Clock { trusted: false };
         let shadow = Arc::new(Shadow::new(
             "terminal".into(),

@@ -1,21 +1,27 @@
 //! `[devices.ID]` and `[terminals.ID]`: what they share, and which link each belongs to.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
+use metergate_dlt376::CURVE_STEPS;
 use metergate_telemetry::{Number, Origin};
 
 use super::field::{Field, Table, nearest};
-use super::{Link, Protocol, Result, dlt376, modbus};
+use super::{Link, Protocol, Result, dlt376, dlt645, modbus};
+use crate::history::{Plan, Series};
 
 const MAX_DEVICES: usize = 100_000;
-const COMMON_KEYS: &[&str] = &["link", "address", "interval", "history", "ct", "pt"];
+const COMMON_KEYS: &[&str] = &["link", "address", "interval", "history", "horizon", "ct", "pt"];
+const HORIZONS: std::ops::RangeInclusive<Duration> =
+    Duration::from_mins(1)..=Duration::from_hours(1100 * 24);
 
 /// What the platform sees.
 #[derive(Clone)]
 pub(crate) struct Device {
     pub(crate) link: String,
     pub(crate) origin: Arc<Origin>,
+    pub(crate) history: Vec<Plan>,
 }
 
 impl Device {
@@ -23,20 +29,42 @@ impl Device {
         &self.origin.device_id
     }
 
-    pub(super) fn read(table: Table<'_>, source: String) -> Result<Self> {
-        if let Some(series) = table.list("history")?.first() {
-            return Err(
-                series.refuse("is not supported: this version does not read a device's history")
-            );
-        }
+    /// `kept` are the series that its protocol can give.
+    pub(super) fn read(table: Table<'_>, source: String, kept: &[Series]) -> Result<Self> {
         let origin = Origin {
             device_id: table.field.name()?,
             source: Some(source),
+            meter_id: None,
             ct: table.read("ct", ratio)?,
             pt: table.read("pt", ratio)?,
         };
-        Ok(Self { link: table.require("link")?.text()?, origin: Arc::new(origin) })
+        let (link, history) = (table.require("link")?.text()?, history(table, kept)?);
+        Ok(Self { link, origin: Arc::new(origin), history })
     }
+}
+
+fn history(table: Table<'_>, kept: &[Series]) -> Result<Vec<Plan>> {
+    let choices: Vec<_> = kept.iter().map(|series| (series.name(), *series)).collect();
+    let listed = table.list("history")?.into_iter().map(|field| field.choice(&choices));
+    let listed = listed.collect::<Result<BTreeSet<_>>>()?;
+    if listed.is_empty() {
+        table.forbid(&["horizon"], "a device without `history`")?;
+    }
+    if !listed.contains(&Series::Curve) {
+        table.forbid(&["curves", "curve_interval"], "a device without \"curve\" in `history`")?;
+    }
+    let horizon = table.read("horizon", |field| field.duration(HORIZONS))?;
+    let minutes = table.read("curve_interval", |field| {
+        let (interval, steps) = (field.interval()?, CURVE_STEPS.map(|(_, minutes)| minutes));
+        let step = steps.into_iter().find(|step| Duration::from_mins((*step).into()) == interval);
+        step.ok_or_else(|| field.refuse("is not 1m, 5m, 15m, 30m or 1h"))
+    })?;
+    let plan = |series: Series| Plan {
+        series,
+        step: if series == Series::Curve { minutes.unwrap_or(15) } else { 1 },
+        horizon: horizon.unwrap_or(series.usual_horizon()),
+    };
+    Ok(listed.into_iter().map(plan).collect())
 }
 
 fn ratio(field: Field<'_>) -> Result<Number> {
@@ -56,13 +84,14 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
         }
     };
     let entries = |key| Ok(root.read(key, Field::open_table)?.into_iter().flat_map(Table::fields));
-    let keys = [COMMON_KEYS, modbus::DEVICE_KEYS, dlt376::DEVICE_KEYS].concat();
+    let keys =
+        [COMMON_KEYS, modbus::DEVICE_KEYS, dlt376::DEVICE_KEYS, dlt645::DEVICE_KEYS].concat();
     for field in entries("terminals")? {
         claim(field)?;
         let table = field.table(dlt376::TERMINAL_KEYS)?;
         match &mut link_of(table, links)?.protocol {
             Protocol::Dlt376(link) => link.add_terminal(table)?,
-            Protocol::Modbus(_) => {
+            Protocol::Modbus(_) | Protocol::Dlt645(_) => {
                 return Err(table.require("link")?.refuse("is not a dlt376 link"));
             }
         }
@@ -70,13 +99,18 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
     for field in entries("devices")? {
         claim(field)?;
         let table = field.table(&keys)?;
+        let only = |own: &[&str], context| table.only(&[COMMON_KEYS, own].concat(), context);
         match &mut link_of(table, links)?.protocol {
             Protocol::Modbus(link) => {
-                table.forbid(dlt376::DEVICE_KEYS, "a Modbus device")?;
+                only(modbus::DEVICE_KEYS, "a Modbus device")?;
                 link.add_device(table)?;
             }
             Protocol::Dlt376(link) => {
-                table.forbid(modbus::DEVICE_KEYS, "a dlt376 device")?;
+                only(dlt376::DEVICE_KEYS, "a dlt376 device")?;
+                link.add_device(table)?;
+            }
+            Protocol::Dlt645(link) => {
+                only(dlt645::DEVICE_KEYS, "a dlt645 device")?;
                 link.add_device(table)?;
             }
         }

@@ -1,21 +1,47 @@
 //! DL/T 376.1 links, their terminals, and the meters behind those.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use metergate_dlt376::{MAX_PN, Password, TerminalAddress};
+use metergate_dlt376::{AddressWidth, ConfirmStyle, MAX_PN, Password, TerminalAddress};
 
 use super::field::{Field, Table};
-use super::{Device, Listener, Result, links};
+use super::{Device, Endpoint, Polling, Result, links};
+use crate::history::Series;
 
-pub(super) const DEVICE_KEYS: &[&str] = &["pn", "read"];
-pub(super) const TERMINAL_KEYS: &[&str] = &["link", "address", "password", "tariff_base"];
+pub(super) const LINK_KEYS: &[&str] = &[
+    "address_bytes",
+    "confirm",
+    "resends",
+    "forward_timeout",
+    "read_events",
+    "read_archive",
+    "max_records_per_hour",
+];
+pub(super) const DEVICE_KEYS: &[&str] = &["pn", "read", "points", "curves", "curve_interval"];
+pub(super) const TERMINAL_KEYS: &[&str] =
+    &["link", "address", "password", "tariff_base", "confirm"];
+const USUAL_CURVES: [&str; 2] = ["energy_import", "active_power"];
 
 pub(crate) struct Dlt376Link {
-    pub(crate) listener: Listener,
-    pub(crate) timeout: Duration,
+    /// With `listen`, terminals dial in and each has a connection of its own.
+    pub(crate) line: Endpoint,
+    pub(crate) options: Dlt376Options,
     pub(crate) terminals: Vec<Dlt376Terminal>,
+    confirm: ConfirmStyle,
     positions: HashMap<TerminalAddress, usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Dlt376Options {
+    pub(crate) width: AddressWidth,
+    pub(crate) timeout: Duration,
+    pub(crate) resends: u8,
+    /// How long a terminal is told to wait for a meter.
+    pub(crate) forward_seconds: u8,
+    pub(crate) read_events: bool,
+    pub(crate) read_archive: bool,
+    pub(crate) max_records_per_hour: Option<u32>,
 }
 
 pub(crate) struct Dlt376Terminal {
@@ -26,33 +52,39 @@ pub(crate) struct Dlt376Terminal {
     pub(crate) password: Password,
     /// The byte that stands for tariff 1 in its table of periods.
     pub(crate) tariff_base: u8,
+    pub(crate) confirm: ConfirmStyle,
 }
 
 pub(crate) struct Meter {
     pub(crate) device: Device,
     pub(crate) pn: u16,
-    pub(crate) interval: Duration,
-    pub(crate) read: Vec<Item>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Item {
-    Energy,
-    Instant,
+    pub(crate) polling: Polling,
+    /// The items of AFN 0D that are refilled for `curve`.
+    pub(crate) curves: Vec<u16>,
 }
 
 impl Dlt376Link {
     pub(super) fn read(table: Table<'_>) -> Result<Self> {
-        table.forbid(
-            &["serial", "connect", "baud", "framing", "echo", "silence"],
-            "dlt376, whose terminals dial in to `listen`",
-        )?;
-        Ok(Self {
-            listener: Listener::read(table)?,
-            timeout: links::timeout(table, Duration::from_secs(10))?,
-            terminals: Vec::new(),
-            positions: HashMap::new(),
-        })
+        table.forbid(&["registration", "heartbeat"], "dlt376, whose terminals log in")?;
+        let line = Endpoint::read(table, 9600)?;
+        let timeout = links::timeout(table, Duration::from_secs(10))?;
+        let widths = [("2", AddressWidth::Two), ("4", AddressWidth::Four)];
+        let forward_timeouts = Duration::from_secs(1)..=Duration::from_secs(127);
+        let forward_timeout = table.read("forward_timeout", |it| it.duration(forward_timeouts))?;
+        // A terminal's own TCP connection loses nothing.
+        let usual_resends = if matches!(line, Endpoint::Dtu(_)) { 0 } else { 2 };
+        let options = Dlt376Options {
+            width: table.read("address_bytes", |field| field.choice(&widths))?.unwrap_or_default(),
+            timeout,
+            resends: table.read("resends", |field| field.integer(0..=3))?.unwrap_or(usual_resends),
+            forward_seconds: forward_timeout.unwrap_or(timeout).as_secs().clamp(1, 127) as u8,
+            read_events: table.read("read_events", Field::flag)?.unwrap_or(true),
+            read_archive: table.read("read_archive", Field::flag)?.unwrap_or(true),
+            max_records_per_hour: table
+                .read("max_records_per_hour", |field| field.integer(10..=u32::MAX))?,
+        };
+        let confirm = table.read("confirm", confirm_style)?.unwrap_or_default();
+        Ok(Self { line, options, terminals: Vec::new(), confirm, positions: HashMap::new() })
     }
 
     pub(super) fn add_terminal(&mut self, table: Table<'_>) -> Result<()> {
@@ -62,7 +94,8 @@ impl Dlt376Link {
                 .require("address")?
                 .refuse(format!("is also the address of {}", other.id())));
         }
-        terminal.itself = Some(Device::read(table, terminal.address.to_string())?);
+        terminal.itself = Some(Device::read(table, terminal.address.to_string(), &[])?);
+        terminal.confirm = table.read("confirm", confirm_style)?.unwrap_or(terminal.confirm);
         terminal.password = table.read("password", password)?.unwrap_or_default();
         terminal.tariff_base =
             table.read("tariff_base", |field| field.integer(0..=1))?.unwrap_or(0);
@@ -77,22 +110,21 @@ impl Dlt376Link {
                 .field
                 .error(format!("has the same address and pn as {}", other.device.id())));
         }
-        let items = [("energy", Item::Energy), ("instant", Item::Instant)];
-        let listed = table.read("read", |field| {
-            field.list()?.into_iter().map(|item| item.choice(&items)).collect::<Result<Vec<_>>>()
-        })?;
-        let wanted = |item: &Item| listed.as_ref().is_none_or(|listed| listed.contains(item));
         terminal.meters.push(Meter {
-            device: Device::read(table, format!("{}/{pn}", terminal.address))?,
+            device: Device::read(table, format!("{}/{pn}", terminal.address), &Series::ALL)?,
             pn,
-            interval: table.read("interval", Field::interval)?.unwrap_or(Duration::from_mins(15)),
-            read: items.into_iter().map(|(_, item)| item).filter(wanted).collect(),
+            polling: Polling::read(table, Duration::from_mins(15))?,
+            curves: curves(table)?,
         });
         Ok(())
     }
 
     fn terminal(&mut self, table: Table<'_>) -> Result<&mut Dlt376Terminal> {
-        let address = table.require("address")?.parse()?;
+        let field = table.require("address")?;
+        let address: TerminalAddress = field.parse()?;
+        if address.number > u16::MAX.into() && self.options.width == AddressWidth::Two {
+            return Err(field.refuse("is above 65535, which needs `address_bytes = 4` on its link"));
+        }
         let position = *self.positions.entry(address).or_insert_with(|| {
             self.terminals.push(Dlt376Terminal {
                 address,
@@ -100,10 +132,27 @@ impl Dlt376Link {
                 meters: Vec::new(),
                 password: Password::default(),
                 tariff_base: 0,
+                confirm: self.confirm,
             });
             self.terminals.len() - 1
         });
         Ok(&mut self.terminals[position])
+    }
+}
+
+fn confirm_style(field: Field<'_>) -> Result<ConfirmStyle> {
+    field.choice(&[("f3", ConfirmStyle::ByIdentifier), ("f1", ConfirmStyle::All)])
+}
+
+fn curves(table: Table<'_>) -> Result<Vec<u16>> {
+    let all: Vec<_> = metergate_dlt376::curves().collect();
+    let Some(field) = table.get("curves") else {
+        return Ok(all.iter().filter(|it| USUAL_CURVES.contains(&it.0)).map(|it| it.1).collect());
+    };
+    let listed = field.list()?.into_iter().map(|name| name.choice(&all));
+    match listed.collect::<Result<BTreeSet<_>>>()? {
+        items if items.is_empty() => Err(field.error("is empty")),
+        items => Ok(items.into_iter().collect()),
     }
 }
 

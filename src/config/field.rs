@@ -182,6 +182,12 @@ impl<'a> Table<'a> {
         Ok(self.read(key, Field::list)?.unwrap_or_default())
     }
 
+    /// Refuses every other key, as [`Table::forbid`] does.
+    pub(super) fn only(self, keys: &[&str], context: &str) -> Result<()> {
+        let others = self.fields().map(|field| field.key).filter(|key| !keys.contains(key));
+        self.forbid(&Vec::from_iter(others), context)
+    }
+
     /// Refuses keys that are valid elsewhere but would have no effect here.
     pub(super) fn forbid(self, keys: &[&str], context: &str) -> Result<()> {
         match keys.iter().find_map(|key| self.get(key)) {

@@ -98,7 +98,7 @@ impl Kafka {
 
 fn brokers(field: Field<'_>) -> Result<String> {
     let text = field.text()?;
-    let valid = |broker: &str| !broker.contains(':') || super::links::is_host_and_port(broker);
+    let valid = |broker: &str| !broker.contains(':') || super::transport::is_host_and_port(broker);
     if text.split(',').map(str::trim).any(|broker| broker.is_empty() || !valid(broker)) {
         return Err(field.refuse("is not a list such as \"kafka-1:9092,kafka-2:9092\""));
     }

@@ -1,18 +1,22 @@
 //! `[links.NAME]`: a protocol over a transport.
 
-use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
 use std::time::Duration;
 
-use ipnet::IpNet;
-use tokio_serial::{Parity, StopBits};
-
 use super::field::{Field, Table};
-use super::{Device, Dlt376Link, ModbusLink, Result};
+use super::{Device, Dlt376Link, Dlt645Link, Endpoint, ModbusLink, ModbusTransport, Result};
+use super::{dlt376, modbus};
 
-const KEYS: &[&str] = &[
-    "protocol", "serial", "connect", "listen", "timeout", "baud", "framing", "allow", "echo",
-    "silence",
+const COMMON_KEYS: &[&str] = &[
+    "protocol",
+    "serial",
+    "connect",
+    "listen",
+    "timeout",
+    "baud",
+    "framing",
+    "allow",
+    "registration",
+    "heartbeat",
 ];
 
 pub(crate) struct Link {
@@ -23,6 +27,7 @@ pub(crate) struct Link {
 pub(crate) enum Protocol {
     Modbus(ModbusLink),
     Dlt376(Dlt376Link),
+    Dlt645(Dlt645Link),
 }
 
 impl Link {
@@ -32,12 +37,13 @@ impl Link {
             Protocol::Dlt376(link) => {
                 link.terminals.iter().flat_map(|terminal| terminal.devices()).collect()
             }
+            Protocol::Dlt645(link) => link.meters.iter().map(|meter| &meter.device).collect(),
         }
     }
 
     pub(super) fn warning(&self) -> Option<String> {
-        match &self.protocol {
-            Protocol::Dlt376(link) if link.listener.is_open_to_anyone() => Some(format!(
+        match self.endpoint() {
+            Some(Endpoint::Dtu(dtu)) if dtu.listener.is_open_to_anyone() => Some(format!(
                 "link {} takes connections from any address, and a login proves nothing: set `allow`",
                 self.name
             )),
@@ -45,147 +51,72 @@ impl Link {
             _ => None,
         }
     }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        match &self.protocol {
+            Protocol::Modbus(ModbusLink { transport: ModbusTransport::Tcp(_), .. }) => None,
+            Protocol::Modbus(ModbusLink {
+                transport: ModbusTransport::Rtu { line, .. }, ..
+            })
+            | Protocol::Dlt376(Dlt376Link { line, .. })
+            | Protocol::Dlt645(Dlt645Link { line, .. }) => Some(line),
+        }
+    }
+
+    /// Why the two cannot both be there, if they cannot.
+    fn conflict(&self, other: &Self) -> Option<String> {
+        let name = &other.name;
+        if self.name == *name {
+            return Some(format!("has the same name as link {name}"));
+        }
+        let is_alone = [self, other].iter().any(|it| matches!(it.protocol, Protocol::Dlt376(_)));
+        let alone =
+            is_alone.then_some("dlt376 terminals speak unasked, and need it for themselves");
+        match (self.endpoint()?, other.endpoint()?) {
+            (Endpoint::Dtu(ours), Endpoint::Dtu(theirs))
+                if ours.listener.overlaps(&theirs.listener) =>
+            {
+                let why = alone.or_else(|| ours.conflict(theirs))?;
+                Some(format!("has the same listening port as link {name}: {why}"))
+            }
+            (ours @ Endpoint::Serial(_), theirs)
+                if is_alone && ours.identity() == theirs.identity() =>
+            {
+                Some(format!("has the same serial port as link {name}: {}", alone?))
+            }
+            _ => None,
+        }
+    }
 }
 
 pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
     type Read = fn(Table<'_>) -> Result<Protocol>;
-    let protocols: [(&str, Read); 3] = [
-        ("modbus-tcp", |table| ModbusLink::read_tcp(table).map(Protocol::Modbus)),
-        ("modbus-rtu", |table| ModbusLink::read_rtu(table).map(Protocol::Modbus)),
-        ("dlt376", |table| Dlt376Link::read(table).map(Protocol::Dlt376)),
+    let protocols: [(&str, (Read, &[&str])); 4] = [
+        ("modbus-tcp", (|table| ModbusLink::read_tcp(table).map(Protocol::Modbus), &[])),
+        (
+            "modbus-rtu",
+            (|table| ModbusLink::read_rtu(table).map(Protocol::Modbus), modbus::LINK_KEYS),
+        ),
+        ("dlt376", (|table| Dlt376Link::read(table).map(Protocol::Dlt376), dlt376::LINK_KEYS)),
+        ("dlt645", (|table| Dlt645Link::read(table).map(Protocol::Dlt645), &[])),
     ];
+    let keys = [COMMON_KEYS, modbus::LINK_KEYS, dlt376::LINK_KEYS].concat();
     let Some(field) = field else { return Ok(Vec::new()) };
     let mut links: Vec<Link> = Vec::new();
     for field in field.open_table()?.fields() {
-        let table = field.table(KEYS)?;
-        let link = Link {
-            name: field.name()?,
-            protocol: table.require("protocol")?.choice(&protocols)?(table)?,
-        };
-        if let Some(other) = links.iter().find(|other| collide(other, &link)) {
-            return Err(
-                field.error(format!("has the same name or listening port as link {}", other.name))
-            );
+        let table = field.table(&keys)?;
+        let (read, own_keys) = table.require("protocol")?.choice(&protocols)?;
+        table.only(&[COMMON_KEYS, own_keys].concat(), "this protocol")?;
+        let link = Link { name: field.name()?, protocol: read(table)? };
+        if let Some(conflict) = links.iter().find_map(|other| link.conflict(other)) {
+            return Err(field.error(conflict));
         }
         links.push(link);
     }
     Ok(links)
 }
 
-fn collide(first: &Link, second: &Link) -> bool {
-    if let (Protocol::Dlt376(a), Protocol::Dlt376(b)) = (&first.protocol, &second.protocol) {
-        let (a, b) = (a.listener.address, b.listener.address);
-        if a == b || (a.port() == b.port() && (a.ip().is_unspecified() || b.ip().is_unspecified()))
-        {
-            return true;
-        }
-    }
-    first.name == second.name
-}
-
 pub(super) fn timeout(table: Table<'_>, default: Duration) -> Result<Duration> {
     let range = Duration::from_millis(10)..=Duration::from_mins(10);
     Ok(table.read("timeout", |field| field.duration(range))?.unwrap_or(default))
-}
-
-pub(super) fn connect_address(field: Field<'_>) -> Result<String> {
-    let text = field.text()?;
-    if is_host_and_port(&text) {
-        Ok(text)
-    } else {
-        Err(field.refuse("is not a host and port such as \"192.0.2.10:502\""))
-    }
-}
-
-pub(super) fn is_host_and_port(text: &str) -> bool {
-    text.rsplit_once(':').is_some_and(|(host, port)| {
-        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_:[]%".contains(&byte);
-        !host.is_empty()
-            && host.bytes().all(plain)
-            && port.parse::<u16>().is_ok_and(|port| port > 0)
-    })
-}
-
-#[derive(Clone)]
-pub(crate) struct Listener {
-    pub(crate) address: SocketAddr,
-    allow: Option<Vec<IpNet>>,
-}
-
-impl Listener {
-    pub(super) fn read(table: Table<'_>) -> Result<Self> {
-        let network = |field: Field<'_>| {
-            let single = field.text()?.parse::<IpAddr>().map(IpNet::from);
-            single
-                .or_else(|_| field.parse_as("an address or a network such as \"198.51.100.0/24\""))
-        };
-        let allow = |field: Field<'_>| match field.list()?.as_slice() {
-            [] => Err(field
-                .error("an empty list would refuse everyone; leave the key out to refuse no one")),
-            networks => networks.iter().copied().map(network).collect(),
-        };
-        Ok(Self {
-            address: table
-                .require("listen")?
-                .parse_as("an IP address and port such as \"0.0.0.0:9000\"")?,
-            allow: table.read("allow", allow)?,
-        })
-    }
-
-    pub(crate) fn allows(&self, peer: IpAddr) -> bool {
-        self.allow.as_ref().is_none_or(|networks| {
-            networks.iter().any(|network| network.contains(&peer.to_canonical()))
-        })
-    }
-
-    fn is_open_to_anyone(&self) -> bool {
-        self.allow.is_none() && !self.address.ip().is_loopback()
-    }
-}
-
-/// The near end of a line on which one side talks at a time.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) enum Endpoint {
-    Serial(SerialPort),
-    /// A serial server's host and port.
-    Socket(String),
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct SerialPort {
-    pub(crate) path: PathBuf,
-    pub(crate) baud: u32,
-    pub(crate) parity: Parity,
-    pub(crate) stop_bits: StopBits,
-}
-
-impl SerialPort {
-    pub(super) fn read(table: Table<'_>) -> Result<Self> {
-        let framings = [
-            ("8E1", (Parity::Even, StopBits::One)),
-            ("8N1", (Parity::None, StopBits::One)),
-            ("8O1", (Parity::Odd, StopBits::One)),
-            ("8E2", (Parity::Even, StopBits::Two)),
-            ("8N2", (Parity::None, StopBits::Two)),
-            ("8O2", (Parity::Odd, StopBits::Two)),
-        ];
-        let (parity, stop_bits) =
-            table.read("framing", |field| field.choice(&framings))?.unwrap_or(framings[0].1);
-        Ok(Self {
-            path: table.require("serial")?.path()?,
-            baud: table.read("baud", |field| field.integer(300..=4_000_000))?.unwrap_or(9600),
-            parity,
-            stop_bits,
-        })
-    }
-
-    /// The same for every name of one port, if the port is there.
-    pub(crate) fn identity(&self) -> PathBuf {
-        self.path.canonicalize().unwrap_or_else(|_| self.path.clone())
-    }
-
-    /// How long this many bytes take on the wire, at the longest framing.
-    pub(crate) fn wire_time(&self, bytes: usize) -> Duration {
-        Duration::from_secs(12 * bytes as u64) / self.baud
-    }
 }

@@ -2,6 +2,7 @@
 
 mod devices;
 mod dlt376;
+mod dlt645;
 mod document;
 mod field;
 mod gateway;
@@ -10,19 +11,24 @@ mod kafka;
 mod links;
 mod modbus;
 mod points;
+mod polling;
+mod transport;
 mod variables;
 
 use std::path::Path;
 
 pub(crate) use self::devices::Device;
-pub(crate) use self::dlt376::{Dlt376Link, Dlt376Terminal, Item};
+pub(crate) use self::dlt376::{Dlt376Link, Dlt376Options, Dlt376Terminal, Meter};
+pub(crate) use self::dlt645::{Dlt645Link, Dlt645Meter};
 use self::document::Document;
 pub(crate) use self::gateway::{Gateway, JournalConfig, WhenFull};
 pub(crate) use self::http::Http;
 pub(crate) use self::kafka::Kafka;
-pub(crate) use self::links::{Endpoint, Link, Listener, Protocol, SerialPort};
+pub(crate) use self::links::{Link, Protocol};
 pub(crate) use self::modbus::{ModbusDevice, ModbusLink, ModbusTransport, ModbusUnit};
 pub(crate) use self::points::NamedPoint;
+pub(crate) use self::polling::Polling;
+pub(crate) use self::transport::{Dtu, Endpoint, Listener, MAX_PACKET_BYTES, SerialPort};
 
 /// Says where the configuration is wrong and why. It never shows a variable's value.
 #[derive(Debug, thiserror::Error)]

@@ -7,8 +7,10 @@ use metergate_modbus::{Kind, Limits, NoValue};
 use super::document::Node;
 use super::field::{Field, Table};
 use super::points::{self, NamedPoint};
-use super::{Device, Endpoint, Result, SerialPort, links};
+use super::{Device, Endpoint, Result, links, transport};
+use crate::history::Series;
 
+pub(super) const LINK_KEYS: &[&str] = &["echo", "silence"];
 pub(super) const DEVICE_KEYS: &[&str] =
     &["profile", "points", "max_registers", "max_bits", "max_gap", "no_value"];
 const BUILT_IN_PROFILES: &[(&str, &str)] = &[
@@ -45,23 +47,13 @@ pub(crate) struct ModbusDevice {
 
 impl ModbusLink {
     pub(super) fn read_tcp(table: Table<'_>) -> Result<Self> {
-        table.forbid(
-            &["serial", "listen", "allow", "baud", "framing", "echo", "silence"],
-            "modbus-tcp, which takes `connect`",
-        )?;
-        Self::over(ModbusTransport::Tcp(links::connect_address(table.require("connect")?)?), table)
+        table.only(&["protocol", "connect", "timeout"], "modbus-tcp, which takes `connect`")?;
+        let address = transport::connect_address(table.require("connect")?)?;
+        Self::over(ModbusTransport::Tcp(address), table, Duration::from_secs(1))
     }
 
     pub(super) fn read_rtu(table: Table<'_>) -> Result<Self> {
-        table.forbid(&["listen", "allow"], "modbus-rtu, which takes `serial` or `connect`")?;
-        let line = match (table.get("serial"), table.get("connect")) {
-            (Some(_), None) => Endpoint::Serial(SerialPort::read(table)?),
-            (None, Some(address)) => {
-                table.forbid(&["baud", "framing"], "`connect`; set it on the serial server")?;
-                Endpoint::Socket(links::connect_address(address)?)
-            }
-            _ => return Err(table.field.error("needs either `serial` or `connect`")),
-        };
+        let line = Endpoint::read(table, 9600)?;
         // 3.5 characters, which the standard fixes at 1.75 ms above 19200 baud.
         let standard_silence = match &line {
             Endpoint::Serial(port) if port.baud <= 19_200 => {
@@ -73,18 +65,12 @@ impl ModbusLink {
             field.duration(Duration::from_millis(1)..=Duration::from_secs(10))
         })?;
         let echo = table.read("echo", Field::flag)?.unwrap_or(false);
-        Self::over(
-            ModbusTransport::Rtu { line, echo, silence: silence.unwrap_or(standard_silence) },
-            table,
-        )
+        let (timeout, silence) = (line.usual_timeout(), silence.unwrap_or(standard_silence));
+        Self::over(ModbusTransport::Rtu { line, echo, silence }, table, timeout)
     }
 
-    fn over(transport: ModbusTransport, table: Table<'_>) -> Result<Self> {
-        Ok(Self {
-            transport,
-            timeout: links::timeout(table, Duration::from_secs(1))?,
-            units: Vec::new(),
-        })
+    fn over(transport: ModbusTransport, table: Table<'_>, timeout: Duration) -> Result<Self> {
+        Ok(Self { transport, timeout: links::timeout(table, timeout)?, units: Vec::new() })
     }
 
     pub(super) fn add_device(&mut self, table: Table<'_>) -> Result<()> {
@@ -94,7 +80,7 @@ impl ModbusLink {
             ModbusTransport::Rtu { .. } => 1..=247,
         })?;
         let source = format!("{}/{address}", table.require("link")?.text()?);
-        let device = ModbusDevice::read(table, Device::read(table, source)?)?;
+        let device = ModbusDevice::read(table, Device::read(table, source, &[Series::DayEnd])?)?;
         match self.units.iter_mut().find(|unit| unit.address == address) {
             Some(unit) => unit.devices.push(device),
             None => self.units.push(ModbusUnit { address, devices: vec![device] }),

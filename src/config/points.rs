@@ -84,12 +84,12 @@ impl NamedPoint {
     }
 }
 
-fn name(field: Field<'_>) -> Result<String> {
+pub(super) fn name(field: Field<'_>) -> Result<String> {
     let name = name_or_empty(field)?;
     if name.is_empty() { Err(field.error("is empty")) } else { Ok(name) }
 }
 
-fn name_or_empty(field: Field<'_>) -> Result<String> {
+pub(super) fn name_or_empty(field: Field<'_>) -> Result<String> {
     let text = field.text()?;
     if text.len() > MAX_NAME_BYTES || text.contains(char::is_control) || text.trim() != text {
         return Err(field.refuse(format!(

@@ -1,34 +1,18 @@
 //! One driver per protocol: each turns jobs into exchanges, and replies into records.
 
 mod dlt376;
+mod dlt645;
 mod modbus;
+mod records;
 
 use std::sync::Arc;
 
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use tokio::task::JoinSet;
 
-use crate::clock::Clock;
 use crate::config::{Device, Link, Protocol};
-use crate::journal::Journal;
 use crate::link::Lines;
+use crate::site::Site;
 use crate::terminal::{self, Abilities, Driver, Reach, Shadow, Terminal};
-
-/// What every driver needs of its surroundings.
-#[derive(Clone)]
-pub(crate) struct Site {
-    pub(crate) journal: Journal,
-    pub(crate) clock: Clock,
-    /// Of the devices' own clocks.
-    pub(crate) timezone: TimeZone,
-}
-
-impl Site {
-    fn unix_ms(&self, device_time: DateTime) -> Option<i64> {
-        Some(self.timezone.to_timestamp(device_time).ok()?.as_millisecond())
-    }
-}
 
 /// Collects the tasks and terminals that the drivers start.
 struct Launcher<'a> {
@@ -68,7 +52,9 @@ pub(crate) fn start(links: Vec<Link>, site: Site, tasks: &mut JoinSet<()>) -> Ve
         match protocol {
             Protocol::Modbus(link) => modbus::start(&name, link, &mut launcher),
             Protocol::Dlt376(link) => dlt376::start(&name, link, &mut launcher),
+            Protocol::Dlt645(link) => dlt645::start(&name, link, &mut launcher),
         }
     }
+    launcher.lines.listen(&launcher.site.strangers, launcher.tasks);
     launcher.terminals
 }

@@ -9,6 +9,9 @@ use crate::clock::Stamp;
 
 const SYNCED: u8 = 1;
 const HAS_DEVICE_TIME: u8 = 2;
+const HAS_READ_TIME: u8 = 4;
+/// From a device's store. It is the highest flag, so that SQL can find it by comparing.
+pub(super) const REFILLABLE: u8 = 8;
 
 const ABSENT: u8 = 0;
 const FALSE: u8 = 1;
@@ -48,12 +51,34 @@ impl Entry {
         device_ts: Option<i64>,
         body: &Body,
     ) -> Self {
-        let flags =
-            if stamp.synced { SYNCED } else { 0 } | device_ts.map_or(0, |_| HAS_DEVICE_TIME);
-        let mut out = vec![flags];
+        Self::encode(origin, stamp, 0, [device_ts, None], body)
+    }
+
+    /// A reading from a device's store. If it is dropped unsent, [`super::Journal::losses`] says so.
+    pub(crate) fn frozen(
+        origin: Arc<Origin>,
+        stamp: Stamp,
+        frozen_ts: i64,
+        read_ts: Option<i64>,
+        reading: Reading,
+    ) -> Self {
+        Self::encode(origin, stamp, REFILLABLE, [Some(frozen_ts), read_ts], &Body::Reading(reading))
+    }
+
+    fn encode(
+        origin: Arc<Origin>,
+        stamp: Stamp,
+        flags: u8,
+        times: [Option<i64>; 2],
+        body: &Body,
+    ) -> Self {
+        let mut out = vec![flags | if stamp.synced { SYNCED } else { 0 }];
         put(&mut out, stamp.boot_ms);
-        if let Some(device_ts) = device_ts {
-            put(&mut out, device_ts.wrapping_sub(stamp.unix_ms));
+        for (flag, time) in [HAS_DEVICE_TIME, HAS_READ_TIME].into_iter().zip(times) {
+            if let Some(time) = time {
+                out[0] |= flag;
+                put(&mut out, time.wrapping_sub(stamp.unix_ms));
+            }
         }
         let (kind, names) = match body {
             Body::Reading(reading) => {
@@ -133,6 +158,7 @@ fn put_value(out: &mut Vec<u8>, value: Option<&Value>) {
 pub(super) struct Decoded {
     pub(super) synced: bool,
     pub(super) device_ts: Option<i64>,
+    pub(super) read_ts: Option<i64>,
     pub(super) body: Body,
 }
 
@@ -146,11 +172,11 @@ pub(super) fn decode(
     let bytes = &mut bytes;
     let flags = *bytes.split_off_first()?;
     let _boot_ms: u64 = take(bytes)?;
-    let device_ts = if flags & HAS_DEVICE_TIME == 0 {
-        None
-    } else {
-        Some(ingest_ts.wrapping_add(take(bytes)?))
+    let mut time = |flag| match flags & flag {
+        0 => Some(None),
+        _ => Some(Some(ingest_ts.wrapping_add(take(bytes)?))),
     };
+    let (device_ts, read_ts) = (time(HAS_DEVICE_TIME)?, time(HAS_READ_TIME)?);
     let kinds = [Kind::Reading, Kind::Event, Kind::Gap, Kind::Start];
     let body = match kinds.into_iter().find(|known| *known as i64 == kind)? {
         Kind::Reading => {
@@ -166,7 +192,7 @@ pub(super) fn decode(
         }
         Kind::Gap => Body::Gap(serde_json::from_str(&take_text(bytes)?).ok()?),
     };
-    bytes.is_empty().then_some(Decoded { synced: flags & SYNCED != 0, device_ts, body })
+    bytes.is_empty().then_some(Decoded { synced: flags & SYNCED != 0, device_ts, read_ts, body })
 }
 
 fn take<T: VarInt>(bytes: &mut &[u8]) -> Option<T> {
@@ -236,13 +262,13 @@ mod tests {
         #[test]
         fn a_reading_comes_back_unchanged(
             values in prop::collection::vec(value(), 0..20),
-            (unix_ms, boot_ms, synced, device_ts) in any::<(i64, u64, bool, Option<i64>)>(),
+            (unix_ms, boot_ms, synced, device_ts, read_ts) in any::<(i64, u64, bool, Option<i64>, Option<i64>)>(),
         ) {
             let names = (0..values.len()).map(|index| index.to_string()).collect();
             let body = Body::Reading(Reading { names, values });
-            let entry = Entry::new(Arc::default(), Stamp { unix_ms, boot_ms, synced }, device_ts, &body);
+            let entry = Entry::encode(Arc::default(), Stamp { unix_ms, boot_ms, synced }, 0, [device_ts, read_ts], &body);
             let decoded = decode(entry.kind as i64, entry.names, entry.ingest_ts, &entry.body);
-            prop_assert_eq!(decoded, Some(Decoded { synced, device_ts, body }));
+            prop_assert_eq!(decoded, Some(Decoded { synced, device_ts, read_ts, body }));
         }
 
         #[test]

@@ -7,6 +7,7 @@
 
 mod codec;
 mod labels;
+mod losses;
 mod notes;
 mod reader;
 mod schema;
@@ -28,6 +29,7 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
 pub(crate) use self::codec::Entry;
+pub(crate) use self::losses::Spans;
 pub(crate) use self::notes::{Change, Notes, Space};
 pub(crate) use self::reader::{Reader, figures_on_disk};
 use self::store::{Budget, Store};
@@ -54,12 +56,15 @@ struct Shared {
     wake_writer: Condvar,
     room_changed: Notify,
     followers: Mutex<Vec<Thread>>,
+    notes: Mutex<Notes>,
 }
 
 #[derive(Default)]
 struct State {
     queue: Vec<Entry>,
     changes: Vec<Change>,
+    /// The changes that the writer has taken, until they can be read from the file.
+    committing: Arc<[Change]>,
     queued_bytes: usize,
     queued_since: Option<Instant>,
     waiters: Vec<oneshot::Sender<()>>,
@@ -78,6 +83,22 @@ pub(crate) struct Progress {
     pub(crate) acked_seq: u64,
     /// The newest record that is not a reading.
     pub(crate) last_event_seq: u64,
+    /// The newest gap, or this run's start, which stands for any gap before it.
+    pub(crate) last_gap_seq: u64,
+}
+
+/// Records, and the changes to notes that must be committed with them.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) changes: Vec<Change>,
+}
+
+impl Batch {
+    pub(crate) fn extend(&mut self, other: Self) {
+        self.entries.extend(other.entries);
+        self.changes.extend(other.changes);
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -108,6 +129,7 @@ impl Journal {
             last_seq: store.last_seq(),
             acked_seq: store.checkpoint(),
             last_event_seq: store.last_seq(),
+            last_gap_seq: store.last_gap_seq(),
         };
         let shared = Arc::new(Shared {
             gateway: gateway.clone(),
@@ -117,6 +139,7 @@ impl Journal {
             wake_writer: Condvar::new(),
             room_changed: Notify::new(),
             followers: Mutex::default(),
+            notes: Notes::open(&gateway.data_dir).context("cannot read the journal")?.into(),
         });
         Ok((Self(shared.clone()), Writer::new(shared, store)))
     }
@@ -138,16 +161,17 @@ impl Journal {
         self.0.has_room(&state).then(|| self.0.enqueue(&mut state, entries)).ok_or(Refused)
     }
 
-    /// Queues entries for a prompt commit. Waits while the writer is busy, but not if it refuses.
-    pub(crate) async fn submit(&self, entries: Vec<Entry>) -> Result<Receipt, Refused> {
-        let mut entries = Some(entries);
-        self.when(|state| {
-            if state.closed || state.refusal.is_some() {
-                return Some(Err(Refused));
-            }
-            self.0
-                .has_room(state)
-                .then(|| Ok(self.0.enqueue_urgent(state, entries.take().unwrap_or_default())))
+    /// Waits until there is room, for a caller that then reads notes and calls
+    /// [`Journal::insist`] with no `await` in between.
+    pub(crate) async fn room(&self) {
+        self.when(|state| self.0.has_room(state).then_some(())).await;
+    }
+
+    /// As [`Journal::room`], but waits only while the writer is busy, not if it refuses.
+    pub(crate) async fn room_soon(&self) -> Result<(), Refused> {
+        self.when(|state| match state.closed || state.refusal.is_some() {
+            true => Some(Err(Refused)),
+            false => self.0.has_room(state).then_some(Ok(())),
         })
         .await
     }
@@ -162,6 +186,11 @@ impl Journal {
         }
     }
 
+    /// As [`Journal::insist`].
+    pub(crate) fn commit(&self, batch: Batch) {
+        self.insist(batch.entries, batch.changes);
+    }
+
     /// Asks for a prompt commit of everything queued so far. If that fails, it stays queued.
     pub(crate) fn sync(&self) -> Receipt {
         self.0.enqueue_urgent(&mut self.0.state.lock(), Vec::new())
@@ -171,14 +200,16 @@ impl Journal {
         Notes::open(&self.0.gateway.data_dir).context("cannot read the journal")
     }
 
-    /// Commits a gap, even into a full journal, and blocks until it is on disk.
+    /// Commits a gap over damaged records, even into a full journal, and blocks until it is on disk.
     pub(crate) fn declare(&self, gap: Gap) -> Result<(), Refused> {
+        let damage = losses::damage(gap.to_seq);
         let entry = store::gateway_entry(&self.0.gateway, &Body::Gap(gap));
         let receipt = {
             let mut state = self.0.state.lock();
             if state.finished || state.queued_bytes > self.0.budget.commit_bytes {
                 return Err(Refused);
             }
+            self.0.enqueue_changes(&mut state, vec![damage]);
             self.0.enqueue_urgent(&mut state, vec![entry])
         };
         receipt.blocking_recv().map_err(|_| Refused)

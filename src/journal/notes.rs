@@ -5,12 +5,16 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use rusqlite::{Connection, OptionalExtension};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use super::Journal;
 use super::reader::open_read_only;
 
 /// Keeps one part's keys apart from another's.
 pub(crate) type Space = &'static str;
 
+#[derive(Clone)]
 pub(crate) struct Change {
     space: Space,
     key: String,
@@ -20,6 +24,10 @@ pub(crate) struct Change {
 impl Change {
     pub(crate) fn put(space: Space, key: impl Into<String>, value: impl Into<String>) -> Self {
         Self { space, key: key.into(), value: Some(value.into()) }
+    }
+
+    pub(crate) fn json(space: Space, key: impl Into<String>, value: &impl Serialize) -> Self {
+        Self::put(space, key, serde_json::json!(value).to_string())
     }
 
     pub(crate) fn delete(space: Space, key: impl Into<String>) -> Self {
@@ -40,6 +48,43 @@ impl Change {
         }
         .map(drop)
     }
+}
+
+impl Journal {
+    /// A JSON note as it will be once everything that is queued has been committed.
+    ///
+    /// One that cannot be read counts as absent. That makes its owner repeat work, not skip it.
+    pub(crate) fn note<T: DeserializeOwned>(&self, space: Space, key: &str) -> Option<T> {
+        let queued = {
+            let state = self.0.state.lock();
+            let mut changes = state.committing.iter().chain(&state.changes);
+            changes.rfind(|it| it.space == space && it.key == key).map(|it| it.value.clone())
+        };
+        let stored = || self.0.notes.lock().get(space, key).inspect_err(unreadable).ok()?;
+        serde_json::from_str(&queued.unwrap_or_else(stored)?).ok()
+    }
+
+    /// The committed notes whose keys go on from `prefix`, with any changes that are queued.
+    pub(crate) fn notes_under<T: DeserializeOwned>(
+        &self,
+        space: Space,
+        prefix: &str,
+    ) -> Vec<(String, T)> {
+        let mut keys = Vec::new();
+        let walked = self.0.notes.lock().ascend(space, prefix, |key, _| {
+            if !key.starts_with(prefix) {
+                return ControlFlow::Break(());
+            }
+            keys.push(key);
+            ControlFlow::Continue(())
+        });
+        walked.unwrap_or_else(|error| unreadable(&error));
+        keys.into_iter().filter_map(|key| self.note(space, &key).map(|note| (key, note))).collect()
+    }
+}
+
+fn unreadable(error: &anyhow::Error) {
+    tracing::debug!("cannot read a note: {error:#}");
 }
 
 /// Reads what has been committed.

@@ -131,6 +131,7 @@ impl Labels {
             seq,
             origin: origin.0,
             device_ts: decoded.device_ts,
+            read_ts: decoded.read_ts,
             ingest_ts,
             clock: if decoded.synced { ClockState::Synced } else { ClockState::Unsynced },
             body: decoded.body,
@@ -150,7 +151,7 @@ pub(crate) fn figures_on_disk(data_dir: &Path) -> anyhow::Result<Progress> {
         Ok(if schema::exists(&snapshot)? { Saved::load(&snapshot)? } else { Saved::default() })
     };
     let saved = load().with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(Progress { last_seq: saved.last_seq, acked_seq: saved.checkpoint, last_event_seq: 0 })
+    Ok(Progress { last_seq: saved.last_seq, acked_seq: saved.checkpoint, ..Progress::default() })
 }
 
 pub(super) fn open_read_only(data_dir: &Path) -> rusqlite::Result<Connection> {

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::codec::{self, Entry, Kind};
 use super::labels::{self, Interned, Label};
 use super::schema::{self, KEPT, Saved};
-use super::{Change, FILE_NAME};
+use super::{Change, FILE_NAME, losses};
 use crate::clock::{self, Clock};
 use crate::config::{Gateway, JournalConfig, WhenFull};
 
@@ -59,6 +59,7 @@ pub(super) struct Store {
     run: serde_json::Value,
     labels: SegmentLabels,
     last_event_seq: u64,
+    last_gap_seq: u64,
     full: bool,
 }
 
@@ -113,6 +114,7 @@ impl Store {
             run: json!({ "tenantId": gateway.tenant, "gatewayId": gateway.id, "runId": run_id, "bootId": clock::boot_id() }),
             labels: SegmentLabels::new(),
             last_event_seq: 0,
+            last_gap_seq: 0,
             full: false,
         };
         let start = Event::new(
@@ -131,6 +133,10 @@ impl Store {
 
     pub(super) fn last_event_seq(&self) -> u64 {
         self.last_event_seq
+    }
+
+    pub(super) fn last_gap_seq(&self) -> u64 {
+        self.last_gap_seq
     }
 
     /// As it is on disk.
@@ -211,6 +217,9 @@ impl Store {
         if entry.kind != Kind::Reading {
             self.last_event_seq = seq;
         }
+        if matches!(entry.kind, Kind::Gap | Kind::Start) {
+            self.last_gap_seq = seq;
+        }
         Ok(())
     }
 
@@ -259,6 +268,7 @@ impl Store {
         let times =
             format!("SELECT min(ts), max(ts) FROM record_{segment} WHERE typeof(ts) = 'integer'");
         let (from_ts, to_ts) = self.connection.query_one(&times, [], |row| row.try_into())?;
+        losses::note_segment(&self.connection, segment, acked, self.saved.last_seq + 1)?;
         self.drop_oldest_segment(acked)?;
         let gap = Gap {
             from_seq: segment.max(acked + 1),

@@ -106,6 +106,12 @@ fn readings(count: usize, text_bytes: usize) -> Vec<Entry> {
     (0..count).map(reading).collect()
 }
 
+async fn submit(journal: &Journal, entries: Vec<Entry>) -> Result<Receipt, Refused> {
+    journal.room_soon().await?;
+    journal.insist(entries, Vec::new());
+    Ok(journal.sync())
+}
+
 fn gaps(records: &[Record]) -> Vec<&Gap> {
     records
         .iter()
@@ -192,7 +198,7 @@ async fn a_waiter_does_not_wait_for_the_commit_interval() {
     journal.append(readings(1, 0)).await;
     tokio::time::sleep(Duration::from_millis(100)).await;
     assert_eq!(journal.progress().last_seq, 1);
-    let receipt = journal.submit(readings(1, 0)).await.unwrap();
+    let receipt = submit(&journal, readings(1, 0)).await.unwrap();
     tokio::time::timeout(Duration::from_secs(10), receipt).await.unwrap().unwrap();
     assert_eq!(site.records().len(), 3);
 }
@@ -202,7 +208,7 @@ async fn stop_refuses_when_full_and_resumes_on_acks() {
     let mut site = Site::new();
     site.config.when_full = WhenFull::Stop;
     let (journal, _ownership) = Journal::open(&site.gateway, site.config).unwrap();
-    while let Ok(receipt) = journal.submit(readings(20, 1000)).await {
+    while let Ok(receipt) = submit(&journal, readings(20, 1000)).await {
         receipt.await.unwrap();
         assert!(bytes_on_disk(&site.gateway.data_dir) <= MIB);
     }
@@ -220,8 +226,8 @@ async fn a_failed_commit_confirms_nothing_and_is_retried_in_a_new_run() {
     site.sql(
         "CREATE TRIGGER broken BEFORE INSERT ON record_1 BEGIN SELECT raise(FAIL, 'broken'); END",
     );
-    assert!(journal.submit(readings(1, 0)).await.unwrap().await.is_err());
-    assert!(journal.submit(readings(1, 0)).await.is_err());
+    assert!(submit(&journal, readings(1, 0)).await.unwrap().await.is_err());
+    assert!(submit(&journal, readings(1, 0)).await.is_err());
     site.sql("DROP TRIGGER broken");
     journal.finish();
     ownership.writer.join().unwrap().unwrap();

@@ -31,7 +31,7 @@ pub(super) struct Writer {
 
 struct Work {
     entries: Vec<Entry>,
-    changes: Vec<Change>,
+    changes: Arc<[Change]>,
     waiters: Vec<oneshot::Sender<()>>,
     acked: u64,
     last_seq: u64,
@@ -75,7 +75,7 @@ impl Writer {
                     let _ = waiter.send(());
                 }
             }
-            Err(error) => self.put_back(work.entries, work.changes, error),
+            Err(error) => self.put_back(work.entries, work.changes.to_vec(), error),
         }
         work.is_last.then_some(outcome)
     }
@@ -95,9 +95,10 @@ impl Writer {
         let mut state = self.shared.state.lock();
         (state.queued_bytes, state.queued_since) = (0, None);
         self.shared.room_changed.notify_waiters();
+        state.committing = std::mem::take(&mut state.changes).into();
         Work {
             entries: std::mem::take(&mut state.queue),
-            changes: std::mem::take(&mut state.changes),
+            changes: state.committing.clone(),
             waiters: std::mem::take(&mut state.waiters),
             acked: state.progress.acked_seq,
             last_seq: state.progress.last_seq,
@@ -153,6 +154,8 @@ impl Writer {
         let mut state = self.shared.state.lock();
         state.progress.last_seq = store.last_seq();
         state.progress.last_event_seq = store.last_event_seq();
+        state.progress.last_gap_seq = store.last_gap_seq();
+        state.committing = Arc::default();
         state.refusal = store.is_full().then(|| FULL.to_owned());
         drop(state);
         if store.is_full() {

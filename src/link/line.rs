@@ -1,4 +1,4 @@
-//! A line with one talker at a time: an RS-485 port, or a socket to a serial server.
+//! A line with one talker at a time: an RS-485 port, or a socket to a serial server or a DTU.
 //!
 //! Replies on such a line carry no request number, so only time tells a late reply from the next
 //! one. A station that did not answer is therefore not asked again until a second whole timeout
@@ -6,43 +6,26 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
-use tokio_serial::SerialPortBuilderExt;
 
-use super::{LinkError, Probes};
+use super::dtu::Dock;
+use super::{LinkError, Probes, Stream};
 use crate::config::Endpoint;
 
 /// Added to the wait for a late reply, for the jitter of adapters and schedulers.
 const SHORTEST_MARGIN: Duration = Duration::from_millis(100);
 const LONGEST_MARGIN: Duration = Duration::from_millis(500);
-
-/// Hands links that name the same port or serial server the same line.
-#[derive(Default)]
-pub(crate) struct Lines(HashMap<PathBuf, Arc<Line>>);
-
-impl Lines {
-    pub(crate) fn get(&mut self, endpoint: &Endpoint, timeout: Duration) -> Arc<Line> {
-        let identity = match endpoint {
-            Endpoint::Serial(port) => port.identity(),
-            Endpoint::Socket(address) => address.into(),
-        };
-        let new = || Line {
-            // A request of the agent's previous run may still be answered.
-            wire: Wire { open: None, busy_until: Instant::now() + timeout }.into(),
-            held: Mutex::default(),
-            probes: Arc::default(),
-        };
-        self.0.entry(identity).or_insert_with(|| Arc::new(new())).clone()
-    }
-}
+/// How far bytes that keep coming can put a deadline off: the longest frame at 300 baud.
+const LONGEST_OVERTIME: Duration = Duration::from_secs(10);
 
 pub(crate) struct Line {
+    /// The same at every start.
+    pub(crate) identity: String,
     /// Fair, so terminals are served in the order that they asked.
     wire: tokio::sync::Mutex<Wire>,
     /// Until when each station may still answer an earlier request.
@@ -54,10 +37,8 @@ struct Wire {
     /// Taken out during an exchange, so that a cancelled one leaves the line closed, not dirty.
     open: Option<(Endpoint, Box<dyn Stream>)>,
     busy_until: Instant,
+    dock: Option<Arc<Dock>>,
 }
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub(crate) struct Exchange<'a> {
     pub(crate) endpoint: &'a Endpoint,
@@ -69,9 +50,22 @@ pub(crate) struct Exchange<'a> {
     /// The quiet that must come before the request.
     pub(crate) silence: Duration,
     pub(crate) timeout: Duration,
+    /// A reply may go on past the timeout, while its bytes are at most this far apart.
+    pub(crate) byte_gap: Duration,
 }
 
 impl Line {
+    pub(super) fn new(endpoint: &Endpoint, dock: Option<Arc<Dock>>, timeout: Duration) -> Self {
+        // A request of the agent's previous run may still be answered, unless by a new connection.
+        let busy_until = Instant::now() + if dock.is_some() { Duration::ZERO } else { timeout };
+        Self {
+            identity: endpoint.identity(),
+            wire: Wire { open: None, busy_until, dock }.into(),
+            held: Mutex::default(),
+            probes: Arc::default(),
+        }
+    }
+
     /// Sends the request, and feeds what arrives to `scan` until that finds the reply.
     pub(crate) async fn exchange<T>(
         &self,
@@ -80,40 +74,57 @@ impl Line {
     ) -> Result<T, LinkError> {
         let mut wire = self.turn(exchange.station).await;
         let mut stream = wire.quiet_stream(&exchange).await?;
-        let wire_time = match exchange.endpoint {
-            Endpoint::Serial(port) => {
-                port.wire_time(exchange.request.len() + exchange.reply_length)
-            }
-            Endpoint::Socket(_) => Duration::ZERO,
-        };
-        let deadline = Instant::now() + wire_time + exchange.timeout;
-        let latest_reply = deadline + lateness(exchange.timeout);
-        self.held.lock().insert(exchange.station, latest_reply);
+        let wire_time = exchange.endpoint.wire_time(exchange.request.len() + exchange.reply_length);
+        let mut deadline = Instant::now() + wire_time + exchange.timeout;
+        let (latest_deadline, lateness) = (deadline + LONGEST_OVERTIME, lateness(exchange.timeout));
+        self.held.lock().insert(exchange.station, deadline + lateness);
         let talk = async {
-            stream.write_all(exchange.request).await?;
+            timeout_at(deadline, stream.write_all(exchange.request)).await??;
             let mut buffer = [0; 256];
-            loop {
-                if let Some(reply) = scan(receive(&mut stream, &mut buffer).await?) {
-                    return Ok(reply);
+            while let Ok(bytes) = timeout_at(deadline, receive(&mut stream, &mut buffer)).await {
+                if let Some(reply) = scan(bytes?) {
+                    return Ok(Some(reply));
+                }
+                deadline = (Instant::now() + exchange.byte_gap).clamp(deadline, latest_deadline);
+                if Instant::now() >= deadline {
+                    break;
                 }
             }
+            Ok(None)
         };
-        let outcome = match timeout_at(deadline, talk).await {
-            Ok(reply) => {
-                Ok(reply.map_err(|error| LinkError::Broken(describe(exchange.endpoint, &error)))?)
-            }
-            Err(_) => Err(LinkError::Timeout),
-        };
-        if outcome.is_ok() {
+        let reply = talk.await.map_err(|error| LinkError::Broken(describe(&exchange, &error)))?;
+        if reply.is_some() {
             self.held.lock().remove(&exchange.station);
-        } else if exchange.station_is_live {
-            wire.busy_until = latest_reply;
+        } else {
+            self.held.lock().insert(exchange.station, deadline + lateness);
+            if exchange.station_is_live {
+                wire.busy_until = deadline + lateness;
+            }
         }
         // A network can delay bytes without limit, so a socket is not trusted after a timeout.
-        if outcome.is_ok() || matches!(exchange.endpoint, Endpoint::Serial(_)) {
+        // A DTU's is kept, as one dead meter would else cut all the others off until it redials.
+        if reply.is_some() || !matches!(exchange.endpoint, Endpoint::Socket(_)) {
             wire.open = Some((exchange.endpoint.clone(), stream));
         }
-        outcome
+        reply.ok_or(LinkError::Timeout)
+    }
+
+    /// Sends what nobody answers. `build` makes it at the last moment, in place of the request.
+    pub(crate) async fn broadcast(
+        &self,
+        exchange: Exchange<'_>,
+        build: impl FnOnce() -> Option<Vec<u8>>,
+    ) -> Result<(), LinkError> {
+        let mut wire = self.wire.lock().await;
+        let mut stream = wire.quiet_stream(&exchange).await?;
+        let bytes = build().ok_or_else(|| LinkError::Unusable("nothing to send".to_owned()))?;
+        let write = async { timeout(exchange.timeout, stream.write_all(&bytes)).await? };
+        write.await.map_err(|error| LinkError::Broken(describe(&exchange, &error)))?;
+        // The stations need time to act on it.
+        wire.busy_until =
+            Instant::now() + exchange.endpoint.wire_time(bytes.len()) + exchange.byte_gap;
+        wire.open = Some((exchange.endpoint.clone(), stream));
+        Ok(())
     }
 
     /// For a station that has said that its real answer is still to come.
@@ -152,29 +163,14 @@ impl Wire {
         {
             return Ok(stream);
         }
-        let mut stream = open(exchange.endpoint, exchange.timeout).await?;
+        let mut stream = match &self.dock {
+            Some(dock) => Box::new(dock.stream(exchange.timeout).await?),
+            None => super::open(exchange.endpoint, exchange.timeout).await?,
+        };
         drain(&mut stream, exchange)
             .await
-            .map_err(|error| LinkError::Unusable(describe(exchange.endpoint, &error)))?;
+            .map_err(|error| LinkError::Unusable(describe(exchange, &error)))?;
         Ok(stream)
-    }
-}
-
-async fn open(endpoint: &Endpoint, timeout: Duration) -> Result<Box<dyn Stream>, LinkError> {
-    match endpoint {
-        Endpoint::Socket(address) => Ok(Box::new(super::connect(address, timeout).await?)),
-        Endpoint::Serial(port) => {
-            let builder = tokio_serial::new(port.path.to_string_lossy(), port.baud)
-                .parity(port.parity)
-                .stop_bits(port.stop_bits);
-            match builder.open_native_async() {
-                Ok(stream) => Ok(Box::new(stream)),
-                Err(error) => Err(LinkError::Unusable(format!(
-                    "cannot open {}: {error}",
-                    port.path.display()
-                ))),
-            }
-        }
     }
 }
 
@@ -202,9 +198,6 @@ async fn receive<'a>(stream: &mut Box<dyn Stream>, buffer: &'a mut [u8]) -> io::
     }
 }
 
-fn describe(endpoint: &Endpoint, error: &io::Error) -> String {
-    match endpoint {
-        Endpoint::Serial(port) => format!("{}: {error}", port.path.display()),
-        Endpoint::Socket(address) => format!("{address}: {error}"),
-    }
+fn describe(exchange: &Exchange<'_>, error: &io::Error) -> String {
+    format!("{}: {error}", exchange.endpoint)
 }

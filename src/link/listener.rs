@@ -1,8 +1,10 @@
+use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::socket;
@@ -12,16 +14,43 @@ use crate::throttle::Throttle;
 /// After an outage, every terminal dials at once.
 const BACKLOG: u32 = 4096;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const SPARE_GUESTS: usize = 256;
 
-/// Serves each allowed connection in a task of its own, at most `max_connections` at a time.
+#[derive(Clone, Copy)]
+pub(crate) struct Capacity {
+    /// Past these, new ones are refused.
+    pub(crate) connections: usize,
+    /// Past these, the oldest [`Guest`] is evicted.
+    pub(crate) guests: usize,
+}
+
+impl Capacity {
+    /// All may dial at once, and each again before its old connection is known to be dead.
+    pub(crate) fn for_peers(peers: usize) -> Self {
+        Self { connections: 2 * (peers + SPARE_GUESTS), guests: peers + SPARE_GUESTS }
+    }
+}
+
+/// A connection's place among those that have not said who they are. Drop it once it has.
+pub(crate) struct Guest(oneshot::Receiver<()>);
+
+impl Guest {
+    /// Resolves when the place is needed for a newer connection. Refusing that instead would let
+    /// idle sockets lock the real terminals out.
+    pub(crate) async fn evicted(&mut self) {
+        let _ = (&mut self.0).await;
+    }
+}
+
+/// Serves each allowed connection in a task of its own.
 ///
 /// A port that cannot be bound is reported and tried again, since its interface may come up
 /// later and the other links should collect meanwhile.
 pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>(
     config: &Listener,
-    max_connections: usize,
+    Capacity { connections: max_connections, guests: max_guests }: Capacity,
     report: impl Fn(&str),
-    serve: impl Fn(TcpStream, SocketAddr) -> Serve,
+    serve: impl Fn(TcpStream, SocketAddr, Guest) -> Serve,
 ) {
     let (address, mut log) = (config.address, Throttle::default());
     let listener = loop {
@@ -36,7 +65,7 @@ pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>
         }
     };
     tracing::info!("listening on {address}");
-    let mut connections = JoinSet::new();
+    let (mut connections, mut guests) = (JoinSet::new(), VecDeque::<oneshot::Sender<()>>::new());
     loop {
         let accepted = listener
             .accept()
@@ -52,7 +81,18 @@ pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>
                     "{address}: refused {peer}, as {max_connections} connections are open"
                 ));
             }
-            Ok((stream, peer)) => drop(connections.spawn(serve(stream, peer))),
+            Ok((stream, peer)) => {
+                guests.retain(|guest| !guest.is_closed());
+                if guests.len() >= max_guests {
+                    log.warn(format_args!(
+                        "{address}: {max_guests} connections have not logged in; closing the oldest"
+                    ));
+                    guests.pop_front();
+                }
+                let (place, guest) = oneshot::channel();
+                guests.push_back(place);
+                connections.spawn(serve(stream, peer, Guest(guest)));
+            }
             Err(error) => {
                 log.warn(format_args!("{address}: cannot accept a connection: {error}"));
                 tokio::time::sleep(RETRY_PAUSE / 10).await;

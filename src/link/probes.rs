@@ -7,6 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
+use crate::terminal::MISSES_UNTIL_OFFLINE;
+
 /// All the dead terminals together get one part in this many of the bus's time.
 const SHARE: u32 = 20;
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
@@ -31,7 +33,7 @@ impl Probes {
     }
 
     /// Notes that trying a dead terminal kept the bus for this long.
-    pub(crate) fn wasted(&self, cost: Duration) {
+    fn wasted(&self, cost: Duration) {
         if self.live.load(Ordering::Relaxed) > 0 {
             *self.closed_until.lock() =
                 Some(Instant::now() + (cost * (SHARE - 1)).min(LONGEST_PAUSE));
@@ -39,18 +41,44 @@ impl Probes {
     }
 }
 
-/// Counts a terminal among its bus's live ones for as long as it exists.
-pub(crate) struct Standing(Arc<Probes>);
+/// Whether one terminal counts among its bus's live ones, or its dead.
+pub(crate) struct Standing {
+    probes: Arc<Probes>,
+    is_live: bool,
+    misses: u32,
+}
 
 impl Standing {
-    pub(crate) fn live(probes: &Arc<Probes>) -> Self {
-        probes.live.fetch_add(1, Ordering::Relaxed);
-        Self(probes.clone())
+    pub(crate) fn new(probes: Arc<Probes>) -> Self {
+        Self { probes, is_live: false, misses: 0 }
+    }
+
+    pub(crate) fn is_dead(&self) -> bool {
+        self.misses >= MISSES_UNTIL_OFFLINE
+    }
+
+    /// `cost` is how long the bus was kept if it did not answer.
+    pub(crate) fn note(&mut self, answered: bool, cost: Duration) {
+        self.misses = if answered { 0 } else { self.misses.saturating_add(1) };
+        if answered || self.is_dead() {
+            self.set_live(answered);
+        }
+        if self.is_dead() {
+            self.probes.wasted(cost);
+        }
+    }
+
+    fn set_live(&mut self, is_live: bool) {
+        match (std::mem::replace(&mut self.is_live, is_live), is_live) {
+            (false, true) => self.probes.live.fetch_add(1, Ordering::Relaxed),
+            (true, false) => self.probes.live.fetch_sub(1, Ordering::Relaxed),
+            _ => return,
+        };
     }
 }
 
 impl Drop for Standing {
     fn drop(&mut self) {
-        self.0.live.fetch_sub(1, Ordering::Relaxed);
+        self.set_live(false);
     }
 }

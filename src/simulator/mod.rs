@@ -1,34 +1,45 @@
 //! Field devices for `demo` and `simulate`.
 
 mod dlt376;
+mod dlt645;
+mod load;
 mod modbus;
 
 use std::net::SocketAddr;
-use std::time::Instant;
 
 use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+#[derive(clap::Args)]
+pub(crate) struct Setup {
+    /// Where the Modbus TCP meter listens
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:5020")]
+    pub(crate) modbus: SocketAddr,
+    /// Where the DL/T 645 meter listens, as behind a serial server. Port 0 takes any that is free
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
+    pub(crate) dlt645: SocketAddr,
+    /// Where the DL/T 376.1 terminal dials the agent
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
+    pub(crate) dlt376: SocketAddr,
+    /// Have the terminal repeat and split its frames, add noise, and bend the standard
+    #[arg(long)]
+    pub(crate) bad_habits: bool,
+}
+
 /// The devices run until this is dropped.
 pub(crate) struct Simulator {
-    modbus: SocketAddr,
-    dlt376: SocketAddr,
+    setup: Setup,
     _tasks: JoinSet<()>,
 }
 
 impl Simulator {
-    /// A Modbus TCP meter listens on `modbus`, and a DL/T 376.1 terminal dials `dlt376`.
-    pub(crate) async fn start(modbus: SocketAddr, dlt376: SocketAddr) -> anyhow::Result<Self> {
-        let listener = TcpListener::bind(modbus)
-            .await
-            .with_context(|| format!("cannot listen on {modbus}"))?;
-        let modbus = listener.local_addr()?;
-        let load = Load { since: Instant::now() };
+    pub(crate) async fn start(mut setup: Setup) -> anyhow::Result<Self> {
         let mut tasks = JoinSet::new();
-        tasks.spawn(modbus::serve(listener, load));
-        tasks.spawn(dlt376::dial_for_ever(dlt376, load));
-        Ok(Self { modbus, dlt376, _tasks: tasks })
+        tasks.spawn(modbus::serve(listen(&mut setup.modbus).await?));
+        tasks.spawn(dlt645::serve(listen(&mut setup.dlt645).await?));
+        tasks.spawn(dlt376::dial_for_ever(setup.dlt376, setup.bad_habits));
+        Ok(Self { setup, _tasks: tasks })
     }
 
     /// The links and devices that read this simulator, as TOML.
@@ -42,6 +53,10 @@ connect = "{}"
 protocol = "dlt376"
 listen = "{}"
 
+[links.serial-server]
+protocol = "dlt645"
+connect = "{}"
+
 [devices.main-meter]
 link = "meter-net"
 address = 1
@@ -52,39 +67,30 @@ profile = "eastron-sdm120"
 link = "concentrators"
 address = "{}"
 interval = "{interval}"
+history = ["day_end", "month_end", "curve"]
+horizon = "2d"
 ct = 40
+
+[devices.flat-102]
+link = "serial-server"
+address = "{}"
+interval = "{interval}"
+history = ["day_end"]
+horizon = "2d"
 "#,
-            self.modbus,
-            self.dlt376,
+            self.setup.modbus,
+            self.setup.dlt376,
+            self.setup.dlt645,
             dlt376::ADDRESS,
+            metergate_dlt645::Address(dlt645::ADDRESS),
         )
     }
 }
 
-/// A single-phase load that swings slowly.
-#[derive(Clone, Copy)]
-struct Load {
-    since: Instant,
-}
-
-struct Sample {
-    volts: f64,
-    amperes: f64,
-    kilowatts: f64,
-    kilowatt_hours: f64,
-}
-
-impl Load {
-    fn sample(self) -> Sample {
-        let seconds = self.since.elapsed().as_secs_f64();
-        let (volts, kilowatts) =
-            (230.0 + 2.0 * (seconds / 7.0).sin(), 2.0 + (seconds / 10.0).sin());
-        let kilowatt_seconds = 2.0 * seconds + 10.0 * (1.0 - (seconds / 10.0).cos());
-        Sample {
-            volts,
-            amperes: 1000.0 * kilowatts / volts,
-            kilowatts,
-            kilowatt_hours: 1200.0 + kilowatt_seconds / 3600.0,
-        }
-    }
+/// Fills in the port that was taken.
+async fn listen(address: &mut SocketAddr) -> anyhow::Result<TcpListener> {
+    let listener =
+        TcpListener::bind(*address).await.with_context(|| format!("cannot listen on {address}"))?;
+    *address = listener.local_addr()?;
+    Ok(listener)
 }

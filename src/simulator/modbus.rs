@@ -7,19 +7,19 @@ use tokio_modbus::server::Service;
 use tokio_modbus::server::tcp::Server;
 use tokio_modbus::{ExceptionCode, Request, Response};
 
-use super::Load;
+use super::load::{self, Sample};
 
 const REGISTERS: usize = 0x50;
 
-pub(super) async fn serve(listener: TcpListener, load: Load) {
-    let accept = |stream, _| ready(Ok(Some((Meter(load), stream))));
+pub(super) async fn serve(listener: TcpListener) {
+    let accept = |stream, _| ready(Ok(Some((Meter, stream))));
     let on_error = |error| tracing::debug!("simulated meter: {error}");
     if let Err(error) = Server::new(listener).serve(&accept, on_error).await {
         tracing::error!("the simulated meter has stopped: {error}");
     }
 }
 
-struct Meter(Load);
+struct Meter;
 
 impl Service for Meter {
     type Request = Request<'static>;
@@ -43,7 +43,7 @@ impl Service for Meter {
 
 impl Meter {
     fn registers(&self) -> [u16; REGISTERS] {
-        let sample = self.0.sample();
+        let sample = Sample::at(load::now());
         let watts = 1000.0 * sample.kilowatts;
         let mut registers = [0; REGISTERS];
         for (offset, value) in [

@@ -7,6 +7,7 @@ mod queue;
 mod schedule;
 mod shadow;
 mod step;
+mod summons;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use jiff::civil::DateTime;
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub(crate) use self::counter::Counter;
@@ -22,7 +24,10 @@ pub(crate) use self::latest::Sample;
 pub(crate) use self::queue::{MAX_WAITING, Place, Queue};
 use self::schedule::Schedule;
 pub(crate) use self::shadow::{Reach, Shadow};
-pub(crate) use self::step::{Abilities, Fault, Finding, Findings, Outcome, Step, Unfit};
+pub(crate) use self::step::{
+    Abilities, BroadcastLimit, Fault, Finding, Findings, Outcome, Step, Unfit,
+};
+use crate::history::{Fetched, Refill, Want};
 use crate::journal::{Entry, Journal};
 use crate::status::DeviceStatus;
 
@@ -30,6 +35,8 @@ use crate::status::DeviceStatus;
 pub(crate) const MISSES_UNTIL_OFFLINE: u32 = 3;
 /// How long after a start a terminal that dials in may take, before it is announced as offline.
 const FIRST_LOGIN_GRACE: Duration = Duration::from_mins(15);
+/// Refill gives way to polls, but not for longer than this.
+const REFILL_PATIENCE: Duration = Duration::from_secs(5);
 const FIRST_RESTART_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_RESTART_PAUSE: Duration = Duration::from_mins(5);
 
@@ -56,6 +63,20 @@ pub(crate) trait Driver: Send {
 
     /// Runs one item of a command. A change must never be sent twice.
     fn execute(&mut self, device: usize, step: &Step) -> impl Future<Output = Outcome> + Send;
+
+    /// The three below are for a protocol that has history.
+    fn refill(&self) -> Option<Refill> {
+        None
+    }
+
+    fn fetch(&mut self, _: Want, _: &mut Counter<'_>) -> impl Future<Output = Fetched> + Send {
+        async { Fetched { has_no_store: true, ..Fetched::default() } }
+    }
+
+    /// What the terminal's own clock shows.
+    fn device_time(&mut self) -> impl Future<Output = Result<DateTime, Fault>> + Send {
+        async { Err(Fault::Unsupported) }
+    }
 }
 
 /// Something that is read at an interval.
@@ -71,6 +92,14 @@ pub(crate) struct Poll {
     pub(crate) contact: Contact,
     /// For `status`: why some or all of the values are missing.
     pub(crate) problem: Option<String>,
+    /// For a job that has more to do: when to run it again, in place of its interval.
+    pub(crate) again_in: Option<Duration>,
+}
+
+impl From<Contact> for Poll {
+    fn from(contact: Contact) -> Self {
+        Self { entries: Vec::new(), contact, problem: None, again_in: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,33 +140,54 @@ async fn act(
     let jobs = driver.jobs();
     let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
     let (shadow, mut counter) = (&terminal.shadow, Counter::new(terminal, journal));
-    let mut misses = 0;
+    let (mut misses, mut refill) = (0, driver.refill());
     if tokio::time::timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
         shadow.lost("has not logged in");
     }
-    // Commands and polls take turns while both are waiting, and commands go first.
+    // Commands and polls take turns while both are waiting. Commands go first, and refill last.
     loop {
-        let next = schedule.next();
+        shadow.summons.take().into_iter().for_each(|job| schedule.hasten(job, Instant::now()));
+        let (next, refill_due) = (schedule.next(), refill.as_ref().map(Refill::due));
         let poll_is_due = async {
             let Some((_, due)) = next else { return std::future::pending().await };
             sleep_until(due).await;
             shadow.reachable().await;
         };
+        let refill_is_due = async {
+            let Some(due) = refill_due else { return std::future::pending().await };
+            sleep_until(due).await;
+            shadow.online().await;
+        };
         tokio::select! {
             biased;
             () = counter.wanted() => counter.serve(&mut driver).await,
+            () = shadow.summons.changed() => continue,
             () = poll_is_due => {}
+            () = refill_is_due => {}
         }
-        let Some((job, _)) =
-            next.filter(|(_, due)| *due <= Instant::now() && shadow.is_reachable())
-        else {
-            continue;
+        let next = next.filter(|(_, due)| *due <= Instant::now() && shadow.is_reachable());
+        let is_refills_turn = |refill: &&mut Refill| match next {
+            Some(_) => refill.due().max(shadow.online_since()) + REFILL_PATIENCE <= Instant::now(),
+            None => refill.due() <= Instant::now(),
         };
+        if let Some(refill) =
+            refill.as_mut().filter(is_refills_turn).filter(|_| !shadow.is_offline())
+        {
+            if refill.run(&mut driver, &mut counter).await {
+                misses = 0;
+                shadow.heard();
+            }
+            continue;
+        }
+        let Some((job, _)) = next else { continue };
         let poll = driver.poll(job, &mut counter).await;
         if counter.take_heard() {
             misses = 0;
         }
         schedule.done(job, poll.contact == Contact::Silent, Instant::now());
+        if let Some(pause) = poll.again_in {
+            schedule.set(job, Instant::now() + pause);
+        }
         match poll.contact {
             Contact::Answered => {
                 misses = 0;

@@ -36,6 +36,14 @@ impl Schedule {
         self.slots.iter().map(|slot| slot.due).enumerate().min_by_key(|(_, due)| *due)
     }
 
+    pub(super) fn set(&mut self, job: usize, due: Instant) {
+        self.slots[job].due = due;
+    }
+
+    pub(super) fn hasten(&mut self, job: usize, now: Instant) {
+        self.set(job, self.slots[job].due.min(now));
+    }
+
     pub(super) fn done(&mut self, job: usize, was_silent: bool, now: Instant) {
         let slot = &mut self.slots[job];
         let into_slot = (now - self.origin).as_nanos() % slot.interval.as_nanos();

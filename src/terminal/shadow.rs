@@ -1,14 +1,15 @@
 //! What is known of a terminal and its devices. It outlives the actor's restarts.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use metergate_telemetry::{Body, Event};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use super::latest::{Latest, Sample};
+use super::summons::Summons;
 use crate::clock::{self, Clock};
 use crate::config::Device;
 use crate::journal::{Entry, Journal};
@@ -32,6 +33,7 @@ pub(crate) struct Shadow {
     clock: Clock,
     state: Mutex<State>,
     came_online: Notify,
+    pub(crate) summons: Summons,
 }
 
 struct State {
@@ -39,6 +41,7 @@ struct State {
     /// What the journal was last told. It lags while the journal takes nothing.
     announced: Presence,
     last_seen_ts: Option<i64>,
+    online_since: Instant,
     offline_reason: String,
     /// By device and job.
     problems: BTreeMap<(usize, usize), String>,
@@ -60,6 +63,7 @@ impl Shadow {
             presence: if reach == Reach::DialsIn { Presence::Offline } else { Presence::Unknown },
             announced: Presence::Unknown,
             last_seen_ts: None,
+            online_since: Instant::now(),
             offline_reason: "has not logged in".to_owned(),
             problems: BTreeMap::new(),
             latest: devices.iter().map(|_| Latest::default()).collect(),
@@ -74,6 +78,7 @@ impl Shadow {
             clock,
             state: Mutex::new(state),
             came_online: Notify::new(),
+            summons: Summons::default(),
         }
     }
 
@@ -81,7 +86,7 @@ impl Shadow {
         &self.name
     }
 
-    pub(super) fn reach(&self) -> Reach {
+    pub(crate) fn reach(&self) -> Reach {
         self.reach
     }
 
@@ -89,6 +94,7 @@ impl Shadow {
         let mut state = self.state.lock();
         state.last_seen_ts = Some(clock::unix_ms());
         if std::mem::replace(&mut state.presence, Presence::Online) != Presence::Online {
+            state.online_since = Instant::now();
             self.came_online.notify_waiters();
         }
         self.announce(&mut state);
@@ -107,6 +113,10 @@ impl Shadow {
 
     pub(crate) fn is_offline(&self) -> bool {
         self.state.lock().presence == Presence::Offline
+    }
+
+    pub(super) fn online_since(&self) -> Instant {
+        self.state.lock().online_since
     }
 
     /// Whether it makes sense to poll.
@@ -134,7 +144,7 @@ impl Shadow {
     pub(crate) fn remember(&self, entries: &[Entry]) {
         let mut state = self.state.lock();
         for reading in entries.iter().filter(|entry| entry.names().is_some()) {
-            let is_its = |device: &Device| Arc::ptr_eq(&device.origin, reading.origin());
+            let is_its = |device: &Device| device.id() == reading.origin().device_id;
             if let Some(device) = self.devices.iter().position(is_its) {
                 state.latest[device].add(reading);
             }

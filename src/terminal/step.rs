@@ -79,6 +79,22 @@ impl Finding {
 }
 
 impl Findings {
+    pub(crate) fn of(values: impl IntoIterator<Item = (String, Option<Value>)>) -> Self {
+        let points = values.into_iter().map(|(name, value)| Finding::new(name, value)).collect();
+        Self { points, source_ts: None }
+    }
+
+    /// A name that is there already keeps its value.
+    pub(crate) fn absorb(&mut self, mut other: Self) {
+        other.points.retain(|new| self.value(&new.name).is_none());
+        self.points.extend(other.points);
+        self.source_ts = self.source_ts.or(other.source_ts);
+    }
+
+    pub(crate) fn has_values(&self) -> bool {
+        self.points.iter().any(|point| point.value.is_some())
+    }
+
     pub(crate) fn value(&self, name: &str) -> Option<&Value> {
         self.points.iter().find(|point| point.name == name)?.value.as_ref()
     }
@@ -108,9 +124,26 @@ pub(crate) enum Fault {
     ClockUnsynced,
     JournalUnavailable,
     NotRun,
+    // Either, by which limit it is.
+    Broadcast(BroadcastLimit),
+}
+
+/// Why a time broadcast did not set a meter's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BroadcastLimit {
+    TooFarOff(Duration),
+    NearMidnight,
+    OncePerDay,
+    /// It was sent, so other meters may have taken it.
+    NotTaken,
 }
 
 impl Fault {
+    /// Whether it shows that the device is there.
+    pub(crate) fn is_an_answer(&self) -> bool {
+        matches!(self, Self::Denied(_) | Self::NoData | Self::BadReply(_))
+    }
+
     pub(crate) fn may_have_been_applied(&self) -> bool {
         matches!(
             self,
@@ -119,6 +152,7 @@ impl Fault {
                 | Self::LinkLost(_)
                 | Self::Panicked
                 | Self::Interrupted
+                | Self::Broadcast(BroadcastLimit::NotTaken)
         )
     }
 }

@@ -28,7 +28,7 @@ impl Driver for Scripted {
         self.polls.lock().push(now);
         let (duration_ms, contact) = (self.script)(now);
         sleep(Duration::from_millis(duration_ms)).await;
-        Poll { entries: Vec::new(), contact, problem: None }
+        contact.into()
     }
 
     async fn execute(&mut self, _: usize, _: &Step) -> Outcome {
@@ -67,6 +67,7 @@ impl Bench {
     ) -> (Arc<Shadow>, Arc<Mutex<Vec<u64>>>) {
         let device = Device {
             link: "link".into(),
+            history: Vec::new(),
             origin: Origin { device_id: "meter".into(), ..Default::default() }.into(),
         };
         let shadow = Arc::new(Shadow::new(

@@ -5,11 +5,17 @@ import itertools
 import os
 import socket
 import time
+from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+
+# A time zone in which it is about noon, so that no test meets midnight by chance.
+_hours = 12 - datetime.now(UTC).hour
+ZONE, ZONE_NAME = timezone(timedelta(hours=_hours)), f"Etc/GMT{-_hours:+}"
+TODAY = datetime.now(ZONE).replace(hour=0, minute=0, second=0, microsecond=0)
 
 TIME_ERROR = 5
 needs_an_unsynced_kernel = pytest.mark.skipif(
@@ -21,6 +27,10 @@ needs_an_unsynced_kernel = pytest.mark.skipif(
 # free while its server is stopped.
 _worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 _ports = itertools.cycle(range(20000 + 500 * _worker, 20500 + 500 * _worker))
+
+
+def unix_ms(time):
+    return int(time.timestamp() * 1000)
 
 
 def free_port():
@@ -43,10 +53,10 @@ def until(condition, what, seconds=40):
     return result
 
 
-def connect(port):
+def connect(port, source="127.0.0.1"):
     def attempt():
         try:
-            return socket.create_connection(("127.0.0.1", port), timeout=20)
+            return socket.create_connection(("127.0.0.1", port), 20, (source, 0))
         except ConnectionRefusedError:
             return None
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from decimal import Decimal
 from pathlib import Path
 
@@ -60,10 +61,18 @@ class Agent:
         self.config.write_text("".join(lines) + text)
         return self
 
-    def start(self):
+    def start(self, at=None):
+        """With `at`, its wall clock starts there. librdkafka does not bear that: use no broker."""
+        env = {}
+        if at:
+            env = {
+                "LD_PRELOAD": str(next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))),
+                "FAKETIME": f"{at.timestamp() - time.time():+.0f}",
+                "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+            }
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
-                [BINARY, "--config", self.config, "run"], stderr=log, env={}
+                [BINARY, "--config", self.config, "run"], stderr=log, env=env
             )
 
         def running():
@@ -72,6 +81,11 @@ class Agent:
             return answer.returncode == 0 and json.loads(answer.stdout)["running"]
 
         until(running, "the agent to start")
+        return self
+
+    def add_broker(self, broker):
+        with self.config.open("a") as config:
+            config.write(f'[kafka]\nbrokers = "{broker.address}"\n')
         return self
 
     def stop(self):

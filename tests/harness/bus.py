@@ -1,4 +1,4 @@
-"""Modbus devices that misbehave as a script tells them, on a pty or a socket."""
+"""Modbus and DL/T 645 devices that misbehave as a script tells them, on a pty or a socket."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from pymodbus.framer import FramerRTU
 
-from harness import free_port
+from harness import connect, free_port
 
 
 def register_value(unit, offset):
@@ -62,10 +62,12 @@ class Request:
 
 
 class Bus:
-    """`script` gets each request, and gives the bytes to answer with, if any."""
+    """`script` gets each Modbus request, and `other` the bytes of any other protocol's.
+    They give the bytes to answer with, if any."""
 
-    def __init__(self, transport, script=Request.reply):
-        self.script, self.is_tcp = script, transport == "tcp"
+    def __init__(self, transport, script=Request.reply, other=None):
+        self.script, self.other, self.is_tcp = script, other, transport == "tcp"
+        self.prefix = b""
         self.requests = []
         self.closed = False
         if transport == "serial":
@@ -73,7 +75,7 @@ class Bus:
             tty.setraw(self.near)
             self.link = {"protocol": "modbus-rtu", "serial": os.ttyname(self.near), "baud": 115200}
             self._spawn(self._serve, open(self.far, "r+b", buffering=0))  # noqa: SIM115
-        else:
+        elif transport != "dtu":
             port = free_port()
             protocol = "modbus-tcp" if self.is_tcp else "modbus-rtu"
             self.link = {"protocol": protocol, "connect": f"127.0.0.1:{port}"}
@@ -81,6 +83,15 @@ class Bus:
 
     def close(self):
         self.closed = True
+
+    def dial(self, port, greeting):
+        """As a DTU. Gives the connection."""
+        connection = connect(port)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        for byte in greeting:
+            connection.sendall(bytes([byte]))
+        self._spawn(self._serve, connection)
+        return connection
 
     @property
     def writes(self):
@@ -104,10 +115,15 @@ class Bus:
     def _serve(self, stream):
         def send(data):
             with contextlib.suppress(OSError, ValueError):
-                os.write(stream.fileno(), data)
+                os.write(stream.fileno(), self.prefix + data)
 
         if not (frame := os.read(stream.fileno(), 512)):
             return False
+        if self.other and frame[0] in b"\xfe\x68":
+            answer = self.other(frame) or []
+            for piece in answer if isinstance(answer, list) else [answer]:
+                time.sleep(piece) if isinstance(piece, float) else send(piece)
+            return True
         fields = struct.unpack_from(">BBHH", frame, 6 if self.is_tcp else 0)
         request = Request(
             *fields, frame, time.monotonic(), frame[:2] if self.is_tcp else None, send

@@ -65,6 +65,14 @@ class Image:
                 offset += len(words)
 
 
+def cable(directory):
+    """Joins the ptys `near` and `far`. Gives the process."""
+    ends = [directory / "near", directory / "far"]
+    process = subprocess.Popen(["socat", *(f"pty,raw,echo=0,link={end}" for end in ends)])
+    until(lambda: all(end.exists() for end in ends), "the ptys")
+    return process
+
+
 class Peer:
     """One server, which can be unplugged and plugged in again."""
 
@@ -89,11 +97,8 @@ class Peer:
     def plug_in(self):
         where = self.port
         if self.transport == "serial":
-            ends = [self.directory / "near", self.directory / "far"]
-            cable = ["socat", *(f"pty,raw,echo=0,link={end}" for end in ends)]
-            self.processes.append(subprocess.Popen(cable))
-            until(lambda: all(end.exists() for end in ends), "the ptys")
-            where = ends[1]
+            self.processes.append(cable(self.directory))
+            where = self.directory / "far"
         server = subprocess.Popen(
             [*self.command, self.transport, str(where)],
             stdin=subprocess.PIPE,

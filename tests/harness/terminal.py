@@ -13,16 +13,17 @@ import pytest
 
 from harness import REPOSITORY, connect
 
-VECTORS = REPOSITORY.parent / "shared" / "vectors" / "dlt376.jsonl"
+VECTORS = REPOSITORY.parent / "shared" / "vectors"
 READ_TIME = bytes.fromhex("1508010326")
 READ_TS = 1772324100000  # 2026-03-01 08:15 in Shanghai
 
 
-def vectors():
-    if not VECTORS.exists():
-        assert "CI" not in os.environ, f"{VECTORS} is missing"
-        pytest.skip(f"{VECTORS} is missing")
-    return {it["name"]: it for it in map(json.loads, VECTORS.read_text().splitlines())}
+def vectors(protocol="dlt376"):
+    path = VECTORS / f"{protocol}.jsonl"
+    if not path.exists():
+        assert "CI" not in os.environ, f"{path} is missing"
+        pytest.skip(f"{path} is missing")
+    return {it["name"]: it for it in map(json.loads, path.read_text().splitlines())}
 
 
 def address_of(vector):
@@ -52,10 +53,11 @@ class Frame:
     data: bytes
 
     @classmethod
-    def parse(cls, raw):
+    def parse(cls, raw, address_length=4):
         assert raw[0] == raw[5] == 0x68 and raw[1:3] == raw[3:5] and raw[-1] == 0x16
         assert sum(raw[6:-2]) % 256 == raw[-2]
-        return cls(raw[6], raw[7:11], raw[12], raw[13], raw[14:-2])
+        _, afn, sequence, *data = raw[7 + address_length : -2]
+        return cls(raw[6], raw[7 : 7 + address_length], afn, sequence, bytes(data))
 
     def __bytes__(self):
         body = bytes([self.control, *self.address, 0, self.afn, self.sequence]) + self.data
@@ -89,10 +91,10 @@ class Frame:
 
 
 class Terminal:
-    def __init__(self, port, address="4403-7"):
+    def __init__(self, port, address="4403-7", source="127.0.0.1", width=2):
         region, number = address.split("-")
-        self.address = bytes.fromhex(region)[::-1] + struct.pack("<H", int(number))
-        self.socket = connect(port)
+        self.address = bytes.fromhex(region)[::-1] + int(number).to_bytes(width, "little")
+        self.socket = connect(port, source)
 
     def close(self):
         with contextlib.suppress(OSError):
@@ -109,7 +111,7 @@ class Terminal:
             if not (more := self.socket.recv(length - len(raw))):
                 return None
             raw += more
-        return Frame.parse(raw)
+        return Frame.parse(raw, len(self.address))
 
     def hears_anything_within(self, seconds):
         return bool(select.select([self.socket], [], [], seconds)[0])

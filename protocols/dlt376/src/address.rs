@@ -7,13 +7,22 @@ pub struct TerminalAddress {
     /// A1. Meant to be BCD, but other digits occur, so it is shown as hex.
     pub region: u16,
     /// A2, which is binary.
-    pub number: u16,
+    pub number: u32,
+}
+
+/// The bytes of A2. Nothing in a frame says which it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AddressWidth {
+    #[default]
+    Two = 2,
+    /// A provincial variant.
+    Four = 4,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "is not a terminal address: write the region's 4 digits, a hyphen, \
-     and the terminal number from 1 to 65535 in decimal, as in \"4403-7\""
+     and the terminal number, from 1, in decimal, as in \"4403-7\""
 )]
 pub struct AddressError;
 
@@ -44,7 +53,7 @@ mod tests {
     fn the_region_is_hex_and_the_number_decimal() {
         assert_eq!("0171-2082".parse(), Ok(TerminalAddress { region: 0x0171, number: 0x0822 }));
         assert_eq!("7a12-007".parse::<TerminalAddress>().unwrap().to_string(), "7A12-7");
-        for text in ["4403", "171-1", "4403-0", "4403-65536", "4403-1A", "+403-1"] {
+        for text in ["4403", "171-1", "4403-0", "4403-4294967296", "4403-1A", "+403-1"] {
             assert_eq!(text.parse::<TerminalAddress>(), Err(AddressError), "{text}");
         }
     }

@@ -1,4 +1,4 @@
-use crate::{Frame, FrameError};
+use crate::{AddressWidth, Frame, FrameError};
 
 /// Cuts a byte stream into frames, passing over whatever fails a check.
 ///
@@ -7,16 +7,21 @@ use crate::{Frame, FrameError};
 pub struct Deframer {
     buffer: Vec<u8>,
     consumed: usize,
+    width: AddressWidth,
 }
 
 impl Deframer {
+    pub fn new(width: AddressWidth) -> Self {
+        Self { width, ..Self::default() }
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         self.buffer.extend_from_slice(bytes);
     }
 
     pub fn next_frame(&mut self) -> Option<Frame> {
         loop {
-            match Frame::decode(&self.buffer[self.consumed..]) {
+            match Frame::decode(&self.buffer[self.consumed..], self.width) {
                 Ok((frame, length)) => {
                     self.consumed += length;
                     return Some(frame);
@@ -41,8 +46,8 @@ impl Deframer {
     /// A false header can announce 16 KiB and hide the frames behind it. Call this when the rest
     /// is overdue: if a whole frame lies further on, reading resumes there.
     pub fn skip_to_hidden_frame(&mut self) {
-        let mut starts = self.consumed..self.buffer.len();
-        if let Some(start) = starts.find(|&start| Frame::decode(&self.buffer[start..]).is_ok()) {
+        let is_frame = |start: &usize| Frame::decode(&self.buffer[*start..], self.width).is_ok();
+        if let Some(start) = (self.consumed..self.buffer.len()).find(is_frame) {
             self.consumed = start;
         }
     }
@@ -53,11 +58,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{Afn, Identifier, TerminalAddress};
+    use crate::{Afn, Peer, Query, TerminalAddress, peer};
 
     fn request(pn: u16) -> Frame {
-        let terminal = TerminalAddress { region: 0x6816, number: 0x1668 };
-        Frame::request(terminal, 2, Afn::CURRENT_DATA, 3, Identifier::single(pn, 129))
+        let address = TerminalAddress { region: 0x6816, number: 0x1668 };
+        Peer { address, ..peer() }.frame(&Query::unit(Afn::CURRENT_DATA, pn, 129), 3, &[0; 16])
     }
 
     #[test]
@@ -100,10 +105,23 @@ mod tests {
         }
 
         #[test]
+        fn a_frame_comes_back_in_either_width(
+            (control, afn, sequence, wide, protocol_id) in (any::<u8>(), 0u8..0x11, any::<u8>(), any::<bool>(), 1u8..4),
+            rest in prop::collection::vec(any::<u8>(), 30..60),
+        ) {
+            let width = if wide { AddressWidth::Four } else { AddressWidth::Two };
+            let (control, sequence) = (crate::Control(control), crate::Sequence(sequence));
+            let bytes = Frame { control, afn: Afn(afn), sequence, width, protocol_id, data: rest, ..request(1) }.encode();
+            let (frame, length) = Frame::decode(&bytes, width).unwrap();
+            prop_assert_eq!((frame.terminal, frame.afn, length), (request(1).terminal, Afn(afn), bytes.len()));
+            prop_assert_eq!(frame.encode(), bytes);
+        }
+
+        #[test]
         fn a_changed_byte_never_gives_a_frame(at in 0usize..20, flip in 1u8..) {
             let mut bytes = request(1).encode();
             bytes[at] ^= flip;
-            prop_assert!(Frame::decode(&bytes).is_err());
+            prop_assert!(Frame::decode(&bytes, AddressWidth::Two).is_err());
         }
 
         #[test]

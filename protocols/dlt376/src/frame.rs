@@ -1,13 +1,13 @@
-use crate::TerminalAddress;
+use crate::field::take;
+use crate::{AddressWidth, TerminalAddress};
 
 const START: u8 = 0x68;
 const END: u8 = 0x16;
+const EDITION_2005: u8 = 1;
 /// `68 L L 68`.
 const HEADER_LENGTH: usize = 6;
-/// Control, address, AFN and SEQ.
-const FIXED_LENGTH: usize = 8;
 
-/// PW.
+/// PW. The 2005 edition has only its first two bytes.
 pub type Password = [u8; 16];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +16,7 @@ pub struct Frame {
     pub protocol_id: u8,
     pub control: Control,
     pub terminal: TerminalAddress,
+    pub width: AddressWidth,
     /// A3: the master's address above the group flag.
     pub master: u8,
     pub afn: Afn,
@@ -33,13 +34,18 @@ pub struct Afn(pub u8);
 
 impl Afn {
     pub const CONFIRM: Self = Self(0x00);
+    pub(crate) const RESET: Self = Self(0x01);
     pub const LINK_TEST: Self = Self(0x02);
+    pub(crate) const SET_PARAMETERS: Self = Self(0x04);
     pub const CONTROL: Self = Self(0x05);
     pub const CONFIGURATION: Self = Self(0x09);
     pub const PARAMETERS: Self = Self(0x0A);
     pub const CURRENT_DATA: Self = Self(0x0C);
+    pub const HISTORY: Self = Self(0x0D);
+    pub const EVENTS: Self = Self(0x0E);
+    pub const FORWARD: Self = Self(0x10);
 
-    fn takes_password(self) -> bool {
+    pub(crate) fn takes_password(self) -> bool {
         matches!(self.0, 0x01 | 0x04 | 0x05 | 0x06 | 0x0F | 0x10)
     }
 }
@@ -75,6 +81,11 @@ impl Sequence {
     pub(crate) const SINGLE: u8 = 0x60;
     pub(crate) const CONFIRM: u8 = 0x10;
 
+    /// FIR.
+    pub fn is_first(self) -> bool {
+        self.0 & 0x40 != 0
+    }
+
     /// FIN.
     pub fn is_last(self) -> bool {
         self.0 & 0x20 != 0
@@ -92,47 +103,60 @@ impl Sequence {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
-    #[error("the frame is not complete")]
+    #[error("the frame is cut short")]
     Incomplete,
-    #[error("the header is not 68 L L 68")]
-    Header,
+    #[error("the start byte is not 68")]
+    Start { offset: usize },
+    #[error("the two lengths differ")]
+    LengthsDiffer,
+    #[error("the protocol id is 0")]
+    ProtocolId,
     #[error("the length leaves no room for the fields that the frame announces")]
     Length,
     #[error("the last byte is not 16")]
-    End,
-    #[error("the checksum is wrong")]
-    Checksum,
+    End { offset: usize },
+    #[error("the checksum should be {expected:02X}")]
+    Checksum { offset: usize, expected: u8 },
 }
 
 impl Frame {
     /// The frame at the start of `bytes`, and how many bytes it takes.
-    pub fn decode(bytes: &[u8]) -> Result<(Self, usize), FrameError> {
+    pub fn decode(bytes: &[u8], width: AddressWidth) -> Result<(Self, usize), FrameError> {
         let (protocol_id, length) = decode_header(bytes)?;
-        let total = HEADER_LENGTH + length + 2;
-        let Some([body @ .., sum, end]) = bytes.get(HEADER_LENGTH..total) else {
+        let offset = HEADER_LENGTH + length;
+        let Some([body @ .., sum, end]) = bytes.get(HEADER_LENGTH..offset + 2) else {
             return Err(FrameError::Incomplete);
         };
         if *end != END {
-            return Err(FrameError::End);
+            return Err(FrameError::End { offset: offset + 1 });
         }
         if *sum != checksum(body) {
-            return Err(FrameError::Checksum);
+            return Err(FrameError::Checksum { offset, expected: checksum(body) });
         }
-        let (fixed, mut data) =
-            body.split_first_chunk::<FIXED_LENGTH>().ok_or(FrameError::Length)?;
-        let [control, region_low, region_high, number_low, number_high, master, afn, sequence] =
-            *fixed;
+        Ok((Self::decode_body(body, protocol_id, width).ok_or(FrameError::Length)?, offset + 2))
+    }
+
+    fn decode_body(mut data: &[u8], protocol_id: u8, width: AddressWidth) -> Option<Self> {
+        let [control, region @ ..] = take::<3>(&mut data)?;
+        let number = padded(data.split_off(..width as usize)?);
+        let [master, afn, sequence] = take(&mut data)?;
         let (control, afn) = (Control(control), Afn(afn));
-        let time_label = take_last(&mut data, sequence & Sequence::TIME_LABEL != 0)?;
-        let event_counters = take_last(&mut data, control.has_event_counters())?;
-        let password = take_last(&mut data, !control.is_uplink() && afn.takes_password())?;
-        let frame = Self {
+        let mut take_last = |is_present: bool, length: usize| match is_present {
+            true => data.split_off(data.len().checked_sub(length)?..).map(Some),
+            false => Some(None),
+        };
+        let time_label = take_last(sequence & Sequence::TIME_LABEL != 0, 6)?.map(padded);
+        let event_counters = take_last(control.has_event_counters(), 2)?.map(padded);
+        let has_password = !control.is_uplink() && afn.takes_password();
+        let password = take_last(has_password, password_length(protocol_id))?.map(padded);
+        Some(Self {
             protocol_id,
             control,
             terminal: TerminalAddress {
-                region: u16::from_le_bytes([region_low, region_high]),
-                number: u16::from_le_bytes([number_low, number_high]),
+                region: u16::from_le_bytes(region),
+                number: u32::from_le_bytes(number),
             },
+            width,
             master,
             afn,
             sequence: Sequence(sequence),
@@ -140,47 +164,46 @@ impl Frame {
             password,
             event_counters,
             time_label,
-        };
-        Ok((frame, total))
+        })
     }
 
     pub fn encode(&self) -> Vec<u8> {
         let mut body = vec![self.control.0];
         body.extend(self.terminal.region.to_le_bytes());
-        body.extend(self.terminal.number.to_le_bytes());
+        body.extend(&self.terminal.number.to_le_bytes()[..self.width as usize]);
         body.extend([self.master, self.afn.0, self.sequence.0]);
         body.extend(&self.data);
-        body.extend(self.password.iter().flatten());
+        body.extend(self.password.iter().flatten().take(password_length(self.protocol_id)));
         body.extend(self.event_counters.iter().flatten());
         body.extend(self.time_label.iter().flatten());
         let [low, high] = ((body.len() as u16) << 2 | u16::from(self.protocol_id)).to_le_bytes();
         [&[START, low, high, low, high, START], &body[..], &[checksum(&body), END]].concat()
     }
+
+    pub fn is_2005_edition(&self) -> bool {
+        self.protocol_id == EDITION_2005
+    }
 }
 
 /// The protocol id, and the length from the control byte to the end of the auxiliary fields.
 fn decode_header(bytes: &[u8]) -> Result<(u8, usize), FrameError> {
-    match *bytes {
-        [START, low, high, low_again, high_again, START, ..]
-            if [low, high] == [low_again, high_again] && low & 3 != 0 =>
-        {
-            Ok((low & 3, usize::from(u16::from_le_bytes([low, high]) >> 2)))
-        }
-        [] | [START, ..] if bytes.len() < HEADER_LENGTH => Err(FrameError::Incomplete),
-        _ => Err(FrameError::Header),
+    let is_wrong = |offset: &usize| bytes.get(*offset).is_some_and(|byte| *byte != START);
+    if let Some(offset) = [0, HEADER_LENGTH - 1].into_iter().find(is_wrong) {
+        return Err(FrameError::Start { offset });
+    }
+    match *bytes.first_chunk::<HEADER_LENGTH>().ok_or(FrameError::Incomplete)? {
+        [_, low, high, again @ .., _] if [low, high] != again => Err(FrameError::LengthsDiffer),
+        [_, low, ..] if low & 3 == 0 => Err(FrameError::ProtocolId),
+        [_, low, high, ..] => Ok((low & 3, usize::from(u16::from_le_bytes([low, high]) >> 2))),
     }
 }
 
-fn take_last<const N: usize>(
-    data: &mut &[u8],
-    present: bool,
-) -> Result<Option<[u8; N]>, FrameError> {
-    if !present {
-        return Ok(None);
-    }
-    let (rest, field) = data.split_last_chunk().ok_or(FrameError::Length)?;
-    *data = rest;
-    Ok(Some(*field))
+fn password_length(protocol_id: u8) -> usize {
+    if protocol_id == EDITION_2005 { 2 } else { size_of::<Password>() }
+}
+
+fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }
 
 fn checksum(body: &[u8]) -> u8 {

@@ -1,3 +1,5 @@
+use std::fmt;
+
 /// The highest measuring point.
 pub const MAX_PN: u16 = 2040;
 /// The standard's items end at F248.
@@ -37,6 +39,14 @@ impl Identifier {
         !self.pairs().is_empty()
             && item_group <= MAX_ITEM_GROUP
             && (point_mask.count_ones() <= 1 || self.0[..2] == previous.0[..2])
+    }
+}
+
+impl fmt::Display for Identifier {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pairs: Vec<_> =
+            self.pairs().iter().map(|(pn, item)| format!("p{pn} F{item}")).collect();
+        formatter.write_str(&pairs.join(", "))
     }
 }
 

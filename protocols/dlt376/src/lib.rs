@@ -1,24 +1,32 @@
 //! DL/T 376.1 (Q/GDW 376.1) as a master station sees it. No I/O and no clock.
 //!
-//! Bytes go through a [`Deframer`] to become [`Frame`]s, whose data [`decode_units`] turns into
-//! named values by the tables in `layout.rs`.
+//! Bytes go through a [`Deframer`] to become [`Frame`]s, whose data [`Frame::units`] turns into
+//! named values by the tables in `layouts/`.
 
 mod address;
 mod deframer;
-mod format;
+mod field;
 mod frame;
 mod identifier;
-mod layout;
+mod label;
+mod layouts;
 mod link;
+mod query;
 mod tariff;
-mod units;
+mod unit;
+mod walk;
 
-pub use address::{AddressError, TerminalAddress};
+pub use address::{AddressError, AddressWidth, TerminalAddress};
 pub use deframer::Deframer;
 pub use frame::{Afn, Control, Frame, FrameError, Password, Sequence};
 pub use identifier::{Identifier, MAX_PN};
-pub use link::{LinkTest, Verdict};
-pub use units::{Decoded, Undecoded, Unit, decode_units};
+pub use label::{CURVE_STEPS, Label};
+pub use layouts::{POWER_EVENT, curves};
+pub use link::{ConfirmStyle, LinkTest, Peer, Verdict};
+pub use metergate_dlt645::Lookup;
+pub use query::{MeterPort, Query};
+pub use unit::{Part, Unit};
+pub use walk::{Decoded, Undecoded};
 
 #[cfg(test)]
 mod vectors;
@@ -27,4 +35,14 @@ mod vectors;
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     proptest::test_runner::Config { rng_seed, ..Default::default() }
+}
+
+#[cfg(test)]
+fn peer() -> Peer {
+    Peer { address: "4403-7".parse().unwrap(), width: AddressWidth::Two, protocol_id: 2 }
+}
+
+#[cfg(test)]
+fn uplink(afn: Afn, data: Vec<u8>) -> Frame {
+    Frame { control: Control(0x88), afn, data, ..peer().frame(&Query::archive(&[]), 0, &[0; 16]) }
 }

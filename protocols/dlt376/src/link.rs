@@ -1,9 +1,8 @@
 //! Requests, confirms, and the frames that keep a link up.
 
-use jiff::civil::DateTime;
-
-use crate::format::encode_second_time;
-use crate::{Afn, Control, Frame, Identifier, Password, Sequence, TerminalAddress};
+use crate::{
+    AddressWidth, Afn, Control, Frame, Identifier, Password, Query, Sequence, TerminalAddress,
+};
 
 const READ_REQUEST: Control = Control(0x4B);
 const COMMAND: Control = Control(0x4A);
@@ -15,7 +14,24 @@ const ALL_CONFIRMED: u16 = 1;
 const ALL_DENIED: u16 = 2;
 const CONFIRMED_BY_IDENTIFIER: u16 = 3;
 const NOT_AUTHENTICATED: u16 = 4;
-const SET_CLOCK: u16 = 31;
+
+/// How frames to one terminal are addressed.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer {
+    pub address: TerminalAddress,
+    pub width: AddressWidth,
+    pub protocol_id: u8,
+}
+
+/// How a link test is confirmed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ConfirmStyle {
+    /// F1, which many masters send.
+    All,
+    /// F3, as the standard has it.
+    #[default]
+    ByIdentifier,
+}
 
 /// What a terminal's AFN 00 says of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,44 +54,30 @@ impl LinkTest {
     }
 }
 
-impl Frame {
-    /// A read. It has no time label, which a terminal with a wrong clock would drop it for.
-    pub fn request(
-        terminal: TerminalAddress,
-        protocol_id: u8,
-        afn: Afn,
-        number: u8,
-        identifier: Identifier,
-    ) -> Self {
-        Self {
-            protocol_id,
-            control: READ_REQUEST,
-            terminal,
+impl Peer {
+    /// It has no time label, which a terminal with a wrong clock would drop it for.
+    pub fn frame(self, query: &Query, number: u8, password: &Password) -> Frame {
+        let (control, confirm) = match query.changes_terminal() {
+            true => (COMMAND, Sequence::CONFIRM),
+            false => (READ_REQUEST, 0),
+        };
+        Frame {
+            protocol_id: self.protocol_id,
+            control,
+            terminal: self.address,
+            width: self.width,
             master: OUR_MASTER,
-            afn,
-            sequence: Sequence(Sequence::SINGLE | number & 0x0F),
-            data: identifier.0.to_vec(),
-            password: None,
+            afn: query.afn,
+            sequence: Sequence(Sequence::SINGLE | confirm | number & 0x0F),
+            data: query.data.clone(),
+            password: query.afn.takes_password().then_some(*password),
             event_counters: None,
             time_label: None,
         }
     }
+}
 
-    /// AFN 05 F31, in the terminal's local time. `None` outside the years 2000 to 2099.
-    pub fn set_clock(
-        terminal: TerminalAddress,
-        protocol_id: u8,
-        number: u8,
-        time: DateTime,
-        password: Password,
-    ) -> Option<Self> {
-        let identifier = Identifier::single(0, SET_CLOCK);
-        let mut frame = Self::request(terminal, protocol_id, Afn::CONTROL, number, identifier);
-        frame.data.extend(encode_second_time(time)?);
-        frame.sequence.0 |= Sequence::CONFIRM;
-        Some(Self { control: COMMAND, password: Some(password), ..frame })
-    }
-
+impl Frame {
     /// `None` unless this is a well-formed AFN 00 that can be about `request`.
     pub fn verdict_on(&self, request: &Self) -> Option<Verdict> {
         let (identifier, rest) =
@@ -93,6 +95,15 @@ impl Frame {
         }
     }
 
+    /// EC1 and EC2, wherever in an uplink frame they are.
+    pub fn counters(&self) -> Option<[u8; 2]> {
+        let (identifier, rest) = self.data.split_first_chunk()?;
+        let is_in_data = self.afn == Afn::EVENTS
+            || (self.afn, Identifier(*identifier)) == (Afn::CURRENT_DATA, Identifier::single(0, 7));
+        let counters = rest.first_chunk().filter(|_| is_in_data).copied().or(self.event_counters);
+        counters.filter(|_| !self.is_2005_edition())
+    }
+
     pub fn link_test(&self) -> Option<LinkTest> {
         if self.afn != Afn::LINK_TEST
             || !self.control.is_uplink()
@@ -104,17 +115,19 @@ impl Frame {
         tests.into_iter().find(|test| self.data.starts_with(&test.identifier().0))
     }
 
-    /// The master's confirm of this frame: F3 for a link test, F1 for anything else.
-    pub fn confirm(&self) -> Self {
-        let (control, data) = match self.link_test() {
-            Some(test) => {
+    /// The master's confirm of this frame. Anything but a link test gets F1.
+    pub fn confirm(&self, style: ConfirmStyle) -> Self {
+        let all = Identifier::single(0, ALL_CONFIRMED).0.to_vec();
+        let (control, data) = match (self.link_test(), style) {
+            (Some(test), ConfirmStyle::ByIdentifier) => {
                 let confirmed = Identifier::single(0, CONFIRMED_BY_IDENTIFIER);
                 (
                     LINK_STATUS,
                     [&confirmed.0[..], &[self.afn.0], &test.identifier().0, &[0]].concat(),
                 )
             }
-            None => (ACKNOWLEDGED, Identifier::single(0, ALL_CONFIRMED).0.to_vec()),
+            (Some(_), ConfirmStyle::All) => (LINK_STATUS, all),
+            (None, _) => (ACKNOWLEDGED, all),
         };
         Self {
             control,
@@ -153,13 +166,7 @@ mod tests {
     use super::*;
 
     fn request(number: u8, pn: u16) -> Frame {
-        Frame::request(
-            "4403-7".parse().unwrap(),
-            2,
-            Afn::CURRENT_DATA,
-            number,
-            Identifier::single(pn, 129),
-        )
+        crate::peer().frame(&Query::unit(Afn::CURRENT_DATA, pn, 129), number, &[0; 16])
     }
 
     fn reply(number: u8, pn: u16) -> Frame {
@@ -197,7 +204,8 @@ mod tests {
             time_label: Some([1, 2, 3, 4, 5, 6]),
             ..request(0, 1)
         };
-        let (confirm, _) = Frame::decode(&report.confirm().encode()).unwrap();
+        let (confirm, _) =
+            Frame::decode(&report.confirm(ConfirmStyle::default()).encode(), report.width).unwrap();
         assert_eq!((confirm.sequence, confirm.time_label), (Sequence(0xE5), report.time_label));
         assert_eq!(confirm.data, [0, 0, 1, 0]);
     }

@@ -1,10 +1,8 @@
 //! The day's tariff periods, from AFN 0A F21.
 
-use std::collections::BTreeMap;
+use metergate_dlt645::tariff::periods;
 
-use metergate_telemetry::Value;
-
-use crate::Unit;
+use crate::{Lookup, Unit};
 
 pub(crate) const SLOTS: &str = "tariff_slots";
 pub(crate) const SLOT_COUNT: usize = 48;
@@ -16,37 +14,32 @@ impl Unit {
     /// Adds `tariff_t1`, ... with clock times, such as `08:00-12:00,18:00-20:00`, to a unit of
     /// tariff slots. `base` is the byte that stands for tariff 1, on which terminals disagree.
     pub fn name_tariff_periods(&mut self, base: u8) -> Result<(), &'static str> {
-        let value = |name| self.values.iter().find(|(known, _)| known == name)?.1.as_ref();
-        let (Some(Value::Text(slots)), Some(Value::Number(count))) = (value(SLOTS), value(COUNT))
+        let (Some(slots), Some(count)) = (self.values.value(SLOTS), self.values.integer(COUNT))
         else {
             return Ok(());
         };
-        let slots = hex::decode(slots).map_err(|_| MISFIT)?;
-        let time = |slot: usize| format!("{:02}:{:02}", slot / 2, slot % 2 * 30);
-        let (mut periods, mut start) = (BTreeMap::<u8, Vec<String>>::new(), 0);
-        for run in slots.chunk_by(PartialEq::eq) {
-            let index = run[0].checked_sub(base).filter(|index| i128::from(*index) < count.digits);
-            let end = start + run.len();
-            let period = format!("{}-{}", time(start), time(end));
-            periods.entry(index.ok_or(MISFIT)?).or_default().push(period);
-            start = end;
-        }
-        self.values.extend(periods.into_iter().map(|(index, periods)| {
-            (format!("tariff_t{}", index + 1), Some(Value::Text(periods.join(","))))
-        }));
+        let start = |(slot, byte): (usize, u8)| {
+            let index = byte.checked_sub(base).filter(|index| *index < count)?;
+            Some((format!("{:02}:{:02}", slot / 2, slot % 2 * 30), index + 1))
+        };
+        let slots = hex::decode(slots.to_string()).map_err(|_| MISFIT)?;
+        let starts: Option<_> = slots.into_iter().enumerate().map(start).collect();
+        self.values.extend(periods(starts.ok_or(MISFIT)?));
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use metergate_telemetry::Value;
+
     use super::*;
-    use crate::{Afn, Identifier, decode_units};
+    use crate::{Afn, Identifier, uplink};
 
     fn periods(base: u8) -> Result<Vec<String>, &'static str> {
         let slots = [&[2; 16][..], &[1; 9], &[2; 23], &[2]].concat();
         let data = [&Identifier::single(0, 21).0[..], &slots].concat();
-        let mut unit = decode_units(Afn::PARAMETERS, &data).units.remove(0);
+        let mut unit = uplink(Afn::PARAMETERS, data).units().units.remove(0);
         unit.name_tariff_periods(base)?;
         let text = |(name, value): (String, Option<Value>)| format!("{name} {}", value.unwrap());
         Ok(unit.values.into_iter().skip(2).map(text).collect())

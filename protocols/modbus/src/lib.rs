@@ -1,11 +1,13 @@
 //! Modbus addresses, values, read plans and RTU reply framing. No I/O and no clock.
 
+mod frame;
 mod plan;
 mod point;
 mod register;
 mod rtu;
 mod write;
 
+pub use frame::{Content, Frame, FrameError};
 pub use plan::{Block, Limits, plan};
 pub use point::{Chars, Kind, NoValue, Order, Point};
 pub use register::{Register, Table};

@@ -2,7 +2,7 @@
 
 use crc::{CRC_16_MODBUS, Crc};
 
-const CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_MODBUS);
+pub(crate) const CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_MODBUS);
 const EXCEPTION_FLAG: u8 = 0x80;
 const EXCEPTION_LENGTH: usize = 5;
 /// Unit, function, byte count and CRC.

@@ -26,8 +26,10 @@ impl Record {
         object.field("seq", self.seq);
         object.field("deviceId", &self.origin.device_id);
         object.optional("source", self.origin.source.as_ref());
+        object.optional("meterId", self.origin.meter_id.as_ref());
         object.field("sourceTs", self.device_ts.unwrap_or(self.ingest_ts));
         object.field("timeFrom", self.device_ts.map_or("gateway", |_| "device"));
+        object.optional("readTs", self.read_ts);
         object.field("ingestTs", self.ingest_ts);
         object.field(
             "clock",
@@ -138,7 +140,9 @@ mod tests {
                 run_id: "r".into(),
             }),
             seq: 7,
+            read_ts: None,
             origin: Arc::new(Origin {
+                meter_id: None,
                 device_id: "d".into(),
                 source: Some("4403-7/1".into()),
                 ct: Some(Number::integer(40)),

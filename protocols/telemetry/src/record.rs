@@ -12,6 +12,8 @@ pub struct Record {
     pub origin: Arc<Origin>,
     /// Unix ms by the device's clock, if the device said when the value was true.
     pub device_ts: Option<i64>,
+    /// For frozen history, when the device really read the meter.
+    pub read_ts: Option<i64>,
     /// Unix ms by the gateway's clock.
     pub ingest_ts: i64,
     pub clock: ClockState,
@@ -41,6 +43,9 @@ pub struct Origin {
     pub device_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// The meter's own number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meter_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ct: Option<Number>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -16,7 +16,7 @@ use super::Format;
 use crate::agent::Agent;
 use crate::config::Config;
 use crate::journal;
-use crate::simulator::Simulator;
+use crate::simulator::{Setup, Simulator};
 use crate::status::{Presence, Status};
 
 const TOPIC: &str = "metergate.demo";
@@ -49,7 +49,10 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         .tempdir()
         .context("cannot make a temporary directory")?;
     let broker = Broker::new(options.brokers).await?;
-    let simulator = Simulator::start((Ipv4Addr::LOCALHOST, 0).into(), unused_address()?).await?;
+    let any_port = (Ipv4Addr::LOCALHOST, 0).into();
+    let setup =
+        Setup { modbus: any_port, dlt645: any_port, dlt376: unused_address()?, bad_habits: false };
+    let simulator = Simulator::start(setup).await?;
     let demo = Demo {
         directory: directory.path(),
         gateway_id: format!("gw-demo-{:08x}", getrandom::u32().map_err(anyhow::Error::msg)?),
@@ -77,7 +80,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
 impl Demo<'_> {
     /// Gives the number of records that were journaled.
     async fn collect(&self, broker: &Broker) -> anyhow::Result<u64> {
-        self.say("Reading a simulated Modbus meter and a simulated DL/T 376.1 terminal")?;
+        self.say("Reading simulated Modbus and DL/T 645 meters, and a DL/T 376.1 terminal")?;
         let mut agent = self.start_agent(&broker.address())?;
         self.until(&agent, "deliver the first records", |status| {
             all_online(status) && status.journal.acked_seq >= RECORDS_PER_STAGE

@@ -3,7 +3,7 @@
 use metergate_telemetry::{Number, Origin, Value};
 
 use crate::language::Language;
-use crate::points::{Part, Ratio, meaning};
+use crate::points::{Ratio, label, meaning};
 use crate::terminal::{Finding, Findings};
 
 /// CT, then PT.
@@ -113,25 +113,4 @@ fn amount(point: &Finding, value: &Value, ratios: &Ratios, language: Language) -
 
 pub(super) fn with_unit(value: &impl std::fmt::Display, unit: &str) -> String {
     if unit.is_empty() { value.to_string() } else { format!("{value} {unit}") }
-}
-
-pub(super) fn label(name: &str, language: Language) -> String {
-    match (language, meaning(name)) {
-        (Language::Chinese, Some((meaning, part))) => match part {
-            Part::Total => meaning.chinese.to_owned(),
-            Part::Phase(phase) => format!("{phase} 相{}", meaning.chinese),
-            Part::Tariff(tariff) => {
-                format!("{}（{}）", meaning.chinese, tariff_name(tariff, language))
-            }
-        },
-        _ => name.to_owned(),
-    }
-}
-
-pub(super) fn tariff_name(tariff: u8, language: Language) -> String {
-    let names = language.pick(["Sharp", "Peak", "Flat", "Valley"], ["尖", "峰", "平", "谷"]);
-    match names.get(usize::from(tariff).wrapping_sub(1)) {
-        Some(name) => (*name).to_owned(),
-        None => format!("{}{tariff}", language.pick("Tariff ", "费率")),
-    }
 }

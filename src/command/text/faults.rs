@@ -3,7 +3,7 @@
 use super::settings::span;
 use crate::command::life::Ending;
 use crate::language::Language;
-use crate::terminal::{Fault, Step};
+use crate::terminal::{BroadcastLimit, Fault, Step};
 
 pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static str, String) {
     let say =
@@ -42,6 +42,33 @@ pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static
         Fault::JournalUnavailable => {
             say("journal_unavailable", "The journal cannot be written", "本地缓存无法写入")
         }
+        Fault::Broadcast(BroadcastLimit::TooFarOff(drift)) => {
+            let drift = span(*drift, language);
+            say(
+                "clock_too_far_off",
+                &format!(
+                    "The meter's clock is {drift} off, and a broadcast corrects 5 min at most; it needs the meter's password and its maker's tool"
+                ),
+                &format!(
+                    "电表时钟偏差 {drift}，广播校时最多只能校正 5 分钟，需用电表密码和厂家工具设置"
+                ),
+            )
+        }
+        Fault::Broadcast(BroadcastLimit::NearMidnight) => say(
+            "near_midnight",
+            "Meters freeze their data around midnight; try again after 00:10",
+            "零点前后电表正在冻结数据，请在 00:10 之后重试",
+        ),
+        Fault::Broadcast(BroadcastLimit::OncePerDay) => say(
+            "once_per_day",
+            "The time was already broadcast to every meter on this bus today, and they take it once a day",
+            "今天已向此总线上的所有电表广播校时，电表每天只接受一次",
+        ),
+        Fault::Broadcast(BroadcastLimit::NotTaken) => say(
+            "not_confirmed",
+            "The time was broadcast to every meter on the bus, but this meter's clock does not show it",
+            "已向总线上的所有电表广播校时，但未能从此电表读回新的时间",
+        ),
         Fault::NotRun => {
             say("not_run", "The command was cut short before this item", "命令在执行此项前中止")
         }

@@ -12,6 +12,7 @@ use self::amounts::Ratios;
 pub(super) use self::faults::ending;
 use crate::config::Gateway;
 use crate::language::Language;
+use crate::points;
 use crate::terminal::{Fault, Findings, Step};
 
 pub(super) struct Narrator<'a> {
@@ -66,7 +67,7 @@ impl Narrator<'_> {
             vec![special.unwrap_or_else(|| amounts::describe(item, findings, ratios, language))];
         let missing =
             findings.points.iter().filter(|it| it.value.is_none() && !it.name.ends_with("_time"));
-        let missing: Vec<_> = missing.map(|point| amounts::label(&point.name, language)).collect();
+        let missing: Vec<_> = missing.map(|point| points::label(&point.name, language)).collect();
         if !missing.is_empty() {
             parts.push(format!(
                 "{}{}",
@@ -102,6 +103,12 @@ fn changed(step: &Step, findings: &Findings, language: Language) -> String {
         {
             language.pick(format!(", the nearest to {asked}"), format!("（{asked} 的最接近值）"))
         }
+        (Step::SetClock, _) if findings.value("broadcast").is_some() => language
+            .pick(
+                ", by a broadcast that reaches every meter on the bus",
+                "（广播校时，总线上的所有电表都会收到）",
+            )
+            .to_owned(),
         _ => String::new(),
     };
     format!("{}{amount}{rounded}", language.pick("Set to ", "已设为 "))

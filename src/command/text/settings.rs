@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::civil::DateTime;
 
 use super::Narrator;
-use super::amounts::tariff_name;
 use crate::language::Language;
+use crate::points::tariff_name;
 use crate::terminal::{Finding, Findings};
 
 pub(super) fn tariff_periods(findings: &Findings, language: Language) -> Option<String> {

@@ -1,4 +1,4 @@
-//! The alarms in a meter's seven status words, as DL/T 645-2007 numbers their bits.
+//! The alarms in a meter's status words, as DL/T 645 numbers their bits.
 
 use crate::language::Language;
 use crate::terminal::Findings;
@@ -42,20 +42,30 @@ const ALL_PHASES: Bits = &[
     (2, "voltage unbalanced", "电压不平衡"),
     (3, "current unbalanced", "电流不平衡"),
 ];
-const WORDS: [(Bits, Option<char>); 7] = [
-    (GENERAL, None),
-    (DIRECTIONS, None),
-    (OPERATION, None),
-    (PHASE, Some('A')),
-    (PHASE, Some('B')),
-    (PHASE, Some('C')),
-    (ALL_PHASES, None),
+const SUPPLY_1997: Bits = &[
+    (0, "phase A lost", "A 相断电"),
+    (1, "phase B lost", "B 相断电"),
+    (2, "phase C lost", "C 相断电"),
+    (4, "phase A overvoltage", "A 相过压"),
+    (5, "phase B overvoltage", "B 相过压"),
+    (6, "phase C overvoltage", "C 相过压"),
+];
+const WORDS: [(&str, Bits, Option<char>); 9] = [
+    ("status_word_1", GENERAL, None),
+    ("status_word_2", DIRECTIONS, None),
+    ("status_word_3", OPERATION, None),
+    ("status_word_4", PHASE, Some('A')),
+    ("status_word_5", PHASE, Some('B')),
+    ("status_word_6", PHASE, Some('C')),
+    ("status_word_7", ALL_PHASES, None),
+    ("meter_status", &[GENERAL[0], GENERAL[2], GENERAL[3]], None),
+    ("supply_status", SUPPLY_1997, None),
 ];
 
 pub(super) fn describe(findings: &Findings, language: Language) -> Option<String> {
     let (mut alarms, mut has_words) = (Vec::new(), false);
-    for ((bits, phase), number) in WORDS.into_iter().zip(1..) {
-        let Some(word) = findings.number(&format!("status_word_{number}")) else { continue };
+    for (name, bits, phase) in WORDS {
+        let Some(word) = findings.number(name) else { continue };
         has_words = true;
         let prefix = phase
             .map(|it| language.pick(format!("phase {it} "), format!("{it} 相")))

@@ -3,16 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::SignedDuration;
-use metergate_dlt376::{Afn, Decoded, Frame, Identifier, Undecoded, Verdict, decode_units};
-use tokio::sync::mpsc;
+use metergate_dlt376::{Afn, Decoded, Frame, Query, Undecoded, Verdict};
+use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, timeout_at};
 
-use super::items::Source;
 use super::port::{MAX_REPLY_FRAMES, Port};
-use super::records::Harvest;
-use crate::drivers::Site;
-use crate::terminal::{Fault, Finding, Findings};
+use crate::terminal::Fault;
 
 const NUMBERS: usize = 16;
 /// For this long after a timeout, the request's number is avoided: its reply may still come.
@@ -20,11 +16,21 @@ const OWED_FOR: Duration = Duration::from_mins(10);
 
 pub(super) struct Asker {
     pub(super) port: Arc<Port>,
-    pub(super) site: Site,
-    timeout: Duration,
+    /// Held during an exchange, where several terminals are on one line.
+    shared_line: Option<Arc<Mutex<()>>>,
     last_number: usize,
     /// When each number last went unanswered.
     owed: [Option<Instant>; NUMBERS],
+    /// Since the caller last reset them.
+    pub(super) heard: bool,
+    pub(super) silence: Option<Fault>,
+}
+
+/// The frames that came, and why there are none or not all.
+#[derive(Default)]
+pub(super) struct Answer {
+    pub(super) frames: Vec<Frame>,
+    pub(super) fault: Option<Fault>,
 }
 
 struct Pending {
@@ -33,117 +39,105 @@ struct Pending {
 }
 
 impl Asker {
-    pub(super) fn new(port: Arc<Port>, site: Site, timeout: Duration) -> Self {
-        Self { port, site, timeout, last_number: NUMBERS - 1, owed: [None; NUMBERS] }
+    pub(super) fn new(port: Arc<Port>, shared_line: Option<Arc<Mutex<()>>>) -> Self {
+        Self {
+            port,
+            shared_line,
+            last_number: NUMBERS - 1,
+            owed: [None; NUMBERS],
+            heard: false,
+            silence: None,
+        }
     }
 
-    /// Reads one unit, and adds what is to be journaled to `harvest`.
-    pub(super) async fn read(
+    pub(super) async fn ask(&mut self, query: &Query) -> Answer {
+        self.ask_within(query, self.port.options.timeout).await
+    }
+
+    /// `timeout` is for each frame.
+    pub(super) async fn ask_within(&mut self, query: &Query, timeout: Duration) -> Answer {
+        let line = self.shared_line.clone();
+        let _turn = match &line {
+            Some(line) => Some(line.lock().await),
+            None => None,
+        };
+        let mut answer = Answer::default();
+        answer.fault = self.exchange(query, timeout, &mut answer.frames).await.err();
+        if let Some(fault) = answer.fault.clone().filter(|fault| !fault.is_an_answer()) {
+            self.silence = Some(fault);
+        }
+        answer
+    }
+
+    async fn exchange(
         &mut self,
-        source: Source,
-        pn: u16,
-        harvest: &mut Harvest,
-    ) -> Result<Findings, Fault> {
-        let Source { afn, item, prefixes, .. } = source;
-        let pn = if source.of_terminal { 0 } else { pn };
-        let (address, identifier) = (self.port.terminal.address, Identifier::single(pn, item));
-        let mut pending = self.send(|protocol_id, number| {
-            Some(Frame::request(address, protocol_id, afn, number, identifier))
-        })?;
-        let (mut findings, mut fault) = (Findings::default(), Fault::NoData);
-        for index in 0..MAX_REPLY_FRAMES {
-            let reply = match self.receive(&mut pending, index).await {
+        query: &Query,
+        timeout: Duration,
+        frames: &mut Vec<Frame>,
+    ) -> Result<(), Fault> {
+        let number = self.next_number();
+        let may_resend = !query.changes_terminal() && !self.port.shadow.is_offline();
+        let mut resends = if may_resend { self.port.options.resends } else { 0 };
+        let mut pending = self.send(query, number)?;
+        while frames.len() < MAX_REPLY_FRAMES.into() {
+            match self.receive(&mut pending, frames.len() as u8, timeout).await {
                 Ok(reply) if reply.afn == Afn::CONFIRM => {
-                    fault = Fault::Denied("AFN 00, no such data".to_owned());
-                    break;
+                    return judge(query, reply.verdict_on(&pending.request));
                 }
-                Ok(reply) => reply,
-                Err(cause) => {
-                    fault = cause;
-                    break;
+                Ok(reply) if reply.sequence.is_last() => {
+                    frames.push(reply);
+                    return Ok(());
                 }
-            };
-            let decoded = self.decode(&reply);
-            if let Some(undecoded) = &decoded.undecoded {
-                fault = Fault::BadReply(undecoded.reason.to_owned());
-            }
-            for unit in decoded.units.iter().filter(|unit| (unit.pn, unit.item) == (pn, item)) {
-                let wanted = unit
-                    .values
-                    .iter()
-                    .filter(|(name, _)| prefixes.iter().any(|it| name.starts_with(it)));
-                findings
-                    .points
-                    .extend(wanted.map(|(name, value)| Finding::new(name, value.clone())));
-                findings.source_ts = unit.read_time.and_then(|time| self.site.unix_ms(time));
-            }
-            // The connection has journaled a reply that wants a confirm.
-            if !reply.sequence.wants_confirm() {
-                harvest.add(&reply, decoded, self.site.clock.now());
-            }
-            if reply.sequence.is_last() {
-                break;
+                Ok(reply) => frames.push(reply),
+                // The same number, so that a terminal that did answer does not act twice.
+                Err(Fault::Timeout(_)) if resends > 0 => {
+                    resends -= 1;
+                    pending = self.send(query, number)?;
+                }
+                Err(fault) => return Err(fault),
             }
         }
-        if findings.points.iter().any(|point| point.value.is_some()) {
-            Ok(findings)
-        } else {
-            Err(fault)
-        }
+        Err(Fault::BadReply(format!("more than {MAX_REPLY_FRAMES} frames")))
     }
 
-    /// Gives the local time that was set.
-    pub(super) async fn set_clock(&mut self) -> Result<jiff::civil::DateTime, Fault> {
-        let now = self.site.clock.now();
-        let nearest_second =
-            jiff::Timestamp::UNIX_EPOCH + SignedDuration::from_secs((now.unix_ms + 500) / 1000);
-        let time = self.site.timezone.to_datetime(nearest_second);
-        let (address, password) = (self.port.terminal.address, self.port.terminal.password);
-        if !now.synced || !(2000..2100).contains(&time.year()) {
-            return Err(Fault::ClockUnsynced);
-        }
-        let mut pending = self.send(|protocol_id, number| {
-            Frame::set_clock(address, protocol_id, number, time, password)
-        })?;
-        match self.receive(&mut pending, 0).await?.verdict_on(&pending.request) {
-            Some(Verdict::Confirmed) => Ok(time),
-            Some(Verdict::Denied) => Err(Fault::Denied("AFN 00; check its `password`".to_owned())),
-            Some(Verdict::NotAuthenticated) => {
-                Err(Fault::Denied("AFN 00 F4, it wants the utility's keys".to_owned()))
-            }
-            None => Err(Fault::BadReply("neither a confirm nor a denial".to_owned())),
-        }
-    }
-
-    fn send(&mut self, build: impl FnOnce(u8, u8) -> Option<Frame>) -> Result<Pending, Fault> {
+    fn next_number(&mut self) -> u8 {
         // The last number is left out: a terminal takes a repeat for a resend.
         let candidates = (1..NUMBERS).map(|step| (self.last_number + step) % NUMBERS);
         let owed = |number: &usize| self.owed[*number].filter(|since| since.elapsed() < OWED_FOR);
         self.last_number = candidates.min_by_key(owed).unwrap_or_default();
-        let number = self.last_number as u8;
-        let (request, replies) =
-            self.port.request(|protocol_id| build(protocol_id, number)).ok_or(Fault::Offline)?;
-        Ok(Pending { request, replies })
+        self.last_number as u8
     }
 
-    async fn receive(&mut self, pending: &mut Pending, index: u8) -> Result<Frame, Fault> {
-        let deadline = Instant::now() + self.timeout;
+    fn send(&self, query: &Query, number: u8) -> Result<Pending, Fault> {
+        self.port.request(query, number).map(|(request, replies)| Pending { request, replies })
+    }
+
+    async fn receive(
+        &mut self,
+        pending: &mut Pending,
+        index: u8,
+        timeout: Duration,
+    ) -> Result<Frame, Fault> {
+        let deadline = Instant::now() + timeout;
         loop {
             match timeout_at(deadline, pending.replies.recv()).await {
-                Ok(Some(reply)) if reply.answers(&pending.request, index) => return Ok(reply),
+                Ok(Some(reply)) if reply.answers(&pending.request, index) => {
+                    self.heard = true;
+                    return Ok(reply);
+                }
                 Ok(Some(_)) => {}
                 Ok(None) => return Err(Fault::LinkLost("the connection ended".to_owned())),
                 Err(_) => {
                     self.owed[self.last_number] = Some(deadline);
-                    return Err(Fault::Timeout(self.timeout));
+                    return Err(Fault::Timeout(timeout));
                 }
             }
         }
     }
 
     /// One unit was asked for, so anything left over means that it had the wrong length.
-    fn decode(&self, reply: &Frame) -> Decoded {
-        let mut decoded = decode_units(reply.afn, &reply.data);
+    pub(super) fn decode(&self, reply: &Frame) -> Decoded {
+        let mut decoded = reply.units();
         let base = self.port.terminal.tariff_base;
         let named = decoded.units.iter_mut().try_for_each(|unit| unit.name_tariff_periods(base));
         let reason = decoded.undecoded.as_ref().map(|undecoded| undecoded.reason);
@@ -154,5 +148,17 @@ impl Asker {
             },
             None => decoded,
         }
+    }
+}
+
+/// What an AFN 00 means as the answer to `query`.
+fn judge(query: &Query, verdict: Option<Verdict>) -> Result<(), Fault> {
+    let denied = |cause: &str| Err(Fault::Denied(cause.to_owned()));
+    match verdict {
+        Some(Verdict::NotAuthenticated) => denied("AFN 00 F4, it wants the utility's keys"),
+        _ if !query.changes_terminal() => denied("AFN 00, no such data"),
+        Some(Verdict::Confirmed) => Ok(()),
+        Some(Verdict::Denied) => denied("AFN 00; check its `password`"),
+        None => Err(Fault::BadReply("neither a confirm nor a denial".to_owned())),
     }
 }

@@ -3,216 +3,268 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use metergate_telemetry::{Number, Value};
+use jiff::civil::DateTime;
+use metergate_dlt376::Query;
 use tokio::time::Instant;
 
+use super::archivist::Archivist;
 use super::asker::Asker;
-use super::items::{self, Source};
-use super::records::Harvest;
-use crate::config::Item;
-use crate::terminal::{
-    Contact, Counter, Driver, Fault, Finding, Findings, Job, Outcome, Poll, Step,
-};
+use super::forward::Forwarding;
+use super::harvest::Harvest;
+use super::items;
+use super::rings::RingReader;
+use super::search::{self, Ignored, Search};
+use crate::config::Meter;
+use crate::drivers::{dlt645, records};
+use crate::history::{Fetched, Refill, Want};
+use crate::terminal::{Contact, Counter, Driver, Fault, Findings, Job, Outcome, Poll, Reach, Step};
 
-/// A unit that is ignored this often in a row, while others are answered, is not asked for a while.
-const STRIKES: u8 = 3;
-const REST: Duration = Duration::from_hours(1);
+/// First, so that even the first readings have their `meterId`.
+pub(super) const ARCHIVE_JOB: usize = 0;
+pub(super) const EVENTS_JOB: usize = 1;
+const FIRST_METER_JOB: usize = 2;
+/// The counters are read as often as the meters, within these, and the archive a quarter as often.
+const EVENT_INTERVALS: [Duration; 2] = [Duration::from_secs(5), Duration::from_mins(15)];
+/// What a terminal needs after an instant to have frozen it.
+const FREEZE_DELAY: Duration = Duration::from_mins(1);
+/// How long polls do not fall back on a meter that forwarding got nothing from.
+const FORWARD_REST: Duration = Duration::from_hours(1);
 
 pub(super) struct Concentrator {
-    asker: Asker,
-    /// By measuring point.
-    ignored: HashMap<(u16, Source), Ignored>,
+    pub(super) asker: Asker,
+    pub(super) ignored: Ignored,
+    forwarding: Forwarding,
+    /// By measuring point and item, when a poll last fell back on forwarding in vain.
+    forwarded_in_vain: HashMap<(u16, String), Instant>,
+    archivist: Archivist,
+    rings: RingReader,
+    /// The places among the terminal's devices of the meters that are polled.
+    polled: Vec<usize>,
 }
 
-struct Ignored {
-    strikes: u8,
-    last: Instant,
+/// What happens between the requests of one item.
+trait Interlude: Send {
+    const IS_POLL: bool;
+
+    fn pass(&mut self, concentrator: &mut Concentrator) -> impl Future<Output = ()> + Send;
 }
 
-/// One item's way through its families, one request at a time.
-struct Search {
-    /// 0 for the terminal itself.
-    pn: u16,
-    all: items::Families,
-    /// Those not yet ruled out.
-    families: items::Families,
-    /// Within the first of `families`.
-    next: usize,
-    findings: Findings,
-    faults: Vec<(Source, Fault)>,
-    answered: Vec<Source>,
+/// A poll can take several timeouts, which a command should not have to wait for.
+impl Interlude for Counter<'_> {
+    const IS_POLL: bool = true;
+
+    async fn pass(&mut self, concentrator: &mut Concentrator) {
+        self.serve(concentrator).await;
+    }
 }
 
-impl Search {
-    fn new(pn: u16, item: &str) -> Self {
-        let (all, faults, answered) = (items::families(item), Vec::new(), Vec::new());
-        Self { pn, all, families: all, next: 0, findings: Findings::default(), faults, answered }
-    }
+struct Command;
 
-    fn source(&self) -> Option<Source> {
-        self.families.first()?.get(self.next).copied()
-    }
+impl Interlude for Command {
+    const IS_POLL: bool = false;
 
-    /// A unit that was not asked for has no fault.
-    fn note(&mut self, source: Source, result: Result<Findings, Option<Fault>>) {
-        match result {
-            Ok(Findings { points, source_ts }) => {
-                self.findings.points.extend(points);
-                self.findings.source_ts = self.findings.source_ts.or(source_ts);
-                self.answered.push(source);
-                self.next += 1;
-            }
-            Err(fault) => {
-                self.faults.extend(fault.map(|fault| (source, fault)));
-                if self.answered.is_empty() {
-                    self.families = &self.families[1..];
-                } else {
-                    let is_applicable = source.of_terminal || self.pn > 0;
-                    self.findings
-                        .points
-                        .extend(is_applicable.then(|| Finding::new(source.point, None)));
-                    self.next += 1;
-                }
-            }
-        }
-    }
-
-    /// Why nothing was found. A denial says least, since it may only mean another family.
-    fn fault(&self) -> Option<Fault> {
-        let faults = self.faults.iter().map(|(_, fault)| fault);
-        let telling = faults.min_by_key(|fault| matches!(fault, Fault::Denied(_)));
-        self.answered.is_empty().then(|| telling.cloned().unwrap_or(Fault::Unsupported))
-    }
+    async fn pass(&mut self, _: &mut Concentrator) {}
 }
 
 impl Concentrator {
     pub(super) fn new(asker: Asker) -> Self {
-        Self { asker, ignored: HashMap::new() }
-    }
-
-    /// Makes the search's next request. False once there is none.
-    async fn advance(&mut self, search: &mut Search, harvest: &mut Harvest) -> bool {
-        let Some(source) = search.source() else {
-            self.note_ignored(search);
-            return false;
+        let terminal = &asker.port.terminal;
+        let is_polled = |device: &usize| {
+            terminal.meter(*device).is_some_and(|it| it.polling.names().next().is_some())
         };
-        let ignored = self.ignored.get(&(search.pn, source));
-        let is_resting =
-            ignored.is_some_and(|it| it.strikes >= STRIKES && it.last.elapsed() < REST);
-        let result = match is_resting || (search.pn == 0 && !source.of_terminal) {
-            true => Err(None),
-            false => self.asker.read(source, search.pn, harvest).await.map_err(Some),
-        };
-        search.note(source, result);
-        true
+        let polled = (0..=terminal.meters.len()).filter(is_polled).collect();
+        let (ignored, forwarding, forwarded_in_vain, archivist, rings) = Default::default();
+        Self { asker, ignored, forwarding, forwarded_in_vain, archivist, rings, polled }
     }
 
-    /// Only a meter that gave its other values is known to be ignoring a unit, not just slow.
-    /// When it gives nothing, every unit gets its chance again.
-    fn note_ignored(&mut self, search: &Search) {
-        if search.answered.is_empty() {
-            let is_ours = |source| search.all.iter().any(|family| family.contains(&source));
-            return self.ignored.retain(|(pn, source), _| *pn != search.pn || !is_ours(*source));
-        }
-        for source in &search.answered {
-            self.ignored.remove(&(search.pn, *source));
-        }
-        for (source, _) in
-            search.faults.iter().filter(|(_, fault)| matches!(fault, Fault::Timeout(_)))
-        {
-            let strikes =
-                self.ignored.get(&(search.pn, *source)).map_or(0, |ignored| ignored.strikes);
-            let ignored = Ignored { strikes: strikes.saturating_add(1), last: Instant::now() };
-            self.ignored.insert((search.pn, *source), ignored);
-        }
-    }
-
-    async fn read(&mut self, pn: u16, item: &str) -> Outcome {
-        let (mut search, mut harvest) = (Search::new(pn, item), Harvest::default());
-        while self.advance(&mut search, &mut harvest).await {
-            if search.findings.value("clock_drift").is_none() {
-                self.add_clock_drift(&mut search.findings);
+    /// An item or a point: from the terminal's store, or else from the meter behind it.
+    async fn read<I: Interlude>(
+        &mut self,
+        meter: Option<&Meter>,
+        name: &str,
+        harvest: &mut Harvest,
+        interlude: &mut I,
+    ) -> Result<Findings, Fault> {
+        let is_custom = meter.is_some_and(|meter| meter.polling.point(name).is_some());
+        let (families, point) = if is_custom { (&[][..], None) } else { items::families(name) };
+        let mut search = Search::new(meter.map_or(0, |meter| meter.pn), families, None);
+        while search.advance(&mut self.asker, &mut self.ignored, harvest).await {
+            records::add_clock_drift(&self.asker.port.site, &mut search.findings);
+            if search.source().is_some() {
+                interlude.pass(self).await;
             }
         }
-        let result = search.fault().map_or(Ok(search.findings), Err);
-        let entries = harvest.into_entries(&self.asker.port.terminal, &self.asker.site);
-        // The connection tells the shadow of every frame.
-        Outcome { result, entries, heard: false }
-    }
-
-    /// In seconds ahead of the gateway, for a terminal's clock that has just been read.
-    fn add_clock_drift(&self, findings: &mut Findings) {
-        let site = &self.asker.site;
-        let clock = findings.value("clock").and_then(|clock| clock.to_string().parse().ok());
-        if let Some(theirs) = clock.and_then(|clock| site.unix_ms(clock)) {
-            let drift = Number::integer(((theirs - site.clock.now().unix_ms) / 1000).into());
-            findings.points.push(Finding::new("clock_drift", Some(Value::Number(drift))));
+        search.findings.points.retain(|it| point.is_none_or(|point| it.name == point));
+        let fault = match search.fault() {
+            None if search.findings.has_values() => return Ok(search.findings),
+            fault => fault.unwrap_or(Fault::NoData),
+        };
+        let is_poll = I::IS_POLL;
+        let forwarded = match (meter, &fault) {
+            (Some(meter), Fault::Unsupported) => self.forward(meter, name, is_poll, harvest).await,
+            (Some(meter), Fault::Denied(_) | Fault::NoData) => {
+                self.fall_back(meter, name, is_poll, harvest).await
+            }
+            _ => None,
+        };
+        match (forwarded, fault) {
+            (Some(Ok(findings)), _) => Ok(findings),
+            (Some(Err(fault)), Fault::Unsupported) => Err(fault),
+            (None, Fault::Unsupported) if is_custom || name == "frequency" => Err(Fault::Denied(
+                "its archive has no DL/T 645 meter on this point to forward to".to_owned(),
+            )),
+            (_, fault) => Err(fault),
         }
     }
 
-    /// The places among the terminal's devices of the meters that are polled.
-    fn polled(&self) -> impl Iterator<Item = usize> {
-        let terminal = &self.asker.port.terminal;
-        (0..=terminal.meters.len())
-            .filter(|device| terminal.meter(*device).is_some_and(|meter| !meter.read.is_empty()))
+    /// A terminal also lacks the data of a meter that is dead, which forwarding is slow to find.
+    async fn fall_back(
+        &mut self,
+        meter: &Meter,
+        name: &str,
+        is_poll: bool,
+        harvest: &mut Harvest,
+    ) -> Option<Result<Findings, Fault>> {
+        let key = (meter.pn, name.to_owned());
+        if is_poll && self.forwarded_in_vain.get(&key).is_some_and(|it| it.elapsed() < FORWARD_REST)
+        {
+            return None;
+        }
+        let result = self.forward(meter, name, is_poll, harvest).await?;
+        if is_poll && result.is_err() {
+            self.forwarded_in_vain.insert(key, Instant::now());
+        }
+        Some(result)
+    }
+
+    async fn forward(
+        &mut self,
+        meter: &Meter,
+        name: &str,
+        is_poll: bool,
+        harvest: &mut Harvest,
+    ) -> Option<Result<Findings, Fault>> {
+        let result = self.forwarding.read(&mut self.asker, meter, name, is_poll).await?;
+        result
+            .iter()
+            .for_each(|findings| harvest.add_forwarded(&self.asker.port, meter.pn, findings));
+        Some(result)
+    }
+
+    async fn poll_meter(&mut self, meter: &Meter, counter: &mut Counter<'_>) -> Poll {
+        let (mut harvest, mut missing, mut cause) = (Harvest::default(), Vec::new(), None);
+        for (index, name) in meter.polling.names().enumerate() {
+            if index > 0 {
+                counter.serve(self).await;
+            }
+            if let Err(fault) = self.read(Some(meter), name, &mut harvest, counter).await {
+                missing.push(name);
+                cause = Some(fault);
+            }
+        }
+        let is_polled = self.asker.port.shadow.reach() == Reach::Polled;
+        let is_cut_off =
+            self.asker.silence.as_ref().is_some_and(|it| !matches!(it, Fault::Timeout(_)));
+        let contact = match (is_polled, self.asker.heard) {
+            _ if is_cut_off => Contact::Silent,
+            (true, true) => Contact::Answered,
+            (true, false) if self.asker.silence.is_some() => Contact::Silent,
+            _ => Contact::Inconclusive,
+        };
+        let problem = cause.filter(|_| is_polled || !is_cut_off).map(|cause| {
+            format!("{} of pn {}: {}", missing.join(" and "), meter.pn, dlt645::describe(&cause))
+        });
+        Poll { entries: harvest.into_entries(&self.asker.port), problem, ..contact.into() }
+    }
+
+    /// Terminals may ignore these for good, so their silence says nothing about the terminal.
+    async fn keep_house(&mut self, job: usize, counter: &mut Counter<'_>) -> Poll {
+        let options = self.asker.port.options;
+        let mut again_in = Ok(None);
+        if self.asker.port.shadow.is_offline() {
+            again_in = Ok(Some(EVENT_INTERVALS[0]));
+        } else if job == EVENTS_JOB && options.read_events {
+            again_in = self.rings.step(&mut self.asker).await;
+        } else if job == ARCHIVE_JOB && options.read_archive {
+            again_in = self.archivist.step(&mut self.asker).await;
+            while again_in.is_ok() && self.archivist.is_urgent() {
+                counter.serve(self).await;
+                again_in = self.archivist.step(&mut self.asker).await;
+            }
+        }
+        let again_in = again_in.unwrap_or_else(|fault| match fault {
+            Fault::Timeout(timeout) => Some((30 * timeout).min(EVENT_INTERVALS[1])),
+            _ => Some(Duration::from_secs(1)),
+        });
+        Poll { again_in, ..Contact::Inconclusive.into() }
+    }
+
+    async fn set_clock(&mut self) -> Result<Findings, Fault> {
+        let time = self.asker.port.site.time_to_set().ok_or(Fault::ClockUnsynced)?;
+        let answer = self.asker.ask(&Query::set_clock(time).ok_or(Fault::ClockUnsynced)?).await;
+        let unconfirmed = || Fault::BadReply("neither a confirm nor a denial".to_owned());
+        let fault = answer.fault.or(answer.frames.first().map(|_| unconfirmed()));
+        fault.map_or(Ok(records::clock(time)), Err)
     }
 }
 
 impl Driver for Concentrator {
     fn jobs(&self) -> Vec<Job> {
         let terminal = &self.asker.port.terminal;
-        let job = |device| Some(Job { device, interval: terminal.meter(device)?.interval });
-        self.polled().filter_map(job).collect()
+        let [shortest, longest] = EVENT_INTERVALS;
+        let events = terminal
+            .meters
+            .iter()
+            .map(|it| it.polling.interval)
+            .fold(longest, Ord::min)
+            .max(shortest);
+        let job = |device: &usize| {
+            Some(Job { device: *device, interval: terminal.meter(*device)?.polling.interval })
+        };
+        let own = [4 * events, events].map(|interval| Job { device: 0, interval });
+        own.into_iter().chain(self.polled.iter().filter_map(job)).collect()
     }
 
     async fn poll(&mut self, job: usize, counter: &mut Counter<'_>) -> Poll {
+        (self.asker.heard, self.asker.silence) = (false, None);
         let port = self.asker.port.clone();
-        let meter = self.polled().nth(job).and_then(|device| port.terminal.meter(device));
-        let meter = meter.expect("the job is one of `jobs`");
-        let (mut harvest, mut missing, mut is_first) = (Harvest::default(), Vec::new(), true);
-        let (mut timed_out, mut disconnected) = (false, false);
-        for item in &meter.read {
-            let name = match item {
-                Item::Energy => "energy",
-                Item::Instant => "instant",
-            };
-            let mut search = Search::new(meter.pn, name);
-            loop {
-                // A poll can take several timeouts, which a command should not have to wait for.
-                if search.source().is_some() && !std::mem::take(&mut is_first) {
-                    counter.serve(self).await;
-                }
-                if !self.advance(&mut search, &mut harvest).await {
-                    break;
-                }
-            }
-            missing.extend(search.fault().map(|_| name));
-            for (_, fault) in &search.faults {
-                timed_out |= matches!(fault, Fault::Timeout(_));
-                disconnected |= matches!(fault, Fault::Offline | Fault::LinkLost(_));
-            }
-        }
-        let cause = if timed_out { "no reply" } else { "the terminal has no data" };
-        Poll {
-            entries: harvest.into_entries(&port.terminal, &self.asker.site),
-            contact: if disconnected { Contact::Silent } else { Contact::Inconclusive },
-            problem: (!missing.is_empty() && !disconnected)
-                .then(|| format!("{} of pn {}: {cause}", missing.join(" and "), meter.pn)),
+        match job.checked_sub(FIRST_METER_JOB).and_then(|job| port.terminal.meter(self.polled[job]))
+        {
+            Some(meter) => self.poll_meter(meter, counter).await,
+            None => self.keep_house(job, counter).await,
         }
     }
 
     async fn execute(&mut self, device: usize, step: &Step) -> Outcome {
-        let pn = self.asker.port.terminal.meter(device).map_or(0, |meter| meter.pn);
-        match step {
-            Step::Read(item) => self.read(pn, item).await,
-            Step::Write(..) => Fault::Unsupported.into(),
-            Step::SetClock => {
-                let result = self.asker.set_clock().await.map(|time| Findings {
-                    points: vec![Finding::new("clock", Some(Value::Text(time.to_string())))],
-                    source_ts: None,
-                });
-                Outcome { result, entries: Vec::new(), heard: false }
+        let (port, mut harvest) = (self.asker.port.clone(), Harvest::default());
+        let heard_before = std::mem::take(&mut self.asker.heard);
+        let result = match step {
+            Step::Read(name) => {
+                self.read(port.terminal.meter(device), name, &mut harvest, &mut Command).await
             }
-        }
+            Step::Write(..) => Err(Fault::Unsupported),
+            Step::SetClock => self.set_clock().await,
+        };
+        // For one that dials in, the connection alone says whether it is there.
+        let heard = self.asker.heard && port.shadow.reach() == Reach::Polled;
+        self.asker.heard |= heard_before;
+        Outcome { result, entries: harvest.into_entries(&port), heard }
+    }
+
+    fn refill(&self) -> Option<Refill> {
+        Refill::new(&self.asker.port.site, self.asker.port.terminal.devices(), FREEZE_DELAY)
+    }
+
+    async fn fetch(&mut self, want: Want, counter: &mut Counter<'_>) -> Fetched {
+        let port = self.asker.port.clone();
+        let meter = port.terminal.meter(want.device).expect("only meters have history");
+        self.fetch_history(meter, want, counter).await
+    }
+
+    async fn device_time(&mut self) -> Result<DateTime, Fault> {
+        let source = items::TERMINAL_CLOCK;
+        let findings =
+            search::read(&mut self.asker, source, 0, None, &mut Harvest::default()).await?;
+        findings.value("clock").and_then(|it| it.to_string().parse().ok()).ok_or(Fault::NoData)
     }
 }

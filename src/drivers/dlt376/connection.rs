@@ -1,20 +1,20 @@
-//! One dialled-in connection: link tests, reports and their confirms, and replies passed on.
+//! One connection or serial port: link tests, reports and their confirms, and replies passed on.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metergate_dlt376::{Afn, Deframer, Frame, LinkTest, decode_units};
-use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
+use metergate_dlt376::{Deframer, Frame, LinkTest};
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::Switchboard;
 use super::port::{Outbox, Outgoing, Port};
-use super::records::Harvest;
+use super::{Switchboard, reports};
 use crate::journal::Receipt;
+use crate::link::{Guest, Stream};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_mins(1);
 /// Three of the usual heartbeat periods, and a little.
@@ -26,14 +26,25 @@ const STALL_LIMIT: Duration = Duration::from_secs(10);
 /// Past this many reports awaiting their commit, the terminal is not read until one is done.
 const MAX_UNCONFIRMED: usize = 64;
 const OUTBOX_FRAMES: usize = 64;
+/// Small, since each of thousands of connections holds one.
+const READ_BYTES: usize = 512;
 
 /// Why the connection is over.
 type Ended = String;
 
+/// Of a connection that dialled in.
+pub(super) struct Arrival {
+    pub(super) peer: SocketAddr,
+    pub(super) guest: Guest,
+}
+
 struct Connection {
     board: Arc<Switchboard>,
-    stream: TcpStream,
-    peer: SocketAddr,
+    stream: Box<dyn Stream>,
+    /// `None` on a line that the agent opened, where every terminal of the link is from the start.
+    peer: Option<SocketAddr>,
+    /// While it speaks for no terminal that is configured.
+    guest: Option<Guest>,
     outbox: Outbox,
     deframer: Deframer,
     /// More than one if terminals are cascaded.
@@ -45,15 +56,23 @@ struct Connection {
     ended: Ended,
 }
 
-pub(super) async fn serve(board: Arc<Switchboard>, stream: TcpStream, peer: SocketAddr) {
+pub(super) async fn serve(
+    board: Arc<Switchboard>,
+    stream: Box<dyn Stream>,
+    arrival: Option<Arrival>,
+) {
     let (outbox, mut outgoing) = mpsc::channel(OUTBOX_FRAMES);
+    let (peer, guest) = arrival.map(|arrival| (arrival.peer, arrival.guest)).unzip();
+    let ports: Vec<_> = board.ports.values().filter(|_| peer.is_none()).cloned().collect();
+    ports.iter().for_each(|port| port.attach(&outbox, None));
     let mut connection = Connection {
+        deframer: Deframer::new(board.options.width),
         board,
         stream,
         peer,
+        guest,
         outbox,
-        deframer: Deframer::default(),
-        ports: Vec::new(),
+        ports,
         unconfirmed: VecDeque::new(),
         last_frame: Instant::now(),
         last_bytes: Instant::now(),
@@ -77,9 +96,12 @@ impl Drop for Connection {
 impl Connection {
     async fn step(&mut self, outgoing: &mut mpsc::Receiver<Outgoing>) -> Result<(), Ended> {
         let patience = if self.ports.is_empty() { LOGIN_TIMEOUT } else { IDLE_TIMEOUT };
-        let expiry = self.last_frame + patience;
+        // On a line of the agent's own, silence only means that nothing was asked.
+        let expiry = self.peer.map_or_else(Instant::now, |_| self.last_frame) + patience;
+        let mut buffer = [0; READ_BYTES];
         tokio::select! {
             biased;
+            () = evicted(&mut self.guest) => Err("evicted".to_owned()),
             committed = first_commit(&mut self.unconfirmed) => self.confirm_first(committed).await,
             Some(outgoing) = outgoing.recv() => match outgoing {
                 Outgoing::Bytes(bytes) => self.write(&bytes).await,
@@ -89,24 +111,18 @@ impl Connection {
                 }
             },
             () = sleep_until(self.stall_check.map_or(expiry, |check| check.min(expiry))) => {
-                if Instant::now() >= expiry {
+                if Instant::now() >= expiry && self.peer.is_some() {
                     return Err(format!("nothing heard for {}", humantime::format_duration(patience)));
                 }
                 self.check_stall().await
             }
-            _ = self.stream.readable() => self.read().await,
+            received = self.stream.read(&mut buffer) => self.take_in(received.map(|it| &buffer[..it])).await,
         }
     }
 
-    async fn read(&mut self) -> Result<(), Ended> {
-        let received = {
-            let mut buffer = [0; 4096];
-            self.stream
-                .try_read(&mut buffer)
-                .inspect(|length| self.deframer.push(&buffer[..*length]))
-        };
+    async fn take_in(&mut self, received: std::io::Result<&[u8]>) -> Result<(), Ended> {
         match received {
-            Ok(0) => {
+            Ok([]) => {
                 // A terminal that has stopped sending may still be waiting for its confirms.
                 self.deframer.skip_to_hidden_frame();
                 self.handle_frames().await?;
@@ -115,13 +131,13 @@ impl Connection {
                 }
                 Err("connection closed".to_owned())
             }
-            Ok(_) => {
+            Ok(bytes) => {
+                self.deframer.push(bytes);
                 self.last_bytes = Instant::now();
                 // A peer that floods must not keep the other terminals from running.
                 tokio::task::yield_now().await;
                 self.handle_frames().await
             }
-            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => Ok(()),
             Err(error) => Err(format!("connection lost: {error}")),
         }
     }
@@ -131,7 +147,7 @@ impl Connection {
         self.deframer.skip_to_hidden_frame();
         self.handle_frames().await?;
         if self.last_bytes.elapsed() > STALL_LIMIT {
-            (self.deframer, self.stall_check) = (Deframer::default(), None);
+            (self.deframer, self.stall_check) = (Deframer::new(self.board.options.width), None);
         }
         Ok(())
     }
@@ -152,57 +168,94 @@ impl Connection {
 
     async fn handle(&mut self, frame: Frame) -> Result<(), Ended> {
         let Some(port) = self.board.ports.get(&frame.terminal).cloned() else {
-            self.warn(format_args!(
-                "terminal {} is not configured, and is not answered",
-                frame.terminal
-            ));
+            let address = frame.terminal;
+            self.warn(format_args!("terminal {address} is not configured, and is not answered"));
+            self.board.site.strangers.saw(&self.board.name, address.to_string(), self.peer);
             return Ok(());
         };
-        let is_reply = !frame.control.starts_exchange();
-        if is_reply && !port.is_attached(&self.outbox) {
+        let (is_reply, link_test) = (!frame.control.starts_exchange(), frame.link_test());
+        // Not only by a login: after the agent restarts, a modem may redial and just carry on.
+        if !port.is_attached(&self.outbox) && (is_reply || !self.adopt(&port, link_test)) {
             return Ok(());
         }
         self.last_frame = Instant::now();
+        if link_test == Some(LinkTest::Logout) && self.peer.is_some() {
+            port.detach(&self.outbox, "logged out");
+            self.ports.retain(|known| !Arc::ptr_eq(known, &port));
+            return self.write(&frame.confirm(port.terminal.confirm).encode()).await;
+        }
+        port.heard(&frame);
         if is_reply {
+            let is_awaited = port.awaits_reply();
             if frame.sequence.wants_confirm() {
-                self.record(&port, &frame).await?;
+                self.record(&port, &frame, !is_awaited).await?;
             }
             port.deliver(frame);
-            return Ok(());
-        }
-        self.ports.retain(|known| !Arc::ptr_eq(known, &port));
-        let link_test = frame.link_test();
-        if link_test == Some(LinkTest::Logout) {
-            port.detach(&self.outbox, "logged out");
+            Ok(())
+        } else if link_test.is_some() {
+            if link_test == Some(LinkTest::Login) {
+                port.logged_in();
+            }
+            self.write(&frame.confirm(port.terminal.confirm).encode()).await
         } else {
-            // Not only a login: after the agent restarts, a modem may redial and just carry on.
-            port.attach(&self.outbox, frame.protocol_id);
-            self.ports.push(port.clone());
-        }
-        match link_test {
-            Some(_) => self.write(&frame.confirm().encode()).await,
-            None => self.record(&port, &frame).await,
+            self.record(&port, &frame, true).await
         }
     }
 
-    /// Journals a frame's data. Its confirm, if it wants one, goes out after the commit or never.
-    async fn record(&mut self, port: &Port, frame: &Frame) -> Result<(), Ended> {
-        let site = &self.board.site;
-        let mut harvest = Harvest::default();
-        if frame.afn != Afn::CONFIRM {
-            harvest.add(frame, decode_units(frame.afn, &frame.data), site.clock.now());
+    /// False if the terminal may not come online now.
+    fn adopt(&mut self, port: &Arc<Port>, link_test: Option<LinkTest>) -> bool {
+        // A logout from elsewhere is confirmed, but must not end the terminal's real connection.
+        if link_test == Some(LinkTest::Logout) {
+            return true;
         }
-        let entries = harvest.into_entries(&port.terminal, site);
-        port.shadow.remember(&entries);
-        let Ok(receipt) = site.journal.submit(entries).await else {
+        if self.is_over_its_cap(port) {
+            return false;
+        }
+        // For the `online` and `offline` events of its devices.
+        port.allowance.lock().spend(2 * port.shadow.devices().len());
+        port.attach(&self.outbox, self.peer);
+        port.logged_in();
+        self.ports.retain(|known| !Arc::ptr_eq(known, port));
+        self.ports.push(port.clone());
+        self.guest = None;
+        true
+    }
+
+    fn is_over_its_cap(&self, port: &Port) -> bool {
+        let mut allowance = port.allowance.lock();
+        if allowance.is_spent() && allowance.needs_notice() {
+            let (address, cap) = (port.terminal.address, allowance.per_hour);
+            self.warn(format_args!(
+                "{address} is over its {cap} records an hour, and is not confirmed"
+            ));
+            let detail = json!({ "maxRecordsPerHour": cap, "peer": self.peer });
+            let _ = port.site.journal.try_append(vec![port.event("rate_limited", &detail)]);
+        }
+        allowance.is_spent()
+    }
+
+    /// Journals a frame's data. Its confirm, if it wants one, goes out after the commit or never.
+    async fn record(&mut self, port: &Port, frame: &Frame, is_unasked: bool) -> Result<(), Ended> {
+        let journal = &port.site.journal;
+        if is_unasked && self.is_over_its_cap(port) {
+            return Ok(());
+        }
+        if journal.room_soon().await.is_err() {
             self.warn(format_args!(
                 "a report of {} is not confirmed, as the journal takes nothing",
                 frame.terminal
             ));
             return Ok(());
-        };
+        }
+        let batch = reports::take(port, frame);
+        if is_unasked {
+            port.allowance.lock().spend(batch.entries.len());
+        }
+        journal.commit(batch);
+        // Also for a resend, whose first copy may not be on disk yet.
+        let receipt = journal.sync();
         if frame.sequence.wants_confirm() {
-            self.unconfirmed.push_back((receipt, frame.confirm().encode()));
+            self.unconfirmed.push_back((receipt, frame.confirm(port.terminal.confirm).encode()));
         }
         if self.unconfirmed.len() >= MAX_UNCONFIRMED {
             self.await_first_commit().await
@@ -231,10 +284,15 @@ impl Connection {
     }
 
     fn warn(&self, message: std::fmt::Arguments<'_>) {
-        self.board
-            .log
-            .lock()
-            .warn(format_args!("{}, from {}: {message}", self.board.name, self.peer));
+        let from = self.peer.map(|peer| format!(", from {peer}")).unwrap_or_default();
+        self.board.log.lock().warn(format_args!("{}{from}: {message}", self.board.name));
+    }
+}
+
+async fn evicted(guest: &mut Option<Guest>) {
+    match guest {
+        Some(guest) => guest.evicted().await,
+        None => std::future::pending().await,
     }
 }
 

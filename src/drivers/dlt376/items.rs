@@ -3,6 +3,7 @@
 use metergate_dlt376::Afn;
 
 use super::port::Port;
+use crate::points::item_of;
 use crate::terminal::{Abilities, Step, Unfit};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -18,6 +19,10 @@ pub(super) struct Source {
 }
 
 impl Source {
+    pub(super) const fn curve(item: u16) -> Self {
+        history(item)
+    }
+
     const fn only(self, prefixes: &'static [&'static str]) -> Self {
         Self { prefixes, ..self }
     }
@@ -25,6 +30,10 @@ impl Source {
 
 const fn meter(afn: Afn, item: u16, point: &'static str) -> Source {
     Source { afn, item, of_terminal: false, point, prefixes: &[""] }
+}
+
+const fn history(item: u16) -> Source {
+    meter(Afn::HISTORY, item, "")
 }
 
 const fn terminal(afn: Afn, item: u16, point: &'static str) -> Source {
@@ -35,7 +44,7 @@ const fn terminal(afn: Afn, item: u16, point: &'static str) -> Source {
 pub(super) type Families = &'static [&'static [Source]];
 
 const CURRENT: Afn = Afn::CURRENT_DATA;
-const TERMINAL_CLOCK: Source = terminal(CURRENT, 2, "clock");
+pub(super) const TERMINAL_CLOCK: Source = terminal(CURRENT, 2, "clock");
 const METER_CLOCK: Source = meter(CURRENT, 27, "meter_clock").only(&["meter_clock"]);
 
 const ITEMS: &[(&str, Families)] = &[
@@ -64,9 +73,20 @@ const ITEMS: &[(&str, Families)] = &[
     ("version", &[&[terminal(Afn::CONFIGURATION, 1, "software_version")]]),
 ];
 
-/// Empty for an item that the protocol does not have.
-pub(super) fn families(item: &str) -> Families {
-    ITEMS.iter().find(|(name, _)| *name == item).map_or(&[], |(_, families)| families)
+pub(super) const DAY_END: Families =
+    &[&[history(161), history(162), history(163), history(164)], &[history(1), history(2)]];
+pub(super) const MONTH_END: Families =
+    &[&[history(177), history(178), history(179), history(180)], &[history(17), history(18)]];
+
+/// Empty for what no terminal holds. A point is read with its item, and is given back too.
+pub(super) fn families(name: &str) -> (Families, Option<&str>) {
+    let of = |item| ITEMS.iter().find(|(known, _)| *known == item).map(|(_, families)| *families);
+    match of(name) {
+        Some(families) => (families, None),
+        None => {
+            (item_of(name).filter(|_| name != "frequency").and_then(of).unwrap_or(&[]), Some(name))
+        }
+    }
 }
 
 impl Abilities for Port {

@@ -1,27 +1,49 @@
 //! Where a terminal's actor meets whichever connection the terminal is using now.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use metergate_dlt376::Frame;
+use jiff::civil::DateTime;
+use metergate_dlt376::{Frame, Peer, Query};
+use metergate_telemetry::Origin;
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::sync::mpsc;
 
-use crate::config::Dlt376Terminal;
-use crate::terminal::Shadow;
+use super::allowance::Allowance;
+use super::archive::Archive;
+use super::concentrator::{ARCHIVE_JOB, EVENTS_JOB};
+use crate::config::{Dlt376Options, Dlt376Terminal};
+use crate::drivers::records;
+use crate::journal::Entry;
+use crate::site::Site;
+use crate::terminal::{Fault, Reach, Shadow};
 
-/// More than the frames of any reply to a single item.
-pub(super) const MAX_REPLY_FRAMES: u8 = 16;
+/// More than the frames of any reply that is asked for.
+pub(super) const MAX_REPLY_FRAMES: u8 = 32;
+/// The 2009 and 2013 editions.
+const USUAL_PROTOCOL_ID: u8 = 2;
 
 pub(super) struct Port {
     pub(super) terminal: Dlt376Terminal,
+    pub(super) options: Dlt376Options,
     pub(super) shadow: Arc<Shadow>,
-    session: Mutex<Option<Session>>,
+    pub(super) site: Site,
+    pub(super) archive: Archive,
+    pub(super) allowance: Mutex<Allowance>,
+    /// The latest EC1 and EC2, and whether they are news to the actor.
+    counters: Mutex<Option<([u8; 2], bool)>>,
+    /// Or why there is none.
+    session: Mutex<Result<Session, String>>,
 }
 
 struct Session {
     outbox: Outbox,
+    peer: Option<SocketAddr>,
     protocol_id: u8,
     replies: Option<mpsc::Sender<Frame>>,
+    /// How many more frames may still be the reply to the latest request.
+    frames_awaited: u8,
 }
 
 /// Stands for a connection.
@@ -34,52 +56,150 @@ pub(super) enum Outgoing {
 }
 
 impl Port {
-    pub(super) fn new(terminal: Dlt376Terminal, shadow: Arc<Shadow>) -> Self {
-        Self { terminal, shadow, session: Mutex::new(None) }
+    pub(super) fn new(
+        terminal: Dlt376Terminal,
+        options: Dlt376Options,
+        shadow: Arc<Shadow>,
+        site: Site,
+    ) -> Self {
+        Self {
+            archive: Archive::load(&site, shadow.name()),
+            allowance: Allowance::new(options.max_records_per_hour, terminal.meters.len()).into(),
+            counters: Mutex::default(),
+            session: Err("the link is not open yet".to_owned()).into(),
+            terminal,
+            options,
+            shadow,
+            site,
+        }
     }
 
     /// Makes this connection the terminal's own, in place of any other.
-    pub(super) fn attach(&self, outbox: &Outbox, protocol_id: u8) {
-        if !self.is_attached(outbox) {
-            let session = Session { outbox: outbox.clone(), protocol_id, replies: None };
-            if let Some(old) = self.session.lock().replace(session) {
-                // If its outbox is full it is stuck, and ends at its write timeout.
-                let _ = old.outbox.try_send(Outgoing::Replaced);
-            }
+    pub(super) fn attach(&self, outbox: &Outbox, peer: Option<SocketAddr>) {
+        let (outbox, protocol_id) = (outbox.clone(), USUAL_PROTOCOL_ID);
+        let session = Session { outbox, peer, protocol_id, replies: None, frames_awaited: 0 };
+        let Ok(old) = std::mem::replace(&mut *self.session.lock(), Ok(session)) else { return };
+        // If its outbox is full it is stuck, and ends at its write timeout.
+        let _ = old.outbox.try_send(Outgoing::Replaced);
+        if let Some((previous, current)) =
+            old.peer.zip(peer).filter(|(old, new)| old.ip() != new.ip())
+        {
+            tracing::warn!(
+                "{}: a connection from {current} replaces that from {previous}",
+                self.shadow.name()
+            );
+            let detail = json!({ "previous": previous, "current": current });
+            // As with `online`, a journal that takes nothing must not keep the terminal out.
+            let _ = self.site.journal.try_append(vec![self.event("connection_replaced", &detail)]);
         }
-        self.shadow.heard();
+    }
+
+    /// Anything may have happened to a terminal while it was away.
+    pub(super) fn logged_in(&self) {
+        self.archive_may_have_changed();
+        self.shadow.summons.summon(EVENTS_JOB);
+    }
+
+    pub(super) fn archive_may_have_changed(&self) {
+        self.archive.doubt();
+        self.shadow.summons.summon(ARCHIVE_JOB);
     }
 
     pub(super) fn is_attached(&self, outbox: &Outbox) -> bool {
-        self.session.lock().as_ref().is_some_and(|session| session.outbox.same_channel(outbox))
+        self.session.lock().as_ref().is_ok_and(|session| session.outbox.same_channel(outbox))
     }
 
     pub(super) fn detach(&self, outbox: &Outbox, reason: &str) {
-        if self.session.lock().take_if(|session| session.outbox.same_channel(outbox)).is_some() {
-            self.shadow.lost(reason);
+        if self.is_attached(outbox) {
+            self.is_down(reason);
+            if self.shadow.reach() == Reach::DialsIn {
+                self.shadow.lost(reason);
+            }
         }
+    }
+
+    pub(super) fn is_down(&self, reason: &str) {
+        *self.session.lock() = Err(reason.to_owned());
+    }
+
+    /// For every frame from the terminal's own connection.
+    pub(super) fn heard(&self, frame: &Frame) {
+        self.shadow.heard();
+        if let Ok(session) = &mut *self.session.lock() {
+            session.protocol_id = frame.protocol_id;
+        }
+        let mut known = self.counters.lock();
+        if let Some(new) = frame.counters().filter(|new| known.is_none_or(|(old, _)| old != *new)) {
+            *known = Some((new, true));
+            self.shadow.summons.summon(EVENTS_JOB);
+        }
+    }
+
+    /// With whether they have changed since the last call.
+    pub(super) fn take_counters(&self) -> Option<([u8; 2], bool)> {
+        self.counters
+            .lock()
+            .as_mut()
+            .map(|(counters, is_news)| (*counters, std::mem::take(is_news)))
+    }
+
+    /// Counts a reply against the request that is waiting. False if it is one too many.
+    pub(super) fn awaits_reply(&self) -> bool {
+        let Ok(session) = &mut *self.session.lock() else { return false };
+        let is_awaited = session.frames_awaited > 0;
+        session.frames_awaited -= u8::from(is_awaited);
+        is_awaited
     }
 
     /// Passes a frame to the request that is waiting, if there is one.
     pub(super) fn deliver(&self, reply: Frame) {
-        self.shadow.heard();
-        if let Some(Session { replies: Some(replies), .. }) = &*self.session.lock() {
+        if let Ok(Session { replies: Some(replies), .. }) = &*self.session.lock() {
             let _ = replies.try_send(reply);
         }
     }
 
-    /// Sends what `build` makes of the terminal's protocol id, or nothing if it is not there.
     /// The receiver gets every reply that follows, and closes with the connection.
     pub(super) fn request(
         &self,
-        build: impl FnOnce(u8) -> Option<Frame>,
-    ) -> Option<(Frame, mpsc::Receiver<Frame>)> {
+        query: &Query,
+        number: u8,
+    ) -> Result<(Frame, mpsc::Receiver<Frame>), Fault> {
         let mut session = self.session.lock();
-        let session = session.as_mut()?;
-        let request = build(session.protocol_id)?;
-        session.outbox.try_send(Outgoing::Bytes(request.encode())).ok()?;
+        let session = session.as_mut().map_err(|reason| match self.shadow.reach() {
+            Reach::DialsIn => Fault::Offline,
+            Reach::Polled => Fault::LinkDown(reason.clone()),
+        })?;
+        let (address, width) = (self.terminal.address, self.options.width);
+        let peer = Peer { address, width, protocol_id: session.protocol_id };
+        let request = peer.frame(query, number, &self.terminal.password);
+        let sent = session.outbox.try_send(Outgoing::Bytes(request.encode()));
+        sent.map_err(|_| Fault::LinkDown("the connection is stuck".to_owned()))?;
         let (sender, receiver) = mpsc::channel(MAX_REPLY_FRAMES.into());
-        session.replies = Some(sender);
-        Some((request, receiver))
+        (session.replies, session.frames_awaited) = (Some(sender), MAX_REPLY_FRAMES);
+        Ok((request, receiver))
+    }
+
+    /// A measuring point that is not configured still gets an id, so that its data is not lost.
+    /// `frozen_at` is for history, which may be from before its meter was replaced.
+    pub(super) fn origin(&self, pn: u16, frozen_at: Option<DateTime>) -> Arc<Origin> {
+        let Dlt376Terminal { address, itself, meters, .. } = &self.terminal;
+        let configured = match pn {
+            0 => itself.as_ref(),
+            _ => meters.iter().find(|meter| meter.pn == pn).map(|meter| &meter.device),
+        };
+        let origin = configured.map(|device| device.origin.clone()).unwrap_or_else(|| {
+            Arc::new(Origin {
+                device_id: format!("{address}-p{pn}"),
+                source: Some(format!("{address}/{pn}")),
+                ..Origin::default()
+            })
+        });
+        let frozen_ts = frozen_at.and_then(|time| self.site.unix_ms(time));
+        records::with_meter_id(&origin, self.archive.meter_id(pn, frozen_ts))
+    }
+
+    /// Of the terminal itself.
+    pub(super) fn event(&self, name: &str, detail: &serde_json::Value) -> Entry {
+        records::event(&self.site, self.origin(0, None), name, detail)
     }
 }

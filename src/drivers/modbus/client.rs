@@ -71,7 +71,12 @@ struct Rtu {
 }
 
 impl Channel {
-    pub(super) fn new(transport: ModbusTransport, timeout: Duration, lines: &mut Lines) -> Self {
+    pub(super) fn new(
+        link: &str,
+        transport: ModbusTransport,
+        timeout: Duration,
+        lines: &mut Lines,
+    ) -> Self {
         match transport {
             ModbusTransport::Tcp(address) => Self {
                 route: Route::Tcp { address, connection: Mutex::default() },
@@ -79,7 +84,7 @@ impl Channel {
                 probes: Arc::default(),
             },
             ModbusTransport::Rtu { line: endpoint, echo, silence } => {
-                let line = lines.get(&endpoint, timeout);
+                let line = lines.get(link, &endpoint, timeout);
                 Self {
                     probes: line.probes.clone(),
                     route: Route::Rtu(Rtu {
@@ -238,6 +243,7 @@ impl Client {
             reply_length: scanner.reply_length(),
             silence: rtu.silence,
             timeout: self.channel.timeout,
+            byte_gap: Duration::ZERO,
         };
         let reply =
             rtu.line.exchange(exchange, |bytes| scanner.push(bytes).map(<[u8]>::to_vec)).await;

@@ -7,28 +7,28 @@ mod writing;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use metergate_telemetry::{Body, Origin};
 
 use self::client::{Channel, Client};
 use self::sweep::Sweep;
 use super::Launcher;
-use crate::clock::Clock;
 use crate::config::{ModbusDevice, ModbusLink, ModbusUnit};
+use crate::history::{Fetched, Frozen, Refill, Source, Want};
 use crate::journal::Entry;
 use crate::link::Standing;
-use crate::terminal::{
-    Contact, Counter, Driver, Job, MISSES_UNTIL_OFFLINE, Outcome, Poll, Reach, Step,
-};
+use crate::site::Site;
+use crate::terminal::{Contact, Counter, Driver, Job, Outcome, Poll, Reach, Step};
 
 pub(super) fn start(name: &str, link: ModbusLink, launcher: &mut Launcher<'_>) {
-    let channel = Arc::new(Channel::new(link.transport, link.timeout, &mut launcher.lines));
+    let channel = Arc::new(Channel::new(name, link.transport, link.timeout, &mut launcher.lines));
     for unit in link.units.into_iter().map(Arc::new) {
         let shadow =
             launcher.shadow(format!("{name}/{}", unit.address), Reach::Polled, unit.devices());
-        let (channel, clock) = (channel.clone(), launcher.site.clock);
+        let (channel, site) = (channel.clone(), launcher.site.clone());
         launcher.terminal(shadow, unit.clone(), move || {
-            Unit::new(unit.clone(), channel.clone(), clock)
+            Unit::new(unit.clone(), channel.clone(), site.clone())
         });
     }
 }
@@ -37,10 +37,9 @@ struct Unit {
     config: Arc<ModbusUnit>,
     client: Client,
     channel: Arc<Channel>,
-    clock: Clock,
+    site: Site,
     groups: Vec<Group>,
-    misses: u32,
-    standing: Option<Standing>,
+    standing: Standing,
 }
 
 struct Group {
@@ -50,7 +49,7 @@ struct Group {
 }
 
 impl Unit {
-    fn new(config: Arc<ModbusUnit>, channel: Arc<Channel>, clock: Clock) -> Self {
+    fn new(config: Arc<ModbusUnit>, channel: Arc<Channel>, site: Site) -> Self {
         let groups = config
             .devices
             .iter()
@@ -59,12 +58,11 @@ impl Unit {
             .collect();
         Self {
             client: Client::new(channel.clone(), config.address),
+            standing: Standing::new(channel.probes.clone()),
             config,
             channel,
-            clock,
+            site,
             groups,
-            misses: 0,
-            standing: None,
         }
     }
 }
@@ -92,40 +90,60 @@ impl Driver for Unit {
 
     async fn poll(&mut self, job: usize, _: &mut Counter<'_>) -> Poll {
         let probes = &self.channel.probes;
-        let _turn =
-            if self.misses >= MISSES_UNTIL_OFFLINE { Some(probes.turn().await) } else { None };
+        let _turn = if self.standing.is_dead() { Some(probes.turn().await) } else { None };
         let group = &mut self.groups[job];
-        let swept = group.sweep.run(&mut self.client, self.clock).await;
-        match swept.contact {
-            Contact::Answered => {
-                self.misses = 0;
-                self.standing.get_or_insert_with(|| Standing::live(probes));
-            }
-            Contact::Silent => {
-                self.misses = self.misses.saturating_add(1);
-                if self.misses >= MISSES_UNTIL_OFFLINE {
-                    self.standing = None;
-                    probes.wasted(self.channel.timeout);
-                }
-            }
-            Contact::Inconclusive => {}
+        let swept = group.sweep.run(&mut self.client, self.site.clock).await;
+        if swept.contact != Contact::Inconclusive {
+            self.standing.note(swept.contact == Contact::Answered, self.channel.timeout);
         }
         let entry = |(stamp, reading)| {
             Entry::new(group.origin.clone(), stamp, None, &Body::Reading(reading))
         };
         Poll {
             entries: swept.reading.map(entry).into_iter().collect(),
-            contact: swept.contact,
             problem: swept.problem,
+            ..swept.contact.into()
         }
     }
 
     async fn execute(&mut self, device: usize, step: &Step) -> Outcome {
         let device = &self.config.devices[device];
-        let outcome = commands::execute(device, step, &mut self.client, self.clock).await;
+        let outcome = commands::execute(device, step, &mut self.client, self.site.clock).await;
         if outcome.heard {
-            self.misses = 0;
+            self.standing.note(true, Duration::ZERO);
         }
         outcome
+    }
+
+    fn refill(&self) -> Option<Refill> {
+        Refill::new(&self.site, self.config.devices(), Duration::ZERO)
+    }
+
+    /// A Modbus device stores nothing, so its day's end is a poll at midnight.
+    async fn fetch(&mut self, want: Want, _: &mut Counter<'_>) -> Fetched {
+        let mut fetched = Fetched { has_no_store: true, ..Fetched::default() };
+        if want.is_fresh {
+            let device = &self.config.devices[want.device];
+            let mut sweep = Sweep::new(device.points.iter(), device.limits);
+            let swept = sweep.run(&mut self.client, self.site.clock).await;
+            fetched.heard = swept.contact == Contact::Answered;
+            fetched.frozen.extend(swept.reading.map(|(stamp, reading)| {
+                Frozen {
+                    origin: device.device.origin.clone(),
+                    series: want.series,
+                    step: 1,
+                    at: want.first,
+                    source: Source::Poll,
+                    stamp,
+                    values: reading
+                        .names
+                        .iter()
+                        .map(|it| format!("day_end_{it}"))
+                        .zip(reading.values)
+                        .collect(),
+                }
+            }));
+        }
+        fetched
     }
 }

@@ -1,20 +1,21 @@
 //! Turns decoded units into records, and what could not be decoded into events.
 
-use std::sync::Arc;
-
 use jiff::civil::DateTime;
-use metergate_dlt376::{Decoded, Frame, Identifier, Unit};
-use metergate_telemetry::{Body, Event, Origin, Reading, Value};
+use metergate_dlt376::{Afn, Decoded, Frame, Identifier, Label, Unit};
+use metergate_telemetry::{Body, Event, Reading, Value};
 use serde_json::json;
 
+use super::port::Port;
 use crate::clock::Stamp;
-use crate::config::Dlt376Terminal;
-use crate::drivers::Site;
+use crate::history::{Frozen, Series, Source};
 use crate::journal::Entry;
+use crate::terminal::Findings;
 
 /// What one report, or the replies of one poll, held.
 #[derive(Default)]
 pub(super) struct Harvest {
+    /// History, which the caller has to pass on itself.
+    pub(super) frozen: Vec<Frozen>,
     readings: Vec<Gathered>,
     events: Vec<(u16, Stamp, Event)>,
 }
@@ -28,8 +29,14 @@ struct Gathered {
 }
 
 impl Harvest {
-    pub(super) fn add(&mut self, frame: &Frame, decoded: Decoded, stamp: Stamp) {
-        decoded.units.into_iter().for_each(|unit| self.add_unit(unit, stamp));
+    pub(super) fn add(&mut self, port: &Port, frame: &Frame, decoded: Decoded) {
+        let stamp = port.site.clock.now();
+        for unit in decoded.units {
+            match frame.afn {
+                Afn::HISTORY => self.add_history(port, &unit, stamp),
+                _ => self.add_unit(unit, stamp),
+            }
+        }
         if let Some(undecoded) = decoded.undecoded {
             let pairs = undecoded
                 .bytes
@@ -47,6 +54,25 @@ impl Harvest {
             });
             self.events.push((sole_pn.unwrap_or(0), stamp, Event::new("undecoded", &detail)));
         }
+    }
+
+    /// What the meter itself has just said, so it has no read time.
+    pub(super) fn add_forwarded(&mut self, port: &Port, pn: u16, findings: &Findings) {
+        let values = findings.points.iter().map(|it| (it.name.clone(), it.value.clone())).collect();
+        self.add_unit(Unit { pn, values, ..Unit::default() }, port.site.clock.now());
+    }
+
+    fn add_history(&mut self, port: &Port, unit: &Unit, stamp: Stamp) {
+        let (series, step) = match unit.label {
+            Some(Label::Day(_)) => (Series::DayEnd, 1),
+            Some(Label::Month(_)) => (Series::MonthEnd, 1),
+            Some(Label::Curve { minutes, .. }) => (Series::Curve, minutes.into()),
+            None => return,
+        };
+        self.frozen.extend(unit.frozen().into_iter().map(|(at, values)| {
+            let (origin, source) = (port.origin(unit.pn, Some(at)), Source::Store(unit.read_time));
+            Frozen { origin, series, step, at, source, stamp, values }
+        }));
     }
 
     fn add_unit(&mut self, unit: Unit, stamp: Stamp) {
@@ -77,32 +103,16 @@ impl Harvest {
         }
     }
 
-    pub(super) fn into_entries(self, terminal: &Dlt376Terminal, site: &Site) -> Vec<Entry> {
+    pub(super) fn into_entries(self, port: &Port) -> Vec<Entry> {
         let readings = self.readings.into_iter().map(|gathered| {
-            let read_ts = gathered.read_time.and_then(|time| site.unix_ms(time));
+            let read_ts = gathered.read_time.and_then(|time| port.site.unix_ms(time));
             let (names, values): (Vec<_>, _) = gathered.values.into_iter().unzip();
             let body = Body::Reading(Reading { names: names.into(), values });
-            Entry::new(origin(terminal, gathered.pn), gathered.stamp, read_ts, &body)
+            Entry::new(port.origin(gathered.pn, None), gathered.stamp, read_ts, &body)
         });
         let events = self.events.into_iter().map(|(pn, stamp, event)| {
-            Entry::new(origin(terminal, pn), stamp, None, &Body::Event(event))
+            Entry::new(port.origin(pn, None), stamp, None, &Body::Event(event))
         });
         readings.chain(events).collect()
     }
-}
-
-/// A measuring point that is not configured still gets an id, so that its data is not lost.
-fn origin(terminal: &Dlt376Terminal, pn: u16) -> Arc<Origin> {
-    let configured = match pn {
-        0 => terminal.itself.as_ref(),
-        _ => terminal.meters.iter().find(|meter| meter.pn == pn).map(|meter| &meter.device),
-    };
-    configured.map(|device| device.origin.clone()).unwrap_or_else(|| {
-        let address = terminal.address;
-        Arc::new(Origin {
-            device_id: format!("{address}-p{pn}"),
-            source: Some(format!("{address}/{pn}")),
-            ..Origin::default()
-        })
-    })
 }

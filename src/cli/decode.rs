@@ -1,0 +1,72 @@
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use metergate_dlt376::AddressWidth;
+use serde_json::json;
+
+use super::{BAD_USAGE, Format};
+use crate::config::Config;
+use crate::explain::explain;
+use crate::language::Language;
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// One DL/T 376.1, DL/T 645 or Modbus frame, with or without spaces
+    #[arg(value_name = "HEX", required = true)]
+    hex: Vec<String>,
+    /// Of a DL/T 376.1 terminal number [default: whichever fits]
+    #[arg(long, value_parser = PossibleValuesParser::new(["2", "4"])
+        .map(|bytes| if bytes == "4" { AddressWidth::Four } else { AddressWidth::Two }))]
+    address_bytes: Option<AddressWidth>,
+    /// [default: that of the configuration, if there is one]
+    #[arg(long, value_parser = PossibleValuesParser::new(["en", "zh"])
+        .map(|code| if code == "zh" { Language::Chinese } else { Language::English }))]
+    language: Option<Language>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
+    let configured = || Config::load_gateway(config).ok().map(|gateway| gateway.language);
+    let (language, mut out) =
+        (options.language.or_else(configured).unwrap_or_default(), std::io::stdout());
+    let bytes = match parse(&options.hex.join(" "), language) {
+        Ok(bytes) => bytes,
+        Err(message) => {
+            eprintln!("error: {message}");
+            return Ok(BAD_USAGE.into());
+        }
+    };
+    match explain(&bytes, options.address_bytes) {
+        Ok(sheet) if options.format.json => writeln!(out, "{}", serde_json::to_string(&sheet)?)?,
+        Ok(sheet) => write!(out, "{}", sheet.render(language))?,
+        Err(failure) => {
+            let message = failure.describe(language);
+            if options.format.json {
+                let (protocol, check, offset) = (failure.protocol, failure.check, failure.offset);
+                let error = json!({ "error": "bad_frame", "protocol": protocol, "check": check, "offset": offset, "message": message });
+                writeln!(out, "{error}")?;
+            }
+            anyhow::bail!(message);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Takes bytes as logs and serial tools print them.
+fn parse(text: &str, language: Language) -> Result<Vec<u8>, String> {
+    let words = text.split(|it: char| it.is_whitespace() || ",，:-\u{FEFF}".contains(it));
+    let bytes = words.map(|word| {
+        let digits = word.to_lowercase();
+        hex::decode(digits.trim_start_matches("0x").trim_end_matches('h')).map_err(|_| {
+            let word = word.chars().take(60).collect::<String>().escape_debug().to_string();
+            language.pick(
+                format!("\"{word}\" is not hex with two digits to each byte"),
+                format!("“{word}”不是每字节两位的十六进制数"),
+            )
+        })
+    });
+    Ok(bytes.collect::<Result<Vec<_>, _>>()?.concat())
+}

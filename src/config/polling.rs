@@ -1,0 +1,111 @@
+//! What is polled of a DL/T 645 meter, whether on its own bus or behind a concentrator.
+
+use std::time::Duration;
+
+use metergate_dlt645::bcd::Bcd;
+use metergate_dlt645::{DataId, Format, Layout};
+
+use super::field::{Field, Table};
+use super::{Result, points};
+
+const ITEMS: [&str; 10] = [
+    "energy",
+    "instant",
+    "frequency",
+    "demand",
+    "ratio",
+    "tariff",
+    "prepaid",
+    "clock",
+    "status",
+    "version",
+];
+const POINT_KEYS: &[&str] = &["name", "identifier", "format", "length", "signed", "unit"];
+const MAX_POINTS: usize = 256;
+const MAX_VALUE_BYTES: usize = 200;
+
+pub(crate) struct Polling {
+    pub(crate) interval: Duration,
+    pub(crate) items: Vec<&'static str>,
+    pub(crate) points: Vec<CustomPoint>,
+}
+
+/// Any identifier, under a name of the user's.
+pub(crate) struct CustomPoint {
+    pub(crate) name: String,
+    pub(crate) id: DataId,
+    pub(crate) layout: Layout,
+    pub(crate) unit: Option<String>,
+}
+
+impl Polling {
+    pub(super) fn read(table: Table<'_>, usual_interval: Duration) -> Result<Self> {
+        let listed = table.read("read", |field| {
+            let choices = ITEMS.map(|item| (item, item));
+            field.list()?.into_iter().map(|item| item.choice(&choices)).collect::<Result<Vec<_>>>()
+        })?;
+        let listed = listed.unwrap_or_else(|| ITEMS[..2].to_vec());
+        let mut points: Vec<CustomPoint> = Vec::new();
+        for field in table.list("points")? {
+            let point = CustomPoint::read(field.table(POINT_KEYS)?)?;
+            if points.len() == MAX_POINTS {
+                return Err(field.error(format!("more than {MAX_POINTS}")));
+            }
+            if points.iter().any(|other| other.name == point.name) {
+                return Err(field.error(format!("there are two points named `{}`", point.name)));
+            }
+            points.push(point);
+        }
+        Ok(Self {
+            interval: table.read("interval", Field::interval)?.unwrap_or(usual_interval),
+            items: ITEMS.into_iter().filter(|item| listed.contains(item)).collect(),
+            points,
+        })
+    }
+
+    /// The items, then the points.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        let items = self.items.iter().copied().filter(|item| self.point(item).is_none());
+        items.chain(self.points.iter().map(|point| point.name.as_str()))
+    }
+
+    pub(crate) fn point(&self, name: &str) -> Option<&CustomPoint> {
+        self.points.iter().find(|point| point.name == name)
+    }
+}
+
+impl CustomPoint {
+    fn read(table: Table<'_>) -> Result<Self> {
+        let (name, identifier) =
+            (points::name(table.require("name")?)?, table.require("identifier")?);
+        let id = identifier.parse()?;
+        let format = match table.get("format") {
+            Some(field) => format(field, table)?,
+            None => {
+                table.forbid(&["length", "signed"], "a point without `format`")?;
+                let known = Layout::of(id).filter(|layout| layout.names().len() == 1);
+                let unknown =
+                    || identifier.refuse("is not a single item that is known: give its `format`");
+                known.ok_or_else(unknown)?.format
+            }
+        };
+        let unit = table.read("unit", points::name_or_empty)?.filter(|unit| !unit.is_empty());
+        Ok(Self { layout: Layout::single(name.clone(), format), name, id, unit })
+    }
+}
+
+fn format(field: Field<'_>, table: Table<'_>) -> Result<Format> {
+    if let Some(number) = Bcd::from_picture(&field.text()?) {
+        table.forbid(&["length"], "a number, whose `format` gives its length")?;
+        let is_signed = table.read("signed", Field::flag)?.unwrap_or(false);
+        return Ok(Format::Number(if is_signed { number.signed() } else { number }));
+    }
+    type OfLength = fn(usize) -> Format;
+    let kinds: [(&str, OfLength); 3] =
+        [("hex", Format::Hex), ("ascii", Format::Ascii), ("digits", Format::Digits)];
+    let kind = field.choice(&kinds).map_err(|_| {
+        field.refuse("is not hex, ascii, digits, or an even number of digits such as \"XXX.X\"")
+    })?;
+    table.forbid(&["signed"], "a point that is not a number")?;
+    Ok(kind(table.require("length")?.integer(1..=MAX_VALUE_BYTES)?))
+}

@@ -1,0 +1,115 @@
+//! Which meter is on which measuring point, as last read from the terminal's archive (F10).
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use metergate_dlt376::{Lookup, MAX_PN, MeterPort, Part};
+use metergate_dlt645::{Address, Edition};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::port::Port;
+use crate::drivers::records;
+use crate::journal::{Batch, Change, Space};
+use crate::site::Site;
+
+/// Under `<link>/<address>:<pn>`.
+const SPACE: Space = "archive";
+const PROTOCOL_1997: u8 = 1;
+const PROTOCOL_2007: u8 = 30;
+
+pub(super) struct Archive {
+    meters: Mutex<BTreeMap<u16, Installed>>,
+    is_in_doubt: AtomicBool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Installed {
+    slot: u16,
+    meter_id: String,
+    port: u8,
+    baud: Option<u16>,
+    protocol: u8,
+    /// When it was found to have replaced another.
+    since_ts: Option<i64>,
+}
+
+impl Archive {
+    pub(super) fn load(site: &Site, terminal: &str) -> Self {
+        let prefix = format!("{terminal}:");
+        let notes = site.journal.notes_under(SPACE, &prefix).into_iter();
+        let meters =
+            notes.filter_map(|(key, meter)| Some((key[prefix.len()..].parse().ok()?, meter)));
+        Self { meters: Mutex::new(meters.collect()), is_in_doubt: true.into() }
+    }
+
+    /// `None` also for a value that was frozen while an earlier meter may have been there.
+    pub(super) fn meter_id(&self, pn: u16, frozen_ts: Option<i64>) -> Option<String> {
+        let meters = self.meters.lock();
+        let meter = meters.get(&pn).filter(|it| frozen_ts.is_none() || frozen_ts >= it.since_ts);
+        meter.map(|meter| meter.meter_id.clone())
+    }
+
+    /// By measuring point.
+    pub(super) fn slots(&self) -> BTreeMap<u16, u16> {
+        self.meters.lock().iter().map(|(pn, meter)| (*pn, meter.slot)).collect()
+    }
+
+    /// How to reach the meter through the terminal, if it speaks DL/T 645.
+    pub(super) fn route(&self, pn: u16) -> Option<(MeterPort, Address, Edition)> {
+        let meter = self.meters.lock().get(&pn)?.clone();
+        let (edition, usual_baud) = match meter.protocol {
+            PROTOCOL_2007 => (Edition::Y2007, 2400),
+            PROTOCOL_1997 => (Edition::Y1997, 1200),
+            _ => return None,
+        };
+        let port = MeterPort { port: meter.port, baud: meter.baud.unwrap_or(usual_baud) };
+        Some((port, meter.meter_id.parse().ok()?, edition))
+    }
+
+    pub(super) fn doubt(&self) {
+        self.is_in_doubt.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn take_doubt(&self) -> bool {
+        self.is_in_doubt.swap(false, Ordering::Relaxed)
+    }
+}
+
+/// Takes in the archive's entries. The batch must be committed.
+pub(super) fn update(port: &Port, entries: &[Part]) -> Batch {
+    let mut batch = Batch::default();
+    // If a measuring point is in two slots the last counts, or its meter would seem to keep changing.
+    for (pn, mut meter) in BTreeMap::from_iter(entries.iter().filter_map(installed)) {
+        let old = port.archive.meters.lock().get(&pn).cloned();
+        let replaced = old.as_ref().filter(|old| old.meter_id != meter.meter_id);
+        let now = replaced.map(|_| port.site.clock.now().unix_ms);
+        meter.since_ts = now.or(old.as_ref().and_then(|old| old.since_ts));
+        if old.as_ref() != Some(&meter) {
+            batch.changes.push(Change::json(SPACE, format!("{}:{pn}", port.shadow.name()), &meter));
+            port.archive.meters.lock().insert(pn, meter);
+            let event = |old: &Installed| {
+                records::meter_changed(&port.site, port.origin(pn, None), &old.meter_id)
+            };
+            batch.entries.extend(replaced.map(event));
+        }
+    }
+    batch
+}
+
+fn installed(entry: &Part) -> Option<(u16, Installed)> {
+    let values = &entry.values;
+    let meter = Installed {
+        slot: values.integer("slot")?,
+        // The terminal's own metering has zeros.
+        meter_id: values
+            .parse("address")
+            .filter(|id: &String| id.contains(|digit| digit != '0'))?,
+        port: values.integer("port")?,
+        baud: values.integer("baud"),
+        protocol: values.integer("protocol")?,
+        since_ts: None,
+    };
+    Some((values.integer("pn").filter(|pn| (1..=MAX_PN).contains(pn))?, meter))
+}

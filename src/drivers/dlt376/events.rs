@@ -1,0 +1,119 @@
+//! Journals each of a terminal's events once, whether it was pushed, read from a ring, or both.
+
+use std::collections::VecDeque;
+
+use jiff::civil::DateTime;
+use metergate_dlt376::{Lookup, MAX_PN, POWER_EVENT, Part};
+use metergate_telemetry::{Body, Event, Value, Values};
+use serde::{Deserialize, Serialize};
+
+use super::port::Port;
+use super::reports::digest;
+use crate::journal::{Change, Entry, Space};
+
+/// Under `<link>/<address>`.
+const SPACE: Space = "events";
+/// As many as a ring holds.
+const MAX_REMEMBERED: usize = 256;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct EventLog {
+    pub(super) rings: [Position; 2],
+    /// Digests of the latest that were journaled.
+    recent: VecDeque<u64>,
+    /// Digests of those that were pushed, and have not come by in a ring yet.
+    pushed: VecDeque<u64>,
+    /// An outage may be reported when it begins, and again when it ends.
+    last_power_off: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Position {
+    pub(super) next: u8,
+    /// Stands for the record before `next`, to tell whether the ring is still the same.
+    pub(super) anchor: Option<u64>,
+    /// Whether the ring was ever read to its end. Until then nothing counts as missed.
+    pub(super) is_followed: bool,
+}
+
+impl EventLog {
+    pub(super) fn open(port: &Port) -> Self {
+        port.site.journal.note(SPACE, port.shadow.name()).unwrap_or_default()
+    }
+
+    pub(super) fn save(&self, port: &Port) -> Change {
+        Change::json(SPACE, port.shadow.name(), self)
+    }
+
+    /// A pushed record has no position, so only its content tells a repeat.
+    pub(super) fn take_pushed(&mut self, port: &Port, record: &Part) -> Vec<Entry> {
+        let digest = digest(&[&record.bytes]);
+        if self.recent.contains(&digest) {
+            return Vec::new();
+        }
+        remember(&mut self.pushed, digest);
+        self.take(port, record, digest)
+    }
+
+    /// Two records of a ring are two events even if they are alike, but each may have been pushed.
+    pub(super) fn take_read(&mut self, port: &Port, record: &Part) -> Vec<Entry> {
+        let digest = digest(&[&record.bytes]);
+        match self.pushed.iter().position(|pushed| *pushed == digest) {
+            Some(twin) => {
+                self.pushed.remove(twin);
+                Vec::new()
+            }
+            None => self.take(port, record, digest),
+        }
+    }
+
+    fn take(&mut self, port: &Port, record: &Part, digest: u64) -> Vec<Entry> {
+        remember(&mut self.recent, digest);
+        if matches!(record.name, "parameters_changed" | "parameters_lost" | "terminal_initialised")
+        {
+            port.archive_may_have_changed();
+        }
+        let time = |name| record.values.parse::<DateTime>(name);
+        let (off, on) = (time("off_time"), time("on_time"));
+        if record.name != POWER_EVENT || off.or(on).is_none() {
+            return vec![entry(port, record, record.name, time("time"))];
+        }
+        // When the power goes, some terminals fill in when it last came.
+        let on = on.filter(|on| Some(*on) >= off);
+        let off_text = off.map(|off| off.to_string());
+        let is_told = on.is_some() && self.last_power_off == off_text;
+        self.last_power_off = off_text.filter(|_| on.is_none());
+        let both = [(POWER_EVENT, off.filter(|_| !is_told)), ("power_on", on)];
+        both.into_iter()
+            .filter(|it| it.1.is_some())
+            .map(|(name, at)| entry(port, record, name, at))
+            .collect()
+    }
+}
+
+/// Terminals fill in the end of an outage later, so that is no part of what identifies a record.
+pub(super) fn anchor(record: &Part) -> u64 {
+    match record.values.parse::<String>("off_time") {
+        Some(off) => digest(&[off.as_bytes()]),
+        None => digest(&[&record.bytes]),
+    }
+}
+
+fn remember(digests: &mut VecDeque<u64>, digest: u64) {
+    if digests.len() >= MAX_REMEMBERED {
+        digests.pop_front();
+    }
+    digests.push_back(digest);
+}
+
+fn entry(port: &Port, record: &Part, name: &str, at: Option<DateTime>) -> Entry {
+    let fields = record.values.iter().filter_map(|(name, it)| Some((name.clone(), it.clone()?)));
+    let hex = ("hex".to_owned(), Value::Text(hex::encode_upper(&record.bytes)));
+    let detail = serde_json::to_string(&Values(fields.chain([hex]).collect()));
+    let event = Event { name: name.to_owned(), detail: detail.expect("values are always JSON") };
+    let pn = record.values.integer("pn").filter(|pn| *pn <= MAX_PN).unwrap_or(0);
+    let device_ts = at.and_then(|time| port.site.unix_ms(time));
+    Entry::new(port.origin(pn, None), port.site.clock.now(), device_ts, &Body::Event(event))
+}

@@ -1,0 +1,70 @@
+//! Journals a frame that the terminal wants confirmed or sent unasked, and a resend of it not again.
+
+use std::collections::VecDeque;
+
+use crc::{CRC_64_XZ, Crc};
+use metergate_dlt376::{Afn, Decoded, Frame, Undecoded};
+
+use super::archive;
+use super::events::EventLog;
+use super::harvest::Harvest;
+use super::port::Port;
+use crate::history;
+use crate::journal::{Batch, Change, Space};
+
+/// Under `<link>/<address>`, the digests of its latest reports.
+const SPACE: Space = "reports";
+/// One fewer than there are sequence numbers: the next with the same number is a new report.
+const REMEMBERED: usize = 15;
+
+pub(super) fn digest(parts: &[&[u8]]) -> u64 {
+    static CRC: Crc<u64> = Crc::<u64>::new(&CRC_64_XZ);
+    CRC.checksum(&parts.concat())
+}
+
+/// Commit the batch before the next `await`.
+pub(super) fn take(port: &Port, frame: &Frame) -> Batch {
+    let is_reply = !frame.control.starts_exchange();
+    // The counters and the time label may differ in a resend.
+    let digest = digest(&[&[is_reply.into(), frame.afn.0, frame.sequence.number()], &frame.data]);
+    let mut recent: VecDeque<u64> =
+        port.site.journal.note(SPACE, port.shadow.name()).unwrap_or_default();
+    if recent.contains(&digest)
+        || frame.afn == Afn::CONFIRM
+        || (is_reply && frame.afn == Afn::FORWARD)
+    {
+        return Batch::default();
+    }
+    recent.push_front(digest);
+    recent.truncate(REMEMBERED);
+    let mut batch = records(port, frame);
+    batch.changes.push(Change::json(SPACE, port.shadow.name(), &recent));
+    batch
+}
+
+fn records(port: &Port, frame: &Frame) -> Batch {
+    let (mut decoded, mut batch) = (frame.units(), Batch::default());
+    let parts: Vec<_> =
+        decoded.units.iter_mut().flat_map(|unit| std::mem::take(&mut unit.parts)).collect();
+    match frame.afn {
+        Afn::EVENTS => {
+            let mut log = EventLog::open(port);
+            batch.entries = parts.iter().flat_map(|record| log.take_pushed(port, record)).collect();
+            batch.changes.push(log.save(port));
+            decoded.units.clear();
+        }
+        Afn::PARAMETERS => batch = archive::update(port, &parts),
+        Afn::CURRENT_DATA | Afn::HISTORY | Afn::CONFIGURATION => {}
+        _ => {
+            let undecoded = Undecoded { bytes: frame.data.clone(), reason: "not a report" };
+            decoded = Decoded { units: Vec::new(), undecoded: Some(undecoded) };
+        }
+    }
+    let mut harvest = Harvest::default();
+    harvest.add(port, frame, decoded);
+    batch.extend(history::admit(&port.site, std::mem::take(&mut harvest.frozen)));
+    let entries = harvest.into_entries(port);
+    port.shadow.remember(&entries);
+    batch.entries.extend(entries);
+    batch
+}

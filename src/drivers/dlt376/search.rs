@@ -1,0 +1,169 @@
+//! One item's way through its families of units, one request at a time.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use metergate_dlt376::{Afn, Label, Query};
+use tokio::time::Instant;
+
+use super::asker::Asker;
+use super::harvest::Harvest;
+use super::items::{Families, Source};
+use crate::terminal::{Fault, Finding, Findings};
+
+/// A unit that is ignored this often in a row, while others are answered, is not asked for a while.
+const STRIKES: u8 = 3;
+const REST: Duration = Duration::from_hours(1);
+
+/// By measuring point: how often in a row a unit was ignored, and when last.
+#[derive(Default)]
+pub(super) struct Ignored(HashMap<(u16, Source), (u8, Instant)>);
+
+pub(super) struct Search {
+    /// 0 for the terminal itself.
+    pn: u16,
+    /// For history.
+    label: Option<Label>,
+    all: Families,
+    /// Those not yet ruled out.
+    families: Families,
+    /// Within the first of `families`.
+    next: usize,
+    pub(super) findings: Findings,
+    faults: Vec<(Source, Fault)>,
+    answered: Vec<Source>,
+}
+
+impl Search {
+    pub(super) fn new(pn: u16, all: Families, label: Option<Label>) -> Self {
+        let (findings, faults, answered) = Default::default();
+        Self { pn, label, all, families: all, next: 0, findings, faults, answered }
+    }
+
+    pub(super) fn source(&self) -> Option<Source> {
+        self.families.first()?.get(self.next).copied()
+    }
+
+    /// Makes the next request. False once there is none.
+    pub(super) async fn advance(
+        &mut self,
+        asker: &mut Asker,
+        ignored: &mut Ignored,
+        harvest: &mut Harvest,
+    ) -> bool {
+        let Some(source) = self.source() else {
+            ignored.learn_from(self);
+            return false;
+        };
+        let result =
+            match ignored.is_resting(self.pn, source) || (self.pn == 0 && !source.of_terminal) {
+                true => Err(None),
+                false => read(asker, source, self.pn, self.label, harvest).await.map_err(Some),
+            };
+        self.note(source, result);
+        true
+    }
+
+    /// A unit that was not asked for has no fault.
+    fn note(&mut self, source: Source, result: Result<Findings, Option<Fault>>) {
+        match result {
+            Ok(findings) => {
+                self.findings.absorb(findings);
+                self.answered.push(source);
+                self.next += 1;
+            }
+            Err(fault) => {
+                self.faults.extend(fault.map(|fault| (source, fault)));
+                if self.answered.is_empty() {
+                    self.families = &self.families[1..];
+                } else {
+                    let is_applicable = source.of_terminal || self.pn > 0;
+                    self.findings
+                        .points
+                        .extend(is_applicable.then(|| Finding::new(source.point, None)));
+                    self.next += 1;
+                }
+            }
+        }
+    }
+
+    /// Why nothing was found. A denial says least, since it may only mean another family.
+    pub(super) fn fault(&self) -> Option<Fault> {
+        let faults = self.faults.iter().map(|(_, fault)| fault);
+        let telling = faults.min_by_key(|fault| matches!(fault, Fault::Denied(_)));
+        self.answered.is_empty().then(|| telling.cloned().unwrap_or(Fault::Unsupported))
+    }
+
+    /// A request that went unanswered, and that another family did not make up for.
+    pub(super) fn loose_end(&self) -> Option<Fault> {
+        let family = self.families.first();
+        let mut faults =
+            self.faults.iter().filter(|(source, _)| family.is_none_or(|it| it.contains(source)));
+        faults.find(|(_, fault)| !fault.is_an_answer()).map(|(_, fault)| fault.clone())
+    }
+}
+
+impl Ignored {
+    fn is_resting(&self, pn: u16, source: Source) -> bool {
+        self.0
+            .get(&(pn, source))
+            .is_some_and(|(strikes, last)| *strikes >= STRIKES && last.elapsed() < REST)
+    }
+
+    /// Only a meter that gave its other values is known to be ignoring a unit, not just slow.
+    /// When it gives nothing, every unit gets its chance again.
+    fn learn_from(&mut self, search: &Search) {
+        if search.answered.is_empty() {
+            let is_ours = |source| search.all.iter().any(|family| family.contains(&source));
+            return self.0.retain(|(pn, source), _| *pn != search.pn || !is_ours(*source));
+        }
+        for source in &search.answered {
+            self.0.remove(&(search.pn, *source));
+        }
+        for (source, _) in search.faults.iter().filter(|it| matches!(it.1, Fault::Timeout(_))) {
+            let strikes = self.0.get(&(search.pn, *source)).map_or(0, |(strikes, _)| *strikes);
+            self.0.insert((search.pn, *source), (strikes.saturating_add(1), Instant::now()));
+        }
+    }
+}
+
+/// Reads one unit, and adds what is to be journaled to `harvest`.
+pub(super) async fn read(
+    asker: &mut Asker,
+    source: Source,
+    pn: u16,
+    label: Option<Label>,
+    harvest: &mut Harvest,
+) -> Result<Findings, Fault> {
+    let Source { afn, item, prefixes, .. } = source;
+    let pn = if source.of_terminal { 0 } else { pn };
+    let query = match label {
+        Some(label) => Query::history(pn, item, label).ok_or(Fault::NoData)?,
+        None => Query::unit(afn, pn, item),
+    };
+    let answer = asker.ask(&query).await;
+    let (mut findings, mut fault) = (Findings::default(), answer.fault);
+    for reply in &answer.frames {
+        let decoded = asker.decode(reply);
+        fault =
+            fault.or(decoded.undecoded.as_ref().map(|it| Fault::BadReply(it.reason.to_owned())));
+        for unit in decoded.units.iter().filter(|unit| (unit.pn, unit.item) == (pn, item)) {
+            let wanted = unit
+                .values
+                .iter()
+                .filter(|(name, _)| prefixes.iter().any(|it| name.starts_with(it)));
+            findings.points.extend(wanted.map(|(name, value)| Finding::new(name, value.clone())));
+            findings.source_ts = unit.read_time.and_then(|time| asker.port.site.unix_ms(time));
+        }
+        // The connection has journaled a reply that wants a confirm. History sorts itself out.
+        if !reply.sequence.wants_confirm() || afn == Afn::HISTORY {
+            harvest.add(&asker.port, reply, decoded);
+        }
+    }
+    match fault {
+        // The rest of a curve may be in the frames that did not come.
+        Some(fault) if afn == Afn::HISTORY && !fault.is_an_answer() => Err(fault),
+        _ if findings.has_values() => Ok(findings),
+        _ => Err(fault.unwrap_or(Fault::NoData)),
+    }
+}

@@ -1,0 +1,213 @@
+//! DL/T 645: a terminal is one meter. How it is read does not depend on the wire, so the DL/T 376.1
+//! driver uses the same [`Acquaintance`] to read through a concentrator.
+
+mod bus;
+mod freezes;
+mod items;
+mod plan;
+mod set_clock;
+mod visit;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::civil::DateTime;
+use metergate_telemetry::Origin;
+
+use self::bus::Bus;
+use self::freezes::Freeze;
+pub(super) use self::visit::{Acquaintance, Wire};
+use super::{Launcher, records};
+use crate::config::{Dlt645Link, Dlt645Meter};
+use crate::history::{Fetched, Frozen, Refill, Source, Want};
+use crate::journal::{Change, Space};
+use crate::link::Standing;
+use crate::site::Site;
+use crate::terminal::{
+    Abilities, Contact, Counter, Driver, Fault, Findings, Job, Outcome, Poll, Reach, Step, Unfit,
+};
+
+/// By device, the meter's number.
+const SPACE: Space = "meter";
+
+pub(super) fn start(name: &str, link: Dlt645Link, launcher: &mut Launcher<'_>) {
+    let line = launcher.lines.get(name, &link.line, link.timeout);
+    let bus = Arc::new(Bus { line, endpoint: link.line, timeout: link.timeout });
+    for config in link.meters.into_iter().map(Arc::new) {
+        let name = format!("{name}/{}", config.address);
+        let shadow = launcher.shadow(name, Reach::Polled, std::iter::once(&config.device));
+        let (bus, site) = (bus.clone(), launcher.site.clone());
+        launcher.terminal(shadow, config.clone(), move || Meter {
+            acquaintance: Acquaintance::new(config.address, config.edition),
+            origin: config.device.origin.clone(),
+            standing: Standing::new(bus.line.probes.clone()),
+            config: config.clone(),
+            bus: bus.clone(),
+            site: site.clone(),
+        });
+    }
+}
+
+impl Abilities for Dlt645Meter {
+    fn usual_items(&self, _: usize) -> Vec<String> {
+        let points = self.polling.points.iter().map(|point| point.name.clone());
+        ["energy", "instant"].map(String::from).into_iter().chain(points).collect()
+    }
+
+    fn vet(&self, _: usize, step: &Step) -> Result<(), Unfit> {
+        if matches!(step, Step::Write(..)) { Err(Unfit::Unsupported) } else { Ok(()) }
+    }
+}
+
+struct Meter {
+    config: Arc<Dlt645Meter>,
+    bus: Arc<Bus>,
+    site: Site,
+    acquaintance: Acquaintance,
+    origin: Arc<Origin>,
+    standing: Standing,
+}
+
+impl Meter {
+    /// With whether the meter was heard.
+    async fn read(&mut self, name: &str, is_poll: bool) -> (Result<Findings, Fault>, bool) {
+        let mut visit = self.acquaintance.visit(&*self.bus, is_poll);
+        (visit.read(name, &self.config.polling).await, visit.heard)
+    }
+
+    /// With the number that the meter last answered under.
+    fn origin(&mut self) -> Arc<Origin> {
+        let meter_id = self.acquaintance.own_address.map(|address| address.to_string());
+        if meter_id.is_some() && meter_id != self.origin.meter_id {
+            let (site, device_id) = (&self.site, self.config.device.id());
+            self.origin = records::with_meter_id(&self.origin, meter_id.clone());
+            let previous: Option<String> = site.journal.note(SPACE, device_id);
+            if previous != meter_id {
+                let event =
+                    previous.map(|it| records::meter_changed(site, self.origin.clone(), &it));
+                site.journal
+                    .insist(Vec::from_iter(event), vec![Change::json(SPACE, device_id, &meter_id)]);
+            }
+        }
+        self.origin.clone()
+    }
+}
+
+impl Driver for Meter {
+    fn jobs(&self) -> Vec<Job> {
+        let polling = &self.config.polling;
+        Vec::from_iter(
+            polling.names().next().map(|_| Job { device: 0, interval: polling.interval }),
+        )
+    }
+
+    async fn poll(&mut self, _: usize, counter: &mut Counter<'_>) -> Poll {
+        let (config, probes) = (self.config.clone(), self.bus.line.probes.clone());
+        let mut turn = if self.standing.is_dead() { Some(probes.turn().await) } else { None };
+        let (mut all, mut problem, mut heard) = (Findings::default(), None, false);
+        for name in config.polling.names() {
+            if heard {
+                turn = None;
+                counter.serve(self).await;
+            }
+            let (result, answered) = self.read(name, true).await;
+            heard |= answered;
+            match result {
+                Ok(findings) => all.absorb(findings),
+                Err(fault) if !self.acquaintance.is_live() => {
+                    problem = Some(describe(&fault));
+                    break;
+                }
+                Err(fault) => problem = Some(format!("{name}: {}", describe(&fault))),
+            }
+        }
+        if !all.has_values() {
+            self.acquaintance.forgive();
+        }
+        let editions = if config.edition.is_some() { 1 } else { 2 };
+        self.standing.note(heard, editions * self.bus.timeout);
+        drop(turn);
+        let (origin, contact) =
+            (self.origin(), if heard { Contact::Answered } else { Contact::Silent });
+        Poll {
+            entries: Vec::from_iter(records::reading(&self.site, origin, &all)),
+            problem,
+            ..contact.into()
+        }
+    }
+
+    async fn execute(&mut self, _: usize, step: &Step) -> Outcome {
+        match step {
+            Step::Read(name) => {
+                let (mut result, heard) = self.read(name, false).await;
+                let origin = self.origin();
+                let entry =
+                    result.as_ref().ok().and_then(|it| records::reading(&self.site, origin, it));
+                result
+                    .iter_mut()
+                    .for_each(|findings| records::add_clock_drift(&self.site, findings));
+                Outcome { result, entries: Vec::from_iter(entry), heard }
+            }
+            Step::Write(..) => Fault::Unsupported.into(),
+            Step::SetClock => {
+                let mut visit = self.acquaintance.visit(&*self.bus, false);
+                let result = set_clock::run(&self.site, &self.bus, &mut visit).await;
+                Outcome { result, entries: Vec::new(), heard: visit.heard }
+            }
+        }
+    }
+
+    fn refill(&self) -> Option<Refill> {
+        Refill::new(&self.site, std::iter::once(&self.config.device), Duration::ZERO)
+    }
+
+    async fn fetch(&mut self, want: Want, _: &mut Counter<'_>) -> Fetched {
+        let mut visit = self.acquaintance.visit(&*self.bus, false);
+        let freeze = visit.freeze(want.first).await;
+        let ignored = visit.problem.take().filter(|fault| matches!(fault, Fault::Timeout(_)));
+        let mut fetched = Fetched { heard: visit.heard, fault: ignored, ..Fetched::default() };
+        let (at, source, values) = match freeze {
+            Ok(Freeze::Found(at, values)) => (at, Source::Store(Some(at)), values),
+            Ok(Freeze::NotHeld) => return fetched,
+            Err(fault) => return Fetched { fault: Some(fault), ..fetched },
+            // One reply that was lost must not make a meter with a store pass for one without.
+            Ok(Freeze::NoStore) => {
+                fetched.has_no_store = fetched.fault.is_none();
+                if !want.is_fresh {
+                    return fetched;
+                }
+                let points = self.read("energy", true).await.0.unwrap_or_default().points;
+                let values =
+                    points.into_iter().map(|it| (format!("day_end_{}", it.name), it.value));
+                (want.first, Source::Poll, values.collect())
+            }
+        };
+        let (origin, stamp) = (self.origin(), self.site.clock.now());
+        fetched.frozen.push(Frozen {
+            origin,
+            series: want.series,
+            step: 1,
+            at,
+            source,
+            stamp,
+            values,
+        });
+        fetched
+    }
+
+    async fn device_time(&mut self) -> Result<DateTime, Fault> {
+        self.acquaintance.visit(&*self.bus, false).clock().await?.ok_or(Fault::NoData)
+    }
+}
+
+/// For `status`.
+pub(super) fn describe(fault: &Fault) -> String {
+    match fault {
+        Fault::Timeout(timeout) => format!("no reply in {}", humantime::format_duration(*timeout)),
+        Fault::BadReply(cause)
+        | Fault::Denied(cause)
+        | Fault::LinkLost(cause)
+        | Fault::LinkDown(cause) => cause.clone(),
+        _ => "the meter has no value for it".to_owned(),
+    }
+}

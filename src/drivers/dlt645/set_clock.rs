@@ -1,0 +1,55 @@
+//! Sets a meter's clock by the only means that needs no password: a broadcast to its whole bus.
+
+use std::time::Duration;
+
+use metergate_telemetry::Value;
+
+use super::bus::Bus;
+use super::visit::Visit;
+use crate::drivers::records;
+use crate::journal::{Change, Space};
+use crate::site::Site;
+use crate::terminal::{BroadcastLimit, Fault, Finding, Findings};
+
+/// By line, the local date of its latest broadcast.
+const SPACE: Space = "broadcast";
+const GREATEST_CORRECTION: Duration = Duration::from_mins(5);
+/// With the correction, no meter is then moved across midnight.
+const MINUTES_FROM_MIDNIGHT: i8 = 10;
+
+pub(super) async fn run(
+    site: &Site,
+    bus: &Bus,
+    visit: &mut Visit<'_, &Bus>,
+) -> Result<Findings, Fault> {
+    let now = site.time_to_set().ok_or(Fault::ClockUnsynced)?;
+    let (today, line) = (now.date().to_string(), &bus.line.identity);
+    let minute = i16::from(now.hour()) * 60 + i16::from(now.minute());
+    if !(MINUTES_FROM_MIDNIGHT.into()..24 * 60 - i16::from(MINUTES_FROM_MIDNIGHT)).contains(&minute)
+    {
+        return Err(Fault::Broadcast(BroadcastLimit::NearMidnight));
+    }
+    let unsent = |fault: Fault| Fault::LinkDown(super::describe(&fault));
+    let drift = visit.clock().await.map_err(unsent)?.map(|clock| site.drift(clock).unsigned_abs());
+    if let Some(drift) = drift.filter(|drift| *drift > GREATEST_CORRECTION) {
+        return Err(Fault::Broadcast(BroadcastLimit::TooFarOff(Duration::from_secs(
+            drift.as_secs(),
+        ))));
+    }
+    if site.journal.note(SPACE, line) == Some(today.clone()) {
+        return Err(Fault::Broadcast(BroadcastLimit::OncePerDay));
+    }
+    site.journal.insist(Vec::new(), vec![Change::json(SPACE, line, &today)]);
+    let sent = bus.broadcast_time(site).await;
+    if matches!(sent, Err(Fault::LinkDown(_))) {
+        site.journal.insist(Vec::new(), vec![Change::delete(SPACE, line)]);
+    }
+    sent?;
+    // A second at each end for rounding, and the time that frames take.
+    let tolerance = Duration::from_secs(2) + bus.timeout;
+    let clock = visit.clock().await.ok().flatten();
+    let clock = clock.filter(|clock| site.drift(*clock).unsigned_abs() <= tolerance);
+    let mut findings = records::clock(clock.ok_or(Fault::Broadcast(BroadcastLimit::NotTaken))?);
+    findings.points.push(Finding::new("broadcast", Some(Value::Bool(true))));
+    Ok(findings)
+}

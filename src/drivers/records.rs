@@ -1,0 +1,54 @@
+//! The records that several drivers make alike.
+
+use std::sync::Arc;
+
+use jiff::civil::DateTime;
+use metergate_telemetry::{Body, Event, Number, Origin, Reading, Value};
+use serde_json::json;
+
+use crate::journal::Entry;
+use crate::site::Site;
+use crate::terminal::{Finding, Findings};
+
+/// Of what has just been read from the meter itself. `None` if there is no value.
+pub(super) fn reading(site: &Site, origin: Arc<Origin>, findings: &Findings) -> Option<Entry> {
+    let found = findings.points.iter().filter(|point| point.value.is_some());
+    let (names, values): (Vec<_>, _) = found.map(|it| (it.name.clone(), it.value.clone())).unzip();
+    let body = Body::Reading(Reading { names: names.into(), values });
+    findings.has_values().then(|| Entry::new(origin, site.clock.now(), None, &body))
+}
+
+pub(super) fn event(
+    site: &Site,
+    origin: Arc<Origin>,
+    name: &str,
+    detail: &serde_json::Value,
+) -> Entry {
+    Entry::new(origin, site.clock.now(), None, &Body::Event(Event::new(name, detail)))
+}
+
+/// `origin` has the new number.
+pub(super) fn meter_changed(site: &Site, origin: Arc<Origin>, previous: &str) -> Entry {
+    let detail = json!({ "previous": previous, "current": origin.meter_id });
+    event(site, origin, "meter_changed", &detail)
+}
+
+pub(super) fn with_meter_id(origin: &Arc<Origin>, meter_id: Option<String>) -> Arc<Origin> {
+    match meter_id {
+        Some(_) => Arc::new(Origin { meter_id, ..Origin::clone(origin) }),
+        None => origin.clone(),
+    }
+}
+
+pub(super) fn clock(time: DateTime) -> Findings {
+    Findings::of([("clock".to_owned(), Some(Value::Text(time.to_string())))])
+}
+
+/// Adds the seconds by which a `clock` that has just been read is ahead of the gateway's.
+pub(super) fn add_clock_drift(site: &Site, findings: &mut Findings) {
+    let clock = findings.value("clock").and_then(|clock| clock.to_string().parse().ok());
+    if let Some(clock) = clock.filter(|_| findings.value("clock_drift").is_none()) {
+        let drift = Number::integer(site.drift(clock).as_secs().into());
+        findings.points.push(Finding::new("clock_drift", Some(Value::Number(drift))));
+    }
+}

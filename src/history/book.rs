@@ -1,0 +1,144 @@
+//! What the journal has had of one series of one device. It is a note, committed with the records.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use jiff::SignedDuration;
+use metergate_telemetry::{Body, Reading, Value};
+use serde::{Deserialize, Serialize};
+
+use super::runs::Runs;
+use super::{Frozen, Series, Source};
+use crate::journal::{Change, Entry, Space, Spans};
+use crate::site::Site;
+
+const SPACE: Space = "history";
+/// A time before this year is from a clock that has lost its battery.
+pub(super) const FIRST_PLAUSIBLE_YEAR: i16 = 2020;
+const MAX_FINGERPRINTS: usize = 48;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Book {
+    /// The mark: every slot before it was journaled, or declared missing, or is in `missing`.
+    pub(super) next: Option<i64>,
+    /// A device without a store was never meant to give the slots up to this one.
+    pub(super) watched_since: i64,
+    /// Not yet declared, as the slots after them may join them.
+    pub(super) missing: Option<Missing>,
+    damage_seen: u64,
+    /// By point name.
+    journaled: BTreeMap<String, Runs>,
+    /// Of the latest totals: slot and name, then value.
+    fingerprints: VecDeque<[u32; 2]>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Missing {
+    pub(super) first: i64,
+    pub(super) last: i64,
+    pub(super) reason: String,
+}
+
+impl Book {
+    pub(super) fn open(site: &Site, device_id: &str, series: Series) -> Self {
+        let new = || Self { damage_seen: site.journal.last_damage(), ..Self::default() };
+        site.journal.note(SPACE, &key(device_id, series)).unwrap_or_else(new)
+    }
+
+    pub(super) fn save(&self, device_id: &str, series: Series) -> Change {
+        Change::json(SPACE, key(device_id, series), self)
+    }
+
+    pub(super) fn has(&self, slot: i64) -> bool {
+        self.journaled.values().any(|runs| runs.contains(slot))
+    }
+
+    /// One record for each instant, oldest first, with the values that are new.
+    pub(super) fn admit(&mut self, site: &Site, mut frozen: Vec<Frozen>) -> Vec<Entry> {
+        frozen.retain_mut(|frozen| self.keep_new(site, frozen));
+        frozen.sort_by_key(|frozen| frozen.at);
+        frozen.dedup_by(|later, earlier| {
+            let is_new = |(name, _): &(String, _)| earlier.values.iter().all(|it| it.0 != *name);
+            let joins = (later.at, later.source) == (earlier.at, earlier.source)
+                && later.values.iter().all(is_new);
+            if joins {
+                earlier.values.append(&mut later.values);
+            }
+            joins
+        });
+        frozen.into_iter().map(|frozen| entry(site, frozen)).collect()
+    }
+
+    /// Tells whether anything is left.
+    fn keep_new(&mut self, site: &Site, frozen: &mut Frozen) -> bool {
+        frozen.values.retain(|(_, value)| value.is_some());
+        let is_ahead = site.drift(frozen.at) > SignedDuration::from_hours(24);
+        // Noting a wrong clock's instant would later hide the values that really belong to it.
+        if frozen.at.year() < FIRST_PLAUSIBLE_YEAR || (is_ahead && site.clock.now().synced) {
+            return !frozen.values.is_empty();
+        }
+        let slot = frozen.series.slot_of(frozen.at);
+        let totals = frozen.values.iter().filter(|(name, _)| !name.contains("_t"));
+        let prints: Vec<_> =
+            totals.filter_map(|(name, it)| Some(fingerprint(slot, name, it.as_ref()?))).collect();
+        let differs = |print: &[u32; 2]| {
+            !self.fingerprints.contains(print)
+                && self.fingerprints.iter().any(|known| known[0] == print[0])
+        };
+        let is_revised = frozen.source != Source::Poll && prints.iter().any(differs);
+        frozen.values.retain(|(name, _)| {
+            let runs = self.journaled.entry(name.clone()).or_default();
+            let is_new = !runs.contains(slot);
+            if is_new {
+                runs.insert(slot, frozen.step);
+            }
+            is_new || is_revised
+        });
+        if !frozen.values.is_empty() {
+            self.fingerprints.extend(prints);
+            self.fingerprints.drain(..self.fingerprints.len().saturating_sub(MAX_FINGERPRINTS));
+        }
+        !frozen.values.is_empty()
+    }
+
+    /// Moves the mark back over what the journal has dropped unsent.
+    pub(super) fn rewind(&mut self, site: &Site, series: Series, lost: &Spans) {
+        for (name, span) in lost {
+            if let Some(runs) = self.journaled.get_mut(name) {
+                let [first, last] = span.map(|ts| series.slot_of(site.local(ts)));
+                runs.remove(first, last);
+                self.next = self.next.map(|next| next.min(first));
+            }
+        }
+    }
+
+    /// Starts over after damage, since any record may have been among those lost.
+    pub(super) fn heed_damage(&mut self, last_damage: u64) -> bool {
+        let is_news = last_damage > self.damage_seen;
+        if is_news {
+            *self =
+                Self { damage_seen: last_damage, missing: self.missing.take(), ..Self::default() };
+        }
+        is_news
+    }
+}
+
+fn key(device_id: &str, series: Series) -> String {
+    format!("{device_id}:{}", series.name())
+}
+
+fn fingerprint(slot: i64, name: &str, value: &Value) -> [u32; 2] {
+    [format!("{slot} {name}"), value.to_string()].map(|text| crc32fast::hash(text.as_bytes()))
+}
+
+fn entry(site: &Site, frozen: Frozen) -> Entry {
+    let (names, values): (Vec<_>, _) = frozen.values.into_iter().unzip();
+    let reading = Reading { names: names.into(), values };
+    match (frozen.source, site.unix_ms(frozen.at)) {
+        (Source::Store(read_time), Some(ts)) => {
+            let read_ts = read_time.and_then(|time| site.unix_ms(time));
+            Entry::frozen(frozen.origin, frozen.stamp, ts, read_ts, reading)
+        }
+        _ => Entry::new(frozen.origin, frozen.stamp, None, &Body::Reading(reading)),
+    }
+}

@@ -1,0 +1,89 @@
+//! Values that a device froze at fixed instants: each is journaled once, whether it was pushed or
+//! fetched, and those that were missed are fetched again. It knows no protocol.
+
+mod book;
+mod refill;
+mod runs;
+mod series;
+mod track;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::civil::DateTime;
+use metergate_telemetry::{Origin, Value};
+
+use self::book::Book;
+pub(crate) use self::refill::Refill;
+pub(crate) use self::series::{Plan, Series};
+use crate::clock::Stamp;
+use crate::journal::{Batch, Entry};
+use crate::site::Site;
+use crate::terminal::Fault;
+
+/// What one device held at one instant. Times are the device's own.
+pub(crate) struct Frozen {
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) series: Series,
+    /// In slots, to the next instant of the series.
+    pub(crate) step: i64,
+    pub(crate) at: DateTime,
+    pub(crate) source: Source,
+    pub(crate) stamp: Stamp,
+    /// Under their published names.
+    pub(crate) values: Vec<(String, Option<Value>)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// With when the meter was really read, if the device says.
+    Store(Option<DateTime>),
+    /// A poll stands in for a store that the device does not have.
+    Poll,
+}
+
+/// Consecutive instants of one series.
+#[derive(Clone, Copy)]
+pub(crate) struct Want {
+    /// An index into the shadow's devices.
+    pub(crate) device: usize,
+    pub(crate) series: Series,
+    pub(crate) first: DateTime,
+    /// Both are 1, but for a curve, whose step is in minutes.
+    pub(crate) step: u8,
+    pub(crate) count: u8,
+    /// Whether `first` has only just passed, so that a poll can stand in for it.
+    pub(crate) is_fresh: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Fetched {
+    /// Also the instants that the device named but had no values for.
+    pub(crate) frozen: Vec<Frozen>,
+    /// The last instant that the device spoke of, if it stopped short of those wanted.
+    pub(crate) through: Option<DateTime>,
+    /// Whatever else is to be journaled.
+    pub(crate) entries: Vec<Entry>,
+    /// Why the device may have more than this. A refusal is an answer, and no fault.
+    pub(crate) fault: Option<Fault>,
+    pub(crate) has_no_store: bool,
+    pub(crate) heard: bool,
+}
+
+/// The records of what is not yet in the journal. Commit them before the next `await`.
+pub(crate) fn admit(site: &Site, frozen: Vec<Frozen>) -> Batch {
+    let mut books = BTreeMap::<_, Vec<Frozen>>::new();
+    for frozen in frozen {
+        books.entry((frozen.origin.device_id.clone(), frozen.series)).or_default().push(frozen);
+    }
+    let mut batch = Batch::default();
+    for ((device_id, series), frozen) in books {
+        let mut book = Book::open(site, &device_id, series);
+        let entries = book.admit(site, frozen);
+        if !entries.is_empty() {
+            batch.entries.extend(entries);
+            batch.changes.push(book.save(&device_id, series));
+        }
+    }
+    batch
+}

@@ -1,0 +1,117 @@
+//! Decides when a terminal's history is fetched, and which series is next.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use jiff::civil::DateTime;
+use tokio::time::Instant;
+
+use super::book::{Book, FIRST_PLAUSIBLE_YEAR};
+use super::track::Track;
+use crate::config::Device;
+use crate::site::Site;
+use crate::terminal::{Counter, Driver};
+
+/// How soon a step of the clock, or room after a gap, is noticed.
+const TICK: Duration = Duration::from_secs(5);
+const DEVICE_TIME_LIFE: Duration = Duration::from_hours(1);
+
+pub(crate) struct Refill {
+    site: Site,
+    /// They take turns.
+    tracks: VecDeque<Track>,
+    /// What the devices need after an instant to have stored its values.
+    delay: Duration,
+    due: Instant,
+    gap_seen: u64,
+    /// When the device's clock was last asked for, and what it showed.
+    device_time: Option<(Instant, Option<DateTime>)>,
+}
+
+impl Refill {
+    /// `None` if none of a terminal's devices has `history`.
+    pub(crate) fn new<'a>(
+        site: &Site,
+        devices: impl Iterator<Item = &'a Device>,
+        delay: Duration,
+    ) -> Option<Self> {
+        let tracks = devices.enumerate().flat_map(|(index, device)| {
+            device.history.iter().map(move |plan| Track::new(index, device.origin.clone(), *plan))
+        });
+        let (site, tracks, due) = (site.clone(), VecDeque::from_iter(tracks), Instant::now());
+        (!tracks.is_empty()).then(|| Self {
+            site,
+            tracks,
+            delay,
+            due,
+            gap_seen: 0,
+            device_time: None,
+        })
+    }
+
+    pub(crate) fn due(&self) -> Instant {
+        self.due
+    }
+
+    /// Makes at most one fetch. Tells whether the terminal was heard.
+    pub(crate) async fn run(
+        &mut self,
+        driver: &mut impl Driver,
+        counter: &mut Counter<'_>,
+    ) -> bool {
+        self.due = Instant::now() + TICK;
+        if self.site.journal.refusal().is_some() {
+            return false;
+        }
+        self.rewind_over_gaps();
+        let Some(now) = self.now(driver).await else { return false };
+        let waits = self.tracks.iter().map(|track| track.wait(now)).enumerate();
+        let Some((index, wait)) = waits.min_by_key(|(_, wait)| *wait) else { return false };
+        let mut heard = false;
+        if wait.is_zero() {
+            heard = self.tracks[index].advance(&self.site, now, driver, counter).await;
+            self.tracks.rotate_left(index + 1);
+        }
+        self.due = Instant::now() + wait.min(TICK);
+        heard
+    }
+
+    /// A clock that is not synced is usually behind, so then the device's counts too.
+    async fn now(&mut self, driver: &mut impl Driver) -> Option<DateTime> {
+        let mut theirs = None;
+        if !self.site.clock.now().synced {
+            if self.device_time.is_none_or(|(asked, _)| asked.elapsed() > DEVICE_TIME_LIFE) {
+                self.device_time = Some((Instant::now(), driver.device_time().await.ok()));
+            }
+            theirs =
+                self.device_time.and_then(|(asked, it)| Some(it?.saturating_add(asked.elapsed())));
+        }
+        let now = theirs.max(Some(self.site.local_now()))?.saturating_sub(self.delay);
+        Some(now).filter(|now| now.year() >= FIRST_PLAUSIBLE_YEAR)
+    }
+
+    /// There is room again once the broker has acked as far as the latest gap.
+    fn rewind_over_gaps(&mut self) {
+        let (site, journal) = (&self.site, &self.site.journal);
+        let progress = journal.progress();
+        if progress.last_gap_seq <= self.gap_seen || progress.acked_seq < progress.last_gap_seq {
+            return;
+        }
+        self.gap_seen = progress.last_gap_seq;
+        let (last_damage, mut changes) = (journal.last_damage(), Vec::new());
+        for track in &mut self.tracks {
+            let (device_id, series) = (&track.origin.device_id, track.plan.series);
+            let (mut book, losses) =
+                (Book::open(site, device_id, series), journal.losses(device_id));
+            if book.heed_damage(last_damage) || !losses.is_empty() {
+                for (lost, forget) in losses {
+                    book.rewind(site, series, &lost);
+                    changes.push(forget);
+                }
+                changes.push(book.save(device_id, series));
+                track.reset();
+            }
+        }
+        journal.insist(Vec::new(), changes);
+    }
+}

@@ -1,0 +1,153 @@
+//! DTUs: serial bridges that dial in, name themselves, and mix heartbeats into the stream.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::net::TcpStream;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::timeout;
+
+use super::listener::{self, Capacity, Guest};
+use super::{LinkError, Strangers};
+use crate::config::{Dtu, MAX_PACKET_BYTES};
+use crate::throttle::Throttle;
+
+const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(30);
+/// For the rest of a registration that is not known, so that `status` shows all of it.
+const STRANGER_PATIENCE: Duration = Duration::from_millis(300);
+/// For a DTU that is meant to send heartbeats.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(16);
+/// A shorter packet could be the next bytes of a reply. Left in, it is passed over as noise.
+const SHORTEST_REMOVED: usize = 4;
+const BUFFER_BYTES: usize = 1024;
+
+/// Where one DTU's newest connection waits for its line.
+pub(super) struct Dock {
+    link: String,
+    dtu: Dtu,
+    arrived: Mutex<Option<DuplexStream>>,
+    arrival: Notify,
+    /// Dropping it ends the connection before.
+    current: Mutex<Option<oneshot::Sender<()>>>,
+}
+
+impl Dock {
+    pub(super) fn new(link: &str, dtu: Dtu) -> Self {
+        let (arrived, arrival, current) = Default::default();
+        Self { link: link.to_owned(), dtu, arrived, arrival, current }
+    }
+
+    pub(super) async fn stream(&self, patience: Duration) -> Result<DuplexStream, LinkError> {
+        let arrival = async {
+            loop {
+                let notified = self.arrival.notified();
+                if let Some(stream) = self.arrived.lock().take() {
+                    return stream;
+                }
+                notified.await;
+            }
+        };
+        let address = self.dtu.listener.address;
+        let absent = |_| LinkError::Unusable(format!("its DTU has not dialled in to {address}"));
+        timeout(patience, arrival).await.map_err(absent)
+    }
+
+    async fn serve(&self, mut socket: TcpStream) -> io::Result<()> {
+        let (mut ours, theirs) = tokio::io::duplex(BUFFER_BYTES);
+        let (current, replaced) = oneshot::channel();
+        *self.current.lock() = Some(current);
+        *self.arrived.lock() = Some(theirs);
+        self.arrival.notify_waiters();
+        let ((mut from_dtu, mut to_dtu), (mut from_line, mut to_line)) =
+            (socket.split(), tokio::io::split(&mut ours));
+        let patience = if self.dtu.heartbeat.is_empty() { Duration::MAX } else { IDLE_TIMEOUT };
+        let upward = async {
+            let mut buffer = [0; BUFFER_BYTES];
+            while let length @ 1.. = timeout(patience, from_dtu.read(&mut buffer)).await?? {
+                to_line.write_all(self.without_packets(&buffer[..length])).await?;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            _ = replaced => Ok(()),
+            ended = upward => ended,
+            ended = tokio::io::copy(&mut from_line, &mut to_dtu) => ended.map(drop),
+        }
+    }
+
+    /// Only at the start of what arrived together: further in, the same bytes may be data.
+    fn without_packets<'a>(&self, mut bytes: &'a [u8]) -> &'a [u8] {
+        let packets = [&self.dtu.registration, &self.dtu.heartbeat];
+        let long = packets.iter().filter(|packet| packet.len() >= SHORTEST_REMOVED);
+        while let Some(rest) = long.clone().find_map(|packet| bytes.strip_prefix(&packet[..])) {
+            bytes = rest;
+        }
+        bytes
+    }
+}
+
+/// The DTUs that dial one address.
+pub(super) struct Harbour {
+    pub(super) docks: Vec<Arc<Dock>>,
+    pub(super) strangers: Arc<Strangers>,
+    pub(super) log: Mutex<Throttle>,
+}
+
+impl Harbour {
+    pub(super) async fn listen_for_ever(self: Arc<Self>) {
+        let serve = |socket, peer, guest| self.clone().serve(socket, peer, guest);
+        listener::accept_for_ever(
+            &self.docks[0].dtu.listener,
+            Capacity::for_peers(self.docks.len()),
+            |_| {},
+            serve,
+        )
+        .await;
+    }
+
+    async fn serve(self: Arc<Self>, mut socket: TcpStream, peer: SocketAddr, mut guest: Guest) {
+        let mut received = Vec::new();
+        let dock = tokio::select! {
+            () = guest.evicted() => None,
+            dock = timeout(REGISTRATION_TIMEOUT, self.identify(&mut socket, &mut received)) => {
+                dock.ok().flatten()
+            }
+        };
+        drop(guest);
+        if let Some(dock) = dock {
+            let ended = dock.serve(socket).await;
+            tracing::debug!("{}: the connection from {peer} has ended: {ended:?}", dock.link);
+        } else if !received.is_empty() {
+            let (link, name) = (&self.docks[0].link, notation(&received));
+            self.log.lock().warn(format_args!("{link}, from {peer}: DTU {name} is not configured"));
+            self.strangers.saw(link, name, Some(peer));
+        }
+    }
+
+    /// Reads a byte at a time, so that whatever follows the registration stays in the socket.
+    async fn identify(&self, socket: &mut TcpStream, received: &mut Vec<u8>) -> Option<&Dock> {
+        while received.len() <= MAX_PACKET_BYTES {
+            let mut candidates = self.docks.iter();
+            match candidates.find(|dock| dock.dtu.registration.starts_with(received)) {
+                Some(dock) if dock.dtu.registration == *received => return Some(dock),
+                Some(_) => received.push(socket.read_u8().await.ok()?),
+                None => {
+                    received.push(timeout(STRANGER_PATIENCE, socket.read_u8()).await.ok()?.ok()?)
+                }
+            }
+        }
+        None
+    }
+}
+
+/// As it would be written in the configuration.
+fn notation(packet: &[u8]) -> String {
+    match str::from_utf8(packet) {
+        Ok(text) if packet.iter().all(u8::is_ascii_graphic) => text.to_owned(),
+        _ => format!("hex:{}", hex::encode_upper(packet)),
+    }
+}

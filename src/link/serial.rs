@@ -1,0 +1,12 @@
+use tokio_serial::{SerialPortBuilderExt, SerialStream};
+
+use super::LinkError;
+use crate::config::SerialPort;
+
+pub(super) fn open(port: &SerialPort) -> Result<SerialStream, LinkError> {
+    let builder = tokio_serial::new(port.path.to_string_lossy(), port.baud);
+    let opened = builder.parity(port.parity).stop_bits(port.stop_bits).open_native_async();
+    opened.map_err(|error| {
+        LinkError::Unusable(format!("cannot open {}: {error}", port.path.display()))
+    })
+}

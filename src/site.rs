@@ -1,0 +1,47 @@
+//! What every driver needs of its surroundings.
+
+use std::sync::Arc;
+
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::clock::Clock;
+use crate::journal::Journal;
+use crate::link::Strangers;
+
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub(crate) journal: Journal,
+    pub(crate) clock: Clock,
+    /// Of the devices' own clocks.
+    pub(crate) timezone: TimeZone,
+    pub(crate) strangers: Arc<Strangers>,
+}
+
+impl Site {
+    pub(crate) fn unix_ms(&self, device_time: DateTime) -> Option<i64> {
+        Some(self.timezone.to_timestamp(device_time).ok()?.as_millisecond())
+    }
+
+    pub(crate) fn local(&self, unix_ms: i64) -> DateTime {
+        self.timezone.to_datetime(Timestamp::from_millisecond(unix_ms).unwrap_or_default())
+    }
+
+    /// What a right clock on a device shows now, if the gateway's own is right.
+    pub(crate) fn local_now(&self) -> DateTime {
+        self.local(self.clock.now().unix_ms)
+    }
+
+    /// To the nearest second. `None` unless the gateway's clock is fit to set others by.
+    pub(crate) fn time_to_set(&self) -> Option<DateTime> {
+        let now = self.clock.now();
+        let time = self.local((now.unix_ms + 500) / 1000 * 1000);
+        (now.synced && (2000..2100).contains(&time.year())).then_some(time)
+    }
+
+    /// How far a device's clock, which has just been read, is ahead of the gateway's.
+    pub(crate) fn drift(&self, device_time: DateTime) -> SignedDuration {
+        device_time.duration_since(self.local_now())
+    }
+}

@@ -1,0 +1,152 @@
+"""What a DL/T 376.1 terminal has besides readings: events, an archive, and ways to its meters."""
+
+import time
+from datetime import datetime
+from decimal import Decimal
+
+import pytest
+
+from harness import unix_ms, until
+from harness.api import by_item
+from harness.concentrator import Store, input_event
+from harness.meter645 import ADDRESS, Meter, frame, parse
+from harness.terminal import READ_TS, Frame, address_of, bcd, identifier, vectors
+
+EVENTS, ARCHIVE = {"read_events": True}, {"read_archive": True}
+
+
+def numbers(topic, count):
+    details = [it["detail"] for it in topic.events("input_changed", count)]
+    return [it["changed"] * 256 + it["states"] for it in details]
+
+
+def heartbeat(terminal, store):
+    data = identifier(0, 3) + bytes([store.counter, 0])
+    terminal.send(Frame(0xE9, terminal.address, 2, 0x70, data))
+
+
+def push(terminal, store, number, record):
+    data = identifier(0, 1) + bytes([store.counter, 0, 0, 1]) + record
+    terminal.send(Frame(0xC4, terminal.address, 0x0E, 0x70 | number, data))
+
+
+def test_the_ring_is_read_without_gaps_or_repeats_across_kills_and_its_wrap(dial, agent, topic):
+    store, connect = Store(), dial({"shop": {}}, EVENTS)
+    store.delay = 0.01
+    for batch in range(3):
+        store.add_events(*map(input_event, range(100 * batch, 100 * batch + 100)))
+        terminal = connect().log_in().answer_with(store)
+        until(lambda: len(terminal.requests) > 6, "some of the ring")  # noqa: B023
+        agent.kill()
+        agent.start()
+        terminal = connect().log_in().answer_with(store)
+        numbers(topic, 100 * batch + 100)
+        terminal.close()
+    terminal = connect().log_in().answer_with(store)
+    store.add_events(input_event(300), input_event(300))
+    heartbeat(terminal, store)
+    assert numbers(topic, 302) == [*range(301), 300]
+    assert not topic.events("events_missing", 0)
+    event = topic.events("input_changed")[0]
+    assert (event["deviceId"], event["sourceTs"]) == ("4403-7-p0", READ_TS)
+
+
+def test_an_event_that_is_pushed_and_read_is_journaled_once(dial, topic):
+    store = Store()
+    store.add_events(input_event(0))
+    terminal = dial({"shop": {}}, EVENTS)().log_in().answer_with(store)
+    numbers(topic, 1)
+    push(terminal, store, 1, input_event(0))
+    store.add_events(input_event(1), input_event(2))
+    push(terminal, store, 2, input_event(1))
+    assert numbers(topic, 3) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("is_erased", "new", "kept"), [(False, 300, 255), (True, 3, 3), (True, 9, 9)]
+)
+def test_a_ring_that_was_overrun_or_erased_is_declared(dial, topic, is_erased, new, kept):
+    store, connect = Store(), dial({"shop": {}}, EVENTS)
+    store.add_events(*map(input_event, range(5)))
+    connect().log_in().answer_with(store)
+    numbers(topic, 5)
+    later = Store()
+    later.add_events(*map(input_event, range(5 * is_erased, 5 + new)))
+    connect().log_in().answer_with(later)
+    assert numbers(topic, 5 + kept) == [*range(5), *range(5 + new - kept, 5 + new)]
+    assert [it["detail"]["reason"] for it in topic.events("events_missing")] == ["overwritten"]
+
+
+def test_captured_events_have_names_times_and_values(dial, topic):
+    names = ["event-erc14-le11", "event-erc24", "event-vendor-erc36"]
+    connect = dial({it: {"address": it} for it in {address_of(vectors()[name]) for name in names}})
+    for name in names:
+        report = Frame.parse(bytes.fromhex(vectors()[name]["hex"]))
+        report.control, report.sequence = report.control | 0x40, report.sequence | 0x10
+        terminal = connect()
+        terminal.send(report)
+        assert terminal.receive().afn == 0
+    for name, minute in [("power_off", "14:05"), ("power_on", "15:40")]:
+        [event] = topic.events(name)
+        assert event["sourceTs"] == unix_ms(datetime.fromisoformat(f"2025-03-09T{minute}+08:00"))
+    [event] = topic.events("voltage_limit", deviceId=address_of(vectors()["event-erc24"]))
+    assert (event["detail"]["began"], str(event["detail"]["voltage_a"])) == (False, "219.0")
+    assert topic.events("undecoded")[0]["detail"]["hex"].startswith("2417181402")
+
+
+def test_the_archive_gives_meter_ids_and_shows_a_replacement(dial, agent, topic):
+    store = Store()
+    store.install(1, 1, ADDRESS)
+    store.install(45, 2, "000000000002")
+    meters = {
+        name: {"pn": pn, "read": ["energy"], "interval": "200ms"}
+        for name, pn in [("shop", 1), ("far", 2)]
+    }
+    connect = dial(meters, ARCHIVE)
+    connect().log_in().answer_with(store)
+    assert topic.readings("shop")[0]["meterId"] == ADDRESS
+    topic.matching(1, deviceId="far", meterId="000000000002")
+    agent.kill()
+    store.install(45, 2, "000000000003")
+    agent.start()
+    connect().log_in().answer_with(store)
+    [event] = topic.events("meter_changed")
+    assert (event["deviceId"], event["detail"]) == (
+        "far",
+        {"previous": "000000000002", "current": "000000000003"},
+    )
+    topic.matching(1, kind="reading", deviceId="far", meterId="000000000003")
+    assert not any(b"secret".hex().encode() in it.value().lower() for it in topic.messages)
+
+
+def test_what_the_terminal_lacks_is_read_from_the_meter(dial, api, topic):
+    store = Store()
+    store.install(1, 1, ADDRESS)
+    store.meter = Meter(
+        {"02800002": bcd(5003, 2), "00900200": bcd(19856, 4), "02800007": bcd(365, 2)}
+    )
+    meter = {"read": ["frequency"], "points": [{"name": "inside", "identifier": "02800007"}]}
+    terminal = dial({"shop": meter}, ARCHIVE | EVENTS)().log_in().answer_with(store)
+    reading = topic.readings("shop")[0]
+    assert reading["values"] == {"frequency": Decimal("50.03"), "inside": Decimal("36.5")}
+    assert (reading["timeFrom"], reading["meterId"]) == ("gateway", ADDRESS)
+    items = by_item(api.run("shop", items=["prepaid", "energy_import", "demand"]))
+    assert items["prepaid"]["values"] == {"credit_remaining": Decimal("198.56")}
+    assert items["energy_import"]["values"] == {"energy_import": Decimal("0.0001")}
+    assert items["demand"]["error"] == "denied"
+
+    store.meter = Meter(store.meter.values, address="000000000009")
+    assert by_item(api.run("shop", items=["frequency"]))["frequency"]["error"] == "timeout"
+    store.meter = lambda raw: frame("000000000009", 0x91, parse(raw)[2] + bcd(1, 2))
+    assert api.run("shop", items=["frequency"])["state"] == "failed"
+    assert {it.afn for it in terminal.requests} <= {0x0A, 0x0C, 0x10}
+
+
+def test_a_terminal_that_ignores_its_housekeeping_is_still_polled(dial, topic):
+    store = Store()
+    script = lambda request: request.subject == (0x0C, 1, 129) and store(request)  # noqa: E731
+    link = ARCHIVE | EVENTS | {"timeout": "200ms"}
+    terminal = dial({"shop": {"read": ["energy"]}}, link)().log_in().answer_with(script)
+    topic.readings("shop")
+    time.sleep(1)
+    assert sum(it.subject[1] == 0 for it in terminal.requests) == 2
