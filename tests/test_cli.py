@@ -46,15 +46,31 @@ def test_the_demo_fails_without_its_cluster():
     assert answer.returncode == 1 and "cannot reach" in answer.stderr
 
 
-def test_simulate_prints_a_configuration_that_reads_it(agent):
+@pytest.mark.parametrize("habits", [[], ["--bad-habits"]])
+def test_simulate_prints_a_configuration_that_reads_it(agent, broker, topic, habits):
     ports = [f"--{name}=127.0.0.1:{free_port()}" for name in ["modbus", "dlt376"]]
     with agent.config.open("w") as config:
-        simulator = subprocess.Popen([BINARY, "simulate", *ports], stdout=config)
+        simulator = subprocess.Popen([BINARY, "simulate", *ports, *habits], stdout=config)
     try:
-        until(lambda: "shop-101" in agent.config.read_text(), "the configuration")
-        agent.start()
-        agent.until_state("main-meter", "online")
-        agent.until_state("shop-101", "online")
+        until(lambda: "flat-102" in agent.config.read_text(), "the configuration")
+        agent.add_broker(broker).start()
+        wanted = {
+            ("main-meter", "voltage_a"),
+            ("shop-101", "voltage_a"),
+            ("shop-101", "month_end_energy_import"),
+            ("shop-101", "curve_active_power"),
+            ("flat-102", "voltage_a"),
+            ("flat-102", "day_end_energy_import_t4"),
+        }
+
+        def found():
+            readings = topic.matching(0, kind="reading")
+            return {(it["deviceId"], name) for it in readings for name in it["values"]}
+
+        until(lambda: wanted <= found(), wanted)
+        topic.events("power_on")
+        assert "50.00 Hz" in agent.cli("read", "shop-101", "frequency").stdout
+        assert not topic.events("undecoded", 0) + topic.events("history_missing", 0)
     finally:
         simulator.terminate()
     assert simulator.wait(10) == 0

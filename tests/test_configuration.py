@@ -14,6 +14,10 @@ DEVICE = '[devices.boiler]\nlink = "plc"\naddress = 1\n'
 SITE = GATEWAY + LINK + DEVICE
 KAFKA = '[kafka]\nbrokers = "127.0.0.1:9"\n'
 HTTP = '[http]\nlisten = "127.0.0.1:8650"\n'
+BUS = '[links.bus]\nprotocol = "dlt645"\nlisten = "127.0.0.1:9001"\n'
+METER = GATEWAY + BUS + '[devices.flat]\nlink = "bus"\naddress = "161"\n'
+SHOP = METER.replace("645", "376").replace('"161"', '"4403-7"')
+TTY = 'serial = "/dev/ttyS1"\n'
 SECRET = "hunter2-hunter2"
 
 
@@ -64,6 +68,24 @@ def test_the_examples_are_valid(example):
         (GATEWAY + KAFKA + 'command_topic = "telemetry.raw"', 6, "the gateway writes to"),
         (GATEWAY + HTTP, 4, "`token`"),
         (GATEWAY + HTTP + 'token = "a"\nread_token = "a"', 7, "must differ"),
+        (SITE + 'history = ["curve"]', 10, "is not one of day_end"),
+        (METER + 'horizon = "3d"', 10, "without `history`"),
+        (METER + "pn = 1", 10, "does not apply to a dlt645 device"),
+        (METER.replace("161", "999999999999"), 9, "not a meter address"),
+        (METER + '[devices.b]\nlink = "bus"\naddress = "AAAAAAAAAA61"', 12, "also reach flat"),
+        (METER + 'points = [{ name = "p", identifier = "02A00001" }]', 10, "give its `format`"),
+        (METER + 'points = [{ name = "p", identifier = "9010", format = "X" }]', 10, "even"),
+        (GATEWAY + BUS + 'registration = "hex:1"', 7, "1 to 128 bytes"),
+        (GATEWAY + BUS + "resends = 1", 7, "does not apply to this protocol"),
+        (GATEWAY + BUS + BUS.replace("bus", "b") + 'registration = "A"', 7, "does not begin with"),
+        (GATEWAY + BUS + BUS.replace("bus", "b").replace("645", "376"), 7, "same listening port"),
+        (
+            GATEWAY + f'[links.a]\nprotocol = "dlt376"\n{TTY}[links.b]\nprotocol = "dlt645"\n{TTY}',
+            7,
+            "same serial port",
+        ),
+        (SHOP.replace("4403-7", "4403-70000"), 9, "address_bytes = 4"),
+        (SHOP + 'history = ["curve"]\ncurve_interval = "10m"', 11, "is not 1m, 5m"),
         (GATEWAY + 'include = "x', 4, "invalid TOML"),
         ('include = ["absent.toml"]\n' + GATEWAY, 1, "absent.toml"),
     ],
@@ -126,3 +148,9 @@ def test_plain_http_off_loopback_is_a_warning(check):
 
     assert warnings(HTTP) == []
     assert "plain HTTP" in warnings(HTTP.replace("127.0.0.1", "0.0.0.0"))[0]
+
+
+@pytest.mark.parametrize("text", [METER, SHOP])
+def test_a_listener_that_is_open_to_anyone_is_warned_of(check, text):
+    [warning] = json.loads(check(text.replace("127.0.0.1", "0.0.0.0") + KAFKA).stdout)["warnings"]
+    assert "set `allow`" in warning

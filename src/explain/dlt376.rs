@@ -4,22 +4,22 @@ use super::words::Phrase;
 use super::{Failure, Sheet};
 
 const AFNS: &[(u8, Phrase)] = &[
-    (0x00, ("00, confirm or deny", "00 确认/否认")),
-    (0x01, ("01, reset", "01 复位")),
-    (0x02, ("02, link test", "02 链路接口检测")),
-    (0x03, ("03, relay station", "03 中继站命令")),
-    (0x04, ("04, set parameters", "04 设置参数")),
-    (0x05, ("05, control", "05 控制命令")),
-    (0x06, ("06, authentication", "06 身份认证")),
-    (0x08, ("08, cascaded report", "08 级联终端上报")),
-    (0x09, ("09, configuration and version", "09 终端配置及版本")),
-    (0x0A, ("0A, query parameters", "0A 查询参数")),
-    (0x0B, ("0B, task data", "0B 任务数据")),
-    (0x0C, ("0C, current data", "0C 1 类数据")),
-    (0x0D, ("0D, history", "0D 2 类数据")),
-    (0x0E, ("0E, events", "0E 3 类数据")),
-    (0x0F, ("0F, file transfer", "0F 文件传输")),
-    (0x10, ("10, forwarding", "10 数据转发")),
+    (0x00, ("0x00, confirm or deny", "0x00 确认/否认")),
+    (0x01, ("0x01, reset", "0x01 复位")),
+    (0x02, ("0x02, link test", "0x02 链路接口检测")),
+    (0x03, ("0x03, relay station", "0x03 中继站命令")),
+    (0x04, ("0x04, set parameters", "0x04 设置参数")),
+    (0x05, ("0x05, control", "0x05 控制命令")),
+    (0x06, ("0x06, authentication", "0x06 身份认证")),
+    (0x08, ("0x08, cascaded report", "0x08 级联终端上报")),
+    (0x09, ("0x09, configuration and version", "0x09 终端配置及版本")),
+    (0x0A, ("0x0A, query parameters", "0x0A 查询参数")),
+    (0x0B, ("0x0B, task data", "0x0B 任务数据")),
+    (0x0C, ("0x0C, current data", "0x0C 1 类数据")),
+    (0x0D, ("0x0D, history", "0x0D 2 类数据")),
+    (0x0E, ("0x0E, events", "0x0E 3 类数据")),
+    (0x0F, ("0x0F, file transfer", "0x0F 文件传输")),
+    (0x10, ("0x10, forwarding", "0x10 数据转发")),
 ];
 
 /// By AFN and Fn, those whose values do not speak for them.

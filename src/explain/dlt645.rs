@@ -29,7 +29,7 @@ pub(super) fn explain_forwarded(bytes: &[u8]) -> Sheet {
 
 fn describe(frame: &Frame) -> Sheet {
     let (function, meaning, edition) = match frame.function() {
-        Function::Read(edition) => ("read", ("read", "读数据"), Some(edition)),
+        Function::Read(edition) => ("read", ("read data", "读数据"), Some(edition)),
         Function::ReadNext(edition) => ("read-next", ("read on", "读后续数据"), Some(edition)),
         Function::ReadAddress => ("read-address", ("read the address", "读通信地址"), None),
         Function::BroadcastTime => ("broadcast-time", ("set every clock", "广播校时"), None),
