@@ -20,8 +20,8 @@ def numbers(topic, count):
     return [it["changed"] * 256 + it["states"] for it in details]
 
 
-def heartbeat(terminal, store):
-    data = identifier(0, 3) + bytes([store.counter, 0])
+def heartbeat(terminal, counter):
+    data = identifier(0, 3) + bytes([counter, 0])
     terminal.send(Frame(0xE9, terminal.address, 2, 0x70, data))
 
 
@@ -44,11 +44,27 @@ def test_the_ring_is_read_without_gaps_or_repeats_across_kills_and_its_wrap(dial
         terminal.close()
     terminal = connect().log_in().answer_with(store)
     store.add_events(input_event(300), input_event(300))
-    heartbeat(terminal, store)
+    heartbeat(terminal, store.counter)
     assert numbers(topic, 302) == [*range(301), 300]
     assert not topic.events("events_missing", 0)
     event = topic.events("input_changed")[0]
     assert (event["deviceId"], event["sourceTs"]) == ("4403-7-p0", READ_TS)
+
+
+@pytest.mark.parametrize("has_f7", [True, False])
+def test_an_old_counter_in_a_late_frame_repeats_nothing(dial, topic, has_f7):
+    store = Store()
+    store.add_events(*map(input_event, range(5)))
+    terminal = dial({"shop": {}}, EVENTS)().log_in()
+    terminal.answer_with(lambda it: store(it) if has_f7 or it.afn != 0x0C else it.denial())
+    heartbeat(terminal, store.counter)
+    numbers(topic, 5)
+    heartbeat(terminal, 4)
+    time.sleep(0.5)
+    store.add_events(input_event(5))
+    heartbeat(terminal, store.counter)
+    assert numbers(topic, 6) == [*range(6)]
+    assert not topic.events("events_missing", 0)
 
 
 def test_an_event_that_is_pushed_and_read_is_journaled_once(dial, topic):

@@ -111,7 +111,7 @@ impl Dtu {
 fn packet(field: Field<'_>) -> Result<Vec<u8>> {
     let text = field.text()?;
     let bytes = match text.strip_prefix("hex:") {
-        Some(digits) => hex::decode(digits.replace(' ', "")).ok(),
+        Some(digits) => hex::decode(digits.replace(char::is_whitespace, "")).ok(),
         None => Some(text.into_bytes()),
     };
     bytes.filter(|bytes| (1..=MAX_PACKET_BYTES).contains(&bytes.len())).ok_or_else(|| {

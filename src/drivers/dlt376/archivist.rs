@@ -79,6 +79,6 @@ impl Archivist {
         let journal = &asker.port.site.journal;
         journal.room().await;
         journal.commit(archive::update(&asker.port, &entries));
-        answer.fault.filter(|fault| !fault.is_an_answer()).map_or(Ok(()), Err)
+        answer.whole().map(drop)
     }
 }

@@ -33,6 +33,13 @@ pub(super) struct Answer {
     pub(super) fault: Option<Fault>,
 }
 
+impl Answer {
+    /// A denial is a whole answer of no frames.
+    pub(super) fn whole(self) -> Result<Vec<Frame>, Fault> {
+        self.fault.filter(|fault| !fault.is_an_answer()).map_or(Ok(self.frames), Err)
+    }
+}
+
 struct Pending {
     request: Frame,
     replies: mpsc::Receiver<Frame>,

@@ -31,8 +31,8 @@ pub(super) struct Port {
     pub(super) site: Site,
     pub(super) archive: Archive,
     pub(super) allowance: Mutex<Allowance>,
-    /// The latest EC1 and EC2, and whether they are news to the actor.
-    counters: Mutex<Option<([u8; 2], bool)>>,
+    /// EC1 and EC2 of the latest frame that had them.
+    counters: Mutex<Option<[u8; 2]>>,
     /// Or why there is none.
     session: Mutex<Result<Session, String>>,
 }
@@ -128,19 +128,13 @@ impl Port {
         if let Ok(session) = &mut *self.session.lock() {
             session.protocol_id = frame.protocol_id;
         }
-        let mut known = self.counters.lock();
-        if let Some(new) = frame.counters().filter(|new| known.is_none_or(|(old, _)| old != *new)) {
-            *known = Some((new, true));
+        if frame.counters().is_some_and(|new| self.counters.lock().replace(new) != Some(new)) {
             self.shadow.summons.summon(EVENTS_JOB);
         }
     }
 
-    /// With whether they have changed since the last call.
-    pub(super) fn take_counters(&self) -> Option<([u8; 2], bool)> {
-        self.counters
-            .lock()
-            .as_mut()
-            .map(|(counters, is_news)| (*counters, std::mem::take(is_news)))
+    pub(super) fn counters(&self) -> Option<[u8; 2]> {
+        *self.counters.lock()
     }
 
     /// Counts a reply against the request that is waiting. False if it is one too many.
