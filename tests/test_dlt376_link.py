@@ -40,7 +40,7 @@ def test_two_terminals_on_a_line_are_polled_without_a_login(
     assert topic.readings("other")[0]["values"] == {"energy_import": Decimal("0.0002")}
     ignored, resent = (it for it in requests if it.subject == (0x0C, 1, 129))
     assert ignored == resent
-    assert {it.afn for it in requests} <= {0x0A, 0x0C}
+    assert {it.afn for it in requests} <= {0x0A, 0x0C, 0x0E}
 
 
 def test_a_polled_terminal_goes_offline_and_comes_back(agent, broker, topic, closing):
@@ -104,6 +104,18 @@ def test_a_resent_report_is_confirmed_again_and_journaled_once(dial, agent, topi
         agent.kill()
         agent.start()
     assert energy_values(topic, 3) == [1, 2, 3]
+
+
+def test_a_whole_burst_that_is_resent_is_journaled_once(dial, agent, topic):
+    connect = dial({"shop": {}})
+    for count in [40, 41]:
+        terminal = connect().log_in().answer_with(Frame.denial)
+        for number in range(count):
+            terminal.send(terminal.report(number, energy_unit(1, number + 1)))
+        until(lambda: len(terminal.confirms) == count, "the confirms")  # noqa: B023
+        agent.kill()
+        agent.start()
+    assert energy_values(topic, 41) == list(range(1, 42))
 
 
 def test_several_bits_and_identifiers_in_one_report(dial, topic):

@@ -93,6 +93,58 @@ def test_a_ring_that_was_overrun_or_erased_is_declared(dial, topic, is_erased, n
     assert [it["detail"]["reason"] for it in topic.events("events_missing")] == ["overwritten"]
 
 
+def test_a_ring_that_was_empty_and_is_overrun_is_declared(dial, topic):
+    store, connect = Store(), dial({"shop": {}}, EVENTS)
+    terminal = connect().log_in().answer_with(Store())
+    until(lambda: any(it.subject == (0x0E, 0, 2) for it in terminal.requests), "both rings")
+    store.add_events(*map(input_event, range(300)))
+    connect().log_in().answer_with(store)
+    assert numbers(topic, 255) == [*range(45, 300)]
+    topic.events("events_missing")
+
+
+def test_an_outage_whose_end_is_filled_in_later_gives_power_on(dial, topic):
+    store, connect = Store(), dial({"shop": {}}, EVENTS)
+    store.add_events(bytes.fromhex("0E0A 1508010326 EEEEEEEEEE"), input_event(1))
+    connect().log_in().answer_with(store)
+    numbers(topic, 1)
+    store.ring[0] = bytes.fromhex("0E0A 1508010326 1608010326")
+    connect().log_in().answer_with(store)
+    assert topic.events("power_on")[0]["sourceTs"] == READ_TS + 60_000
+    assert len(topic.events("power_off")) == 1
+
+
+def test_a_ring_is_read_singly_if_need_be_and_a_bad_record_is_kept_as_hex(dial, topic):
+    store = Store()
+    store.add_events(input_event(0), input_event(1) + b"\x77", input_event(2))
+
+    def script(request):
+        is_several = request.afn == 0x0E and (request.data[5] - request.data[4]) % 256 > 1
+        return None if is_several else store(request)
+
+    dial({"shop": {}}, EVENTS | {"timeout": "200ms"})().log_in().answer_with(script)
+    assert numbers(topic, 2) == [0, 2]
+    assert topic.events("undecoded")[0]["detail"]["hex"].endswith("000177")
+
+
+def test_the_rings_count_against_the_cap(dial, topic):
+    store = Store()
+    store.add_events(*map(input_event, range(200)))
+    dial({"shop": {}}, EVENTS | {"max_records_per_hour": 20})().log_in().answer_with(store)
+    topic.events("rate_limited")
+    assert numbers(topic, 24) == [*range(24)]
+
+
+def test_a_meter_that_was_moved_leaves_its_old_point(dial, api):
+    store, connect = Store(), dial({"shop": {}, "next-door": {"pn": 2}}, ARCHIVE)
+    store.meter = Meter({"02800002": bcd(5003, 2)})
+    for pn, states in [(1, ["succeeded", "failed"]), (2, ["failed", "succeeded"])]:
+        store.install(1, pn, ADDRESS)
+        terminal = connect().log_in().answer_with(store)
+        until(lambda: len(terminal.requests) > 1, "the archive")  # noqa: B023
+        assert [api.run(it, items=["frequency"])["state"] for it in ["shop", "next-door"]] == states
+
+
 def test_captured_events_have_names_times_and_values(dial, topic):
     names = ["event-erc14-le11", "event-erc24", "event-vendor-erc36"]
     connect = dial({it: {"address": it} for it in {address_of(vectors()[name]) for name in names}})
@@ -155,7 +207,7 @@ def test_what_the_terminal_lacks_is_read_from_the_meter(dial, api, topic):
     assert by_item(api.run("shop", items=["frequency"]))["frequency"]["error"] == "timeout"
     store.meter = lambda raw: frame("000000000009", 0x91, parse(raw)[2] + bcd(1, 2))
     assert api.run("shop", items=["frequency"])["state"] == "failed"
-    assert {it.afn for it in terminal.requests} <= {0x0A, 0x0C, 0x10}
+    assert {it.afn for it in terminal.requests} <= {0x0A, 0x0C, 0x0E, 0x10}
 
 
 def test_a_terminal_that_ignores_its_housekeeping_is_still_polled(dial, topic):

@@ -14,7 +14,7 @@ import pytest
 from harness import TODAY, ZONE_NAME, free_port
 from harness.api import by_item
 from harness.bus import Bus, register_value
-from harness.meter645 import ADDRESS, Meter, energies, frame, parse, several
+from harness.meter645 import ADDRESS, Meter, energies, faltering, frame, parse, several
 from harness.modbus_peers import PEERS, cable
 from harness.terminal import bcd
 
@@ -154,6 +154,40 @@ def test_a_1997_meter_is_recognised_and_its_direction_applied(wire, topic):
         "voltage_a": "220",
         "current_a": "85.01",
     }
+
+
+@pytest.mark.parametrize("fault", ["silence", "error"])
+def test_a_power_is_not_published_without_its_direction(wire, topic, fault):
+    meter = Meter(
+        {"9010": energies(1), "B630": bcd(12345, 3), "B611": bcd(220, 2), "C020": b"\x10"},
+        edition=1997,
+    )
+    wire(faltering(meter, fault, "C020", times=[0, 2, 3, 4]), read=["instant"], interval="100ms")
+    powers = [it["values"].get("active_power") for it in topic.readings("shop", 3)]
+    assert powers[:3] == [Decimal("-1.2345"), None, Decimal("-1.2345")]
+
+
+def test_a_lost_reply_does_not_pick_the_wrong_tariff_table(wire, api):
+    tables = {
+        "04010001": "010000",
+        "04020000": "020101",
+        "04020001": "020000",
+        "04020002": "040000",
+    }
+    meter = Meter(
+        TOTAL | {"04000503": b"\1\0"} | {name: bytes.fromhex(it) for name, it in tables.items()}
+    )
+    wire(faltering(meter, "silence", "04000503", "04020000"), read=[])
+    assert api.run("shop", items=["tariff"])["items"][0]["text"] == "Valley 00:00-24:00"
+
+
+def test_a_meter_that_refuses_the_other_edition_is_not_taken_for_it(wire, topic):
+    meter = faltering(Meter(TOTAL), "silence", "00010000")
+    wire(
+        lambda raw: meter(raw) if parse(raw)[1] > 0x10 else frame(ADDRESS, 0xC1, b"\2"),
+        interval="100ms",
+    )
+    assert topic.readings("shop")[0]["values"] == {"energy_import": 10}
 
 
 def test_echoes_noise_strangers_and_slow_or_late_replies_give_no_wrong_value(wire, agent, topic):

@@ -83,6 +83,27 @@ def test_a_new_connection_replaces_the_old_and_a_dead_meter_does_not_end_it(
     assert "has not dialled in" in agent.device("west-unit")["lastError"]
 
 
+def test_replies_that_the_network_held_up_land_on_no_other_point(agent, broker, topic, closing):
+    port, held = free_port(), []
+
+    def stalling(request):
+        held.append(request.reply())
+        if len(bus.requests) in (1, 2, 7, 8):
+            return None
+        replies = b"".join(held)
+        held.clear()
+        return replies
+
+    bus = closing(Bus("dtu", stalling))
+    link = {"protocol": "modbus-rtu", "listen": f"127.0.0.1:{port}", "timeout": "200ms"}
+    points = [{"name": str(1000 + it), "register": f"holding:{it}"} for it in (1, 11, 21)]
+    device = {"link": "dtu", "address": 1, "interval": "100ms", "points": points}
+    agent.configure(broker, links={"dtu": link}, devices={"unit": device}).start()
+    bus.dial(port, b"")
+    for reading in topic.readings("unit", 6):
+        assert all(int(name) == value for name, value in reading["values"].items())
+
+
 def test_an_unknown_dtu_is_shown_and_never_asked(port, agent):
     for greeting in [b"DTU-0002", b"\x1b[2J"]:
         with connect(port) as stranger, contextlib.suppress(ConnectionResetError):

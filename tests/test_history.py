@@ -10,8 +10,8 @@ import pytest
 
 from harness import TODAY, ZONE, ZONE_NAME, unix_ms, until
 from harness.bus import Bus
-from harness.concentrator import STEP, Store, digits_at, freeze
-from harness.meter645 import ADDRESS, Meter, energies, stamp
+from harness.concentrator import MINUTE, STEP, Store, digits_at, freeze, parse_time
+from harness.meter645 import ADDRESS, Meter, energies, faltering, stamp
 from harness.terminal import Frame, address_of, identifier, vectors
 
 DAY = timedelta(days=1)
@@ -135,6 +135,81 @@ def test_a_freeze_that_comes_late_or_whose_reply_is_lost_is_still_fetched(dial, 
     assert not missing(topic, 0)
 
 
+@pytest.mark.parametrize("habit", ["limits", "cuts short", "refuses what is partly gone"])
+def test_each_curve_is_fetched_whole_whatever_the_terminal_makes_of_a_long_window(
+    dial, topic, habit
+):
+    first, last = TODAY - 30 * STEP, TODAY + 9 * STEP
+    store = Store(lambda it: first <= it <= last)
+
+    def script(request):
+        if request.subject == (0x0D, 1, 101):
+            start, count = parse_time(request.data[4:9], MINUTE), request.data[10]
+            if habit == "cuts short":
+                request.data = request.data[:10] + bytes([min(count, 7)])
+            elif (
+                count > 7 if habit == "limits" else not first <= start <= last - (count - 1) * STEP
+            ):
+                return request.denial()
+        return store(request)
+
+    dial({"shop": {"history": ["curve"], "horizon": "1d"}}, gateway=GATEWAY)().log_in().answer_with(
+        script
+    )
+    missing(topic, 2)
+    assert points(topic, "curve_energy_import") == curve(first, last)
+
+
+def test_a_curve_full_of_holes_declares_only_those(dial, topic):
+    held = [TODAY - index * STEP for index in range(40, -38, -2)]
+    terminal = dial({"shop": {"history": ["curve"], "horizon": "1d"}}, gateway=GATEWAY)()
+    terminal.log_in().answer_with(Store(lambda it: it in held))
+    holes = missing(topic, len(held) + 1)
+    assert [ts for ts, _ in points(topic, "curve_energy_import")] == list(map(unix_ms, held))
+    assert not any(first <= unix_ms(it) <= last for it in held for _, first, last, _, _ in holes)
+
+
+def test_one_point_does_not_stand_in_for_another(dial, topic):
+    store, hole, late = Store(), TODAY + 8 * STEP, Store(lambda it: it < TODAY)
+
+    def script(request):
+        is_energy_curve = request.subject == (0x0D, 1, 101)
+        return (
+            Store(lambda it: it != hole)
+            if is_energy_curve
+            else late
+            if request.subject[2] == 161
+            else store
+        )(request)
+
+    meter = {"history": ["day_end", "curve"], "horizon": "1d"}
+    terminal = dial({"shop": meter}, gateway=GATEWAY)().log_in()
+    push(terminal, 1, identifier(1, 163) + freeze(TODAY))
+    terminal.answer_with(script)
+    assert missing(topic, 1) == [("curve", unix_ms(hole), unix_ms(hole), 1, "not_held")]
+    assert topic.events("history_missing")[0]["detail"]["points"] == ["curve_energy_import"]
+    late.holds = lambda it: True
+    until_point(topic, "day_end_energy_import", TODAY)
+
+
+@pytest.mark.parametrize("offset", [timedelta(hours=-5), timedelta(days=3650)])
+def test_a_terminals_wrong_clock_writes_nothing_off(dial, topic, offset):
+    store, clock = Store(), datetime.now(ZONE) + offset
+    store.until = min(clock, datetime.now(ZONE))
+
+    def script(request):
+        is_clock = request.subject == (0x0C, 0, 2)
+        return request.answer(stamp(clock, "%S%M%H%d%m%y")) if is_clock else store(request)
+
+    dial({"shop": {"history": ["curve"], "horizon": "1d"}}, gateway=GATEWAY)().log_in().answer_with(
+        script
+    )
+    until_point(topic, "curve_energy_import", TODAY)
+    store.until = None
+    until_point(topic, "curve_energy_import", TODAY + 46 * STEP)
+    assert not missing(topic, 0)
+
+
 def test_pushed_and_refilled_is_journaled_once_unless_the_value_differs(dial, agent, topic):
     connect = dial({"shop": {"history": ["day_end"], "horizon": "3d"}}, gateway=GATEWAY)
     terminal, item = connect().log_in(), identifier(1, 161)
@@ -249,12 +324,15 @@ def test_a_device_without_a_store_is_polled_at_midnight(agent, broker, topic, cl
     assert reading["timeFrom"] == "gateway" and 0 <= reading["sourceTs"] - unix_ms(midnight) < 3000
 
 
-def test_a_645_meters_freezes_are_found_although_it_was_off_for_days(agent, broker, topic, closing):
+@pytest.mark.parametrize("fault", ["silence", "error"])
+def test_a_645_meters_freezes_are_found_although_it_was_off_and_falters(
+    agent, broker, topic, closing, fault
+):
     values = {"00010000": energies(1)}
     for number, days in enumerate([0, 1, 4, 5], 1):
         values[f"050600{number:02X}"] = stamp(TODAY - days * DAY, "%M%H%d%m%y")
         values[f"050601{number:02X}"] = energies(1000 - days, 7)
-    bus = closing(Bus("rtu", other=Meter(values)))
+    bus = closing(Bus("rtu", other=faltering(Meter(values), fault, "05060001", "05060103")))
     device = {
         "link": "bus",
         "address": ADDRESS,
@@ -262,7 +340,7 @@ def test_a_645_meters_freezes_are_found_although_it_was_off_for_days(agent, brok
         "history": ["day_end"],
         "horizon": "6d",
     }
-    links = {"bus": bus.link | {"protocol": "dlt645"}}
+    links = {"bus": bus.link | {"protocol": "dlt645", "timeout": "200ms"}}
     agent.configure(broker, gateway=GATEWAY, links=links, devices={"shop": device}).start()
     until_point(topic, "day_end_energy_import", TODAY)
     assert points(topic, "day_end_energy_import") == [

@@ -13,6 +13,9 @@ use crate::history::{Plan, Series};
 
 const MAX_DEVICES: usize = 100_000;
 const COMMON_KEYS: &[&str] = &["link", "address", "interval", "history", "horizon", "ct", "pt"];
+const USUAL_CURVES: [&str; 2] = ["active_power", "energy_import"];
+const FROZEN: &[&str] =
+    &["energy_import", "energy_export", "reactive_energy_import", "reactive_energy_export"];
 const HORIZONS: std::ops::RangeInclusive<Duration> =
     Duration::from_mins(1)..=Duration::from_hours(1100 * 24);
 
@@ -59,12 +62,27 @@ fn history(table: Table<'_>, kept: &[Series]) -> Result<Vec<Plan>> {
         let step = steps.into_iter().find(|step| Duration::from_mins((*step).into()) == interval);
         step.ok_or_else(|| field.refuse("is not 1m, 5m, 15m, 30m or 1h"))
     })?;
+    let curves = table.read("curves", curves)?.unwrap_or_else(|| USUAL_CURVES.to_vec());
+    let points = |series: Series| {
+        let quantities = if series == Series::Curve { &curves } else { FROZEN };
+        quantities.iter().map(|quantity| format!("{}_{quantity}", series.name())).collect()
+    };
     let plan = |series: Series| Plan {
+        points: points(series),
         series,
         step: if series == Series::Curve { minutes.unwrap_or(15) } else { 1 },
         horizon: horizon.unwrap_or(series.usual_horizon()),
     };
     Ok(listed.into_iter().map(plan).collect())
+}
+
+fn curves(field: Field<'_>) -> Result<Vec<&'static str>> {
+    let all: Vec<_> = metergate_dlt376::curves().map(|(name, _)| (name, name)).collect();
+    let listed = field.list()?.into_iter().map(|name| name.choice(&all));
+    match listed.collect::<Result<BTreeSet<_>>>()? {
+        names if names.is_empty() => Err(field.error("is empty")),
+        names => Ok(names.into_iter().collect()),
+    }
 }
 
 fn ratio(field: Field<'_>) -> Result<Number> {

@@ -1,6 +1,6 @@
 //! DL/T 376.1 links, their terminals, and the meters behind those.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use metergate_dlt376::{AddressWidth, ConfirmStyle, MAX_PN, Password, TerminalAddress};
@@ -21,7 +21,6 @@ pub(super) const LINK_KEYS: &[&str] = &[
 pub(super) const DEVICE_KEYS: &[&str] = &["pn", "read", "points", "curves", "curve_interval"];
 pub(super) const TERMINAL_KEYS: &[&str] =
     &["link", "address", "password", "tariff_base", "confirm"];
-const USUAL_CURVES: [&str; 2] = ["energy_import", "active_power"];
 
 pub(crate) struct Dlt376Link {
     /// With `listen`, terminals dial in and each has a connection of its own.
@@ -59,8 +58,6 @@ pub(crate) struct Meter {
     pub(crate) device: Device,
     pub(crate) pn: u16,
     pub(crate) polling: Polling,
-    /// The items of AFN 0D that are refilled for `curve`.
-    pub(crate) curves: Vec<u16>,
 }
 
 impl Dlt376Link {
@@ -114,7 +111,6 @@ impl Dlt376Link {
             device: Device::read(table, format!("{}/{pn}", terminal.address), &Series::ALL)?,
             pn,
             polling: Polling::read(table, Duration::from_mins(15))?,
-            curves: curves(table)?,
         });
         Ok(())
     }
@@ -142,18 +138,6 @@ impl Dlt376Link {
 
 fn confirm_style(field: Field<'_>) -> Result<ConfirmStyle> {
     field.choice(&[("f3", ConfirmStyle::ByIdentifier), ("f1", ConfirmStyle::All)])
-}
-
-fn curves(table: Table<'_>) -> Result<Vec<u16>> {
-    let all: Vec<_> = metergate_dlt376::curves().collect();
-    let Some(field) = table.get("curves") else {
-        return Ok(all.iter().filter(|it| USUAL_CURVES.contains(&it.0)).map(|it| it.1).collect());
-    };
-    let listed = field.list()?.into_iter().map(|name| name.choice(&all));
-    match listed.collect::<Result<BTreeSet<_>>>()? {
-        items if items.is_empty() => Err(field.error("is empty")),
-        items => Ok(items.into_iter().collect()),
-    }
 }
 
 fn password(field: Field<'_>) -> Result<Password> {

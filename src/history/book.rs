@@ -14,7 +14,9 @@ use crate::site::Site;
 const SPACE: Space = "history";
 /// A time before this year is from a clock that has lost its battery.
 pub(super) const FIRST_PLAUSIBLE_YEAR: i16 = 2020;
-const MAX_FINGERPRINTS: usize = 48;
+/// Freezes are billed from, and their note is written only once a day.
+const FREEZE_FINGERPRINTS: usize = 256;
+const CURVE_FINGERPRINTS: usize = 48;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,6 +39,8 @@ pub(super) struct Missing {
     pub(super) first: i64,
     pub(super) last: i64,
     pub(super) reason: String,
+    /// Empty if the slots have nothing at all.
+    pub(super) points: Vec<String>,
 }
 
 impl Book {
@@ -49,8 +53,16 @@ impl Book {
         Change::json(SPACE, key(device_id, series), self)
     }
 
-    pub(super) fn has(&self, slot: i64) -> bool {
+    pub(super) fn has_any(&self, slot: i64) -> bool {
         self.journaled.values().any(|runs| runs.contains(slot))
+    }
+
+    pub(super) fn has(&self, point: &str, slot: i64) -> bool {
+        self.journaled.get(point).is_some_and(|runs| runs.contains(slot))
+    }
+
+    pub(super) fn has_since(&self, point: &str, slot: i64) -> bool {
+        self.journaled.get(point).is_some_and(|runs| runs.reaches(slot))
     }
 
     /// One record for each instant, oldest first, with the values that are new.
@@ -95,8 +107,13 @@ impl Book {
             is_new || is_revised
         });
         if !frozen.values.is_empty() {
+            let kept = if frozen.series == Series::Curve {
+                CURVE_FINGERPRINTS
+            } else {
+                FREEZE_FINGERPRINTS
+            };
             self.fingerprints.extend(prints);
-            self.fingerprints.drain(..self.fingerprints.len().saturating_sub(MAX_FINGERPRINTS));
+            self.fingerprints.drain(..self.fingerprints.len().saturating_sub(kept));
         }
         !frozen.values.is_empty()
     }

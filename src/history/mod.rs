@@ -58,10 +58,7 @@ pub(crate) struct Want {
 
 #[derive(Default)]
 pub(crate) struct Fetched {
-    /// Also the instants that the device named but had no values for.
     pub(crate) frozen: Vec<Frozen>,
-    /// The last instant that the device spoke of, if it stopped short of those wanted.
-    pub(crate) through: Option<DateTime>,
     /// Whatever else is to be journaled.
     pub(crate) entries: Vec<Entry>,
     /// Why the device may have more than this. A refusal is an answer, and no fault.

@@ -15,6 +15,9 @@ use crate::terminal::{Counter, Driver};
 /// How soon a step of the clock, or room after a gap, is noticed.
 const TICK: Duration = Duration::from_secs(5);
 const DEVICE_TIME_LIFE: Duration = Duration::from_hours(1);
+/// A device's clock that is further off than these is broken, and is not heeded.
+const GREATEST_LEAD: Duration = Duration::from_hours(366 * 24);
+const GREATEST_LAG: Duration = Duration::from_hours(24);
 
 pub(crate) struct Refill {
     site: Site,
@@ -36,7 +39,10 @@ impl Refill {
         delay: Duration,
     ) -> Option<Self> {
         let tracks = devices.enumerate().flat_map(|(index, device)| {
-            device.history.iter().map(move |plan| Track::new(index, device.origin.clone(), *plan))
+            device
+                .history
+                .iter()
+                .map(move |plan| Track::new(index, device.origin.clone(), plan.clone()))
         });
         let (site, tracks, due) = (site.clone(), VecDeque::from_iter(tracks), Instant::now());
         (!tracks.is_empty()).then(|| Self {
@@ -64,30 +70,36 @@ impl Refill {
             return false;
         }
         self.rewind_over_gaps();
-        let Some(now) = self.now(driver).await else { return false };
+        let Some((now, lag)) = self.now(driver).await else { return false };
         let waits = self.tracks.iter().map(|track| track.wait(now)).enumerate();
         let Some((index, wait)) = waits.min_by_key(|(_, wait)| *wait) else { return false };
         let mut heard = false;
         if wait.is_zero() {
-            heard = self.tracks[index].advance(&self.site, now, driver, counter).await;
+            heard = self.tracks[index].advance(&self.site, (now, lag), driver, counter).await;
             self.tracks.rotate_left(index + 1);
         }
         self.due = Instant::now() + wait.min(TICK);
         heard
     }
 
-    /// A clock that is not synced is usually behind, so then the device's counts too.
-    async fn now(&mut self, driver: &mut impl Driver) -> Option<DateTime> {
-        let mut theirs = None;
-        if !self.site.clock.now().synced {
-            if self.device_time.is_none_or(|(asked, _)| asked.elapsed() > DEVICE_TIME_LIFE) {
-                self.device_time = Some((Instant::now(), driver.device_time().await.ok()));
-            }
-            theirs =
-                self.device_time.and_then(|(asked, it)| Some(it?.saturating_add(asked.elapsed())));
+    /// With how far the device's clock is behind that. A clock that is not synced is usually
+    /// behind, so then the device's may lead.
+    async fn now(&mut self, driver: &mut impl Driver) -> Option<(DateTime, Duration)> {
+        if self.device_time.is_none_or(|(asked, _)| asked.elapsed() > DEVICE_TIME_LIFE) {
+            self.device_time = Some((Instant::now(), driver.device_time().await.ok()));
         }
-        let now = theirs.max(Some(self.site.local_now()))?.saturating_sub(self.delay);
-        Some(now).filter(|now| now.year() >= FIRST_PLAUSIBLE_YEAR)
+        let theirs =
+            self.device_time.and_then(|(asked, it)| Some(it?.saturating_add(asked.elapsed())));
+        let ours = self.site.local_now();
+        let may_lead = |theirs: &DateTime| {
+            let is_credible =
+                ours.year() < FIRST_PLAUSIBLE_YEAR || *theirs < ours.saturating_add(GREATEST_LEAD);
+            is_credible && !self.site.clock.now().synced
+        };
+        let now = theirs.filter(may_lead).map_or(ours, |theirs| theirs.max(ours));
+        let lag = theirs.and_then(|theirs| now.duration_since(theirs).try_into().ok());
+        let lag = lag.filter(|lag| *lag <= GREATEST_LAG).unwrap_or_default();
+        (now.year() >= FIRST_PLAUSIBLE_YEAR).then_some((now.saturating_sub(self.delay), lag))
     }
 
     /// There is room again once the broker has acked as far as the latest gap.

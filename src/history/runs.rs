@@ -17,6 +17,10 @@ impl Runs {
         self.0.iter().any(has)
     }
 
+    pub(super) fn reaches(&self, slot: i64) -> bool {
+        self.0.iter().any(|[_, last, _]| *last >= slot)
+    }
+
     pub(super) fn insert(&mut self, slot: i64, step: i64) {
         let mut joined = [slot, slot, step];
         self.0.retain(|&[first, last, its_step]| {

@@ -16,12 +16,14 @@ pub(crate) enum Series {
 }
 
 /// A series that is kept whole for one device.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) series: Series,
     /// 1, but for a curve, whose step is in minutes.
     pub(crate) step: u8,
     pub(crate) horizon: Duration,
+    /// Those of these that the device is known to keep must be there, or be declared missing.
+    pub(crate) points: Vec<String>,
 }
 
 impl Series {

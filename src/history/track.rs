@@ -1,5 +1,6 @@
 //! Moves the mark of one series of one device, one fetch at a time.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,31 +32,41 @@ pub(super) struct Track {
     pub(super) plan: Plan,
     /// As in the book, if that has been read.
     next: Option<i64>,
-    window: u8,
     ignored: u32,
     /// Fetches in a row that got no further.
     retries: u32,
     pub(super) not_before: Instant,
 }
 
+/// By slot, the points that a fetch gave values for.
+type Found = BTreeMap<i64, Vec<String>>;
+
 /// The slots that should be there by now.
 #[derive(Clone, Copy)]
 struct Reach {
     now: DateTime,
+    /// How far the device's own clock is behind, which makes it freeze late.
+    lag: Duration,
     oldest: i64,
     latest: i64,
 }
 
 impl Track {
     pub(super) fn new(device: usize, origin: Arc<Origin>, plan: Plan) -> Self {
-        let window = if plan.series == Series::Curve { CURVE_WINDOW } else { 1 };
-        let not_before = Instant::now();
-        Self { device, origin, plan, next: None, window, ignored: 0, retries: 0, not_before }
+        Self {
+            device,
+            origin,
+            plan,
+            next: None,
+            ignored: 0,
+            retries: 0,
+            not_before: Instant::now(),
+        }
     }
 
     /// After its book has been changed.
     pub(super) fn reset(&mut self) {
-        *self = Self::new(self.device, self.origin.clone(), self.plan);
+        *self = Self::new(self.device, self.origin.clone(), self.plan.clone());
     }
 
     /// How long until it has something to fetch.
@@ -71,83 +82,65 @@ impl Track {
     pub(super) async fn advance(
         &mut self,
         site: &Site,
-        now: DateTime,
+        (now, lag): (DateTime, Duration),
         driver: &mut impl Driver,
         counter: &mut Counter<'_>,
     ) -> bool {
-        let reach = self.reach(now);
+        let reach = self.reach(now, lag);
         let first = self.start(&mut self.book(site), reach, site, &mut Vec::new());
-        let count = ((reach.latest - first) / self.step() + 1).clamp(0, self.window.into()) as u8;
+        let window = if self.plan.series == Series::Curve { CURVE_WINDOW } else { 1 };
+        let count = ((reach.latest - first) / self.step() + 1).clamp(0, window.into()) as u8;
         let mut fetched = Fetched::default();
         if count > 0 {
             fetched = driver.fetch(self.want(first, count, now), counter).await;
         }
-        if count > 1 && fetched.frozen.is_empty() && fetched.fault.is_none() {
-            match self.has_some_of(first, count, now, driver, counter).await {
-                Ok(true) => {
-                    self.window = count / 2;
-                    return true;
-                }
-                Ok(false) => {}
-                Err(fault) => fetched.fault = Some(fault),
+        self.ignored += u32::from(match &fetched.fault {
+            Some(Fault::Timeout(_)) => {
+                driver.device_time().await.map_or_else(|it| it.is_an_answer(), |_| true)
             }
-        }
-        if matches!(fetched.fault, Some(Fault::Timeout(_))) {
-            let is_there = driver.device_time().await.map_or_else(|it| it.is_an_answer(), |_| true);
-            self.ignored += u32::from(is_there);
-        }
+            fault => fault.as_ref().is_some_and(Fault::is_an_answer),
+        });
         let heard = fetched.heard;
         site.journal.room().await;
         self.settle(site, reach, count, fetched);
         heard
     }
 
-    /// Some terminals refuse a whole window if it is too long, or if part of it is gone.
-    async fn has_some_of(
-        &self,
-        first: i64,
-        count: u8,
-        now: DateTime,
-        driver: &mut impl Driver,
-        counter: &mut Counter<'_>,
-    ) -> Result<bool, Fault> {
-        let slots = (0..count.into()).map(|index: i64| first + index * self.step());
-        let mut overdue = slots.filter(|slot| self.age(*slot, now) >= self.plan.series.grace());
-        for slot in [overdue.next(), overdue.next_back()].into_iter().flatten() {
-            let probed = driver.fetch(self.want(slot, 1, now), counter).await;
-            if !probed.frozen.is_empty() {
-                return Ok(true);
-            }
-            probed.fault.map_or(Ok(()), Err)?;
-        }
-        Ok(false)
-    }
-
     /// Commits the records, the declarations and the mark together.
     fn settle(&mut self, site: &Site, reach: Reach, count: u8, fetched: Fetched) {
         let (series, mut book) = (self.plan.series, self.book(site));
-        let Fetched { frozen, through, mut entries, fault, has_no_store, .. } = fetched;
+        let Fetched { frozen, mut entries, fault, has_no_store, .. } = fetched;
         let first = self.start(&mut book, reach, site, &mut entries);
-        let with_values = frozen.iter().filter(|it| it.values.iter().any(|(_, it)| it.is_some()));
-        let found: Vec<_> = with_values.map(|frozen| series.slot_of(frozen.at)).collect();
-        entries.extend(book.admit(site, frozen));
+        // The book forgets the oldest of a series with very many holes.
+        let mut found = Found::new();
+        for frozen in &frozen {
+            let names =
+                frozen.values.iter().filter(|(_, value)| value.is_some()).map(|it| it.0.clone());
+            found.entry(series.slot_of(frozen.at)).or_default().extend(names);
+        }
+        let records = book.admit(site, frozen);
+        let found_more = !records.is_empty();
+        entries.extend(records);
         let (grace, reason) = match (has_no_store, &fault) {
             (true, _) => (POLL_GRACE, "not_polled"),
-            (false, Some(_)) => (series.grace(), "no_reply"),
-            (false, None) => (series.grace(), "not_held"),
+            (false, Some(_)) => (series.grace() + reach.lag, "no_reply"),
+            (false, None) => (series.grace() + reach.lag, "not_held"),
         };
-        let through = through.map(|it| series.slot_of(it)).filter(|it| *it >= first);
-        let end =
-            (first + i64::from(count) * self.step()).min(through.map_or(i64::MAX, |it| it + 1));
-        let is_final = fault.is_none() || has_no_store || self.ignored >= ATTEMPTS;
-        let mut next = first;
+        let is_final = fault.is_none() || self.ignored >= ATTEMPTS;
+        let (mut next, end) = (first, first + i64::from(count) * self.step());
         while is_final && next < end {
-            if found.contains(&next) || book.has(next) {
-                entries.extend(self.declare(&mut book, site));
-            } else if self.age(next, reach.now) < grace {
-                break;
-            } else if !(has_no_store && next <= book.watched_since) {
-                entries.extend(self.add_missing(&mut book, site, [next, next], reason));
+            match self
+                .lacking(&book, &found, next, reach)
+                .filter(|it| it.is_empty() || !has_no_store)
+            {
+                None => entries.extend(self.declare(&mut book, site)),
+                Some(_) if self.age(next, reach.now) < grace => break,
+                Some(_) if has_no_store && next <= book.watched_since => {}
+                Some(points) => {
+                    let missing =
+                        Missing { first: next, last: next, reason: reason.to_owned(), points };
+                    entries.extend(self.add_missing(&mut book, site, missing));
+                }
             }
             next += self.step();
         }
@@ -158,7 +151,23 @@ impl Track {
             site.journal.insist(entries, vec![book.save(&self.origin.device_id, series)]);
         }
         self.next = Some(next);
-        self.pace(next < end, is_final, !found.is_empty() && next > first);
+        self.pace(next < end, is_final, found_more && next > first);
+    }
+
+    /// `None` if the slot is whole, and no names if it has nothing at all.
+    fn lacking(&self, book: &Book, found: &Found, slot: i64, reach: Reach) -> Option<Vec<String>> {
+        let found = found.get(&slot).map_or(&[][..], Vec::as_slice);
+        if found.is_empty() && !book.has_any(slot) {
+            return Some(Vec::new());
+        }
+        // Every meter has the first of a freeze's points.
+        let is_kept = |(index, point): &(usize, &String)| {
+            (*index == 0 && self.plan.series != Series::Curve)
+                || book.has_since(point, reach.oldest)
+        };
+        let kept = self.plan.points.iter().enumerate().filter(is_kept).map(|(_, point)| point);
+        let lacking = kept.filter(|point| !found.contains(point) && !book.has(point, slot));
+        Some(Vec::from_iter(lacking.cloned())).filter(|lacking| !lacking.is_empty())
     }
 
     fn pace(&mut self, is_stuck: bool, was_final: bool, found_more: bool) {
@@ -172,8 +181,6 @@ impl Track {
             let pause = FIRST_RETRY.saturating_mul(4u32.saturating_pow(self.retries));
             self.not_before = Instant::now() + pause.min(LONGEST_RETRY);
             self.retries += 1;
-        } else if self.plan.series == Series::Curve {
-            self.window = self.window.saturating_mul(2).min(CURVE_WINDOW);
         }
     }
 
@@ -186,47 +193,49 @@ impl Track {
         // The step may have been changed since the mark was set.
         let next = self.on_grid(next + self.step() - 1);
         if next < reach.oldest {
-            let passed = [next, reach.oldest - self.step()];
-            entries.extend(self.add_missing(book, site, passed, "beyond_horizon"));
+            let (last, reason) = (reach.oldest - self.step(), "beyond_horizon".to_owned());
+            entries.extend(self.add_missing(
+                book,
+                site,
+                Missing { first: next, last, reason, points: Vec::new() },
+            ));
         }
         next.max(reach.oldest)
     }
 
     /// Gives the declaration of the slots before them, if these cannot join those.
-    fn add_missing(
-        &self,
-        book: &mut Book,
-        site: &Site,
-        [first, last]: [i64; 2],
-        reason: &str,
-    ) -> Option<Entry> {
-        let joins = |it: &&mut Missing| it.reason == reason && it.last + self.step() == first;
+    fn add_missing(&self, book: &mut Book, site: &Site, new: Missing) -> Option<Entry> {
+        let joins = |it: &&mut Missing| {
+            (&it.reason, &it.points, it.last + self.step()) == (&new.reason, &new.points, new.first)
+        };
         if let Some(missing) = book.missing.as_mut().filter(joins) {
-            missing.last = last;
+            missing.last = new.last;
             return None;
         }
         let declaration = self.declare(book, site);
-        book.missing = Some(Missing { first, last, reason: reason.to_owned() });
+        book.missing = Some(new);
         declaration
     }
 
     fn declare(&self, book: &mut Book, site: &Site) -> Option<Entry> {
-        let (Missing { first, last, reason }, series) = (book.missing.take()?, self.plan.series);
+        let (Missing { first, last, reason, points }, series) =
+            (book.missing.take()?, self.plan.series);
         let detail = json!({
             "series": series.name(),
             "fromTs": site.unix_ms(series.instant(first)),
             "toTs": site.unix_ms(series.instant(last)),
             "count": (last - first) / self.step() + 1,
             "reason": reason,
+            "points": (!points.is_empty()).then_some(points),
         });
         let event = Body::Event(Event::new("history_missing", &detail));
         Some(Entry::new(self.origin.clone(), site.clock.now(), None, &event))
     }
 
-    fn reach(&self, now: DateTime) -> Reach {
+    fn reach(&self, now: DateTime, lag: Duration) -> Reach {
         let slot = |time| self.on_grid(self.plan.series.slot_during(time));
         let (latest, horizon) = (slot(now), slot(now.saturating_sub(self.plan.horizon)));
-        Reach { now, oldest: latest.min(horizon + self.step()), latest }
+        Reach { now, lag, oldest: latest.min(horizon + self.step()), latest }
     }
 
     fn want(&self, slot: i64, count: u8, now: DateTime) -> Want {

@@ -70,3 +70,16 @@ class Meter:
 
 def several(*meters):
     return lambda raw: next(filter(None, (meter(raw) for meter in meters)), None)
+
+
+def faltering(meter, fault, *identifiers, times=(0,)):
+    """Meets these requests for each of the identifiers with "silence", or with an "error"."""
+
+    def script(raw):
+        reply = meter(raw)
+        asked = meter.asked[-1] if reply else None
+        if asked not in identifiers or meter.asked.count(asked) - 1 not in times:
+            return reply
+        return fault == "error" and frame(meter.address, parse(raw)[1] | 0xC0, b"\x01")
+
+    return script

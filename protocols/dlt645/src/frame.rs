@@ -182,6 +182,12 @@ impl Frame {
     }
 }
 
+impl Refusal {
+    pub fn is_no_such_data(self) -> bool {
+        self.0 & 0x02 != 0
+    }
+}
+
 impl fmt::Display for Refusal {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         const CAUSES: [&str; 7] = [

@@ -33,6 +33,8 @@ struct Installed {
     protocol: u8,
     /// When it was found to have replaced another.
     since_ts: Option<i64>,
+    /// It is kept so that the next meter on its point shows as a change.
+    is_removed: bool,
 }
 
 impl Archive {
@@ -48,7 +50,7 @@ impl Archive {
     pub(super) fn meter_id(&self, pn: u16, frozen_ts: Option<i64>) -> Option<String> {
         let meters = self.meters.lock();
         let meter = meters.get(&pn).filter(|it| frozen_ts.is_none() || frozen_ts >= it.since_ts);
-        meter.map(|meter| meter.meter_id.clone())
+        meter.filter(|meter| !meter.is_removed).map(|meter| meter.meter_id.clone())
     }
 
     /// By measuring point.
@@ -58,7 +60,7 @@ impl Archive {
 
     /// How to reach the meter through the terminal, if it speaks DL/T 645.
     pub(super) fn route(&self, pn: u16) -> Option<(MeterPort, Address, Edition)> {
-        let meter = self.meters.lock().get(&pn)?.clone();
+        let meter = self.meters.lock().get(&pn).filter(|meter| !meter.is_removed)?.clone();
         let (edition, usual_baud) = match meter.protocol {
             PROTOCOL_2007 => (Edition::Y2007, 2400),
             PROTOCOL_1997 => (Edition::Y1997, 1200),
@@ -80,8 +82,13 @@ impl Archive {
 /// Takes in the archive's entries. The batch must be committed.
 pub(super) fn update(port: &Port, entries: &[Part]) -> Batch {
     let mut batch = Batch::default();
+    let mut news = port.archive.meters.lock().clone();
+    // Whatever these slots held before is gone, unless it is named again below.
+    news.retain(|_, meter| entries.iter().any(|it| it.values.integer("slot") == Some(meter.slot)));
+    news.values_mut().for_each(|meter| meter.is_removed = true);
     // If a measuring point is in two slots the last counts, or its meter would seem to keep changing.
-    for (pn, mut meter) in BTreeMap::from_iter(entries.iter().filter_map(installed)) {
+    news.extend(entries.iter().filter_map(installed));
+    for (pn, mut meter) in news {
         let old = port.archive.meters.lock().get(&pn).cloned();
         let replaced = old.as_ref().filter(|old| old.meter_id != meter.meter_id);
         let now = replaced.map(|_| port.site.clock.now().unix_ms);
@@ -110,6 +117,7 @@ fn installed(entry: &Part) -> Option<(u16, Installed)> {
         baud: values.integer("baud"),
         protocol: values.integer("protocol")?,
         since_ts: None,
+        is_removed: false,
     };
     Some((values.integer("pn").filter(|pn| (1..=MAX_PN).contains(pn))?, meter))
 }

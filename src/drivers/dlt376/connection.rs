@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_dlt376::{Deframer, Frame, LinkTest};
-use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -24,7 +23,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const STALL_CHECK: Duration = Duration::from_secs(1);
 const STALL_LIMIT: Duration = Duration::from_secs(10);
 /// Past this many reports awaiting their commit, the terminal is not read until one is done.
-const MAX_UNCONFIRMED: usize = 64;
+const MAX_UNCONFIRMED: usize = reports::REMEMBERED;
 const OUTBOX_FRAMES: usize = 64;
 /// Small, since each of thousands of connections holds one.
 const READ_BYTES: usize = 512;
@@ -208,7 +207,7 @@ impl Connection {
         if link_test == Some(LinkTest::Logout) {
             return true;
         }
-        if self.is_over_its_cap(port) {
+        if port.is_over_its_cap() {
             return false;
         }
         // For the `online` and `offline` events of its devices.
@@ -221,23 +220,10 @@ impl Connection {
         true
     }
 
-    fn is_over_its_cap(&self, port: &Port) -> bool {
-        let mut allowance = port.allowance.lock();
-        if allowance.is_spent() && allowance.needs_notice() {
-            let (address, cap) = (port.terminal.address, allowance.per_hour);
-            self.warn(format_args!(
-                "{address} is over its {cap} records an hour, and is not confirmed"
-            ));
-            let detail = json!({ "maxRecordsPerHour": cap, "peer": self.peer });
-            let _ = port.site.journal.try_append(vec![port.event("rate_limited", &detail)]);
-        }
-        allowance.is_spent()
-    }
-
     /// Journals a frame's data. Its confirm, if it wants one, goes out after the commit or never.
     async fn record(&mut self, port: &Port, frame: &Frame, is_unasked: bool) -> Result<(), Ended> {
         let journal = &port.site.journal;
-        if is_unasked && self.is_over_its_cap(port) {
+        if is_unasked && port.is_over_its_cap() {
             return Ok(());
         }
         if journal.room_soon().await.is_err() {

@@ -26,6 +26,8 @@ pub(super) struct EventLog {
     pushed: VecDeque<u64>,
     /// An outage may be reported when it begins, and again when it ends.
     last_power_off: Option<String>,
+    /// The ring and position of that record, whose end the terminal may fill in where it lies.
+    open_outage: Option<(usize, u8)>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -58,15 +60,46 @@ impl EventLog {
     }
 
     /// Two records of a ring are two events even if they are alike, but each may have been pushed.
-    pub(super) fn take_read(&mut self, port: &Port, record: &Part) -> Vec<Entry> {
+    pub(super) fn take_read(
+        &mut self,
+        port: &Port,
+        record: &Part,
+        place: (usize, u8),
+    ) -> Vec<Entry> {
         let digest = digest(&[&record.bytes]);
-        match self.pushed.iter().position(|pushed| *pushed == digest) {
-            Some(twin) => {
-                self.pushed.remove(twin);
-                Vec::new()
-            }
+        let twin = self.pushed.iter().position(|pushed| *pushed == digest);
+        let entries = match twin.and_then(|twin| self.pushed.remove(twin)) {
+            Some(_) => Vec::new(),
             None => self.take(port, record, digest),
+        };
+        if self.is_of_open_outage(record) {
+            self.open_outage = Some(place);
         }
+        entries
+    }
+
+    pub(super) fn open_outage(&self) -> Option<(usize, u8)> {
+        self.open_outage.filter(|_| self.last_power_off.is_some())
+    }
+
+    /// With what now lies at [`EventLog::open_outage`]. `None` if nothing has changed.
+    pub(super) fn take_outage_again(
+        &mut self,
+        port: &Port,
+        record: Option<&Part>,
+    ) -> Option<Vec<Entry>> {
+        let Some(record) = record.filter(|record| self.is_of_open_outage(record)) else {
+            self.open_outage = None;
+            return Some(Vec::new());
+        };
+        let time = |name| record.values.parse::<DateTime>(name);
+        (time("on_time") >= time("off_time"))
+            .then(|| self.take(port, record, digest(&[&record.bytes])))
+    }
+
+    fn is_of_open_outage(&self, record: &Part) -> bool {
+        let off = record.values.parse::<DateTime>("off_time");
+        off.is_some_and(|off| Some(off.to_string()) == self.last_power_off)
     }
 
     fn take(&mut self, port: &Port, record: &Part, digest: u64) -> Vec<Entry> {
@@ -94,7 +127,8 @@ impl EventLog {
 }
 
 /// Terminals fill in the end of an outage later, so that is no part of what identifies a record.
-pub(super) fn anchor(record: &Part) -> u64 {
+pub(super) fn anchor(record: Option<&Part>) -> u64 {
+    let Some(record) = record else { return 0 };
     match record.values.parse::<String>("off_time") {
         Some(off) => digest(&[off.as_bytes()]),
         None => digest(&[&record.bytes]),

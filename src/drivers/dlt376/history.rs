@@ -1,5 +1,7 @@
 //! Fetches freezes and curves from a terminal's store.
 
+use std::ops::Range;
+
 use jiff::ToSpan;
 use metergate_dlt376::Label;
 
@@ -9,7 +11,17 @@ use super::items::{self, Source};
 use super::search::{self, Search};
 use crate::config::Meter;
 use crate::history::{Fetched, Series, Want};
-use crate::terminal::Counter;
+use crate::terminal::{Counter, Fault};
+
+/// A window that is refused is probed at both ends, and at every so many points.
+const PROBE_SPACING: usize = 12;
+
+/// One quantity's points, by their index among those wanted.
+struct Curve {
+    pn: u16,
+    item: u16,
+    want: Want,
+}
 
 impl Concentrator {
     pub(super) async fn fetch_history(
@@ -18,39 +30,92 @@ impl Concentrator {
         want: Want,
         counter: &mut Counter<'_>,
     ) -> Fetched {
-        let (mut harvest, mut fetched) = (Harvest::default(), Fetched::default());
-        let (day, month) = (
-            want.first.date().saturating_sub(1.day()),
-            want.first.date().saturating_sub(1.month()),
-        );
-        let mut search = match want.series {
-            Series::DayEnd => Search::new(meter.pn, items::DAY_END, Some(Label::Day(day))),
-            Series::MonthEnd => Search::new(meter.pn, items::MONTH_END, Some(Label::Month(month))),
-            Series::Curve => Search::new(meter.pn, &[], None),
+        let (mut harvest, date) = (Harvest::default(), want.first.date());
+        let freeze = match want.series {
+            Series::DayEnd => Some((items::DAY_END, Label::Day(date.saturating_sub(1.day())))),
+            Series::MonthEnd => {
+                Some((items::MONTH_END, Label::Month(date.saturating_sub(1.month()))))
+            }
+            Series::Curve => None,
         };
-        while search.advance(&mut self.asker, &mut self.ignored, &mut harvest).await {
-            counter.serve(self).await;
+        let mut fault = None;
+        if let Some((families, label)) = freeze {
+            let mut search = Search::new(meter.pn, families, Some(label));
+            while search.advance(&mut self.asker, &mut self.ignored, &mut harvest).await {
+                counter.serve(self).await;
+            }
+            fault = search.loose_end();
+        } else {
+            let plans = meter.device.history.iter().filter(|plan| plan.series == Series::Curve);
+            for name in plans.flat_map(|plan| plan.points.iter()) {
+                let (_, item) = metergate_dlt376::curves()
+                    .find(|(quantity, _)| name.strip_prefix("curve_") == Some(quantity))
+                    .expect("the configuration takes only these");
+                let read = self
+                    .read_curve(Curve { pn: meter.pn, item, want }, &mut harvest, counter)
+                    .await;
+                fault = fault.or(read.err());
+            }
         }
-        fetched.fault = search.loose_end();
-        for item in meter.curves.iter().filter(|_| want.series == Series::Curve) {
-            let label = Label::Curve { start: want.first, minutes: want.step, points: want.count };
-            let (source, before) = (Source::curve(*item), harvest.frozen.len());
-            let read =
-                search::read(&mut self.asker, source, meter.pn, Some(label), &mut harvest).await;
-            fetched.fault = fetched.fault.or(read.err().filter(|fault| !fault.is_an_answer()));
-            let through = harvest.frozen[before..].iter().map(|frozen| frozen.at).max();
-            fetched.through = fetched.through.into_iter().chain(through).min();
-            counter.serve(self).await;
-        }
-        let port = &self.asker.port;
         // A reply may hold more than was asked for, and the engine takes only this device's.
-        harvest
-            .frozen
-            .retain(|it| it.series == want.series && it.origin.device_id == meter.device.id());
+        let mut frozen = std::mem::take(&mut harvest.frozen);
+        frozen.retain(|it| it.series == want.series && it.origin.device_id == meter.device.id());
         Fetched {
-            frozen: std::mem::take(&mut harvest.frozen),
-            entries: harvest.into_entries(port),
-            ..fetched
+            frozen,
+            entries: harvest.into_entries(&self.asker.port),
+            fault,
+            ..Fetched::default()
         }
+    }
+
+    /// Some terminals cut a window short, and some refuse all of it if it is too long or partly gone.
+    async fn read_curve(
+        &mut self,
+        curve: Curve,
+        harvest: &mut Harvest,
+        counter: &mut Counter<'_>,
+    ) -> Result<(), Fault> {
+        let mut windows = Vec::from_iter(std::iter::once(0..curve.want.count));
+        while let Some(window) = windows.pop() {
+            let end = self.read_window(&curve, window.clone(), harvest, counter).await?;
+            if end > window.start {
+                windows.extend(Some(end..window.end).filter(|rest| !rest.is_empty()));
+            } else if window.len() > 1 {
+                for probe in
+                    (window.start..window.end - 1).step_by(PROBE_SPACING).chain([window.end - 1])
+                {
+                    if self.read_window(&curve, probe..probe + 1, harvest, counter).await? > probe {
+                        let middle = window.start.midpoint(window.end);
+                        windows.extend([middle..window.end, window.start..middle]);
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the index after the last of the window's points that the reply spoke of.
+    async fn read_window(
+        &mut self,
+        &Curve { pn, item, want }: &Curve,
+        window: Range<u8>,
+        harvest: &mut Harvest,
+        counter: &mut Counter<'_>,
+    ) -> Result<u8, Fault> {
+        counter.serve(self).await;
+        let all = Label::Curve { start: want.first, minutes: want.step, points: want.count };
+        let label = Label::Curve {
+            start: all.instant(window.start),
+            minutes: want.step,
+            points: window.len() as u8,
+        };
+        let before = harvest.frozen.len();
+        let read =
+            search::read(&mut self.asker, Source::curve(item), pn, Some(label), harvest).await;
+        read.err().filter(|fault| !fault.is_an_answer()).map_or(Ok(()), Err)?;
+        let last = harvest.frozen[before..].iter().map(|frozen| frozen.at).max();
+        Ok(window.start
+            + window.take_while(|index| Some(all.instant(*index)) <= last).count() as u8)
     }
 }

@@ -137,6 +137,19 @@ impl Port {
         *self.counters.lock()
     }
 
+    /// Says so in an event, once an hour.
+    pub(super) fn is_over_its_cap(&self) -> bool {
+        let mut allowance = self.allowance.lock();
+        if allowance.is_spent() && allowance.needs_notice() {
+            let (name, cap) = (self.shadow.name(), allowance.per_hour);
+            tracing::warn!("{name} is over its {cap} records an hour, and has to wait");
+            let peer = self.session.lock().as_ref().ok().and_then(|session| session.peer);
+            let detail = json!({ "maxRecordsPerHour": cap, "peer": peer });
+            let _ = self.site.journal.try_append(vec![self.event("rate_limited", &detail)]);
+        }
+        allowance.is_spent()
+    }
+
     /// Counts a reply against the request that is waiting. False if it is one too many.
     pub(super) fn awaits_reply(&self) -> bool {
         let Ok(session) = &mut *self.session.lock() else { return false };

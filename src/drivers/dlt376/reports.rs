@@ -14,8 +14,10 @@ use crate::journal::{Batch, Change, Space};
 
 /// Under `<link>/<address>`, the digests of its latest reports.
 const SPACE: Space = "reports";
-/// One fewer than there are sequence numbers: the next with the same number is a new report.
-const REMEMBERED: usize = 15;
+/// As many as may be waiting for their confirm.
+pub(super) const REMEMBERED: usize = 64;
+/// Further back than this the numbers have gone round, so only a time in it shows a resend.
+const NUMBERS: usize = 16;
 
 pub(super) fn digest(parts: &[&[u8]]) -> u64 {
     static CRC: Crc<u64> = Crc::<u64>::new(&CRC_64_XZ);
@@ -29,21 +31,25 @@ pub(super) fn take(port: &Port, frame: &Frame) -> Batch {
     let digest = digest(&[&[is_reply.into(), frame.afn.0, frame.sequence.number()], &frame.data]);
     let mut recent: VecDeque<u64> =
         port.site.journal.note(SPACE, port.shadow.name()).unwrap_or_default();
-    if recent.contains(&digest)
-        || frame.afn == Afn::CONFIRM
-        || (is_reply && frame.afn == Afn::FORWARD)
-    {
+    let decoded = frame.units();
+    let is_dated =
+        decoded.units.iter().any(|unit| unit.read_time.is_some() || unit.label.is_some());
+    let is_resend = recent
+        .iter()
+        .position(|it| *it == digest)
+        .is_some_and(|back| is_dated || back + 1 < NUMBERS);
+    if is_resend || frame.afn == Afn::CONFIRM || (is_reply && frame.afn == Afn::FORWARD) {
         return Batch::default();
     }
     recent.push_front(digest);
     recent.truncate(REMEMBERED);
-    let mut batch = records(port, frame);
+    let mut batch = records(port, frame, decoded);
     batch.changes.push(Change::json(SPACE, port.shadow.name(), &recent));
     batch
 }
 
-fn records(port: &Port, frame: &Frame) -> Batch {
-    let (mut decoded, mut batch) = (frame.units(), Batch::default());
+fn records(port: &Port, frame: &Frame, mut decoded: Decoded) -> Batch {
+    let mut batch = Batch::default();
     let parts: Vec<_> =
         decoded.units.iter_mut().flat_map(|unit| std::mem::take(&mut unit.parts)).collect();
     match frame.afn {

@@ -7,11 +7,13 @@ use serde_json::json;
 
 use super::asker::Asker;
 use super::events::{self, EventLog, Position};
+use super::harvest::Harvest;
 use crate::journal::{Batch, Entry};
 use crate::terminal::Fault;
 
 const COUNTERS: u16 = 7;
 const RECORDS_PER_QUERY: u8 = 8;
+const PAUSE_AT_THE_CAP: Duration = Duration::from_secs(10);
 const NAMES: [&str; 2] = ["important", "ordinary"];
 
 #[derive(Default)]
@@ -25,24 +27,35 @@ struct Ring<'a> {
     index: usize,
     /// Of both rings, as the latest reply has them.
     counters: [u8; 2],
+    /// Of records that could not be decoded.
+    harvest: Harvest,
 }
 
 impl RingReader {
     /// Reads a few records, and tells how soon to go on if there may be more.
     pub(super) async fn step(&mut self, asker: &mut Asker) -> Result<Option<Duration>, Fault> {
         let (port, (counters, verified)) = (asker.port.clone(), self.under_way.take().unzip());
+        if port.is_over_its_cap() {
+            return Ok(Some(PAUSE_AT_THE_CAP));
+        }
         let counters = match counters {
             Some(counters) => Some(counters),
             None => ask_counters(asker).await?,
         };
         let Some(counters) = counters else { return Ok(None) };
-        let positions = EventLog::open(&port).rings;
+        let log = EventLog::open(&port);
+        let positions = log.rings;
         let is_behind = |ring: &usize| {
             positions[*ring].next != counters[*ring] || !positions[*ring].is_followed
         };
-        let Some(index) = (0..2).find(is_behind) else { return Ok(None) };
+        let Some(index) = (0..2).find(is_behind) else {
+            if let Some((index, position)) = log.open_outage() {
+                Ring::new(asker, index, counters).look_for_outages_end(position).await?;
+            }
+            return Ok(None);
+        };
         let (mut ring, mut position, mut notices) =
-            (Ring { asker, index, counters }, positions[index], Vec::new());
+            (Ring::new(asker, index, counters), positions[index], Vec::new());
         let mut missing = |reason: &str, count: Option<usize>| {
             let detail = json!({ "ring": NAMES[index], "reason": reason, "count": count });
             notices.push(port.event("events_missing", &detail));
@@ -58,16 +71,26 @@ impl RingReader {
         if absent > 0 && position.is_followed {
             missing("not_held", Some(absent));
         }
-        if let Some(last) = records.last() {
-            position.anchor = last.as_ref().map(events::anchor);
-        }
-        position.next = position.next.wrapping_add(records.len() as u8);
+        let start = position.next;
+        position.next = start.wrapping_add(records.len() as u8);
+        position.anchor = match records.last() {
+            Some(last) => last.as_ref().map(|record| events::anchor(Some(record))),
+            // A ring that is empty so far needs one too.
+            None if position.anchor.is_none() && !position.is_followed => {
+                ring.read(start.wrapping_sub(1), 1).await.ok().map(|it| events::anchor(it.first()))
+            }
+            None => position.anchor,
+        };
         position.is_followed |= position.next == ring.counter();
         port.site.journal.room().await;
-        let mut log = EventLog::open(&port);
+        let (mut log, mut entries): (_, Vec<Entry>) = (EventLog::open(&port), notices);
         log.rings[index] = position;
-        let taken = records.iter().flatten().flat_map(|record| log.take_read(&port, record));
-        let entries: Vec<Entry> = notices.into_iter().chain(taken).collect();
+        for (record, offset) in records.iter().zip(0..) {
+            let place = (index, start.wrapping_add(offset));
+            entries.extend(record.iter().flat_map(|record| log.take_read(&port, record, place)));
+        }
+        entries.extend(ring.harvest.into_entries(&port));
+        port.allowance.lock().spend(entries.len());
         port.site.journal.commit(Batch { entries, changes: vec![log.save(&port)] });
         self.under_way = Some((ring.counters, index));
         Ok(Some(Duration::ZERO))
@@ -84,16 +107,30 @@ async fn ask_counters(asker: &mut Asker) -> Result<Option<[u8; 2]>, Fault> {
     }
 }
 
-impl Ring<'_> {
+impl<'a> Ring<'a> {
+    fn new(asker: &'a mut Asker, index: usize, counters: [u8; 2]) -> Self {
+        Self { asker, index, counters, harvest: Harvest::default() }
+    }
+
     fn counter(&self) -> u8 {
         self.counters[self.index]
+    }
+
+    async fn look_for_outages_end(mut self, position: u8) -> Result<(), Fault> {
+        let (records, port) = (self.read(position, 1).await?, &self.asker.port);
+        port.site.journal.room().await;
+        let mut log = EventLog::open(port);
+        if let Some(entries) = log.take_outage_again(port, records.first()) {
+            port.site.journal.commit(Batch { entries, changes: vec![log.save(port)] });
+        }
+        Ok(())
     }
 
     /// Where to begin again, if the ring has been erased or has gone all the way round.
     async fn fresh_start(&mut self, at: Position) -> Result<Option<u8>, Fault> {
         let Some(anchor) = at.anchor else { return Ok(None) };
         match self.read(at.next.wrapping_sub(1), 1).await?.first() {
-            Some(record) if events::anchor(record) == anchor => Ok(None),
+            Some(record) if events::anchor(Some(record)) == anchor => Ok(None),
             Some(_) => {
                 let oldest = self.counter().wrapping_add(1);
                 Ok(Some(if self.read(oldest, 1).await?.is_empty() { 0 } else { oldest }))
@@ -107,7 +144,8 @@ impl Ring<'_> {
         let (count, mut records) =
             (self.counter().wrapping_sub(start).min(RECORDS_PER_QUERY), Vec::new());
         if count > 1 {
-            records.extend(self.read(start, count).await?.into_iter().map(Some));
+            // If it has fallen silent, the first single one shows that.
+            records.extend(self.read(start, count).await.unwrap_or_default().into_iter().map(Some));
         }
         // Short of the count, it is not known which positions are the ones left out.
         if records.len() < count.into() {
@@ -123,7 +161,15 @@ impl Ring<'_> {
     async fn read(&mut self, start: u8, count: u8) -> Result<Vec<Part>, Fault> {
         let query = Query::events(self.index as u16 + 1, start, start.wrapping_add(count));
         let frames = self.asker.ask(&query).await.whole()?;
-        let units: Vec<_> = frames.iter().flat_map(|frame| frame.units().units).collect();
+        let mut units = Vec::new();
+        for frame in &frames {
+            let mut decoded = frame.units();
+            units.append(&mut decoded.units);
+            // The connection has journaled a reply that wants a confirm.
+            if count == 1 && !frame.sequence.wants_confirm() {
+                self.harvest.add(&self.asker.port, frame, decoded);
+            }
+        }
         if units.first().is_none_or(|unit| unit.values.integer("start") != Some(start)) {
             return Ok(Vec::new());
         }

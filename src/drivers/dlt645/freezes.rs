@@ -22,7 +22,6 @@ pub(super) enum Freeze {
 }
 
 impl<W: Wire> Visit<'_, W> {
-    /// An identifier that the meter ignored is left in `problem`.
     pub(super) async fn freeze(&mut self, midnight: DateTime) -> Result<Freeze, Fault> {
         if self.edition().await? == Edition::Y1997 {
             return Ok(Freeze::NoStore);
@@ -47,7 +46,7 @@ impl<W: Wire> Visit<'_, W> {
     async fn freeze_values(&mut self, number: i64, time: DateTime) -> Result<Freeze, Fault> {
         let mut values = Vec::new();
         for energy in ENERGIES {
-            values.extend(self.known(id(energy, number)).await?.into_iter().flatten());
+            values.extend(self.surely(id(energy, number)).await?.into_iter().flatten());
         }
         // The values carry no date, and a new freeze moves every number on by one.
         if self.freeze_time(number).await? == Some(time) {
@@ -58,7 +57,7 @@ impl<W: Wire> Visit<'_, W> {
     }
 
     async fn freeze_time(&mut self, number: i64) -> Result<Option<DateTime>, Fault> {
-        Ok(self.known(id(FREEZE_TIME, number)).await?.and_then(|it| it.parse("freeze_time")))
+        Ok(self.surely(id(FREEZE_TIME, number)).await?.and_then(|it| it.parse("freeze_time")))
     }
 }
 

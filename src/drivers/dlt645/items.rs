@@ -76,11 +76,21 @@ impl<W: Wire> Visit<'_, W> {
         }
         if edition == Edition::Y1997 && values.iter().any(|(name, _)| name.contains("active_power"))
         {
-            // Without their direction the powers might be wrong.
-            let status = self.known(id(edition, 0, 0xC020)).await;
-            let status =
-                status.inspect_err(|_| values.retain(|it| !it.0.contains("active_power")))?;
-            apply_directions(values, status.and_then(|it| it.integer("meter_status")).unwrap_or(0));
+            // Without their direction the powers might be wrong. A meter that has none meters one way.
+            match self
+                .surely(id(edition, 0, 0xC020))
+                .await
+                .map(|it| it.map_or(Some(0), |it| it.integer("meter_status")))
+            {
+                Ok(Some(status)) => apply_directions(values, status),
+                unknown => {
+                    values
+                        .iter_mut()
+                        .filter(|it| it.0.contains("active_power"))
+                        .for_each(|it| it.1 = None);
+                    unknown?;
+                }
+            }
         }
         ended
     }
@@ -126,7 +136,7 @@ impl<W: Wire> Visit<'_, W> {
 
     /// `None` also for 0, which meters give for a count that is not set.
     async fn count(&mut self, id: DataId) -> Result<Option<u32>, Fault> {
-        let values = self.known(id).await?;
+        let values = self.surely(id).await?;
         Ok(values.and_then(|it| it.integer(&it.first()?.0)).filter(|count| *count > 0))
     }
 
@@ -154,9 +164,9 @@ impl<W: Wire> Visit<'_, W> {
     async fn tariff_periods(&mut self, edition: Edition) -> Result<Option<Named>, Fault> {
         let mut set = 0x0401_0000;
         if edition == Edition::Y2007 {
-            let status = self.known(id(edition, 0x0400_0503, 0)).await?;
-            set +=
-                (status.and_then(|it| it.integer::<u32>("status_word_3")).unwrap_or(0) & 1) << 16;
+            let status = self.surely(id(edition, 0x0400_0503, 0)).await?;
+            let status = status.map_or(Some(0), |it| it.integer::<u32>("status_word_3"));
+            set += (status.ok_or(Fault::NoData)? & 1) << 16;
         }
         let zones = self.table(id(edition, set, 0xC320), id(edition, 0x0400_0201, 0xC310)).await?;
         let table = match zones.first() {
@@ -179,13 +189,16 @@ impl<W: Wire> Visit<'_, W> {
         let count = self.count(count).await?.map(|count| count.min(TABLE_ENTRIES));
         let mut values = Vec::new();
         if table.edition == Edition::Y2007 {
-            values = self.known(table).await?.unwrap_or_default();
+            values = self.surely(table).await?.unwrap_or_default();
         } else {
             let entries = Group::Numbered(table.code + 1, count.unwrap_or(TABLE_ENTRIES));
-            self.group(entries, table.edition, &mut values).await?;
-            // With an entry missing, the one before it would seem to last too long.
-            if count.is_some_and(|count| values.len() < 2 * count as usize) {
-                values.clear();
+            for entry in entries.singles(table.edition, 0) {
+                match self.surely(entry).await? {
+                    Some(found) => values.extend(found),
+                    // With an entry missing, the one before it would seem to last too long.
+                    None if count.is_some() && !values.is_empty() => return Err(Fault::NoData),
+                    None => break,
+                }
             }
         }
         Ok(tariff::entries(&values, count.unwrap_or(TABLE_ENTRIES) as usize))

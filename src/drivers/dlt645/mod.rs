@@ -140,6 +140,9 @@ impl Driver for Meter {
         match step {
             Step::Read(name) => {
                 let (mut result, heard) = self.read(name, false).await;
+                if matches!(result, Err(Fault::Denied(_))) {
+                    self.acquaintance.doubt_edition();
+                }
                 let origin = self.origin();
                 let entry =
                     result.as_ref().ok().and_then(|it| records::reading(&self.site, origin, it));
@@ -164,15 +167,13 @@ impl Driver for Meter {
     async fn fetch(&mut self, want: Want, _: &mut Counter<'_>) -> Fetched {
         let mut visit = self.acquaintance.visit(&*self.bus, false);
         let freeze = visit.freeze(want.first).await;
-        let ignored = visit.problem.take().filter(|fault| matches!(fault, Fault::Timeout(_)));
-        let mut fetched = Fetched { heard: visit.heard, fault: ignored, ..Fetched::default() };
+        let mut fetched = Fetched { heard: visit.heard, ..Fetched::default() };
         let (at, source, values) = match freeze {
             Ok(Freeze::Found(at, values)) => (at, Source::Store(Some(at)), values),
             Ok(Freeze::NotHeld) => return fetched,
             Err(fault) => return Fetched { fault: Some(fault), ..fetched },
-            // One reply that was lost must not make a meter with a store pass for one without.
             Ok(Freeze::NoStore) => {
-                fetched.has_no_store = fetched.fault.is_none();
+                fetched.has_no_store = true;
                 if !want.is_fresh {
                     return fetched;
                 }

@@ -1,6 +1,6 @@
 //! Asks a meter for one identifier after another, and tells a dead meter from a missing item.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use metergate_dlt645::{Address, DataId, Edition, Frame, Layout, Message, Named};
@@ -34,6 +34,8 @@ pub(in crate::drivers) struct Acquaintance {
     pub(super) own_address: Option<Address>,
     pub(super) tariffs: Option<u32>,
     failures: HashMap<DataId, (u8, Instant)>,
+    /// Of those that were asked for surely.
+    given: HashSet<DataId>,
 }
 
 impl Acquaintance {
@@ -45,11 +47,12 @@ impl Acquaintance {
             own_address: None,
             tariffs: None,
             failures: HashMap::new(),
+            given: HashSet::new(),
         }
     }
 
     pub(in crate::drivers) fn visit<W: Wire>(&mut self, wire: W, is_poll: bool) -> Visit<'_, W> {
-        Visit { meter: self, wire, is_poll, heard: false, problem: None }
+        Visit { meter: self, wire, is_poll, heard: false, problem: None, lacks_last: false }
     }
 
     pub(super) fn is_live(&self) -> bool {
@@ -57,8 +60,14 @@ impl Acquaintance {
     }
 
     /// For a meter that gave nothing at all: every identifier gets its chance again.
-    pub(in crate::drivers) fn forgive(&mut self) {
+    pub(super) fn forgive(&mut self) {
         self.failures.clear();
+        self.doubt_edition();
+    }
+
+    /// A meter may refuse the other edition's requests, and so seem to be of it.
+    pub(super) fn doubt_edition(&mut self) {
+        self.live_edition = self.live_edition.and(self.configured_edition);
     }
 }
 
@@ -69,9 +78,11 @@ pub(in crate::drivers) struct Visit<'a, W> {
     pub(super) heard: bool,
     /// Why an identifier gave nothing. A refusal says least.
     pub(super) problem: Option<Fault>,
+    /// Whether the latest identifier was refused with "no such data".
+    lacks_last: bool,
 }
 
-/// In this file an `Err` means that the meter is not there, and that the visit is over.
+/// An `Err` ends the item. Unless it is from `surely`, the meter is not there.
 impl<W: Wire> Visit<'_, W> {
     /// Makes sure that the meter is there, unless it has been answering.
     pub(super) async fn edition(&mut self) -> Result<Edition, Fault> {
@@ -102,12 +113,32 @@ impl<W: Wire> Visit<'_, W> {
         }
     }
 
+    /// For an identifier whose absence changes what other values mean, or loses one for good.
+    /// `None` only if the meter says that it lacks it, or has never given it and still does not.
+    pub(super) async fn surely(&mut self, id: DataId) -> Result<Option<Named>, Fault> {
+        for _ in 0..STRIKES {
+            if let Some(values) = self.known(id).await? {
+                self.meter.given.insert(id);
+                return Ok(Some(values));
+            }
+            if self.lacks_last {
+                return Ok(None);
+            }
+        }
+        if !self.meter.given.contains(&id) {
+            return Ok(None);
+        }
+        self.meter.failures.remove(&id);
+        Err(Fault::BadReply(format!("{id} was not given this time")))
+    }
+
     /// `None` if the meter is there, but does not give it.
     pub(super) async fn values(
         &mut self,
         id: DataId,
         layout: &Layout,
     ) -> Result<Option<Named>, Fault> {
+        self.lacks_last = false;
         if self.is_poll && self.is_resting(id) {
             return Ok(None);
         }
@@ -165,7 +196,10 @@ impl<W: Wire> Visit<'_, W> {
             self.meter.own_address = Some(reply.address).filter(|it| !it.has_wildcard());
             match reply.message() {
                 Message::Reply { value, .. } => bytes.extend(value),
-                Message::Refusal(refusal) => return Err(Fault::Denied(refusal.to_string())),
+                Message::Refusal(refusal) => {
+                    self.lacks_last = refusal.is_no_such_data();
+                    return Err(Fault::Denied(refusal.to_string()));
+                }
                 _ => break,
             }
             if !reply.has_more() {

@@ -105,11 +105,13 @@ pub(super) struct Client {
     channel: Arc<Channel>,
     unit: u8,
     answered_last: bool,
+    /// Behind a DTU, whose network may still deliver the reply that timed out, however late.
+    owes_reply: bool,
 }
 
 impl Client {
     pub(super) fn new(channel: Arc<Channel>, unit: u8) -> Self {
-        Self { channel, unit, answered_last: false }
+        Self { channel, unit, answered_last: false, owes_reply: false }
     }
 
     /// Whether the unit answered the latest request, if only with an exception.
@@ -119,6 +121,10 @@ impl Client {
 
     pub(super) fn may_echo_unnoticed(&self) -> bool {
         matches!(&self.channel.route, Route::Rtu(rtu) if !rtu.echo && rtu.echo_seen.lock().is_none())
+    }
+
+    pub(super) fn owes_reply(&self) -> bool {
+        self.owes_reply
     }
 
     /// Exactly the block's registers. Bits come as 0 or 1.
@@ -151,7 +157,24 @@ impl Client {
             Route::Tcp { address, connection } => {
                 self.call_tcp(address, &mut *connection.lock().await, request).await
             }
-            Route::Rtu(rtu) => self.call_rtu(rtu, request).await,
+            Route::Rtu(rtu) => {
+                let is_answer =
+                    |outcome: &Result<_, _>| matches!(outcome, Ok(_) | Err(Failure::Exception(_)));
+                let mut outcome = self.call_rtu(rtu, request.clone()).await;
+                // It may answer an earlier request, but shows that whatever is owed is now coming.
+                if self.owes_reply
+                    && is_answer(&outcome)
+                    && is_read(request.function_code().value())
+                {
+                    rtu.line.expect_late_reply(self.unit.into(), self.channel.timeout);
+                    outcome = self.call_rtu(rtu, request).await;
+                }
+                if !matches!(outcome, Err(Failure::Unsent(_))) {
+                    self.owes_reply =
+                        matches!(rtu.endpoint, Endpoint::Dtu(_)) && !is_answer(&outcome);
+                }
+                outcome
+            }
         };
         let outcome = outcome.map_err(|failure| match failure {
             Failure::Exception(

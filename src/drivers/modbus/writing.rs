@@ -11,9 +11,11 @@ impl Client {
         let (at, itself) =
             (register.offset, Block { start: register, count: 1, members: Vec::new() });
         // The reply to a single write is a copy of it, and only a read shows if the line echoes.
-        if self.may_echo_unnoticed()
+        // A read also clears away any late reply that could be taken for this one's.
+        let is_unsure = |client: &Self| client.may_echo_unnoticed() || client.owes_reply();
+        if is_unsure(self)
             && let Err(failure) = self.read(&itself).await
-            && self.may_echo_unnoticed()
+            && is_unsure(self)
         {
             return Err(Failure::Unsent(failure.to_string()));
         }
