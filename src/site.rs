@@ -5,9 +5,10 @@ use std::sync::Arc;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use metergate_telemetry::{Body, Event, Origin};
 
 use crate::clock::Clock;
-use crate::journal::Journal;
+use crate::journal::{Entry, Journal};
 use crate::link::Strangers;
 
 #[derive(Clone)]
@@ -20,6 +21,16 @@ pub(crate) struct Site {
 }
 
 impl Site {
+    /// Of this moment, by the gateway's clock.
+    pub(crate) fn event(
+        &self,
+        origin: Arc<Origin>,
+        name: &str,
+        detail: &serde_json::Value,
+    ) -> Entry {
+        Entry::new(origin, self.clock.now(), None, &Body::Event(Event::new(name, detail)))
+    }
+
     pub(crate) fn unix_ms(&self, device_time: DateTime) -> Option<i64> {
         Some(self.timezone.to_timestamp(device_time).ok()?.as_millisecond())
     }

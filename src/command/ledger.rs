@@ -166,7 +166,7 @@ impl Ledger {
         let bytes = (json(task).len() + 5 * ids + TASK_OVERHEAD) as u64;
         self.tally.bytes = (self.tally.bytes + bytes).saturating_sub(task.bytes);
         task.bytes = bytes;
-        vec![Change::put(TASKS, &task.answer.cmd_id, json(task)), self.save_tally()]
+        vec![Change::json(TASKS, &task.answer.cmd_id, task), self.save_tally()]
     }
 
     pub(super) fn end(&mut self, task: &mut Task, at: Moment) -> Vec<Change> {
@@ -176,7 +176,7 @@ impl Ledger {
         let ended = Ended { number: task.number, cmd_id, device_id, bytes: task.bytes, at };
         changes.extend([
             Change::delete(OPEN, key(task.number)),
-            Change::put(ENDED[usize::from(task.named)], position, json(&ended)),
+            Change::json(ENDED[usize::from(task.named)], position, &ended),
         ]);
         changes
     }
@@ -220,7 +220,7 @@ impl Ledger {
     }
 
     fn save_tally(&self) -> Change {
-        Change::put(TALLY, "", json(&self.tally))
+        Change::json(TALLY, "", &self.tally)
     }
 }
 

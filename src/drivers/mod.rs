@@ -4,6 +4,7 @@ mod dlt376;
 mod dlt645;
 mod modbus;
 mod records;
+mod strikes;
 
 use std::sync::Arc;
 

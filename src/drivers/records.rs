@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::civil::DateTime;
-use metergate_telemetry::{Body, Event, Number, Origin, Reading, Value};
+use metergate_telemetry::{Body, Number, Origin, Reading, Value};
 use serde_json::json;
 
 use crate::journal::Entry;
@@ -18,19 +18,10 @@ pub(super) fn reading(site: &Site, origin: Arc<Origin>, findings: &Findings) -> 
     findings.has_values().then(|| Entry::new(origin, site.clock.now(), None, &body))
 }
 
-pub(super) fn event(
-    site: &Site,
-    origin: Arc<Origin>,
-    name: &str,
-    detail: &serde_json::Value,
-) -> Entry {
-    Entry::new(origin, site.clock.now(), None, &Body::Event(Event::new(name, detail)))
-}
-
 /// `origin` has the new number.
 pub(super) fn meter_changed(site: &Site, origin: Arc<Origin>, previous: &str) -> Entry {
     let detail = json!({ "previous": previous, "current": origin.meter_id });
-    event(site, origin, "meter_changed", &detail)
+    site.event(origin, "meter_changed", &detail)
 }
 
 pub(super) fn with_meter_id(origin: &Arc<Origin>, meter_id: Option<String>) -> Arc<Origin> {

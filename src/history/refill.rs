@@ -113,8 +113,11 @@ impl Refill {
         let (last_damage, mut changes) = (journal.last_damage(), Vec::new());
         for track in &mut self.tracks {
             let (device_id, series) = (&track.origin.device_id, track.plan.series);
-            let (mut book, losses) =
-                (Book::open(site, device_id, series), journal.losses(device_id));
+            let losses = journal.losses(device_id);
+            if losses.is_empty() && last_damage == 0 {
+                continue;
+            }
+            let mut book = Book::open(site, device_id, series);
             if book.heed_damage(last_damage) || !losses.is_empty() {
                 for (lost, forget) in losses {
                     book.rewind(site, series, &lost);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::civil::DateTime;
-use metergate_telemetry::{Body, Event, Origin};
+use metergate_telemetry::Origin;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -35,7 +35,7 @@ pub(super) struct Track {
     ignored: u32,
     /// Fetches in a row that got no further.
     retries: u32,
-    pub(super) not_before: Instant,
+    not_before: Instant,
 }
 
 /// By slot, the points that a fetch gave values for.
@@ -228,8 +228,7 @@ impl Track {
             "reason": reason,
             "points": (!points.is_empty()).then_some(points),
         });
-        let event = Body::Event(Event::new("history_missing", &detail));
-        Some(Entry::new(self.origin.clone(), site.clock.now(), None, &event))
+        Some(site.event(self.origin.clone(), "history_missing", &detail))
     }
 
     fn reach(&self, now: DateTime, lag: Duration) -> Reach {

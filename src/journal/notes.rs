@@ -27,7 +27,8 @@ impl Change {
     }
 
     pub(crate) fn json(space: Space, key: impl Into<String>, value: &impl Serialize) -> Self {
-        Self::put(space, key, serde_json::json!(value).to_string())
+        let text = serde_json::to_string(value).expect("notes have string keys and finite numbers");
+        Self::put(space, key, text)
     }
 
     pub(crate) fn delete(space: Space, key: impl Into<String>) -> Self {

@@ -207,6 +207,6 @@ impl Port {
 
     /// Of the terminal itself.
     pub(super) fn event(&self, name: &str, detail: &serde_json::Value) -> Entry {
-        records::event(&self.site, self.origin(0, None), name, detail)
+        self.site.event(self.origin(0, None), name, detail)
     }
 }

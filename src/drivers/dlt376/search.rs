@@ -1,23 +1,15 @@
 //! One item's way through its families of units, one request at a time.
 
-use std::collections::HashMap;
-use std::time::Duration;
-
 use metergate_dlt376::{Afn, Label, Query};
-use tokio::time::Instant;
 
 use super::asker::Asker;
 use super::harvest::Harvest;
 use super::items::{Families, Source};
+use crate::drivers::strikes::Strikes;
 use crate::terminal::{Fault, Finding, Findings};
 
-/// A unit that is ignored this often in a row, while others are answered, is not asked for a while.
-const STRIKES: u8 = 3;
-const REST: Duration = Duration::from_hours(1);
-
-/// By measuring point: how often in a row a unit was ignored, and when last.
-#[derive(Default)]
-pub(super) struct Ignored(HashMap<(u16, Source), (u8, Instant)>);
+/// By measuring point, the units that were ignored while others were answered.
+pub(super) type Ignored = Strikes<(u16, Source)>;
 
 pub(super) struct Search {
     /// 0 for the terminal itself.
@@ -52,11 +44,11 @@ impl Search {
         harvest: &mut Harvest,
     ) -> bool {
         let Some(source) = self.source() else {
-            ignored.learn_from(self);
+            self.note_ignored(ignored);
             return false;
         };
         let result =
-            match ignored.is_resting(self.pn, source) || (self.pn == 0 && !source.of_terminal) {
+            match ignored.is_resting(&(self.pn, source)) || (self.pn == 0 && !source.of_terminal) {
                 true => Err(None),
                 false => read(asker, source, self.pn, self.label, harvest).await.map_err(Some),
             };
@@ -101,28 +93,18 @@ impl Search {
             self.faults.iter().filter(|(source, _)| family.is_none_or(|it| it.contains(source)));
         faults.find(|(_, fault)| !fault.is_an_answer()).map(|(_, fault)| fault.clone())
     }
-}
-
-impl Ignored {
-    fn is_resting(&self, pn: u16, source: Source) -> bool {
-        self.0
-            .get(&(pn, source))
-            .is_some_and(|(strikes, last)| *strikes >= STRIKES && last.elapsed() < REST)
-    }
 
     /// Only a meter that gave its other values is known to be ignoring a unit, not just slow.
     /// When it gives nothing, every unit gets its chance again.
-    fn learn_from(&mut self, search: &Search) {
-        if search.answered.is_empty() {
-            let is_ours = |source| search.all.iter().any(|family| family.contains(&source));
-            return self.0.retain(|(pn, source), _| *pn != search.pn || !is_ours(*source));
+    fn note_ignored(&self, ignored: &mut Ignored) {
+        if self.answered.is_empty() {
+            return self.all.concat().into_iter().for_each(|it| ignored.forgive(&(self.pn, it)));
         }
-        for source in &search.answered {
-            self.0.remove(&(search.pn, *source));
+        for source in &self.answered {
+            ignored.forgive(&(self.pn, *source));
         }
-        for (source, _) in search.faults.iter().filter(|it| matches!(it.1, Fault::Timeout(_))) {
-            let strikes = self.0.get(&(search.pn, *source)).map_or(0, |(strikes, _)| *strikes);
-            self.0.insert((search.pn, *source), (strikes.saturating_add(1), Instant::now()));
+        for (source, _) in self.faults.iter().filter(|it| matches!(it.1, Fault::Timeout(_))) {
+            ignored.add((self.pn, *source));
         }
     }
 }

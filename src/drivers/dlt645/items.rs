@@ -101,15 +101,19 @@ impl<W: Wire> Visit<'_, W> {
         edition: Edition,
         values: &mut Named,
     ) -> Result<(), Fault> {
-        if let Some(block) = group.block(edition).filter(|block| !self.is_resting(*block)) {
+        if let Some(block) =
+            group.block(edition).filter(|block| !self.meter.failures.is_resting(block))
+        {
             match self.known(block).await? {
                 // A meter without blocks may answer with any one of its items.
                 Some(found) if holds_several(block, &found) => {
                     values.extend(found);
                     return Ok(());
                 }
-                Some(_) => self.rest(block),
-                None if matches!(self.problem, Some(Fault::Denied(_))) => self.rest(block),
+                Some(_) => self.meter.failures.rest(block),
+                None if matches!(self.problem, Some(Fault::Denied(_))) => {
+                    self.meter.failures.rest(block)
+                }
                 None => {}
             }
         }

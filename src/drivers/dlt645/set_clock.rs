@@ -15,7 +15,7 @@ use crate::terminal::{BroadcastLimit, Fault, Finding, Findings};
 const SPACE: Space = "broadcast";
 const GREATEST_CORRECTION: Duration = Duration::from_mins(5);
 /// With the correction, no meter is then moved across midnight.
-const MINUTES_FROM_MIDNIGHT: i8 = 10;
+const MINUTES_FROM_MIDNIGHT: i16 = 10;
 
 pub(super) async fn run(
     site: &Site,
@@ -25,8 +25,7 @@ pub(super) async fn run(
     let now = site.time_to_set().ok_or(Fault::ClockUnsynced)?;
     let (today, line) = (now.date().to_string(), &bus.line.identity);
     let minute = i16::from(now.hour()) * 60 + i16::from(now.minute());
-    if !(MINUTES_FROM_MIDNIGHT.into()..24 * 60 - i16::from(MINUTES_FROM_MIDNIGHT)).contains(&minute)
-    {
+    if !(MINUTES_FROM_MIDNIGHT..24 * 60 - MINUTES_FROM_MIDNIGHT).contains(&minute) {
         return Err(Fault::Broadcast(BroadcastLimit::NearMidnight));
     }
     let unsent = |fault: Fault| Fault::LinkDown(super::describe(&fault));

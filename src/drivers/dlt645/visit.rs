@@ -1,18 +1,14 @@
 //! Asks a meter for one identifier after another, and tells a dead meter from a missing item.
 
-use std::collections::{HashMap, HashSet};
-use std::time::Duration;
+use std::collections::HashSet;
 
 use metergate_dlt645::{Address, DataId, Edition, Frame, Layout, Message, Named};
-use tokio::time::Instant;
 
 use super::plan;
+use crate::drivers::strikes::{STRIKES, Strikes};
 use crate::terminal::Fault;
 
 const MAX_FRAMES: u8 = 16;
-/// An identifier that fails this often in a row is left out of polls for a while.
-const STRIKES: u8 = 3;
-const REST: Duration = Duration::from_hours(1);
 
 /// The way to a meter: its bus, or a concentrator.
 pub(in crate::drivers) trait Wire: Send {
@@ -33,7 +29,7 @@ pub(in crate::drivers) struct Acquaintance {
     /// From its latest reply, which differs from `address` if that has a wildcard.
     pub(super) own_address: Option<Address>,
     pub(super) tariffs: Option<u32>,
-    failures: HashMap<DataId, (u8, Instant)>,
+    pub(super) failures: Strikes<DataId>,
     /// Of those that were asked for surely.
     given: HashSet<DataId>,
 }
@@ -46,7 +42,7 @@ impl Acquaintance {
             live_edition: None,
             own_address: None,
             tariffs: None,
-            failures: HashMap::new(),
+            failures: Strikes::default(),
             given: HashSet::new(),
         }
     }
@@ -61,7 +57,7 @@ impl Acquaintance {
 
     /// For a meter that gave nothing at all: every identifier gets its chance again.
     pub(super) fn forgive(&mut self) {
-        self.failures.clear();
+        self.failures = Strikes::default();
         self.doubt_edition();
     }
 
@@ -128,7 +124,7 @@ impl<W: Wire> Visit<'_, W> {
         if !self.meter.given.contains(&id) {
             return Ok(None);
         }
-        self.meter.failures.remove(&id);
+        self.meter.failures.forgive(&id);
         Err(Fault::BadReply(format!("{id} was not given this time")))
     }
 
@@ -139,7 +135,7 @@ impl<W: Wire> Visit<'_, W> {
         layout: &Layout,
     ) -> Result<Option<Named>, Fault> {
         self.lacks_last = false;
-        if self.is_poll && self.is_resting(id) {
+        if self.is_poll && self.meter.failures.is_resting(&id) {
             return Ok(None);
         }
         let wrong_length = |bytes| {
@@ -148,7 +144,7 @@ impl<W: Wire> Visit<'_, W> {
         let bytes = self.bytes(id).await;
         let fault = match bytes.and_then(|it| layout.decode(&it).map_err(|_| wrong_length(it))) {
             Ok(values) => {
-                self.meter.failures.remove(&id);
+                self.meter.failures.forgive(&id);
                 return Ok(Some(values));
             }
             Err(fault) => fault,
@@ -164,21 +160,11 @@ impl<W: Wire> Visit<'_, W> {
             self.meter.live_edition = None;
             return Err(fault);
         }
-        let strikes = self.meter.failures.get(&id).map_or(0, |(strikes, _)| *strikes);
-        self.meter.failures.insert(id, (strikes.saturating_add(1), Instant::now()));
+        self.meter.failures.add(id);
         if matches!(self.problem, None | Some(Fault::Denied(_))) {
             self.problem = Some(fault);
         }
         Ok(None)
-    }
-
-    pub(super) fn is_resting(&self, id: DataId) -> bool {
-        let failures = self.meter.failures.get(&id);
-        failures.is_some_and(|(strikes, last)| *strikes >= STRIKES && last.elapsed() < REST)
-    }
-
-    pub(super) fn rest(&mut self, id: DataId) {
-        self.meter.failures.insert(id, (STRIKES, Instant::now()));
     }
 
     /// With the one identifier that every meter has.

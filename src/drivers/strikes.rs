@@ -1,0 +1,39 @@
+//! Spares a device the requests that keep failing.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// What fails this often in a row is left out for a while.
+pub(super) const STRIKES: u8 = 3;
+const REST: Duration = Duration::from_hours(1);
+
+/// How often in a row each request has failed, and when last.
+pub(super) struct Strikes<K>(HashMap<K, (u8, Instant)>);
+
+impl<K> Default for Strikes<K> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<K: Eq + Hash> Strikes<K> {
+    pub(super) fn is_resting(&self, key: &K) -> bool {
+        self.0.get(key).is_some_and(|(strikes, last)| *strikes >= STRIKES && last.elapsed() < REST)
+    }
+
+    pub(super) fn add(&mut self, key: K) {
+        let strikes = self.0.get(&key).map_or(0, |(strikes, _)| *strikes);
+        self.0.insert(key, (strikes.saturating_add(1), Instant::now()));
+    }
+
+    pub(super) fn rest(&mut self, key: K) {
+        self.0.insert(key, (STRIKES, Instant::now()));
+    }
+
+    pub(super) fn forgive(&mut self, key: &K) {
+        self.0.remove(key);
+    }
+}
