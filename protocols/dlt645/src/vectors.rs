@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::{Frame, Function, Layout, Message, ReplyScanner};
 
-const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/vectors/dlt645.jsonl");
+/// From the crate, where cargo runs its tests. A path that is compiled in would outlive its clone.
+const PATH: &str = "../../../shared/vectors/dlt645.jsonl";
 
 /// Each with its name, its bytes, its frame and what is expected of it.
 fn for_each_vector(check: impl Fn(&str, &[u8], Frame, &Value)) {

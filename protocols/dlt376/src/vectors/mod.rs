@@ -10,7 +10,8 @@ use crate::{
     AddressWidth, Afn, ConfirmStyle, Deframer, Frame, LinkTest, MeterPort, Peer, Query, Unit,
 };
 
-const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/vectors/dlt376.jsonl");
+/// From the crate, where cargo runs its tests. A path that is compiled in would outlive its clone.
+const PATH: &str = "../../../shared/vectors/dlt376.jsonl";
 
 struct Vector {
     name: String,
