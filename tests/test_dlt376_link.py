@@ -160,6 +160,23 @@ def test_idle_connections_are_capped_and_lock_nobody_out(dial):
     early.log_in()
 
 
+def test_a_connection_that_never_logs_in_is_closed_after_a_minute(dial):
+    connect = dial({"shop": {}})
+    idle, terminal = connect(), connect().log_in()
+    assert not idle.hears_anything_within(55)
+    assert idle.receive() is None
+    terminal.log_in()
+
+
+def test_a_refusal_for_want_of_keys_ends_the_exchange_without_fir_or_fin(dial, api):
+    def script(request):
+        return Frame(0x88, request.address, 0, request.number, identifier(0, 4) + b"\1" + bytes(16))
+
+    dial({"shop": {}})().log_in().answer_with(script)
+    [item] = api.run("shop", items=["instant"])["items"]
+    assert item["error"] == "denied" and "F4" in item["text"]
+
+
 def test_a_flood_is_not_confirmed_past_the_cap(dial, agent, topic):
     connect = dial({"shop": {}, "other": {"address": "4403-8"}}, {"max_records_per_hour": 22})
     flooder = connect().log_in().answer_with(Frame.denial)

@@ -248,6 +248,35 @@ def test_commands_go_ahead_of_a_long_refill(dial, api):
     assert len(terminal.requests) < 100
 
 
+def test_polls_go_ahead_of_a_long_refill(dial):
+    store = Store()
+    store.delay = 0.02
+    meter = {"history": ["day_end"], "horizon": "300d", "read": ["energy"], "interval": "500ms"}
+    terminal = dial({"shop": meter}, gateway=GATEWAY)().log_in().answer_with(store)
+    until(lambda: len(terminal.requests) > 200, "some seconds of refill")
+    subjects = [it.subject for it in terminal.requests[:200]]
+    assert subjects[0] == (0x0C, 1, 129) and subjects.count((0x0C, 1, 129)) >= 6
+    assert (0x0D, 1, 161) in subjects
+
+
+def test_an_absence_longer_than_the_horizon_is_declared(dial, agent, broker, topic):
+    connect = dial(
+        {"shop": {"history": ["day_end"], "horizon": "1d"}}, broker=None, gateway=GATEWAY
+    )
+    agent.kill()
+    agent.start(at=datetime.now(ZONE) - 4 * DAY)
+    connect().log_in().answer_with(Store())
+    until(lambda: agent.journal()["lastSeq"] == 4, "that day's freeze")
+    agent.stop()
+    agent.add_broker(broker).start()
+    connect().log_in().answer_with(Store())
+    until_point(topic, "day_end_energy_import", TODAY)
+    assert points(topic, "day_end_energy_import") == day_ends(4, 0)
+    assert missing(topic, 1) == [
+        ("day_end", unix_ms(TODAY - 3 * DAY), unix_ms(TODAY - DAY), 3, "beyond_horizon")
+    ]
+
+
 def test_a_box_that_boots_in_1970_goes_by_the_terminals_clock(dial, agent, broker, topic):
     store = Store()
 
