@@ -1,0 +1,80 @@
+//! From a value to the bytes that set it.
+
+use metergate_telemetry::{Number, Value};
+
+use crate::field::{Field, Kind};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Downlink {
+    /// LoRaWAN needs one, and NB-IoT has none.
+    pub port: Option<u8>,
+    pub payload: Vec<u8>,
+    /// Whether it does no harm if the sensor gets it twice.
+    pub is_repeatable: bool,
+}
+
+/// Each reads on from the point's name.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WriteError {
+    #[error("is not among the profile's writes")]
+    NotWritable,
+    #[error("takes true or false")]
+    NotBool,
+    #[error("takes a number")]
+    NotNumber,
+    #[error("takes {min} to {max}")]
+    Range { min: Number, max: Number },
+    #[error("goes in steps of {0}")]
+    Step(Number),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Setting {
+    pub(crate) name: String,
+    pub(crate) unit: Option<String>,
+    /// With the bytes that go before the value.
+    pub(crate) start: Downlink,
+    pub(crate) field: Field,
+    pub(crate) suffix: Vec<u8>,
+    /// Within what the field holds.
+    pub(crate) min: Number,
+    pub(crate) max: Number,
+}
+
+impl Setting {
+    /// It never rounds, since a sleeping sensor cannot be asked what it was given.
+    pub(crate) fn downlink(&self, value: &Value) -> Result<Downlink, WriteError> {
+        let bits = match (self.field.kind, value) {
+            (Kind::Bool, Value::Bool(state)) => u64::from(*state),
+            (Kind::Bool, _) => return Err(WriteError::NotBool),
+            (_, Value::Number(number)) => self.bits(*number)?,
+            _ => return Err(WriteError::NotNumber),
+        };
+        let mut downlink = self.start.clone();
+        downlink.payload.extend(self.field.bytes(bits));
+        downlink.payload.extend(&self.suffix);
+        Ok(downlink)
+    }
+
+    fn bits(&self, number: Number) -> Result<u64, WriteError> {
+        if !is_at_most(self.min, number) || !is_at_most(number, self.max) {
+            return Err(WriteError::Range { min: self.min, max: self.max });
+        }
+        let step = self.field.scale.unwrap_or(Number::integer(1));
+        let exact = || {
+            let shifted = minus(number, self.field.offset.unwrap_or(Number::integer(0)))?;
+            let raw = shifted.rounded_quotient(step)?;
+            let back = self.field.scaled(Number::integer(raw))?;
+            self.field.pattern(raw).filter(|_| back.normalized() == number.normalized())
+        };
+        exact().ok_or(WriteError::Step(Number::new(step.digits.abs(), step.exponent)))
+    }
+}
+
+fn minus(one: Number, other: Number) -> Option<Number> {
+    one.checked_add(Number::new(other.digits.checked_neg()?, other.exponent))
+}
+
+pub(crate) fn is_at_most(one: Number, other: Number) -> bool {
+    minus(one, other).is_some_and(|difference| difference.digits <= 0)
+}

@@ -1,0 +1,158 @@
+//! The keys that say how one value is encoded.
+
+use metergate_telemetry::Number;
+use toml::Value;
+
+use super::shape::{self, Decimal};
+use super::{Checked, Checker, each, ensure, label, unit, within};
+use crate::field::{Field, Kind, Order};
+use crate::layout::{Condition, Point};
+
+const TYPES: &str = "`type` must be bool, f32, f64, or one of u, i, s, bcd and sbcd followed by \
+                     8, 16, 24 and so on up to 64";
+
+impl Checker<'_> {
+    pub(super) fn point(&self, point: &shape::Point) -> Checked<Point> {
+        let field = self.field(point.at, point.r#type.as_deref(), point.order)?;
+        let field = narrowed(field, point.bits.as_deref())?;
+        let mut field = self.scaled(field, &point.scale, &point.offset)?;
+        if let Some(markers) = &point.no_value {
+            field.no_value = patterns("no_value", markers, &field)?;
+        }
+        Ok(Point {
+            name: label("name", &point.name)?,
+            unit: unit(point.unit.as_deref())?,
+            field,
+            when: self.conditions(&point.when)?,
+        })
+    }
+
+    pub(super) fn conditions(
+        &self,
+        all: &shape::List<shape::Condition>,
+    ) -> Checked<Vec<Condition>> {
+        each(all, |it| {
+            let field = self.field(it.at, it.r#type.as_deref(), it.order)?;
+            let field = narrowed(field, it.bits.as_deref())?;
+            let patterns = patterns("is", &it.is, &field)?;
+            ensure(!patterns.is_empty(), "`is` is empty")?;
+            Ok(Condition { field, patterns })
+        })
+    }
+
+    pub(super) fn time(&self, time: Option<&toml::Spanned<shape::Time>>) -> Checked<Option<Field>> {
+        let check = |time: &shape::Time| {
+            let field = self.field(time.at, time.r#type.as_deref().or(Some("u32")), time.order)?;
+            let is_count = matches!(field.kind, Kind::Unsigned | Kind::Signed);
+            ensure(is_count, "a time must be a count since 1970, with a `type` such as u32")?;
+            self.scaled(field, &time.scale, &time.offset)
+        };
+        time.map(|time| within(time, check)).transpose()
+    }
+
+    pub(super) fn field(
+        &self,
+        at: u16,
+        name: Option<&str>,
+        order: Option<Order>,
+    ) -> Checked<Field> {
+        let (kind, bit_count) = kind(name.unwrap_or("u8")).ok_or(TYPES)?;
+        let (size, order) = (bit_count as usize / 8, order.unwrap_or(self.order));
+        let has_words = size == 1 || size.is_multiple_of(2);
+        ensure(
+            has_words || matches!(order, Order::Big | Order::Little),
+            "with an odd number of bytes, `order` must be big or little",
+        )?;
+        let (at, lowest_bit, no_value) = (at.into(), 0, Vec::new());
+        Ok(Field {
+            at,
+            size,
+            kind,
+            order,
+            lowest_bit,
+            bit_count,
+            scale: None,
+            offset: None,
+            no_value,
+        })
+    }
+
+    pub(super) fn scaled(
+        &self,
+        field: Field,
+        scale: &Option<Decimal>,
+        offset: &Option<Decimal>,
+    ) -> Checked<Field> {
+        let (scale, offset) = (self.decimal("scale", scale)?, self.decimal("offset", offset)?);
+        ensure(scale.is_none_or(|it| it.digits != 0), "`scale` would make every value 0")?;
+        let is_number = field.kind != Kind::Bool;
+        ensure(is_number || scale.or(offset).is_none(), "a bool takes no `scale` or `offset`")?;
+        Ok(Field { scale, offset, ..field })
+    }
+
+    /// Small enough that its product with any field is exact.
+    pub(super) fn decimal(&self, key: &str, written: &Option<Decimal>) -> Checked<Option<Number>> {
+        let check = |written: &Decimal| {
+            let text = self.text.get(written.span()).unwrap_or_default();
+            let number = text.trim_matches(['"', '\'']).replace('_', "").parse::<Number>().ok();
+            let is_modest = |it: &Number| {
+                it.digits.unsigned_abs() < 10u128.pow(18) && (-18..=18).contains(&it.exponent)
+            };
+            let fault = || format!("`{key}` must be a decimal number of at most 18 digits").into();
+            within(written, |_| number.filter(is_modest).ok_or_else(fault))
+        };
+        written.as_ref().map(check).transpose()
+    }
+}
+
+/// With its width in bits.
+fn kind(name: &str) -> Option<(Kind, u32)> {
+    if name == "bool" {
+        return Some((Kind::Bool, 8));
+    }
+    let (family, width) = name.split_at(name.find(|it: char| it.is_ascii_digit())?);
+    let width = width.parse().ok().filter(|it| (8..=64).contains(it) && it % 8 == 0)?;
+    let kind = match family {
+        "u" => Kind::Unsigned,
+        "i" => Kind::Signed,
+        "s" => Kind::SignBit,
+        "bcd" => Kind::Bcd,
+        "sbcd" => Kind::SignedBcd,
+        "f" if matches!(width, 32 | 64) => Kind::Float,
+        _ => return None,
+    };
+    Some((kind, width))
+}
+
+fn narrowed(field: Field, bits: Option<&str>) -> Checked<Field> {
+    let Some(text) = bits else { return Ok(field) };
+    ensure(field.kind != Kind::Float, "a float takes no `bits`")?;
+    let (low, high) = text.split_once('-').unwrap_or((text, text));
+    match (low.parse::<u32>(), high.parse::<u32>()) {
+        (Ok(low), Ok(high)) if low <= high && high < field.bit_count => {
+            Ok(Field { lowest_bit: low, bit_count: high - low + 1, ..field })
+        }
+        _ => {
+            let last = field.bit_count - 1;
+            Err(format!("`bits` must be one bit or a rising range within \"0-{last}\"").into())
+        }
+    }
+}
+
+/// From one marker or a list: numbers before scaling, and quoted bit patterns.
+fn patterns(key: &str, markers: &Value, field: &Field) -> Checked<Vec<u64>> {
+    let pattern = |marker: &Value| match marker {
+        Value::Integer(number) => field.pattern((*number).into()),
+        Value::String(text) => {
+            let bits = u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
+            bits.filter(|bits| *bits <= field.mask())
+        }
+        _ => None,
+    };
+    let markers = markers.as_array().map_or(std::slice::from_ref(markers), |list| list);
+    markers.iter().map(pattern).collect::<Option<_>>().ok_or_else(|| {
+        let most = field.mask();
+        format!("`{key}` takes whole numbers that the type holds, or patterns up to \"{most:#X}\"")
+            .into()
+    })
+}

@@ -1,0 +1,100 @@
+//! The `uplinks` of a profile.
+
+use super::{Checked, Checker, each, ensure, shape};
+use crate::MAX_PAYLOAD_BYTES;
+use crate::field::Field;
+use crate::layout::{Body, CHANNEL, Item, Layout, Point, Record};
+
+const MAX_TAG_BYTES: usize = 4;
+
+impl Checker<'_> {
+    pub(super) fn layout(&self, uplink: &shape::Uplink) -> Checked<Layout> {
+        let (start, when) = (usize::from(uplink.skip), self.conditions(&uplink.when)?);
+        let (time, clock) = (self.time(uplink.time.as_ref())?, self.time(uplink.clock.as_ref())?);
+        let body = if uplink.items.is_empty() {
+            // A payload of another size is another message, and must not be read as this one.
+            let length =
+                uplink.length.filter(|it| *it > 0).ok_or("it needs `length` or `items`")?;
+            ensure(time.is_none() || clock.is_none(), "it can have `time` or `clock`, not both")?;
+            ensure(time.is_some() || !uplink.repeat, "records that `repeat` each need a `time`")?;
+            let end = start + usize::from(length);
+            let is_inside = uplink.repeat || when.iter().all(|it| it.field.end() <= end);
+            ensure(is_inside, "a `when` reaches past the payload's end")?;
+            let record = self.record(Some(length), &uplink.points, time, clock, false)?;
+            Body::Fixed { start, record: record.into(), repeats: uplink.repeat }
+        } else {
+            let has_record = uplink.length.is_some() || !uplink.points.is_empty() || uplink.repeat;
+            ensure(
+                !has_record && time.is_none() && clock.is_none(),
+                "`items` cannot go with `length`, `points`, `time`, `clock` or `repeat`",
+            )?;
+            Body::Tagged { start, items: self.items(&uplink.items)? }
+        };
+        Ok(Layout { ports: uplink.ports.clone(), when, body })
+    }
+
+    fn items(&self, items: &shape::List<shape::Item>) -> Checked<Vec<Item>> {
+        let mut earlier: Vec<Vec<Option<u8>>> = Vec::new();
+        each(items, |item| {
+            let tag = tag(&item.tag).ok_or("`tag` must be 1 to 4 bytes in hex, or ?? for any")?;
+            let hides = |other: &Vec<Option<u8>>| {
+                other.len() <= tag.len()
+                    && other.iter().zip(&tag).all(|(other, own)| other.is_none() || other == own)
+            };
+            ensure(!earlier.iter().any(hides), "an earlier item matches whatever this `tag` does")?;
+            earlier.push(tag.clone());
+            let is_bare = item.length.is_none() && item.points.is_empty();
+            if item.stop {
+                ensure(is_bare && item.time.is_none(), "`stop` goes with `tag` alone")?;
+                return Ok(Item { tag, record: None });
+            }
+            ensure(!is_bare, "it needs `points`, `length` or `stop`")?;
+            let (time, has_channel) = (self.time(item.time.as_ref())?, tag.contains(&None));
+            let record = self.record(item.length, &item.points, time, None, has_channel)?;
+            Ok(Item { tag, record: Some(record) })
+        })
+    }
+
+    fn record(
+        &self,
+        length: Option<u16>,
+        points: &shape::List<shape::Point>,
+        time: Option<Field>,
+        clock: Option<Field>,
+        has_channel: bool,
+    ) -> Checked<Record> {
+        let limit = length.map_or(MAX_PAYLOAD_BYTES, usize::from);
+        ensure(limit <= MAX_PAYLOAD_BYTES, "`length` is more than any payload has")?;
+        let mut unconditional = Vec::new();
+        let points = each(points, |written| {
+            let point = self.point(written)?;
+            ensure(end(&point) <= limit, &format!("it reaches past the `length` of {limit}"))?;
+            let plain = point.name.replacen(CHANNEL, "", has_channel.into());
+            ensure(
+                !plain.contains(['{', '}']),
+                "the only braces in a `name` are one {channel}, in an item with ?? in its `tag`",
+            )?;
+            ensure(!unconditional.contains(&&written.name), "an earlier point has this `name`")?;
+            unconditional.extend(point.when.is_empty().then_some(&written.name));
+            Ok(point)
+        })?;
+        let ends = points.iter().map(end).chain(time.iter().chain(&clock).map(Field::end));
+        let needed = ends.max().unwrap_or(0);
+        ensure(needed <= limit, &format!("its time reaches past the `length` of {limit}"))?;
+        Ok(Record { length: length.map_or(needed, usize::from), time, clock, points })
+    }
+}
+
+fn end(point: &Point) -> usize {
+    point.when.iter().map(|it| it.field.end()).fold(point.field.end(), usize::max)
+}
+
+fn tag(text: &str) -> Option<Vec<Option<u8>>> {
+    let text = text.replace(' ', "");
+    let byte = |pair: &[u8]| match pair {
+        b"??" => Some(None),
+        _ => hex::decode(pair).ok().map(|byte| byte.first().copied()),
+    };
+    let tag: Vec<_> = text.as_bytes().chunks(2).map(byte).collect::<Option<_>>()?;
+    (1..=MAX_TAG_BYTES).contains(&tag.len()).then_some(tag)
+}

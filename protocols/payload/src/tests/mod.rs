@@ -1,0 +1,30 @@
+mod built_in;
+mod files;
+mod vectors;
+
+use crate::Profile;
+
+/// Each reading as JSON, after its time if it is a stored one; or else the error.
+fn decoded(profile: &Profile, port: Option<u8>, payload: &str) -> String {
+    let payload = hex::decode(payload.replace(' ', "")).unwrap();
+    let text = |reading: &crate::Reading| {
+        let time = reading.stored_at.map(|ms| format!("{ms}:")).unwrap_or_default();
+        time + &serde_json::to_string(&reading.values).unwrap()
+    };
+    match profile.decode(port, &payload) {
+        Ok(decoded) => decoded.readings.iter().map(text).collect::<Vec<_>>().join(" "),
+        Err(error) => error.to_string(),
+    }
+}
+
+fn written(profile: &Profile, name: &str, json: &str) -> String {
+    match profile.write(name, &serde_json::from_str(json).unwrap()) {
+        Ok(downlink) => hex::encode_upper(downlink.payload),
+        Err(error) => error.to_string(),
+    }
+}
+
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, ..Default::default() }
+}
