@@ -218,12 +218,17 @@ components:
             backlog: { type: integer }
             bytes: { type: integer }
             lastError: { type: [string, "null"] }
+            runId: { type: [string, "null"] }
+            hoursLeft: { type: [number, "null"], description: "Of room, were the broker to ack nothing more." }
+            unsentGapFrom: { type: [integer, "null"], description: The lowest seq that an unacked gap names. }
         uplink:
           type: object
           required: [state, lastError]
           properties:
             state: { enum: [connecting, up, down] }
             lastError: { type: [string, "null"] }
+            drainSeconds: { type: integer, description: While a backlog shrinks. }
+            quarantined: { type: integer, description: "Records that the broker has rejected since the start, if any." }
         devices: { type: array, items: { $ref: "#/components/schemas/Device" } }
         unknownTerminals:
           description: Terminals and DTUs that have dialled in but are not configured, the latest first.

@@ -17,7 +17,7 @@ use crate::link::Strangers;
 use crate::site::Site;
 use crate::status::{JournalStatus, Status, UplinkStatus};
 use crate::terminal::Terminal;
-use crate::uploader::{Uplink, Uploader};
+use crate::uploader::{Sender, Uplink, Uploader};
 
 /// Tasks may take this share of the journal's `max_size`.
 const TASK_SHARE: u64 = 8;
@@ -47,21 +47,27 @@ pub(crate) struct Overview {
 
 impl Agent {
     pub(crate) fn start(config: Config) -> anyhow::Result<Self> {
-        let Config { gateway, journal, kafka, http, links, .. } = config;
+        let Config { gateway, journal, kafka, http, links, hash, .. } = config;
         let task_room = journal.max_size / TASK_SHARE;
         let (journal, ownership) = Journal::open(&gateway, journal)?;
-        let uploader =
-            kafka.clone().map(|kafka| Uploader::start(kafka, journal.clone())).transpose()?;
+        let clock = Clock { trusted: gateway.trust_clock };
+        let mut uploader = kafka
+            .clone()
+            .map(|kafka| Uploader::start(kafka, journal.clone(), clock))
+            .transpose()?;
         let strangers = Arc::<Strangers>::default();
         let site = Site {
             strangers: strangers.clone(),
             journal: journal.clone(),
-            clock: Clock { trusted: gateway.trust_clock },
+            clock,
             timezone: gateway.timezone.clone(),
         };
         let (mut tasks, mut routes) = (JoinSet::new(), JoinSet::new());
         let terminals = drivers::start(links, site, &mut tasks);
-        let desk = Desk::open(&gateway, &journal, task_room, &terminals)?;
+        let desk = journal.despite_damage(|was_salvaged| {
+            let may_be_stale = was_salvaged || ownership.follows_salvage;
+            Desk::open(&gateway, &journal, task_room, &terminals, may_be_stale)
+        })?;
         if let Some(kafka) = &kafka
             && let Some(topic) = kafka.command_topic.clone()
         {
@@ -69,6 +75,11 @@ impl Agent {
         }
         let uplink = uploader.as_ref().map(|uploader| uploader.uplink.clone());
         let overview = Arc::new(Overview { desk, journal, uplink, terminals, strangers });
+        if let Some(uploader) = &mut uploader {
+            let (tenant, overview) = (gateway.tenant.clone(), overview.clone());
+            uploader
+                .announce(Sender { tenant, config_hash: hash, clock }, move || overview.status())?;
+        }
         routes.spawn(api::serve_socket(&gateway.data_dir, overview.clone())?);
         if let Some(http) = http {
             routes.spawn(api::serve_tcp(http, overview.clone()));
@@ -115,7 +126,7 @@ impl Agent {
             }
         }
         journal.finish();
-        let Ownership { writer, lock } = self.ownership;
+        let Ownership { writer, lock, .. } = self.ownership;
         ensure!(
             ends_by(&writer, Instant::now() + COMMIT_GRACE).await,
             "the journal's last commit did not finish"
@@ -145,11 +156,7 @@ impl Overview {
         Status {
             gateway_id: gateway.id.clone(),
             running: true,
-            journal: JournalStatus::new(
-                &gateway.data_dir,
-                self.journal.progress(),
-                self.journal.refusal(),
-            ),
+            journal: JournalStatus::new(&gateway.data_dir, self.journal.standing()),
             uplink: self
                 .uplink
                 .as_ref()

@@ -7,6 +7,10 @@ use nix::libc;
 use nix::time::ClockId;
 use serde::{Deserialize, Serialize};
 
+/// 2020 began then. A time before that is from a clock that was never set.
+pub(crate) const FIRST_PLAUSIBLE_MS: i64 = 1_577_836_800_000;
+const LEAST_STEP_MS: i64 = 2000;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {
     /// Counts as synced whatever the kernel says.
@@ -19,6 +23,32 @@ pub(crate) struct Stamp {
     /// Since boot. It never steps, so a wrong `unix_ms` can be worked out again from it.
     pub(crate) boot_ms: u64,
     pub(crate) synced: bool,
+}
+
+impl Stamp {
+    /// When the box booted, by this reading of the clock.
+    pub(crate) fn boot_ts(self) -> i64 {
+        self.unix_ms.saturating_sub_unsigned(self.boot_ms)
+    }
+}
+
+/// Notices that the wall clock was set back. librdkafka's timed waits go by that clock, so a client
+/// may then sleep for as long as the step, and must be replaced.
+pub(crate) struct StepWatch(i64);
+
+impl StepWatch {
+    pub(crate) fn new() -> Self {
+        Self(Self::boot_ts())
+    }
+
+    pub(crate) fn has_stepped_back(&mut self) -> bool {
+        let now = Self::boot_ts();
+        std::mem::replace(&mut self.0, now) - now > LEAST_STEP_MS
+    }
+
+    fn boot_ts() -> i64 {
+        Clock { trusted: true }.now().boot_ts()
+    }
 }
 
 /// A time that is stored, and compared after a restart or a reboot.

@@ -3,8 +3,9 @@
 use anyhow::anyhow;
 use rdkafka::ClientConfig;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
+use crate::clock::{self, FIRST_PLAUSIBLE_MS};
 use crate::config::Kafka;
 
 const COMMON: &[(&str, &str)] = &[
@@ -42,6 +43,19 @@ pub(crate) fn client<C: rdkafka::ClientContext, T: FromClientConfigAndContext<C>
         }
         other => other.into(),
     })
+}
+
+/// A connection's error, with what to do about it where that is known.
+pub(crate) fn explain(error: &KafkaError, reason: &str) -> String {
+    match error.rdkafka_error_code() {
+        Some(RDKafkaErrorCode::Authentication) => {
+            format!("the broker refuses the login; check sasl.username and its password: {reason}")
+        }
+        Some(RDKafkaErrorCode::SSL) if clock::unix_ms() < FIRST_PLAUSIBLE_MS => {
+            format!("no certificate is valid until the gateway's clock is set: {reason}")
+        }
+        _ => reason.to_owned(),
+    }
 }
 
 fn canonical(name: &str) -> &str {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Device;
-use crate::journal::{self, Progress};
+use crate::journal::{self, Standing};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,36 +37,54 @@ pub(crate) struct JournalStatus {
     pub(crate) backlog: u64,
     pub(crate) bytes: u64,
     pub(crate) last_error: Option<String>,
+    pub(crate) run_id: Option<String>,
+    pub(crate) hours_left: Option<f64>,
+    pub(crate) unsent_gap_from: Option<u64>,
 }
 
 impl JournalStatus {
-    pub(crate) fn new(data_dir: &Path, progress: Progress, last_error: Option<String>) -> Self {
+    pub(crate) fn new(data_dir: &Path, standing: Standing) -> Self {
+        let hours = |room: std::time::Duration| (room.as_secs_f64() / 3.6).floor() / 1000.0;
         Self {
-            last_seq: progress.last_seq,
-            acked_seq: progress.acked_seq,
-            backlog: progress.last_seq.saturating_sub(progress.acked_seq),
+            last_seq: standing.last_seq,
+            acked_seq: standing.acked_seq,
+            backlog: standing.last_seq.saturating_sub(standing.acked_seq),
             bytes: journal::bytes_on_disk(data_dir),
-            last_error,
+            last_error: standing.problem,
+            run_id: standing.run_id,
+            hours_left: standing.room.map(hours),
+            unsent_gap_from: standing.unsent_gap_from,
         }
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct UplinkStatus {
     pub(crate) state: UplinkState,
     pub(crate) last_error: Option<String>,
+    /// While a backlog shrinks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) drain_seconds: Option<u64>,
+    /// Since the agent started.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) quarantined: u64,
 }
 
 impl UplinkStatus {
     pub(crate) fn down(reason: &str) -> Self {
-        Self { state: UplinkState::Down, last_error: Some(reason.to_owned()) }
+        Self { state: UplinkState::Down, last_error: Some(reason.to_owned()), ..Self::default() }
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum UplinkState {
+    #[default]
     Connecting,
     Up,
     Down,

@@ -22,15 +22,18 @@ def agent(tmp_path):
     agent = Agent(tmp_path)
     yield agent
     agent.kill()
+    if agent.disk:
+        agent.disk.close()
     print(agent.log)
     assert "panicked" not in agent.log
 
 
 @pytest.fixture
 def broker(request, tmp_path, closing):
-    """The mock cluster, unless a test is parametrised with "tansu"."""
-    is_tansu = getattr(request, "param", None) == "tansu"
-    broker = closing(Tansu(tmp_path / "tansu") if is_tansu else MockCluster())
+    """The mock cluster, unless a test is parametrised with "tansu" or "one-partition"."""
+    kind = getattr(request, "param", None)
+    partitions = 1 if kind == "one-partition" else 4
+    broker = closing(Tansu(tmp_path / "tansu") if kind == "tansu" else MockCluster(partitions))
     broker.topic()
     return broker
 
@@ -56,7 +59,9 @@ def dial(agent, broker, closing):
             name: {"link": "net", "address": "4403-7", "read": []} | meter
             for name, meter in meters.items()
         }
-        agent.configure(broker, links={"net": link}, devices=devices, **sections).start()
+        links = {"net": link} | sections.pop("links", {})
+        devices |= sections.pop("devices", {})
+        agent.configure(broker, links=links, devices=devices, **sections).start()
         return lambda *address, **options: closing(Terminal(port, *address, **options))
 
     return start
@@ -81,3 +86,24 @@ def boiler(agent, closing):
         return bus
 
     return start
+
+
+class Sections(dict):
+    bus: Bus
+
+
+@pytest.fixture
+def meters(closing):
+    """Sections for devices whose every poll gives another value."""
+
+    def sections(count=3, interval="50ms", points=1):
+        bus = closing(Bus("tcp"))
+        bus.script = lambda request: request.reply([len(bus.requests) % 65536] * request.count)
+        points = [{"name": f"p{it}", "register": f"holding:{it}"} for it in range(points)]
+        device = {"link": "bus", "interval": interval, "points": points}
+        devices = {f"meter-{unit}": device | {"address": unit} for unit in range(1, count + 1)}
+        sections = Sections(links={"bus": bus.link}, devices=devices)
+        sections.bus = bus
+        return sections
+
+    return sections

@@ -7,25 +7,10 @@ import pytest
 
 from harness import until
 from harness.brokers import Tansu
-from harness.bus import Bus
+from harness.promise import assert_starts_form_a_chain
 from harness.proxy import Proxy
 
 BOTH_BROKERS = pytest.mark.parametrize("broker", ["mock", "tansu"], indirect=True)
-
-
-@pytest.fixture
-def meters(closing):
-    """Sections for devices whose every poll gives another value."""
-
-    def sections(count=3, interval="50ms", points=1):
-        bus = closing(Bus("tcp"))
-        bus.script = lambda request: request.reply([len(bus.requests) % 65536] * request.count)
-        points = [{"name": f"p{it}", "register": f"holding:{it}"} for it in range(points)]
-        device = {"link": "bus", "interval": interval, "points": points}
-        devices = {f"meter-{unit}": device | {"address": unit} for unit in range(1, count + 1)}
-        return {"links": {"bus": bus.link}, "devices": devices}
-
-    return sections
 
 
 def java_partition(key, partitions):
@@ -40,16 +25,6 @@ def java_partition(key, partitions):
         h = (h ^ int.from_bytes(key[whole:], "little")) * m & mask
     h = (h ^ h >> 13) * m & mask
     return ((h ^ h >> 15) & 0x7FFFFFFF) % partitions
-
-
-def assert_starts_form_a_chain(records):
-    run = None
-    for seq, record in records.items():
-        if record.get("event") == "start":
-            assert record["detail"]["previous"] == (run and {"runId": run, "seq": seq - 1})
-            assert record["runId"] != run
-            run = record["runId"]
-        assert record["runId"] == run
 
 
 @BOTH_BROKERS
@@ -137,27 +112,6 @@ def test_memory_stays_flat_through_an_outage(agent, broker, closing, meters):
     until(lambda: agent.journal()["backlog"] > 5500, "a longer backlog", 80)
     assert agent.resident_kib() - before < 1024
     assert len(agent.log.splitlines()) < 15
-
-
-def test_a_full_journal_declares_what_it_drops(agent, broker, topic, closing, meters):
-    proxy = closing(Proxy(broker))
-    proxy.refuse()
-    sections = meters(count=5, interval="10ms", points=125)
-    agent.configure(proxy, journal={"max_size": "1MiB"}, **sections).start()
-    until(lambda: "dropped unsent" in agent.log, "a drop", 80)
-    agent.kill()
-    assert agent.journal()["bytes"] <= 1 << 20
-    proxy.restore()
-    agent.configure(proxy).start()
-    until(lambda: agent.journal()["backlog"] == 0, "the drain")
-    every_seq = set(range(1, agent.journal()["lastSeq"] + 1))
-
-    def declared():
-        gaps = topic.matching(1, kind="gap", reason="journal_full")
-        return {seq for gap in gaps for seq in range(gap["fromSeq"], gap["toSeq"] + 1)}
-
-    until(lambda: topic.records().keys() | declared() == every_seq, "every seq or its gap")
-    assert topic.records()[1]["event"] == "start"
 
 
 def test_a_missing_topic_is_named_and_waited_for(agent, tmp_path, closing):

@@ -326,6 +326,7 @@ def test_the_marks_go_back_over_damage(dial, agent, broker, topic):
     agent.stop()
     with sqlite3.connect(agent.data_dir / "journal.db") as journal:
         journal.execute("UPDATE record_1 SET crc = crc + 1 WHERE seq = 3")
+    journal.close()
     agent.add_broker(broker).start()
     connect().log_in().answer_with(Store())
     until_point(topic, "day_end_energy_import", TODAY)

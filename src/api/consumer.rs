@@ -19,7 +19,9 @@ const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(2);
 /// How soon a partition that was added is read.
 const METADATA_REFRESH: Duration = Duration::from_mins(1);
+const READ_AHEAD: usize = 4;
 
+#[derive(Clone)]
 pub(super) struct Reader {
     pub(super) config: Kafka,
     pub(super) topic: String,
@@ -27,22 +29,33 @@ pub(super) struct Reader {
     pub(super) group: String,
     /// Where each partition goes on, if anything of it has been handed over.
     pub(super) offsets: std::collections::HashMap<i32, i64>,
-    pub(super) messages: mpsc::Sender<OwnedMessage>,
 }
 
 impl Reader {
-    /// Ends when nobody takes the messages any more.
-    pub(super) fn run(mut self) {
+    /// The thread ends when nobody takes the messages any more.
+    pub(super) fn spawn(&self) -> std::io::Result<mpsc::Receiver<OwnedMessage>> {
+        let (reader, (sender, messages)) = (self.clone(), mpsc::channel(READ_AHEAD));
+        std::thread::Builder::new()
+            .name("commands".to_owned())
+            .spawn(move || reader.run(&sender))?;
+        Ok(messages)
+    }
+
+    fn run(mut self, messages: &mpsc::Sender<OwnedMessage>) {
         let mut log = Throttle::default();
-        while !self.messages.is_closed() {
-            if let Err(error) = self.session(&mut log) {
+        while !messages.is_closed() {
+            if let Err(error) = self.session(messages, &mut log) {
                 log.warn(format_args!("cannot read commands from {}: {error:#}", self.topic));
                 std::thread::sleep(RETRY);
             }
         }
     }
 
-    fn session(&mut self, log: &mut Throttle) -> anyhow::Result<()> {
+    fn session(
+        &mut self,
+        messages: &mpsc::Sender<OwnedMessage>,
+        log: &mut Throttle,
+    ) -> anyhow::Result<()> {
         let properties = [
             ("group.id", self.group.as_str()),
             ("enable.auto.commit", "false"),
@@ -53,7 +66,7 @@ impl Reader {
         ];
         let consumer: BaseConsumer<Quiet> = crate::kafka::client(&self.config, &properties, Quiet)?;
         let (mut assigned, mut next_refresh) = (BTreeSet::new(), Instant::now());
-        while !self.messages.is_closed() {
+        while !messages.is_closed() {
             if Instant::now() >= next_refresh {
                 let refreshed = self.assign(&consumer, &mut assigned);
                 next_refresh =
@@ -65,7 +78,7 @@ impl Reader {
             match consumer.poll(POLL) {
                 Some(Ok(message)) => {
                     self.offsets.insert(message.partition(), message.offset() + 1);
-                    let _ = self.messages.blocking_send(message.detach());
+                    let _ = messages.blocking_send(message.detach());
                 }
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => bail!(error),
                 Some(Err(error)) => {

@@ -10,10 +10,10 @@ use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::consumer::Reader;
+use crate::clock::StepWatch;
 use crate::command::{Desk, Refusal, Refused, Request, Route, is_id};
 use crate::config::Kafka;
 use crate::journal::{Change, Journal, Notes, Space};
@@ -23,6 +23,7 @@ use crate::uploader;
 const OFFSETS: Space = "command.offset";
 /// No more commands are read while this much of their results is undelivered.
 const MAX_WAITING_RESULT_BYTES: usize = 64 << 10;
+const STEP_CHECK: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(200);
 /// A fleet's topic is mostly other gateways' commands, which are not worth a commit each.
 const IGNORED_SAVE_INTERVAL: Duration = Duration::from_mins(1);
@@ -65,18 +66,19 @@ pub(crate) fn serve_topic(
     desk: Arc<Desk>,
     journal: Journal,
 ) -> anyhow::Result<impl Future<Output = ()> + use<>> {
-    let (notes, mut offsets) = (journal.notes()?, HashMap::new());
+    let (notes, mut offsets) = (journal.notes(), HashMap::new());
     let prefix = format!("{topic}/");
-    notes.ascend(OFFSETS, &prefix, |key, offset| {
-        let partition =
-            key.strip_prefix(&prefix).and_then(|partition| partition.parse::<i32>().ok());
-        offsets.extend(partition.zip(offset.parse::<i64>().ok()));
-        ControlFlow::Continue(())
+    journal.despite_damage(|_| {
+        notes.ascend(OFFSETS, &prefix, |key, offset| {
+            let partition =
+                key.strip_prefix(&prefix).and_then(|partition| partition.parse::<i32>().ok());
+            offsets.extend(partition.zip(offset.parse::<i64>().ok()));
+            ControlFlow::Continue(())
+        })
     })?;
-    let (sender, mut messages) = mpsc::channel(4);
     let group = format!("metergate-{}", desk.gateway().id);
-    let reader = Reader { config: config.clone(), topic, group, offsets, messages: sender };
-    std::thread::Builder::new().name("commands".to_owned()).spawn(|| reader.run())?;
+    let mut reader = Reader { config: config.clone(), topic, group, offsets };
+    let mut messages = reader.spawn()?;
     let publishes = config.result_topic.is_some();
     let mut intake = Intake {
         desk,
@@ -87,8 +89,21 @@ pub(crate) fn serve_topic(
         log: Throttle::default(),
     };
     Ok(async move {
-        while let Some(message) = messages.recv().await {
-            intake.take(&message).await;
+        let mut clock = StepWatch::new();
+        loop {
+            match timeout(STEP_CHECK, messages.recv()).await {
+                Ok(Some(message)) => {
+                    reader.offsets.insert(message.partition(), message.offset() + 1);
+                    intake.take(&message).await;
+                }
+                Ok(None) => return,
+                // The old reader ends whenever it wakes.
+                Err(_) if clock.has_stepped_back() => match reader.spawn() {
+                    Ok(new) => messages = new,
+                    Err(_) => return,
+                },
+                Err(_) => {}
+            }
         }
     })
 }

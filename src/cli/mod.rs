@@ -1,9 +1,11 @@
 //! The command line: parse, call, print.
 
+mod audit;
 mod check;
 mod commands;
 mod decode;
 mod demo;
+mod journal;
 mod results;
 mod run;
 mod simulate;
@@ -14,6 +16,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use metergate_telemetry::{Value, Values, Verb};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
@@ -73,6 +76,11 @@ enum Command {
     SetClock(commands::Order),
     /// List, show or cancel commands
     Tasks(commands::Tasks),
+    /// Look at, copy out, check or resend what the journal holds
+    #[command(subcommand)]
+    Journal(journal::Tool),
+    /// Read the topics, and count for each gateway what is missing without a gap
+    Audit(audit::Options),
     /// Explain a frame, field by field
     Decode(decode::Options),
     /// Take simulated devices through a broker outage and a restart, and count what arrives
@@ -139,6 +147,8 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
             Command::SetClock(order) => {
                 return commands::send(&config, order, Verb::SetClock, None, None).await;
             }
+            Command::Journal(tool) => return journal::run(&config, tool),
+            Command::Audit(options) => return audit::run(&config, options).await,
             Command::Decode(options) => return decode::run(&config, options),
             Command::Tasks(tasks) => return commands::tasks(&config, tasks).await,
         }
@@ -177,4 +187,18 @@ fn table(header: &[&str]) -> comfy_table::Table {
         column.set_padding((0, 2));
     });
     table
+}
+
+/// On standard error, and only if that is a terminal.
+fn progress(length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta}");
+    let style = style.expect("the template is valid");
+    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// Text from a device or a topic must not steer the terminal.
+fn printable(text: &str) -> String {
+    let shown =
+        |it: char| if it.is_control() { it.escape_default().to_string() } else { it.into() };
+    text.chars().map(shown).collect()
 }

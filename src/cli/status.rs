@@ -12,26 +12,30 @@ use crate::{api, journal};
 
 pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     let gateway = Config::load_gateway(path)?;
-    let status = match api::Client::connect(&gateway.data_dir).await? {
-        Some(client) => {
-            client.call(Method::GET, "/v1/status", Vec::new(), Duration::ZERO).await?.parse()?
-        }
-        None => stopped(path, &gateway)?,
-    };
+    let status = fetch(path, &gateway).await?;
     let text =
         if format.json { serde_json::to_string(&status)? } else { describe(&status, &gateway) };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
 
+pub(super) async fn fetch(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
+    match api::Client::connect(&gateway.data_dir).await? {
+        Some(client) => {
+            client.call(Method::GET, "/v1/status", Vec::new(), Duration::ZERO).await?.parse()
+        }
+        None => stopped(path, gateway),
+    }
+}
+
 fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
-    let progress = journal::figures_on_disk(&gateway.data_dir)?;
+    let standing = journal::standing_on_disk(&gateway.data_dir)?;
     // The journal's figures are wanted most when a broken file keeps the agent from starting.
     let devices =
         Config::load(path).map(|config| config.devices().map(DeviceStatus::unknown).collect());
     Ok(Status {
         gateway_id: gateway.id.clone(),
         running: false,
-        journal: JournalStatus::new(&gateway.data_dir, progress, None),
+        journal: JournalStatus::new(&gateway.data_dir, standing),
         uplink: UplinkStatus::down("the agent is not running"),
         devices: devices.unwrap_or_default(),
         unknown_terminals: Vec::new(),
@@ -43,19 +47,40 @@ fn describe(status: &Status, gateway: &Gateway) -> String {
     let cause = |error: &Option<String>| {
         error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()
     };
-    let JournalStatus { last_seq, acked_seq, backlog, bytes, last_error } = &status.journal;
+    let JournalStatus { last_seq, acked_seq, backlog, bytes, last_error, hours_left, .. } =
+        &status.journal;
     let size = ByteSize(*bytes);
     let running =
         if status.running { say("running", "运行中") } else { say("stopped", "已停止") };
-    let journal = gateway.language.pick(
+    let mut journal = gateway.language.pick(
         format!("{backlog} waiting, last seq {last_seq}, acked {acked_seq}, {size}"),
         format!("待上传 {backlog} 条，最新序号 {last_seq}，已确认 {acked_seq}，{size}"),
     );
-    let uplink = match status.uplink.state {
+    if let Some(hours) = hours_left {
+        let hours = format!("{hours:.*}", usize::from(*hours < 100.0));
+        journal += &gateway.language.pick(
+            format!(", room for {hours} h at the present rate"),
+            format!("，按当前速率还可缓存 {hours} 小时"),
+        );
+    }
+    let mut uplink = match status.uplink.state {
         UplinkState::Connecting => say("connecting", "连接中"),
         UplinkState::Up => say("up", "正常"),
         UplinkState::Down => say("down", "中断"),
-    };
+    }
+    .to_owned();
+    if let Some(seconds) = status.uplink.drain_seconds {
+        let time = humantime::format_duration(Duration::from_secs(seconds));
+        uplink += &gateway
+            .language
+            .pick(format!(", caught up in about {time}"), format!("，约 {time} 后补传完毕"));
+    }
+    if let count @ 1.. = status.uplink.quarantined {
+        uplink += &gateway.language.pick(
+            format!(", {count} rejected (see `journal show --quarantined`)"),
+            format!("，{count} 条被拒收（见 `journal show --quarantined`）"),
+        );
+    }
     let mut text = format!(
         "{}  {}, {running}\n{}  {journal}{}\n{}  {uplink}{}",
         say("Gateway", "网关"),

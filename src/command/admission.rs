@@ -112,7 +112,10 @@ impl Desk {
         }
     }
 
-    pub(super) fn resume(self: &Arc<Self>, task: Task) {
+    pub(super) fn resume(self: &Arc<Self>, mut task: Task, may_be_stale: bool) {
+        if may_be_stale && task.action.verb().changes_device() {
+            task.answer.state = CommandState::Running;
+        }
         let plan = self.plan_again(&task);
         life::begin(self, &mut self.books.lock(), task, plan);
     }

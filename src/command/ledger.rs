@@ -65,6 +65,22 @@ struct Tally {
     bytes: u64,
 }
 
+impl Tally {
+    /// For a new journal, and one whose tally a salvage has lost.
+    fn recount(notes: &Notes) -> anyhow::Result<Self> {
+        let mut tally = Self::default();
+        for space in [IN_ORDER, ENDED[0], ENDED[1]] {
+            notes.ascend(space, "", |key, text| {
+                let number = u64::from_str_radix(&key, 16).unwrap_or_default();
+                tally.last_number = tally.last_number.max(number);
+                tally.bytes += serde_json::from_str(&text).map_or(0, |ended: Ended| ended.bytes);
+                ControlFlow::Continue(())
+            })?;
+        }
+        Ok(tally)
+    }
+}
+
 pub(super) struct Ledger {
     journal: Journal,
     notes: Notes,
@@ -77,10 +93,13 @@ pub(super) struct Ledger {
 impl Ledger {
     /// With the tasks that have not ended, oldest first.
     pub(super) fn open(journal: Journal, room: u64) -> anyhow::Result<(Self, Vec<Task>)> {
-        let notes = journal.notes()?;
-        let tally = notes.get(TALLY, "")?.map(|text| serde_json::from_str(&text)).transpose();
-        let tally =
-            tally.context("the journal's count of commands is damaged")?.unwrap_or_default();
+        let notes = journal.notes();
+        let tally = match notes.get(TALLY, "")? {
+            Some(text) => {
+                serde_json::from_str(&text).context("the count of commands is damaged")?
+            }
+            None => Tally::recount(&notes)?,
+        };
         let ledger = Self { journal, notes, room, tally, removed_through: Default::default() };
         let mut unfinished = Vec::new();
         ledger.notes.ascend(OPEN, "", |_, cmd_id| {

@@ -78,11 +78,13 @@ pub(crate) struct Listing {
 
 impl Desk {
     /// Takes up the commands that the last run left open. `room` is for tasks, in bytes.
+    /// If the notes `may_be_stale`, a change that seems to be waiting may have been made already.
     pub(crate) fn open(
         gateway: &Gateway,
         journal: &Journal,
         room: u64,
         terminals: &[Arc<Terminal>],
+        may_be_stale: bool,
     ) -> anyhow::Result<Arc<Self>> {
         let targets = terminals.iter().flat_map(|terminal| {
             (0..terminal.shadow.devices().len()).map(|index| {
@@ -101,7 +103,7 @@ impl Desk {
             stopping: CancellationToken::new(),
             interrupted: CancellationToken::new(),
         });
-        unfinished.into_iter().for_each(|task| desk.resume(task));
+        unfinished.into_iter().for_each(|task| desk.resume(task, may_be_stale));
         Ok(desk)
     }
 

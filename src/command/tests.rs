@@ -90,7 +90,7 @@ impl Bench {
         });
         let template = driver.clone();
         tokio::spawn(supervise(terminal.clone(), journal.clone(), move || template.clone()));
-        let desk = Desk::open(&site.gateway, &journal, room, &[terminal]).unwrap();
+        let desk = Desk::open(&site.gateway, &journal, room, &[terminal], false).unwrap();
         Self { site, desk, driver }
     }
 

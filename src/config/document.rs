@@ -15,6 +15,7 @@ use super::{ConfigError, Result};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_INCLUDED_FILES: usize = 10_000;
+const SECRET_ENDINGS: &[&str] = &["password", "passphrase", "token", "secret", "key", "pem"];
 /// Tables that several files may add to. A link or a device stands whole in one file.
 const SHARED_TABLES: &[&str] =
     &["gateway", "journal", "kafka", "properties", "http", "links", "devices", "terminals"];
@@ -78,6 +79,14 @@ impl Document {
         self.field("", &self.root)
     }
 
+    /// Of the keys and the values as written. A weak password could be guessed from it, so the
+    /// values of secrets are left out.
+    pub(super) fn hash(&self) -> String {
+        let mut hasher = crc32fast::Hasher::new();
+        self.root.hash("", &mut hasher);
+        format!("{:08x}", hasher.finalize())
+    }
+
     pub(super) fn field<'a>(&'a self, key: &'a str, node: &'a Node) -> Field<'a> {
         Field { key, node, document: self }
     }
@@ -126,6 +135,21 @@ impl Node {
             place.error(format!("invalid TOML: {}", error.message()))
         })?;
         Ok(lines.node(0, DeValue::Table(table.into_inner())))
+    }
+
+    fn hash(&self, key: &str, hasher: &mut crc32fast::Hasher) {
+        hasher.update(key.as_bytes());
+        match &self.content {
+            _ if SECRET_ENDINGS.iter().any(|it| key.ends_with(it)) && !self.is_table() => {}
+            Content::Text(text) | Content::Literal(text) => hasher.update(text.as_bytes()),
+            Content::List(items) => items.iter().for_each(|item| item.hash("", hasher)),
+            Content::Table(fields) => fields.iter().for_each(|(key, it)| it.hash(key, hasher)),
+        }
+        hasher.update(&[0]);
+    }
+
+    fn is_table(&self) -> bool {
+        matches!(self.content, Content::Table(_))
     }
 
     fn merge(&mut self, key: &str, other: Self) -> Result<()> {

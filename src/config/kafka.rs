@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytesize::{ByteSize, GIB, KIB};
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
@@ -13,11 +14,14 @@ const KEYS: &[&str] = &[
     "brokers",
     "raw_topic",
     "event_topic",
+    "status_topic",
+    "status_interval",
     "command_topic",
     "result_topic",
     "batch_size",
     "batches_in_flight",
     "upload_interval",
+    "max_bandwidth",
     "properties",
 ];
 const MAX_TOPIC_BYTES: usize = 249;
@@ -33,6 +37,19 @@ const GUARDED: &[(&[&str], &[&str], &str)] = &[
     (&["partitioner"], &["murmur2_random"], "keys must be partitioned as Java's client does"),
     (&["delivery.report.only.error"], &["false"], "the checkpoint moves only on acks"),
     (&["transactional.id"], &[], "the uploader does not use transactions"),
+    (&["enable.gapless.guarantee"], &["false"], "one bad record would block all the others"),
+    (&["retries", "message.send.max.retries"], &[], "an outage of any length must be retried"),
+    (
+        &["max.in.flight", "max.in.flight.requests.per.connection"],
+        &["1", "2", "3", "4", "5"],
+        "idempotence allows 5 at most",
+    ),
+    (
+        &["queue.buffering.max.messages", "queue.buffering.max.kbytes"],
+        &[],
+        "a batch might never fit; use `batch_size` and `batches_in_flight`",
+    ),
+    (&["statistics.interval.ms"], &[], "`max_bandwidth` depends on it"),
     (&["enable.auto.commit"], &["false"], "the offsets of commands are kept in the journal"),
     (&["auto.offset.reset"], &["earliest"], "commands would be skipped"),
     (&["test.mock.num.brokers"], &[], "records would be acked by a broker that is not real"),
@@ -45,11 +62,15 @@ pub(crate) struct Kafka {
     pub(crate) brokers: String,
     pub(crate) raw_topic: String,
     pub(crate) event_topic: Option<String>,
+    pub(crate) status_topic: Option<String>,
+    pub(crate) status_interval: Duration,
     pub(crate) command_topic: Option<String>,
     pub(crate) result_topic: Option<String>,
     pub(crate) batch_size: usize,
     pub(crate) batches_in_flight: usize,
     pub(crate) upload_interval: Duration,
+    /// In bytes per second.
+    pub(crate) max_bandwidth: Option<u64>,
     pub(crate) properties: Vec<(String, String)>,
 }
 
@@ -67,6 +88,12 @@ impl Kafka {
             brokers: brokers(table.require("brokers")?)?,
             raw_topic: topic("raw_topic")?.unwrap_or_else(|| "telemetry.raw".to_owned()),
             event_topic: topic("event_topic")?,
+            status_topic: topic("status_topic")?,
+            status_interval: table
+                .read("status_interval", |field| {
+                    field.duration(Duration::from_secs(1)..=Duration::from_hours(24))
+                })?
+                .unwrap_or(Duration::from_mins(1)),
             command_topic: topic("command_topic")?,
             result_topic: topic("result_topic")?,
             batch_size: table.read("batch_size", |field| field.integer(1..=10_000))?.unwrap_or(200),
@@ -78,16 +105,30 @@ impl Kafka {
                     field.duration(Duration::ZERO..=Duration::from_hours(24))
                 })?
                 .unwrap_or_default(),
+            max_bandwidth: table.read("max_bandwidth", bandwidth)?,
             properties,
         };
-        let written =
-            [Some(&kafka.raw_topic), kafka.event_topic.as_ref(), kafka.result_topic.as_ref()];
-        if kafka.command_topic.is_some() && written.contains(&kafka.command_topic.as_ref()) {
+        let mut written = kafka.record_topics();
+        if kafka.status_topic.as_ref().is_some_and(|topic| written.contains(topic)) {
+            return Err(table.require("status_topic")?.refuse("is a topic that holds the records"));
+        }
+        written.extend(kafka.status_topic.iter().chain(&kafka.result_topic).cloned());
+        if kafka.command_topic.as_ref().is_some_and(|topic| written.contains(topic)) {
             return Err(table
                 .require("command_topic")?
                 .refuse("is a topic that the gateway writes to"));
         }
         Ok(kafka)
+    }
+
+    pub(crate) fn topic_for(&self, is_reading: bool) -> &str {
+        self.event_topic.as_ref().filter(|_| !is_reading).unwrap_or(&self.raw_topic)
+    }
+
+    pub(crate) fn record_topics(&self) -> Vec<String> {
+        let mut topics = [true, false].map(|it| self.topic_for(it).to_owned()).to_vec();
+        topics.dedup();
+        topics
     }
 
     pub(super) fn warning(&self) -> Option<String> {
@@ -105,8 +146,22 @@ fn brokers(field: Field<'_>) -> Result<String> {
     Ok(text)
 }
 
+/// The unit must be bytes, since `kb/s` is as often meant as bits.
+fn bandwidth(field: Field<'_>) -> Result<u64> {
+    let text = field.text()?;
+    let size = text.trim().trim_end_matches("/s");
+    let bytes = size.parse::<ByteSize>().ok().filter(|_| size.ends_with('B'));
+    bytes.map(|it| it.as_u64()).filter(|it| (KIB / 2..=GIB).contains(it)).ok_or_else(|| {
+        field.refuse("is not in bytes per second, from \"512B/s\" to \"1GiB/s\", as in \"16KiB/s\"")
+    })
+}
+
 fn topic(field: Field<'_>, gateway_id: &str) -> Result<String> {
-    let name = field.text()?.replace("{gatewayId}", gateway_id);
+    let name = field.text()?;
+    if gateway_id.is_empty() && name.contains("{gatewayId}") {
+        return Err(field.refuse("needs a gateway's id: give --gateway"));
+    }
+    let name = name.replace("{gatewayId}", gateway_id);
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if !(1..=MAX_TOPIC_BYTES).contains(&name.len()) || !name.bytes().all(legal) {
         return Err(field.refuse(format!(

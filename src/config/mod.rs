@@ -48,6 +48,8 @@ pub(crate) struct Config {
     pub(crate) links: Vec<Link>,
     /// Valid, but probably not meant.
     pub(crate) warnings: Vec<String>,
+    /// Tells one configuration from another, and nothing of its secrets.
+    pub(crate) hash: String,
 }
 
 impl Config {
@@ -66,12 +68,22 @@ impl Config {
             Some(kafka) => kafka.warning(),
             None => Some("there is no [kafka]: records stay in the journal".to_owned()),
         });
-        Ok(Self { gateway, journal, kafka, http, links, warnings })
+        Ok(Self { gateway, journal, kafka, http, links, warnings, hash: document.hash() })
     }
 
     /// `[gateway]` alone, for commands that must work without the variables that the rest uses.
     pub(crate) fn load_gateway(path: &Path) -> Result<Gateway> {
         Gateway::read(Document::load(path)?.root().open_table()?.require("gateway")?)
+    }
+
+    /// `[kafka]` alone, for tools that also run where there is no gateway.
+    pub(crate) fn load_kafka(path: &Path, gateway_id: &str) -> Result<Kafka> {
+        Kafka::read(Document::load(path)?.root().open_table()?.require("kafka")?, gateway_id)
+    }
+
+    /// `None` if the file has no `[gateway]`.
+    pub(crate) fn load_any_gateway(path: &Path) -> Result<Option<Gateway>> {
+        Document::load(path)?.root().open_table()?.read("gateway", Gateway::read)
     }
 
     pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use integer_encoding::VarInt;
-use metergate_telemetry::{Body, Event, Number, Origin, PointNames, Reading, Value};
+use metergate_telemetry::{Body, Event, Gap, Number, Origin, PointNames, Reading, Value};
 
 use crate::clock::Stamp;
 
@@ -32,6 +32,13 @@ pub(super) enum Kind {
     Gap = 2,
     /// An event that is kept until it is acked, like a gap.
     Start = 3,
+}
+
+impl Kind {
+    pub(super) fn of(stored: i64) -> Option<Self> {
+        let kinds = [Self::Reading, Self::Event, Self::Gap, Self::Start];
+        kinds.into_iter().find(|known| *known as i64 == stored)
+    }
 }
 
 /// A record that has no seq yet.
@@ -110,9 +117,34 @@ impl Entry {
 
     /// With its `sourceTs`.
     pub(crate) fn reading(&self) -> Option<(i64, Reading)> {
-        let decoded = decode(self.kind as i64, self.names.clone(), self.ingest_ts, &self.body)?;
-        let Body::Reading(reading) = decoded.body else { return None };
-        Some((decoded.device_ts.unwrap_or(self.ingest_ts), reading))
+        let (times, Body::Reading(reading)) = self.decode()? else { return None };
+        Some((times.device_ts.unwrap_or(self.ingest_ts), reading))
+    }
+
+    /// If the device gave a time: that, and the gateway's.
+    pub(crate) fn both_times(&self) -> Option<(i64, i64)> {
+        Some((decode_times(self.ingest_ts, &self.body)?.0.device_ts?, self.ingest_ts))
+    }
+
+    /// Whether it is a reading of the present, and not one from a device's store.
+    pub(crate) fn is_live(&self) -> bool {
+        self.kind == Kind::Reading && self.body[0] & REFILLABLE == 0
+    }
+
+    pub(super) fn is_synced(&self) -> bool {
+        self.body[0] & SYNCED != 0
+    }
+
+    pub(super) fn gap(&self) -> Option<Gap> {
+        match (self.kind == Kind::Gap).then(|| self.decode())?? {
+            (_, Body::Gap(gap)) => Some(gap),
+            _ => None,
+        }
+    }
+
+    fn decode(&self) -> Option<(Times, Body)> {
+        let (times, rest) = decode_times(self.ingest_ts, &self.body)?;
+        Some((times, decode_body(self.kind as i64, self.names.clone(), rest)?))
     }
 
     pub(super) fn size(&self) -> usize {
@@ -155,30 +187,29 @@ fn put_value(out: &mut Vec<u8>, value: Option<&Value>) {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Decoded {
+pub(super) struct Times {
     pub(super) synced: bool,
+    pub(super) boot_ms: u64,
     pub(super) device_ts: Option<i64>,
     pub(super) read_ts: Option<i64>,
-    pub(super) body: Body,
+}
+
+/// With the bytes that follow them.
+pub(super) fn decode_times(ingest_ts: i64, mut bytes: &[u8]) -> Option<(Times, &[u8])> {
+    let flags = *bytes.split_off_first()?;
+    let boot_ms = take(&mut bytes)?;
+    let mut time = |flag| match flags & flag {
+        0 => Some(None),
+        _ => Some(Some(ingest_ts.wrapping_add(take(&mut bytes)?))),
+    };
+    let (device_ts, read_ts) = (time(HAS_DEVICE_TIME)?, time(HAS_READ_TIME)?);
+    Some((Times { synced: flags & SYNCED != 0, boot_ms, device_ts, read_ts }, bytes))
 }
 
 /// `None` if the bytes are not a body of this kind and shape.
-pub(super) fn decode(
-    kind: i64,
-    names: Option<PointNames>,
-    ingest_ts: i64,
-    mut bytes: &[u8],
-) -> Option<Decoded> {
+pub(super) fn decode_body(kind: i64, names: Option<PointNames>, mut bytes: &[u8]) -> Option<Body> {
     let bytes = &mut bytes;
-    let flags = *bytes.split_off_first()?;
-    let _boot_ms: u64 = take(bytes)?;
-    let mut time = |flag| match flags & flag {
-        0 => Some(None),
-        _ => Some(Some(ingest_ts.wrapping_add(take(bytes)?))),
-    };
-    let (device_ts, read_ts) = (time(HAS_DEVICE_TIME)?, time(HAS_READ_TIME)?);
-    let kinds = [Kind::Reading, Kind::Event, Kind::Gap, Kind::Start];
-    let body = match kinds.into_iter().find(|known| *known as i64 == kind)? {
+    let body = match Kind::of(kind)? {
         Kind::Reading => {
             let names = names?;
             let mut values = Vec::with_capacity(names.len());
@@ -192,7 +223,7 @@ pub(super) fn decode(
         }
         Kind::Gap => Body::Gap(serde_json::from_str(&take_text(bytes)?).ok()?),
     };
-    bytes.is_empty().then_some(Decoded { synced: flags & SYNCED != 0, device_ts, read_ts, body })
+    bytes.is_empty().then_some(body)
 }
 
 fn take<T: VarInt>(bytes: &mut &[u8]) -> Option<T> {
@@ -267,13 +298,12 @@ mod tests {
             let names = (0..values.len()).map(|index| index.to_string()).collect();
             let body = Body::Reading(Reading { names, values });
             let entry = Entry::encode(Arc::default(), Stamp { unix_ms, boot_ms, synced }, 0, [device_ts, read_ts], &body);
-            let decoded = decode(entry.kind as i64, entry.names, entry.ingest_ts, &entry.body);
-            prop_assert_eq!(decoded, Some(Decoded { synced, device_ts, read_ts, body }));
+            prop_assert_eq!(entry.decode(), Some((Times { synced, boot_ms, device_ts, read_ts }, body)));
         }
 
         #[test]
         fn other_bytes_never_give_more_values_than_names(kind in 0i64..5, bytes in prop::collection::vec(prop_oneof![0u8..6, any::<u8>()], 0..12)) {
-            if let Some(Decoded { body: Body::Reading(reading), .. }) = decode(kind, Some(["a".into(), "b".into()].into()), 0, &bytes) {
+            if let Some(Body::Reading(reading)) = decode_body(kind, Some(["a".into(), "b".into()].into()), &bytes) {
                 prop_assert_eq!(reading.values.len(), 2);
             }
         }

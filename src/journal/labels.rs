@@ -17,7 +17,7 @@ pub(super) struct Label {
 }
 
 /// Stores the label if it is new, and marks it as needed by `segment`.
-pub(super) fn intern(
+fn intern(
     connection: &Connection,
     value: &(impl Serialize + ?Sized),
     segment: u64,

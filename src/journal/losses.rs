@@ -10,7 +10,7 @@ use super::{Change, Journal, Space, codec};
 
 /// One note for each device, under `<deviceId>:<seq of the latest gap>`.
 const SPACE: Space = "lost";
-/// Holds the seq of the latest gap whose records could not be read.
+/// Holds the last seq before the latest salvage that lost records.
 const DAMAGE: &str = ":";
 
 /// By point name, the first and last `sourceTs` that was lost.
@@ -23,7 +23,7 @@ impl Journal {
         notes.into_iter().map(|(key, spans)| (spans, Change::delete(SPACE, key))).collect()
     }
 
-    /// The last seq of the latest damage, which may have hit anything. 0 if there was none.
+    /// The last seq before the latest damage, which may have hit anything. 0 if there was none.
     pub(crate) fn last_damage(&self) -> u64 {
         self.note(SPACE, DAMAGE).unwrap_or(0)
     }
@@ -43,17 +43,17 @@ pub(super) fn note_segment(
     let (mut origins, mut shapes) = (Resolved::<Origin>::new(), Resolved::<PointNames>::new());
     let mut lost = HashMap::<String, Spans>::new();
     let mut select = connection.prepare(&format!(
-        "SELECT kind, origin, shape, ts, body FROM record_{segment}
+        "SELECT origin, shape, ts, body FROM record_{segment}
          WHERE seq > ?1 AND substr(body, 1, 1) >= ?2"
     ))?;
     let mut rows = select.query((acked, [codec::REFILLABLE]))?;
     while let Some(row) = rows.next()? {
         // A damaged row must not keep its segment from being dropped.
-        if let Ok((kind, origin, shape, ts, body)) = <(i64, i64, i64, i64, Vec<u8>)>::try_from(row)
+        if let Ok((origin, shape, ts, body)) = <(i64, i64, i64, Vec<u8>)>::try_from(row)
             && let Some((origin, _)) = origins.get(connection, origin)?
             && let Some((names, _)) = shapes.get(connection, shape)?
-            && let Some(decoded) = codec::decode(kind, Some(names.clone()), ts, &body)
-            && let Some(ts) = decoded.device_ts
+            && let Some((times, _)) = codec::decode_times(ts, &body)
+            && let Some(ts) = times.device_ts
         {
             let spans = names.iter().map(|name| (name.clone(), [ts, ts]));
             widen(lost.entry(origin.device_id).or_default(), spans);

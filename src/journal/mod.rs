@@ -4,39 +4,60 @@
 //!   durable and is never given out again.
 //! - A record leaves the file only once it is acked, or together with the commit of a gap that
 //!   names it. An unacked start or gap never leaves.
+//! - A damaged file is replaced by what can be read of it, and the rest is named in gaps.
+//! - A record that has left the box always has the same bytes.
 
 mod codec;
+mod damage;
+mod files;
+mod gauge;
+mod keeper;
 mod labels;
+mod lens;
 mod losses;
 mod notes;
 mod reader;
+mod rows;
+mod salvage;
+mod saved;
 mod schema;
+mod segments;
+mod sent;
+mod spans;
 mod store;
 #[cfg(test)]
 pub(crate) mod tests;
+mod view;
+mod volume;
 mod writer;
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::fs::File;
 use std::sync::Arc;
 use std::thread::{JoinHandle, Thread};
 use std::time::Instant;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use metergate_telemetry::{Body, Gap};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
 pub(crate) use self::codec::Entry;
+pub(crate) use self::damage::is_damage;
+pub(crate) use self::files::bytes_on_disk;
+use self::gauge::Gauge;
+pub(crate) use self::gauge::Standing;
+use self::lens::Watch;
 pub(crate) use self::losses::Spans;
 pub(crate) use self::notes::{Change, Notes, Space};
-pub(crate) use self::reader::{Reader, figures_on_disk};
-use self::store::{Budget, Store};
+pub(crate) use self::reader::Reader;
+pub(crate) use self::rows::Head;
+use self::sent::Sent;
+pub(crate) use self::view::{View, request_salvage, standing_on_disk};
+use self::volume::Budget;
 use self::writer::Writer;
+use crate::clock::Clock;
 use crate::config::{Gateway, JournalConfig};
-
-const FILE_NAME: &str = "journal.db";
 
 /// A handle for adding records and following the commits.
 #[derive(Clone)]
@@ -46,6 +67,8 @@ pub(crate) struct Journal(Arc<Shared>);
 pub(crate) struct Ownership {
     pub(crate) writer: JoinHandle<anyhow::Result<()>>,
     pub(crate) lock: File,
+    /// The notes may then be older than what was done, or be missing.
+    pub(crate) follows_salvage: bool,
 }
 
 struct Shared {
@@ -57,6 +80,8 @@ struct Shared {
     room_changed: Notify,
     followers: Mutex<Vec<Thread>>,
     notes: Mutex<Notes>,
+    watch: Arc<Watch>,
+    sent: Arc<Mutex<Option<Sent>>>,
 }
 
 #[derive(Default)]
@@ -71,6 +96,12 @@ struct State {
     progress: Progress,
     /// Why nothing new is taken: the journal is full, or cannot be written.
     refusal: Option<String>,
+    is_failing: bool,
+    /// Some records have a time that a sync of the clock would repair.
+    awaits_sync: bool,
+    gauge: Gauge,
+    /// By device, the seq of its newest reading since this was last taken, once anyone has asked.
+    newest: Option<HashMap<String, u64>>,
     /// No more entries are taken.
     closed: bool,
     /// The writer is to save the checkpoint and end.
@@ -85,6 +116,12 @@ pub(crate) struct Progress {
     pub(crate) last_event_seq: u64,
     /// The newest gap, or this run's start, which stands for any gap before it.
     pub(crate) last_gap_seq: u64,
+}
+
+impl Progress {
+    pub(crate) fn backlog(self) -> u64 {
+        self.last_seq.saturating_sub(self.acked_seq)
+    }
 }
 
 /// Records, and the changes to notes that must be committed with them.
@@ -114,34 +151,32 @@ impl Journal {
         gateway: &Gateway,
         config: JournalConfig,
     ) -> anyhow::Result<(Self, Ownership)> {
-        let lock = lock_directory(&gateway.data_dir)?;
+        let lock = files::lock_directory(&gateway.data_dir)?;
         let (journal, writer) = Self::with_writer(gateway, config)?;
+        let follows_salvage = writer.follows_salvage();
         let writer =
             std::thread::Builder::new().name("journal".to_owned()).spawn(|| writer.run())?;
-        Ok((journal, Ownership { writer, lock }))
+        Ok((journal, Ownership { writer, lock, follows_salvage }))
     }
 
     fn with_writer(gateway: &Gateway, config: JournalConfig) -> anyhow::Result<(Self, Writer)> {
-        let store = Store::open(gateway, config, 0).with_context(|| {
-            format!("cannot open {}", gateway.data_dir.join(FILE_NAME).display())
-        })?;
-        let progress = Progress {
-            last_seq: store.last_seq(),
-            acked_seq: store.checkpoint(),
-            last_event_seq: store.last_seq(),
-            last_gap_seq: store.last_gap_seq(),
-        };
+        let watch = Watch::new(&gateway.data_dir);
         let shared = Arc::new(Shared {
             gateway: gateway.clone(),
             config,
-            budget: Budget::of(config.max_size),
-            state: Mutex::new(State { progress, ..State::default() }),
+            budget: Budget::new(config.max_size, &gateway.data_dir),
+            state: Mutex::default(),
             wake_writer: Condvar::new(),
             room_changed: Notify::new(),
             followers: Mutex::default(),
-            notes: Notes::open(&gateway.data_dir).context("cannot read the journal")?.into(),
+            notes: Notes::new(watch.clone()).into(),
+            watch,
+            sent: Arc::default(),
         });
-        Ok((Self(shared.clone()), Writer::new(shared, store)))
+        let writer = Writer::start(shared.clone()).with_context(|| {
+            format!("cannot open {}", gateway.data_dir.join(files::DATABASE).display())
+        })?;
+        Ok((Self(shared), writer))
     }
 
     /// Queues entries for the next group commit, waiting for as long as there is no room.
@@ -196,23 +231,73 @@ impl Journal {
         self.0.enqueue_urgent(&mut self.0.state.lock(), Vec::new())
     }
 
-    pub(crate) fn notes(&self) -> anyhow::Result<Notes> {
-        Notes::open(&self.0.gateway.data_dir).context("cannot read the journal")
+    pub(crate) fn notes(&self) -> Notes {
+        Notes::new(self.0.watch.clone())
     }
 
-    /// Commits a gap over damaged records, even into a full journal, and blocks until it is on disk.
-    pub(crate) fn declare(&self, gap: Gap) -> Result<(), Refused> {
-        let damage = losses::damage(gap.to_seq);
+    /// For what a start cannot do without. If `read` meets damage, it runs again after the salvage,
+    /// and is told so.
+    pub(crate) fn despite_damage<T>(
+        &self,
+        mut read: impl FnMut(bool) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        match read(false) {
+            Err(error) if is_damage(&error) => {
+                self.0.watch.await_salvage();
+                read(true)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Commits a gap with changes, even into a full journal, and blocks until they are on disk.
+    pub(crate) fn declare(&self, gap: Gap, changes: Vec<Change>) -> Result<(), Refused> {
         let entry = store::gateway_entry(&self.0.gateway, &Body::Gap(gap));
         let receipt = {
             let mut state = self.0.state.lock();
-            if state.finished || state.queued_bytes > self.0.budget.commit_bytes {
+            if state.finished || state.is_failing {
                 return Err(Refused);
             }
-            self.0.enqueue_changes(&mut state, vec![damage]);
+            self.0.enqueue_changes(&mut state, changes);
             self.0.enqueue_urgent(&mut state, vec![entry])
         };
         receipt.blocking_recv().map_err(|_| Refused)
+    }
+
+    /// Call it before records up to `seq` are read for sending, so that their times stay as they
+    /// are read. False if a repair of their times is about to be committed.
+    pub(crate) fn settle_times(&self, seq: u64) -> bool {
+        let (awaits_sync, can_repair) = {
+            let state = self.0.state.lock();
+            (state.awaits_sync, !state.is_failing && !state.finished)
+        };
+        if !awaits_sync {
+            return true;
+        } else if can_repair && (Clock { trusted: self.0.gateway.trust_clock }).now().synced {
+            drop(self.sync());
+            return false;
+        }
+        if let Some(Err(error)) = self.0.sent.lock().as_mut().map(|sent| sent.raise(seq)) {
+            tracing::debug!("cannot write {}: {error}", files::SENT);
+        }
+        true
+    }
+
+    /// By device, the seq of its newest reading that was committed since the last call.
+    pub(crate) fn take_newest(&self) -> HashMap<String, u64> {
+        self.0.state.lock().newest.replace(HashMap::new()).unwrap_or_default()
+    }
+
+    pub(crate) fn standing(&self) -> Standing {
+        let damage = self.0.watch.damage();
+        let damage = damage.map(|cause| format!("the journal is being salvaged: {cause}"));
+        let state = self.0.state.lock();
+        let problem = state.refusal.clone().or(damage);
+        Standing { problem, ..state.gauge.standing(state.progress.acked_seq) }
+    }
+
+    pub(crate) fn max_size(&self) -> u64 {
+        self.0.config.max_size
     }
 
     /// Moves the checkpoint. It is saved within seconds; a stale one only causes resends.
@@ -235,8 +320,8 @@ impl Journal {
         self.0.followers.lock().push(std::thread::current());
     }
 
-    pub(crate) fn reader(&self) -> anyhow::Result<Reader> {
-        Reader::open(&self.0.gateway.data_dir)
+    pub(crate) fn reader(&self) -> Reader {
+        Reader::new(self.0.watch.clone())
     }
 
     /// Takes no more entries, and commits those that are queued.
@@ -293,32 +378,5 @@ impl Shared {
 
     fn is_crowded(&self, state: &State) -> bool {
         state.queued_bytes >= self.budget.commit_bytes / 2
-    }
-}
-
-/// What the journal's files take together.
-pub(crate) fn bytes_on_disk(data_dir: &Path) -> u64 {
-    let size = |suffix| {
-        data_dir.join(format!("{FILE_NAME}{suffix}")).metadata().map_or(0, |file| file.len())
-    };
-    ["", "-wal", "-shm"].into_iter().map(size).sum()
-}
-
-fn lock_directory(data_dir: &Path) -> anyhow::Result<File> {
-    let path: PathBuf = data_dir.join("agent.lock");
-    let lock = DirBuilder::new()
-        .recursive(true)
-        .mode(0o750)
-        .create(data_dir)
-        .and_then(|()| File::options().create(true).append(true).open(&path))
-        .with_context(|| format!("cannot use the data_dir {}", data_dir.display()))?;
-    match lock.try_lock() {
-        Ok(()) => Ok(lock),
-        Err(TryLockError::WouldBlock) => {
-            bail!("another agent is already running on the data_dir {}", data_dir.display())
-        }
-        Err(TryLockError::Error(error)) => {
-            Err(error).with_context(|| format!("cannot lock {}", path.display()))
-        }
     }
 }

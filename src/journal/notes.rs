@@ -2,16 +2,22 @@
 //! The journal does not know what any of it means.
 
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::sync::Arc;
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Journal;
-use super::reader::open_read_only;
+use super::damage::Damaged;
+use super::lens::{Lens, Watch};
 
-/// Keeps one part's keys apart from another's.
+const CACHE_KIB: i64 = 64;
+pub(super) const ASCENDING: &str = "SELECT * FROM note WHERE space = ?1 AND key > ?2 ORDER BY key";
+const DESCENDING: &str = "SELECT * FROM note WHERE space = ?1 AND key < ?2 ORDER BY key DESC";
+const NOTES_PER_SNAPSHOT: usize = 500;
+
+/// Keeps one part's keys apart from another's. Those that begin with `journal.` are the journal's.
 pub(crate) type Space = &'static str;
 
 #[derive(Clone)]
@@ -40,14 +46,11 @@ impl Change {
     }
 
     pub(super) fn apply(&self, connection: &Connection) -> rusqlite::Result<()> {
-        const PUT: &str =
-            "INSERT INTO note VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET value = ?3";
         const DELETE: &str = "DELETE FROM note WHERE space = ?1 AND key = ?2";
         match &self.value {
-            Some(value) => connection.prepare_cached(PUT)?.execute((self.space, &self.key, value)),
-            None => connection.prepare_cached(DELETE)?.execute((self.space, &self.key)),
+            Some(value) => put(connection, self.space, &self.key, value),
+            None => connection.prepare_cached(DELETE)?.execute((self.space, &self.key)).map(drop),
         }
-        .map(drop)
     }
 }
 
@@ -89,18 +92,15 @@ fn unreadable(error: &anyhow::Error) {
 }
 
 /// Reads what has been committed.
-pub(crate) struct Notes(Connection);
+pub(crate) struct Notes(Lens);
 
 impl Notes {
-    pub(super) fn open(data_dir: &Path) -> rusqlite::Result<Self> {
-        let connection = open_read_only(data_dir)?;
-        connection.pragma_update(None, "cache_size", -64)?;
-        Ok(Self(connection))
+    pub(super) fn new(watch: Arc<Watch>) -> Self {
+        Self(Lens::new(watch, CACHE_KIB))
     }
 
     pub(crate) fn get(&self, space: Space, key: &str) -> anyhow::Result<Option<String>> {
-        let sql = "SELECT value FROM note WHERE space = ?1 AND key = ?2";
-        Ok(self.0.prepare_cached(sql)?.query_one((space, key), |row| row.get(0)).optional()?)
+        self.0.with(|connection, _| get(connection, space, key))
     }
 
     /// Hands over the keys above `after` in rising order, with their values.
@@ -110,8 +110,7 @@ impl Notes {
         after: &str,
         take: impl FnMut(String, String) -> ControlFlow<()>,
     ) -> anyhow::Result<()> {
-        let sql = "SELECT key, value FROM note WHERE space = ?1 AND key > ?2 ORDER BY key";
-        self.walk(sql, space, after, take)
+        self.0.with(|connection, _| walk(connection, ASCENDING, space, after, take))
     }
 
     /// Hands over the keys below `before` in falling order, with their values.
@@ -121,22 +120,84 @@ impl Notes {
         before: &str,
         take: impl FnMut(String, String) -> ControlFlow<()>,
     ) -> anyhow::Result<()> {
-        let sql = "SELECT key, value FROM note WHERE space = ?1 AND key < ?2 ORDER BY key DESC";
-        self.walk(sql, space, before, take)
+        self.0.with(|connection, _| walk(connection, DESCENDING, space, before, take))
     }
 
-    fn walk(
-        &self,
-        sql: &str,
-        space: Space,
-        from: &str,
-        mut take: impl FnMut(String, String) -> ControlFlow<()>,
-    ) -> anyhow::Result<()> {
-        let mut statement = self.0.prepare_cached(sql)?;
-        let mut rows = statement.query((space, from))?;
-        while let Some(row) = rows.next()?
-            && take(row.get(0)?, row.get(1)?).is_continue()
-        {}
+    /// Fails at the first note that is damaged.
+    pub(super) fn check(&self) -> anyhow::Result<()> {
+        let sql = format!("SELECT *, rowid FROM note WHERE rowid > ?1 LIMIT {NOTES_PER_SNAPSHOT}");
+        let mut after = Some(0i64);
+        while let Some(rowid) = after.take() {
+            self.0.with(|connection, _| {
+                let mut select = connection.prepare_cached(&sql)?;
+                let mut rows = select.query([rowid])?;
+                while let Some(row) = rows.next()? {
+                    intact(row).ok_or_else(damaged)?;
+                    after = Some(row.get("rowid")?).filter(|next| *next > rowid);
+                }
+                Ok(())
+            })?;
+        }
         Ok(())
     }
+}
+
+pub(super) fn put(
+    connection: &Connection,
+    space: &str,
+    key: &str,
+    value: &str,
+) -> rusqlite::Result<()> {
+    let sql =
+        "INSERT INTO note VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET value = ?3, crc = ?4";
+    let crc = crc(space.as_bytes(), key.as_bytes(), value.as_bytes());
+    connection.prepare_cached(sql)?.execute((space, key, value, crc)).map(drop)
+}
+
+pub(super) fn get(
+    connection: &Connection,
+    space: Space,
+    key: &str,
+) -> anyhow::Result<Option<String>> {
+    let mut select =
+        connection.prepare_cached("SELECT * FROM note WHERE space = ?1 AND key = ?2")?;
+    let found = select.query_one((space, key), |row| Ok(intact(row))).optional()?;
+    Ok(found.map(|note| note.ok_or_else(damaged)).transpose()?.map(|[_, _, value]| value))
+}
+
+pub(super) fn walk(
+    connection: &Connection,
+    sql: &str,
+    space: Space,
+    from: &str,
+    mut take: impl FnMut(String, String) -> ControlFlow<()>,
+) -> anyhow::Result<()> {
+    let mut select = connection.prepare_cached(sql)?;
+    let mut rows = select.query((space, from))?;
+    while let Some(row) = rows.next()? {
+        let [_, key, value] = intact(row).ok_or_else(damaged)?;
+        if take(key, value).is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Its space, key and value. A note that format 1 wrote has no CRC.
+pub(super) fn intact(row: &Row<'_>) -> Option<[String; 3]> {
+    let (space, key, value) = <(String, String, String)>::try_from(row).ok()?;
+    let stored = row.get::<_, Option<i64>>("crc").unwrap_or_default();
+    let is_intact =
+        stored.is_none_or(|it| it == crc(space.as_bytes(), key.as_bytes(), value.as_bytes()));
+    is_intact.then_some([space, key, value])
+}
+
+pub(super) fn crc(space: &[u8], key: &[u8], value: &[u8]) -> i64 {
+    let mut hasher = crc32fast::Hasher::new();
+    [space, b"\n", key, b"\n", value].iter().for_each(|part| hasher.update(part));
+    hasher.finalize().cast_signed().into()
+}
+
+fn damaged() -> Damaged {
+    Damaged("a note fails its CRC".to_owned())
 }

@@ -1,53 +1,79 @@
 //! The journal's tables and format version. `docs/journal.md` explains them.
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use rusqlite::Connection;
 
-const FORMAT_VERSION: i64 = 1;
+use super::damage::Damaged;
+use super::saved::Saved;
+
+pub(super) const FORMAT: i64 = 2;
+pub(super) const PAGE_BYTES: u64 = 4096;
 /// "MGJL".
 const APPLICATION_ID: i64 = 0x4D47_4A4C;
 /// The table for unacked starts and gaps whose own segment was dropped.
 pub(super) const KEPT: u64 = 0;
 
-/// Whether the file holds a journal yet. One that this version cannot read is an error.
-pub(super) fn exists(connection: &Connection) -> anyhow::Result<bool> {
+/// `None` if the file holds no journal yet. One that this version cannot read is an error.
+pub(super) fn format(connection: &Connection) -> anyhow::Result<Option<i64>> {
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
-    let (application, version) = (pragma("application_id")?, pragma("user_version")?);
+    let (application, format) = (pragma("application_id")?, pragma("user_version")?);
     if application == 0 && pragma("schema_version")? == 0 {
-        return Ok(false);
-    }
-    if application != APPLICATION_ID {
-        bail!("it is not a metergate journal");
+        return Ok(None);
     }
     ensure!(
-        version == FORMAT_VERSION,
-        "it has format {version}, and this version reads format {FORMAT_VERSION}: install a newer metergate"
+        application == APPLICATION_ID && format > 0,
+        Damaged("it is not a metergate journal".to_owned())
     );
-    Ok(true)
+    refuse_newer(format).map(|()| Some(format))
 }
 
-pub(super) fn create(connection: &Connection) -> rusqlite::Result<()> {
+pub(super) fn refuse_newer(format: i64) -> anyhow::Result<()> {
+    ensure!(
+        format <= FORMAT,
+        "it has format {format}, and this version reads up to format {FORMAT}: install a newer metergate"
+    );
+    Ok(())
+}
+
+pub(super) fn create(connection: &Connection, first_seq: u64) -> anyhow::Result<()> {
     connection.execute_batch(&format!(
         "PRAGMA application_id = {APPLICATION_ID};
-         PRAGMA user_version = {FORMAT_VERSION};
-         CREATE TABLE state (
-             checkpoint INTEGER NOT NULL, last_seq INTEGER NOT NULL, dropped_through INTEGER NOT NULL,
-             segment_bytes INTEGER NOT NULL, run_id TEXT);
-         INSERT INTO state VALUES (0, 0, 0, 0, NULL);
          CREATE TABLE label (
              id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT NOT NULL UNIQUE, last_segment INTEGER NOT NULL);
          CREATE TABLE segment (first_seq INTEGER PRIMARY KEY);"
     ))?;
+    add_format_2(connection, Saved::default())?;
     create_table(connection, KEPT)?;
-    create_segment(connection, 1)
+    Ok(create_segment(connection, first_seq)?)
 }
 
-/// A file is whole without this table, and versions that do not know it leave it alone.
-pub(super) fn add_notes(connection: &Connection) -> rusqlite::Result<()> {
+pub(super) fn migrate_from_1(connection: &Connection) -> anyhow::Result<()> {
+    let mut saved = Saved::load(connection)?;
+    // Format 1 did not count the acked rows that it deleted from the oldest segment.
+    let oldest: u64 =
+        connection.query_one("SELECT min(first_seq) FROM segment", [], |row| row.get(0))?;
+    let sql = format!("SELECT coalesce(min(seq) - 1, ?1) FROM record_{oldest}");
+    let deleted: u64 = connection.query_one(&sql, [saved.checkpoint], |row| row.get(0))?;
+    saved.dropped_through = saved.dropped_through.max(deleted.min(saved.checkpoint));
+    connection.execute_batch("DROP TABLE state")?;
+    add_format_2(connection, saved)
+}
+
+fn add_format_2(connection: &Connection, saved: Saved) -> anyhow::Result<()> {
     connection.execute_batch(
-        "CREATE TABLE IF NOT EXISTS note (
-             space TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (space, key))",
-    )
+        "PRAGMA user_version = 2;
+         CREATE TABLE state (sealed TEXT NOT NULL);
+         INSERT INTO state VALUES ('');
+         CREATE TABLE IF NOT EXISTS note (
+             space TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (space, key));
+         ALTER TABLE note ADD COLUMN crc;",
+    )?;
+    Ok(Saved { format: 2, ..saved }.save(connection)?)
+}
+
+pub(super) fn count_kept(connection: &Connection) -> rusqlite::Result<u64> {
+    let sql = format!("SELECT count(*) FROM record_{KEPT}");
+    connection.prepare_cached(&sql)?.query_one([], |row| row.get(0))
 }
 
 pub(super) fn create_segment(connection: &Connection, first_seq: u64) -> rusqlite::Result<()> {
@@ -59,49 +85,4 @@ fn create_table(connection: &Connection, segment: u64) -> rusqlite::Result<()> {
     connection.execute_batch(&format!(
         "CREATE TABLE record_{segment} (seq INTEGER PRIMARY KEY, kind, run, origin, shape, ts, body, crc)"
     ))
-}
-
-/// The row of `state`. It is saved every few seconds, and with every drop.
-#[derive(Clone, Default)]
-pub(super) struct Saved {
-    pub(super) checkpoint: u64,
-    pub(super) last_seq: u64,
-    /// A row missing at or below this seq was acked, or is named in a gap.
-    pub(super) dropped_through: u64,
-    /// Roughly what the newest segment holds.
-    pub(super) segment_bytes: u64,
-    pub(super) run_id: Option<String>,
-}
-
-impl Saved {
-    /// With `last_seq` brought up to the newest row.
-    pub(super) fn load(connection: &Connection) -> rusqlite::Result<Self> {
-        let newest: u64 =
-            connection.query_one("SELECT max(first_seq) FROM segment", [], |row| row.get(0))?;
-        let sql = format!(
-            "SELECT checkpoint, max(last_seq, coalesce((SELECT max(seq) FROM record_{newest}), 0)),
-                    dropped_through, segment_bytes, run_id FROM state"
-        );
-        connection.query_one(&sql, [], |row| {
-            Ok(Self {
-                checkpoint: row.get(0)?,
-                last_seq: row.get(1)?,
-                dropped_through: row.get(2)?,
-                segment_bytes: row.get(3)?,
-                run_id: row.get(4)?,
-            })
-        })
-    }
-
-    pub(super) fn save(&self, connection: &Connection) -> rusqlite::Result<()> {
-        let sql = "UPDATE state SET checkpoint = ?1, last_seq = ?2, dropped_through = ?3, segment_bytes = ?4, run_id = ?5";
-        let values = (
-            self.checkpoint,
-            self.last_seq,
-            self.dropped_through,
-            self.segment_bytes,
-            &self.run_id,
-        );
-        connection.prepare_cached(sql)?.execute(values).map(drop)
-    }
 }

@@ -1,4 +1,4 @@
-//! The thread that decides when to commit, and starts over after a failed commit.
+//! The thread that decides when to commit, and tells the others what came of it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,23 +6,24 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use tokio::sync::oneshot;
 
-use super::store::Store;
+use super::keeper::{Keeper, Open};
+use super::store::Commit;
 use super::{Change, Entry, Shared, State};
+use crate::config::WhenFull;
 use crate::throttle::Throttle;
 
 /// Commits that someone waits on are this far apart at least, so that a crowd shares its syncs.
 const URGENT_SPACING: Duration = Duration::from_millis(25);
-/// A group commit starts this much early, so that its sync ends within `commit_interval`.
+/// A group commit starts this much early, so that its syncs end within `commit_interval`.
 const SYNC_ALLOWANCE: Duration = Duration::from_millis(50);
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5);
-const RETRY_INTERVAL: Duration = Duration::from_secs(5);
-const FULL: &str =
-    "the journal is full and when_full is \"stop\": collecting resumes once the broker acks";
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// How soon a sync of the clock, or damage that a reader found, is acted on.
+const CHORE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Writer {
     shared: Arc<Shared>,
-    /// `None` after a failure.
-    store: Option<Store>,
+    keeper: Keeper,
     last_commit: Instant,
     last_save: Instant,
     acked_at_last_commit: u64,
@@ -34,23 +35,27 @@ struct Work {
     changes: Arc<[Change]>,
     waiters: Vec<oneshot::Sender<()>>,
     acked: u64,
-    last_seq: u64,
     is_last: bool,
 }
 
 impl Writer {
-    pub(super) fn new(shared: Arc<Shared>, store: Store) -> Self {
+    /// Makes the run's first commit.
+    pub(super) fn start(shared: Arc<Shared>) -> anyhow::Result<Self> {
+        let Shared { gateway, config, budget, watch, sent, .. } = &*shared;
+        let mut keeper =
+            Keeper::new(gateway, config.when_full, *budget, watch.clone(), sent.clone())?;
+        keeper.commit(Commit::default())?;
+        keeper.shrink()?;
         let now = Instant::now();
-        let mut writer = Self {
-            shared,
-            store: Some(store),
-            last_commit: now,
-            last_save: now,
-            acked_at_last_commit: 0,
-            log: Throttle::default(),
-        };
-        writer.publish();
-        writer
+        let (last_commit, last_save, log) = (now, now, Throttle::default());
+        let mut writer =
+            Self { shared, keeper, last_commit, last_save, acked_at_last_commit: 0, log };
+        writer.publish(&[]);
+        Ok(writer)
+    }
+
+    pub(super) fn follows_salvage(&self) -> bool {
+        self.keeper.open().is_some_and(|open| open.store.follows_salvage)
     }
 
     pub(super) fn run(mut self) -> anyhow::Result<()> {
@@ -69,10 +74,13 @@ impl Writer {
         (self.last_commit, self.acked_at_last_commit) = (Instant::now(), work.acked);
         match &outcome {
             Ok(()) => {
-                self.publish();
+                self.publish(&work.entries);
                 for waiter in work.waiters {
                     // Whoever stopped waiting needs no answer.
                     let _ = waiter.send(());
+                }
+                if let Err(error) = self.keeper.tidy(work.is_last) {
+                    self.put_back(Vec::new(), Vec::new(), &error);
                 }
             }
             Err(error) => self.put_back(work.entries, work.changes.to_vec(), error),
@@ -81,12 +89,22 @@ impl Writer {
     }
 
     fn wait_until_due(&self) {
+        let mut next_look = self.last_commit + CHORE_INTERVAL;
         let mut state = self.shared.state.lock();
         loop {
-            match self.due(&state) {
-                Some(due) if due <= Instant::now() => break,
-                Some(due) => drop(self.shared.wake_writer.wait_until(&mut state, due)),
-                None => self.shared.wake_writer.wait(&mut state),
+            let (due, now) = (self.due(&state), Instant::now());
+            if due.is_some_and(|due| due <= now) {
+                return;
+            } else if now >= next_look {
+                let has_chores = || self.keeper.open().is_some() && self.keeper.has_chores();
+                if parking_lot::MutexGuard::unlocked(&mut state, has_chores) {
+                    return;
+                }
+                next_look = now + CHORE_INTERVAL;
+            } else {
+                self.shared
+                    .wake_writer
+                    .wait_until(&mut state, due.unwrap_or(next_look).min(next_look));
             }
         }
     }
@@ -101,66 +119,85 @@ impl Writer {
             changes: state.committing.clone(),
             waiters: std::mem::take(&mut state.waiters),
             acked: state.progress.acked_seq,
-            last_seq: state.progress.last_seq,
             is_last: state.finished,
         }
     }
 
     fn due(&self, state: &State) -> Option<Instant> {
         let now = Some(self.last_commit);
-        let Some(store) = &self.store else {
+        let Some(Open { store, .. }) = self.keeper.open() else {
             return if state.finished { now } else { Some(self.last_commit + RETRY_INTERVAL) };
         };
         let interval = self.shared.config.commit_interval;
         let acks_may_make_room =
-            store.is_full() && state.progress.acked_seq > self.acked_at_last_commit;
+            store.is_full && state.progress.acked_seq > self.acked_at_last_commit;
         if state.finished || self.shared.is_crowded(state) {
-            now
-        } else if !state.waiters.is_empty() || acks_may_make_room {
-            Some(self.last_commit + URGENT_SPACING)
-        } else if let Some(since) = state.queued_since {
-            Some(since + interval - SYNC_ALLOWANCE.min(interval / 10))
-        } else {
-            (state.progress.acked_seq > store.checkpoint())
-                .then(|| self.last_save + CHECKPOINT_INTERVAL)
+            return now;
         }
+        let urgent = !state.waiters.is_empty() || acks_may_make_room;
+        let is_unsaved = state.progress.acked_seq > store.saved().checkpoint;
+        let times = [
+            urgent.then(|| self.last_commit + URGENT_SPACING),
+            state.queued_since.map(|since| since + interval - SYNC_ALLOWANCE.min(interval / 10)),
+            // Room on the disk may have come back.
+            store.is_full.then(|| self.last_commit + RETRY_INTERVAL),
+            (is_unsaved && state.queued_since.is_none())
+                .then(|| self.last_save + CHECKPOINT_INTERVAL),
+        ];
+        times.into_iter().flatten().min()
     }
 
-    /// A sync that failed once proves nothing by succeeding later, so a failure ends the run.
     fn commit(&mut self, work: &Work) -> anyhow::Result<()> {
-        let mut store = match self.store.take() {
-            Some(store) => store,
-            None => Store::open(&self.shared.gateway, self.shared.config, work.last_seq)
-                .context("cannot reopen the journal")?,
+        let saved = |keeper: &Keeper| {
+            keeper
+                .open()
+                .map(|open| (open.store.saved().checkpoint, open.store.saved().dropped_through))
         };
+        let (checkpoint, dropped_before) = saved(&self.keeper).unwrap_or((0, u64::MAX));
         let save_is_due =
-            work.acked > store.checkpoint() && self.last_save.elapsed() >= CHECKPOINT_INTERVAL;
-        let dropped_before = store.dropped_through();
-        store
-            .commit(&work.entries, &work.changes, work.acked, save_is_due || work.is_last)
-            .context("cannot write the journal")?;
+            work.acked > checkpoint && self.last_save.elapsed() >= CHECKPOINT_INTERVAL;
+        let commit = Commit {
+            entries: &work.entries,
+            changes: &work.changes,
+            acked: work.acked,
+            saves_checkpoint: save_is_due || work.is_last,
+            repair: None,
+        };
+        self.keeper.commit(commit).context("cannot write the journal")?;
         if save_is_due {
             self.last_save = Instant::now();
         }
-        if store.dropped_through() > dropped_before.max(work.acked) {
+        if saved(&self.keeper).is_some_and(|(_, dropped)| dropped > dropped_before.max(work.acked))
+        {
             self.log.warn("the journal is full: its oldest records were dropped unsent, and declared in a gap");
         }
-        self.store = Some(store);
         Ok(())
     }
 
-    fn publish(&mut self) {
-        let Some(store) = &self.store else { return };
-        let mut state = self.shared.state.lock();
-        state.progress.last_seq = store.last_seq();
-        state.progress.last_event_seq = store.last_event_seq();
-        state.progress.last_gap_seq = store.last_gap_seq();
-        state.committing = Arc::default();
-        state.refusal = store.is_full().then(|| FULL.to_owned());
-        drop(state);
-        if store.is_full() {
-            self.log.warn(FULL);
+    fn publish(&mut self, committed: &[Entry]) {
+        let Some(Open { store, limits, .. }) = self.keeper.open() else { return };
+        let refusal = store.is_full.then(|| {
+            let cause = match (limits.is_disk_short, self.shared.config.when_full) {
+                (true, _) => "the disk is full",
+                (false, WhenFull::Stop) => "the journal is full and when_full is \"stop\"",
+                (false, WhenFull::DropOldest) => "the journal is full of unsent gaps and commands",
+            };
+            format!("{cause}: collecting resumes once acks or the disk make room")
+        });
+        refusal.iter().for_each(|refusal| self.log.warn(refusal));
+        let (saved, mut state) = (store.saved(), self.shared.state.lock());
+        state.progress.last_seq = saved.last_seq;
+        state.progress.acked_seq = state.progress.acked_seq.max(saved.checkpoint);
+        state.progress.last_event_seq = store.last_event_seq;
+        state.progress.last_gap_seq = store.last_gap_seq;
+        state.awaits_sync = saved.unrepaired_from.is_some();
+        state.gauge.note(saved, store.used_bytes, *limits, committed);
+        if let Some(newest) = &mut state.newest {
+            let readings = (store.first_entry_seq..).zip(committed).filter(|it| it.1.is_live());
+            newest.extend(readings.map(|(seq, entry)| (entry.origin.device_id.clone(), seq)));
         }
+        (state.committing, state.refusal, state.is_failing) = (Arc::default(), refusal, false);
+        drop(state);
         self.shared.room_changed.notify_waiters();
         self.shared.followers.lock().iter().for_each(std::thread::Thread::unpark);
     }
@@ -174,7 +211,7 @@ impl Writer {
     ) {
         self.log.warn(format_args!("{error:#}"));
         let mut state = self.shared.state.lock();
-        state.refusal = Some(format!("{error:#}"));
+        (state.refusal, state.is_failing) = (Some(format!("{error:#}")), true);
         state.waiters.clear();
         entries.append(&mut state.queue);
         changes.append(&mut state.changes);

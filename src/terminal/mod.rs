@@ -6,6 +6,7 @@ mod latest;
 mod queue;
 mod schedule;
 mod shadow;
+mod skew;
 mod step;
 mod summons;
 #[cfg(test)]

@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::latest::{Latest, Sample};
+use super::skew::Skew;
 use super::summons::Summons;
 use crate::clock::{self, Clock};
 use crate::config::Device;
@@ -47,6 +48,7 @@ struct State {
     problems: BTreeMap<(usize, usize), String>,
     /// By device.
     latest: Vec<Latest>,
+    skews: Vec<Skew>,
     presence_log: Throttle,
     problem_log: Throttle,
 }
@@ -67,6 +69,7 @@ impl Shadow {
             offline_reason: "has not logged in".to_owned(),
             problems: BTreeMap::new(),
             latest: devices.iter().map(|_| Latest::default()).collect(),
+            skews: devices.iter().map(|_| Skew::default()).collect(),
             presence_log: Throttle::default(),
             problem_log: Throttle::default(),
         };
@@ -140,13 +143,19 @@ impl Shadow {
         }
     }
 
-    /// Keeps the readings among these as their devices' latest.
+    /// Keeps the live readings among these as their devices' latest, and flags times that are far off.
     pub(crate) fn remember(&self, entries: &[Entry]) {
         let mut state = self.state.lock();
-        for reading in entries.iter().filter(|entry| entry.names().is_some()) {
-            let is_its = |device: &Device| device.id() == reading.origin().device_id;
-            if let Some(device) = self.devices.iter().position(is_its) {
-                state.latest[device].add(reading);
+        for entry in entries {
+            let is_its = |device: &Device| device.id() == entry.origin().device_id;
+            let Some(device) = self.devices.iter().position(is_its) else { continue };
+            if entry.is_live() {
+                state.latest[device].add(entry);
+            }
+            if let Some(event) = state.skews[device].check(entry) {
+                let event =
+                    Entry::new(entry.origin().clone(), self.clock.now(), None, &Body::Event(event));
+                self.journal.insist(vec![event], Vec::new());
             }
         }
     }

@@ -3,10 +3,10 @@
 //! It has a producer of its own, so that neither a backlog nor a missing topic holds up the other.
 
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::producer::{Message, Producer};
-use super::{IDLE_WAKE, Uplink};
+use super::producer::{Message, Producer, REQUEST_BYTES};
+use super::{IDLE_WAKE, Stopped, Uplink};
 use crate::config::Kafka;
 use crate::journal::{Change, Journal, Notes, Space};
 use crate::throttle::Throttle;
@@ -46,21 +46,20 @@ impl Courier {
     pub(super) fn run(self) {
         self.journal.follow();
         let (mut acked_through, mut log) = (String::new(), Throttle::default());
-        while let Err(error) = self.session(&mut acked_through) {
+        while let Err(error) = self.session(&mut acked_through)
+            && !error.is::<Stopped>()
+        {
             log.warn(format_args!("results wait in the journal: {error:#}"));
-            let resume = Instant::now() + RETRY;
-            while Instant::now() < resume {
-                if self.uplink.stop_by().is_some() {
-                    return;
-                }
-                std::thread::park_timeout(RETRY / 10);
+            if self.uplink.rest(RETRY).is_err() {
+                return;
             }
         }
     }
 
     /// Returns `Ok` only when it is time to stop.
     fn session(&self, acked_through: &mut String) -> anyhow::Result<()> {
-        let (producer, notes) = (Producer::new(&self.config)?, self.journal.notes()?);
+        let (mut producer, notes) =
+            (Producer::new(&self.config, REQUEST_BYTES)?, self.journal.notes());
         for number in 0.. {
             let is_stopping = self.uplink.stop_by().is_some();
             let batch = waiting(&notes, acked_through, BATCH_BYTES)?;
@@ -68,7 +67,7 @@ impl Courier {
                 if is_stopping {
                     break;
                 }
-                producer.poll();
+                producer.poll().failure.map_or(Ok(()), Err)?;
                 std::thread::park_timeout(10 * IDLE_WAKE);
                 continue;
             };
@@ -81,30 +80,11 @@ impl Courier {
                 })
                 .collect();
             producer.send(number, &messages)?;
-            if !self.await_acks(&producer, messages.len())? {
-                break;
-            }
+            producer.await_acks(messages.len(), |_| Ok(self.uplink.has_time()?))?;
             acked_through.clone_from(last);
             let acked = batch.into_iter().map(|(position, _)| Change::delete(OUTBOX, position));
             self.journal.insist(Vec::new(), acked.collect());
         }
         Ok(())
-    }
-
-    /// False if it is time to stop first.
-    fn await_acks(&self, producer: &Producer, mut unacked: usize) -> anyhow::Result<bool> {
-        let sent = Instant::now();
-        while self.uplink.stop_by().is_none_or(|deadline| Instant::now() < deadline) {
-            let reports = producer.poll();
-            if let Some(failure) = reports.failure {
-                anyhow::bail!(failure);
-            }
-            unacked -= reports.acked.len();
-            if unacked == 0 {
-                return Ok(true);
-            }
-            super::pause_for_acks(sent);
-        }
-        Ok(false)
     }
 }

@@ -45,6 +45,11 @@ impl Window {
         self.oldest.wrapping_add(self.batches.len() - 1)
     }
 
+    /// The last seq of a batch that is not acked in full.
+    pub(super) fn end_of(&self, batch: BatchNumber) -> u64 {
+        self.batches.get(batch.wrapping_sub(self.oldest)).map_or(self.sent_through, |it| it.through)
+    }
+
     /// Notes the broker's ack of one message.
     pub(super) fn ack(&mut self, batch: BatchNumber) {
         self.batches[batch.wrapping_sub(self.oldest)].unacked -= 1;

@@ -6,9 +6,11 @@ import signal
 import subprocess
 import time
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 
 from harness import until
+from harness.kernel import Disk, Shim
 
 BINARY = os.environ["METERGATE_BINARY"]
 
@@ -43,12 +45,27 @@ class Agent:
         self.data_dir = directory / "data"
         self.log_file = directory / "agent.log"
         self.log_file.touch()
-        self.process = None
+        self.process = self.disk = self.started_at = None
+
+    @cached_property
+    def shim(self):
+        """Its clock and syncs, from the next start on."""
+        return Shim.create(self.config.parent)
+
+    @property
+    def database(self):
+        return self.data_dir / "journal.db"
+
+    def mount_disk(self, size="64M"):
+        self.disk = Disk(self.config.parent / "disk", size)
+        self.data_dir = self.disk.directory / "data"
+        return self.disk
 
     def configure(self, broker=None, text="", **sections):
         """Sections are added to a small base. `broker` is anything with an `address`."""
+        self.sections, data_dir = sections, str(self.data_dir.relative_to(self.config.parent))
         base = {
-            "gateway": {"id": "gw-01", "tenant": "tenant-demo", "data_dir": "data"},
+            "gateway": {"id": "gw-01", "tenant": "tenant-demo", "data_dir": data_dir},
             "journal": {"commit_interval": "50ms"},
         }
         if broker:
@@ -62,14 +79,11 @@ class Agent:
         return self
 
     def start(self, at=None):
-        """With `at`, its wall clock starts there. librdkafka does not bear that: use no broker."""
-        env = {}
-        if at:
-            env = {
-                "LD_PRELOAD": str(next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))),
-                "FAKETIME": f"{at.timestamp() - time.time():+.0f}",
-                "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            }
+        """With `at`, its wall clock starts there."""
+        if at or self.started_at:
+            self.shim.set_time(at.timestamp() if at else time.time())
+        self.started_at = at
+        env = self.shim.env if "shim" in vars(self) else {}
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
                 [BINARY, "--config", self.config, "run"], stderr=log, env=env

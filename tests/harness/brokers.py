@@ -1,15 +1,20 @@
 """Brokers that we did not write, read by a consumer that we did not write."""
 
+import ctypes
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import confluent_kafka
+import jsonschema
 
-from harness import connect, free_port, until
+from harness import REPOSITORY, connect, free_port, until
 from harness.agent import exact_json
 
 RAW_TOPIC = "telemetry.raw"
+SCHEMA = json.loads((REPOSITORY / "docs" / "messages.schema.json").read_text())
+VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 
 class Broker:
@@ -44,36 +49,69 @@ class Broker:
 
 
 class MockCluster(Broker):
-    """librdkafka's. Its topics have four partitions."""
+    """librdkafka's. The Python binding lacks its controls, so they are called directly."""
 
-    def __init__(self):
+    PRODUCE = 0
+
+    def __init__(self, partitions=4):
         super().__init__()
-        self.owner = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})
-        [broker] = self.owner.list_topics(timeout=20).brokers.values()
-        self.port = broker.port
+        self.partitions = partitions
+        libraries = Path(confluent_kafka.__file__).parent.with_suffix(".libs")
+        self.library = ctypes.CDLL(next(libraries.glob("librdkafka*")))
+        settings = self._call("conf_new")
+        self._call("conf_set", settings, b"log_level", b"0", None, 0)
+        self.owner = self._call("new", 0, settings, None, 0)
+        self.cluster = self._call("mock_cluster_new", self.owner, 1)
+        address = ctypes.string_at(self._call("mock_cluster_bootstraps", self.cluster))
+        self.port = int(address.split(b":")[1])
 
     def create(self, name):
-        self.owner.list_topics(name, timeout=20)
+        self._call("mock_topic_create", self.cluster, name.encode(), self.partitions, 1)
+
+    def answer_produce_with(self, errors):
+        """The next requests get these, and then all pass again. 0 lets one pass."""
+        self._call("mock_clear_request_errors", self.cluster, self.PRODUCE)
+        codes, count = (ctypes.c_int * len(errors))(*errors), ctypes.c_size_t(len(errors))
+        self._call("mock_push_request_errors_array", self.cluster, self.PRODUCE, count, codes)
+
+    def expire(self, name, partition, before):
+        arguments = name.encode(), partition, ctypes.c_int64(before)
+        self._call("mock_partition_delete_records", self.cluster, *arguments)
+
+    def close(self):
+        super().close()
+        self._call("mock_cluster_destroy", self.cluster)
+        self._call("destroy", self.owner)
+
+    def _call(self, name, *arguments):
+        function = getattr(self.library, f"rd_kafka_{name}")
+        function.restype = ctypes.c_void_p
+        return ctypes.c_void_p(function(*arguments))
 
 
 class Tansu(Broker):
     def __init__(self, directory):
         super().__init__()
         directory.mkdir()
-        self.port = free_port()
+        self.directory, self.port = directory, free_port()
         self.url = f"tcp://{self.address}"
-        options = ["--listener-url", self.url, "--advertised-listener-url", self.url]
+        self.start()
+
+    def start(self, *options):
+        options += ("--listener-url", self.url, "--storage-engine", "sqlite://tansu.db")
         self.process = subprocess.Popen(
             [os.environ["TANSU"], "broker", "--silent", *options]
-            + ["--storage-engine", "sqlite://tansu.db"],
-            cwd=directory,
+            + ["--advertised-listener-url", f"tcp://{self.address}"],
+            cwd=self.directory,
             env={},
         )
-        connect(self.port).close()
+        connect(int(self.url.rpartition(":")[2])).close()
 
     def create(self, name):
-        options = ["--broker", self.url, "--partitions", "3", name]
-        subprocess.run([os.environ["TANSU"], "topic", "create", *options], check=True, env={})
+        self.administer("topic", "create", "--partitions", "3", name)
+
+    def administer(self, *arguments):
+        subprocess.run([os.environ["TANSU"], *arguments, "--broker", self.url], check=True, env={})
 
     def close(self):
         super().close()
@@ -81,10 +119,43 @@ class Tansu(Broker):
         self.process.wait()
 
 
+class SecureTansu(Tansu):
+    """With SCRAM, and behind socat for TLS. It has the raw topic."""
+
+    def __init__(self, directory):
+        super().__init__(directory)
+        self.administer("user", "create", "gateway", "right-password")
+        self.create(RAW_TOPIC)
+        super().close()
+        plain_address, self.port = self.address, free_port()
+        self.start("--authentication")
+        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=broker"
+        files = "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+        subprocess.run(f"openssl {request} {files}".split(), cwd=directory, check=True)
+        listen = f"OPENSSL-LISTEN:{self.port},bind=127.0.0.1,reuseaddr,fork,verify=0"
+        self.socat = subprocess.Popen(
+            ["socat", f"{listen},cert=cert.pem,key=key.pem", f"TCP:{plain_address}"], cwd=directory
+        )
+        connect(self.port).close()
+        self.properties = {
+            "security.protocol": "sasl_ssl",
+            "sasl.mechanism": "SCRAM-SHA-512",
+            "sasl.username": "gateway",
+            "sasl.password": "right-password",
+            "ssl.ca.location": str(directory / "cert.pem"),
+        }
+        self.topics[RAW_TOPIC] = Topic(self.address, RAW_TOPIC, self.properties)
+
+    def close(self):
+        super().close()
+        self.socat.kill()
+        self.socat.wait()
+
+
 class Topic:
     """Everything on a topic so far."""
 
-    def __init__(self, address, name):
+    def __init__(self, address, name, properties=None):
         self.name = name
         self.consumer = confluent_kafka.Consumer(
             {
@@ -94,6 +165,7 @@ class Topic:
                 "fetch.wait.max.ms": 100,
                 "log_level": 0,
             }
+            | (properties or {})
         )
         partitions = until(
             lambda: self.consumer.list_topics(name, timeout=20).topics[name].partitions, name
@@ -102,6 +174,7 @@ class Topic:
         self.consumer.assign([confluent_kafka.TopicPartition(name, it, 0) for it in partitions])
         self.messages = []
         self.values = []
+        self.shapes = set()
 
     def fetch(self):
         while batch := self.consumer.consume(10_000, 0):
@@ -109,7 +182,16 @@ class Topic:
                 if not message.error():
                     self.messages.append(message)
                     self.values.append(exact_json(message.value()))
+                    self._validate(self.values[-1])
         return self.values
+
+    def _validate(self, value):
+        """Every test checks the schema, on each shape of message that it sees."""
+        shape = (*value, value.get("event"), value.get("reason"), value.get("clock"))
+        if "schemaVersion" in value and shape not in self.shapes:
+            self.shapes.add(shape)
+            VALIDATOR.validate(value)
+            assert value.keys() <= SCHEMA["properties"].keys(), "a field is not in the schema"
 
     def records(self):
         """By seq, each once. A resend must have the same bytes."""

@@ -1,5 +1,6 @@
 """Stands between the agent and a broker, and fails on request."""
 
+import collections
 import contextlib
 import socket
 import threading
@@ -16,6 +17,7 @@ class Proxy:
         self.connections = []
         self.swallowed = set()
         self.spoilt = set()
+        self.bytes_sent = collections.Counter()
         self.restore()
 
     def refuse(self):
@@ -51,6 +53,7 @@ class Proxy:
         real, ours = (b"127.0.0.1" + port.to_bytes(4) for port in [self.target, self.port])
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
+                self.bytes_sent[source] += len(data) * (direction == "requests")
                 if direction in self.swallowed or source in self.spoilt:
                     self.spoilt.add(source)
                 else:

@@ -3,23 +3,25 @@
 
 use serde::Serialize;
 
-use crate::{Body, ClockState, Number, Reading, Record, Value};
+use crate::{Body, Number, Reading, Record, Value};
 
-const SCHEMA_VERSION: &str = "1.0";
+pub const SCHEMA_VERSION: &str = "1.0";
 
 impl Record {
     /// Appends the record's JSON to `out`.
     pub fn write_json(&self, out: &mut Vec<u8>) {
+        self.write_as(self.body.kind(), out);
+    }
+
+    /// Appends the JSON of a reading as the status topic has it.
+    pub fn write_latest_json(&self, out: &mut Vec<u8>) {
+        self.write_as("latest", out);
+    }
+
+    fn write_as(&self, kind: &str, out: &mut Vec<u8>) {
         let mut object = Object::open(out);
         object.field("schemaVersion", SCHEMA_VERSION);
-        object.field(
-            "kind",
-            match self.body {
-                Body::Reading(_) => "reading",
-                Body::Event(_) => "event",
-                Body::Gap(_) => "gap",
-            },
-        );
+        object.field("kind", kind);
         object.field("tenantId", &self.run.tenant_id);
         object.field("gatewayId", &self.run.gateway_id);
         object.field("runId", &self.run.run_id);
@@ -27,17 +29,11 @@ impl Record {
         object.field("deviceId", &self.origin.device_id);
         object.optional("source", self.origin.source.as_ref());
         object.optional("meterId", self.origin.meter_id.as_ref());
-        object.field("sourceTs", self.device_ts.unwrap_or(self.ingest_ts));
-        object.field("timeFrom", self.device_ts.map_or("gateway", |_| "device"));
+        object.field("sourceTs", self.source_ts());
+        object.field("timeFrom", self.time_from());
         object.optional("readTs", self.read_ts);
         object.field("ingestTs", self.ingest_ts);
-        object.field(
-            "clock",
-            match self.clock {
-                ClockState::Synced => "synced",
-                ClockState::Unsynced => "unsynced",
-            },
-        );
+        object.field("clock", self.clock.name());
         match &self.body {
             Body::Reading(reading) => {
                 for (name, ratio) in [("ct", self.origin.ct), ("pt", self.origin.pt)] {
@@ -127,7 +123,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::{Event, Gap, Origin, Run};
+    use crate::{ClockState, Event, Gap, Origin, Run};
 
     const HEAD: &str =
         r#""tenantId":"t","gatewayId":"g","runId":"r","seq":7,"deviceId":"d","source":"4403-7/1""#;

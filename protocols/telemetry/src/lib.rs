@@ -7,6 +7,7 @@ mod record;
 mod values;
 
 pub use command::{Answer, Command, CommandState, ItemResult, Verb};
+pub use json::SCHEMA_VERSION;
 pub use number::{Number, ParseNumberError};
 pub use record::{Body, ClockState, Event, Gap, Origin, PointNames, Reading, Record, Run, Value};
 pub use values::Values;

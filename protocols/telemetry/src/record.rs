@@ -25,10 +25,20 @@ impl Record {
     pub fn key(&self) -> String {
         format!("{}:{}", self.run.tenant_id, self.origin.device_id)
     }
+
+    /// When the value was true, by the device's clock if it gave one.
+    pub fn source_ts(&self) -> i64 {
+        self.device_ts.unwrap_or(self.ingest_ts)
+    }
+
+    /// Whose clock gave [`Record::source_ts`].
+    pub fn time_from(&self) -> &'static str {
+        self.device_ts.map_or("gateway", |_| "device")
+    }
 }
 
 /// One life of the agent, from a start to a stop.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Run {
     pub tenant_id: String,
@@ -56,6 +66,18 @@ pub struct Origin {
 pub enum ClockState {
     Synced,
     Unsynced,
+    /// It was unsynced, and the time was worked out after a later sync.
+    Corrected,
+}
+
+impl ClockState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Synced => "synced",
+            Self::Unsynced => "unsynced",
+            Self::Corrected => "corrected",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +85,16 @@ pub enum Body {
     Reading(Reading),
     Event(Event),
     Gap(Gap),
+}
+
+impl Body {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Reading(_) => "reading",
+            Self::Event(_) => "event",
+            Self::Gap(_) => "gap",
+        }
+    }
 }
 
 /// Shared by every reading of the same points, so that a poll copies no names.

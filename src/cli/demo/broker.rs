@@ -1,6 +1,6 @@
 //! The demo's broker: librdkafka's mock cluster, or a real one.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
 use rdkafka::ClientConfig;
@@ -28,7 +28,7 @@ impl Broker {
             return Ok(Self::Embedded(cluster));
         };
         let broker = Self::Real(brokers);
-        if broker.partitions(&broker.consumer()?)?.is_empty() {
+        if broker.partitions()?.is_empty() {
             let admin: AdminClient<DefaultClientContext> = broker.client().create()?;
             let topic = NewTopic::new(TOPIC, 1, TopicReplication::Fixed(-1));
             let created = admin
@@ -65,35 +65,10 @@ impl Broker {
         Ok(())
     }
 
-    pub(super) fn consumer(&self) -> anyhow::Result<BaseConsumer> {
-        let mut config = self.client();
-        Ok(config
-            .set("group.id", TOPIC)
-            .set("enable.auto.commit", "false")
-            .set("fetch.wait.max.ms", "100")
-            .create()?)
-    }
-
-    /// Each partition, and the offset that its next message will get.
-    pub(super) fn end_offsets(&self, deadline: Instant) -> anyhow::Result<Vec<(i32, i64)>> {
-        let consumer = self.consumer()?;
-        let end = |partition| {
-            let limit = deadline.saturating_duration_since(Instant::now());
-            Ok((partition, consumer.fetch_watermarks(TOPIC, partition, limit)?.1))
-        };
-        loop {
-            // A topic that was just created takes a moment to show.
-            let partitions = self.partitions(&consumer)?;
-            let ends: anyhow::Result<Vec<_>> = partitions.into_iter().map(end).collect();
-            if ends.as_ref().is_ok_and(|ends| !ends.is_empty()) || Instant::now() > deadline {
-                return ends;
-            }
-            std::thread::sleep(Duration::from_millis(200));
-        }
-    }
-
-    fn partitions(&self, consumer: &BaseConsumer) -> anyhow::Result<Vec<i32>> {
-        let metadata = consumer
+    fn partitions(&self) -> anyhow::Result<Vec<i32>> {
+        let metadata = self
+            .client()
+            .create::<BaseConsumer>()?
             .fetch_metadata(Some(TOPIC), ANSWER_TIMEOUT)
             .with_context(|| format!("cannot reach {}", self.address()))?;
         Ok(metadata

@@ -20,9 +20,9 @@ use crate::simulator::{Setup, Simulator};
 use crate::status::{Presence, Status};
 
 const TOPIC: &str = "metergate.demo";
-/// The agent must be done by the first of these, and the topic read by the second.
+const CONFIG: &str = "metergate.toml";
+/// With the audit's patience, this keeps the demo within 30 s.
 const AGENT_LIMIT: Duration = Duration::from_secs(19);
-const OVERALL_LIMIT: Duration = Duration::from_secs(27);
 const RECORDS_PER_STAGE: u64 = 100;
 
 #[derive(clap::Args)]
@@ -60,16 +60,10 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         format: options.format,
         deadline: started + AGENT_LIMIT,
     };
-    let start_offsets = broker.end_offsets(demo.deadline.into_std())?;
     let journaled = demo.collect(&broker).await?;
     demo.say("Reading the topic back")?;
-    let tally = tally::count(
-        &broker,
-        &start_offsets,
-        &demo.gateway_id,
-        journaled,
-        (started + OVERALL_LIMIT).into_std(),
-    )?;
+    let kafka = Config::load_kafka(&demo.directory.join(CONFIG), &demo.gateway_id)?;
+    let tally = tally::count(&kafka, &demo.gateway_id, journaled)?;
     let report =
         if demo.format.json { serde_json::to_string(&tally)? } else { format!("\n{tally}") };
     writeln!(std::io::stdout(), "{report}")?;
@@ -115,11 +109,11 @@ impl Demo<'_> {
             .until(&agent, "catch up", |status| status.journal.acked_seq >= waiting.last_seq)
             .await;
         agent.stop(Duration::from_secs(3)).await?;
-        Ok(journal::figures_on_disk(self.directory)?.last_seq)
+        Ok(journal::standing_on_disk(self.directory)?.last_seq)
     }
 
     fn start_agent(&self, brokers: &str) -> anyhow::Result<Agent> {
-        let path = self.directory.join("metergate.toml");
+        let path = self.directory.join(CONFIG);
         let (id, brokers) = (&self.gateway_id, serde_json::json!(brokers));
         let text = format!(
             "[gateway]\nid = \"{id}\"\ntenant = \"tenant-demo\"\ndata_dir = \".\"\n\

@@ -69,8 +69,7 @@ fn records(port: &Port, frame: &Frame, mut decoded: Decoded) -> Batch {
     let mut harvest = Harvest::default();
     harvest.add(port, frame, decoded);
     batch.extend(history::admit(&port.site, std::mem::take(&mut harvest.frozen)));
-    let entries = harvest.into_entries(port);
-    port.shadow.remember(&entries);
-    batch.entries.extend(entries);
+    batch.entries.extend(harvest.into_entries(port));
+    port.shadow.remember(&batch.entries);
     batch
 }

@@ -1,0 +1,165 @@
+//! Says of every seq that a gateway used why it is not on the topics.
+
+use rangemap::RangeInclusiveSet;
+use serde::Serialize;
+
+use super::Claim;
+use super::chain::Chain;
+use super::seqs::Seqs;
+use super::tally::Gateway;
+
+const MAX_LISTED: usize = 100;
+
+#[derive(Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Verdict {
+    pub(crate) gateway_id: String,
+    pub(crate) delivered: u64,
+    pub(crate) duplicated: u64,
+    pub(crate) declared_lost: u64,
+    /// Older than something that the topic's retention has removed.
+    pub(crate) expired: u64,
+    /// The gateway has yet to send them, or the gap that names them.
+    pub(crate) pending: u64,
+    pub(crate) missing: u64,
+    /// The first of them.
+    pub(crate) missing_ranges: Vec<Missing>,
+    /// Resends whose bytes differ from the first copy's.
+    pub(crate) conflicting: u64,
+    pub(crate) last_seq: u64,
+    /// What the tail was checked against.
+    pub(crate) acked_seq: Option<u64>,
+    /// Wipes, restores and clones.
+    pub(crate) seq_repeats: usize,
+    /// Two runs that show two boxes using this id at once.
+    pub(crate) two_boxes: Option<[String; 2]>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Missing {
+    pub(crate) run_id: String,
+    pub(crate) from_seq: u64,
+    pub(crate) to_seq: u64,
+}
+
+/// What is known of one run's absent seqs.
+#[derive(Clone, Default)]
+struct Excuses {
+    declared: RangeInclusiveSet<u64>,
+    retained_from: u64,
+    pending_from: Option<u64>,
+}
+
+impl Verdict {
+    /// Retention has removed `removed` messages in all, so it excuses no more than that.
+    pub(super) fn of(id: &str, gateway: &Gateway, claim: Option<&Claim>, removed: u64) -> Self {
+        let mut chain = Chain::of(gateway);
+        let mut verdict = Self {
+            gateway_id: id.to_owned(),
+            delivered: gateway.delivered,
+            duplicated: gateway.duplicated,
+            conflicting: gateway.conflicting,
+            acked_seq: claim.map(|claim| claim.acked_seq),
+            seq_repeats: chain.repeats(),
+            two_boxes: chain.rivals(gateway),
+            ..Self::default()
+        };
+        let mut excuses = excuses(&chain);
+        let current = chain.current(claim.and_then(|claim| claim.run_id.as_deref()));
+        match (claim, current) {
+            (Some(claim), Some(current)) => {
+                chain.0[current].last = chain.0[current].last.max(claim.acked_seq);
+                let unacked = claim.is_fresh.then_some(claim.acked_seq.saturating_add(1));
+                let pending_from = unacked.into_iter().chain(claim.unsent_gap_from).min();
+                chain.lineage(current).for_each(|it| excuses[it].pending_from = pending_from);
+            }
+            (Some(claim), None) if claim.acked_seq > 0 => {
+                let excuses = Excuses { retained_from: u64::MAX, ..Excuses::default() };
+                let run_id = claim.run_id.as_deref().unwrap_or_default();
+                verdict.count(run_id, [1, claim.acked_seq], &excuses, removed);
+            }
+            _ => {}
+        }
+        verdict.last_seq = current.map_or(0, |current| chain.0[current].last);
+        let none = Seqs::default();
+        for (link, excuses) in chain.0.iter().zip(&excuses) {
+            link.seen.map_or(&none, |run| &run.seqs).absent(link.first..=link.last, |from, to| {
+                verdict.count(link.id, [from, to], excuses, removed);
+            });
+        }
+        verdict
+    }
+
+    pub(crate) fn keeps_the_promise(&self) -> bool {
+        self.missing == 0 && self.conflicting == 0 && self.two_boxes.is_none()
+    }
+
+    /// Counts as pending what an earlier reading of the topics did not miss.
+    pub(super) fn discount_newer_than(&mut self, earlier: Option<&Self>) {
+        let (missing, last_seq) = earlier.map_or((0, 0), |it| (it.missing, it.last_seq));
+        let is_listed_whole = self.missing_ranges.len() < MAX_LISTED;
+        let was_missing = |range: &Missing| {
+            range.from_seq <= last_seq
+                || earlier.is_some_and(|it| it.missing_ranges.contains(range))
+        };
+        self.missing_ranges.retain(|range| missing > 0 && was_missing(range));
+        let listed = self.missing_ranges.iter().map(|it| it.to_seq - it.from_seq + 1);
+        let left = if is_listed_whole {
+            listed.fold(0, u64::saturating_add)
+        } else {
+            self.missing.min(missing)
+        };
+        self.pending = self.pending.saturating_add(self.missing - left);
+        self.missing = left;
+    }
+
+    fn count(&mut self, run_id: &str, [from, to]: [u64; 2], excuses: &Excuses, removed: u64) {
+        let mut declared = to - from + 1;
+        for undeclared in excuses.declared.gaps(&(from..=to)) {
+            let (from, end) = (*undeclared.start(), undeclared.end().saturating_add(1));
+            declared -= end - from;
+            let expired =
+                (excuses.retained_from.clamp(from, end) - from).min(removed - self.expired);
+            let from = from + expired;
+            let pending_from = excuses.pending_from.map_or(end, |it| it.clamp(from, end));
+            self.expired += expired;
+            self.pending = self.pending.saturating_add(end - pending_from);
+            if from < pending_from {
+                self.miss(run_id, from, pending_from - 1);
+            }
+        }
+        self.declared_lost = self.declared_lost.saturating_add(declared);
+    }
+
+    fn miss(&mut self, run_id: &str, from_seq: u64, to_seq: u64) {
+        self.missing = self.missing.saturating_add(to_seq - from_seq + 1);
+        if self.missing_ranges.len() < MAX_LISTED {
+            self.missing_ranges.push(Missing { run_id: run_id.to_owned(), from_seq, to_seq });
+        }
+    }
+}
+
+/// A gap, and retention, speak for a run and for those before it, but not for another branch.
+fn excuses(chain: &Chain<'_>) -> Vec<Excuses> {
+    let mut excuses = vec![Excuses::default(); chain.0.len()];
+    for (index, link) in chain.0.iter().enumerate().rev() {
+        let own = &mut excuses[index];
+        if let Some(run) = link.seen {
+            own.declared.extend(run.declared.iter().cloned());
+            own.retained_from = own.retained_from.max(run.retained_from);
+        }
+        let Some(parent) = link.parent else { continue };
+        let before = 0..=link.first.saturating_sub(1);
+        let inherited = own.declared.overlapping(&before);
+        let inherited: Vec<_> =
+            inherited.map(|it| *it.start()..=*it.end().min(before.end())).collect();
+        let is_cut = own.retained_from > 0;
+        own.declared.remove(before);
+        excuses[parent].declared.extend(inherited);
+        if is_cut {
+            excuses[parent].retained_from = u64::MAX;
+        }
+    }
+    excuses
+}

@@ -1,0 +1,171 @@
+//! `journal replay` and `journal upload`. Neither moves a checkpoint.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::selection::Selection;
+use crate::cli::{Format, PARTLY_DONE};
+use crate::config::{Config, Kafka};
+use crate::journal::View;
+use crate::language::Language;
+use crate::uploader::{self, Message, Resender};
+
+const MAX_LINE_BYTES: u64 = 16 << 20;
+const BAD_LINES_SHOWN: u64 = 10;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("which").required(true).multiple(true)
+    .args(["from_seq", "since", "unacked", "quarantined"])))]
+pub(in crate::cli) struct Replay {
+    #[command(flatten)]
+    selection: Selection,
+    /// The records that the broker has rejected
+    #[arg(long, conflicts_with = "Selection")]
+    quarantined: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Upload {
+    /// What `journal export` wrote
+    file: PathBuf,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// Enough of a record to tell that it is one, and where it goes.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Address<'a> {
+    tenant_id: Cow<'a, str>,
+    gateway_id: String,
+    device_id: Cow<'a, str>,
+    kind: Cow<'a, str>,
+    #[serde(rename = "runId")]
+    _run_id: Cow<'a, str>,
+
+    seq: u64,
+}
+
+impl Address<'_> {
+    fn message<'a>(&self, value: &[u8], kafka: &'a Kafka) -> Message<'a> {
+        let key = format!("{}:{}", self.tenant_id, self.device_id);
+        Message { topic: kafka.topic_for(self.kind == "reading"), key, value: value.to_vec() }
+    }
+}
+
+pub(super) fn replay(path: &Path, options: Replay) -> anyhow::Result<ExitCode> {
+    let gateway = Config::load_gateway(path)?;
+    let kafka = Config::load_kafka(path, &gateway.id)?;
+    let (mut view, mut sender) = (View::open(&gateway.data_dir)?, Resender::new(&kafka)?);
+    if options.quarantined {
+        let refused = replay_quarantined(&view, &kafka, &mut sender)?;
+        return conclude(sender.acked, refused, options.format, gateway.language);
+    }
+    let (selection, (first, last)) = (&options.selection, (view.whole_from(), *view.held().end()));
+    view.settle_times(*selection.seqs(&view).end())?;
+    selection.walk(&mut view, &gateway.timezone, |record| {
+        sender.send(Message::of(&record, &kafka, 0)).map(ControlFlow::Continue)
+    })?;
+    sender.flush()?;
+    let holdings = format!("the journal holds seq {first} to {last}");
+    ensure!(sender.acked > 0 || view.unreadable_count() > 0, "no such record: {holdings}");
+    let status = conclude(sender.acked, 0, options.format, gateway.language)?;
+    if selection.from_seq.is_some_and(|seq| seq.max(1) < first) {
+        eprintln!("warning: the start of the range is gone: {holdings}");
+        return Ok(PARTLY_DONE.into());
+    }
+    Ok(if view.unreadable_count() > 0 { super::exit_status(&view, &gateway) } else { status })
+}
+
+/// One at a time, so that a record which is still refused does not take the others with it.
+fn replay_quarantined(view: &View, kafka: &Kafka, sender: &mut Resender) -> anyhow::Result<u64> {
+    let (found, mut refused) = (uploader::quarantined(&view.notes())?, 0);
+    let progress = crate::cli::progress(found.len() as u64);
+    for record in progress.wrap_iter(found.iter().map(|it| it.record.get())) {
+        let address: Address<'_> = serde_json::from_str(record)?;
+        if let Some(rejection) = sender.send_alone(address.message(record.as_bytes(), kafka))? {
+            progress.suspend(|| eprintln!("warning: seq {} is rejected: {rejection}", address.seq));
+            refused += 1;
+        }
+    }
+    Ok(refused)
+}
+
+pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
+    let language = Config::load_any_gateway(path)?.map(|it| it.language).unwrap_or_default();
+    // A topic's name may depend on the records' gateway, but a bad file is told before any is read.
+    let (mut gateway_id, mut kafka) = (String::new(), Config::load_kafka(path, "_")?);
+    let mut sender = Resender::new(&kafka)?;
+    let context = || format!("cannot read {}", options.file.display());
+    let file = File::open(&options.file).with_context(context)?;
+    let progress = crate::cli::progress(file.metadata()?.len());
+    let (mut reader, mut line, mut bad_lines) =
+        (BufReader::new(progress.wrap_read(file)), Vec::new(), 0);
+    for number in 1u64.. {
+        line.clear();
+        match (&mut reader)
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut line)
+            .with_context(context)?
+        {
+            0 => break,
+            length if length as u64 == MAX_LINE_BYTES => bail!("line {number} is over 16 MiB long"),
+            _ => {}
+        }
+        let value = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii();
+        let address = str::from_utf8(value).map_err(|_| "it is not UTF-8".to_owned());
+        match address
+            .and_then(|it| serde_json::from_str::<Address<'_>>(it).map_err(|it| it.to_string()))
+        {
+            _ if value.is_empty() => {}
+            Ok(address) => {
+                if address.gateway_id != gateway_id {
+                    gateway_id.clone_from(&address.gateway_id);
+                    kafka = Config::load_kafka(path, &gateway_id)?;
+                }
+                sender.send(address.message(value, &kafka))?;
+            }
+            Err(cause) => {
+                bad_lines += 1;
+                if bad_lines <= BAD_LINES_SHOWN {
+                    let cause = crate::cli::printable(&cause.replace("line 1 ", ""));
+                    progress
+                        .suspend(|| eprintln!("warning: line {number} is not a record: {cause}"));
+                }
+            }
+        }
+    }
+    sender.flush()?;
+    progress.finish_and_clear();
+    let name = options.file.display();
+    ensure!(sender.acked > 0, "{name} has no record; it must be an export in JSON Lines, not CSV");
+    conclude(sender.acked, bad_lines, options.format, language)
+}
+
+fn conclude(
+    sent: u64,
+    skipped: u64,
+    format: Format,
+    language: Language,
+) -> anyhow::Result<ExitCode> {
+    let text = match format.json {
+        true => json!({ "sent": sent, "skipped": skipped }).to_string(),
+        false => language.pick(
+            format!("{sent} records were sent and acked, and {skipped} skipped."),
+            format!("已发送并确认 {sent} 条记录，跳过 {skipped} 条。"),
+        ),
+    };
+    writeln!(std::io::stdout(), "{text}")?;
+    Ok(if skipped > 0 { PARTLY_DONE.into() } else { ExitCode::SUCCESS })
+}

@@ -1,0 +1,96 @@
+use std::io::Write;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use serde::Serialize;
+
+use super::selection::Selection;
+use crate::cli::{FAILED, Format, printable};
+use crate::config::{Config, Gateway};
+use crate::journal::{self, View};
+
+const MAX_LISTED: usize = 20;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Options {
+    /// If there is damage, have the agent salvage the journal: now, or at its next start
+    #[arg(long)]
+    repair: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    ok: bool,
+    records: u64,
+    unreadable: u64,
+    /// The first of them, each from and to.
+    unreadable_ranges: Vec<[u64; 2]>,
+    problems: Vec<String>,
+}
+
+pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
+    let gateway = Config::load_gateway(path)?;
+    let report = match View::open(&gateway.data_dir) {
+        Ok(view) => check(view, &gateway)?,
+        Err(error) if journal::is_damage(&error) => {
+            Report { problems: vec![format!("{error:#}")], ..Report::default() }
+        }
+        Err(error) => return Err(error),
+    };
+    if options.repair && !report.ok {
+        journal::request_salvage(&gateway.data_dir).context("cannot ask for a salvage")?;
+    }
+    let text = match options.format.json {
+        true => serde_json::to_string(&report)?,
+        false => describe(&report, options.repair, &gateway),
+    };
+    writeln!(std::io::stdout(), "{text}")?;
+    Ok(if report.ok { ExitCode::SUCCESS } else { FAILED.into() })
+}
+
+fn check(mut view: View, gateway: &Gateway) -> anyhow::Result<Report> {
+    let mut records = 0;
+    Selection::default().walk(&mut view, &gateway.timezone, |_| {
+        records += 1;
+        Ok(ControlFlow::Continue(()))
+    })?;
+    let (unreadable, problems) = (view.unreadable_count(), view.check_tables());
+    let ranges = view.unreadable().iter().take(MAX_LISTED).map(|it| [*it.start(), *it.end()]);
+    let ok = unreadable == 0 && problems.is_empty();
+    Ok(Report { ok, records, unreadable, unreadable_ranges: ranges.collect(), problems })
+}
+
+fn describe(report: &Report, is_repairing: bool, gateway: &Gateway) -> String {
+    let (language, Report { records, unreadable, .. }) = (gateway.language, report);
+    if report.ok {
+        return language.pick(
+            format!("The journal is intact: {records} records."),
+            format!("缓存完好，共 {records} 条记录。"),
+        );
+    }
+    let summary = language.pick(
+        format!("The journal is damaged: {records} records can be read, and {unreadable} cannot."),
+        format!("缓存已损坏：{records} 条记录可读，{unreadable} 条不可读。"),
+    );
+    let ranges = report.unreadable_ranges.iter().map(|[from, to]| {
+        language.pick(format!("  seq {from} to {to}"), format!("  序号 {from} 至 {to}"))
+    });
+    let problems = report.problems.iter().map(|problem| format!("  {}", printable(problem)));
+    let next = match is_repairing {
+        true => language.pick(
+            "The agent will salvage it: now if it is running, or at its next start.",
+            "网关程序将进行抢救：运行中则立即开始，否则在下次启动时进行。",
+        ),
+        false => language.pick(
+            "The agent salvages it when it meets the damage. --repair has it do so now.",
+            "网关程序读到损坏处时会自动抢救。加 --repair 可立即开始。",
+        ),
+    };
+    let lines = [summary].into_iter().chain(ranges).chain(problems).chain([next.to_owned()]);
+    lines.collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,135 @@
+//! Where the journal stands. It is kept twice: in the database, and in the mark beside it.
+//!
+//! SQLite takes a damaged or missing WAL for a shorter one, and says nothing. Only the mark, which
+//! is synced after each commit and before anyone learns of it, shows that commits are gone.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use rusqlite::Connection;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::damage::Damaged;
+use super::{files, schema};
+
+/// The mark has two slots, written in turn, so that a torn write leaves the other.
+const SLOT_BYTES: usize = 4096;
+pub(super) const MARK_BYTES: u64 = 2 * SLOT_BYTES as u64;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Saved {
+    pub(super) format: i64,
+    pub(super) checkpoint: u64,
+    pub(super) last_seq: u64,
+    /// A row missing at or below this seq was acked, or is named in a gap.
+    pub(super) dropped_through: u64,
+    /// How many starts and gaps are held at or below it. No hole would show that one is missing.
+    pub(super) kept_rows: u64,
+    /// Roughly what the newest segment holds.
+    pub(super) segment_bytes: u64,
+    pub(super) run_id: Option<String>,
+    pub(super) gateway_id: Option<String>,
+    pub(super) boot_id: Option<String>,
+    /// The first record of this boot whose time a sync of the clock could still repair.
+    pub(super) unrepaired_from: Option<u64>,
+    /// The lowest seq that an unacked gap names, and the seq of the newest such gap.
+    pub(super) unsent_gaps: Option<[u64; 2]>,
+}
+
+impl Saved {
+    /// As it was saved, which is every few seconds and with every change but that of `last_seq`.
+    pub(super) fn stored(connection: &Connection) -> anyhow::Result<Self> {
+        let mut select = connection.prepare_cached("SELECT * FROM state")?;
+        let saved = select.query_one([], |row| match row.as_ref().column_count() {
+            1 => Ok(unseal(row.get_ref(0)?.as_bytes()?)),
+            _ => Ok(Some(Self {
+                format: 1,
+                checkpoint: row.get(0)?,
+                last_seq: row.get(1)?,
+                dropped_through: row.get(2)?,
+                segment_bytes: row.get(3)?,
+                run_id: row.get(4)?,
+                kept_rows: schema::count_kept(connection)?,
+                ..Self::default()
+            })),
+        })?;
+        Ok(saved.ok_or_else(|| Damaged("its checkpoint fails its CRC".to_owned()))?)
+    }
+
+    /// With `last_seq` brought up to the newest row.
+    pub(super) fn load(connection: &Connection) -> anyhow::Result<Self> {
+        let saved = Self::stored(connection)?;
+        let segment: u64 =
+            connection.query_one("SELECT max(first_seq) FROM segment", [], |row| row.get(0))?;
+        let sql = format!("SELECT coalesce(max(seq), 0) FROM record_{segment}");
+        let newest: u64 = connection.query_one(&sql, [], |row| row.get(0))?;
+        Ok(Self { last_seq: saved.last_seq.max(newest), ..saved })
+    }
+
+    pub(super) fn save(&self, connection: &Connection) -> rusqlite::Result<()> {
+        connection.prepare_cached("UPDATE state SET sealed = ?1")?.execute([seal(self)]).map(drop)
+    }
+
+    /// Fails if the database ends before what the mark has seen committed.
+    pub(super) fn reaches(&self, mark: &Self) -> Result<(), Damaged> {
+        let (held, committed) = (self.last_seq, mark.last_seq);
+        match held >= committed {
+            true => Ok(()),
+            false => Err(Damaged(format!("it ends at seq {held}, but {committed} was committed"))),
+        }
+    }
+
+    /// The default if there is no mark, or none that can be read.
+    pub(super) fn marked(data_dir: &Path) -> Self {
+        let slot = |index: usize| {
+            let (file, mut bytes) = (File::open(data_dir.join(files::MARK)).ok()?, [0; SLOT_BYTES]);
+            file.read_exact_at(&mut bytes, (index * SLOT_BYTES) as u64).ok()?;
+            unseal::<Self>(&bytes)
+        };
+        (0..2).filter_map(slot).max_by_key(|it| (it.last_seq, it.checkpoint)).unwrap_or_default()
+    }
+}
+
+pub(super) struct Mark {
+    file: File,
+    writes: u64,
+}
+
+impl Mark {
+    pub(super) fn open(data_dir: &Path) -> io::Result<Self> {
+        let file = files::open_or_create(&data_dir.join(files::MARK))?;
+        if file.metadata()?.len() != MARK_BYTES {
+            // Later writes then need no new block, which a full disk would refuse.
+            file.write_all_at(&[b' '; MARK_BYTES as usize], 0)?;
+            file.set_len(MARK_BYTES)?;
+            file.sync_all()?;
+            files::sync(data_dir)?;
+        }
+        Ok(Self { file, writes: 0 })
+    }
+
+    pub(super) fn write(&mut self, saved: &Saved) -> io::Result<()> {
+        debug_assert_eq!(saved.format, schema::FORMAT);
+        let mut slot = seal(saved).into_bytes();
+        slot.resize(SLOT_BYTES, b' ');
+        self.writes += 1;
+        self.file.write_all_at(&slot, self.writes % 2 * SLOT_BYTES as u64)?;
+        self.file.sync_data()
+    }
+}
+
+/// JSON behind its CRC-32 in hex.
+pub(super) fn seal(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("it has string keys and finite numbers");
+    format!("{:08x}{json}", crc32fast::hash(json.as_bytes()))
+}
+
+pub(super) fn unseal<T: DeserializeOwned>(sealed: &[u8]) -> Option<T> {
+    let (crc, json) = sealed.trim_ascii_end().split_at_checked(8)?;
+    let is_intact = crc == format!("{:08x}", crc32fast::hash(json)).as_bytes();
+    is_intact.then(|| serde_json::from_slice(json).ok())?
+}

@@ -1,0 +1,57 @@
+//! Facts about ranges of seqs that the journal keeps for itself, as notes that never change.
+
+use std::ops::{ControlFlow, RangeInclusive};
+
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+use super::notes::{self, Change, Space};
+
+/// Rows that a salvage could not read. They are acked, or named in a gap.
+pub(super) const HOLES: Space = "journal.hole";
+/// Rows whose unsynced times are repaired.
+pub(super) const REPAIRS: Space = "journal.repair";
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Span {
+    pub(super) from_seq: u64,
+    pub(super) to_seq: u64,
+    /// For a repair: when the box booted, by the synced clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) boot_ts: Option<i64>,
+}
+
+impl Span {
+    pub(super) fn seqs(self) -> RangeInclusive<u64> {
+        self.from_seq..=self.to_seq
+    }
+
+    pub(super) fn save(self, connection: &Connection, space: Space) -> rusqlite::Result<()> {
+        Change::json(space, key(self.to_seq), &self).apply(connection)
+    }
+}
+
+/// The first span that ends at or after `seq`. Those of one space do not overlap.
+pub(super) fn next(
+    connection: &Connection,
+    space: Space,
+    seq: u64,
+) -> anyhow::Result<Option<Span>> {
+    let mut found = None;
+    notes::walk(connection, notes::ASCENDING, space, &key(seq.saturating_sub(1)), |_, text| {
+        found = serde_json::from_str(&text).ok();
+        ControlFlow::Break(())
+    })?;
+    Ok(found)
+}
+
+/// Removes the spans that end at or before `seq`.
+pub(super) fn forget(connection: &Connection, seq: u64) -> rusqlite::Result<()> {
+    let sql = "DELETE FROM note WHERE space IN (?1, ?2) AND key <= ?3";
+    connection.execute(sql, (HOLES, REPAIRS, key(seq))).map(drop)
+}
+
+fn key(seq: u64) -> String {
+    format!("{seq:016x}")
+}

@@ -1,0 +1,292 @@
+mod damage;
+mod model;
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::MIB;
+use metergate_telemetry::{Number, Origin, Reading, Record, Value};
+use rusqlite::Connection;
+use tempfile::TempDir;
+
+use super::keeper::Keeper;
+use super::store::Commit;
+use super::*;
+use crate::config::WhenFull;
+
+pub(crate) struct Site {
+    pub(crate) gateway: Gateway,
+    pub(crate) config: JournalConfig,
+    _directory: TempDir,
+}
+
+/// A run of the journal that commits only when a test says so.
+struct Run {
+    keeper: Keeper,
+    reader: Reader,
+    watch: Arc<Watch>,
+}
+
+impl Site {
+    pub(crate) fn new() -> Self {
+        let directory = TempDir::new().unwrap();
+        let gateway = Gateway {
+            id: "gw".into(),
+            tenant: "tenant".into(),
+            data_dir: directory.path().into(),
+            timezone: jiff::tz::TimeZone::UTC,
+            language: Default::default(),
+            trust_clock: true,
+        };
+        Self {
+            gateway,
+            config: JournalConfig { max_size: MIB, ..Default::default() },
+            _directory: directory,
+        }
+    }
+
+    /// A journal that commits on the runtime's clock, which a test can pause.
+    pub(crate) fn journal_on_runtime(&self) -> Journal {
+        let (journal, mut writer) = Journal::with_writer(&self.gateway, self.config).unwrap();
+        let shared = journal.0.clone();
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(Duration::from_millis(25)).await;
+                if shared.state.lock().queued_since.is_some() {
+                    writer.work();
+                }
+            }
+        });
+        journal
+    }
+
+    fn run(&self) -> Run {
+        let (data_dir, config) = (&self.gateway.data_dir, self.config);
+        let (watch, budget) = (Watch::new(data_dir), Budget::new(config.max_size, data_dir));
+        let mut keeper =
+            Keeper::new(&self.gateway, config.when_full, budget, watch.clone(), Arc::default())
+                .unwrap();
+        keeper.commit(Commit::default()).unwrap();
+        keeper.shrink().unwrap();
+        Run { keeper, reader: Reader::new(watch.clone()), watch }
+    }
+
+    pub(crate) fn records(&self) -> Vec<Record> {
+        let mut view = View::open(&self.gateway.data_dir).unwrap();
+        let (mut seqs, mut records) = (view.held(), Vec::new());
+        while !seqs.is_empty() {
+            records.extend(view.next(&mut seqs, |_| true).unwrap());
+        }
+        assert_eq!(view.unreadable_count(), 0);
+        records
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.gateway.data_dir.join(name)
+    }
+
+    fn sql(&self, sql: &str) {
+        Connection::open(self.path(files::DATABASE)).unwrap().execute_batch(sql).unwrap();
+    }
+}
+
+impl Run {
+    fn commit(&mut self, entries: &[Entry], acked: u64) {
+        self.keeper.commit(Commit { entries, acked, ..Commit::default() }).unwrap();
+        self.keeper.tidy(false).unwrap();
+    }
+
+    fn stop(mut self, acked: u64) {
+        self.keeper.commit(Commit { acked, saves_checkpoint: true, ..Commit::default() }).unwrap();
+        self.keeper.tidy(true).unwrap();
+    }
+
+    fn saved(&self) -> &saved::Saved {
+        self.keeper.open().unwrap().store.saved()
+    }
+
+    /// As the uploader does: damage that it meets is salvaged, and it reads again.
+    fn read(&mut self, acked: u64, last: u64) -> (Vec<Record>, u64) {
+        for _ in 0..2 {
+            let mut records = Vec::new();
+            let through = self.reader.read(acked + 1..=last, |record| {
+                records.push(record);
+                ControlFlow::Continue(())
+            });
+            match through {
+                Ok(through) => return (records, through),
+                Err(error) => assert!(self.watch.damage().is_some(), "{error:#}"),
+            }
+            self.keeper.allow_salvage();
+            self.commit(&[], acked);
+        }
+        panic!("{:?} after a salvage", self.watch.damage());
+    }
+}
+
+fn readings(count: usize, text_bytes: usize) -> Vec<Entry> {
+    let reading = |index: usize| {
+        let values = vec![
+            Some(Value::Number(Number::integer(index as i128))),
+            Some(Value::Text("x".repeat(text_bytes))),
+        ];
+        let body = Body::Reading(Reading { names: ["count".into(), "text".into()].into(), values });
+        let origin = Origin { device_id: format!("device-{}", index % 3), ..Default::default() };
+        Entry::new(origin.into(), Clock { trusted: true }.now(), None, &body)
+    };
+    (0..count).map(reading).collect()
+}
+
+async fn submit(journal: &Journal, entries: Vec<Entry>) -> Result<Receipt, Refused> {
+    journal.room_soon().await?;
+    journal.insist(entries, Vec::new());
+    Ok(journal.sync())
+}
+
+fn gaps<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<std::ops::RangeInclusive<u64>> {
+    let gap = |record: &Record| match &record.body {
+        Body::Gap(gap) => Some(gap.from_seq..=gap.to_seq),
+        _ => None,
+    };
+    records.into_iter().filter_map(gap).collect()
+}
+
+fn previous(record: &Record) -> serde_json::Value {
+    let Body::Event(event) = &record.body else { panic!("{record:?}") };
+    serde_json::from_str::<serde_json::Value>(&event.detail).unwrap()["previous"].clone()
+}
+
+#[test]
+fn each_run_starts_by_naming_the_one_before_and_its_gateway_if_that_differs() {
+    let mut site = Site::new();
+    site.run().commit(&readings(2, 0), 0);
+    site.run();
+    site.gateway.id = "clone".into();
+    site.run();
+    let records = site.records();
+    let [first, second] = [0, 3].map(|index| &records[index].run.run_id);
+    assert_ne!(first, second);
+    assert_eq!(
+        [0, 3, 4].map(|index| previous(&records[index])),
+        [
+            serde_json::Value::Null,
+            serde_json::json!({ "runId": first, "seq": 3 }),
+            serde_json::json!({ "runId": second, "seq": 4, "gatewayId": "gw" }),
+        ]
+    );
+}
+
+#[test]
+fn numbering_goes_on_after_the_journal_is_emptied() {
+    let site = Site::new();
+    let mut run = site.run();
+    run.commit(&readings(9, 0), 0);
+    run.stop(10);
+    site.sql("DELETE FROM record_1");
+    assert_eq!(site.run().saved().last_seq, 11);
+}
+
+#[test]
+fn acked_rows_stay_until_their_room_is_needed() {
+    let site = Site::new();
+    let mut run = site.run();
+    for round in 0..200 {
+        run.commit(&readings(10, 1000), run.saved().last_seq);
+        assert!(round > 30 || site.records().len() as u64 == run.saved().last_seq);
+    }
+    let records = site.records();
+    assert!((300..1000).contains(&records.len()), "{}", records.len());
+    assert!(gaps(&records).is_empty());
+}
+
+#[test]
+fn a_full_journal_makes_room_for_a_commit_beyond_its_headroom() {
+    let site = Site::new();
+    let mut run = site.run();
+    (0..100).for_each(|_| run.commit(&readings(10, 1000), 0));
+    run.commit(&readings(1, 250_000), 0);
+    assert!(bytes_on_disk(&site.gateway.data_dir) <= MIB);
+}
+
+#[test]
+fn a_lower_max_size_shrinks_the_file_and_declares_what_it_drops() {
+    let mut site = Site::new();
+    site.config.max_size = 8 * MIB;
+    let mut run = site.run();
+    (0..100).for_each(|_| run.commit(&readings(30, 1000), 0));
+    run.stop(0);
+    site.config.max_size = MIB;
+    site.run();
+    assert!(bytes_on_disk(&site.gateway.data_dir) <= MIB);
+    let (records, gaps) = (site.records(), gaps(&site.records()));
+    let is_accounted =
+        |seq| records.iter().any(|it| it.seq == seq) || gaps.iter().any(|it| it.contains(&seq));
+    assert!((1..=3001).all(is_accounted) && !site.path(files::DAMAGED).exists());
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() {
+    let site = Site::new();
+    site.run().stop(0);
+    site.sql("PRAGMA user_version = 99");
+    let contents =
+        || [files::DATABASE, files::MARK].map(|it| std::fs::read(site.path(it)).unwrap());
+    let before = contents();
+    let error = Journal::open(&site.gateway, site.config).err().unwrap();
+    assert!(format!("{error:#}").contains("format 99"), "{error:#}");
+    assert_eq!(contents(), before);
+}
+
+#[test]
+fn sqlite_is_past_the_wal_reset_race() {
+    assert!(rusqlite::version_number() >= 3_053_000);
+}
+
+#[tokio::test]
+async fn a_waiter_does_not_wait_for_the_commit_interval() {
+    let mut site = Site::new();
+    site.config.commit_interval = Duration::from_hours(1);
+    let (journal, _ownership) = Journal::open(&site.gateway, site.config).unwrap();
+    journal.append(readings(1, 0)).await;
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    assert_eq!(journal.progress().last_seq, 1);
+    let receipt = submit(&journal, readings(1, 0)).await.unwrap();
+    tokio::time::timeout(Duration::from_secs(10), receipt).await.unwrap().unwrap();
+    assert_eq!(site.records().len(), 3);
+}
+
+#[tokio::test]
+async fn stop_refuses_when_full_and_resumes_on_acks() {
+    let mut site = Site::new();
+    site.config.when_full = WhenFull::Stop;
+    let (journal, _ownership) = Journal::open(&site.gateway, site.config).unwrap();
+    while let Ok(receipt) = submit(&journal, readings(20, 1000)).await {
+        receipt.await.unwrap();
+        assert!(bytes_on_disk(&site.gateway.data_dir) <= MIB);
+    }
+    let last_seq = journal.progress().last_seq;
+    assert_eq!(site.records().len() as u64, last_seq);
+    assert!(journal.refusal().unwrap().contains("full"));
+    journal.acknowledge(last_seq / 2);
+    tokio::time::timeout(Duration::from_secs(10), journal.append(readings(1, 0))).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_failed_commit_confirms_nothing_and_is_retried_in_a_new_run() {
+    let site = Site::new();
+    let (journal, ownership) = Journal::open(&site.gateway, site.config).unwrap();
+    let rival = Connection::open(site.path(files::DATABASE)).unwrap();
+    rival.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert!(submit(&journal, readings(1, 0)).await.unwrap().await.is_err());
+    assert!(submit(&journal, readings(1, 0)).await.is_err());
+    rival.execute_batch("COMMIT").unwrap();
+    journal.finish();
+    ownership.writer.join().unwrap().unwrap();
+    let records = site.records();
+    assert!(matches!(
+        records[..],
+        [_, Record { body: Body::Event(_), .. }, Record { body: Body::Reading(_), .. }]
+    ));
+    assert_ne!(records[2].run.run_id, records[0].run.run_id);
+}

@@ -1,0 +1,67 @@
+"""A clock and a disk for one agent alone. The machine's own are never changed."""
+
+import ctypes
+import mmap
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from harness import REPOSITORY
+
+POWERCUT = REPOSITORY.parent / "shared" / "tools" / "powercut"
+
+
+class Shim(ctypes.Structure):
+    """What `peers/kernel_shim.c` goes by. A change takes effect at once."""
+
+    _fields_ = [
+        (name, ctypes.c_int64) for name in ["shift_s", "is_synced", "skips_syncs", "failing_syncs"]
+    ]
+
+    @classmethod
+    def create(cls, directory):
+        library, control = directory / "kernel_shim.so", directory / "kernel_shim"
+        source = REPOSITORY / "tests" / "peers" / "kernel_shim.c"
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+        control.write_bytes(bytes(ctypes.sizeof(cls)))
+        with control.open("r+b") as file:
+            shim = cls.from_buffer(mmap.mmap(file.fileno(), 0))
+        shim.env = {"LD_PRELOAD": str(library), "KERNEL_SHIM": str(control)}
+        return shim
+
+    def set_time(self, unix_s):
+        self.shift_s = round(unix_s - time.time())
+
+    def sync_time(self):
+        self.shift_s = 0
+        self.is_synced = True
+
+
+class Disk:
+    """An ext4 filesystem on a loop device."""
+
+    def __init__(self, directory, size):
+        if not POWERCUT.exists() or os.geteuid():
+            assert "CI" not in os.environ, f"this needs root and {POWERCUT}"
+            pytest.skip(f"this needs root and {POWERCUT}")
+        self.directory = directory
+        self._run("mount", "--size", size)
+
+    def cut_power(self, process):
+        self._run("cut", "--kill", str(process.pid))
+        process.wait()
+
+    def fill(self):
+        self._run("fill")
+
+    def empty(self):
+        (self.directory / "powercut.fill").unlink()
+
+    def close(self):
+        self._run("unmount")
+
+    def _run(self, command, *options):
+        subprocess.run([sys.executable, POWERCUT, command, self.directory, *options], check=True)
