@@ -119,7 +119,7 @@ components:
       content: { application/json: { schema: { $ref: "#/components/schemas/Refusal" } } }
   schemas:
     Name: { type: string, minLength: 1, maxLength: 128, description: At most 128 bytes }
-    Action: { enum: [read, write, set-clock] }
+    Action: { enum: [read, write, set-clock, downlink] }
     Value: { type: [number, boolean, string] }
     Values: { type: object, additionalProperties: { $ref: "#/components/schemas/Value" } }
     Command:
@@ -132,6 +132,10 @@ components:
         action: { $ref: "#/components/schemas/Action" }
         items: { type: array, maxItems: 256, items: { $ref: "#/components/schemas/Name" } }
         values: { $ref: "#/components/schemas/Values" }
+        port: { type: integer, minimum: 1, maximum: 223 }
+        hex: { type: string }
+        confirmed: { type: boolean, default: true }
+        repeatable: { type: boolean, default: false }
         waitMs: { type: integer, minimum: 0, maximum: 600000, default: 30000 }
         ttlMs: { type: integer, minimum: 1, maximum: 604800000 }
         whenOnline: { type: boolean, default: false }
@@ -145,7 +149,7 @@ components:
         cmdId: { type: string }
         deviceId: { type: string }
         action: { $ref: "#/components/schemas/Action" }
-        state: { enum: [queued, running, succeeded, partial, failed, expired, cancelled, unknown] }
+        state: { enum: [queued, running, sent, succeeded, partial, failed, expired, cancelled, unknown] }
         items: { type: array, items: { $ref: "#/components/schemas/Item" } }
         error: { type: string }
         message: { type: string }
@@ -160,10 +164,12 @@ components:
         error:
           enum: [timeout, bad_reply, link_lost, internal, interrupted, denied, no_data, unsupported,
                  link_down, device_offline, clock_unsynced, journal_unavailable, not_run,
-            clock_too_far_off, near_midnight, once_per_day, not_confirmed]
+                 clock_too_far_off, near_midnight, once_per_day, not_confirmed,
+                 no_receipt, unconfirmed, undeliverable]
         text: { type: string }
         values: { $ref: "#/components/schemas/Values" }
         sourceTs: { type: integer }
+        ageMs: { type: integer, description: Of values that a sleeper reported earlier. }
     Refusal:
       type: object
       required: [error, message]
@@ -230,6 +236,16 @@ components:
             drainSeconds: { type: integer, description: While a backlog shrinks. }
             quarantined: { type: integer, description: "Records that the broker has rejected since the start, if any." }
         devices: { type: array, items: { $ref: "#/components/schemas/Device" } }
+        links:
+          description: Those whose devices are not polled.
+          type: array
+          items:
+            type: object
+            required: [id, counts, lastError]
+            properties:
+              id: { type: string }
+              counts: { type: object, additionalProperties: { type: integer } }
+              lastError: { type: [string, "null"] }
         unknownTerminals:
           description: Terminals and DTUs that have dialled in but are not configured, the latest first.
           type: array

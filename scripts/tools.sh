@@ -4,6 +4,7 @@
 TOOLS="${METERGATE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/metergate}"
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$TOOLS/target}"
 export PATH="$TOOLS/venv/bin:$PATH"
+export NODE_PATH="$TOOLS/node_modules"
 mkdir -p "$TOOLS"
 
 die() {
@@ -31,6 +32,12 @@ need_python_packages() {
         python3 -m venv "$TOOLS/venv"
     fi
     "$TOOLS/venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+need_npm_package() {
+    [[ -d "$NODE_PATH/$1" ]] && grep -q "\"version\": \"$2\"" "$NODE_PATH/$1/package.json" && return 0
+    command -v npm >/dev/null || need_debian_packages npm
+    npm install --silent --ignore-scripts --prefix "$TOOLS" "$1@$2"
 }
 
 # Tansu is a Kafka-protocol broker that, unlike librdkafka's mock, keeps its log on disk.

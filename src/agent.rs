@@ -13,7 +13,7 @@ use crate::command::Desk;
 use crate::config::Config;
 use crate::drivers;
 use crate::journal::{Journal, Ownership};
-use crate::link::Strangers;
+use crate::link::{Board, Strangers};
 use crate::site::Site;
 use crate::status::{JournalStatus, Status, UplinkStatus};
 use crate::terminal::Terminal;
@@ -43,6 +43,7 @@ pub(crate) struct Overview {
     uplink: Option<Uplink>,
     terminals: Vec<Arc<Terminal>>,
     strangers: Arc<Strangers>,
+    board: Arc<Board>,
 }
 
 impl Agent {
@@ -55,9 +56,11 @@ impl Agent {
             .clone()
             .map(|kafka| Uploader::start(kafka, journal.clone(), clock))
             .transpose()?;
-        let strangers = Arc::<Strangers>::default();
+        let (strangers, board) = (Arc::<Strangers>::default(), Arc::<Board>::default());
         let site = Site {
             strangers: strangers.clone(),
+            board: board.clone(),
+            gateway: gateway.origin(),
             journal: journal.clone(),
             clock,
             timezone: gateway.timezone.clone(),
@@ -74,7 +77,7 @@ impl Agent {
             routes.spawn(api::serve_topic(kafka, topic, desk.clone(), journal.clone())?);
         }
         let uplink = uploader.as_ref().map(|uploader| uploader.uplink.clone());
-        let overview = Arc::new(Overview { desk, journal, uplink, terminals, strangers });
+        let overview = Arc::new(Overview { desk, journal, uplink, terminals, strangers, board });
         if let Some(uploader) = &mut uploader {
             let (tenant, overview) = (gateway.tenant.clone(), overview.clone());
             uploader
@@ -162,6 +165,7 @@ impl Overview {
                 .as_ref()
                 .map_or_else(|| UplinkStatus::down("[kafka] is not configured"), Uplink::status),
             devices: devices.collect(),
+            links: self.board.list(),
             unknown_terminals: self.strangers.list(),
         }
     }

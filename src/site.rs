@@ -9,7 +9,7 @@ use metergate_telemetry::{Body, Event, Origin};
 
 use crate::clock::Clock;
 use crate::journal::{Entry, Journal};
-use crate::link::Strangers;
+use crate::link::{Board, Strangers};
 
 #[derive(Clone)]
 pub(crate) struct Site {
@@ -18,6 +18,9 @@ pub(crate) struct Site {
     /// Of the devices' own clocks.
     pub(crate) timezone: TimeZone,
     pub(crate) strangers: Arc<Strangers>,
+    pub(crate) board: Arc<Board>,
+    /// For records that are about no device.
+    pub(crate) gateway: Arc<Origin>,
 }
 
 impl Site {

@@ -1,5 +1,6 @@
 //! How things stand, as `status --json` and `GET /v1/status` give it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,18 @@ pub(crate) struct Status {
     pub(crate) uplink: UplinkStatus,
     pub(crate) devices: Vec<DeviceStatus>,
     #[serde(default)]
+    pub(crate) links: Vec<LinkStatus>,
+    #[serde(default)]
     pub(crate) unknown_terminals: Vec<UnknownTerminal>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct LinkStatus {
+    pub(crate) id: String,
+    /// Since the agent started.
+    pub(crate) counts: BTreeMap<String, u64>,
+    pub(crate) last_error: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -48,11 +48,11 @@ def test_the_demo_fails_without_its_cluster():
 
 @pytest.mark.parametrize("habits", [[], ["--bad-habits"]])
 def test_simulate_prints_a_configuration_that_reads_it(agent, broker, topic, habits):
-    ports = [f"--{name}=127.0.0.1:{free_port()}" for name in ["modbus", "dlt376"]]
+    ports = [f"--{name}=127.0.0.1:{free_port()}" for name in ["modbus", "dlt376", "lorawan"]]
     with agent.config.open("w") as config:
         simulator = subprocess.Popen([BINARY, "simulate", *ports, *habits], stdout=config)
     try:
-        until(lambda: "flat-102" in agent.config.read_text(), "the configuration")
+        until(lambda: "cold-room" in agent.config.read_text(), "the configuration")
         agent.add_broker(broker).start()
         wanted = {
             ("main-meter", "voltage_a"),
@@ -60,6 +60,7 @@ def test_simulate_prints_a_configuration_that_reads_it(agent, broker, topic, hab
             ("shop-101", "month_end_energy_import"),
             ("shop-101", "curve_active_power"),
             ("flat-102", "voltage_a"),
+            ("cold-room", "temperature"),
             ("flat-102", "day_end_energy_import_t4"),
         }
 
@@ -70,6 +71,7 @@ def test_simulate_prints_a_configuration_that_reads_it(agent, broker, topic, hab
         until(lambda: wanted <= found(), wanted)
         topic.events("power_on")
         assert "50.00 Hz" in agent.cli("read", "shop-101", "frequency").stdout
+        assert agent.cli("write", "cold-room", "report_interval=60").returncode == 0
         assert not topic.events("undecoded", 0) + topic.events("history_missing", 0)
     finally:
         simulator.terminate()

@@ -1,5 +1,6 @@
 """`metergate decode`, with no configuration."""
 
+import itertools
 import random
 from decimal import Decimal
 
@@ -113,3 +114,28 @@ def test_cut_frames_never_panic():
     for vector in chance.sample(list((vectors() | vectors("dlt645")).values()), 40):
         answer = metergate("decode", vector["hex"][: 2 * chance.randrange(len(vector["hex"]) // 2)])
         assert answer.returncode == 1 and "offset" in answer.stderr, answer.stderr
+
+
+def test_every_lorawan_frame_and_payload():
+    profiles = {"lpp": "cayenne-lpp", "em300": "milesight-em300-th"}
+    profiles |= {"lht65": "dragino-lht65", "lht52": "dragino-lht52"}
+    for name, vector in vectors("lorawan").items():
+        given, expect = vector["input"], vector["expect"]
+        if "phy" in given:
+            found = decode(given["phy"])
+            assert (found["protocol"], found["verified"]) == ("lorawan", False), name
+            assert name.startswith("join_accept") or found.get("devAddr") == expect.get("dev_addr")
+        elif "codec" in given:
+            [profile] = (it for key, it in profiles.items() if key in given["codec"])
+            options = ["--profile", profile, "--port", given["fport"], given["payload"]]
+            assert metergate("decode", *options).returncode == bool(expect.get("error")), name
+    shown = metergate("decode", "--profile", "milesight-em300-th", "0367 0901").stdout
+    assert shown == "temperature: 26.5 °C\n"
+    assert metergate("decode", "--profile", "nonesuch", "00").returncode == 2
+
+
+def test_a_broken_meter_frame_is_never_passed_off_as_lorawan():
+    for protocol in ["dlt376", "dlt645"]:
+        for vector, first in zip(vectors(protocol).values(), itertools.cycle(["40", "80", "a0"])):
+            answer = metergate("decode", first + vector["hex"].replace(" ", "")[2:])
+            assert "lorawan" not in answer.stdout + answer.stderr, vector["name"]

@@ -130,7 +130,9 @@ def test_a_report_is_not_confirmed_while_it_cannot_be_committed(dial, agent):
     assert not terminal.hears_anything_within(1.5)
     rival.close()
     assert terminal.receive().subject == (0, 0, 1)
-    assert agent.journal()["lastSeq"] == 4, "the start, online, the reading, and its old time flagged"
+    assert agent.journal()["lastSeq"] == 4, (
+        "the start, online, the reading, and its old time flagged"
+    )
 
 
 def test_a_confirm_does_not_wait_for_the_group_commit(dial):

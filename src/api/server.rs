@@ -10,12 +10,8 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::extract::Request;
 use axum::http::header::AUTHORIZATION;
-use axum::{Extension, Router, middleware};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use axum::{Extension, middleware};
 use subtle::ConstantTimeEq;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;
 
@@ -28,9 +24,6 @@ use crate::throttle::Throttle;
 
 /// On the socket and on TCP each. Every caller that waits for a result holds one.
 const MAX_CONNECTIONS: usize = 512;
-/// Also how long a connection may be idle.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_HEAD_BYTES: usize = 16 << 10;
 
 /// Binds the socket. The caller must own the data directory.
 pub(crate) fn serve_socket(
@@ -60,7 +53,9 @@ pub(crate) fn serve_socket(
                         "{SOCKET_NAME}: refused a caller, as {MAX_CONNECTIONS} are connected"
                     ));
                 }
-                Ok((stream, _)) => drop(connections.spawn(converse(stream, router.clone()))),
+                Ok((stream, _)) => {
+                    drop(connections.spawn(link::http::serve(stream, router.clone())))
+                }
                 Err(error) => {
                     log.warn(format_args!("{SOCKET_NAME}: cannot accept a connection: {error}"));
                     tokio::time::sleep(Duration::from_millis(100)).await;
@@ -79,7 +74,7 @@ pub(crate) async fn serve_tcp(config: Http, overview: Arc<Overview>) {
         std::future::ready(request)
     };
     let router = router(overview).layer(middleware::map_request(identify));
-    let serve = |stream, _, _| converse(stream, router.clone());
+    let serve = |stream, _, _| link::http::serve(stream, router.clone());
     let capacity = link::Capacity { connections: MAX_CONNECTIONS, guests: MAX_CONNECTIONS };
     link::accept_for_ever(&config.listener, capacity, |_| {}, serve).await;
 }
@@ -95,16 +90,5 @@ fn access(request: &Request, config: &Http) -> Access {
         (true, _) => Access::Full,
         (_, true) => Access::ReadOnly,
         _ => Access::Nothing,
-    }
-}
-
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) {
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIMEOUT)
-        .max_buf_size(MAX_HEAD_BYTES)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    if let Err(error) = connection.await {
-        tracing::debug!("an HTTP connection failed: {error}");
     }
 }

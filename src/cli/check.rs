@@ -77,6 +77,18 @@ fn points(config: &Config) -> Vec<[String; 5]> {
                 let meters = link.terminals.iter().flat_map(|terminal| &terminal.meters);
                 rows.extend(meters.flat_map(|meter| custom(&meter.device, &meter.polling)));
             }
+            Protocol::Sleepers(link) => {
+                for (device, profile) in
+                    link.devices.iter().filter_map(|it| Some((&it.device, it.profile.as_ref()?)))
+                {
+                    let reads =
+                        profile.point_names().into_iter().map(|name| (name, "uplink", false));
+                    let writes = profile.writable_names().map(|name| (name, "downlink", true));
+                    rows.extend(reads.chain(writes).map(|(name, way, writable)| {
+                        row(device, name, way.into(), &profile.unit(name).map(Into::into), writable)
+                    }));
+                }
+            }
             Protocol::Dlt645(link) => {
                 rows.extend(
                     link.meters.iter().flat_map(|meter| custom(&meter.device, &meter.polling)),

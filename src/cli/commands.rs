@@ -1,4 +1,4 @@
-//! `read`, `write`, `set-clock` and `tasks`: each is one request to the running agent.
+//! `read`, `write`, `set-clock`, `downlink` and `tasks`: each is one request to the running agent.
 
 use std::io::Write;
 use std::path::Path;
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use hyper::{Method, StatusCode};
-use metergate_telemetry::{Answer, Command, CommandState, Value, Values, Verb};
+use metergate_telemetry::{Answer, Command, CommandState, Value};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{BAD_USAGE, FAILED, Format, PARTLY_DONE, results};
@@ -22,7 +22,7 @@ pub(super) struct Order {
     /// How long to wait for the result. The command goes on after that
     #[arg(long, value_name = "DURATION", default_value = "30s")]
     wait: humantime::Duration,
-    /// How long it may wait for its turn [default: 30s, or 24h with --when-online]
+    /// How long it may wait for its turn [default: 30s, or 24h with --when-online or for a sleeper]
     #[arg(long, value_name = "DURATION")]
     ttl: Option<humantime::Duration>,
     /// If the device is offline, hold the command until it returns
@@ -60,26 +60,18 @@ pub(super) fn assignment(text: &str) -> Result<(String, Value), &'static str> {
     Ok((name.to_owned(), typed.unwrap_or_else(|| Value::Text(text.to_owned()))))
 }
 
-pub(super) async fn send(
-    path: &Path,
-    order: Order,
-    action: Verb,
-    items: Option<Vec<String>>,
-    values: Option<Values>,
-) -> anyhow::Result<ExitCode> {
+/// `what` has the action, and whatever belongs to that.
+pub(super) async fn send(path: &Path, order: Order, what: Command) -> anyhow::Result<ExitCode> {
     let gateway = Config::load_gateway(path)?;
     let milliseconds =
         |duration: humantime::Duration| duration.as_millis().try_into().unwrap_or(u64::MAX);
     let command = Command {
         cmd_id: order.cmd_id,
         device_id: order.device,
-        action,
-        items,
-        values,
         wait_ms: Some(milliseconds(order.wait)),
         ttl_ms: order.ttl.map(milliseconds),
         when_online: Some(order.when_online),
-        ..Command::default()
+        ..what
     };
     let (client, body) = (connect(&gateway).await?, serde_json::to_vec(&command)?);
     let reply = client.call(Method::POST, "/v1/commands", body, *order.wait).await.context(
@@ -92,7 +84,7 @@ pub(super) async fn send(
         let answer: Answer = reply.parse()?;
         let status = match answer.state {
             CommandState::Succeeded => 0,
-            CommandState::Partial | CommandState::Queued | CommandState::Running => PARTLY_DONE,
+            state if state == CommandState::Partial || !state.is_final() => PARTLY_DONE,
             _ => FAILED,
         };
         Ok((results::answer(&answer, gateway.language), status))

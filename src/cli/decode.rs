@@ -7,19 +7,25 @@ use metergate_dlt376::AddressWidth;
 use serde_json::json;
 
 use super::{BAD_USAGE, Format};
-use crate::config::Config;
-use crate::explain::explain;
+use crate::config::{Config, load_profile};
+use crate::explain::{self, explain};
 use crate::language::Language;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// One DL/T 376.1, DL/T 645 or Modbus frame, with or without spaces
+    /// One DL/T 376.1, DL/T 645, Modbus or LoRaWAN frame, with or without spaces
     #[arg(value_name = "HEX", required = true)]
     hex: Vec<String>,
     /// Of a DL/T 376.1 terminal number [default: whichever fits]
     #[arg(long, value_parser = PossibleValuesParser::new(["2", "4"])
         .map(|bytes| if bytes == "4" { AddressWidth::Four } else { AddressWidth::Two }))]
     address_bytes: Option<AddressWidth>,
+    /// The bytes are a sensor's payload, laid out as this built-in profile or file says
+    #[arg(long, value_name = "PROFILE", conflicts_with = "address_bytes")]
+    profile: Option<String>,
+    /// The LoRaWAN port that the payload came on [default: any]
+    #[arg(long, requires = "profile")]
+    port: Option<u8>,
     /// [default: that of the configuration, if there is one]
     #[arg(long, value_parser = PossibleValuesParser::new(["en", "zh"])
         .map(|code| if code == "zh" { Language::Chinese } else { Language::English }))]
@@ -39,7 +45,11 @@ pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
             return Ok(BAD_USAGE.into());
         }
     };
-    match explain(&bytes, options.address_bytes) {
+    let explained = match &options.profile {
+        Some(name) => explain::payload(&load_profile(name, name.as_ref())?, options.port, &bytes),
+        None => explain(&bytes, options.address_bytes),
+    };
+    match explained {
         Ok(sheet) if options.format.json => writeln!(out, "{}", serde_json::to_string(&sheet)?)?,
         Ok(sheet) => write!(out, "{}", sheet.render(language))?,
         Err(failure) => {

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use metergate_telemetry::{Value, Values, Verb};
+use metergate_telemetry::{Command as Wanted, Value, Values, Verb};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
@@ -74,6 +74,23 @@ enum Command {
     },
     /// Set a device's clock to the gateway's
     SetClock(commands::Order),
+    /// Send bytes to a LoRaWAN or NB-IoT device, when it next wakes
+    Downlink {
+        #[command(flatten)]
+        order: commands::Order,
+        /// With or without spaces
+        #[arg(value_name = "HEX", required = true)]
+        hex: Vec<String>,
+        /// For LoRaWAN, 1 to 223
+        #[arg(long)]
+        port: Option<u8>,
+        /// Ask for no receipt. The outcome is then unknown
+        #[arg(long)]
+        unconfirmed: bool,
+        /// It does no harm twice, so it may be sent again if its receipt fails to come
+        #[arg(long)]
+        repeatable: bool,
+    },
     /// List, show or cancel commands
     Tasks(commands::Tasks),
     /// Look at, copy out, check or resend what the journal holds
@@ -130,6 +147,8 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
         .enable_all()
         .max_blocking_threads(16)
         .build()?;
+    let send = |order, what| commands::send(&config, order, what);
+    let to = |action| Wanted { action, ..Wanted::default() };
     let outcome = runtime.block_on(async {
         match command {
             Command::Run => run::run(&config).await?,
@@ -138,14 +157,21 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
             Command::Demo(options) => demo::run(options).await?,
             Command::Simulate(options) => simulate::run(options).await?,
             Command::Read { order, items } => {
-                return commands::send(&config, order, Verb::Read, Some(items), None).await;
+                return send(order, Wanted { items: Some(items), ..to(Verb::Read) }).await;
             }
             Command::Write { order, values } => {
-                return commands::send(&config, order, Verb::Write, None, Some(Values(values)))
+                return send(order, Wanted { values: Some(Values(values)), ..to(Verb::Write) })
                     .await;
             }
-            Command::SetClock(order) => {
-                return commands::send(&config, order, Verb::SetClock, None, None).await;
+            Command::SetClock(order) => return send(order, to(Verb::SetClock)).await,
+            Command::Downlink { order, hex, port, unconfirmed, repeatable } => {
+                let (hex, confirmed, repeatable) =
+                    (Some(hex.join(" ")), Some(!unconfirmed), Some(repeatable));
+                return send(
+                    order,
+                    Wanted { hex, port, confirmed, repeatable, ..to(Verb::Downlink) },
+                )
+                .await;
             }
             Command::Journal(tool) => return journal::run(&config, tool),
             Command::Audit(options) => return audit::run(&config, options).await,

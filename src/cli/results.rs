@@ -60,6 +60,7 @@ fn state(state: CommandState, language: Language) -> (&'static str, AnsiColor) {
     let (english, chinese, colour) = match state {
         CommandState::Queued => ("queued", "排队中", AnsiColor::Yellow),
         CommandState::Running => ("running", "执行中", AnsiColor::Yellow),
+        CommandState::Sent => ("sent", "已下发，等待回执", AnsiColor::Yellow),
         CommandState::Succeeded => ("succeeded", "已成功", AnsiColor::Green),
         CommandState::Partial => ("partial", "部分成功", AnsiColor::Yellow),
         CommandState::Failed => ("failed", "已失败", AnsiColor::Red),

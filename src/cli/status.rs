@@ -38,6 +38,7 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
         journal: JournalStatus::new(&gateway.data_dir, standing),
         uplink: UplinkStatus::down("the agent is not running"),
         devices: devices.unwrap_or_default(),
+        links: Vec::new(),
         unknown_terminals: Vec::new(),
     })
 }
@@ -98,6 +99,16 @@ fn describe(status: &Status, gateway: &Gateway) -> String {
         let rows = status.devices.iter().map(|device| describe_device(device, gateway));
         text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
     }
+    if !status.links.is_empty() {
+        let header = gateway.language.pick(["LINK", "COUNTS", "PROBLEM"], ["链路", "计数", "问题"]);
+        let rows = status.links.iter().map(|link| {
+            let counts: Vec<_> =
+                link.counts.iter().map(|(what, it)| format!("{what} {it}")).collect();
+            let problem = link.last_error.as_deref().map(super::printable);
+            [link.id.clone(), counts.join(", "), problem.unwrap_or_default()]
+        });
+        text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
+    }
     if !status.unknown_terminals.is_empty() {
         let header = gateway.language.pick(
             ["NOT CONFIGURED", "LINK", "FROM", "LAST SEEN"],
@@ -106,7 +117,7 @@ fn describe(status: &Status, gateway: &Gateway) -> String {
         let rows = status.unknown_terminals.iter().map(|it| {
             let seen = super::local_time(Some(it.last_seen_ts), gateway);
             [
-                it.address.clone(),
+                super::printable(&it.address),
                 it.link.clone(),
                 it.peer.map_or("-".to_owned(), |peer| peer.to_string()),
                 seen,

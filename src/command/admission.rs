@@ -40,7 +40,7 @@ impl Desk {
         let now = self.clock.moment();
         let target = self.target(&request.device_id)?;
         let steps = steps(target, &request.action)?;
-        let life = life_left(&request, &now)?;
+        let life = life_left(&request, target, &now)?;
         if !life.is_zero() {
             has_place(books, target, request.when_online)?;
         }
@@ -125,15 +125,19 @@ impl Desk {
             return Err(Ending::InDoubt);
         }
         let now = self.clock.moment();
-        let age = match task.accepted.age(&now) {
-            Some(age) => age,
-            None if task.action.verb().changes_device() => return Err(Ending::AgeUnknown),
-            None => task.accepted.least_age(&now),
-        };
+        let age = task.accepted.age(&now);
+        let may_be_stale = age.is_none() && task.action.verb().changes_device();
+        let age = age.unwrap_or_else(|| task.accepted.least_age(&now));
         // The configuration may have changed.
         let target = self.target(&task.answer.device_id).map_err(Ending::Refused)?;
         let steps = steps(target, &task.action).map_err(Ending::Refused)?;
-        plan(target, steps, Duration::from_millis(task.life_ms).saturating_sub(age))
+        let life = Duration::from_millis(task.life_ms).saturating_sub(age);
+        match target.terminal.sleeper {
+            // Only its mailbox knows whether it has left, and its receipt may be waiting.
+            Some(_) => Ok(Plan { may_be_stale, ..join(target, steps, life) }),
+            None if may_be_stale => Err(Ending::AgeUnknown),
+            None => plan(target, steps, life),
+        }
     }
 }
 
@@ -155,22 +159,23 @@ fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
     Ok(steps)
 }
 
-fn life_left(request: &Request, now: &Moment) -> Result<Duration, Refusal> {
+fn life_left(request: &Request, target: &Target, now: &Moment) -> Result<Duration, Refusal> {
+    let life = request.life(target.terminal.sleeper.is_some());
     let needs_the_time = matches!(request.action, Action::SetClock)
         || (request.changes_device() && request.expires_at.is_some());
     match request.expires_at {
         _ if needs_the_time && !now.synced => Err(Refusal::ClockUnsynced),
         Some(expires_at) if now.synced => {
             let left = expires_at.saturating_sub(now.unix_ms).try_into().unwrap_or(0);
-            Ok(request.life.min(Duration::from_millis(left)))
+            Ok(life.min(Duration::from_millis(left)))
         }
-        _ => Ok(request.life),
+        _ => Ok(life),
     }
 }
 
 fn has_place(books: &Books, target: &Target, when_online: bool) -> Result<(), Refusal> {
     let terminal = &target.terminal;
-    if terminal.shadow.is_offline() && !when_online {
+    if terminal.shadow.is_offline() && !when_online && terminal.sleeper.is_none() {
         Err(Refusal::Offline(terminal.status(target.index).last_error.unwrap_or_default()))
     } else if terminal.queue.is_full() {
         Err(Refusal::QueueFull(MAX_WAITING))
@@ -182,11 +187,18 @@ fn has_place(books: &Books, target: &Target, when_online: bool) -> Result<(), Re
 }
 
 fn plan(target: &Target, steps: Vec<Step>, life: Duration) -> Result<Plan, Ending> {
-    if life.is_zero() {
-        return Err(Ending::Expired);
+    if life.is_zero() { Err(Ending::Expired) } else { Ok(join(target, steps, life)) }
+}
+
+fn join(target: &Target, steps: Vec<Step>, life: Duration) -> Plan {
+    Plan {
+        origin: target.device().origin.clone(),
+        steps,
+        place: target.terminal.queue.join(target.index),
+        expiry: Instant::now() + life,
+        sleeper: target.terminal.sleeper.clone(),
+        may_be_stale: false,
     }
-    let place = target.terminal.queue.join(target.index);
-    Ok(Plan { origin: target.device().origin.clone(), steps, place, expiry: Instant::now() + life })
 }
 
 fn new_id() -> anyhow::Result<String> {

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use metergate_telemetry::{Answer, Body, CommandState, Event, ItemResult, Origin, Values, Verb};
+use metergate_telemetry::{
+    Answer, Body, CommandState, Event, ItemResult, Number, Origin, Value, Values, Verb,
+};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::watch;
@@ -22,7 +24,7 @@ use super::text::{self, Narrator};
 use super::ticket::Shown;
 use super::{Books, Desk, Refusal, Route, Ticket};
 use crate::journal::Entry;
-use crate::terminal::{Fault, Findings, Place, Step};
+use crate::terminal::{Fault, Findings, Letter, Place, Sleeper, Step};
 
 const COMMIT_RETRY: Duration = Duration::from_secs(1);
 
@@ -30,7 +32,7 @@ pub(super) struct Open {
     /// As it is on disk, or about to be.
     pub(super) task: Mutex<Task>,
     shown: watch::Sender<Shown>,
-    cancelled: CancellationToken,
+    pub(super) cancelled: CancellationToken,
 }
 
 pub(super) struct Plan {
@@ -38,6 +40,9 @@ pub(super) struct Plan {
     pub(super) steps: Vec<Step>,
     pub(super) place: Place,
     pub(super) expiry: Instant,
+    pub(super) sleeper: Option<Arc<dyn Sleeper>>,
+    /// Its age is not known, so nothing more of it may be sent.
+    pub(super) may_be_stale: bool,
 }
 
 pub(super) enum Ending {
@@ -67,9 +72,8 @@ impl Open {
 
     /// False if it is too late for that.
     pub(super) fn cancel(&self) -> bool {
-        let is_changing = |answer: Answer| {
-            answer.action.changes_device() && answer.state == CommandState::Running
-        };
+        let is_changing =
+            |answer: Answer| answer.action.changes_device() && answer.state != CommandState::Queued;
         let is_too_late = self.shown().is_some_and(is_changing);
         if !is_too_late {
             self.cancelled.cancel();
@@ -81,7 +85,7 @@ impl Open {
         self.shown.send_modify(|shown| shown.settled = true);
     }
 
-    fn show(&self, state: CommandState, items: Vec<ItemResult>) {
+    pub(super) fn show(&self, state: CommandState, items: Vec<ItemResult>) {
         let answer = Some(Answer { state, items, ..self.task.lock().answer.clone() });
         self.shown.send_replace(Shown { answer, settled: state.is_final() });
     }
@@ -110,9 +114,9 @@ pub(super) fn begin(
     ticket
 }
 
-struct Life {
-    desk: Arc<Desk>,
-    open: Arc<Open>,
+pub(super) struct Life {
+    pub(super) desk: Arc<Desk>,
+    pub(super) open: Arc<Open>,
 }
 
 impl Life {
@@ -140,13 +144,23 @@ impl Life {
                 self.desk.journal.refusal().unwrap_or_default(),
             )));
         }
+        if let Some(sleeper) = plan.sleeper.take() {
+            return self.deliver(plan, &*sleeper).await;
+        }
+        match self.await_turn(&mut plan).await {
+            Ok(()) => Some(self.run(&plan).await),
+            Err(ending) => ending,
+        }
+    }
+
+    pub(super) async fn await_turn(&self, plan: &mut Plan) -> Result<(), Option<Ending>> {
         self.open.show(CommandState::Queued, Vec::new());
         tokio::select! {
             biased;
-            () = self.open.cancelled.cancelled() => Some(Ending::Cancelled(Vec::new())),
-            () = sleep_until(plan.expiry) => Some(Ending::Expired),
-            () = self.desk.stopping.cancelled() => None,
-            () = plan.place.called() => Some(self.run(&plan).await),
+            () = self.open.cancelled.cancelled() => Err(Some(Ending::Cancelled(Vec::new()))),
+            () = sleep_until(plan.expiry) => Err(Some(Ending::Expired)),
+            () = self.desk.stopping.cancelled() => Err(None),
+            () = plan.place.called() => Ok(()),
         }
     }
 
@@ -186,13 +200,14 @@ impl Life {
     ) -> bool {
         let mut results = [done, &[Err(Fault::Interrupted)]].concat();
         results.resize(plan.steps.len(), Err(Fault::NotRun));
-        {
-            let (mut books, mut task) = (self.desk.books.lock(), self.open.task.lock());
-            (task.answer.state, task.answer.items) =
-                (CommandState::Running, narrator.items(&plan.steps, &results));
-            self.desk.journal.insist(Vec::new(), books.ledger.update(&mut task));
-        }
+        self.save(CommandState::Running, narrator.items(&plan.steps, &results));
         self.desk.journal.sync().await.is_ok()
+    }
+
+    pub(super) fn save(&self, state: CommandState, items: Vec<ItemResult>) {
+        let (mut books, mut task) = (self.desk.books.lock(), self.open.task.lock());
+        (task.answer.state, task.answer.items) = (state, items);
+        self.desk.journal.insist(Vec::new(), books.ledger.update(&mut task));
     }
 
     async fn end(&self, ending: Ending) {
@@ -200,13 +215,14 @@ impl Life {
         let answer = {
             let (mut books, mut task) = (books.lock(), self.open.task.lock());
             let now = clock.moment();
+            let was_sent = task.answer.state == CommandState::Sent;
             self.conclude(&mut task.answer, ending);
             task.answer.finished_ts = Some(now.unix_ms);
             let mut changes = books.ledger.end(&mut task, now);
             if task.publish {
                 changes.extend(books.ledger.result(gateway, &task.answer.device_id, &task.answer));
             }
-            journal.insist(self.event(&task).into_iter().collect(), changes);
+            journal.insist(self.event(&task, was_sent).into_iter().collect(), changes);
             task.answer.clone()
         };
         let errors =
@@ -226,7 +242,7 @@ impl Life {
 
     fn conclude(&self, answer: &mut Answer, ending: Ending) {
         let language = self.desk.gateway.language;
-        let was_sending = answer.state == CommandState::Running;
+        let was_sending = answer.state != CommandState::Queued && answer.action.changes_device();
         (answer.error, answer.message) = text::ending(&ending, language).unzip();
         answer.state = match ending {
             Ending::Ran { items, in_doubt } => {
@@ -250,8 +266,8 @@ impl Life {
         };
     }
 
-    /// The record that a command to change a device leaves on the topic.
-    fn event(&self, task: &Task) -> Option<Entry> {
+    /// The record that a change, or a read that a sleeper left unanswered, leaves on the topic.
+    fn event(&self, task: &Task, was_sent: bool) -> Option<Entry> {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
         struct Detail<'a> {
@@ -266,7 +282,14 @@ impl Life {
         }
         let Answer { cmd_id, device_id, action, state, items, error, .. } = &task.answer;
         let values = match &task.action {
+            Action::Read(_) if was_sent && *state != CommandState::Succeeded => Values::default(),
             Action::Read(_) => return None,
+            Action::Downlink(Letter { port, payload, .. }) => {
+                let port =
+                    port.map(|it| ("port".into(), Value::Number(Number::integer(it.into()))));
+                let hex = ("hex".into(), Value::Text(hex::encode_upper(payload)));
+                Values(port.into_iter().chain([hex]).collect())
+            }
             Action::Write(values) => values.clone(),
             Action::SetClock => {
                 Values(items.iter().flat_map(|item| item.values.0.clone()).collect())

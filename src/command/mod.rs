@@ -4,6 +4,7 @@
 //! guards. Each accepted command then lives in a task of its own, see `life.rs`.
 
 mod admission;
+mod delivery;
 mod ledger;
 mod life;
 mod refusal;

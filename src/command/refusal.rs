@@ -193,6 +193,26 @@ fn explain_unfit(unfit: &Unfit, language: Language) -> (&'static str, String) {
             "the value is too large for the point's type",
             "取值超出点位类型的范围",
         ),
+        Unfit::NotInProfile => say(
+            "not_writable",
+            "the device's profile has no such write; `metergate check` lists them",
+            "设备的 profile 没有定义这个写入项，可用 `metergate check` 查看",
+        ),
+        Unfit::BetweenSteps(step) => say(
+            "invalid_value",
+            &format!("the value goes in steps of {step}"),
+            &format!("取值的步长为 {step}"),
+        ),
+        Unfit::Port => say(
+            "invalid_value",
+            "LoRaWAN needs a port from 1 to 223",
+            "LoRaWAN 需要 1 到 223 的端口号",
+        ),
+        Unfit::TooLong(max_bytes) => say(
+            "out_of_range",
+            &format!("this network carries {max_bytes} bytes at most"),
+            &format!("此网络最多传送 {max_bytes} 字节"),
+        ),
         Unfit::BadText { max_bytes } => say(
             "out_of_range",
             &format!("the text must have at most {max_bytes} bytes, and no NUL"),

@@ -7,7 +7,7 @@ use metergate_telemetry::{Command, Value, Values, Verb};
 use serde::{Deserialize, Serialize};
 
 use super::Refusal;
-use crate::terminal::Step;
+use crate::terminal::{Letter, Step};
 
 pub(crate) const MAX_COMMAND_BYTES: usize = 64 << 10;
 pub(super) const MAX_ITEMS: usize = 256;
@@ -32,7 +32,7 @@ pub(crate) struct Request {
     pub(super) device_id: String,
     pub(super) action: Action,
     pub(crate) wait: Duration,
-    pub(super) life: Duration,
+    life: Option<Duration>,
     pub(super) when_online: bool,
     pub(super) tenant_id: Option<String>,
     pub(super) gateway_id: Option<String>,
@@ -46,6 +46,7 @@ pub(super) enum Action {
     Read(Vec<String>),
     Write(Values),
     SetClock,
+    Downlink(Letter),
 }
 
 impl Request {
@@ -61,7 +62,16 @@ impl Request {
         self.action.verb().changes_device()
     }
 
+    pub(super) fn life(&self, sleeps: bool) -> Duration {
+        self.life.unwrap_or(if self.when_online || sleeps {
+            DEFAULT_HELD_LIFE
+        } else {
+            DEFAULT_LIFE
+        })
+    }
+
     fn check(command: Command) -> Result<Self, String> {
+        let letter = letter(&command)?;
         let action =
             match (command.action, command.items, command.values) {
                 (Verb::Read, items, None) => {
@@ -76,8 +86,9 @@ impl Request {
                     Action::Write(values)
                 }
                 (Verb::SetClock, None, None) => Action::SetClock,
+                (Verb::Downlink, None, None) if let Some(letter) = letter => Action::Downlink(letter),
                 _ => return Err(
-                    "`read` takes `items`, `write` needs `values`, and `set-clock` takes neither"
+                    "`read` takes `items`, `write` needs `values`, `downlink` needs `hex`, and `set-clock` takes none"
                         .to_owned(),
                 ),
             };
@@ -92,13 +103,12 @@ impl Request {
             ));
         }
         let when_online = command.when_online.unwrap_or(false);
-        let usual_life = if when_online { DEFAULT_HELD_LIFE } else { DEFAULT_LIFE };
         let wait = command.wait_ms.map_or(DEFAULT_WAIT, Duration::from_millis);
-        let life = command.ttl_ms.map_or(usual_life, Duration::from_millis);
+        let life = command.ttl_ms.map(Duration::from_millis);
         if wait > MAX_WAIT {
             return Err(format!("`waitMs` must be at most {}", MAX_WAIT.as_millis()));
         }
-        if life.is_zero() || life > MAX_LIFE {
+        if life.is_some_and(|life| life.is_zero() || life > MAX_LIFE) {
             return Err(format!("`ttlMs` must be from 1 to {}", MAX_LIFE.as_millis()));
         }
         let Command { cmd_id, device_id, tenant_id, gateway_id, expires_at, .. } = command;
@@ -116,6 +126,23 @@ impl Request {
     }
 }
 
+fn letter(command: &Command) -> Result<Option<Letter>, String> {
+    let Command { action, port, hex, confirmed, repeatable, .. } = command;
+    if *action != Verb::Downlink
+        && (port.is_some() || hex.is_some() || confirmed.or(*repeatable).is_some())
+    {
+        return Err("`port`, `hex`, `confirmed` and `repeatable` are for `downlink`".to_owned());
+    }
+    let Some(hex) = hex else { return Ok(None) };
+    let payload = hex::decode(hex.replace(' ', "")).ok().filter(|bytes| !bytes.is_empty());
+    Ok(Some(Letter {
+        port: *port,
+        payload: payload.ok_or("`hex` must be one or more bytes, with two hex digits to each")?,
+        is_confirmed: confirmed.unwrap_or(true),
+        is_repeatable: repeatable.unwrap_or(false),
+    }))
+}
+
 pub(crate) fn is_id(text: &str) -> bool {
     (1..=MAX_ID_BYTES).contains(&text.len()) && !text.contains(char::is_control)
 }
@@ -126,6 +153,7 @@ impl Action {
             Self::Read(_) => Verb::Read,
             Self::Write(_) => Verb::Write,
             Self::SetClock => Verb::SetClock,
+            Self::Downlink(_) => Verb::Downlink,
         }
     }
 
@@ -136,6 +164,7 @@ impl Action {
                 values.0.into_iter().map(|(name, value)| Step::Write(name, value)).collect()
             }
             Self::SetClock => vec![Step::SetClock],
+            Self::Downlink(letter) => vec![Step::Downlink(letter)],
         }
     }
 
@@ -146,6 +175,7 @@ impl Action {
                 BTreeSet::from_iter(ours) == BTreeSet::from_iter(theirs)
             }
             (Self::Write(ours), Self::Write(theirs)) => by_name(ours) == by_name(theirs),
+            (Self::Downlink(ours), Self::Downlink(theirs)) => ours == theirs,
             (ours, theirs) => ours.verb() == theirs.verb(),
         }
     }

@@ -45,7 +45,7 @@ impl Driver for Scripted {
                 Err(Fault::LinkLost("gone".into()))
             }
             "panic" => panic!("a driver's bug"),
-            _ => Ok(Findings { points, source_ts: None }),
+            _ => Ok(Findings { points, ..Findings::default() }),
         };
         Outcome { result, entries: Vec::new(), heard: false }
     }
@@ -87,6 +87,7 @@ impl Bench {
             shadow,
             queue: Arc::default(),
             abilities: Arc::new(driver.clone()),
+            sleeper: None,
         });
         let template = driver.clone();
         tokio::spawn(supervise(terminal.clone(), journal.clone(), move || template.clone()));

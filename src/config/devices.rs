@@ -8,7 +8,7 @@ use metergate_dlt376::CURVE_STEPS;
 use metergate_telemetry::{Number, Origin};
 
 use super::field::{Field, Table, nearest};
-use super::{Link, Protocol, Result, dlt376, dlt645, modbus};
+use super::{Link, Protocol, Result, dlt376, dlt645, modbus, sleepers};
 use crate::history::{Plan, Series};
 
 const MAX_DEVICES: usize = 100_000;
@@ -102,14 +102,20 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
         }
     };
     let entries = |key| Ok(root.read(key, Field::open_table)?.into_iter().flat_map(Table::fields));
-    let keys =
-        [COMMON_KEYS, modbus::DEVICE_KEYS, dlt376::DEVICE_KEYS, dlt645::DEVICE_KEYS].concat();
+    let keys = [
+        COMMON_KEYS,
+        modbus::DEVICE_KEYS,
+        dlt376::DEVICE_KEYS,
+        dlt645::DEVICE_KEYS,
+        sleepers::DEVICE_KEYS,
+    ]
+    .concat();
     for field in entries("terminals")? {
         claim(field)?;
         let table = field.table(dlt376::TERMINAL_KEYS)?;
         match &mut link_of(table, links)?.protocol {
             Protocol::Dlt376(link) => link.add_terminal(table)?,
-            Protocol::Modbus(_) | Protocol::Dlt645(_) => {
+            _ => {
                 return Err(table.require("link")?.refuse("is not a dlt376 link"));
             }
         }
@@ -129,6 +135,10 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
             }
             Protocol::Dlt645(link) => {
                 only(dlt645::DEVICE_KEYS, "a dlt645 device")?;
+                link.add_device(table)?;
+            }
+            Protocol::Sleepers(link) => {
+                only(sleepers::DEVICE_KEYS, "a device that is never polled")?;
                 link.add_device(table)?;
             }
         }

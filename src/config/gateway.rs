@@ -1,10 +1,12 @@
 //! `[gateway]` and `[journal]`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::{ByteSize, GIB, MIB};
 use jiff::tz::TimeZone;
+use metergate_telemetry::Origin;
 
 use super::Result;
 use super::field::Field;
@@ -25,6 +27,11 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
+    /// Of the records about the gateway itself.
+    pub(crate) fn origin(&self) -> Arc<Origin> {
+        Arc::new(Origin { device_id: self.id.clone(), ..Origin::default() })
+    }
+
     pub(super) fn read(field: Field<'_>) -> Result<Self> {
         let table =
             field.table(&["id", "tenant", "data_dir", "timezone", "language", "trust_clock"])?;

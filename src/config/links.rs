@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::field::{Field, Table};
 use super::{Device, Dlt376Link, Dlt645Link, Endpoint, ModbusLink, ModbusTransport, Result};
-use super::{dlt376, modbus};
+use super::{Listener, SleeperLink, dlt376, modbus, sleepers};
 
 const COMMON_KEYS: &[&str] = &[
     "protocol",
@@ -28,6 +28,7 @@ pub(crate) enum Protocol {
     Modbus(ModbusLink),
     Dlt376(Dlt376Link),
     Dlt645(Dlt645Link),
+    Sleepers(SleeperLink),
 }
 
 impl Link {
@@ -38,6 +39,7 @@ impl Link {
                 link.terminals.iter().flat_map(|terminal| terminal.devices()).collect()
             }
             Protocol::Dlt645(link) => link.meters.iter().map(|meter| &meter.device).collect(),
+            Protocol::Sleepers(link) => link.devices.iter().map(|it| &it.device).collect(),
         }
     }
 
@@ -47,6 +49,12 @@ impl Link {
                 "link {} takes connections from any address, and a login proves nothing: set `allow`",
                 self.name
             )),
+            _ if self.listener().is_some_and(|(it, is_udp)| is_udp && it.is_open_to_anyone()) => {
+                Some(format!(
+                    "link {} takes a packet forwarder at any address, which could divert its downlinks: set `allow`",
+                    self.name
+                ))
+            }
             _ if self.devices().is_empty() => Some(format!("link {} has no devices", self.name)),
             _ => None,
         }
@@ -54,7 +62,8 @@ impl Link {
 
     fn endpoint(&self) -> Option<&Endpoint> {
         match &self.protocol {
-            Protocol::Modbus(ModbusLink { transport: ModbusTransport::Tcp(_), .. }) => None,
+            Protocol::Modbus(ModbusLink { transport: ModbusTransport::Tcp(_), .. })
+            | Protocol::Sleepers(_) => None,
             Protocol::Modbus(ModbusLink {
                 transport: ModbusTransport::Rtu { line, .. }, ..
             })
@@ -63,11 +72,26 @@ impl Link {
         }
     }
 
+    /// With whether it is UDP.
+    fn listener(&self) -> Option<(&Listener, bool)> {
+        match (&self.protocol, self.endpoint()) {
+            (Protocol::Sleepers(link), _) => link.listener(),
+            (_, Some(Endpoint::Dtu(dtu))) => Some((&dtu.listener, false)),
+            _ => None,
+        }
+    }
+
     /// Why the two cannot both be there, if they cannot.
     fn conflict(&self, other: &Self) -> Option<String> {
         let name = &other.name;
         if self.name == *name {
             return Some(format!("has the same name as link {name}"));
+        }
+        if let Some((ours, theirs)) = self.listener().zip(other.listener())
+            && (ours.1 == theirs.1 && ours.0.overlaps(theirs.0))
+            && self.endpoint().and(other.endpoint()).is_none()
+        {
+            return Some(format!("has the same listening port as link {name}"));
         }
         let is_alone = [self, other].iter().any(|it| matches!(it.protocol, Protocol::Dlt376(_)));
         let alone =
@@ -91,7 +115,7 @@ impl Link {
 
 pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
     type Read = fn(Table<'_>) -> Result<Protocol>;
-    let protocols: [(&str, (Read, &[&str])); 4] = [
+    let wired: [(&str, (Read, &[&str])); 4] = [
         ("modbus-tcp", (|table| ModbusLink::read_tcp(table).map(Protocol::Modbus), &[])),
         (
             "modbus-rtu",
@@ -100,7 +124,9 @@ pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
         ("dlt376", (|table| Dlt376Link::read(table).map(Protocol::Dlt376), dlt376::LINK_KEYS)),
         ("dlt645", (|table| Dlt645Link::read(table).map(Protocol::Dlt645), &[])),
     ];
-    let keys = [COMMON_KEYS, modbus::LINK_KEYS, dlt376::LINK_KEYS].concat();
+    let protocols = [&wired[..], &sleepers::PROTOCOLS].concat();
+    let keys: Vec<_> =
+        protocols.iter().flat_map(|(_, (_, keys))| *keys).chain(COMMON_KEYS).copied().collect();
     let Some(field) = field else { return Ok(Vec::new()) };
     let mut links: Vec<Link> = Vec::new();
     for field in field.open_table()?.fields() {

@@ -12,6 +12,7 @@ mod links;
 mod modbus;
 mod points;
 mod polling;
+mod sleepers;
 mod transport;
 mod variables;
 
@@ -28,6 +29,10 @@ pub(crate) use self::links::{Link, Protocol};
 pub(crate) use self::modbus::{ModbusDevice, ModbusLink, ModbusTransport, ModbusUnit};
 pub(crate) use self::points::NamedPoint;
 pub(crate) use self::polling::Polling;
+pub(crate) use self::sleepers::{
+    Cloud, MqttBroker, MqttFeed, Network, Operator, Radio, RadioKeys, SleeperDevice, SleeperLink,
+    load_profile,
+};
 pub(crate) use self::transport::{Dtu, Endpoint, Listener, MAX_PACKET_BYTES, SerialPort};
 
 /// Says where the configuration is wrong and why. It never shows a variable's value.

@@ -4,6 +4,7 @@ mod dlt376;
 mod dlt645;
 mod modbus;
 mod records;
+mod sleepers;
 mod strikes;
 
 use std::sync::Arc;
@@ -40,7 +41,8 @@ impl Launcher<'_> {
         abilities: Arc<dyn Abilities>,
         new_driver: impl FnMut() -> D + Send + 'static,
     ) {
-        let terminal = Arc::new(Terminal { shadow, queue: Arc::default(), abilities });
+        let terminal =
+            Arc::new(Terminal { shadow, queue: Arc::default(), abilities, sleeper: None });
         self.terminals.push(terminal.clone());
         self.tasks.spawn(terminal::supervise(terminal, self.site.journal.clone(), new_driver));
     }
@@ -54,6 +56,7 @@ pub(crate) fn start(links: Vec<Link>, site: Site, tasks: &mut JoinSet<()>) -> Ve
             Protocol::Modbus(link) => modbus::start(&name, link, &mut launcher),
             Protocol::Dlt376(link) => dlt376::start(&name, link, &mut launcher),
             Protocol::Dlt645(link) => dlt645::start(&name, link, &mut launcher),
+            Protocol::Sleepers(link) => sleepers::start(&name, link, &mut launcher),
         }
     }
     launcher.lines.listen(&launcher.site.strangers, launcher.tasks);

@@ -2,12 +2,14 @@
 
 mod dlt376;
 mod dlt645;
+mod lorawan;
 mod modbus;
 mod sheet;
 mod words;
 
 use metergate_dlt376::AddressWidth;
 
+pub(crate) use self::lorawan::payload;
 pub(crate) use self::sheet::Sheet;
 use crate::language::Language;
 
@@ -26,6 +28,12 @@ pub(crate) struct Failure {
 impl Failure {
     pub(crate) fn describe(&self, language: Language) -> String {
         let Self { protocol, check, offset, message } = self;
+        if *protocol == "payload" {
+            return format!(
+                "{}{message}",
+                language.pick("the profile does not fit: ", "与 profile 不符：")
+            );
+        }
         language.pick(
             format!("not a valid {protocol} frame: the {check} check fails at offset {offset}: {message}"),
             format!("不是有效的 {protocol} 报文：偏移 {offset} 处{}检查未通过（{check}: {message}）", words::check(check)),
@@ -57,7 +65,9 @@ pub(crate) fn explain(bytes: &[u8], width: Option<AddressWidth>) -> Result<Sheet
     let like_645 = count(&[starts_at(0), starts_at(7), length_fits, ends]);
     match (as_376, as_645, modbus::explain(bytes)) {
         (Ok(sheet), ..) | (_, Ok(sheet), _) | (.., Ok(sheet)) => Ok(sheet),
-        (.., Err(failure)) if like_376.max(like_645) < 2 && !starts_at(0) => Err(failure),
+        (.., Err(failure)) if like_376.max(like_645) < 2 && !starts_at(0) => {
+            lorawan::explain(bytes).ok_or(failure)
+        }
         (Err(failure), ..) if like_376 >= like_645 => Err(failure),
         (_, Err(failure), _) => Err(failure),
     }

@@ -14,6 +14,8 @@ pub(crate) struct Sheet {
     /// Each with what it means, where that needs saying.
     fields: Vec<(&'static str, Value, Option<Phrase>)>,
     values: Named,
+    /// One for each value, where they are not the usual ones.
+    units: Vec<String>,
     lists: Vec<(&'static str, Vec<Sheet>)>,
 }
 
@@ -53,6 +55,14 @@ impl Sheet {
         Self { values, ..self }
     }
 
+    pub(super) fn units(self, units: Vec<String>) -> Self {
+        Self { units, ..self }
+    }
+
+    fn unit(&self, index: usize) -> &str {
+        self.units.get(index).map_or_else(|| words::unit(&self.values[index].0), String::as_str)
+    }
+
     pub(super) fn list(
         mut self,
         key: &'static str,
@@ -62,7 +72,7 @@ impl Sheet {
         self
     }
 
-    fn field(mut self, key: &'static str, value: Value) -> Self {
+    pub(super) fn field(mut self, key: &'static str, value: Value) -> Self {
         self.fields.push((key, value, None));
         self
     }
@@ -81,9 +91,9 @@ impl Sheet {
             let (label, value) = (words::field(key, language), words::value(value, language));
             writeln!(out, "{indent}{label}{colon}{value}{}", meaning.unwrap_or_default())?;
         }
-        for (name, value) in &self.values {
+        for (index, (name, value)) in self.values.iter().enumerate() {
             let amount = match value {
-                Some(value) => format!("{} {}", words::value(value, language), words::unit(name)),
+                Some(value) => format!("{} {}", words::value(value, language), self.unit(index)),
                 None => language.pick("no data", "无数据").to_owned(),
             };
             writeln!(out, "{indent}{}{colon}{}", words::point(name, language), amount.trim_end())?;
@@ -103,7 +113,8 @@ impl Serialize for Sheet {
         let mut map = serializer.serialize_map(None)?;
         self.fields.iter().try_for_each(|(key, value, _)| map.serialize_entry(key, value))?;
         if !self.values.is_empty() {
-            let units = self.values.iter().map(|(name, _)| (name, words::unit(name)));
+            let units =
+                self.values.iter().enumerate().map(|(index, (name, _))| (name, self.unit(index)));
             map.serialize_entry("values", &Pairs(self.values.clone()))?;
             map.serialize_entry(
                 "valueUnits",

@@ -59,13 +59,22 @@ impl Journal {
     ///
     /// One that cannot be read counts as absent. That makes its owner repeat work, not skip it.
     pub(crate) fn note<T: DeserializeOwned>(&self, space: Space, key: &str) -> Option<T> {
+        self.try_note(space, key).inspect_err(unreadable).ok()?
+    }
+
+    /// As [`Journal::note`], for an owner to whom absent and unreadable are not the same.
+    pub(crate) fn try_note<T: DeserializeOwned>(
+        &self,
+        space: Space,
+        key: &str,
+    ) -> anyhow::Result<Option<T>> {
         let queued = {
             let state = self.0.state.lock();
             let mut changes = state.committing.iter().chain(&state.changes);
             changes.rfind(|it| it.space == space && it.key == key).map(|it| it.value.clone())
         };
-        let stored = || self.0.notes.lock().get(space, key).inspect_err(unreadable).ok()?;
-        serde_json::from_str(&queued.unwrap_or_else(stored)?).ok()
+        let text = queued.map_or_else(|| self.0.notes.lock().get(space, key), Ok)?;
+        Ok(text.map(|text| serde_json::from_str(&text)).transpose()?)
     }
 
     /// The committed notes whose keys go on from `prefix`, with any changes that are queued.

@@ -1,9 +1,12 @@
 //! Serial ports and sockets, and the turns that terminals take on them. No protocol's bytes.
 
+mod board;
 mod dtu;
+pub(crate) mod http;
 mod line;
 mod lines;
 mod listener;
+pub(crate) mod mqtt;
 mod probes;
 mod serial;
 mod socket;
@@ -13,6 +16,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
+pub(crate) use self::board::{Board, Notice};
 pub(crate) use self::line::{Exchange, Line};
 pub(crate) use self::lines::Lines;
 pub(crate) use self::listener::{Capacity, Guest, accept_for_ever};

@@ -3,6 +3,7 @@
 mod dlt376;
 mod dlt645;
 mod load;
+mod lorawan;
 mod modbus;
 
 use std::net::SocketAddr;
@@ -22,6 +23,9 @@ pub(crate) struct Setup {
     /// Where the DL/T 376.1 terminal dials the agent
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
     pub(crate) dlt376: SocketAddr,
+    /// Where the LoRaWAN sensor's packet forwarder finds the agent
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:1700")]
+    pub(crate) lorawan: SocketAddr,
     /// Have the terminal repeat and split its frames, add noise, and bend the standard
     #[arg(long)]
     pub(crate) bad_habits: bool,
@@ -39,6 +43,7 @@ impl Simulator {
         tasks.spawn(modbus::serve(listen(&mut setup.modbus).await?));
         tasks.spawn(dlt645::serve(listen(&mut setup.dlt645).await?));
         tasks.spawn(dlt376::dial_for_ever(setup.dlt376, setup.bad_habits));
+        tasks.spawn(lorawan::forward_for_ever(setup.lorawan));
         Ok(Self { setup, _tasks: tasks })
     }
 
@@ -56,6 +61,12 @@ listen = "{}"
 [links.serial-server]
 protocol = "dlt645"
 connect = "{}"
+
+[links.radio]
+protocol = "lorawan-udp"
+listen = "{}"
+region = "CN470"
+channels = "80-87"
 
 [devices.main-meter]
 link = "meter-net"
@@ -77,12 +88,22 @@ address = "{}"
 interval = "{interval}"
 history = ["day_end"]
 horizon = "2d"
+
+[devices.cold-room]
+link = "radio"
+address = "{}"
+app_key = "{}"
+interval = "5s"
+profile = "milesight-em300-th"
 "#,
             self.setup.modbus,
             self.setup.dlt376,
             self.setup.dlt645,
+            self.setup.lorawan,
             dlt376::ADDRESS,
             metergate_dlt645::Address(dlt645::ADDRESS),
+            lorawan::DEV_EUI,
+            lorawan::APP_KEY,
         )
     }
 }

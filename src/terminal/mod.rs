@@ -3,10 +3,12 @@
 
 mod counter;
 mod latest;
+mod mailbox;
 mod queue;
 mod schedule;
 mod shadow;
 mod skew;
+mod sleeper;
 mod step;
 mod summons;
 #[cfg(test)]
@@ -22,9 +24,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 pub(crate) use self::counter::Counter;
 pub(crate) use self::latest::Sample;
+pub(crate) use self::mailbox::{Letter, Mailbox, Parcel, Slot, Stage};
 pub(crate) use self::queue::{MAX_WAITING, Place, Queue};
 use self::schedule::Schedule;
 pub(crate) use self::shadow::{Reach, Shadow};
+pub(crate) use self::sleeper::{Sleeper, doze};
 pub(crate) use self::step::{
     Abilities, BroadcastLimit, Fault, Finding, Findings, Outcome, Step, Unfit,
 };
@@ -46,6 +50,7 @@ pub(crate) struct Terminal {
     pub(crate) shadow: Arc<Shadow>,
     pub(crate) queue: Arc<Queue>,
     pub(crate) abilities: Arc<dyn Abilities>,
+    pub(crate) sleeper: Option<Arc<dyn Sleeper>>,
 }
 
 impl Terminal {

@@ -20,7 +20,7 @@ use crate::throttle::Throttle;
 /// How a terminal's presence is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reach {
-    /// By its answers.
+    /// By its answers, or a sleeper's reports.
     Polled,
     /// By its connection, which the link reports. It is polled only while online.
     DialsIn,
@@ -42,6 +42,8 @@ struct State {
     /// What the journal was last told. It lags while the journal takes nothing.
     announced: Presence,
     last_seen_ts: Option<i64>,
+    /// Or the start.
+    last_heard: Instant,
     online_since: Instant,
     offline_reason: String,
     /// By device and job.
@@ -65,6 +67,7 @@ impl Shadow {
             presence: if reach == Reach::DialsIn { Presence::Offline } else { Presence::Unknown },
             announced: Presence::Unknown,
             last_seen_ts: None,
+            last_heard: Instant::now(),
             online_since: Instant::now(),
             offline_reason: "has not logged in".to_owned(),
             problems: BTreeMap::new(),
@@ -95,7 +98,7 @@ impl Shadow {
 
     pub(crate) fn heard(&self) {
         let mut state = self.state.lock();
-        state.last_seen_ts = Some(clock::unix_ms());
+        (state.last_seen_ts, state.last_heard) = (Some(clock::unix_ms()), Instant::now());
         if std::mem::replace(&mut state.presence, Presence::Online) != Presence::Online {
             state.online_since = Instant::now();
             self.came_online.notify_waiters();
@@ -116,6 +119,10 @@ impl Shadow {
 
     pub(crate) fn is_offline(&self) -> bool {
         self.state.lock().presence == Presence::Offline
+    }
+
+    pub(super) fn last_heard(&self) -> Instant {
+        self.state.lock().last_heard
     }
 
     pub(super) fn online_since(&self) -> Instant {
@@ -164,7 +171,7 @@ impl Shadow {
         self.state.lock().latest[device].samples()
     }
 
-    pub(super) fn set_problem(&self, device: usize, job: usize, problem: Option<String>) {
+    pub(crate) fn set_problem(&self, device: usize, job: usize, problem: Option<String>) {
         let mut state = self.state.lock();
         match problem {
             Some(problem) => {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use metergate_telemetry::{Number, Value};
 
+use super::Letter;
 use crate::journal::Entry;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +13,7 @@ pub(crate) enum Step {
     Read(String),
     Write(String, Value),
     SetClock,
+    Downlink(Letter),
 }
 
 impl Step {
@@ -19,6 +21,7 @@ impl Step {
         match self {
             Self::Read(item) | Self::Write(item, _) => item,
             Self::SetClock => "clock",
+            Self::Downlink(_) => "downlink",
         }
     }
 }
@@ -41,6 +44,10 @@ pub(crate) enum Unfit {
     NotABool,
     OutOfRange(Option<[Number; 2]>),
     BadText { max_bytes: u16 },
+    NotInProfile,
+    BetweenSteps(Number),
+    Port,
+    TooLong(usize),
 }
 
 pub(crate) struct Outcome {
@@ -62,6 +69,8 @@ pub(crate) struct Findings {
     pub(crate) points: Vec<Finding>,
     /// When the values were true, if the device said.
     pub(crate) source_ts: Option<i64>,
+    /// If they were reported earlier.
+    pub(crate) age: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
@@ -81,7 +90,7 @@ impl Finding {
 impl Findings {
     pub(crate) fn of(values: impl IntoIterator<Item = (String, Option<Value>)>) -> Self {
         let points = values.into_iter().map(|(name, value)| Finding::new(name, value)).collect();
-        Self { points, source_ts: None }
+        Self { points, ..Self::default() }
     }
 
     /// A name that is there already keeps its value.
@@ -115,6 +124,12 @@ pub(crate) enum Fault {
     LinkLost(String),
     Panicked,
     Interrupted,
+    NoReceipt(String),
+    NoReceiptAsked,
+    /// The network's receipts do not say which downlink they are for.
+    Untraceable,
+    /// A sleeper was asked to report, and has not.
+    NoReport,
     // The device said no, or the request never left.
     Denied(String),
     NoData,
@@ -124,6 +139,7 @@ pub(crate) enum Fault {
     ClockUnsynced,
     JournalUnavailable,
     NotRun,
+    Undeliverable(String),
     // Either, by which limit it is.
     Broadcast(BroadcastLimit),
 }
@@ -152,6 +168,9 @@ impl Fault {
                 | Self::LinkLost(_)
                 | Self::Panicked
                 | Self::Interrupted
+                | Self::NoReceipt(_)
+                | Self::NoReceiptAsked
+                | Self::Untraceable
                 | Self::Broadcast(BroadcastLimit::NotTaken)
         )
     }

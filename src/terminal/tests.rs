@@ -81,7 +81,8 @@ impl Bench {
             Scripted { interval_ms, script, origin: Instant::now(), polls: Arc::default() };
         let polls = driver.polls.clone();
         let abilities = Arc::new(driver.clone());
-        let terminal = Terminal { shadow: shadow.clone(), queue: Arc::default(), abilities };
+        let terminal =
+            Terminal { shadow: shadow.clone(), queue: Arc::default(), abilities, sleeper: None };
         tokio::spawn(supervise(terminal.into(), self.journal.clone(), move || driver.clone()));
         (shadow, polls)
     }

@@ -125,6 +125,10 @@ class Agent:
     def device(self, name):
         return next(device for device in self.status()["devices"] if device["id"] == name)
 
+    def link(self):
+        [link] = self.status()["links"]
+        return link
+
     def until_state(self, name, state):
         until(lambda: self.device(name)["state"] == state, f"{name} to be {state}")
 

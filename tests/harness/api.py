@@ -77,8 +77,11 @@ class Api:
     def outcome(self, cmd_id):
         return self.task(cmd_id, 40_000)
 
+    def until_state(self, cmd_id, state):
+        until(lambda: self.task(cmd_id)["state"] == state, f"{cmd_id} to be {state}")
+
     def until_running(self, cmd_id):
-        until(lambda: self.task(cmd_id)["state"] == "running", f"{cmd_id} to run")
+        self.until_state(cmd_id, "running")
 
     def cancel(self, cmd_id):
         return self.call("DELETE", f"/v1/commands/{cmd_id}")

@@ -11,6 +11,7 @@ import jsonschema
 
 from harness import REPOSITORY, connect, free_port, until
 from harness.agent import exact_json
+from harness.certificates import self_signed
 
 RAW_TOPIC = "telemetry.raw"
 SCHEMA = json.loads((REPOSITORY / "docs" / "messages.schema.json").read_text())
@@ -129,9 +130,7 @@ class SecureTansu(Tansu):
         super().close()
         plain_address, self.port = self.address, free_port()
         self.start("--authentication")
-        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=broker"
-        files = "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-        subprocess.run(f"openssl {request} {files}".split(), cwd=directory, check=True)
+        self_signed(directory)
         listen = f"OPENSSL-LISTEN:{self.port},bind=127.0.0.1,reuseaddr,fork,verify=0"
         self.socat = subprocess.Popen(
             ["socat", f"{listen},cert=cert.pem,key=key.pem", f"TCP:{plain_address}"], cwd=directory

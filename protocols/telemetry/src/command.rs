@@ -13,6 +13,15 @@ pub struct Command {
     pub action: Verb,
     pub items: Option<Vec<String>>,
     pub values: Option<Values>,
+    /// The four below are for a downlink.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hex: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeatable: Option<bool>,
     pub wait_ms: Option<u64>,
     pub ttl_ms: Option<u64>,
     pub when_online: Option<bool>,
@@ -29,6 +38,7 @@ pub enum Verb {
     Read,
     Write,
     SetClock,
+    Downlink,
 }
 
 impl Verb {
@@ -37,6 +47,7 @@ impl Verb {
             Self::Read => "read",
             Self::Write => "write",
             Self::SetClock => "set-clock",
+            Self::Downlink => "downlink",
         }
     }
 
@@ -68,6 +79,8 @@ pub struct Answer {
 pub enum CommandState {
     Queued,
     Running,
+    /// A network has it, and the device has given no receipt yet.
+    Sent,
     Succeeded,
     Partial,
     Failed,
@@ -79,7 +92,7 @@ pub enum CommandState {
 
 impl CommandState {
     pub fn is_final(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running)
+        !matches!(self, Self::Queued | Self::Running | Self::Sent)
     }
 }
 
@@ -97,4 +110,7 @@ pub struct ItemResult {
     /// When the values were true, if the device said.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source_ts: Option<i64>,
+    /// For values that a sleeper reported earlier, if a clock can tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub age_ms: Option<u64>,
 }

@@ -4,7 +4,7 @@ mod broker;
 mod tally;
 
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::path::Path;
 use std::time::Duration;
 
@@ -50,8 +50,13 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         .context("cannot make a temporary directory")?;
     let broker = Broker::new(options.brokers).await?;
     let any_port = (Ipv4Addr::LOCALHOST, 0).into();
-    let setup =
-        Setup { modbus: any_port, dlt645: any_port, dlt376: unused_address()?, bad_habits: false };
+    let setup = Setup {
+        modbus: any_port,
+        dlt645: any_port,
+        dlt376: unused_address()?,
+        lorawan: UdpSocket::bind(any_port)?.local_addr()?,
+        bad_habits: false,
+    };
     let simulator = Simulator::start(setup).await?;
     let demo = Demo {
         directory: directory.path(),
@@ -74,7 +79,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
 impl Demo<'_> {
     /// Gives the number of records that were journaled.
     async fn collect(&self, broker: &Broker) -> anyhow::Result<u64> {
-        self.say("Reading simulated Modbus and DL/T 645 meters, and a DL/T 376.1 terminal")?;
+        self.say("Reading simulated Modbus and DL/T 645 meters, a DL/T 376.1 terminal and a LoRaWAN sensor")?;
         let mut agent = self.start_agent(&broker.address())?;
         self.until(&agent, "deliver the first records", |status| {
             all_online(status) && status.journal.acked_seq >= RECORDS_PER_STAGE

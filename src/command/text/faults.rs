@@ -1,9 +1,19 @@
 //! Failures: a stable code, what happened, and what happens next.
 
+use metergate_telemetry::ItemResult;
+
 use super::settings::span;
 use crate::command::life::Ending;
 use crate::language::Language;
 use crate::terminal::{BroadcastLimit, Fault, Step};
+
+const NO_RECEIPT: &str = "no_receipt";
+const UNCONFIRMED: &str = "unconfirmed";
+
+/// Whether a sleeper may or may not have got this item.
+pub(in crate::command) fn leaves_doubt(item: &ItemResult) -> bool {
+    matches!(item.error.as_deref(), Some(NO_RECEIPT | UNCONFIRMED))
+}
 
 pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static str, String) {
     let say =
@@ -68,6 +78,34 @@ pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static
             "not_confirmed",
             "The time was broadcast to every meter on the bus, but this meter's clock does not show it",
             "已向总线上的所有电表广播校时，但未能从此电表读回新的时间",
+        ),
+        Fault::NoReceipt(detail) => {
+            let detail = if detail.is_empty() { String::new() } else { format!(" ({detail})") };
+            say(
+                NO_RECEIPT,
+                &format!(
+                    "The device has given no receipt{detail}, and the network may still deliver it"
+                ),
+                &format!("未收到设备的回执{detail}，网络仍可能将其送达"),
+            )
+        }
+        Fault::NoReceiptAsked => say(
+            UNCONFIRMED,
+            "It went out unconfirmed, so no receipt can come",
+            "以非确认方式下发，不会有回执",
+        ),
+        Fault::Untraceable => say(
+            UNCONFIRMED,
+            "The network has it, but no receipt can come: this network's name no downlink",
+            "网络已接收，但其回执不标明对应的下行，无法确认",
+        ),
+        Fault::NoReport => {
+            say("timeout", "The device has not reported in time", "设备未在期限内上报")
+        }
+        Fault::Undeliverable(cause) => say(
+            "undeliverable",
+            &format!("It cannot be delivered: {cause}"),
+            &format!("无法送达：{cause}"),
         ),
         Fault::NotRun => {
             say("not_run", "The command was cut short before this item", "命令在执行此项前中止")

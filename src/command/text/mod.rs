@@ -5,11 +5,13 @@ mod faults;
 mod settings;
 mod status_words;
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use metergate_telemetry::{ItemResult, Origin, Value, Values};
 
 use self::amounts::Ratios;
-pub(super) use self::faults::ending;
+pub(super) use self::faults::{ending, leaves_doubt};
 use crate::config::Gateway;
 use crate::language::Language;
 use crate::points;
@@ -48,6 +50,7 @@ impl Narrator<'_> {
                     points.filter_map(|it| Some((it.name.clone(), it.value.clone()?))).collect(),
                 ),
                 source_ts: result.as_ref().ok().and_then(|findings| findings.source_ts),
+                age_ms: result.as_ref().ok().and_then(|it| Some(it.age?.as_millis() as u64)),
             }
         };
         steps.iter().zip(results).map(item).collect()
@@ -79,6 +82,10 @@ impl Narrator<'_> {
             let time = self.gateway.timezone.to_datetime(time).strftime("%F %H:%M");
             parts.push(format!("{}{time}", language.pick("meter read at ", "抄表时间 ")));
         }
+        if let Some(age) = findings.age {
+            let age = settings::span(Duration::from_secs(age.as_secs()), language);
+            parts.push(language.pick(format!("reported {age} ago"), format!("{age}前上报")));
+        }
         parts.join(language.pick("; ", "；"))
     }
 
@@ -90,7 +97,7 @@ impl Narrator<'_> {
 fn changed(step: &Step, findings: &Findings, language: Language) -> String {
     let Some((point, held)) = findings.points.first().and_then(|it| Some((it, it.value.as_ref()?)))
     else {
-        return String::new();
+        return language.pick("The device has received it", "设备已确认收到").to_owned();
     };
     let amount = match step {
         Step::SetClock => held.to_string().replace('T', " "),

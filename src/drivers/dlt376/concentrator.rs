@@ -242,7 +242,7 @@ impl Driver for Concentrator {
             Step::Read(name) => {
                 self.read(port.terminal.meter(device), name, &mut harvest, &mut Command).await
             }
-            Step::Write(..) => Err(Fault::Unsupported),
+            Step::Write(..) | Step::Downlink(_) => Err(Fault::Unsupported),
             Step::SetClock => self.set_clock().await,
         };
         // For one that dials in, the connection alone says whether it is there.

@@ -101,7 +101,7 @@ impl Abilities for Port {
     fn vet(&self, _: usize, step: &Step) -> Result<(), Unfit> {
         match step {
             Step::Read(_) | Step::SetClock => Ok(()),
-            Step::Write(..) => Err(Unfit::Unsupported),
+            Step::Write(..) | Step::Downlink(_) => Err(Unfit::Unsupported),
         }
     }
 }

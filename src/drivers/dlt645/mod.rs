@@ -55,7 +55,11 @@ impl Abilities for Dlt645Meter {
     }
 
     fn vet(&self, _: usize, step: &Step) -> Result<(), Unfit> {
-        if matches!(step, Step::Write(..)) { Err(Unfit::Unsupported) } else { Ok(()) }
+        if matches!(step, Step::Write(..) | Step::Downlink(_)) {
+            Err(Unfit::Unsupported)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -151,7 +155,7 @@ impl Driver for Meter {
                     .for_each(|findings| records::add_clock_drift(&self.site, findings));
                 Outcome { result, entries: Vec::from_iter(entry), heard }
             }
-            Step::Write(..) => Fault::Unsupported.into(),
+            Step::Write(..) | Step::Downlink(_) => Fault::Unsupported.into(),
             Step::SetClock => {
                 let mut visit = self.acquaintance.visit(&*self.bus, false);
                 let result = set_clock::run(&self.site, &self.bus, &mut visit).await;

@@ -28,7 +28,7 @@ impl Abilities for ModbusUnit {
         match step {
             Step::Read(_) => Ok(()),
             Step::Write(name, value) => prepare(&self.devices[device], name, value).map(drop),
-            Step::SetClock => Err(Unfit::Unsupported),
+            Step::SetClock | Step::Downlink(_) => Err(Unfit::Unsupported),
         }
     }
 }
@@ -42,7 +42,7 @@ pub(super) async fn execute(
     match step {
         Step::Read(item) => read(device, item, client, clock).await,
         Step::Write(name, value) => write(device, name, value, client).await,
-        Step::SetClock => Fault::Unsupported.into(),
+        Step::SetClock | Step::Downlink(_) => Fault::Unsupported.into(),
     }
 }
 
@@ -61,7 +61,7 @@ async fn read(device: &ModbusDevice, item: &str, client: &mut Client, clock: Clo
     };
     let points = points.into_iter().zip(reading.values.clone()).map(finding).collect();
     Outcome {
-        result: Ok(Findings { points, source_ts: None }),
+        result: Ok(Findings { points, ..Findings::default() }),
         entries: vec![Entry::new(
             device.device.origin.clone(),
             stamp,
@@ -77,7 +77,7 @@ async fn write(device: &ModbusDevice, name: &str, value: &Value, client: &mut Cl
         return Fault::Unsupported.into();
     };
     let written = client.write(point.point.register, &write).await;
-    let findings = Findings { points: vec![finding((point, Some(held)))], source_ts: None };
+    let findings = Findings { points: vec![finding((point, Some(held)))], ..Findings::default() };
     Outcome {
         result: written.map(|()| findings).map_err(Fault::from),
         entries: Vec::new(),

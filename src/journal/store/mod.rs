@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
-use metergate_telemetry::{Body, Event, Gap, Origin, Run};
+use metergate_telemetry::{Body, Event, Gap, Run};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use serde_json::json;
@@ -285,6 +285,5 @@ fn start(gateway: &Gateway, before: &Saved) -> Entry {
 
 /// A record about the gateway itself.
 pub(super) fn gateway_entry(gateway: &Gateway, body: &Body) -> Entry {
-    let origin = Arc::new(Origin { device_id: gateway.id.clone(), ..Origin::default() });
-    Entry::new(origin, Clock { trusted: gateway.trust_clock }.now(), None, body)
+    Entry::new(gateway.origin(), Clock { trusted: gateway.trust_clock }.now(), None, body)
 }

@@ -1,0 +1,105 @@
+//! Takes the pushes of CTWing and OneNET. A 200 means that the push is on disk.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::to_bytes;
+use axum::extract::{Request, State};
+use axum::http::{Method, StatusCode};
+use metergate_networks::{MAX_BODY_BYTES, MessageError, ctwing};
+use percent_encoding::percent_decode_str;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::cloud_api;
+use super::intake::Intake;
+use crate::config::{Cloud, Operator};
+use crate::link::{self, Capacity, Guest};
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// The port is open to the internet, so a new connection displaces the oldest.
+const CAPACITY: Capacity = Capacity { connections: 256, guests: 128 };
+
+pub(super) struct Link {
+    pub(super) config: Cloud,
+    pub(super) intake: Intake,
+}
+
+pub(super) async fn run(config: Cloud, intake: Intake) {
+    let (link, mut carriers) = (Arc::new(Link { config, intake }), JoinSet::new());
+    for node in link.intake.nodes.values().filter(|_| link.config.takes_commands()) {
+        carriers.spawn(cloud_api::carry(link.clone(), node.clone()));
+    }
+    let router = Router::new().fallback(push).with_state(link.clone());
+    let serve = |stream, _, mut guest: Guest| {
+        let served = link::http::serve(stream, router.clone());
+        async move {
+            tokio::select! {
+                () = served => {}
+                () = guest.evicted() => {}
+            }
+        }
+    };
+    let report = |problem: &str| link.intake.notice.show(problem.to_owned());
+    link::accept_for_ever(&link.config.listener, CAPACITY, report, serve).await;
+}
+
+async fn push(State(link): State<Arc<Link>>, request: Request) -> (StatusCode, String) {
+    let notice = &link.intake.notice;
+    match link.take(request).await {
+        Ok(answer) => (StatusCode::OK, answer),
+        Err((status, reason)) => {
+            notice.count("refused");
+            notice.show(format!("a push was refused: {reason}"));
+            (status, reason.to_owned())
+        }
+    }
+}
+
+impl Link {
+    async fn take(&self, request: Request) -> Result<String, (StatusCode, &'static str)> {
+        const FORGED: (StatusCode, &str) =
+            (StatusCode::FORBIDDEN, "its signature is missing or wrong");
+        const UNAVAILABLE: (StatusCode, &str) =
+            (StatusCode::SERVICE_UNAVAILABLE, "the journal is full, or cannot be written");
+        let (Self { config, intake }, (head, body)) = (self, request.into_parts());
+        let last_level =
+            head.uri.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let offered = percent_decode_str(last_level).decode_utf8_lossy();
+        if config.secret.as_ref().is_some_and(|secret| !secret.matches(&offered)) {
+            return Err((StatusCode::FORBIDDEN, "its URL does not end in the secret"));
+        }
+        match (&config.operator, head.uri.query(), head.method == Method::POST) {
+            (_, _, true) => {}
+            (Operator::Onenet { receiver, .. }, query, _) => {
+                return receiver.verify_url(query.unwrap_or_default()).map_err(|_| FORGED);
+            }
+            (Operator::Ctwing { .. }, ..) => return Ok(String::new()),
+        }
+        let body = timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await;
+        let body =
+            body.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "its body did not arrive in time"))?;
+        let body = body.map_err(|_| {
+            (StatusCode::PAYLOAD_TOO_LARGE, "its body is over 256 KiB, or cut short")
+        })?;
+        let parsed = match &config.operator {
+            Operator::Ctwing { product_id, .. } => {
+                ctwing::parse_push(&body, *product_id).map(|it| vec![it])
+            }
+            Operator::Onenet { receiver, .. } => receiver.parse_push(&body),
+        };
+        if parsed == Err(MessageError::Signature) {
+            return Err(FORGED);
+        }
+        intake.site.journal.room_soon().await.map_err(|_| UNAVAILABLE)?;
+        intake.notice.clear();
+        match parsed {
+            Ok(events) => intake.take(events, &body),
+            Err(MessageError::OtherProduct) => intake.notice.count("unconfigured"),
+            Err(error) => intake.refuse(None, &error.to_string(), &body),
+        }
+        // For a duplicate too, since its first copy may not be committed yet.
+        intake.site.journal.sync().await.map(|()| String::new()).map_err(|_| UNAVAILABLE)
+    }
+}

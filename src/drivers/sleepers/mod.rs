@@ -1,0 +1,85 @@
+//! Devices that speak first and then sleep: straight from the radio, through a network server, or
+//! through an operator's cloud.
+
+mod cloud;
+mod cloud_api;
+mod intake;
+mod memory;
+mod mqtt;
+mod node;
+mod radio;
+mod radios;
+mod seen;
+
+use std::sync::Arc;
+
+use self::node::{Node, Post};
+use super::Launcher;
+use crate::config::{Network, SleeperDevice, SleeperLink};
+use crate::link::LinkError;
+use crate::site::Site;
+use crate::terminal::{self, Mailbox, Reach, Terminal};
+
+pub(super) fn start(name: &str, link: SleeperLink, launcher: &mut Launcher<'_>) {
+    let (SleeperLink { network, devices, .. }, notice) = (link, launcher.site.board.add(name));
+    let post = match &network {
+        Network::Radio(_) => Some(Post::LORAWAN),
+        Network::Mqtt(feed) => feed.takes_downlinks.then_some(Post::LORAWAN),
+        Network::Cloud(cloud) => cloud.takes_commands().then_some(Post::CLOUD),
+    };
+    let nodes = devices.into_iter().map(|device| launch(name, device, post, launcher)).collect();
+    let site = launcher.site.clone();
+    match network {
+        Network::Radio(radio) => {
+            launcher.tasks.spawn(radio::run(name.into(), radio, nodes, site, notice))
+        }
+        Network::Mqtt(feed) => {
+            launcher.tasks.spawn(mqtt::run(*feed, intake::Intake::new(name, nodes, site, notice)))
+        }
+        Network::Cloud(cloud) => {
+            launcher.tasks.spawn(cloud::run(*cloud, intake::Intake::new(name, nodes, site, notice)))
+        }
+    };
+}
+
+fn launch(
+    link: &str,
+    config: SleeperDevice,
+    post: Option<Post>,
+    launcher: &mut Launcher<'_>,
+) -> Arc<Node> {
+    let (name, interval) = (format!("{link}/{}", config.address), config.interval);
+    let shadow = launcher.shadow(name, Reach::Polled, std::iter::once(&config.device));
+    let node = Arc::new(Node::new(config, post, shadow.clone(), &launcher.site));
+    let (queue, abilities) = (node.queue.clone(), node.clone());
+    let terminal = Arc::new(Terminal { shadow, queue, abilities, sleeper: Some(node.clone()) });
+    launcher.terminals.push(terminal.clone());
+    launcher.tasks.spawn(async move { terminal::doze(&terminal, interval).await });
+    node
+}
+
+/// A panic over one message costs that message, and not the link. False if there was one.
+fn contain(work: impl FnOnce()) -> bool {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_ok()
+}
+
+/// Sends a parcel once the journal knows that it may have left. On `None` the mailbox has been told.
+async fn send<T>(
+    site: &Site,
+    mailbox: &Mailbox,
+    id: &str,
+    reference: Option<String>,
+    hand_over: impl Future<Output = Result<T, LinkError>>,
+) -> Option<T> {
+    mailbox.leave(id, reference);
+    let outcome = match site.journal.sync().await {
+        Ok(()) => hand_over.await,
+        Err(_) => Err(LinkError::Unusable("the journal cannot be written".to_owned())),
+    };
+    match &outcome {
+        Ok(_) => return outcome.ok(),
+        Err(LinkError::Unusable(cause)) => mailbox.take_back(id, cause),
+        Err(error) => mailbox.lose_track(id, &error.to_string()),
+    }
+    None
+}

@@ -1,0 +1,218 @@
+//! The class A server behind a packet forwarder. A frame's counters are committed with its reading,
+//! and only then does its reply leave.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesOrdered;
+use metergate_lorawan::{
+    Accepted, Credentials, Delivery, DevAddr, Downlink, Eui, Event, Frame, Gatherer, LeftOut,
+    MAX_DATAGRAM_BYTES, Plan, Reception, Refusal, State, Uplink,
+};
+use metergate_networks as networks;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::node::Node;
+use super::radios::{Outgoing, Radios};
+use crate::config::{Radio, RadioKeys};
+use crate::journal::{Batch, Change, Space};
+use crate::link::Notice;
+use crate::site::Site;
+use crate::terminal::Stage;
+
+/// By DevEUI, so that a device keeps its session under another name.
+const SPACE: Space = "lorawan.session";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Session {
+    state: State,
+    factory_resets: u16,
+}
+
+struct Server {
+    link: String,
+    plan: Plan,
+    site: Site,
+    notice: Arc<Notice>,
+    by_eui: HashMap<Eui, Arc<Node>>,
+    by_address: HashMap<DevAddr, Vec<Arc<Node>>>,
+}
+
+pub(super) async fn run(
+    link: String,
+    radio: Radio,
+    nodes: Vec<Arc<Node>>,
+    site: Site,
+    notice: Arc<Notice>,
+) {
+    let mut radios = Radios::bind(radio.listener, notice.clone()).await;
+    let (by_eui, by_address) = Default::default();
+    let mut server = Server { link, plan: radio.plan, site, notice, by_eui, by_address };
+    for (node, keys) in nodes.iter().filter_map(|it| Some((it, it.config.keys.as_ref()?))) {
+        server.by_eui.insert(keys.device.dev_eui, node.clone());
+        server.by_address.entry(keys.device.dev_addr()).or_default().push(node.clone());
+    }
+    let (mut gatherer, mut committing) = (Gatherer::default(), FuturesOrdered::new());
+    let mut buffer = vec![0; MAX_DATAGRAM_BYTES];
+    loop {
+        let due = gatherer.deadline();
+        tokio::select! {
+            biased;
+            Some((is_committed, outgoing)) = committing.next() => match is_committed {
+                true => radios.transmit(outgoing, "the journal's commit took too long"),
+                false => radios.give_up(outgoing, "the journal cannot be written"),
+            },
+            () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => {
+                let has_room = server.site.journal.room_soon().await.is_ok();
+                let Some(reception) = gatherer.pop(Instant::now()) else { continue };
+                let mut outgoing = None;
+                if !has_room || !super::contain(|| outgoing = server.take(&reception)) {
+                    server.notice.count("dropped");
+                }
+                if let Some(outgoing) = outgoing {
+                    let committed = server.site.journal.sync();
+                    committing.push_back(async { (committed.await.is_ok(), outgoing) });
+                }
+            }
+            packets = radios.receive(&mut buffer) => {
+                for packet in packets {
+                    let can_reply = radios.can_reply(packet.radio);
+                    server.notice.add("dropped", (!gatherer.push(packet, can_reply, Instant::now())).into());
+                }
+            }
+        }
+    }
+}
+
+impl Server {
+    fn take(&self, reception: &Reception) -> Option<Outgoing> {
+        let frame = Frame::decode(&reception.packet.frame);
+        let named = match &frame {
+            Ok(Frame::JoinRequest(request)) => {
+                self.by_eui.get(&request.dev_eui).map(std::slice::from_ref)
+            }
+            Ok(Frame::Data(frame)) => self.by_address.get(&frame.dev_addr).map(Vec::as_slice),
+            _ => None,
+        };
+        if let (None, Ok(Frame::JoinRequest(request))) = (named, &frame) {
+            self.site.strangers.saw(&self.link, request.dev_eui.to_string(), None);
+        }
+        let now = self.site.clock.now();
+        let heard_at = now.synced.then(|| now.unix_ms - reception.at.elapsed().as_millis() as i64);
+        let mut refused = None;
+        for (node, keys) in
+            named.into_iter().flatten().filter_map(|it| Some((it, it.config.keys.as_ref()?)))
+        {
+            // Taking an unreadable session for a new one would let a replay in.
+            let Ok(session) = self.site.journal.try_note::<Session>(SPACE, &node.config.address)
+            else {
+                self.notice.count("dropped");
+                return None;
+            };
+            let mut session = session.unwrap_or_default();
+            let before = session.clone();
+            if std::mem::replace(&mut session.factory_resets, keys.factory_resets)
+                != keys.factory_resets
+            {
+                session.state.forget_nonces();
+            }
+            match keys.device.receive(&session.state, &self.plan, reception, heard_at) {
+                Ok(accepted) => return self.answer((node, keys), before, accepted, reception),
+                Err(Refusal::NotOurs) => {}
+                Err(Refusal::Forged) if refused.is_some() => {}
+                Err(refusal) => refused = Some((node, refusal)),
+            }
+        }
+        self.notice.count(match refused {
+            None => "neighbours",
+            Some((_, Refusal::Forged)) => "forged",
+            Some(_) => "replays",
+        });
+        if let Some((node, refusal)) = refused {
+            self.notice.show(format!("a frame for {} was refused: {refusal}", node.id()));
+        }
+        None
+    }
+
+    fn answer(
+        &self,
+        (node, keys): (&Arc<Node>, &RadioKeys),
+        before: Session,
+        accepted: Accepted,
+        reception: &Reception,
+    ) -> Option<Outgoing> {
+        let (mailbox, mut batch) = (&node.mailbox, Batch::default());
+        match &accepted.event {
+            Event::Uplink(uplink) => {
+                node.shadow.heard();
+                self.notice.count("messages");
+                let problem = (!accepted.can_reply()).then(|| LeftOut::NoWindow.to_string());
+                node.shadow.set_problem(0, 0, problem);
+                record((node, keys), uplink.clone(), reception, &mut batch);
+            }
+            Event::Join => self.notice.count("joins"),
+            Event::Retransmission => self.notice.count("duplicates"),
+        }
+        let parcel = mailbox.peek();
+        let step = accepted.finish(parcel.as_ref().map(|parcel| Downlink {
+            id: &parcel.id,
+            port: parcel.letter.port.unwrap_or_default(),
+            payload: &parcel.letter.payload,
+            is_confirmed: parcel.letter.is_confirmed,
+            has_more: node.queue.waiting_for(0) > 0,
+        }));
+        let parcel = parcel
+            .filter(|_| !matches!(step.left_out, Some(LeftOut::NotAnUplink | LeftOut::NoWindow)));
+        if let Some(parcel) = &parcel {
+            let (stage, detail) = step
+                .left_out
+                .map_or((Stage::OnAir, String::new()), |why| (Stage::Refused, why.to_string()));
+            mailbox.leave(&parcel.id, None);
+            mailbox.advance(&parcel.id, stage, &detail);
+        }
+        let session = Session { state: step.state, factory_resets: keys.factory_resets };
+        if session != before {
+            batch.changes.push(Change::json(SPACE, &node.config.address, &session));
+            node.commit(batch);
+            // It will not be sent again, so it does not wait for the next group commit.
+            drop(self.site.journal.sync());
+        }
+        let parcel = parcel.filter(|_| step.left_out.is_none()).map(|it| (node.clone(), it.id));
+        Some(Outgoing { reply: step.reply?, parcel })
+    }
+}
+
+fn record(
+    (node, keys): (&Node, &RadioKeys),
+    uplink: Uplink,
+    reception: &Reception,
+    batch: &mut Batch,
+) {
+    if let Some(receipt) = &uplink.receipt {
+        let (stage, detail) = match receipt.delivery {
+            Delivery::Acknowledged => (Stage::Received, ""),
+            Delivery::Missed => (Stage::Unconfirmed, "its next uplink had no ACK"),
+            Delivery::Unknown => (Stage::Unconfirmed, "its next uplink was not heard"),
+        };
+        node.mailbox.advance(&receipt.id, stage, detail);
+    }
+    if uplink.starts_session && matches!(keys.device.credentials, Credentials::Otaa { .. }) {
+        let detail = json!({ "devAddr": keys.device.dev_addr().to_string() });
+        batch.entries.push(node.event("joined", &detail));
+    }
+    if uplink.missed > 0 {
+        batch.entries.push(node.event("uplinks_missing", &json!({ "count": uplink.missed })));
+    }
+    let (port, rssi, snr) = (uplink.port, reception.packet.rssi, reception.packet.snr);
+    let payload = port.map(|_| uplink.payload);
+    node.report(
+        networks::Uplink { port, payload, rssi, snr, ..Default::default() },
+        None,
+        &[],
+        batch,
+    );
+}

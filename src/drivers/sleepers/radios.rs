@@ -1,0 +1,134 @@
+//! The packet forwarders' socket: where each radio takes downlinks, and what it made of them.
+
+use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use metergate_lorawan::{Datagram, Eui, Message, Packet, Reply};
+use tokio::net::UdpSocket;
+
+use super::node::Node;
+use crate::config::Listener;
+use crate::link::Notice;
+
+const MAX_RADIOS: usize = 64;
+/// A forwarder asks every 5 s, so one that has not for this long is gone.
+const RADIO_LIFE: Duration = Duration::from_mins(2);
+/// Replies whose TX_ACK may still come.
+const MAX_UNANSWERED: usize = 256;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Radios {
+    socket: UdpSocket,
+    listener: Listener,
+    notice: Arc<Notice>,
+    /// The source of each radio's latest PULL_DATA.
+    addresses: HashMap<Eui, (SocketAddr, Instant)>,
+    unanswered: VecDeque<(u16, Outgoing)>,
+    token: u16,
+}
+
+pub(super) struct Outgoing {
+    pub(super) reply: Reply,
+    /// The parcel in it, by its id.
+    pub(super) parcel: Option<(Arc<Node>, String)>,
+}
+
+impl Radios {
+    /// Tries until it can, since the interface may come up later.
+    pub(super) async fn bind(listener: Listener, notice: Arc<Notice>) -> Self {
+        let socket = loop {
+            match UdpSocket::bind(listener.address).await {
+                Ok(socket) => break socket,
+                Err(error) => {
+                    notice.warn(&format!("cannot listen on {}: {error}", listener.address))
+                }
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        };
+        tracing::info!("listening on {} (UDP)", listener.address);
+        notice.show("no packet forwarder has asked for downlinks yet".to_owned());
+        let (addresses, unanswered, token) = Default::default();
+        Self { socket, listener, notice, addresses, unanswered, token }
+    }
+
+    /// Takes one datagram, and gives its packets. It can be cancelled without loss.
+    pub(super) async fn receive(&mut self, buffer: &mut [u8]) -> Vec<Packet> {
+        let Ok((length, peer)) = self.socket.recv_from(buffer).await else { return Vec::new() };
+        let datagram = match Datagram::decode(&buffer[..length]) {
+            Ok(datagram) if self.listener.allows(peer.ip()) => datagram,
+            Ok(_) => return self.drop_datagram("refused", format!("{peer} is not in `allow`")),
+            Err(error) => return self.drop_datagram("malformed", format!("from {peer}: {error}")),
+        };
+        if let Some(acknowledgement) = datagram.acknowledgement() {
+            // The forwarder only counts these.
+            let _ = self.socket.try_send_to(&acknowledgement, peer);
+        }
+        match datagram.message {
+            Message::PushData { packets, corrupt, unreadable, .. } => {
+                self.notice.add("noise", corrupt);
+                self.notice.add("malformed", unreadable);
+                return packets;
+            }
+            Message::PullData { radio } => {
+                self.addresses.retain(|_, (_, asked)| asked.elapsed() < RADIO_LIFE);
+                if self.addresses.is_empty() {
+                    self.notice.clear();
+                }
+                if self.addresses.len() < MAX_RADIOS || self.addresses.contains_key(&radio) {
+                    self.addresses.insert(radio, (peer, Instant::now()));
+                }
+            }
+            Message::TxAck { radio, error } => {
+                let is_its = |(token, it): &(u16, Outgoing)| {
+                    (*token, it.reply.radio) == (datagram.token, radio)
+                };
+                let answered = self.unanswered.iter().position(is_its);
+                if let Some((_, outgoing)) = answered.and_then(|it| self.unanswered.remove(it))
+                    && let Some(error) = error
+                {
+                    self.transmit(outgoing, &format!("the radio says {error}"));
+                }
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    pub(super) fn can_reply(&self, radio: Eui) -> bool {
+        self.addresses.get(&radio).is_some_and(|(_, asked)| asked.elapsed() < RADIO_LIFE)
+    }
+
+    /// In the first window that can still be met. `cause` is why none is, if none is.
+    pub(super) fn transmit(&mut self, mut outgoing: Outgoing, cause: &str) {
+        self.token = self.token.wrapping_add(1);
+        let window = outgoing.reply.take_window(Instant::now());
+        let sent = window.zip(self.addresses.get(&outgoing.reply.radio)).map(|(window, radio)| {
+            let datagram = Datagram { token: self.token, message: Message::PullResp(window) };
+            self.socket.try_send_to(&datagram.encode(), radio.0)
+        });
+        if !matches!(sent, Some(Ok(_))) {
+            return self.give_up(outgoing, cause);
+        }
+        self.notice.count("downlinks");
+        if self.unanswered.len() == MAX_UNANSWERED {
+            self.unanswered.pop_front();
+        }
+        self.unanswered.push_back((self.token, outgoing));
+    }
+
+    pub(super) fn give_up(&self, outgoing: Outgoing, cause: &str) {
+        self.notice.count("missedWindows");
+        self.notice.warn(&format!("a reply missed both windows: {cause}"));
+        if let Some((node, id)) = outgoing.parcel {
+            node.mailbox.take_back(&id, cause);
+        }
+    }
+
+    fn drop_datagram(&self, what: &str, why: String) -> Vec<Packet> {
+        self.notice.count(what);
+        self.notice.show(format!("a datagram was dropped: {why}"));
+        Vec::new()
+    }
+}

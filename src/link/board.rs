@@ -1,0 +1,54 @@
+//! How the links stand whose devices are not polled, and so cannot show a fault themselves.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::status::LinkStatus;
+use crate::throttle::Throttle;
+
+#[derive(Default)]
+pub(crate) struct Board(Mutex<Vec<Arc<Notice>>>);
+
+/// One link's place on the board.
+pub(crate) struct Notice(Mutex<(LinkStatus, Throttle)>);
+
+impl Board {
+    pub(crate) fn add(&self, link: &str) -> Arc<Notice> {
+        let status = LinkStatus { id: link.to_owned(), ..LinkStatus::default() };
+        let notice = Arc::new(Notice(Mutex::new((status, Throttle::default()))));
+        self.0.lock().push(notice.clone());
+        notice
+    }
+
+    pub(crate) fn list(&self) -> Vec<LinkStatus> {
+        self.0.lock().iter().map(|notice| notice.0.lock().0.clone()).collect()
+    }
+}
+
+impl Notice {
+    pub(crate) fn count(&self, what: &str) {
+        self.add(what, 1);
+    }
+
+    pub(crate) fn add(&self, what: &str, count: usize) {
+        if count > 0 {
+            *self.0.lock().0.counts.entry(what.to_owned()).or_default() += count as u64;
+        }
+    }
+
+    /// Shows it, but keeps it out of the log: anyone within reach can cause it.
+    pub(crate) fn show(&self, problem: String) {
+        self.0.lock().0.last_error = Some(problem);
+    }
+
+    pub(crate) fn warn(&self, problem: &str) {
+        let (status, log) = &mut *self.0.lock();
+        log.warn(format_args!("link {}: {problem}", status.id));
+        status.last_error = Some(problem.to_owned());
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.lock().0.last_error = None;
+    }
+}

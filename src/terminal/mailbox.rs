@@ -1,0 +1,259 @@
+//! The one downlink that a sleeper has under way. A command posts it, and the link carries it.
+//!
+//! Each move is queued for the journal as it is made. A link commits `Leaving` before it sends, so
+//! whatever may have left is known after a restart, and is repeated only where that is safe.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::journal::{Change, Journal, Space};
+
+const SPACE: Space = "sleeper.post";
+const MAX_ATTEMPTS: u8 = 3;
+const MAX_EARLY_NEWS: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Letter {
+    pub(crate) port: Option<u8>,
+    #[serde(with = "hex")]
+    pub(crate) payload: Vec<u8>,
+    /// The device is asked for a receipt.
+    pub(crate) is_confirmed: bool,
+    /// It does no harm if the device gets it twice.
+    pub(crate) is_repeatable: bool,
+}
+
+/// News can come out of order, so a downlink only moves down this list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Stage {
+    Waiting,
+    /// It may have left the gateway.
+    Leaving,
+    /// The network has it.
+    Sent,
+    OnAir,
+    /// It has left, and the network's receipts cannot be tied to it.
+    Untraceable,
+    /// The network refused it, or dropped it.
+    Refused,
+    /// No receipt will come any more.
+    Unconfirmed,
+    Received,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Slot {
+    id: String,
+    attempt: u8,
+    is_repeatable: bool,
+    pub(crate) stage: Stage,
+    /// This attempt was on the air, or an earlier one left.
+    pub(crate) may_have_arrived: bool,
+    pub(crate) detail: String,
+    /// What the network calls this attempt.
+    reference: Option<String>,
+}
+
+/// One attempt, for a link to send.
+#[derive(Clone)]
+pub(crate) struct Parcel {
+    pub(crate) id: String,
+    pub(crate) letter: Letter,
+    pub(crate) expiry: Instant,
+}
+
+#[derive(Default)]
+struct Contents {
+    slot: Option<Slot>,
+    /// For as long as its command wants it sent.
+    letter: Option<(Letter, Instant)>,
+    /// A cloud's push can overtake the answer that tells its reference.
+    early_news: VecDeque<(Vec<String>, Stage, String)>,
+}
+
+pub(crate) struct Mailbox {
+    device_id: String,
+    journal: Journal,
+    contents: watch::Sender<Contents>,
+}
+
+/// Lets a command follow its letter. Dropping it takes back what has not left.
+pub(crate) struct Posted<'a> {
+    mailbox: &'a Mailbox,
+    contents: watch::Receiver<Contents>,
+}
+
+impl Slot {
+    fn attempt_id(&self) -> String {
+        format!("{}.{}", self.id, self.attempt)
+    }
+
+    pub(crate) fn has_left(&self) -> bool {
+        self.stage > Stage::Waiting || self.may_have_arrived
+    }
+
+    fn move_to(&mut self, stage: Stage, detail: &str) {
+        if self.stage > Stage::Waiting && stage > self.stage {
+            (self.stage, self.detail) = (stage, detail.to_owned());
+            self.may_have_arrived |= stage == Stage::OnAir;
+            if stage == Stage::Unconfirmed {
+                self.try_again();
+            }
+        }
+    }
+
+    fn try_again(&mut self) {
+        if self.is_repeatable && self.attempt + 1 < MAX_ATTEMPTS {
+            (self.stage, self.reference, self.may_have_arrived) = (Stage::Waiting, None, true);
+            self.attempt += 1;
+        }
+    }
+}
+
+impl Mailbox {
+    pub(crate) fn open(device_id: &str, journal: &Journal) -> Self {
+        let mut slot: Option<Slot> = journal.note(SPACE, device_id);
+        slot.iter_mut().filter(|slot| slot.stage == Stage::Leaving).for_each(Slot::try_again);
+        let contents = watch::Sender::new(Contents { slot, ..Contents::default() });
+        Self { device_id: device_id.to_owned(), journal: journal.clone(), contents }
+    }
+
+    /// Whether an earlier run of the agent has posted this one.
+    pub(crate) fn holds(&self, id: &str) -> bool {
+        self.contents.borrow().slot.as_ref().is_some_and(|slot| slot.id == id)
+    }
+
+    /// Nothing of it is sent after `expiry`. The same `id` takes up where an earlier run left off.
+    pub(crate) fn post(&self, id: &str, letter: Letter, expiry: Instant) -> Posted<'_> {
+        self.contents.send_modify(|contents| {
+            let new = || Slot {
+                id: id.to_owned(),
+                attempt: 0,
+                is_repeatable: letter.is_repeatable,
+                stage: Stage::Waiting,
+                may_have_arrived: false,
+                detail: String::new(),
+                reference: None,
+            };
+            contents.slot = Some(contents.slot.take().filter(|it| it.id == id).unwrap_or_else(new));
+            contents.letter = Some((letter, expiry));
+        });
+        Posted { mailbox: self, contents: self.contents.subscribe() }
+    }
+
+    /// What is waiting to be sent.
+    pub(crate) fn peek(&self) -> Option<Parcel> {
+        let contents = self.contents.borrow();
+        let slot = contents.slot.as_ref().filter(|slot| slot.stage == Stage::Waiting)?;
+        let (letter, expiry) = contents.letter.clone().filter(|it| Instant::now() < it.1)?;
+        Some(Parcel { id: slot.attempt_id(), letter, expiry })
+    }
+
+    /// The id and the reference of what the network has, while a command waits for its receipt.
+    pub(crate) fn outstanding(&self) -> Option<(String, String)> {
+        let contents = self.contents.borrow();
+        let slot = contents.slot.as_ref().filter(|_| contents.letter.is_some())?;
+        let reference = slot.reference.clone().filter(|_| slot.stage <= Stage::OnAir)?;
+        Some((slot.attempt_id(), reference))
+    }
+
+    /// Resolves once `find` has found something.
+    pub(crate) async fn until<T>(&self, find: impl Fn(&Self) -> Option<T>) -> T {
+        let mut changes = self.contents.subscribe();
+        loop {
+            if let Some(found) = find(self) {
+                return found;
+            }
+            // It cannot fail while `self` holds the sender.
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// Has [`Mailbox::until`] look again.
+    pub(crate) fn stir(&self) {
+        self.contents.send_modify(|_| {});
+    }
+
+    /// Commit this before the parcel is sent.
+    pub(crate) fn leave(&self, id: &str, reference: Option<String>) {
+        self.change(id, |slot| (slot.stage, slot.reference) = (Stage::Leaving, reference));
+    }
+
+    pub(crate) fn advance(&self, id: &str, stage: Stage, detail: &str) {
+        self.change(id, |slot| slot.move_to(stage, detail));
+    }
+
+    /// It is certain that the parcel has not gone out, so it waits again.
+    pub(crate) fn take_back(&self, id: &str, detail: &str) {
+        self.change(id, |slot| {
+            (slot.stage, slot.may_have_arrived) = (Stage::Waiting, slot.attempt > 0);
+            (slot.reference, slot.detail) = (None, detail.to_owned());
+        });
+    }
+
+    /// It is not known whether the network has the parcel.
+    pub(crate) fn lose_track(&self, id: &str, detail: &str) {
+        self.change(id, |slot| {
+            if slot.stage == Stage::Leaving {
+                detail.clone_into(&mut slot.detail);
+                slot.try_again();
+            }
+        });
+    }
+
+    pub(crate) fn name(&self, id: &str, reference: String) {
+        self.change(id, |slot| slot.reference = Some(reference));
+        let mut early_news = VecDeque::new();
+        self.contents.send_modify(|it| early_news = std::mem::take(&mut it.early_news));
+        for (references, stage, detail) in early_news {
+            self.hear(references, stage, detail);
+        }
+    }
+
+    /// News of some downlink, which may be another application's.
+    pub(crate) fn hear(&self, references: Vec<String>, stage: Stage, detail: String) {
+        let Some(slot) = self.contents.borrow().slot.clone() else { return };
+        match &slot.reference {
+            Some(ours) if references.contains(ours) => {
+                self.advance(&slot.attempt_id(), stage, &detail);
+            }
+            None if slot.stage == Stage::Leaving => self.contents.send_modify(|contents| {
+                contents.early_news.push_back((references, stage, detail));
+                let excess = contents.early_news.len().saturating_sub(MAX_EARLY_NEWS);
+                contents.early_news.drain(..excess);
+            }),
+            _ => {}
+        }
+    }
+
+    fn change(&self, id: &str, change: impl FnOnce(&mut Slot)) {
+        self.contents.send_modify(|contents| {
+            if let Some(slot) = contents.slot.as_mut().filter(|slot| slot.attempt_id() == id) {
+                change(slot);
+                self.journal.insist(Vec::new(), vec![Change::json(SPACE, &self.device_id, slot)]);
+            }
+        });
+    }
+}
+
+impl Posted<'_> {
+    pub(crate) fn slot(&mut self) -> Slot {
+        self.contents.borrow_and_update().slot.clone().expect("posting fills the slot")
+    }
+
+    pub(crate) async fn changed(&mut self) {
+        let _ = self.contents.changed().await;
+    }
+}
+
+impl Drop for Posted<'_> {
+    fn drop(&mut self) {
+        self.mailbox.contents.send_modify(|contents| contents.letter = None);
+    }
+}

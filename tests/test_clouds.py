@@ -1,0 +1,140 @@
+"""CTWing and OneNET, against stand-ins."""
+
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from urllib.parse import urlencode
+
+import pytest
+
+from harness import until
+from harness.certificates import self_signed
+from harness.clouds import IMEI, Ctwing, Onenet
+from harness.lorawan import MILESIGHT
+from harness.promise import drain
+
+PAYLOAD, NOW = bytes.fromhex(MILESIGHT), int(time.time() * 1000)
+BOTH = pytest.mark.parametrize("operator", [Ctwing, Onenet])
+
+
+@pytest.fixture
+def start(agent, broker, closing):
+    """Gives the cloud, once its meter has reported."""
+
+    def start(operator, certificate=None, **link):
+        cloud = closing(operator(certificate))
+        device = {"link": "cloud", "address": IMEI, "profile": "milesight-em300-th"}
+        agent.configure(
+            broker, links={"cloud": cloud.link | link}, devices={"meter": device}
+        ).start()
+        assert cloud.push(cloud.report(PAYLOAD, NOW)) == 200
+        return cloud
+
+    return start
+
+
+@BOTH
+def test_a_push_is_journaled_once_and_a_forged_one_never(start, agent, topic, operator):
+    cloud = start(operator)
+    agent.kill()
+    agent.start()
+    assert cloud.push(cloud.report(PAYLOAD, NOW)) == 200
+    assert cloud.push(cloud.report(PAYLOAD, NOW + 1), is_genuine=False) == 403
+    assert "was refused" in agent.link()["lastError"]
+    assert cloud.push(cloud.properties({"volume": 12.345}, NOW + 2)) == 200
+    assert cloud.push(cloud.report(b"\x07", NOW + 3)) == 200
+    assert cloud.push(cloud.offline()) == 200
+    drain(agent, topic)
+    assert [(it["sourceTs"] - NOW, it["values"]) for it in topic.readings("meter")] == [
+        (0, {"battery_percent": 92, "temperature": Decimal("26.5"), "humidity": Decimal("50.5")}),
+        (2, {"volume": Decimal("12.345")}),
+    ]
+    assert topic.events("undecoded")[0]["detail"]["hex"] == "07"
+    assert agent.device("meter")["state"] == "online"
+
+
+@BOTH
+def test_the_200_waits_for_the_commit(start, agent, operator):
+    cloud = start(operator)
+    rival = sqlite3.connect(agent.database, isolation_level=None)
+    rival.execute("BEGIN IMMEDIATE")
+    with ThreadPoolExecutor() as pool:
+        copies = [pool.submit(cloud.push, cloud.report(PAYLOAD, NOW + 1)) for _ in range(2)]
+        assert [it.result() for it in copies] == [503, 503]
+    rival.close()
+    until(lambda: cloud.push(cloud.report(PAYLOAD, NOW + 1)) == 200, "the journal to recover")
+    assert (
+        agent.cli("journal", "export").stdout.count(f'"sourceTs":{NOW + 1},"timeFrom":"device') == 1
+    )
+
+
+def test_urls_are_verified_and_large_bodies_refused(start):
+    cloud = start(Onenet)
+    query = {"msg": "hello", "nonce": "abcdefgh", "signature": cloud.sign("hello")}
+    assert cloud.request("GET", f"/?{urlencode(query)}") == (200, "hello")
+    assert cloud.request("GET", f"/?{urlencode(query | {'msg': '<script>'})}")[0] == 403
+    assert cloud.request("POST", "/", b" " * 270_000)[0] == 413
+
+
+@BOTH
+def test_a_command_is_queued_sent_and_succeeds_and_another_gets_no_receipt(
+    start, agent, api, topic, tmp_path, operator
+):
+    cloud = start(operator, self_signed(tmp_path), ca_file="cert.pem")
+    first = api.begin("meter", "write", values={"report_interval": 600})
+    second = api.begin("meter", "downlink", hex="AA55", ttlMs=8000)
+    api.until_state(first, "sent")
+    assert api.task(second)["state"] == "queued"
+    agent.kill()
+    agent.start()
+    assert cloud.push(cloud.receipt(99)) == 200 and api.task(first)["state"] == "sent"
+    assert cloud.push(cloud.receipt(1)) == 200
+    assert api.outcome(first)["state"] == "succeeded"
+    api.until_state(second, "sent")
+    answer = api.outcome(second)
+    assert (answer["state"], answer["items"][0]["error"]) == ("unknown", "no_receipt")
+    assert cloud.commands == ["ff035802", "aa55"]
+    assert [it["detail"]["state"] for it in topic.events("command", 2)] == ["succeeded", "unknown"]
+
+
+@BOTH
+def test_a_receipt_whose_push_is_lost_is_asked_for(start, api, operator):
+    cloud = start(operator, timeout="1s")
+    command = api.begin("meter", "downlink", hex="01")
+    api.until_state(command, "sent")
+    cloud.is_received = True
+    assert api.outcome(command)["state"] == "succeeded"
+
+
+@BOTH
+def test_an_unclear_answer_is_retried_only_where_that_is_safe(start, api, operator):
+    cloud = start(operator, timeout="500ms")
+    cloud.answers = [502] * 4
+    for hex_, repeatable in [("01", False), ("02", True)]:
+        answer = api.run("meter", "downlink", hex=hex_, repeatable=repeatable, ttlMs=5000)
+        assert answer["state"] == "unknown"
+    assert cloud.commands == ["01", "02", "02", "02"]
+
+
+@pytest.mark.parametrize(
+    ("operator", "link", "error", "text"),
+    [
+        (Ctwing, {"app_secret": "not-the-secret"}, "undeliverable", "bad signature"),
+        (Onenet, {"access_key": "bm90"}, "undeliverable", "bad signature"),
+        (Ctwing, {"base_url": "http://127.0.0.1:1"}, "link_down", "cannot connect"),
+    ],
+)
+def test_a_command_that_the_cloud_never_took_fails_with_the_cause(
+    start, api, operator, link, error, text
+):
+    start(operator, **link)
+    answer = api.run("meter", "downlink", hex="01", ttlMs=1500)
+    assert (answer["state"], answer["items"][0]["error"]) == ("failed", error)
+    assert text in answer["items"][0]["text"]
+
+
+def test_ctwing_lends_its_clock_to_a_box_in_1970(start, agent, api):
+    agent.shim.set_time(1000)
+    start(Ctwing)
+    api.until_state(api.begin("meter", "downlink", hex="01"), "sent")

@@ -1,0 +1,256 @@
+"""Network servers and plain publishers, through mosquitto."""
+
+import base64
+import sqlite3
+import subprocess
+import time
+import uuid
+from decimal import Decimal
+
+import pytest
+
+from harness import free_port, until
+from harness.certificates import self_signed
+from harness.lorawan import DEV_EUI, MILESIGHT
+from harness.mosquitto import Mosquitto
+from harness.promise import drain
+from harness.proxy import Proxy
+from harness.terminal import vectors
+
+APPLICATION = "17c82e96-be03-4f38-aef3-f83d48582d97"
+EVENTS = f"application/{APPLICATION}/device/{DEV_EUI}/event"
+TTS = "v3/app@ttn/devices/room"
+DATA = base64.b64encode(bytes.fromhex(MILESIGHT)).decode()
+
+
+def up(number, **fields):
+    message = {"deduplicationId": str(uuid.UUID(int=number)), "fCnt": number, "fPort": 85}
+    return message | {"data": DATA, "object": {"number": number}} | fields
+
+
+def numbers(agent, topic, count):
+    topic.readings("room", count)
+    drain(agent, topic)
+    return [it["values"]["number"] for it in topic.readings("room")]
+
+
+@pytest.fixture
+def mosquitto(tmp_path, closing):
+    return closing(Mosquitto(tmp_path))
+
+
+@pytest.fixture
+def feed(agent, broker, mosquitto):
+    def start(protocol="chirpstack", link=None, devices=None, **device):
+        link = {"protocol": protocol, "connect": mosquitto.address} | (link or {})
+        devices = devices or {"room": {"address": DEV_EUI} | device}
+        devices = {name: {"link": "feed"} | it for name, it in devices.items()}
+        agent.configure(broker, links={"feed": link}, devices=devices).start()
+        until(lambda: agent.link()["counts"].get("connections"), "the subscription")
+
+    return start
+
+
+def test_no_uplink_is_lost_or_doubled_by_kills_and_a_broker_restart(
+    feed, agent, topic, mosquitto, closing
+):
+    proxy = closing(Proxy(mosquitto))
+    feed(link={"connect": proxy.address})
+    sent = iter(range(1000))
+
+    def publish(count):
+        for _ in range(count):
+            mosquitto.publish(f"{EVENTS}/up", up(next(sent)))
+
+    # Received, and not committed.
+    rival = sqlite3.connect(agent.database, isolation_level=None)
+    rival.execute("BEGIN IMMEDIATE")
+    publish(10)
+    until(lambda: agent.link()["counts"].get("messages"), "their receipt")
+    agent.kill()
+    rival.close()
+    assert not agent.cli("journal", "show", "--device", "room", "--json").stdout.count("number")
+    agent.start()
+    topic.readings("room", 10)
+    # Committed, and not acknowledged.
+    proxy.swallow(["requests"])
+    publish(10)
+    topic.readings("room", 20)
+    agent.kill()
+    proxy.restore()
+    publish(100)
+    mosquitto.close()
+    mosquitto.start()
+    agent.start()
+    topic.readings("room", 120)
+    assert agent.link()["counts"]["duplicates"] >= 10
+    # The broker comes back with no session.
+    proxy.refuse()
+    mosquitto.close()
+    until(lambda: agent.link()["lastError"], "the outage to show")
+    (mosquitto.config.parent / "mosquitto.db").unlink()
+    mosquitto.start()
+    proxy.restore()
+    until(lambda: agent.link()["counts"]["connections"] == 2, "a new subscription")
+    publish(5)
+    assert numbers(agent, topic, 125) == list(range(125)) and not agent.link()["lastError"]
+
+
+def test_large_and_malformed_messages_never_block_the_feed(feed, agent, topic, mosquitto):
+    feed()
+    mosquitto.publish(f"{EVENTS}/up", up(1, padding="x" * 11 * 1024))
+    mosquitto.publish(f"{EVENTS}/up", up(2, padding="x" * 3_000_000), retain=True)
+    # More than the broker lets go unacknowledged.
+    for _ in range(30):
+        mosquitto.publish(f"{EVENTS}/up", b"\xff{not json")
+    mosquitto.publish(f"{EVENTS}/up".replace(DEV_EUI, "0" * 16), up(3))
+    mosquitto.publish(f"{EVENTS}/up", up(4))
+    topic.readings("room", 2)
+    assert agent.status()["unknownTerminals"][0]["address"] == "0" * 16
+    agent.stop()
+    agent.start()
+    mosquitto.publish(f"{EVENTS}/up", up(5), qos=1)
+    assert numbers(agent, topic, 3) == [1, 4, 5]
+    oversize, malformed, *_ = (
+        it["detail"] for it in topic.events("undecoded", 31, deviceId="room")
+    )
+    assert "the limit is" in oversize["reason"] and len(oversize["hex"]) == 8192
+    assert bytes.fromhex(malformed["hex"]) == b"\xff{not json"
+
+
+def test_every_published_message_of_the_servers(feed, agent, topic, mosquitto):
+    messages = {name: it for name, it in vectors("lorawan").items() if "topic" in it["input"]}
+    for protocol, euis in [("chirpstack", ["01" * 8, "02" * 8]), ("tts", ["4200000000000000"])]:
+        feed(protocol, devices={eui: {"address": eui.upper()} for eui in euis})
+        own = [it["input"] for name, it in messages.items() if name.startswith(protocol)]
+        for message in own:
+            mosquitto.publish(message["topic"], message["json"])
+        until(lambda count=len(own): sum(agent.link()["counts"].values()) > count, "every message")
+        assert not agent.link()["counts"].get("malformed")
+        agent.stop()
+    records = topic.through(agent.journal()["lastSeq"]).values()
+    for name, vector in messages.items():
+        expect, events = vector["expect"], {"up": ["undecoded", None], "join": ["joined"]}
+        own = [it.get("event") for it in records if it["deviceId"] == expect["dev_eui"]]
+        assert expect["event"] not in events or set(events[expect["event"]]) & set(own), name
+    assert topic.readings("01" * 8)[-1]["values"]["battery_percent"] == Decimal("88.3")
+
+
+def test_a_profile_wins_over_the_servers_object_and_the_servers_time_is_kept(
+    feed, topic, mosquitto
+):
+    feed(profile="milesight-em300-th")
+    radios = [{"rssi": -100, "snr": -2.5}, {"rssi": -57, "snr": 10.25}]
+    mosquitto.publish(
+        f"{EVENTS}/up", up(1, time="2026-03-01T00:15:00.5+00:00", rxInfo=radios), qos=0
+    )
+    [reading] = topic.readings("room")
+    assert list(map(str, reading["values"].values())) == ["92", "26.5", "50.5", "-57", "10.25"]
+    assert reading["sourceTs"] == 1772324100500
+
+
+def test_a_chirpstack_receipt_that_comes_while_the_agent_is_down_still_counts(
+    feed, agent, api, mosquitto
+):
+    feed(profile="milesight-em300-th")
+    command = api.begin("room", "write", values={"report_interval": 600})
+    time.sleep(0.3)
+    assert api.task(command)["state"] == "queued", "the application is not known yet"
+    mosquitto.publish(f"{EVENTS}/up", up(1))
+    route, first = mosquitto.downlink(1)
+    assert route == EVENTS.replace("event", "command/down")
+    assert (
+        first.items()
+        >= {"devEui": DEV_EUI, "confirmed": True, "fPort": 85, "data": "/wNYAg=="}.items()
+    )
+    mosquitto.publish(f"{EVENTS}/txack", {"queueItemId": first["id"]})
+    mosquitto.publish(f"{EVENTS}/ack", {"queueItemId": str(uuid.uuid4()), "acknowledged": True})
+    mosquitto.publish(f"{EVENTS}/ack", {"queueItemId": first["id"]})
+    _, second = mosquitto.downlink(2)
+    assert second["id"] != first["id"]
+    time.sleep(0.5)
+    assert api.task(command)["state"] == "sent"
+    agent.kill()
+    mosquitto.publish(f"{EVENTS}/ack", {"queueItemId": second["id"], "acknowledged": True})
+    agent.start()
+    assert api.outcome(command)["state"] == "succeeded" and len(mosquitto.received) == 2
+
+
+def test_a_publish_whose_ack_is_lost_is_not_repeated_unless_that_is_safe(
+    feed, api, mosquitto, closing
+):
+    proxy = closing(Proxy(mosquitto))
+    feed(link={"connect": proxy.address, "application": APPLICATION})
+    for number, repeatable in [(1, False), (2, True)]:
+        proxy.swallow(["acks"])
+        command = api.begin("room", "downlink", port=1, hex="01", repeatable=repeatable, ttlMs=5000)
+        mosquitto.downlink(number)
+        proxy.refuse()
+        proxy.restore()
+        assert api.outcome(command)["state"] == "unknown"
+        assert len(mosquitto.received) == number + repeatable
+
+
+def test_chirpstack_3_can_give_no_receipt_and_the_result_says_so(feed, api, mosquitto):
+    feed(link={"application": 123})
+    answer = api.run("room", "downlink", port=2, hex="0102")
+    assert mosquitto.downlink(1)[1] == {"confirmed": True, "fPort": 2, "data": "AQI="}
+    assert answer["state"] == "unknown" and "no receipt can come" in answer["items"][0]["text"]
+
+
+def test_the_things_stack_by_a_devices_name(feed, api, topic, mosquitto):
+    feed("tts", {"application": "app@ttn"}, {"room": {"address": "room"}})
+    for number, (end, state) in enumerate([("ack", "succeeded"), ("failed", "failed")], 1):
+        command = api.begin("room", "downlink", port=2, hex="0102")
+        route, body = mosquitto.downlink(number)
+        api.until_state(command, "sent")
+        [downlink] = body["downlinks"]
+        news = downlink if end == "ack" else {"downlink": downlink, "error": {"name": "too_long"}}
+        mosquitto.publish(f"{TTS}/down/{end}", {f"downlink_{end}": news}, qos=0)
+        assert (route, api.outcome(command)["state"]) == (f"{TTS}/down/push", state)
+    assert "too_long" in api.task(command)["items"][0]["text"]
+    uplink = {"f_port": 1, "frm_payload": "qg==", "decoded_payload": {"air": {"co2": 412}}}
+    mosquitto.publish(f"{TTS}/up", {"uplink_message": uplink}, qos=0)
+    assert topic.readings("room")[0]["values"] == {"air_co2": 412}
+
+
+def test_plain_json_is_mapped_and_only_a_message_with_a_mark_is_known_again(
+    feed, agent, api, topic, mosquitto
+):
+    mosquitto.publish("site/m1/data", {"data": {"wh": 1}}, retain=True)
+    points = [{"name": "energy_import", "field": "data.wh", "scale": 0.001}]
+    link = {"topic": "site/{device}/data", "time_field": "ts", "points": points}
+    feed("mqtt", link, {"room": {"address": "m1"}})
+    for message in 2 * [{"ts": 1_790_000_000, "data": {"wh": "92790"}}, {"data": {"wh": 5}}]:
+        mosquitto.publish("site/m1/data", message)
+    topic.readings("room", 3)
+    drain(agent, topic)
+    readings = [
+        (str(it["values"]["energy_import"]), it["timeFrom"]) for it in topic.readings("room")
+    ]
+    assert readings == [("92.790", "device"), ("0.005", "gateway"), ("0.005", "gateway")]
+    assert api.refusal("room", "downlink", port=1, hex="01") == (400, "unsupported")
+
+
+def test_tls_and_a_password(agent, broker, topic, tmp_path, closing):
+    (certificate, key), port, passwords = self_signed(tmp_path), free_port(), tmp_path / "passwords"
+    subprocess.run(["mosquitto_passwd", "-b", "-c", passwords, "gw", "right-one"], check=True)
+    secure = f"listener {port} 127.0.0.1\ncertfile {certificate}\nkeyfile {key}\n"
+    secure += f"cafile {certificate}\nrequire_certificate true\npassword_file {passwords}\n"
+    mosquitto = closing(Mosquitto(tmp_path, secure))
+    link = {"protocol": "mqtt", "connect": f"127.0.0.1:{port}", "topic": "t", "username": "gw"}
+    link |= {"cert_file": "cert.pem", "key_file": "key.pem"}
+    for keys, problem in [
+        ({"password": "right-one"}, "certificate verify failed"),
+        ({"password": "wrong-one", "ca_file": "cert.pem"}, "NotAuthorized"),
+    ]:
+        agent.configure(
+            broker, links={"feed": link | keys}, devices={"room": {"link": "feed"}}
+        ).start()
+        assert problem in until(lambda: agent.link()["lastError"], "the refusal")
+        agent.stop()
+    agent.config.write_text(agent.config.read_text().replace("wrong-one", "right-one"))
+    until(lambda a=agent.start(): a.link()["counts"], "the subscription")
+    mosquitto.publish("t", {"flow": 1.50})
+    assert topic.readings("room")[0]["values"] == {"flow": Decimal("1.5")}
+    assert "-one" not in agent.log
