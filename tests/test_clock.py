@@ -136,3 +136,16 @@ def test_a_device_time_far_from_ours_is_kept_and_flagged_once(dial, agent, topic
     assert [(it["deviceId"], it["detail"]["aheadMs"] / 1000) for it in flags] == (
         [("shop", pytest.approx(ahead_s, abs=30))] if ahead_s != 60 else []
     ), json.dumps(flags)
+
+
+def test_a_corrected_gap_has_no_times_from_1970(agent, broker, topic, meters):
+    agent.shim.set_time(1000)
+    agent.configure(journal={"max_size": "1MiB"}, **meters(5, "10ms", 125)).start()
+    until(lambda: "dropped unsent" in agent.log, "a drop", 80)
+    agent.stop()
+    gone = agent.cli("journal", "show", "--from-seq", 2)
+    assert gone.returncode == 3 and "the start of the range is gone" in gone.stderr
+    agent.shim.sync_time()
+    agent.configure(broker).start()
+    gap = topic.matching(1, kind="gap")[0]
+    assert gap["clock"] == "corrected" and not gap.keys() & {"fromTs", "toTs"}

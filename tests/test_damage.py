@@ -5,12 +5,16 @@ import os
 import random
 import re
 import shutil
+import signal
 import sqlite3
+import subprocess
+import time
 from contextlib import closing as closed
 
 import pytest
 
 from harness import until
+from harness.agent import BINARY
 from harness.promise import declared, drain
 from harness.proxy import Proxy
 
@@ -141,17 +145,6 @@ def test_damage_under_a_running_agent_loses_no_poll(agent, broker, topic, closin
     assert polls == list(range(1, len(polls) + 1)) and len(polls) > 40 and not declared(records)
 
 
-def test_a_salvage_needs_no_room_for_two_journals(agent, broker, topic, meters):
-    disk = agent.mount_disk("32M")
-    agent.configure(**meters(count=8, interval="10ms", points=125)).start()
-    until(lambda: agent.journal()["lastSeq"] > 7000, "a backlog of 3 MB", 120)
-    agent.stop()
-    before = exported(agent)
-    overwrite(agent.database, 0, bytes(PAGE))
-    disk.fill()
-    assert not losses(agent, broker, topic, before)
-
-
 def test_only_the_latest_damaged_file_is_kept(agent):
     for attempt in range(3):
         agent.configure().start().stop()
@@ -224,3 +217,32 @@ def test_a_newer_format_is_refused_untouched(agent):
         answer = agent.cli(*command)
         assert answer.returncode == 1 and "install a newer metergate" in answer.stderr
     assert files == {path: path.read_bytes() for path in files}
+
+
+@pytest.mark.parametrize("points", [125, 1500], ids=["small-rows", "rows-beyond-a-page"])
+def test_power_cuts_during_a_salvage_on_a_full_disk_lose_nothing(
+    agent, broker, topic, meters, points
+):
+    disk = agent.mount_disk("32M")
+    agent.configure(journal={"max_size": "8MiB"}, **meters(8, "10ms", points)).start()
+    until(lambda: agent.journal()["lastSeq"] > 900_000 / points, "a backlog of 3 MB", 120)
+    agent.stop()
+    before = exported(agent)
+    overwrite(agent.database, 0, bytes(PAGE))
+    disk.fill()
+    for copied in [300_000, 1_500_000]:
+        process = subprocess.Popen([BINARY, "--config", agent.config, "run"])
+        copies, deadline = agent.data_dir / "salvage", time.monotonic() + 30
+        while copied > max((it.stat().st_size for it in copies.glob("*.db")), default=0):
+            assert process.poll() is None and time.monotonic() < deadline
+        process.send_signal(signal.SIGSTOP)
+        disk.cut_power(process)
+    assert not losses(agent, broker, topic, before)
+
+
+def test_a_small_journal_on_a_full_disk_is_salvaged(agent, broker, topic, backlog):
+    disk = agent.mount_disk("32M")
+    before = backlog("stop", journal={"max_size": "1MiB"})
+    flip_a_row(agent.database)
+    disk.fill()
+    assert losses(agent, broker, topic, before) == {20}

@@ -114,3 +114,14 @@ def test_a_full_disk_in_an_outage_recovers_by_itself(agent, topic, outage, flood
     outage.restore()
     lost = declared(drain(agent, topic))
     assert max(lost, default=0) < stalled and bool(lost) == (when_full == "drop-oldest")
+
+
+def test_it_starts_after_a_power_cut_on_a_disk_that_stays_full(agent, broker, topic, meters):
+    disk = agent.mount_disk("32M")
+    agent.configure(broker, **meters()).start()
+    for _ in range(2):
+        disk.fill()
+        disk.cut_power(agent.process)
+        disk.fill()
+        last_seq = agent.start().journal()["lastSeq"]
+        topic.through(last_seq + 20)

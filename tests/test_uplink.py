@@ -177,3 +177,11 @@ def test_the_configuration_hash_follows_the_file_but_not_its_secrets(agent, brok
 def test_check_refuses_what_would_break_delivery(agent, kafka, named):
     answer = agent.configure(kafka={"brokers": "127.0.0.1:1"} | kafka).cli("check")
     assert answer.returncode == 2 and named in answer.stderr
+
+
+def test_accepted_events_do_not_condemn_readings_that_are_all_rejected(agent, broker, meters):
+    broker.topic("events")
+    kafka = {"event_topic": "events", "properties": {"message.max.bytes": 1000}}
+    agent.configure(broker, kafka=kafka, **meters(points=125)).start()
+    until_error(agent, "rejects 10 records in a row")
+    assert "quarantined" not in agent.status()["uplink"] and agent.journal()["ackedSeq"] < 5

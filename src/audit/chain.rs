@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::tally::{Gateway, Run};
 
+const ALIVE_AT_ONCE_MS: u64 = 10_000;
+
 pub(super) struct Link<'a> {
     pub(super) id: &'a str,
     /// `None` if it is only known from the run after it.
@@ -96,7 +98,12 @@ impl<'a> Chain<'a> {
         times.sort_unstable();
         let mut longest = None::<(i64, usize)>;
         let overlapped = times.into_iter().filter_map(|([first, last], index)| {
-            let earlier = longest.filter(|(end, _)| first < *end);
+            let is_sure = |index: usize| self.0[index].seen.is_some_and(|run| run.has_sure_times);
+            // A restored box may boot with the clock of its backup, but then runs on past the other.
+            let earlier = longest.filter(|&(end, other)| {
+                first < end
+                    && ((is_sure(index) && is_sure(other)) || end.abs_diff(last) < ALIVE_AT_ONCE_MS)
+            });
             longest = longest.max(Some((last, index)));
             Some((earlier?.1, index))
         });

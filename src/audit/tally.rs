@@ -32,6 +32,8 @@ struct Envelope<'a> {
     kind: Cow<'a, str>,
     ingest_ts: Option<i64>,
     #[serde(borrow)]
+    clock: Option<Cow<'a, str>>,
+    #[serde(borrow)]
     event: Option<Cow<'a, str>>,
     #[serde(borrow)]
     detail: Option<&'a RawValue>,
@@ -56,6 +58,8 @@ pub(super) struct Run {
     pub(super) declared: RangeInclusiveSet<u64>,
     /// The first and last `ingestTs` that a clock which was set has given.
     pub(super) times: Option<[i64; 2]>,
+    /// None of those was by an unsynced clock.
+    pub(super) has_sure_times: bool,
     pub(super) last_appended: i64,
     /// Records below this seq are older than something that retention has removed.
     pub(super) retained_from: u64,
@@ -69,16 +73,18 @@ pub(super) struct Gateway {
     pub(super) conflicting: u64,
     /// Pairs of runs that took turns in one partition.
     pub(super) interleaved: Vec<[String; 2]>,
+    /// Retention may have removed any record up to its newest.
+    pub(super) is_all_expirable: bool,
     partitions: HashMap<usize, Visits>,
+    /// For each cut, the first record that is newer than all that was removed there: when it was
+    /// appended, its seq and its run.
+    horizons: Vec<Option<(i64, u64, String)>>,
 }
 
 #[derive(Default)]
 struct Visits {
     /// The runs of its latest new records: the current one, and the one before.
     runs: [Option<String>; 2],
-    is_seen: bool,
-    /// Its newest record anywhere that is older than this partition's first.
-    older: Option<(i64, String, u64)>,
 }
 
 /// A partition that retention has shortened.
@@ -141,21 +147,25 @@ impl<'a> Tally<'a> {
             gateway.duplicated += 1;
             gateway.conflicting += u64::from(slot[..2] == digest[..2] && slot[2] != digest[2]);
         }
-        gateway.visit(partition, &it, is_new, &self.cuts);
-        for cut in self.cuts.iter().filter(|cut| appended <= cut.first_appended) {
-            let older = &mut gateway.partitions.entry(cut.partition).or_default().older;
-            if older.as_ref().is_none_or(|(time, _, seq)| (*time, *seq) < (appended, it.seq)) {
-                *older = Some((appended, it.run_id.to_string(), it.seq));
+        if is_new {
+            gateway.visit(partition, &it.run_id);
+        }
+        gateway.horizons.resize(self.cuts.len(), None);
+        for (cut, horizon) in self.cuts.iter().zip(&mut gateway.horizons) {
+            if (appended > cut.first_appended || partition == cut.partition)
+                && horizon.as_ref().is_none_or(|(time, seq, _)| (appended, it.seq) < (*time, *seq))
+            {
+                *horizon = Some((appended, it.seq, it.run_id.to_string()));
             }
         }
         Ok(())
     }
 
-    /// Where a gateway is absent from a shortened partition, time tells what may have been in it.
     pub(super) fn conclude(&mut self) {
         for gateway in self.gateways.values_mut() {
-            let absent = gateway.partitions.values().filter(|visits| !visits.is_seen);
-            for (_, run_id, seq) in absent.filter_map(|visits| visits.older.as_ref()) {
+            gateway.is_all_expirable = gateway.horizons.contains(&None);
+            gateway.runs.values_mut().for_each(|run| run.retained_from = 0);
+            for (_, seq, run_id) in gateway.horizons.iter().flatten() {
                 if let Some(run) = gateway.runs.get_mut(run_id) {
                     run.retained_from = run.retained_from.max(*seq);
                 }
@@ -165,16 +175,10 @@ impl<'a> Tally<'a> {
 }
 
 impl Gateway {
-    fn visit(&mut self, partition: usize, record: &Envelope<'_>, is_new: bool, cuts: &[Cut]) {
+    fn visit(&mut self, partition: usize, id: &str) {
         const MAX_PAIRS: usize = 64;
-        let (visits, id) = (self.partitions.entry(partition).or_default(), &*record.run_id);
-        if !std::mem::replace(&mut visits.is_seen, true)
-            && cuts.iter().any(|cut| cut.partition == partition)
-            && let Some(run) = self.runs.get_mut(id)
-        {
-            run.retained_from = run.retained_from.max(record.seq);
-        }
-        if is_new && visits.runs[0].as_deref() != Some(id) {
+        let visits = self.partitions.entry(partition).or_default();
+        if visits.runs[0].as_deref() != Some(id) {
             if let [Some(current), Some(before)] = &visits.runs
                 && before == id
             {
@@ -197,6 +201,8 @@ impl Run {
         }
         self.last_appended = self.last_appended.max(appended);
         if let Some(ts) = record.ingest_ts.filter(|ts| *ts >= FIRST_PLAUSIBLE_MS) {
+            let is_sure = record.clock.as_deref() != Some("unsynced");
+            self.has_sure_times = is_sure && (self.has_sure_times || self.times.is_none());
             self.times =
                 Some(self.times.map_or([ts; 2], |[low, high]| [low.min(ts), high.max(ts)]));
         }

@@ -117,3 +117,41 @@ fn a_resend_with_other_bytes_is_a_conflict_and_a_huge_seq_takes_no_memory() {
     let verdict = audit(&run, None, 0);
     assert_eq!((verdict.duplicated, verdict.conflicting, verdict.missing), (2, 1, (1 << 62) - 3));
 }
+
+#[test]
+fn a_restored_box_with_the_clock_of_its_backup_is_not_a_second_box() {
+    let at = |run, seq, minute: i64| {
+        vec![(
+            run,
+            seq,
+            json!({ "ingestTs": 1_800_000_000_000 + 60_000 * minute, "clock": "unsynced" }),
+        )]
+    };
+    let restored = [
+        start("a", 1, None),
+        at("a", 2, 0),
+        at("a", 3, 60),
+        start("b", 3, Some("a")),
+        at("b", 4, 1),
+    ];
+    assert_eq!(audit(&restored, None, 0).two_boxes, None);
+}
+
+/// Partition 1 was shortened, and begins at `cut`. Each message is appended at its seq.
+fn audit_beside_a_cut(cut: i64, seqs: &[(usize, u64)], acked_seq: u64) -> Verdict {
+    let mut tally = Tally::new(None, vec![Cut { partition: 1, first_appended: cut }]);
+    for (partition, seq) in seqs {
+        let value = json!({ "gatewayId": "gw", "runId": "a", "seq": seq, "kind": "reading" });
+        tally.add(*partition, *seq as i64, value.to_string().as_bytes()).unwrap();
+    }
+    tally.conclude();
+    Verdict::of("gw", &tally.gateways["gw"], claim("a", acked_seq, true).as_ref(), 1000)
+}
+
+#[test]
+fn retention_in_a_shared_partition_goes_by_time() {
+    let late_visit = audit_beside_a_cut(0, &[(0, 1), (0, 4), (1, 5)], 5);
+    assert_eq!(missing(&late_visit), [("a", 2, 3)]);
+    let retired = audit_beside_a_cut(100, &[(0, 1), (0, 4)], 9);
+    assert_eq!((retired.expired, retired.missing), (7, 0));
+}

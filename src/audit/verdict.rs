@@ -66,6 +66,9 @@ impl Verdict {
             ..Self::default()
         };
         let mut excuses = excuses(&chain);
+        if gateway.is_all_expirable {
+            excuses.iter_mut().for_each(|it| it.retained_from = u64::MAX);
+        }
         let current = chain.current(claim.and_then(|claim| claim.run_id.as_deref()));
         match (claim, current) {
             (Some(claim), Some(current)) => {

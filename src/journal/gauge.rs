@@ -24,12 +24,12 @@ pub(crate) struct Standing {
 
 impl Standing {
     pub(super) fn of(saved: &Saved, acked_seq: u64) -> Self {
-        let unsent_gaps = saved.unsent_gaps.filter(|[_, newest]| *newest > acked_seq);
+        let unsent_gaps = saved.unsent_gaps.filter(|gaps| gaps.newest_seq > acked_seq);
         Self {
             run_id: saved.run_id.clone(),
             last_seq: saved.last_seq,
             acked_seq,
-            unsent_gap_from: unsent_gaps.map(|[first, _]| first),
+            unsent_gap_from: unsent_gaps.map(|gaps| gaps.from_seq),
             ..Self::default()
         }
     }

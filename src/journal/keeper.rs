@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 
 use super::damage::is_damage;
 use super::lens::Watch;
-use super::salvage::Salvage;
+use super::salvage::{self, Salvage};
 use super::saved::{Mark, Saved};
 use super::sent::Sent;
 use super::store::{Commit, Store};
-use super::volume::{Budget, Disk, Limits, Volume};
+use super::volume::{self, Budget, Disk, Limits, Volume};
 use super::{files, schema};
 use crate::clock::{Clock, Stamp};
 use crate::config::{Gateway, WhenFull};
@@ -170,17 +170,21 @@ impl Keeper {
         if self.condemned.is_some() {
             self.salvage().context("it is damaged, and cannot be salvaged yet")?;
         }
+        if self.volume.is_none() {
+            volume::make_way(&data_dir)?;
+        }
         let store = Store::open(&self.gateway, self.when_full, self.budget, &self.known)?;
         let mut sent = self.sent.lock();
         if sent.is_none() {
             let Saved { last_seq, unrepaired_from, .. } = *store.saved();
             *sent = Some(Sent::create(&data_dir, last_seq, unrepaired_from.is_none())?);
         }
+        let mark = Mark::open(&data_dir)?;
         let volume = match &mut self.volume {
             Some(volume) => volume,
             none => none.insert(Volume::open(&data_dir, self.budget)?),
         };
-        Ok(Open { limits: volume.claim(store.size()?)?, store, mark: Mark::open(&data_dir)? })
+        Ok(Open { limits: volume.claim(store.size()?)?, store, mark })
     }
 
     fn salvage(&mut self) -> anyhow::Result<()> {
@@ -227,7 +231,7 @@ impl Keeper {
             .damage()
             .or_else(|| requested().then(|| "a tool found damage".to_owned()))?;
         let spare = self.volume.as_ref().map_or(0, Volume::spare);
-        let has_room = Disk::of(data_dir).is_ok_and(|disk| Salvage::fits(disk.free + spare));
+        let has_room = Disk::of(data_dir).is_ok_and(|disk| salvage::fits(disk.free + spare));
         (has_room && Instant::now() >= self.next_salvage).then_some(cause)
     }
 

@@ -30,6 +30,16 @@ fn intern(
     Ok(Label { id, crc: crc32fast::hash(text.as_bytes()) })
 }
 
+/// The table and its index begin side by side, and without them no row can be read. A salvage
+/// also finds this copy, which is made later and so lies elsewhere.
+pub(super) fn back_up(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch(
+        "CREATE TABLE IF NOT EXISTS label_copy (id INTEGER PRIMARY KEY, text, last_segment);
+         DELETE FROM label_copy WHERE id NOT IN (SELECT id FROM label);
+         INSERT INTO label_copy SELECT * FROM label WHERE id NOT IN (SELECT id FROM label_copy);",
+    )
+}
+
 /// The labels that the newest segment already has.
 pub(super) struct Interned<T: ?Sized>(HashMap<Arc<T>, Label>);
 

@@ -38,7 +38,7 @@ use std::thread::{JoinHandle, Thread};
 use std::time::Instant;
 
 use anyhow::Context;
-use metergate_telemetry::{Body, Gap};
+use metergate_telemetry::{Body, Gap, Record};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
@@ -264,6 +264,10 @@ impl Journal {
         receipt.blocking_recv().map_err(|_| Refused)
     }
 
+    pub(crate) fn gap_time(&self, lost: &Record) -> Option<i64> {
+        store::gap_time(&self.0.gateway, lost.clock, lost.ingest_ts)
+    }
+
     /// Call it before records up to `seq` are read for sending, so that their times stay as they
     /// are read. False if a repair of their times is about to be committed.
     pub(crate) fn settle_times(&self, seq: u64) -> bool {
@@ -290,7 +294,9 @@ impl Journal {
 
     pub(crate) fn standing(&self) -> Standing {
         let damage = self.0.watch.damage();
-        let damage = damage.map(|cause| format!("the journal is being salvaged: {cause}"));
+        let damage = damage.map(|cause| {
+            format!("it is damaged, and a salvage is under way or waits for room: {cause}")
+        });
         let state = self.0.state.lock();
         let problem = state.refusal.clone().or(damage);
         Standing { problem, ..state.gauge.standing(state.progress.acked_seq) }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use metergate_telemetry::{ClockState, Origin, PointNames, Record, Run};
+use metergate_telemetry::{Body, ClockState, Origin, PointNames, Record, Run};
 use rusqlite::{Connection, Row};
 
 use super::codec::{self, Times};
@@ -22,7 +22,7 @@ pub(crate) struct Head<'a> {
     pub(crate) seq: u64,
     pub(crate) origin: Arc<Origin>,
     pub(super) ingest_ts: i64,
-    clock: ClockState,
+    pub(super) clock: ClockState,
     times: Times,
     run: Arc<Run>,
     kind: i64,
@@ -36,6 +36,11 @@ impl Head<'_> {
     }
 
     pub(super) fn record(self) -> Option<Record> {
+        let mut body = codec::decode_body(self.kind, self.names, self.rest)?;
+        if let (Body::Gap(gap), ClockState::Corrected) = (&mut body, self.clock) {
+            // They are by the clock that was wrong.
+            (gap.from_ts, gap.to_ts) = (None, None);
+        }
         Some(Record {
             run: self.run,
             seq: self.seq,
@@ -44,7 +49,7 @@ impl Head<'_> {
             read_ts: self.times.read_ts,
             ingest_ts: self.ingest_ts,
             clock: self.clock,
-            body: codec::decode_body(self.kind, self.names, self.rest)?,
+            body,
         })
     }
 }

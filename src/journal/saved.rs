@@ -8,11 +8,13 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use metergate_telemetry::Gap;
 use rusqlite::Connection;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::damage::Damaged;
+use super::rows::Rows;
 use super::{files, schema};
 
 /// The mark has two slots, written in turn, so that a torn write leaves the other.
@@ -36,8 +38,27 @@ pub(super) struct Saved {
     pub(super) boot_id: Option<String>,
     /// The first record of this boot whose time a sync of the clock could still repair.
     pub(super) unrepaired_from: Option<u64>,
-    /// The lowest seq that an unacked gap names, and the seq of the newest such gap.
-    pub(super) unsent_gaps: Option<[u64; 2]>,
+    pub(super) unsent_gaps: Option<UnsentGaps>,
+}
+
+/// Spans all that the unacked gaps name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct UnsentGaps {
+    pub(super) from_seq: u64,
+    pub(super) to_seq: u64,
+    /// Of the gap itself.
+    pub(super) newest_seq: u64,
+}
+
+impl UnsentGaps {
+    pub(super) fn with(earlier: Option<Self>, gap: &Gap, seq: u64) -> Self {
+        Self {
+            from_seq: earlier.map_or(gap.from_seq, |it| it.from_seq.min(gap.from_seq)),
+            to_seq: earlier.map_or(gap.to_seq, |it| it.to_seq.max(gap.to_seq)),
+            newest_seq: seq,
+        }
+    }
 }
 
 impl Saved {
@@ -65,9 +86,13 @@ impl Saved {
         let saved = Self::stored(connection)?;
         let segment: u64 =
             connection.query_one("SELECT max(first_seq) FROM segment", [], |row| row.get(0))?;
-        let sql = format!("SELECT coalesce(max(seq), 0) FROM record_{segment}");
-        let newest: u64 = connection.query_one(&sql, [], |row| row.get(0))?;
-        Ok(Self { last_seq: saved.last_seq.max(newest), ..saved })
+        let sql = format!("SELECT * FROM record_{segment} ORDER BY seq DESC LIMIT 1");
+        let mut select = connection.prepare(&sql)?;
+        let mut rows = select.query([])?;
+        let Some(row) = rows.next()? else { return Ok(saved) };
+        let newest = Rows::new().head(connection, row)?;
+        let newest = newest.ok_or_else(|| Damaged("its newest record fails its CRC".to_owned()))?;
+        Ok(Self { last_seq: saved.last_seq.max(newest.seq), ..saved })
     }
 
     pub(super) fn save(&self, connection: &Connection) -> rusqlite::Result<()> {

@@ -7,7 +7,7 @@ use metergate_telemetry::{Origin, Run};
 use rusqlite::Connection;
 
 use super::codec::{self, Entry};
-use super::labels::{Interned, Label};
+use super::labels::{self, Interned, Label};
 use super::schema;
 
 pub(super) struct Segments {
@@ -37,6 +37,7 @@ impl Segments {
 
     pub(super) fn begin(&mut self, connection: &Connection, seq: u64) -> rusqlite::Result<()> {
         schema::create_segment(connection, seq)?;
+        labels::back_up(connection)?;
         self.firsts.push_back(seq);
         *self = Self::of(std::mem::take(&mut self.firsts));
         Ok(())

@@ -67,7 +67,11 @@ impl View {
                 Saved::default().reaches(&mark)?;
                 return Ok((1, Saved::default()));
             }
-            let saved = Saved::load(&snapshot).or_else(|_| Saved::stored(&snapshot))?;
+            // Where its newest row is damaged, the mark knows how far it goes.
+            let up_to_mark =
+                |saved: Saved| Saved { last_seq: saved.last_seq.max(mark.last_seq), ..saved };
+            let saved =
+                Saved::load(&snapshot).or_else(|_| Saved::stored(&snapshot).map(up_to_mark))?;
             let sql = format!("SELECT min(seq) FROM record_{KEPT}");
             let kept = snapshot.query_one(&sql, [], |row| row.get::<_, u64>(0));
             Ok((kept.unwrap_or(u64::MAX).clamp(1, saved.dropped_through + 1), saved))

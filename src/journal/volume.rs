@@ -23,6 +23,8 @@ const SMALL_FILES_BYTES: u64 = 32 * KIB + MARK_BYTES + PAGE_BYTES + EXTENT_BYTES
 const MOST_LEFT_FREE: u64 = 64 * MIB;
 /// A file's count of blocks includes those that only describe it.
 const EXTENT_BYTES: u64 = 16 * KIB;
+/// For SQLite's shared memory and the other small files.
+const OPENING_BYTES: u64 = 128 * KIB;
 
 /// How `max_size` is shared out.
 #[derive(Clone, Copy)]
@@ -107,7 +109,8 @@ impl Volume {
         let wal_lack = budget.wal_bytes.saturating_sub(wal_held + EXTENT_BYTES);
         let free = disk.free - wal_lack.min(disk.free / 2);
         let left_free = (disk.total / 20).min(MOST_LEFT_FREE);
-        let due = self.most_held.max(2 * budget.headroom());
+        // A database that has just been made or salvaged has no free page to work in.
+        let due = if self.most_held == 0 { size + 2 * budget.headroom() } else { self.most_held };
         let reach = (held + free.saturating_sub(left_free)).max(due.min(held + free));
         if reach < wanted && files::discard_damaged(&self.data_dir) {
             tracing::warn!("the disk is nearly full: the damaged journal was discarded");
@@ -141,6 +144,20 @@ impl Volume {
     pub(super) fn files(&self) -> io::Result<[File; 2]> {
         Ok([self.database.try_clone()?, self.wal.try_clone()?])
     }
+}
+
+/// On a full disk, gives back a little of what the WAL holds ahead, so that the journal can open.
+pub(super) fn make_way(data_dir: &Path) -> anyhow::Result<()> {
+    let wal = files::if_present(File::options().write(true).open(data_dir.join(files::WAL)))?;
+    if let Some(wal) = wal
+        && Disk::of(data_dir)?.free < OPENING_BYTES
+    {
+        let kept = held(&wal)?.saturating_sub(OPENING_BYTES);
+        wal.set_len(wal.metadata()?.len())?;
+        wal.sync_all()?;
+        allocate(&wal, kept);
+    }
+    Ok(())
 }
 
 fn held(file: &File) -> anyhow::Result<u64> {

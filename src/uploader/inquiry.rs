@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use metergate_telemetry::{Body, Record};
 
 use super::producer::{Message, Producer, Undelivered};
@@ -11,7 +11,7 @@ use super::worker::Worker;
 use super::{IDLE_WAKE, quarantine};
 
 /// So many rejections in a row are not the records' fault.
-const LONGEST_RUN: usize = 10;
+pub(super) const LONGEST_RUN: usize = 10;
 const LEAST_REQUEST_BYTES: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,15 +34,17 @@ impl Worker {
                 suspects.push(record);
                 continue;
             }
-            // The topic may have been mended in between, so each suspect gets another try.
-            for suspect in suspects.drain(..) {
+            // Only a reading shows that readings are accepted: events may have a topic of their own.
+            let is_singled_out = |suspect: &mut Record| is_reading(&record) || !is_reading(suspect);
+            for suspect in suspects.extract_if(.., is_singled_out).collect::<Vec<_>>() {
+                // The topic may have been mended in between, so each gets another try.
                 if let Some(rejection) = self.send_alone(&mut producer, &suspect)? {
                     quarantine::put(&self.journal, &suspect, &rejection.to_string())?;
                     self.health.uplink.0.lock().status.quarantined += 1;
                     has_culprit = true;
                 }
             }
-            self.acknowledge(cursor);
+            self.acknowledge(suspects.first().map_or(cursor, |suspect| suspect.seq - 1));
         }
         if is_about_size && !has_culprit {
             self.request_bytes = (self.request_bytes / 2).max(LEAST_REQUEST_BYTES);
@@ -90,13 +92,12 @@ impl Worker {
                 Ok(health.uplink.has_time()?)
             })
         });
-        match acked.map_err(anyhow::Error::downcast::<Undelivered>) {
-            Ok(()) => Ok(None),
-            Err(Ok(rejection)) if rejection.blames_a_record() => Ok(Some(rejection)),
-            Err(Ok(failure)) => bail!(failure),
-            Err(Err(error)) => Err(error),
-        }
+        Undelivered::of_a_record(acked)
     }
+}
+
+fn is_reading(record: &Record) -> bool {
+    matches!(record.body, Body::Reading(_))
 }
 
 /// Without its starts and gaps a consumer could not tell what is missing, so they are never skipped.

@@ -62,6 +62,16 @@ impl Undelivered {
         Self { topic: topic.to_owned(), code, batch }
     }
 
+    /// Sets apart a failure whose cause may lie in a record.
+    pub(super) fn of_a_record(outcome: anyhow::Result<()>) -> anyhow::Result<Option<Self>> {
+        match outcome.map_err(anyhow::Error::downcast::<Self>) {
+            Ok(()) => Ok(None),
+            Err(Ok(rejection)) if rejection.blames_a_record() => Ok(Some(rejection)),
+            Err(Ok(failure)) => Err(failure.into()),
+            Err(Err(error)) => Err(error),
+        }
+    }
+
     /// Whether the cause may lie in this record, or in another of its request.
     pub(super) fn blames_a_record(&self) -> bool {
         use RDKafkaErrorCode::*;

@@ -41,7 +41,7 @@ pub(super) fn put(journal: &Journal, record: &Record, error: &str) -> anyhow::Re
         }
         ControlFlow::Continue(())
     })?;
-    let (reason, time) = ("rejected".to_owned(), Some(record.ingest_ts));
+    let (reason, time) = ("rejected".to_owned(), journal.gap_time(record));
     let gap = Gap { from_seq: seq, to_seq: seq, reason, from_ts: time, to_ts: time };
     Ok(journal.declare(gap, changes)?)
 }

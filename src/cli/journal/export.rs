@@ -62,7 +62,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let mut view = View::open(&gateway.data_dir)?;
     let Some(output) = &options.output else {
         export(&mut view, &gateway, &options, io::stdout().lock())?;
-        return Ok(super::exit_status(&view, &gateway));
+        return Ok(super::exit_status(&view, &options.selection, &gateway));
     };
     let context = || format!("cannot write {}", output.display());
     let file = File::create_new(output).with_context(context)?;
@@ -80,7 +80,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
         format!("已将 {count} 条记录（截至序号 {last}）写入 {name}。"),
     );
     eprintln!("{summary}");
-    Ok(super::exit_status(&view, &gateway))
+    Ok(super::exit_status(&view, &options.selection, &gateway))
 }
 
 fn export(

@@ -9,6 +9,7 @@ mod verify;
 use std::path::Path;
 use std::process::ExitCode;
 
+use self::selection::Selection;
 use super::PARTLY_DONE;
 use crate::config::Gateway;
 use crate::journal::View;
@@ -37,14 +38,30 @@ pub(super) fn run(path: &Path, tool: Tool) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// Says so if the work has met damage.
-fn exit_status(view: &View, gateway: &Gateway) -> ExitCode {
-    let count @ 1.. = view.unreadable_count() else { return ExitCode::SUCCESS };
+/// Says so if the work has met damage, or was to begin with records that are gone.
+fn is_whole(view: &View, selection: &Selection, gateway: &Gateway) -> bool {
+    let (language, count) = (gateway.language, view.unreadable_count());
     let advice = "`metergate journal verify --repair`";
-    let warning = gateway.language.pick(
-        format!("warning: {count} records could not be read. See {advice}"),
-        format!("警告：{count} 条记录无法读取，请执行 {advice}"),
-    );
-    eprintln!("{warning}");
-    PARTLY_DONE.into()
+    let damage = (count > 0).then(|| {
+        language.pick(
+            format!("warning: {count} records could not be read. See {advice}"),
+            format!("警告：{count} 条记录无法读取，请执行 {advice}"),
+        )
+    });
+    let first = view.whole_from();
+    let gone = selection.first_wanted(view).filter(|seq| *seq < first).map(|_| {
+        language.pick(
+            format!("warning: the start of the range is gone: {}", holdings(view)),
+            format!("警告：所选范围的开头已被清除，缓存从序号 {first} 开始"),
+        )
+    });
+    damage.iter().chain(&gone).inspect(|warning| eprintln!("{warning}")).count() == 0
+}
+
+fn exit_status(view: &View, selection: &Selection, gateway: &Gateway) -> ExitCode {
+    if is_whole(view, selection, gateway) { ExitCode::SUCCESS } else { PARTLY_DONE.into() }
+}
+
+fn holdings(view: &View) -> String {
+    format!("the journal holds seq {} to {}", view.whole_from(), view.held().end())
 }

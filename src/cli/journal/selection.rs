@@ -22,10 +22,10 @@ pub(super) struct Selection {
     until: Option<Time>,
     /// From this seq on
     #[arg(long, value_name = "SEQ", visible_alias = "from")]
-    pub(super) from_seq: Option<u64>,
+    from_seq: Option<u64>,
     /// Up to and including this seq
     #[arg(long, value_name = "SEQ", visible_alias = "to")]
-    pub(super) to_seq: Option<u64>,
+    to_seq: Option<u64>,
     /// Only what the broker has not acked
     #[arg(long)]
     unacked: bool,
@@ -53,10 +53,14 @@ impl Selection {
         self.since.is_some() || self.from_seq.is_some() || self.unacked
     }
 
+    /// If it asks for a certain first seq.
+    pub(super) fn first_wanted(&self, view: &View) -> Option<u64> {
+        self.from_seq.map(|seq| seq.max(1)).max(self.unacked.then(|| view.acked_seq() + 1))
+    }
+
     pub(super) fn seqs(&self, view: &View) -> RangeInclusive<u64> {
         let (first, last) = view.held().into_inner();
-        let first = first.max(if self.unacked { view.acked_seq() + 1 } else { 0 });
-        first.max(self.from_seq.unwrap_or(0))..=last.min(self.to_seq.unwrap_or(u64::MAX))
+        first.max(self.first_wanted(view).unwrap_or(0))..=last.min(self.to_seq.unwrap_or(u64::MAX))
     }
 
     pub(super) fn filter(&self, zone: &TimeZone) -> anyhow::Result<impl Fn(&Head<'_>) -> bool> {

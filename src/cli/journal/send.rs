@@ -68,38 +68,23 @@ pub(super) fn replay(path: &Path, options: Replay) -> anyhow::Result<ExitCode> {
     let gateway = Config::load_gateway(path)?;
     let kafka = Config::load_kafka(path, &gateway.id)?;
     let (mut view, mut sender) = (View::open(&gateway.data_dir)?, Resender::new(&kafka)?);
+    let selection = &options.selection;
     if options.quarantined {
-        let refused = replay_quarantined(&view, &kafka, &mut sender)?;
-        return conclude(sender.acked, refused, options.format, gateway.language);
-    }
-    let (selection, (first, last)) = (&options.selection, (view.whole_from(), *view.held().end()));
-    view.settle_times(*selection.seqs(&view).end())?;
-    selection.walk(&mut view, &gateway.timezone, |record| {
-        sender.send(Message::of(&record, &kafka, 0)).map(ControlFlow::Continue)
-    })?;
-    sender.flush()?;
-    let holdings = format!("the journal holds seq {first} to {last}");
-    ensure!(sender.acked > 0 || view.unreadable_count() > 0, "no such record: {holdings}");
-    let status = conclude(sender.acked, 0, options.format, gateway.language)?;
-    if selection.from_seq.is_some_and(|seq| seq.max(1) < first) {
-        eprintln!("warning: the start of the range is gone: {holdings}");
-        return Ok(PARTLY_DONE.into());
-    }
-    Ok(if view.unreadable_count() > 0 { super::exit_status(&view, &gateway) } else { status })
-}
-
-/// One at a time, so that a record which is still refused does not take the others with it.
-fn replay_quarantined(view: &View, kafka: &Kafka, sender: &mut Resender) -> anyhow::Result<u64> {
-    let (found, mut refused) = (uploader::quarantined(&view.notes())?, 0);
-    let progress = crate::cli::progress(found.len() as u64);
-    for record in progress.wrap_iter(found.iter().map(|it| it.record.get())) {
-        let address: Address<'_> = serde_json::from_str(record)?;
-        if let Some(rejection) = sender.send_alone(address.message(record.as_bytes(), kafka))? {
-            progress.suspend(|| eprintln!("warning: seq {} is rejected: {rejection}", address.seq));
-            refused += 1;
+        for kept in uploader::quarantined(&view.notes())? {
+            let address: Address<'_> = serde_json::from_str(kept.record.get())?;
+            sender.send(address.seq, address.message(kept.record.get().as_bytes(), &kafka))?;
         }
+    } else {
+        view.settle_times(*selection.seqs(&view).end())?;
+        selection.walk(&mut view, &gateway.timezone, |record| {
+            sender.send(record.seq, Message::of(&record, &kafka, 0)).map(ControlFlow::Continue)
+        })?;
     }
-    Ok(refused)
+    sender.flush()?;
+    let has_found_any = sender.acked + sender.rejected + view.unreadable_count() > 0;
+    ensure!(has_found_any || options.quarantined, "no such record: {}", super::holdings(&view));
+    let status = conclude(&sender, 0, options.format, gateway.language)?;
+    Ok(if super::is_whole(&view, selection, &gateway) { status } else { PARTLY_DONE.into() })
 }
 
 pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
@@ -134,7 +119,7 @@ pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
                     gateway_id.clone_from(&address.gateway_id);
                     kafka = Config::load_kafka(path, &gateway_id)?;
                 }
-                sender.send(address.message(value, &kafka))?;
+                sender.send(address.seq, address.message(value, &kafka))?;
             }
             Err(cause) => {
                 bad_lines += 1;
@@ -149,16 +134,20 @@ pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
     sender.flush()?;
     progress.finish_and_clear();
     let name = options.file.display();
-    ensure!(sender.acked > 0, "{name} has no record; it must be an export in JSON Lines, not CSV");
-    conclude(sender.acked, bad_lines, options.format, language)
+    ensure!(
+        sender.acked + sender.rejected > 0,
+        "{name} has no record; it must be an export in JSON Lines, not CSV"
+    );
+    conclude(&sender, bad_lines, options.format, language)
 }
 
 fn conclude(
-    sent: u64,
-    skipped: u64,
+    sender: &Resender,
+    bad_lines: u64,
     format: Format,
     language: Language,
 ) -> anyhow::Result<ExitCode> {
+    let (sent, skipped) = (sender.acked, sender.rejected + bad_lines);
     let text = match format.json {
         true => json!({ "sent": sent, "skipped": skipped }).to_string(),
         false => language.pick(

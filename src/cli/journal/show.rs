@@ -70,7 +70,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
             gateway.language.pick(hint, "还有更多记录：请增大 --limit，或使用 `journal export`。")
         );
     }
-    Ok(super::exit_status(&view, &gateway))
+    Ok(super::exit_status(&view, selection, &gateway))
 }
 
 fn first(

@@ -89,7 +89,9 @@ pub(super) fn onenet(table: Table<'_>) -> Result<Network> {
     };
     let auth = match (table.get("api_key"), table.get("access_key")) {
         (Some(_), Some(field)) => {
-            return Err(field.error("is for the current platform, and `api_key` for the legacy one"));
+            return Err(
+                field.error("is for the current platform, and `api_key` for the legacy one")
+            );
         }
         (Some(api_key), None) => Some(onenet::Auth::legacy(key(api_key)?)),
         (None, Some(field)) => {

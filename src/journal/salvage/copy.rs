@@ -26,8 +26,8 @@ pub(super) struct Copy {
     budget: Budget,
     segments: Segments,
     saved: Saved,
-    /// Up to here the broker has every record, or a gap for it.
-    vouched_through: u64,
+    /// The broker has every record up to here, or a gap for it, but for what `saved.unsent_gaps` spans.
+    acked: u64,
     /// The newest record so far, and its run.
     through: u64,
     run: Option<Arc<Run>>,
@@ -44,7 +44,7 @@ impl Copy {
         path: &Path,
         budget: Budget,
         saved: Saved,
-        vouched_through: u64,
+        acked: u64,
     ) -> anyhow::Result<Self> {
         let connection = Connection::open(path)?;
         // It is synced whole before it is used, and after a power cut it is only carved.
@@ -58,7 +58,7 @@ impl Copy {
             connection,
             budget,
             saved: Saved { format: schema::FORMAT, segment_bytes: 0, kept_rows: 0, ..saved },
-            vouched_through,
+            acked,
             through: 0,
             run: None,
             ended_runs: HashSet::new(),
@@ -115,6 +115,9 @@ impl Copy {
             self.saved.gateway_id = Some(run.gateway_id.clone());
         }
         self.miss_up_to(self.saved.last_seq);
+        if let Some(gaps) = self.saved.unsent_gaps.filter(|gaps| gaps.to_seq < self.acked) {
+            self.undeclared.remove(gaps.to_seq + 1..=self.acked);
+        }
         for hole in self.holes.iter() {
             Span { from_seq: *hole.start(), to_seq: *hole.end(), boot_ts: None }
                 .save(&self.connection, HOLES)?;
@@ -135,10 +138,12 @@ impl Copy {
     }
 
     fn miss_up_to(&mut self, last: u64) {
-        for (ranges, floor) in [
-            (&mut self.holes, self.saved.dropped_through),
-            (&mut self.undeclared, self.vouched_through),
-        ] {
+        // The checkpoint passes records once their gap is committed, and that gap may be lost too.
+        let vouched =
+            self.saved.unsent_gaps.map_or(self.acked, |it| self.acked.min(it.from_seq - 1));
+        for (ranges, floor) in
+            [(&mut self.holes, self.saved.dropped_through), (&mut self.undeclared, vouched)]
+        {
             let first = self.through.max(floor) + 1;
             if first <= last {
                 let joined = ranges.last().filter(|_| ranges.len() >= MAX_RANGES);

@@ -5,6 +5,7 @@
 
 mod copy;
 mod pages;
+mod room;
 mod survey;
 
 use std::collections::BTreeMap;
@@ -13,7 +14,6 @@ use std::io;
 use std::path::Path;
 
 use anyhow::ensure;
-use bytesize::KIB;
 use metergate_telemetry::{Body, Event, Gap};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,9 @@ use serde_json::json;
 
 use self::copy::Copy;
 use self::pages::Pages;
-use self::survey::{Found, Leaf, Survey};
+use self::room::Room;
+pub(super) use self::room::fits;
+use self::survey::{Found, Survey};
 use super::lens::open_read_only;
 use super::notes::{self, Change, Space};
 use super::saved::Saved;
@@ -30,9 +32,6 @@ use super::volume::{Budget, Disk};
 use super::{files, schema};
 
 const FINDINGS: Space = "journal.salvage";
-/// The disk is looked at after this much has been copied.
-const STEP_BYTES: usize = 64 << 10;
-const LEAST_ROOM: u64 = 256 * KIB;
 /// How often the walk over the notes may fail before it gives up on the rest.
 const MAX_NOTE_PROBES: i64 = 4096;
 
@@ -77,21 +76,7 @@ pub(super) struct Salvage<'a> {
     pub(super) open_files: Option<[File; 2]>,
 }
 
-/// Frees the disk of pages that have been copied, when there is no room for both databases.
-struct Room<'a> {
-    survey: &'a Survey,
-    target: &'a Path,
-    /// Each with its highest seq.
-    read: Vec<(u64, Leaf)>,
-    unchecked_bytes: usize,
-    has_released: bool,
-}
-
 impl Salvage<'_> {
-    pub(super) fn fits(free: u64) -> bool {
-        free >= 2 * LEAST_ROOM
-    }
-
     pub(super) fn run(mut self) -> anyhow::Result<()> {
         tracing::warn!("the journal is damaged, and is being salvaged: {}", self.cause);
         files::discard_damaged(self.data_dir);
@@ -99,13 +84,14 @@ impl Salvage<'_> {
         fs::create_dir_all(&folder)?;
         files::sync(self.data_dir)?;
         for unfinished in fs::read_dir(&folder)? {
-            sources.push(Pages::new(open(&unfinished?.path())?, None));
+            let file = open(&unfinished?.path())?;
+            // Pages of the old file may be freed for what this holds.
+            file.as_ref().map(File::sync_all).transpose()?;
+            sources.push(Pages::new(file, None));
         }
         let target = folder.join(format!("{:016x}.db", getrandom::u64().unwrap_or_default()));
         let survey = Survey::of(sources);
-        let (read, unchecked_bytes, has_released) = Default::default();
-        let mut room =
-            Room { survey: &survey, target: &target, read, unchecked_bytes, has_released };
+        let mut room = Room::new(&survey, &target);
         let outcome = self.copy(&mut room).and_then(|findings| {
             files::replace_database(self.data_dir, &target)?;
             Ok(findings)
@@ -136,17 +122,17 @@ impl Salvage<'_> {
     }
 
     fn copy(&self, room: &mut Room<'_>) -> anyhow::Result<Findings> {
-        let free = Disk::of(self.data_dir)?.free;
-        ensure!(Self::fits(free), "the disk is full");
         let old = open_read_only(self.data_dir).ok();
         // This lets SQLite read a file that is shorter than its header says.
         old.as_ref().map(|old| old.pragma_update(None, "writable_schema", true));
         let stored = old.as_ref().and_then(|old| Saved::stored(old).ok());
-        let (mut saved, vouched_through) = self.standing(stored);
+        let (mut saved, acked) = self.standing(stored);
+        let free = Disk::of(self.data_dir)?.free;
+        ensure!(fits(free) || room.make_first(saved.checkpoint)?, "the disk is full");
         if free < room.survey.leaves.len() as u64 * schema::PAGE_BYTES + self.budget.wal_bytes {
             saved.dropped_through = saved.dropped_through.max(saved.checkpoint);
         }
-        let mut copy = Copy::create(room.target, self.budget, saved, vouched_through)?;
+        let mut copy = Copy::create(room.target, self.budget, saved, acked)?;
         let last_seq = if self.is_mark_exact { self.mark.last_seq } else { u64::MAX };
         copy_records(&mut copy, room, last_seq)?;
         for (_, repair) in room.survey.repairs.range(..=last_seq) {
@@ -158,13 +144,12 @@ impl Salvage<'_> {
         copy.finish(self.cause)
     }
 
-    /// What is known of the old database, and up to which seq nothing needs a new gap.
+    /// What is known of the old database, and how far the broker has acked.
     fn standing(&self, stored: Option<Saved>) -> (Saved, u64) {
         let (mark, stored) = (self.mark, stored.as_ref().unwrap_or(self.mark));
         let newer = if stored.last_seq > mark.last_seq { stored } else { mark };
         let acked = mark.checkpoint.max(stored.checkpoint);
-        // The checkpoint passes records once their gap is committed, and that gap may be lost too.
-        let unsent_gaps = newer.unsent_gaps.filter(|[_, newest]| *newest > acked);
+        let unsent_gaps = newer.unsent_gaps.filter(|gaps| gaps.newest_seq > acked);
         let saved = Saved {
             // A file that was put here from elsewhere must not inherit the mark's acks.
             checkpoint: if self.is_mark_exact { acked } else { stored.checkpoint },
@@ -172,7 +157,7 @@ impl Salvage<'_> {
             unsent_gaps,
             ..newer.clone()
         };
-        (saved, unsent_gaps.map_or(acked, |[first, _]| acked.min(first - 1)))
+        (saved, acked)
     }
 }
 
@@ -184,14 +169,14 @@ fn copy_records(copy: &mut Copy, room: &mut Room<'_>, last_seq: u64) -> anyhow::
     let (survey, mut pending) = (room.survey, BTreeMap::<u64, Vec<Found>>::new());
     for (index, leaf) in survey.leaves.iter().enumerate() {
         let mut highest = 0;
-        survey.records(*leaf, |seq, found| {
+        let places = survey.records(*leaf, |seq, found| {
             highest = highest.max(seq);
             let rivals = pending.entry(seq).or_default();
             if rivals.iter().all(|rival| rival.run != found.run) {
                 rivals.push(found);
             }
         });
-        room.read.push((highest, *leaf));
+        room.note_read(leaf.source, highest, places);
         let next = survey.leaves.get(index + 1).map_or(u64::MAX, |next| next.first_seq);
         while let Some(entry) = pending.first_entry().filter(|entry| *entry.key() < next) {
             let (seq, rivals) = entry.remove_entry();
@@ -232,26 +217,4 @@ fn copy_notes(old: &Connection, copy: &Copy, room: &mut Room<'_>) -> anyhow::Res
         after = after.saturating_add(1 + probe / 16);
     }
     Ok(())
-}
-
-impl Room<'_> {
-    /// False if nothing more can be copied. What is left is then declared lost.
-    fn make(&mut self, copy: &Copy, bytes: usize) -> anyhow::Result<bool> {
-        self.unchecked_bytes += bytes;
-        if self.unchecked_bytes < STEP_BYTES {
-            return Ok(true);
-        }
-        self.unchecked_bytes = 0;
-        copy.flush()?;
-        if Salvage::fits(Disk::of(self.target)?.free) {
-            return Ok(true);
-        }
-        files::sync(self.target)?;
-        self.target.parent().map(files::sync).transpose()?;
-        for (_, leaf) in self.read.extract_if(.., |(highest, _)| *highest <= copy.through()) {
-            self.survey.sources[usize::from(leaf.source)].release(leaf.place);
-            self.has_released = true;
-        }
-        Ok(Disk::of(self.target)?.free >= LEAST_ROOM)
-    }
 }

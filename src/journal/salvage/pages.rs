@@ -62,8 +62,13 @@ impl Pages {
         (0..pages).map(Place::Page).chain((0..self.frames()).map(Place::Frame))
     }
 
-    /// Hands over each row with its rowid, and each index entry without one.
-    pub(super) fn rows(&self, place: Place, mut take: impl FnMut(Option<i64>, &[Field<'_>])) {
+    /// Hands over each row with its rowid, and each index entry without one. With each come the
+    /// other pages that it was read from.
+    pub(super) fn rows(
+        &self,
+        place: Place,
+        mut take: impl FnMut(Option<i64>, &[Field<'_>], &[Place]),
+    ) {
         let Some(page) = self.page(place) else { return };
         let (kind, cells) = (page[0], usize::from(u16::from_be_bytes([page[3], page[4]])));
         let pointers = match kind {
@@ -89,34 +94,43 @@ impl Pages {
         &self,
         kind: u8,
         mut cell: &[u8],
-        take: &mut impl FnMut(Option<i64>, &[Field<'_>]),
+        take: &mut impl FnMut(Option<i64>, &[Field<'_>], &[Place]),
     ) -> Option<()> {
         cell.split_off(..if kind == INDEX_INTERIOR { 4 } else { 0 })?;
         let length = usize::try_from(varint(&mut cell)?).ok().filter(|it| *it <= MAX_PAYLOAD)?;
         let rowid = if kind == TABLE_LEAF { Some(varint(&mut cell)?.cast_signed()) } else { None };
         let local = cell.split_off(..local_length(kind, length))?;
         if local.len() == length {
-            return fields(local).map(|fields| take(rowid, &fields));
+            return fields(local).map(|fields| take(rowid, &fields, &[]));
         }
         // Which version of an overflow page belongs to this version of the cell is not known.
         let next = u32::from_be_bytes(*cell.first_chunk()?);
         for through_wal in [true, false] {
-            let payload = self.overflow(local, length, next, through_wal);
-            payload.as_deref().and_then(fields).inspect(|fields| take(rowid, fields));
+            if let Some((payload, chain)) = self.overflow(local, length, next, through_wal) {
+                fields(&payload).inspect(|fields| take(rowid, fields, &chain));
+            }
         }
         Some(())
     }
 
-    fn overflow(&self, local: &[u8], length: usize, mut next: u32, wal: bool) -> Option<Vec<u8>> {
-        let mut payload = local.to_vec();
+    fn overflow(
+        &self,
+        local: &[u8],
+        length: usize,
+        mut next: u32,
+        wal: bool,
+    ) -> Option<(Vec<u8>, Vec<Place>)> {
+        let (mut payload, mut chain) = (local.to_vec(), Vec::new());
         while payload.len() < length {
             let frame = self.newest_frames.get(&next).filter(|_| wal).copied().map(Place::Frame);
-            let page = self.page(frame.unwrap_or(Place::Page(next.checked_sub(1)?)))?;
+            let place = frame.unwrap_or(Place::Page(next.checked_sub(1)?));
+            let page = self.page(place)?;
+            chain.push(place);
             let (link, content) = page.split_first_chunk()?;
             payload.extend(content.iter().take(length - payload.len()));
             next = u32::from_be_bytes(*link);
         }
-        Some(payload)
+        Some((payload, chain))
     }
 
     fn page(&self, place: Place) -> Option<[u8; PAGE]> {

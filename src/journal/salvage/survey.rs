@@ -66,7 +66,7 @@ impl Survey {
         for (source, pages) in (0..).zip(&sources) {
             for place in pages.places() {
                 let mut first_seq = u64::MAX;
-                pages.rows(place, |rowid, fields| match (rowid, fields) {
+                pages.rows(place, |rowid, fields, _| match (rowid, fields) {
                     (Some(seq @ 1..), [Null, _, _, _, _, _, _, _]) => {
                         first_seq = first_seq.min(seq as u64);
                     }
@@ -94,15 +94,18 @@ impl Survey {
         Self { sources, ..survey }
     }
 
-    /// Hands over the page's intact records.
-    pub(super) fn records(&self, leaf: Leaf, mut take: impl FnMut(u64, Found)) {
-        self.sources[usize::from(leaf.source)].rows(leaf.place, |rowid, fields| {
+    /// Hands over the page's intact records, and gives the pages that they take.
+    pub(super) fn records(&self, leaf: Leaf, mut take: impl FnMut(u64, Found)) -> Vec<Place> {
+        let mut places = vec![leaf.place];
+        self.sources[usize::from(leaf.source)].rows(leaf.place, |rowid, fields, chain| {
             if let Some(seq @ 1..) = rowid
                 && let Some(found) = self.record(seq as u64, fields)
             {
+                places.extend(chain);
                 take(seq as u64, found);
             }
         });
+        places
     }
 
     fn record(&self, seq: u64, fields: &[Field<'_>]) -> Option<Found> {

@@ -8,14 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
-use metergate_telemetry::{Body, Event, Gap, Run};
-use rusqlite::Connection;
+use metergate_telemetry::{Body, ClockState, Event, Run};
+use nix::unistd::{AccessFlags, access};
 use rusqlite::config::DbConfig;
+use rusqlite::{Connection, MAIN_DB};
 use serde_json::json;
 
 use super::codec::{Entry, Kind};
+use super::damage::Damaged;
 use super::salvage::Findings;
-use super::saved::Saved;
+use super::saved::{Saved, UnsentGaps};
 use super::schema::{self, PAGE_BYTES};
 use super::segments::Segments;
 use super::spans::{REPAIRS, Span};
@@ -24,6 +26,7 @@ use super::{Change, files, losses};
 use crate::clock::{self, Clock};
 use crate::config::{Gateway, WhenFull};
 
+const OPENING_BYTES: u64 = 64 * PAGE_BYTES;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a checkpoint waits for readers. Ours hold a snapshot for milliseconds.
 const READER_PATIENCE: Duration = Duration::from_millis(100);
@@ -83,9 +86,14 @@ impl Store {
             // SQLite would delete the WAL beside it.
             Saved::default().reaches(mark)?;
         }
-        let connection = Connection::open(path)?;
+        let connection = Connection::open(&path)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         let format = schema::format(&connection)?;
+        // SQLite takes one byte of the header to forbid writing.
+        ensure!(
+            !connection.is_readonly(MAIN_DB)? || access(&path, AccessFlags::W_OK).is_err(),
+            Damaged("its header forbids writing".to_owned())
+        );
         let found = format.map(|_| Saved::load(&connection)).transpose()?;
         found.unwrap_or_default().reaches(mark)?;
         configure(&connection, budget)?;
@@ -148,13 +156,19 @@ impl Store {
 
     pub(super) fn commit(&mut self, commit: Commit<'_>, limits: Limits) -> anyhow::Result<()> {
         if self.connection.is_autocommit() {
+            // Half of the WAL is always free, which is only enough for commits of the usual size.
+            if commit.bytes() > limits.wal_bytes / 8 {
+                self.checkpoint("RESTART")?;
+            }
             self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         }
         // A page that the disk has no room for could never leave the WAL.
-        let pages = (limits.database_bytes / PAGE_BYTES).max(1);
+        // A run must be able to begin even in a file that is over its limit.
+        let least = if self.opening.is_empty() { PAGE_BYTES } else { self.size()? + OPENING_BYTES };
+        let pages = limits.database_bytes.max(least) / PAGE_BYTES;
         self.connection.pragma_update(None, "max_page_count", pages)?;
         let acked = commit.acked.max(self.saved.checkpoint);
-        self.saved.unsent_gaps.take_if(|[_, newest]| *newest <= acked);
+        self.saved.unsent_gaps.take_if(|gaps| gaps.newest_seq <= acked);
         self.segment_limit = self.budget.segment_bytes(self.used_bytes.min(self.size()?));
         std::mem::take(&mut self.opening).iter().try_for_each(|entry| self.insert(entry))?;
         // The headroom is for commits of the usual size. Rows may fill their pages only half.
@@ -221,9 +235,9 @@ impl Store {
         if matches!(entry.kind, Kind::Gap | Kind::Start) {
             self.last_gap_seq = seq;
         }
-        if let Some(Gap { from_seq, .. }) = entry.gap() {
-            let lowest = self.saved.unsent_gaps.map_or(from_seq, |[it, _]| it.min(from_seq));
-            (self.saved.unsent_gaps, self.must_save) = (Some([lowest, seq]), true);
+        if let Some(gap) = entry.gap() {
+            self.saved.unsent_gaps = Some(UnsentGaps::with(self.saved.unsent_gaps, &gap, seq));
+            self.must_save = true;
         }
         Ok(())
     }
@@ -286,4 +300,10 @@ fn start(gateway: &Gateway, before: &Saved) -> Entry {
 /// A record about the gateway itself.
 pub(super) fn gateway_entry(gateway: &Gateway, body: &Body) -> Entry {
     Entry::new(gateway.origin(), Clock { trusted: gateway.trust_clock }.now(), None, body)
+}
+
+/// A gap's own `clock` must hold for its `fromTs` and `toTs` too, or they are left out.
+pub(super) fn gap_time(gateway: &Gateway, clock: ClockState, ingest_ts: i64) -> Option<i64> {
+    let is_synced_now = Clock { trusted: gateway.trust_clock }.now().synced;
+    (clock != ClockState::Unsynced || !is_synced_now).then_some(ingest_ts)
 }

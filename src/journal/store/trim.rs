@@ -2,9 +2,10 @@
 
 use metergate_telemetry::{Body, Gap};
 
-use super::{Store, gateway_entry};
+use super::{Store, gap_time, gateway_entry};
 use crate::config::WhenFull;
 use crate::journal::codec::Kind;
+use crate::journal::damage::Damaged;
 use crate::journal::rows::Rows;
 use crate::journal::schema::{KEPT, PAGE_BYTES};
 use crate::journal::{losses, spans};
@@ -15,7 +16,9 @@ impl Store {
     pub(super) fn trim(&mut self, acked: u64, trim_bytes: u64) -> anyhow::Result<()> {
         self.is_full = false;
         loop {
-            self.used_bytes = self.size()? - self.pragma("PRAGMA freelist_count")? * PAGE_BYTES;
+            let used = self.size()?.checked_sub(self.pragma("PRAGMA freelist_count")? * PAGE_BYTES);
+            self.used_bytes =
+                used.ok_or_else(|| Damaged("it has more free pages than pages".into()))?;
             if self.used_bytes <= trim_bytes {
                 return Ok(());
             }
@@ -68,7 +71,11 @@ impl Store {
             let mut select = self.connection.prepare(&sql)?;
             let mut rows = select.query([from_seq])?;
             let head = rows.next()?.map(|row| Rows::new().head(&self.connection, row));
-            anyhow::Ok(head.transpose()?.flatten().map(|head| head.ingest_ts))
+            anyhow::Ok(
+                head.transpose()?
+                    .flatten()
+                    .and_then(|it| gap_time(&self.gateway, it.clock, it.ingest_ts)),
+            )
         };
         let (from_ts, to_ts) = (time_of_first("ASC")?, time_of_first("DESC")?);
         losses::note_segment(&self.connection, segment, acked, self.saved.last_seq + 1)?;

@@ -72,20 +72,6 @@ fn the_commits_after_a_damaged_frame_of_the_wal_are_salvaged() {
 }
 
 #[test]
-fn a_lost_gap_is_declared_again_although_the_checkpoint_has_passed_its_records() {
-    let site = Site::new();
-    let mut run = site.run();
-    while run.saved().dropped_through == 0 {
-        run.commit(&readings(10, 1000), 0);
-    }
-    let (dropped, last) = (run.saved().dropped_through, run.saved().last_seq);
-    run.stop(dropped + 5);
-    std::fs::write(site.path(files::DATABASE), "garbage").unwrap();
-    site.run();
-    assert_eq!(gaps(&site.records()), [1..=last]);
-}
-
-#[test]
 fn a_kept_gap_that_vanishes_is_declared_again() {
     let site = Site::new();
     let mut run = site.run();
@@ -123,4 +109,47 @@ fn a_salvage_that_was_cut_short_is_finished_from_both_files() {
     overwrite(&site, files::DATABASE, 0, &vec![0; half]);
     assert_eq!(losses(&site, &before), [0; 0]);
     assert!(!folder.exists());
+}
+
+#[test]
+fn no_flipped_bit_in_the_header_but_the_formats_costs_anything() {
+    let (site, before) = backlog(20, 100);
+    let whole =
+        [files::DATABASE, files::MARK].map(|it| (it, std::fs::read(site.path(it)).unwrap()));
+    for (offset, bit) in
+        (16..100).filter(|it| !(60..64).contains(it)).zip([1, 4].into_iter().cycle())
+    {
+        std::fs::remove_file(site.path(files::WAL)).unwrap();
+        whole.iter().for_each(|(name, bytes)| std::fs::write(site.path(name), bytes).unwrap());
+        overwrite(&site, files::DATABASE, offset, &[whole[0].1[offset as usize] ^ bit]);
+        assert_eq!(losses(&site, &before), [0; 0], "byte {offset}");
+    }
+}
+
+#[test]
+fn the_labels_outlive_the_start_of_the_file() {
+    let (site, before) = backlog(600, 100);
+    overwrite(&site, files::DATABASE, 0, &[0; 8 * 4096]);
+    assert_eq!(losses(&site, &before), [0; 0]);
+}
+
+#[test]
+fn a_damaged_seq_in_the_newest_row_invents_no_records() {
+    let (site, before) = backlog(20, 0);
+    site.sql("PRAGMA secure_delete = 1; UPDATE record_1 SET seq = 9000 WHERE seq = 21");
+    assert_eq!(losses(&site, &before), [21]);
+}
+
+#[test]
+fn a_lost_gap_is_declared_again_but_not_what_was_delivered_after_its_records() {
+    let site = Site::new();
+    let mut run = site.run();
+    while run.saved().dropped_through == 0 {
+        run.commit(&readings(10, 1000), 0);
+    }
+    let (dropped, last) = (run.saved().dropped_through, run.saved().last_seq);
+    run.stop(last - 1);
+    std::fs::write(site.path(files::DATABASE), "garbage").unwrap();
+    site.run();
+    assert_eq!(gaps(&site.records()), [1..=dropped, last..=last]);
 }

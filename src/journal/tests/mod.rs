@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::MIB;
-use metergate_telemetry::{Number, Origin, Reading, Record, Value};
+use metergate_telemetry::{Number, Origin, Reading, Value};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
@@ -223,6 +223,21 @@ fn a_lower_max_size_shrinks_the_file_and_declares_what_it_drops() {
     let is_accounted =
         |seq| records.iter().any(|it| it.seq == seq) || gaps.iter().any(|it| it.contains(&seq));
     assert!((1..=3001).all(is_accounted) && !site.path(files::DAMAGED).exists());
+}
+
+#[test]
+fn a_lower_max_size_opens_whatever_the_file_has_free() {
+    for (rounds, when_full) in
+        (20..45).zip([WhenFull::Stop, WhenFull::DropOldest].into_iter().cycle())
+    {
+        let mut site = Site::new();
+        site.config.max_size = 8 * MIB;
+        let mut run = site.run();
+        (0..rounds).for_each(|_| run.commit(&readings(20, 1000), 0));
+        run.stop(0);
+        site.config = JournalConfig { max_size: MIB, when_full, ..site.config };
+        assert!(site.run().saved().last_seq > rounds * 20 + 1);
+    }
 }
 
 #[test]
