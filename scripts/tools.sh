@@ -55,3 +55,21 @@ need_tansu() {
     )
     rm -rf "$TOOLS/tansu-build"
 }
+
+# Prints "target runner architecture" for each target in cross.toml, or for those named by their
+# target or architecture.
+chosen_targets() {
+    python3 - "$@" <<'PYTHON'
+import sys, tomllib
+
+with open("cross.toml", "rb") as file:
+    targets = tomllib.load(file)["target"]
+by_architecture = {it["architecture"]: name for name, it in targets.items()}
+for name in sys.argv[1:] or targets:
+    name = by_architecture.get(name, name)
+    if name not in targets:
+        known = ", ".join(f"{target} ({short})" for short, target in by_architecture.items())
+        sys.exit(f"error: cross.toml has no target {name}; it has {known}")
+    print(name, targets[name]["runner"], targets[name]["architecture"])
+PYTHON
+}
