@@ -1,5 +1,27 @@
 //! Turns a vendor's point table (CSV or xlsx) into a Modbus profile. No I/O.
 
+#[macro_use]
+mod language;
+
+mod delimited;
+mod grid;
+mod header;
+mod notation;
+mod profile;
+mod register;
+mod row;
+mod scale;
+mod table;
+#[cfg(test)]
+mod tests;
+mod workbook;
+
+use language::Language;
+
+const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
+/// The container of .xls files, and of any workbook with a password.
+const COMPOUND_FILE_SIGNATURE: &[u8] = b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1";
+
 /// A caller need not read more than one byte past this.
 pub const MAX_FILE_BYTES: usize = 8 << 20;
 
@@ -31,6 +53,35 @@ pub struct Imported {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Problems(pub Vec<String>);
 
-pub fn import(_bytes: &[u8], _options: &Options) -> Result<Imported, Problems> {
-    Err(Problems(vec!["point tables cannot be read yet".to_owned()]))
+pub fn import(bytes: &[u8], options: &Options) -> Result<Imported, Problems> {
+    let language = if options.chinese { Language::Chinese } else { Language::English };
+    let grid = read_grid(bytes, options, language).map_err(|problem| Problems(vec![problem]))?;
+    table::convert(&grid, language)
+}
+
+fn read_grid(bytes: &[u8], options: &Options, language: Language) -> Result<grid::Grid, String> {
+    if bytes.len() > MAX_FILE_BYTES {
+        let limit = MAX_FILE_BYTES >> 20;
+        Err(say!(
+            language,
+            "the file is larger than {limit} MiB: copy the point table into a file of its own",
+            "文件超过 {limit} MiB：请把点表单独复制到一个新文件"
+        ))
+    } else if bytes.starts_with(ZIP_SIGNATURE) {
+        workbook::read(bytes, options.sheet.as_deref(), language)
+    } else if bytes.starts_with(COMPOUND_FILE_SIGNATURE) {
+        Err(say!(
+            language,
+            "this is an old .xls file, or has a password: save it as .xlsx without one, or as CSV",
+            "这是旧版 .xls 文件或带有密码：请另存为不带密码的 .xlsx，或另存为 CSV"
+        ))
+    } else if options.sheet.is_some() {
+        Err(say!(
+            language,
+            "this is not an xlsx file, so it has no sheets: leave out --sheet",
+            "这不是 xlsx 文件，没有工作表：请去掉 --sheet"
+        ))
+    } else {
+        delimited::read(bytes, options.encoding, language)
+    }
 }

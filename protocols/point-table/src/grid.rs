@@ -1,0 +1,110 @@
+//! The cells of one sheet, whichever kind of file they came from.
+
+use std::collections::BTreeMap;
+
+use crate::language::Language;
+
+/// Empty rows and cells do not count.
+const MAX_ROWS: usize = 10_000;
+const MAX_CELLS: usize = 200_000;
+/// A workbook stores a text once, however many cells show it.
+pub(crate) const MAX_TEXT_BYTES: usize = 16 << 20;
+const FORMULA_ERRORS: &[&str] =
+    &["#REF!", "#N/A", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"];
+
+#[derive(Clone)]
+pub(crate) enum Cell {
+    Text(String),
+    /// A date, an error, or a formula whose result was not saved.
+    Unusable,
+}
+
+/// The cells that hold something, by column from 0.
+pub(crate) type Row = BTreeMap<usize, Cell>;
+
+#[derive(Default)]
+pub(crate) struct Grid {
+    /// By the number that a spreadsheet shows.
+    pub(crate) rows: BTreeMap<usize, Row>,
+    /// In a text file, how many fields each row has, empty ones included.
+    pub(crate) widths: BTreeMap<usize, usize>,
+    /// Semicolons separate the fields where the comma is the decimal mark.
+    pub(crate) semicolons: bool,
+    /// The row and column of the first quotation mark that swallowed the lines after it.
+    pub(crate) open_quote: Option<(usize, usize)>,
+    pub(crate) note: Option<String>,
+    cells: usize,
+    text_bytes: usize,
+}
+
+impl Cell {
+    /// Without padding, line breaks and the invisible characters that come with pasted text.
+    pub(crate) fn new(text: &str) -> Self {
+        let visible = text.replace(['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}'], "");
+        let text = Vec::from_iter(visible.split_whitespace()).join(" ");
+        if FORMULA_ERRORS.contains(&text.as_str()) { Self::Unusable } else { Self::Text(text) }
+    }
+
+    pub(crate) fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Unusable => None,
+        }
+    }
+}
+
+impl Grid {
+    pub(crate) fn put(
+        &mut self,
+        (row, column): (usize, usize),
+        cell: Cell,
+        language: Language,
+    ) -> Result<(), String> {
+        if cell.text() == Some("") {
+            return Ok(());
+        }
+        self.cells += 1;
+        self.text_bytes += cell.text().map_or(0, str::len);
+        self.rows.entry(row).or_default().insert(column, cell);
+        if self.rows.len() > MAX_ROWS || self.cells > MAX_CELLS || self.text_bytes > MAX_TEXT_BYTES
+        {
+            return Err(too_large(language));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn too_large(language: Language) -> String {
+    let text = MAX_TEXT_BYTES >> 20;
+    say!(
+        language,
+        "the table has more than {MAX_ROWS} rows, {MAX_CELLS} cells or {text} MiB of text: copy one device's points into a file of their own",
+        "表格超过 {MAX_ROWS} 行、{MAX_CELLS} 个单元格或 {text} MiB 文字：请把一台设备的点位单独复制到一个新文件"
+    )
+}
+
+/// A, B, ..., Z, AA, as a spreadsheet shows them.
+pub(crate) fn column_letters(column: usize) -> String {
+    let before = (column / 26).checked_sub(1).map(column_letters).unwrap_or_default();
+    format!("{before}{}", char::from(b'A' + (column % 26) as u8))
+}
+
+/// In lower case, and with ASCII for the full-width forms that a Chinese keyboard gives.
+pub(crate) fn folded(text: &str) -> String {
+    let narrow = |character: char| match character {
+        '！'..='～' => char::from((u32::from(character) - 0xFEE0) as u8),
+        '−' | '–' | '—' => '-',
+        other => other,
+    };
+    text.chars().map(narrow).collect::<String>().to_lowercase()
+}
+
+/// Only the letters and digits, so that `Data_Type` and `data type` are one word.
+pub(crate) fn keyword(text: &str) -> String {
+    folded(text).replace(|character: char| !character.is_alphanumeric(), "")
+}
+
+/// Where `word` stands in a list whose words are separated by spaces.
+pub(crate) fn position_in(list: &str, word: &str) -> Option<usize> {
+    list.split(' ').position(|known| known == word)
+}

@@ -1,0 +1,256 @@
+//! One row as a point, by the rules that the configuration has for `points`.
+
+mod checks;
+
+use metergate_modbus::{Kind, Order, Register};
+use metergate_telemetry::Number;
+
+use crate::grid::{Cell, Row, folded, position_in};
+use crate::header::{Column, Header};
+use crate::language::{Language, quoted};
+use crate::notation;
+use crate::profile::Point;
+use crate::register::{Context, Located};
+use crate::scale::{self, DecimalMarks, ONE};
+
+const MAX_NAME_BYTES: usize = 64;
+/// What people put in a cell to say that it does not apply.
+const PLACEHOLDERS: &str = "- -- --- / \\ n/a none 无";
+
+/// What was filled in where a row is silent.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Assumption {
+    FromZero,
+    Unsigned16,
+    HighByteFirst,
+    ScaleFromUnit,
+}
+
+impl Assumption {
+    pub(crate) fn describe(self, language: Language) -> String {
+        match self {
+            Self::FromZero => say!(
+                language,
+                "the register is taken as a decimal offset from 0; if the manual differs, title the column \"register (from 1)\" or \"register (hex)\"",
+                "地址按从 0 起算的十进制偏移处理；如与手册不符，请把列名改为“寄存器地址(从1起)”或“寄存器地址(十六进制)”"
+            ),
+            Self::Unsigned16 => say!(
+                language,
+                "no type is given, so it is u16; compare with the manual",
+                "未填写数据类型，按 u16 处理；请与手册核对"
+            ),
+            Self::HighByteFirst => say!(
+                language,
+                "no byte order is given, so it is ABCD; compare a value with the device's display",
+                "未填写字节序，按 ABCD 处理；请与设备显示的数值核对"
+            ),
+            Self::ScaleFromUnit => say!(
+                language,
+                "the number in the unit is taken as the scale",
+                "单位中的数字已作为系数"
+            ),
+        }
+    }
+}
+
+/// What all the rows under one header have in common.
+pub(crate) struct Layout {
+    pub(crate) header: Header,
+    pub(crate) marks: DecimalMarks,
+    pub(crate) has_numbered_registers: bool,
+    pub(crate) language: Language,
+}
+
+pub(crate) struct RowReader<'a> {
+    layout: &'a Layout,
+    row: &'a Row,
+    pub(crate) faults: Vec<(Column, String)>,
+    pub(crate) assumptions: Vec<Assumption>,
+}
+
+impl<'a> RowReader<'a> {
+    pub(crate) fn new(layout: &'a Layout, row: &'a Row) -> Self {
+        Self { layout, row, faults: Vec::new(), assumptions: Vec::new() }
+    }
+
+    /// Goes on after a fault, to find them all.
+    pub(crate) fn point(&mut self) -> Option<Point> {
+        let Layout { marks, language, .. } = *self.layout;
+        let name = self.require(Column::Name, |text| label(text, language));
+        let stated_kind = self.read(Column::Type, |text| notation::kind(text, language));
+        let located = self.locate(stated_kind);
+        let bit = self.read(Column::Bit, |text| bit(text, language));
+        let order = self.read(Column::Order, |text| notation::order(text, language));
+        let (scale, unit) = self.scale_and_unit();
+        let offset = self.read(Column::ValueOffset, |text| marks.number(text, language));
+        let offset = offset.filter(|offset| offset.digits != 0);
+        let located =
+            located.filter(|_| !self.failed(Column::Type) && !self.failed(Column::Bit))?;
+        let register = located.register;
+        let kind = self.kind(stated_kind, bit, register)?;
+        if order.is_none() && kind.is_numeric() && kind.width() > 1 {
+            self.assumptions.push(Assumption::HighByteFirst);
+        }
+        let order = order.filter(|_| !register.table.holds_bits()).unwrap_or(Order::Abcd);
+        let name = name.unwrap_or_default();
+        let point = Point { name, register, kind, order, scale, offset, unit };
+        self.check_extent(&located, kind);
+        self.check_fit(&point);
+        self.check_unclear_columns(register);
+        self.faults.is_empty().then_some(point)
+    }
+
+    fn locate(&mut self, kind: Option<Kind>) -> Option<Located> {
+        let Layout { header, language, has_numbered_registers, .. } = self.layout;
+        let tables = (self.read(Column::Function, |text| notation::function(text, *language)))
+            .or_else(|| self.read(Column::Table, |text| notation::table(text, *language)));
+        let context = Context {
+            tables: &tables.unwrap_or_default(),
+            kind,
+            numbering: header.numbering(),
+            among_numbered: *has_numbered_registers,
+            language: *language,
+        };
+        let located = self.require(Column::Register, |text| context.locate(text))?;
+        self.assumptions.extend(located.assumed_from_zero.then_some(Assumption::FromZero));
+        Some(located)
+    }
+
+    fn kind(&mut self, stated: Option<Kind>, bit: Option<u8>, at: Register) -> Option<Kind> {
+        let language = self.layout.language;
+        let (column, why) = match (stated, bit, at.table.holds_bits()) {
+            (None | Some(Kind::Bool | Kind::Bit(_)), None | Some(0), true) => {
+                return Some(Kind::Bool);
+            }
+            (None | Some(Kind::Bool | Kind::Bit(_)), Some(bit), false) => {
+                return Some(Kind::Bit(bit));
+            }
+            (_, Some(1..), true) | (_, Some(_), false) => (
+                Column::Bit,
+                say!(
+                    language,
+                    "goes only with the type bit in a register: change the type, or empty this cell",
+                    "只能用于寄存器中类型为 bit 的点：请修改数据类型，或清空此单元格"
+                ),
+            ),
+            (_, _, true) => (
+                Column::Type,
+                say!(
+                    language,
+                    "does not fit {at}, which is a single bit: write bool, or correct the register",
+                    "不适用于 {at}（只有一位）：请写 bool，或改正寄存器地址"
+                ),
+            ),
+            (Some(Kind::Bit(_)), None, false) => (
+                Column::Type,
+                say!(
+                    language,
+                    "does not say which bit: give 0 to 15 in a column \"bit\"",
+                    "没有说明是哪一位：请在“位号”列中填写 0 到 15"
+                ),
+            ),
+            (Some(kind), None, false) => return Some(kind),
+            (None, None, false) => {
+                self.assumptions.push(Assumption::Unsigned16);
+                return Some(Kind::Unsigned { words: 1 });
+            }
+        };
+        self.refuse(column, &why);
+        None
+    }
+
+    fn scale_and_unit(&mut self) -> (Number, Option<String>) {
+        let Layout { marks, language, .. } = *self.layout;
+        let scale = self.read(Column::Scale, |text| marks.scale(text, language));
+        let unit = self.read(Column::Unit, |text| label(text, language));
+        let Some((factor, bare_unit)) = unit.as_deref().and_then(scale::split_unit) else {
+            return (scale.unwrap_or(ONE), unit);
+        };
+        match marks.scale(factor, language) {
+            Ok(factor) if scale.is_none_or(|scale| scale == factor) => {
+                self.assumptions.push(Assumption::ScaleFromUnit);
+                return (factor, Some(bare_unit.to_owned()));
+            }
+            _ => self.refuse(
+                Column::Unit,
+                &say!(
+                    language,
+                    "holds a factor of its own: put the whole factor under \"scale\", and only the unit here",
+                    "本身带有系数：请把完整的系数填在“系数”列，这里只写单位"
+                ),
+            ),
+        }
+        (ONE, None)
+    }
+
+    fn cell(&self, column: Column) -> Option<&'a Cell> {
+        self.row.get(&self.layout.header.index(column)?)
+    }
+
+    pub(crate) fn text(&self, column: Column) -> Option<&'a str> {
+        let text = self.cell(column)?.text()?;
+        position_in(PLACEHOLDERS, &folded(text)).is_none().then_some(text)
+    }
+
+    fn failed(&self, column: Column) -> bool {
+        self.faults.iter().any(|(failed, _)| *failed == column)
+    }
+
+    pub(crate) fn refuse(&mut self, column: Column, why: &str) {
+        let shown = self.text(column).map(|text| quoted(text) + " ").unwrap_or_default();
+        self.faults.push((column, shown + why));
+    }
+
+    fn read<T>(&mut self, column: Column, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        let parsed = match self.cell(column)? {
+            Cell::Text(_) => parse(self.text(column)?),
+            Cell::Unusable => Err(say!(
+                self.layout.language,
+                "holds a date, an error or a formula with no saved result: format the cell as text and type the value",
+                "是日期、错误值或没有保存结果的公式：请把单元格设为文本格式后重新输入"
+            )),
+        };
+        parsed.map_err(|why| self.refuse(column, &why)).ok()
+    }
+
+    fn require<T>(
+        &mut self,
+        column: Column,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let value = self.read(column, parse);
+        if value.is_none() && !self.failed(column) {
+            let language = self.layout.language;
+            let why = say!(
+                language,
+                "is empty: fill it in, or delete the row",
+                "为空：请填写，或删除此行"
+            );
+            self.refuse(column, &why);
+        }
+        value
+    }
+}
+
+fn label(text: &str, language: Language) -> Result<String, String> {
+    if text.len() > MAX_NAME_BYTES || text.contains(char::is_control) {
+        return Err(say!(
+            language,
+            "is longer than {MAX_NAME_BYTES} bytes, or has a control character: type a shorter one",
+            "超过 {MAX_NAME_BYTES} 字节（一个汉字占 3 字节）或含有控制字符：请重新输入较短的文字"
+        ));
+    }
+    Ok(text.to_owned())
+}
+
+fn bit(text: &str, language: Language) -> Result<u8, String> {
+    let text = folded(text);
+    let number = text.trim_start_matches("bit").trim_end_matches(".0").trim().parse().ok();
+    number.filter(|bit| *bit < 16).ok_or_else(|| {
+        say!(
+            language,
+            "is not a bit: write 0 (the least significant) to 15",
+            "不是位号：请写 0（最低位）到 15"
+        )
+    })
+}
