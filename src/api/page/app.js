@@ -48,7 +48,10 @@ const PHRASES = {
   unlisted: ["{} more. Type a name to find them.", "另有 {} 台，请输入名称查找。"],
   link: ["Link {}", "链路 {}"],
   lastSeen: ["last heard {}", "最近通信 {}"],
-  ratios: ["{}. Live values are the meter's own, not multiplied.", "{}。实时值为表计原始读数，未乘变比。"],
+  ratios: [
+    "{}. Live values are the meter's own. The results of a read are multiplied by the ratios.",
+    "{}。实时值为表计原始读数；抄读结果已乘变比。",
+  ],
   noValues: ["No values since the agent started.", "启动以来尚无数据。"],
   readNow: ["Ask the device", "即时抄读"],
   read: ["Read", "抄读"],
