@@ -29,6 +29,13 @@ pub(crate) fn is_numbered(text: &str) -> bool {
     text.starts_with(['3', '4']) && text.parse::<Register>().is_ok()
 }
 
+/// Rather than a heading such as `2. Energy`.
+pub(crate) fn resembles_one(text: &str) -> bool {
+    let one_word = text.bytes().all(|byte| byte.is_ascii_graphic());
+    (one_word && text.starts_with(|first: char| first.is_ascii_digit()))
+        || text.parse::<Register>().is_ok()
+}
+
 impl Context<'_> {
     pub(crate) fn locate(&self, text: &str) -> Result<Located, String> {
         let text = folded(text);

@@ -105,8 +105,12 @@ impl Conversion<'_> {
             let text = row.get(&index).and_then(Cell::text);
             text.is_some_and(|text| text.bytes().all(|byte| byte.is_ascii_digit()))
         };
-        let split_scale =
-            header.index(Column::Scale).is_some_and(|at| digits_at(at) && digits_at(at + 1));
+        let split_scale = header.index(Column::Scale).is_some_and(|at| {
+            // Any other column would refuse the stray digits itself.
+            matches!(header.column_at(at + 1), None | Some(Column::Unit))
+                && digits_at(at)
+                && digits_at(at + 1)
+        });
         row.range(width..).next().is_some() || (split_scale && self.grid.widths[&number] > width)
     }
 
@@ -218,12 +222,7 @@ impl Conversion<'_> {
 fn holds_no_point(header: &Header, row: &Row) -> bool {
     let text = |column| row.get(&header.index(column)?)?.text();
     let used = row.keys().filter(|index| header.column_at(**index).is_some()).count();
-    let has_register = text(Column::Register).is_some_and(|text| {
-        text.starts_with(|first: char| first.is_ascii_digit())
-            && text.is_ascii()
-            && !text.contains(' ')
-            || text.parse::<metergate_modbus::Register>().is_ok()
-    });
+    let has_register = text(Column::Register).is_some_and(register::resembles_one);
     let reserved = text(Column::Name)
         .is_some_and(|name| position_in(UNUSED_REGISTER_NAMES, &keyword(name)).is_some());
     reserved || (used <= 1 && !has_register)

@@ -23,6 +23,7 @@ pub(crate) enum Assumption {
     FromZero,
     Unsigned16,
     HighByteFirst,
+    Unscaled,
     ScaleFromUnit,
 }
 
@@ -43,6 +44,11 @@ impl Assumption {
                 language,
                 "no byte order is given, so it is ABCD; compare a value with the device's display",
                 "未填写字节序，按 ABCD 处理；请与设备显示的数值核对"
+            ),
+            Self::Unscaled => say!(
+                language,
+                "no scale is given, so it is 1; compare with the manual",
+                "未填写系数，按 1 处理；请与手册核对"
             ),
             Self::ScaleFromUnit => say!(
                 language,
@@ -91,6 +97,11 @@ impl<'a> RowReader<'a> {
         if order.is_none() && kind.is_numeric() && kind.width() > 1 {
             self.assumptions.push(Assumption::HighByteFirst);
         }
+        if scale.is_none() && kind.is_numeric() && self.layout.header.index(Column::Scale).is_some()
+        {
+            self.assumptions.push(Assumption::Unscaled);
+        }
+        let scale = scale.unwrap_or(ONE);
         let order = order.filter(|_| !register.table.holds_bits()).unwrap_or(Order::Abcd);
         let name = name.unwrap_or_default();
         let point = Point { name, register, kind, order, scale, offset, unit };
@@ -159,17 +170,17 @@ impl<'a> RowReader<'a> {
         None
     }
 
-    fn scale_and_unit(&mut self) -> (Number, Option<String>) {
+    fn scale_and_unit(&mut self) -> (Option<Number>, Option<String>) {
         let Layout { marks, language, .. } = *self.layout;
         let scale = self.read(Column::Scale, |text| marks.scale(text, language));
         let unit = self.read(Column::Unit, |text| label(text, language));
         let Some((factor, bare_unit)) = unit.as_deref().and_then(scale::split_unit) else {
-            return (scale.unwrap_or(ONE), unit);
+            return (scale, unit);
         };
         match marks.scale(factor, language) {
             Ok(factor) if scale.is_none_or(|scale| scale == factor) => {
                 self.assumptions.push(Assumption::ScaleFromUnit);
-                return (factor, Some(bare_unit.to_owned()));
+                return (Some(factor), Some(bare_unit.to_owned()));
             }
             _ => self.refuse(
                 Column::Unit,
@@ -180,7 +191,7 @@ impl<'a> RowReader<'a> {
                 ),
             ),
         }
-        (ONE, None)
+        (None, None)
     }
 
     fn cell(&self, column: Column) -> Option<&'a Cell> {

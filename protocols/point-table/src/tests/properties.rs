@@ -1,0 +1,120 @@
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed};
+
+use super::files::{SHEET, workbook};
+use super::points;
+use crate::{Encoding, Options, import};
+
+const TITLES: &str = "name,register,function,type,bit,order,scale,value offset,unit";
+const CELLS: &[&str] = &[
+    "",
+    "",
+    "p",
+    "40001",
+    "465536",
+    "0",
+    "1",
+    "3",
+    "FFFFH",
+    "input:1",
+    "1-0",
+    "f64",
+    "bit",
+    "bool",
+    "string250",
+    "DCBA",
+    "1/0",
+    "1e-32768",
+    "9e32767",
+    "1/1e-24",
+    "-1",
+    "０",
+    "\"",
+    "0.1℃",
+    "×",
+];
+
+/// The import ends, with valid TOML or with a reason, and no message can drive a terminal.
+fn survives(bytes: &[u8]) {
+    for (encoding, chinese) in [(Encoding::Utf8, false), (Encoding::Gbk, true)] {
+        let messages = match import(bytes, &Options { encoding, chinese, sheet: None }) {
+            Ok(imported) => {
+                imported.profile.parse::<toml::Table>().unwrap();
+                imported.notes
+            }
+            Err(problems) => {
+                assert!(!problems.0.is_empty());
+                problems.0
+            }
+        };
+        assert!(messages.iter().all(|message| !message.contains(char::is_control)));
+    }
+}
+
+fn changed(bytes: &[u8], changes: &[(Index, u8)]) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    for (at, byte) in changes {
+        *at.get_mut(&mut bytes) = *byte;
+    }
+    bytes
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+
+    #[test]
+    fn any_bytes(bytes: Vec<u8>) {
+        survives(&bytes);
+        survives(&[b"name,register\n", &bytes[..]].concat());
+    }
+
+    #[test]
+    fn any_cells(cells in prop::collection::vec(select(CELLS), 9), odd in "\\PC{0,6}") {
+        survives(format!("{TITLES}\n{}\n", cells.join(",")).as_bytes());
+        for (title, cell) in TITLES.split(',').zip(cells) {
+            survives(format!("{title},tag,addr\n{cell},p,40001\n").as_bytes());
+            survives(format!("{title},tag,addr\n{cell}{odd},p,40001\n").as_bytes());
+        }
+    }
+
+    #[test]
+    fn any_damage_to_a_workbook(
+        changes in prop::collection::vec((any::<Index>(), b' '..b'~'), 1..4),
+    ) {
+        survives(&changed(&workbook(SHEET.as_bytes()), &changes));
+        survives(&workbook(&changed(SHEET.as_bytes(), &changes)));
+    }
+
+    #[test]
+    fn a_name_stays_text(name in "p[\"\\\\${}#=,'\\]a温]{0,12}") {
+        let file = format!("name,register\n\"{}\",40001\n", name.replace('"', "\"\""));
+        let profile = import(file.as_bytes(), &Options::default()).unwrap().profile;
+        let profile: toml::Table = profile.parse().unwrap();
+        let escaped = name.replace("${", "$${");
+        prop_assert_eq!(profile["points"][0]["name"].as_str(), Some(&escaped[..]));
+    }
+
+    #[test]
+    fn how_a_table_is_saved_changes_nothing(
+        columns in Just(vec![0, 1, 2, 3, 4, 5]).prop_shuffle(),
+        separator in select(&[",", ";", "\t"][..]),
+        line_end in select(&["\n", "\r\n", "\r", "\n\n"][..]),
+        above in select(&["", "\u{feff}", "Meter, rev. 2; draft\n", "\u{feff}\n点表\n"][..]),
+        padding in select(&["", " ", "\u{a0}", "\u{3000}"][..]),
+        thousandths in 1..5000u32,
+    ) {
+        let scale = format!("{}.{:03}", thousandths / 1000, thousandths % 1000);
+        let rows = [
+            ["name", "register", "type", "order", "scale", "unit"],
+            ["温度", "30011", "f32", "CDAB", &scale, "°C"],
+        ];
+        let saved = rows.map(|row| {
+            let cells = columns.iter().map(|at| format!("{padding}{}{padding}", row[*at]));
+            let line = Vec::from_iter(cells).join(separator);
+            if separator == ";" { line.replace('.', ",") } else { line }
+        });
+        let clean = rows.map(|row| row.join(",")).join("\n");
+        prop_assert_eq!(points(format!("{above}{}", saved.join(line_end))), points(clean));
+    }
+}

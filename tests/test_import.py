@@ -1,0 +1,157 @@
+"""`import`: point tables as people save them, and the profiles that come out."""
+
+import csv
+import datetime
+import io
+import re
+import zipfile
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from harness.agent import metergate
+
+ROOT = Path(__file__).parent.parent
+CLEAN = """\
+name,register,type,order,scale,unit
+电压,30011,f32,ABCD,0.1,V
+energy_import,40001,u32,CDAB,0.001,kWh
+"""
+SAVED = {
+    "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "title and empty rows": "Meter M3,,,,,\n\n" + CLEAN.replace("\n", "\n,,,,,\n\n"),
+    "padding": CLEAN.replace(",", " , "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "synonyms": "单位,系数,字节序,数据类型,寄存器地址,功能码,名称\n"
+    "V,0.10,abcd,FLOAT32,000AH,04,电压\n"
+    "kWh,1E-3,CD AB,UINT32,0,03,energy_import\n",
+}
+
+
+@pytest.fixture
+def imported(tmp_path):
+    """Runs `import` on text or bytes, in a file whose name says nothing of its kind."""
+
+    def run(content, *options):
+        table = tmp_path / "table"
+        table.write_bytes(content.encode() if isinstance(content, str) else content)
+        return metergate("import", table, *options)
+
+    return run
+
+
+@pytest.fixture
+def clean(imported):
+    answer = imported(CLEAN)
+    assert (answer.returncode, answer.stderr) == (0, "")
+    return answer.stdout
+
+
+def rows(text):
+    def typed(cell):
+        return float(cell) if re.fullmatch(r"[\d.]+", cell) else cell
+
+    return [list(map(typed, row)) for row in csv.reader(io.StringIO(text))]
+
+
+def xlsx(**sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, content in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in content:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def refusal(answer):
+    assert (answer.returncode, answer.stdout) == (1, ""), answer.stderr
+    return answer.stderr
+
+
+def checked(agent, profile):
+    (agent.config.parent / "profile.toml").write_text(profile)
+    links = {"plc": {"protocol": "modbus-tcp", "connect": "127.0.0.1:1502"}}
+    devices = {"meter": {"link": "plc", "address": 1, "profile": "profile.toml"}}
+    answer = agent.configure(links=links, devices=devices).cli("check")
+    assert answer.returncode == 0, answer.stderr
+    return answer.stdout
+
+
+def test_the_manual(agent, tmp_path):
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/import.md").read_text(), re.S))
+    (tmp_path / "meter.csv").write_text(blocks["csv"])
+    answer = metergate(*blocks["sh"].split(">")[0].split()[1:], cwd=tmp_path)
+    assert answer.stdout == blocks["toml"]
+    assert re.search(r"column H .*备注.* ignored", answer.stderr)
+    assert "holding:0x2006" in checked(agent, answer.stdout)
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_every_form_gives_the_same_bytes(imported, clean, form):
+    assert imported(SAVED[form]).stdout == clean
+
+
+def test_gbk_needs_its_flag(imported, clean):
+    assert "--encoding gbk" in refusal(imported(CLEAN.encode("gbk")))
+    assert imported(CLEAN.encode("gbk"), "--encoding", "gbk").stdout == clean
+
+
+def test_a_workbook_with_a_cover(imported, clean):
+    assert imported(xlsx(cover=[["Meter M3"]], points=[[], *rows(CLEAN)])).stdout == clean
+
+
+def test_two_tables_need_a_choice(imported, clean):
+    book = xlsx(old=rows("name,register\nx,40001"), new=rows(CLEAN))
+    assert re.search('"old", "new".*--sheet', refusal(imported(book)))
+    assert '"old", "new"' in refusal(imported(book, "--sheet", "newer"))
+    assert imported(book, "--sheet", "new").stdout == clean
+
+
+@pytest.mark.parametrize("scale", [datetime.date(2026, 1, 10), "=1/10", "#REF!"])
+def test_a_cell_that_lost_its_value(imported, scale):
+    book = xlsx(points=[["name", "register", "scale"], ["a", 40001, scale]])
+    assert "row 2, column C" in refusal(imported(book))
+
+
+def test_all_problems_come_at_once(imported):
+    table = "name,register,type,scale\na,40000,u16,1\n\nb,100,f33,0\na,40001,u16,1\n"
+    places = [("2", "B"), ("4", "B"), ("4", "C"), ("4", "D"), ("5", "A")]
+    english = refusal(imported(table))
+    assert re.findall(r"row (\d), column (\w)", english) == places
+    for reading in ["holding:0 ", "holding:40000", "holding:100", "input:100"]:
+        assert reading in english
+    chinese = refusal(imported(table, "--language", "zh"))
+    assert re.findall(r"第 (\d) 行，(\w) 列", chinese) == places
+
+
+def test_text_stays_text(agent, imported):
+    names = ['a", writable = true, x = "', "${HOME}", "$${HOME}", "back\\slash", "# ] }"]
+    table = [["name", "register"]] + [[name, 40001 + it] for it, name in enumerate(names)]
+    listing = checked(agent, imported(xlsx(points=table)).stdout)
+    assert all(f" {name} " in listing for name in names), listing
+
+
+def test_check_accepts_every_type_and_the_extremes(agent, imported):
+    kinds = "u16 i16 u32 i32 u64 i64 f32 f64 bcd bcd32 bcd64"
+    table = "name,register,type,order,scale,value offset,bit\n"
+    table += "".join(f"{it},465533,{it},DCBA,1e-24,-40,\n" for it in kinds.split())
+    table += f"{'n' * 64},465536,u16,BA,{'9' * 18},,\n"
+    table += "text,30001,string(250),BADC,1,0,\nflag,40001,bit,,,,15\nrelay,00001,,CDAB,1,,\n"
+    checked(agent, imported(table).stdout)
+
+
+def test_a_workbook_that_unzips_too_far(imported):
+    file = io.BytesIO(xlsx(points=rows(CLEAN)))
+    with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/media/blank.bmp", bytes(33 << 20))
+    assert "32 MiB" in refusal(imported(file.getvalue()))
+
+
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("config/profiles/*.toml")), ids=lambda it: it.stem
+)
+def test_check_accepts_the_shipped_profiles(agent, file):
+    assert "energy_import" in checked(agent, file.read_text())
