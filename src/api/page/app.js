@@ -5,7 +5,6 @@ const ANSWER_MS = 10000;
 const DRAW_MS = 200;
 const PLOT_MS = 5 * 60 * 1000;
 const MAX_LISTED_DEVICES = 200;
-const PREVIEWED_POINTS = 2;
 const TASKS_PER_PAGE = 10;
 const MAX_LISTED_TASKS = 1000;
 
@@ -131,6 +130,7 @@ class Refusal extends Error {}
 
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 const explain = (error) => (error instanceof Refusal ? error.message : say("noAnswer"));
+const asFailure = (error) => ({ state: "failed", items: [], message: explain(error) });
 const isGoing = (state) => ["queued", "running", "sent"].includes(state);
 
 // Quotes each "value" number first, since a float would turn 92.7900 into 92.79.
@@ -192,7 +192,8 @@ class Session {
       this.isRefused = true;
       if (this.isOpen) signOut();
     }
-    throw new Refusal((await response.json()).message);
+    const { error, message } = await response.json();
+    throw Object.assign(new Refusal(message), { code: error });
   }
 
   async call(path, method = "GET", body = undefined) {
@@ -272,7 +273,12 @@ class Session {
     const { cards } = this.device(this.selectedId);
     const going = [...cards.values()].filter(({ state, read }) => isGoing(state) && read.cmdId);
     for (const read of new Set(going.map((card) => card.read))) {
-      updateCards(cards, read, await this.call(`commands/${encodeURIComponent(read.cmdId)}`));
+      try {
+        updateCards(cards, read, await this.call(`commands/${encodeURIComponent(read.cmdId)}`));
+      } catch (error) {
+        // After any other error the read may still be going, so the next refresh asks again.
+        if (error.code === "unknown_command") updateCards(cards, read, asFailure(error));
+      }
     }
   }
 
@@ -284,8 +290,7 @@ class Session {
     }
     draw();
     const command = { deviceId, action: "read", items: items.length ? items : undefined, waitMs: REFRESH_MS };
-    const refused = (error) => ({ state: "failed", items: [], message: explain(error) });
-    const answer = await this.call("commands", "POST", command).catch(refused);
+    const answer = await this.call("commands", "POST", command).catch(asFailure);
     read.cmdId = answer.cmdId;
     updateCards(cards, read, answer);
     await this.refreshTasks();
@@ -413,6 +418,16 @@ function drawPlot(backlogs) {
   write(find("#peak"), say("peak", count(peak)));
 }
 
+const ratiosOf = ({ ct, pt }) => [ct && `CT ${ct}`, pt && `PT ${pt}`].filter(Boolean).join(", ");
+
+// One value, for the list. The name comes last, where a narrow row cuts it off.
+function preview(device) {
+  const [first] = device.points.values();
+  if (!first) return "";
+  const value = first.unit ? `${first.value} ${first.unit}` : `${first.value}`;
+  return [value, ratiosOf(device), first.pointCode].filter(Boolean).join(" · ");
+}
+
 function drawDeviceList(devices) {
   const filter = find("#filter");
   filter.placeholder = say("filter");
@@ -421,11 +436,9 @@ function drawDeviceList(devices) {
   const matches = devices.filter(({ id, link }) => `${id} ${link}`.toLowerCase().includes(wanted));
   const listed = matches.slice(0, MAX_LISTED_DEVICES);
   drawRows(find("#device-list"), "#device-row", listed, ({ id }) => id, (row, { id, link, state }) => {
-    const points = [...session.device(id).points.values()].slice(0, PREVIEWED_POINTS);
-    const preview = points.map(({ value, unit }) => (unit ? `${value} ${unit}` : `${value}`));
     write(find(".name", row), id);
     writeState(find(".state", row), state);
-    write(find(".note", row), preview.join(" · ") || say("link", link));
+    write(find(".note", row), preview(session.device(id)) || say("link", link));
     find("button", row).setAttribute("aria-current", id === session.selectedId);
     find("button", row).onclick = () => select(id);
   });
@@ -439,9 +452,9 @@ function drawDevice(device) {
   find("#device").hidden = !device;
   if (!device) return;
   const { id, link, state, lastSeenTs, lastError } = device;
-  const { points, ct, pt, items, cards } = session.device(id);
+  const { points, items, cards } = session.device(id);
   const facts = [say("link", link), lastSeenTs && say("lastSeen", moment(lastSeenTs))];
-  const ratios = [ct && `CT ${ct}`, pt && `PT ${pt}`].filter(Boolean).join(", ");
+  const ratios = ratiosOf(session.device(id));
   write(find("#device-name"), id);
   writeState(find("#device-state"), state);
   write(find("#device-facts"), facts.filter(Boolean).join(" · "));
