@@ -1,9 +1,11 @@
 //! What the agent's Kafka clients have in common.
 
 use anyhow::anyhow;
-use rdkafka::ClientConfig;
+use parking_lot::Mutex;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext};
 
 use crate::clock::{self, FIRST_PLAUSIBLE_MS};
 use crate::config::Kafka;
@@ -21,7 +23,7 @@ const COMMON: &[(&str, &str)] = &[
 ];
 
 /// `[kafka.properties]` replaces `defaults`, but for the ones that the configuration guards.
-pub(crate) fn client<C: rdkafka::ClientContext, T: FromClientConfigAndContext<C>>(
+pub(crate) fn client<C: ClientContext, T: FromClientConfigAndContext<C>>(
     config: &Kafka,
     defaults: &[(&str, &str)],
     context: C,
@@ -57,6 +59,35 @@ pub(crate) fn explain(error: &KafkaError, reason: &str) -> String {
         _ => reason.to_owned(),
     }
 }
+
+/// For a tool's client. It keeps the first, which names the cause.
+#[derive(Default)]
+pub(crate) struct Troubles(Mutex<Option<(Option<RDKafkaErrorCode>, String)>>);
+
+impl Troubles {
+    pub(crate) fn note(&self, code: Option<RDKafkaErrorCode>, cause: impl FnOnce() -> String) {
+        self.0.lock().get_or_insert_with(|| (code, cause()));
+    }
+
+    pub(crate) fn first(&self) -> Option<(Option<RDKafkaErrorCode>, String)> {
+        self.0.lock().clone()
+    }
+}
+
+impl ClientContext for Troubles {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("librdkafka {facility}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        let code = error.rdkafka_error_code();
+        if code != Some(RDKafkaErrorCode::PartitionEOF) {
+            self.note(code, || explain(&error, reason));
+        }
+    }
+}
+
+impl ConsumerContext for Troubles {}
 
 fn canonical(name: &str) -> &str {
     match name.trim_start_matches("topic.") {

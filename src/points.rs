@@ -100,6 +100,11 @@ pub(crate) fn item_of(name: &str) -> Option<&'static str> {
     meaning(name).map(|(meaning, _)| meaning.item)
 }
 
+/// That of the contract, if the name is one of its.
+pub(crate) fn unit(name: &str) -> Option<String> {
+    Some(meaning(name)?.0.unit.to_owned()).filter(|unit| !unit.is_empty())
+}
+
 pub(crate) fn label(name: &str, language: Language) -> String {
     match (language, meaning(name)) {
         (Language::Chinese, Some((meaning, part))) => match part {

@@ -8,8 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use metergate_telemetry::{Body, Event, Origin};
 
 use crate::clock::Clock;
+use crate::config::Gateway;
 use crate::journal::{Entry, Journal};
-use crate::link::{Board, Strangers};
+use crate::link::{Board, Lines, Strangers, Taps};
 
 #[derive(Clone)]
 pub(crate) struct Site {
@@ -19,11 +20,27 @@ pub(crate) struct Site {
     pub(crate) timezone: TimeZone,
     pub(crate) strangers: Arc<Strangers>,
     pub(crate) board: Arc<Board>,
+    pub(crate) lines: Arc<Lines>,
+    pub(crate) taps: Arc<Taps>,
     /// For records that are about no device.
     pub(crate) gateway: Arc<Origin>,
 }
 
 impl Site {
+    pub(crate) fn new(gateway: &Gateway, journal: Journal) -> Self {
+        let strangers = Arc::<Strangers>::default();
+        Self {
+            journal,
+            clock: Clock { trusted: gateway.trust_clock },
+            timezone: gateway.timezone.clone(),
+            lines: Arc::new(Lines::new(strangers.clone())),
+            strangers,
+            board: Arc::default(),
+            taps: Arc::default(),
+            gateway: gateway.origin(),
+        }
+    }
+
     /// Of this moment, by the gateway's clock.
     pub(crate) fn event(
         &self,

@@ -7,12 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Device;
 use crate::journal::{self, Standing};
+use crate::language::Language;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Status {
     pub(crate) gateway_id: String,
     pub(crate) running: bool,
+    #[serde(default)]
+    pub(crate) language: Language,
+    /// Of the configuration that is running.
+    pub(crate) config_hash: Option<String>,
     pub(crate) journal: JournalStatus,
     pub(crate) uplink: UplinkStatus,
     pub(crate) devices: Vec<DeviceStatus>,

@@ -4,15 +4,16 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Bytes;
-use hyper::{Method, Request, StatusCode};
+use hyper::body::{Bytes, Incoming};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
 use super::{CLI_USER_AGENT, socket_path};
+use crate::command::Refused;
 
 /// Beyond the time that the agent was asked to wait.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
@@ -24,11 +25,39 @@ pub(crate) struct Reply {
     pub(crate) body: Bytes,
 }
 
+/// An answer that goes on, with one JSON value to a line or to a server-sent event.
+pub(crate) struct Feed {
+    body: Incoming,
+    buffer: Vec<u8>,
+}
+
 impl Reply {
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
-        serde_json::from_slice(&self.body)
-            .context("the agent's answer is not understood; is it another version?")
+        parse(&self.body)
     }
+}
+
+impl Feed {
+    /// It can be cancelled without loss.
+    pub(crate) async fn next<T: DeserializeOwned>(&mut self) -> anyhow::Result<T> {
+        loop {
+            while let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') {
+                let line = Vec::from_iter(self.buffer.drain(..=end));
+                let json = line.strip_prefix(b"data: ").unwrap_or(&line);
+                if json.starts_with(b"{") {
+                    return parse(json);
+                }
+            }
+            let frame = self.body.frame().await.and_then(Result::ok);
+            self.buffer
+                .extend(frame.context("the agent has stopped")?.into_data().unwrap_or_default());
+        }
+    }
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> anyhow::Result<T> {
+    serde_json::from_slice(json)
+        .context("the agent's answer is not understood; is it another version?")
 }
 
 impl Client {
@@ -38,16 +67,22 @@ impl Client {
             let (_directory, path) = socket_path(data_dir)?;
             UnixStream::connect(path).await
         };
+        let place = data_dir.display();
         match connect.await {
             Ok(stream) => Ok(Some(Self(stream))),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(error)
-                .with_context(|| format!("cannot reach the agent in {}", data_dir.display())),
+            Err(error) => match error.kind() {
+                ErrorKind::NotFound | ErrorKind::ConnectionRefused => Ok(None),
+                ErrorKind::PermissionDenied => {
+                    bail!("this user may not reach the agent in {place}: use sudo")
+                }
+                _ => Err(error).with_context(|| format!("cannot reach the agent in {place}")),
+            },
         }
+    }
+
+    pub(crate) async fn running(data_dir: &Path) -> anyhow::Result<Self> {
+        let absent = "the agent is not running: start it with `metergate run` or systemctl";
+        Self::connect(data_dir).await?.context(absent)
     }
 
     pub(crate) async fn call(
@@ -57,23 +92,54 @@ impl Client {
         body: Vec<u8>,
         wait: Duration,
     ) -> anyhow::Result<Reply> {
-        let call = async {
-            let (mut sender, connection) =
-                hyper::client::conn::http1::handshake(TokioIo::new(self.0)).await?;
-            tokio::spawn(connection);
-            let request = Request::builder()
-                .method(method)
-                .uri(path)
-                .header("host", "metergate")
-                .header("user-agent", CLI_USER_AGENT)
-                .body(Full::<Bytes>::from(body))?;
-            let response = sender.send_request(request).await?;
-            anyhow::Ok(Reply {
-                status: response.status(),
-                body: response.collect().await?.to_bytes(),
-            })
-        };
-        let reply = tokio::time::timeout(wait.saturating_add(ANSWER_TIMEOUT), call).await;
-        reply.unwrap_or_else(|elapsed| Err(elapsed.into())).context("the agent does not answer")
+        in_time(wait, async {
+            let response = self.send(method, path, body).await?;
+            Ok(Reply { status: response.status(), body: response.collect().await?.to_bytes() })
+        })
+        .await
     }
+
+    pub(crate) async fn follow(
+        self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+    ) -> anyhow::Result<Feed> {
+        let response = in_time(Duration::ZERO, self.send(method, path, body)).await?;
+        if response.status().is_success() {
+            return Ok(Feed { body: response.into_body(), buffer: Vec::new() });
+        }
+        let body = response.collect().await?.to_bytes();
+        bail!(
+            parse::<Refused>(&body)
+                .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |it| it.message)
+        )
+    }
+
+    async fn send(
+        self,
+        method: Method,
+        path: &str,
+        body: Vec<u8>,
+    ) -> anyhow::Result<Response<Incoming>> {
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(self.0)).await?;
+        tokio::spawn(connection);
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header("host", "metergate")
+            .header("user-agent", CLI_USER_AGENT)
+            .header("content-type", "application/json")
+            .body(Full::<Bytes>::from(body))?;
+        Ok(sender.send_request(request).await?)
+    }
+}
+
+async fn in_time<T>(
+    wait: Duration,
+    call: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    let reply = tokio::time::timeout(wait.saturating_add(ANSWER_TIMEOUT), call).await;
+    reply.unwrap_or_else(|elapsed| Err(elapsed.into())).context("the agent does not answer")
 }

@@ -2,8 +2,12 @@
 
 mod client;
 mod consumer;
+mod live;
+mod metrics;
+mod page;
 mod routes;
 mod server;
+mod tools;
 mod topic;
 
 use std::fs::File;
@@ -11,8 +15,10 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::client::{Client, Reply};
+pub(crate) use self::client::{Client, Feed, Reply};
+pub(crate) use self::live::Update;
 pub(crate) use self::server::{serve_socket, serve_tcp};
+pub(crate) use self::tools::TraceLine;
 pub(crate) use self::topic::serve_topic;
 
 const SOCKET_NAME: &str = "agent.sock";

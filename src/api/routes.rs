@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::body::{Body, to_bytes};
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, Request, State};
-use axum::http::header::{CONNECTION, RETRY_AFTER, USER_AGENT, WWW_AUTHENTICATE};
+use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -17,11 +17,11 @@ use metergate_telemetry::Answer;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::CLI_USER_AGENT;
+use super::{CLI_USER_AGENT, live, metrics, page};
 use crate::agent::Overview;
 use crate::command::{self, Desk, MAX_COMMAND_BYTES, MAX_WAIT, Refusal, Route, Target};
 use crate::status::DeviceStatus;
-use crate::terminal::Sample;
+use crate::terminal::{Edition, Sample};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_LISTED: usize = 200;
@@ -45,12 +45,15 @@ pub(super) fn router(overview: Arc<Overview>) -> Router {
     Router::new()
         .route("/v1/status", get(async |State(agent): Agent| Json(agent.status())))
         .route("/v1/devices/{id}", get(device))
+        .route("/v1/stream", get(stream))
+        .route("/metrics", get(metrics))
         .route("/v1/commands", get(list).post(submit))
         .route("/v1/commands/{id}", get(find).delete(cancel))
         .method_not_allowed_fallback(refuse(|| Refusal::WrongMethod))
         .fallback(refuse(|| Refusal::UnknownRoute))
         .layer(middleware::from_fn_with_state(overview.clone(), guard))
         .route("/healthz", get(async || Json(json!({ "ok": true }))))
+        .merge(page::router())
         .with_state(overview)
 }
 
@@ -172,12 +175,37 @@ async fn device(State(agent): Agent, id: Result<Path<String>, PathRejection>) ->
         #[serde(flatten)]
         status: DeviceStatus,
         latest: BTreeMap<String, Sample>,
+        /// What a read that names none reads.
+        items: Vec<String>,
     }
-    let shadow = |Target { terminal, index }: &Target| Shadow {
-        status: terminal.status(*index),
-        latest: terminal.shadow.latest(*index),
+    let shadow = |Target { terminal, index }| Shadow {
+        status: terminal.status(index),
+        latest: terminal.shadow.latest(index, Edition::default()),
+        items: terminal.abilities.usual_items(index),
     };
     respond(&agent.desk, id.map_err(invalid).and_then(|id| agent.desk.target(&id).map(shadow)))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Filter {
+    device_id: Option<String>,
+}
+
+async fn stream(State(agent): Agent, query: Result<Query<Filter>, QueryRejection>) -> Response {
+    let device_id = query.map_err(invalid).and_then(|Query(Filter { device_id })| {
+        let device_id = device_id.filter(|id| !id.is_empty());
+        device_id.as_deref().map(|id| agent.desk.target(id)).transpose().map(|_| device_id)
+    });
+    match device_id {
+        Ok(device_id) => live::stream(agent, device_id),
+        Err(refusal) => refused(&agent.desk, &refusal),
+    }
+}
+
+async fn metrics(State(agent): Agent) -> Response {
+    let text = metrics::render(&agent.status(), agent.site.clock.now().synced);
+    ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
 }
 
 fn invalid(cause: impl ToString) -> Refusal {

@@ -41,7 +41,8 @@ pub(crate) fn serve_socket(
     };
     let listener = bind()
         .with_context(|| format!("cannot listen on {}", data_dir.join(SOCKET_NAME).display()))?;
-    let router = router(overview).layer(Extension(Access::Local));
+    let tools = super::tools::router(overview.clone());
+    let router = router(overview).merge(tools).layer(Extension(Access::Local));
     Ok(async move {
         let (mut connections, mut log) = (JoinSet::new(), Throttle::default());
         loop {
@@ -76,7 +77,7 @@ pub(crate) async fn serve_tcp(config: Http, overview: Arc<Overview>) {
     let router = router(overview).layer(middleware::map_request(identify));
     let serve = |stream, _, _| link::http::serve(stream, router.clone());
     let capacity = link::Capacity { connections: MAX_CONNECTIONS, guests: MAX_CONNECTIONS };
-    link::accept_for_ever(&config.listener, capacity, |_| {}, serve).await;
+    link::accept_for_ever(&config.listener, || capacity, |_| {}, serve).await;
 }
 
 fn access(request: &Request, config: &Http) -> Access {

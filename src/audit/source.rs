@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use parking_lot::Mutex;
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::config::Kafka;
+use crate::kafka::Troubles;
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -125,31 +124,14 @@ impl Source {
     }
 
     fn note(&self, trouble: String) {
-        self.consumer.context().0.lock().get_or_insert(trouble);
+        self.consumer.context().note(None, || trouble);
     }
 
     fn unreachable(&self, error: impl ToString) -> anyhow::Error {
         // Polling is what runs the callback.
         (0..8).for_each(|_| drop(self.consumer.poll(Duration::ZERO)));
-        let cause = self.consumer.context().0.lock().take().unwrap_or_else(|| error.to_string());
+        let cause =
+            self.consumer.context().first().map_or_else(|| error.to_string(), |(_, cause)| cause);
         anyhow::anyhow!("cannot read from the broker: {cause}")
     }
 }
-
-/// Keeps the first, which names the cause.
-#[derive(Default)]
-struct Troubles(Mutex<Option<String>>);
-
-impl ClientContext for Troubles {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!("librdkafka {facility}: {message}");
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::PartitionEOF) {
-            self.0.lock().get_or_insert_with(|| crate::kafka::explain(&error, reason));
-        }
-    }
-}
-
-impl ConsumerContext for Troubles {}

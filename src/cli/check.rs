@@ -39,7 +39,7 @@ pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
         );
         writeln!(out, "{}\n", super::table(&header).add_rows(points).trim_fmt())?;
     }
-    config.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    super::warn(&config.warnings, language);
     let id = &config.gateway.id;
     let verdict = language.pick(
         format!("The configuration is valid. Gateway: {id}, links: {links}, devices: {devices}."),

@@ -8,12 +8,11 @@ use std::time::Duration;
 use anyhow::Context;
 use hyper::{Method, StatusCode};
 use metergate_telemetry::{Answer, Command, CommandState, Value};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{BAD_USAGE, FAILED, Format, PARTLY_DONE, results};
+use super::{BAD_USAGE, FAILED, Format, PARTLY_DONE, results, url_escaped};
 use crate::api::{Client, Reply};
 use crate::command::{DEFAULT_WAIT, Refused};
-use crate::config::{Config, Gateway};
+use crate::config::Config;
 
 #[derive(clap::Args)]
 pub(super) struct Order {
@@ -73,7 +72,7 @@ pub(super) async fn send(path: &Path, order: Order, what: Command) -> anyhow::Re
         when_online: Some(order.when_online),
         ..what
     };
-    let (client, body) = (connect(&gateway).await?, serde_json::to_vec(&command)?);
+    let (client, body) = (Client::running(&gateway.data_dir).await?, serde_json::to_vec(&command)?);
     let reply = client.call(Method::POST, "/v1/commands", body, *order.wait).await.context(
         gateway.language.pick(
             "the outcome is not known here: see `metergate tasks` before sending it again",
@@ -93,7 +92,6 @@ pub(super) async fn send(path: &Path, order: Order, what: Command) -> anyhow::Re
 
 pub(super) async fn tasks(path: &Path, tasks: Tasks) -> anyhow::Result<ExitCode> {
     let gateway = Config::load_gateway(path)?;
-    let escaped = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
     let (method, wait) = if tasks.cancel.is_some() {
         (Method::DELETE, DEFAULT_WAIT)
     } else {
@@ -101,25 +99,19 @@ pub(super) async fn tasks(path: &Path, tasks: Tasks) -> anyhow::Result<ExitCode>
     };
     let one = tasks.cancel.or(tasks.cmd_id);
     let path = match &one {
-        Some(cmd_id) => format!("/v1/commands/{}", escaped(cmd_id)),
+        Some(cmd_id) => format!("/v1/commands/{}", url_escaped(cmd_id)),
         None => format!(
             "/v1/commands?limit={}&deviceId={}",
             tasks.limit,
-            escaped(&tasks.device.unwrap_or_default())
+            url_escaped(&tasks.device.unwrap_or_default())
         ),
     };
-    let reply = connect(&gateway).await?.call(method, &path, Vec::new(), wait).await?;
+    let reply =
+        Client::running(&gateway.data_dir).await?.call(method, &path, Vec::new(), wait).await?;
     report(&reply, tasks.format, |reply| match one {
         Some(_) => Ok((results::answer(&reply.parse()?, gateway.language), 0)),
         None => Ok((results::listing(&reply.parse()?, &gateway), 0)),
     })
-}
-
-async fn connect(gateway: &Gateway) -> anyhow::Result<Client> {
-    Client::connect(&gateway.data_dir).await?.context(gateway.language.pick(
-        "the agent is not running: start it with `metergate run` or systemctl",
-        "网关程序未运行：请用 `metergate run` 或 systemctl 启动",
-    ))
 }
 
 /// `describe` gives the text and the exit status for a reply that is not a refusal.

@@ -6,8 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use metergate_dlt376::AddressWidth;
 use serde_json::json;
 
-use super::{BAD_USAGE, Format};
-use crate::config::{Config, load_profile};
+use super::{BAD_USAGE, Format, Tongue};
+use crate::config::load_profile;
 use crate::explain::{self, explain};
 use crate::language::Language;
 
@@ -26,18 +26,14 @@ pub(super) struct Options {
     /// The LoRaWAN port that the payload came on [default: any]
     #[arg(long, requires = "profile")]
     port: Option<u8>,
-    /// [default: that of the configuration, if there is one]
-    #[arg(long, value_parser = PossibleValuesParser::new(["en", "zh"])
-        .map(|code| if code == "zh" { Language::Chinese } else { Language::English }))]
-    language: Option<Language>,
+    #[command(flatten)]
+    tongue: Tongue,
     #[command(flatten)]
     format: Format,
 }
 
 pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
-    let configured = || Config::load_gateway(config).ok().map(|gateway| gateway.language);
-    let (language, mut out) =
-        (options.language.or_else(configured).unwrap_or_default(), std::io::stdout());
+    let (language, mut out) = (options.tongue.or_configured(config), std::io::stdout());
     let bytes = match parse(&options.hex.join(" "), language) {
         Ok(bytes) => bytes,
         Err(message) => {

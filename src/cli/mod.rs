@@ -5,23 +5,32 @@ mod check;
 mod commands;
 mod decode;
 mod demo;
+mod doctor;
+mod import;
 mod journal;
+mod manual;
+mod reload;
 mod results;
 mod run;
+mod scan;
 mod simulate;
 mod status;
+mod trace;
+mod watch;
 
-use std::io::{ErrorKind, IsTerminal};
-use std::path::PathBuf;
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{CommandFactory, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use metergate_telemetry::{Command as Wanted, Value, Values, Verb};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
-use crate::config::{ConfigError, Gateway};
+use crate::config::{Config, ConfigError, Gateway};
+use crate::language::Language;
 
 const FAILED: u8 = 1;
 /// Or a bad configuration.
@@ -56,6 +65,25 @@ enum Command {
     Check(Format),
     /// Show the journal, the uplink and the devices
     Status(Format),
+    /// Check everything from the ports to Kafka, and say what to try for each fault
+    Doctor(doctor::Options),
+    /// Apply the changed configuration to the running agent
+    Reload(Format),
+    /// Show live values
+    Watch(watch::Options),
+    /// Find the devices on a link, and print their configuration. It only reads
+    Scan(scan::Options),
+    /// Show the running agent's frames on a link, timed and decoded
+    Trace(trace::Options),
+    /// Turn a vendor's point table into a profile
+    Import(import::Options),
+    /// List the built-in profiles, or print one
+    Profiles {
+        /// The one to print
+        name: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Read a device now
     Read {
         #[command(flatten)]
@@ -104,6 +132,13 @@ enum Command {
     Demo(demo::Options),
     /// Run simulated devices alone, and print a configuration that reads them
     Simulate(crate::simulator::Setup),
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
 }
 
 #[derive(clap::Args, Clone, Copy)]
@@ -111,6 +146,25 @@ struct Format {
     /// Print JSON
     #[arg(long)]
     json: bool,
+}
+
+/// For commands that need no configuration.
+#[derive(clap::Args, Clone, Copy)]
+struct Tongue {
+    /// [default: that of the configuration, if there is one]
+    #[arg(long, value_parser = PossibleValuesParser::new(["en", "zh"])
+        .map(|code| if code == "zh" { Language::Chinese } else { Language::English }))]
+    language: Option<Language>,
+}
+
+impl Tongue {
+    fn or_configured(self, config: &Path) -> Language {
+        self.language.unwrap_or_else(|| configured_language(config))
+    }
+}
+
+fn configured_language(config: &Path) -> Language {
+    Config::language(config).unwrap_or_default()
 }
 
 pub fn main() -> ExitCode {
@@ -124,6 +178,7 @@ pub fn main() -> ExitCode {
         .with_target(false)
         .log_internal_errors(false)
         .init();
+    let config = arguments.config.clone();
     match execute(arguments) {
         Ok(status) => status,
         // Whoever reads the output, such as `head`, has had enough.
@@ -135,7 +190,9 @@ pub fn main() -> ExitCode {
             ExitCode::from(FAILED)
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            let language = configured_language(&config);
+            let message = language.translate(&format!("{error:#}"));
+            eprintln!("{}{message}", language.pick("error: ", "错误："));
             ExitCode::from(if error.is::<ConfigError>() { BAD_USAGE } else { FAILED })
         }
     }
@@ -154,6 +211,21 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
             Command::Run => run::run(&config).await?,
             Command::Check(format) => check::run(&config, format)?,
             Command::Status(format) => status::run(&config, format).await?,
+            Command::Reload(format) => reload::run(&config, format).await?,
+            Command::Watch(options) => watch::run(&config, options).await?,
+            Command::Trace(options) => trace::run(&config, options).await?,
+            Command::Profiles { name, format } => {
+                import::profiles(&config, name.as_deref(), format)?
+            }
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "metergate", &mut script);
+                std::io::stdout().write_all(&script)?;
+            }
+            Command::Man => manual::write(Arguments::command(), &mut std::io::stdout())?,
+            Command::Doctor(options) => return doctor::run(&config, options).await,
+            Command::Scan(options) => return scan::run(&config, options).await,
+            Command::Import(options) => return import::run(&config, options),
             Command::Demo(options) => demo::run(options).await?,
             Command::Simulate(options) => simulate::run(options).await?,
             Command::Read { order, items } => {
@@ -217,9 +289,19 @@ fn table(header: &[&str]) -> comfy_table::Table {
 
 /// On standard error, and only if that is a terminal.
 fn progress(length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta}");
+    let style = ProgressStyle::with_template("{msg}{wide_bar} {percent:>3}% {eta}");
     let style = style.expect("the template is valid");
     ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+fn warn(warnings: &[String], language: Language) {
+    for warning in warnings {
+        eprintln!("{}{}", language.pick("warning: ", "警告："), language.translate(warning));
+    }
+}
+
+fn url_escaped(text: &str) -> String {
+    percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string()
 }
 
 /// Text from a device or a topic must not steer the terminal.

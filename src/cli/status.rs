@@ -35,6 +35,8 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
     Ok(Status {
         gateway_id: gateway.id.clone(),
         running: false,
+        language: gateway.language,
+        config_hash: None,
         journal: JournalStatus::new(&gateway.data_dir, standing),
         uplink: UplinkStatus::down("the agent is not running"),
         devices: devices.unwrap_or_default(),
@@ -46,7 +48,7 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
 fn describe(status: &Status, gateway: &Gateway) -> String {
     let say = |english, chinese| gateway.language.pick(english, chinese);
     let cause = |error: &Option<String>| {
-        error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()
+        error.as_ref().map(|error| format!(": {}", explained(error, gateway))).unwrap_or_default()
     };
     let JournalStatus { last_seq, acked_seq, backlog, bytes, last_error, hours_left, .. } =
         &status.journal;
@@ -104,7 +106,7 @@ fn describe(status: &Status, gateway: &Gateway) -> String {
         let rows = status.links.iter().map(|link| {
             let counts: Vec<_> =
                 link.counts.iter().map(|(what, it)| format!("{what} {it}")).collect();
-            let problem = link.last_error.as_deref().map(super::printable);
+            let problem = link.last_error.as_deref().map(|it| explained(it, gateway));
             [link.id.clone(), counts.join(", "), problem.unwrap_or_default()]
         });
         text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
@@ -139,6 +141,10 @@ fn describe_device(device: &DeviceStatus, gateway: &Gateway) -> [String; 5] {
         device.link.clone(),
         state.to_owned(),
         super::local_time(device.last_seen_ts, gateway),
-        device.last_error.clone().unwrap_or_default(),
+        device.last_error.as_deref().map(|it| explained(it, gateway)).unwrap_or_default(),
     ]
+}
+
+fn explained(cause: &str, gateway: &Gateway) -> String {
+    super::printable(&gateway.language.translate(cause))
 }

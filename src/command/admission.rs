@@ -11,7 +11,7 @@ use super::life::{self, Ending, Plan};
 use super::request::{Action, MAX_ITEMS};
 use super::{Books, Desk, Refusal, Request, Route, Target, Ticket};
 use crate::clock::Moment;
-use crate::terminal::{MAX_WAITING, Step};
+use crate::terminal::{MAX_WAITING, Step, Terminal};
 
 /// Over all terminals.
 const MAX_OPEN: usize = 10_000;
@@ -38,7 +38,7 @@ impl Desk {
             return Ok(ticket);
         }
         let now = self.clock.moment();
-        let target = self.target(&request.device_id)?;
+        let target = &self.target(&request.device_id)?;
         let steps = steps(target, &request.action)?;
         let life = life_left(&request, target, &now)?;
         if !life.is_zero() {
@@ -120,6 +120,23 @@ impl Desk {
         life::begin(self, &mut self.books.lock(), task, plan);
     }
 
+    /// After a reload. Commands for a terminal that was replaced are vetted again, and keep their order.
+    pub(crate) fn retarget(&self, terminals: &[Arc<Terminal>]) {
+        let before = std::mem::replace(&mut *self.targets.lock(), super::targets(terminals));
+        let mut open = Vec::from_iter(self.books.lock().open.values().cloned());
+        open.sort_by_key(|open| open.task.lock().number);
+        for open in open {
+            let task = open.task.lock();
+            let (old, new) =
+                (before.get(&task.answer.device_id), self.target(&task.answer.device_id));
+            let is_same =
+                old.zip(new.ok()).is_some_and(|(a, b)| Arc::ptr_eq(&a.terminal, &b.terminal));
+            if !is_same && !task.answer.state.is_final() {
+                open.replan(self.plan_again(&task));
+            }
+        }
+    }
+
     fn plan_again(&self, task: &Task) -> Result<Plan, Ending> {
         if task.answer.state == CommandState::Running {
             return Err(Ending::InDoubt);
@@ -129,7 +146,7 @@ impl Desk {
         let may_be_stale = age.is_none() && task.action.verb().changes_device();
         let age = age.unwrap_or_else(|| task.accepted.least_age(&now));
         // The configuration may have changed.
-        let target = self.target(&task.answer.device_id).map_err(Ending::Refused)?;
+        let target = &self.target(&task.answer.device_id).map_err(Ending::Refused)?;
         let steps = steps(target, &task.action).map_err(Ending::Refused)?;
         let life = Duration::from_millis(task.life_ms).saturating_sub(age);
         match target.terminal.sleeper {

@@ -9,8 +9,8 @@ use super::life::{Ending, Life, Plan};
 use super::text::{Narrator, leaves_doubt};
 use crate::terminal::{Fault, Finding, Findings, Letter, Sleeper, Slot, Stage, Step};
 
-/// A network tells a receipt and the report that carried it in either order.
-const REPORT_LEAD: Duration = Duration::from_secs(2);
+/// A radio can refuse a downlink until its second receive window.
+const RADIO_DOUBT: Duration = Duration::from_secs(3);
 
 enum Outcome {
     Done(Result<(), Fault>),
@@ -20,7 +20,7 @@ enum Outcome {
 }
 
 impl Life {
-    /// `None` if the agent stops first.
+    /// `None` if the agent stops, or a reload replaces the link, first.
     pub(super) async fn deliver(&self, mut plan: Plan, sleeper: &dyn Sleeper) -> Option<Ending> {
         let (origin, desk) = (plan.origin.clone(), &self.desk);
         let narrator = Narrator { gateway: &desk.gateway, origin: &origin, clock_is_synced: false };
@@ -68,13 +68,16 @@ impl Life {
         let wants_receipt = letter.is_confirmed;
         let last_send = if plan.may_be_stale { Instant::now() } else { plan.expiry };
         let mut posted = sleeper.mailbox().post(&self.letter_id(done.len()), letter, last_send);
-        let mut asked = None;
+        let (posted_at, mut aired_at) = (Instant::now(), None);
         loop {
             let slot = posted.slot();
-            if slot.stage >= Stage::OnAir && slot.stage != Stage::Refused {
-                let lead = if slot.stage == Stage::Received { REPORT_LEAD } else { Duration::ZERO };
-                asked.get_or_insert(Instant::now() - lead);
-            }
+            let has_aired = slot.stage >= Stage::OnAir && slot.stage != Stage::Refused;
+            aired_at =
+                (has_aired || slot.may_have_arrived).then(|| aired_at.unwrap_or_else(Instant::now));
+            // A network tells a receipt and the report that carried it in either order.
+            let asked = if slot.stage == Stage::Received { Some(posted_at) } else { aired_at };
+            let is_settled_at =
+                aired_at.filter(|_| !wants_receipt && has_aired).map(|it| it + RADIO_DOUBT);
             match slot.stage {
                 _ if is_read && asked.is_some_and(|it| sleeper.reported() > Some(it)) => {
                     return Outcome::Done(Ok(()));
@@ -89,9 +92,7 @@ impl Life {
                 _ if is_read => {}
                 Stage::Received => return Outcome::Done(Ok(())),
                 Stage::Untraceable => return Outcome::Done(Err(Fault::Untraceable)),
-                Stage::Sent | Stage::OnAir if !wants_receipt => {
-                    return Outcome::Done(Err(Fault::NoReceiptAsked));
-                }
+                Stage::Sent if !wants_receipt => return Outcome::Done(Err(Fault::NoReceiptAsked)),
                 _ => {}
             }
             self.tell(&slot, done).await;
@@ -102,8 +103,12 @@ impl Life {
                 () = self.open.cancelled.cancelled(), if can_cancel => {
                     return Outcome::Unsent(Ending::Cancelled(Vec::new()));
                 }
+                () = sleep_until(is_settled_at.unwrap_or(plan.expiry)), if is_settled_at.is_some() => {
+                    return Outcome::Done(Err(Fault::NoReceiptAsked));
+                }
                 () = sleep_until(plan.expiry) => return end_of(&slot, Ending::Expired),
                 () = self.desk.stopping.cancelled() => return Outcome::Stopping,
+                () = self.open.replanned.notified() => return Outcome::Stopping,
             }
         }
     }

@@ -13,7 +13,7 @@ use metergate_telemetry::{
 };
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -33,6 +33,9 @@ pub(super) struct Open {
     pub(super) task: Mutex<Task>,
     shown: watch::Sender<Shown>,
     pub(super) cancelled: CancellationToken,
+    /// From a reload, in place of the one that it has.
+    new_plan: Mutex<Option<Result<Plan, Ending>>>,
+    pub(super) replanned: Notify,
 }
 
 pub(super) struct Plan {
@@ -81,6 +84,11 @@ impl Open {
         !is_too_late
     }
 
+    pub(super) fn replan(&self, plan: Result<Plan, Ending>) {
+        *self.new_plan.lock() = Some(plan);
+        self.replanned.notify_one();
+    }
+
     pub(super) fn release_callers(&self) {
         self.shown.send_modify(|shown| shown.settled = true);
     }
@@ -107,6 +115,8 @@ pub(super) fn begin(
         task: task.into(),
         shown: watch::Sender::default(),
         cancelled: CancellationToken::new(),
+        new_plan: Mutex::default(),
+        replanned: Notify::new(),
     });
     books.open.insert(cmd_id, open.clone());
     let ticket = open.ticket();
@@ -120,13 +130,19 @@ pub(super) struct Life {
 }
 
 impl Life {
-    async fn live(self, plan: Result<Plan, Ending>) {
-        let ending = match plan {
-            Ok(plan) => AssertUnwindSafe(self.attempt(plan))
-                .catch_unwind()
-                .await
-                .unwrap_or(Some(Ending::Panicked)),
-            Err(ending) => Some(ending),
+    async fn live(self, mut plan: Result<Plan, Ending>) {
+        let ending = loop {
+            let ending = match plan {
+                Ok(plan) => AssertUnwindSafe(self.attempt(plan))
+                    .catch_unwind()
+                    .await
+                    .unwrap_or(Some(Ending::Panicked)),
+                Err(ending) => Some(ending),
+            };
+            match self.open.new_plan.lock().take() {
+                Some(new) if ending.is_none() => plan = new,
+                _ => break ending,
+            }
         };
         match ending {
             Some(ending) => self.end(ending).await,
@@ -137,7 +153,7 @@ impl Life {
         }
     }
 
-    /// `None` if the agent stops before its turn.
+    /// `None` if the agent stops, or its terminal is replaced, before its turn.
     async fn attempt(&self, mut plan: Plan) -> Option<Ending> {
         if self.desk.journal.sync().await.is_err() {
             return Some(Ending::Refused(Refusal::Journal(
@@ -160,6 +176,7 @@ impl Life {
             () = self.open.cancelled.cancelled() => Err(Some(Ending::Cancelled(Vec::new()))),
             () = sleep_until(plan.expiry) => Err(Some(Ending::Expired)),
             () = self.desk.stopping.cancelled() => Err(None),
+            () = self.open.replanned.notified() => Err(None),
             () = plan.place.called() => Ok(()),
         }
     }

@@ -42,7 +42,7 @@ pub(crate) struct Desk {
     gateway: Gateway,
     clock: Clock,
     journal: Journal,
-    targets: HashMap<String, Target>,
+    targets: Mutex<HashMap<String, Target>>,
     books: Mutex<Books>,
     lives: TaskTracker,
     /// No command is accepted or started.
@@ -69,6 +69,16 @@ impl Target {
     }
 }
 
+fn targets(terminals: &[Arc<Terminal>]) -> HashMap<String, Target> {
+    let targets = terminals.iter().flat_map(|terminal| {
+        (0..terminal.shadow.devices().len()).map(|index| {
+            let target = Target { terminal: terminal.clone(), index };
+            (target.device().id().to_owned(), target)
+        })
+    });
+    targets.collect()
+}
+
 /// Newest first.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Listing {
@@ -87,18 +97,12 @@ impl Desk {
         terminals: &[Arc<Terminal>],
         may_be_stale: bool,
     ) -> anyhow::Result<Arc<Self>> {
-        let targets = terminals.iter().flat_map(|terminal| {
-            (0..terminal.shadow.devices().len()).map(|index| {
-                let target = Target { terminal: terminal.clone(), index };
-                (target.device().id().to_owned(), target)
-            })
-        });
         let (ledger, unfinished) = Ledger::open(journal.clone(), room)?;
         let desk = Arc::new(Self {
             gateway: gateway.clone(),
             clock: Clock { trusted: gateway.trust_clock },
             journal: journal.clone(),
-            targets: targets.collect(),
+            targets: targets(terminals).into(),
             books: Mutex::new(Books { ledger, open: HashMap::new() }),
             lives: TaskTracker::new(),
             stopping: CancellationToken::new(),
@@ -112,8 +116,8 @@ impl Desk {
         &self.gateway
     }
 
-    pub(crate) fn target(&self, device_id: &str) -> Result<&Target, Refusal> {
-        self.targets.get(device_id).ok_or(Refusal::UnknownDevice)
+    pub(crate) fn target(&self, device_id: &str) -> Result<Target, Refusal> {
+        self.targets.lock().get(device_id).cloned().ok_or(Refusal::UnknownDevice)
     }
 
     pub(crate) fn find(&self, cmd_id: &str) -> Result<Ticket, Refusal> {

@@ -60,7 +60,7 @@ impl Refusal {
             Self::Invalid(cause) => say(
                 "invalid_command",
                 &format!("The request is not valid: {cause}. Correct it and send it again."),
-                &format!("请求无效：{cause}。请改正后重发。"),
+                &format!("请求无效：{}。请改正后重发。", language.translate(cause)),
             ),
             Self::TooLarge => say(
                 "too_large",
@@ -126,7 +126,8 @@ impl Refusal {
                     "The device is offline ({cause}). Try later, or hold the command with whenOnline (--when-online)."
                 ),
                 &format!(
-                    "设备离线（{cause}）。请稍后重试，或用 whenOnline（--when-online）保留任务，待设备上线后执行。"
+                    "设备离线（{}）。请稍后重试，或用 whenOnline（--when-online）保留任务，待设备上线后执行。",
+                    language.translate(cause)
                 ),
             ),
             Self::NotCancellable => say(
@@ -152,7 +153,10 @@ impl Refusal {
             Self::Journal(cause) => say(
                 "journal_unavailable",
                 &format!("The journal is unavailable: {cause}. See `metergate status`."),
-                &format!("本地缓存不可用：{cause}。请查看 `metergate status`。"),
+                &format!(
+                    "本地缓存不可用：{}。请查看 `metergate status`。",
+                    language.translate(cause)
+                ),
             ),
         }
     }

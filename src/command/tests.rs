@@ -72,7 +72,7 @@ impl Bench {
         let site = Site::new();
         let journal = site.journal_on_runtime();
         let origin = Origin { device_id: "meter".into(), ..Default::default() }.into();
-        let devices = vec![Device { link: "link".into(), origin, history: Vec::new() }];
+        let devices = vec![Device { link: "link".into(), origin, ..Device::default() }];
         let clock = Clock { trusted: false };
         let shadow = Arc::new(Shadow::new(
             "terminal".into(),

@@ -8,11 +8,14 @@ use metergate_dlt376::CURVE_STEPS;
 use metergate_telemetry::{Number, Origin};
 
 use super::field::{Field, Table, nearest};
-use super::{Link, Protocol, Result, dlt376, dlt645, modbus, sleepers};
+use super::{
+    Deadbands, Fingerprint, Link, Polling, Protocol, Result, dlt376, dlt645, modbus, sleepers,
+};
 use crate::history::{Plan, Series};
 
 const MAX_DEVICES: usize = 100_000;
-const COMMON_KEYS: &[&str] = &["link", "address", "interval", "history", "horizon", "ct", "pt"];
+const COMMON_KEYS: &[&str] =
+    &["link", "address", "interval", "history", "horizon", "ct", "pt", "deadband", "max_silence"];
 const USUAL_CURVES: [&str; 2] = ["active_power", "energy_import"];
 const FROZEN: &[&str] =
     &["energy_import", "energy_export", "reactive_energy_import", "reactive_energy_export"];
@@ -20,11 +23,13 @@ const HORIZONS: std::ops::RangeInclusive<Duration> =
     Duration::from_mins(1)..=Duration::from_hours(1100 * 24);
 
 /// What the platform sees.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Device {
     pub(crate) link: String,
     pub(crate) origin: Arc<Origin>,
     pub(crate) history: Vec<Plan>,
+    pub(crate) deadbands: Deadbands,
+    pub(crate) fingerprint: Fingerprint,
 }
 
 impl Device {
@@ -42,7 +47,15 @@ impl Device {
             pt: table.read("pt", ratio)?,
         };
         let (link, history) = (table.require("link")?.text()?, history(table, kept)?);
-        Ok(Self { link, origin: Arc::new(origin), history })
+        let (deadbands, fingerprint) = (Deadbands::default(), Fingerprint::of(table.field));
+        Ok(Self { link, origin: Arc::new(origin), history, deadbands, fingerprint })
+    }
+
+    /// For a meter that gives the contract's points, and those of `polling`.
+    pub(super) fn with_deadbands(self, table: Table<'_>, polling: &Polling) -> Result<Self> {
+        let names = polling.points.iter().map(|point| point.name.as_str());
+        let is_known = |name: &str| crate::points::meaning(name).is_some();
+        Ok(Self { deadbands: Deadbands::read(table, [], names, is_known)?, ..self })
     }
 }
 
@@ -143,6 +156,7 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
             }
         }
     }
+    links.iter_mut().for_each(Link::seal);
     Ok(())
 }
 

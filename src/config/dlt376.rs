@@ -107,10 +107,12 @@ impl Dlt376Link {
                 .field
                 .error(format!("has the same address and pn as {}", other.device.id())));
         }
+        let device = Device::read(table, format!("{}/{pn}", terminal.address), &Series::ALL)?;
+        let polling = Polling::read(table, Duration::from_mins(15))?;
         terminal.meters.push(Meter {
-            device: Device::read(table, format!("{}/{pn}", terminal.address), &Series::ALL)?,
+            device: device.with_deadbands(table, &polling)?,
             pn,
-            polling: Polling::read(table, Duration::from_mins(15))?,
+            polling,
         });
         Ok(())
     }
@@ -156,7 +158,7 @@ impl Dlt376Terminal {
         self.meters.get(device.checked_sub(self.itself.is_some().into())?)
     }
 
-    pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> {
+    pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> + Clone {
         self.itself.iter().chain(self.meters.iter().map(|meter| &meter.device))
     }
 }

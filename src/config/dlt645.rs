@@ -39,11 +39,13 @@ impl Dlt645Link {
         }
         let editions = [("2007", Edition::Y2007), ("1997", Edition::Y1997)];
         let source = format!("{}/{address}", table.require("link")?.text()?);
+        let polling = Polling::read(table, Duration::from_mins(1))?;
         self.meters.push(Dlt645Meter {
-            device: Device::read(table, source, &[Series::DayEnd])?,
+            device: Device::read(table, source, &[Series::DayEnd])?
+                .with_deadbands(table, &polling)?,
             address,
             edition: table.read("edition", |field| field.choice(&editions))?,
-            polling: Polling::read(table, Duration::from_mins(1))?,
+            polling,
         });
         Ok(())
     }

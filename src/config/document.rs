@@ -16,6 +16,8 @@ use super::{ConfigError, Result};
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_INCLUDED_FILES: usize = 10_000;
 const SECRET_ENDINGS: &[&str] = &["password", "passphrase", "token", "secret", "key", "pem"];
+const HARMLESS_ENDINGS: &[&str] =
+    &["protocol", "mechanism", "mechanisms", "location", "ms", "bytes", "type", "codec"];
 /// Tables that several files may add to. A link or a device stands whole in one file.
 const SHARED_TABLES: &[&str] =
     &["gateway", "journal", "kafka", "properties", "http", "links", "devices", "terminals"];
@@ -87,6 +89,10 @@ impl Document {
         format!("{:08x}", hasher.finalize())
     }
 
+    pub(super) fn without_secrets(&self) -> serde_json::Value {
+        self.root.without_secrets("", false)
+    }
+
     pub(super) fn field<'a>(&'a self, key: &'a str, node: &'a Node) -> Field<'a> {
         Field { key, node, document: self }
     }
@@ -146,6 +152,29 @@ impl Node {
             Content::Table(fields) => fields.iter().for_each(|(key, it)| it.hash(key, hasher)),
         }
         hasher.update(&[0]);
+    }
+
+    /// Of librdkafka's properties, only those that are known to be harmless are shown.
+    fn without_secrets(&self, key: &str, is_property: bool) -> serde_json::Value {
+        let ends_in = |endings: &[&str]| endings.iter().any(|it| key.ends_with(it));
+        let is_secret = ends_in(SECRET_ENDINGS) || (is_property && !ends_in(HARMLESS_ENDINGS));
+        match &self.content {
+            Content::Table(fields) => {
+                let is_property = is_property || key == "properties";
+                let shown = |(key, it): &(String, Self)| {
+                    (key.clone(), it.without_secrets(key, is_property))
+                };
+                serde_json::Map::from_iter(fields.iter().map(shown)).into()
+            }
+            Content::List(items) => {
+                items.iter().map(|it| it.without_secrets(key, is_property)).collect()
+            }
+            // A URL may hold a login.
+            Content::Text(text) | Content::Literal(text) if !is_secret && !text.contains('@') => {
+                text.as_str().into()
+            }
+            _ => "(hidden)".into(),
+        }
     }
 
     fn is_table(&self) -> bool {
@@ -213,12 +242,15 @@ impl Lines {
 }
 
 pub(super) fn read_text(path: &Path) -> io::Result<String> {
-    let mut file = File::open(path)?.take(MAX_FILE_BYTES + 1);
-    let text = io::read_to_string(&mut file);
-    if file.limit() == 0 {
+    io::read_to_string(&read_bytes(path)?[..])
+}
+
+pub(super) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    text
+    Ok(bytes)
 }
 
 pub(super) fn unreadable(path: &Path, error: &io::Error) -> ConfigError {

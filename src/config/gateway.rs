@@ -13,6 +13,8 @@ use super::field::Field;
 use crate::language::Language;
 
 const DEFAULT_DATA_DIR: &str = "/var/lib/metergate";
+pub(super) const LANGUAGES: [(&str, Language); 2] =
+    [("en", Language::English), ("zh", Language::Chinese)];
 const DEFAULT_TIMEZONE: &str = "Asia/Shanghai";
 
 #[derive(Clone)]
@@ -43,7 +45,6 @@ impl Gateway {
                     .unwrap_or(field)
                     .refuse("is not a time zone such as \"Asia/Shanghai\" or \"UTC\"")
             })?;
-        let languages = [("en", Language::English), ("zh", Language::Chinese)];
         Ok(Self {
             id: table.require("id")?.id()?,
             tenant: table.require("tenant")?.id()?,
@@ -51,7 +52,7 @@ impl Gateway {
                 .read("data_dir", Field::path)?
                 .unwrap_or_else(|| DEFAULT_DATA_DIR.into()),
             timezone,
-            language: table.read("language", |field| field.choice(&languages))?.unwrap_or_default(),
+            language: table.read("language", |field| field.choice(&LANGUAGES))?.unwrap_or_default(),
             trust_clock: table.read("trust_clock", Field::flag)?.unwrap_or(false),
         })
     }

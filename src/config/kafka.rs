@@ -140,7 +140,9 @@ impl Kafka {
 fn brokers(field: Field<'_>) -> Result<String> {
     let text = field.text()?;
     let valid = |broker: &str| !broker.contains(':') || super::transport::is_host_and_port(broker);
-    if text.split(',').map(str::trim).any(|broker| broker.is_empty() || !valid(broker)) {
+    if text.contains('@') {
+        return Err(field.error("takes a host and port alone, with no login"));
+    } else if text.split(',').map(str::trim).any(|broker| broker.is_empty() || !valid(broker)) {
         return Err(field.refuse("is not a list such as \"kafka-1:9092,kafka-2:9092\""));
     }
     Ok(text)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::field::{Field, Table};
 use super::{Device, Dlt376Link, Dlt645Link, Endpoint, ModbusLink, ModbusTransport, Result};
-use super::{Listener, SleeperLink, dlt376, modbus, sleepers};
+use super::{Fingerprint, Listener, SleeperLink, dlt376, modbus, sleepers};
 
 const COMMON_KEYS: &[&str] = &[
     "protocol",
@@ -22,6 +22,8 @@ const COMMON_KEYS: &[&str] = &[
 pub(crate) struct Link {
     pub(crate) name: String,
     pub(crate) protocol: Protocol,
+    /// Takes in its devices, if one of them cannot change without the link restarting.
+    pub(crate) fingerprint: Fingerprint,
 }
 
 pub(crate) enum Protocol {
@@ -32,14 +34,32 @@ pub(crate) enum Protocol {
 }
 
 impl Link {
-    pub(crate) fn devices(&self) -> Vec<&Device> {
+    /// The devices of each.
+    pub(crate) fn terminals(&self) -> Vec<Vec<&Device>> {
         match &self.protocol {
-            Protocol::Modbus(link) => link.units.iter().flat_map(|unit| unit.devices()).collect(),
+            Protocol::Modbus(link) => link.units.iter().map(|it| it.devices().collect()).collect(),
             Protocol::Dlt376(link) => {
-                link.terminals.iter().flat_map(|terminal| terminal.devices()).collect()
+                link.terminals.iter().map(|it| it.devices().collect()).collect()
             }
-            Protocol::Dlt645(link) => link.meters.iter().map(|meter| &meter.device).collect(),
-            Protocol::Sleepers(link) => link.devices.iter().map(|it| &it.device).collect(),
+            Protocol::Dlt645(link) => link.meters.iter().map(|it| vec![&it.device]).collect(),
+            Protocol::Sleepers(link) => link.devices.iter().map(|it| vec![&it.device]).collect(),
+        }
+    }
+
+    pub(crate) fn devices(&self) -> Vec<&Device> {
+        self.terminals().concat()
+    }
+
+    /// Once it has all its devices.
+    pub(super) fn seal(&mut self) {
+        let restarts_whole = match &self.protocol {
+            Protocol::Sleepers(_) => true,
+            Protocol::Dlt376(link) => !matches!(link.line, Endpoint::Dtu(_)),
+            Protocol::Modbus(_) | Protocol::Dlt645(_) => false,
+        };
+        if restarts_whole {
+            let devices = Vec::from_iter(self.devices().iter().map(|it| it.fingerprint));
+            self.fingerprint = self.fingerprint.and(devices);
         }
     }
 
@@ -60,7 +80,7 @@ impl Link {
         }
     }
 
-    fn endpoint(&self) -> Option<&Endpoint> {
+    pub(crate) fn endpoint(&self) -> Option<&Endpoint> {
         match &self.protocol {
             Protocol::Modbus(ModbusLink { transport: ModbusTransport::Tcp(_), .. })
             | Protocol::Sleepers(_) => None,
@@ -73,7 +93,7 @@ impl Link {
     }
 
     /// With whether it is UDP.
-    fn listener(&self) -> Option<(&Listener, bool)> {
+    pub(crate) fn listener(&self) -> Option<(&Listener, bool)> {
         match (&self.protocol, self.endpoint()) {
             (Protocol::Sleepers(link), _) => link.listener(),
             (_, Some(Endpoint::Dtu(dtu))) => Some((&dtu.listener, false)),
@@ -133,7 +153,11 @@ pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
         let table = field.table(&keys)?;
         let (read, own_keys) = table.require("protocol")?.choice(&protocols)?;
         table.only(&[COMMON_KEYS, own_keys].concat(), "this protocol")?;
-        let link = Link { name: field.name()?, protocol: read(table)? };
+        let link = Link {
+            name: field.name()?,
+            protocol: read(table)?,
+            fingerprint: Fingerprint::of(field),
+        };
         if let Some(conflict) = links.iter().find_map(|other| link.conflict(other)) {
             return Err(field.error(conflict));
         }

@@ -1,10 +1,12 @@
 //! Reads and checks the configuration once. Everything else gets valid, typed values.
 
+mod deadband;
 mod devices;
 mod dlt376;
 mod dlt645;
 mod document;
 mod field;
+mod fingerprint;
 mod gateway;
 mod http;
 mod kafka;
@@ -16,29 +18,40 @@ mod sleepers;
 mod transport;
 mod variables;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+pub(crate) use self::deadband::{Band, Deadbands};
 pub(crate) use self::devices::Device;
 pub(crate) use self::dlt376::{Dlt376Link, Dlt376Options, Dlt376Terminal, Meter};
 pub(crate) use self::dlt645::{Dlt645Link, Dlt645Meter};
 use self::document::Document;
+pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::gateway::{Gateway, JournalConfig, WhenFull};
 pub(crate) use self::http::Http;
 pub(crate) use self::kafka::Kafka;
 pub(crate) use self::links::{Link, Protocol};
-pub(crate) use self::modbus::{ModbusDevice, ModbusLink, ModbusTransport, ModbusUnit};
+pub(crate) use self::modbus::{
+    ModbusDevice, ModbusLink, ModbusTransport, ModbusUnit, built_in_profiles, standard_silence,
+};
 pub(crate) use self::points::NamedPoint;
 pub(crate) use self::polling::Polling;
 pub(crate) use self::sleepers::{
     Cloud, MqttBroker, MqttFeed, Network, Operator, Radio, RadioKeys, SleeperDevice, SleeperLink,
     load_profile,
 };
-pub(crate) use self::transport::{Dtu, Endpoint, Listener, MAX_PACKET_BYTES, SerialPort};
+pub(crate) use self::transport::{Dtu, Endpoint, FRAMINGS, Listener, MAX_PACKET_BYTES, SerialPort};
+use crate::language::Language;
 
 /// Says where the configuration is wrong and why. It never shows a variable's value.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct ConfigError(String);
+
+impl ConfigError {
+    pub(crate) fn new(message: String) -> Self {
+        Self(message)
+    }
+}
 
 type Result<T> = std::result::Result<T, ConfigError>;
 
@@ -46,6 +59,7 @@ const SECTIONS: &[&str] =
     &["include", "gateway", "journal", "kafka", "http", "links", "devices", "terminals"];
 
 pub(crate) struct Config {
+    pub(crate) path: PathBuf,
     pub(crate) gateway: Gateway,
     pub(crate) journal: JournalConfig,
     pub(crate) kafka: Option<Kafka>,
@@ -55,6 +69,28 @@ pub(crate) struct Config {
     pub(crate) warnings: Vec<String>,
     /// Tells one configuration from another, and nothing of its secrets.
     pub(crate) hash: String,
+    pub(crate) sections: Sections,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Sections {
+    gateway: Option<Fingerprint>,
+    journal: Option<Fingerprint>,
+    pub(crate) kafka: Option<Fingerprint>,
+    pub(crate) http: Option<Fingerprint>,
+}
+
+impl Sections {
+    pub(crate) fn allow_reload_from(&self, running: &Self) -> Result<()> {
+        let changed = match self {
+            _ if self.gateway != running.gateway => "gateway",
+            _ if self.journal != running.journal => "journal",
+            _ => return Ok(()),
+        };
+        Err(ConfigError(format!(
+            "a change in [{changed}] needs a restart: systemctl restart metergate"
+        )))
+    }
 }
 
 impl Config {
@@ -73,7 +109,32 @@ impl Config {
             Some(kafka) => kafka.warning(),
             None => Some("there is no [kafka]: records stay in the journal".to_owned()),
         });
-        Ok(Self { gateway, journal, kafka, http, links, warnings, hash: document.hash() })
+        let of = |key| root.get(key).map(Fingerprint::of);
+        let sections = Sections {
+            gateway: of("gateway"),
+            journal: of("journal"),
+            kafka: of("kafka"),
+            http: of("http"),
+        };
+        let (path, hash) = (std::path::absolute(path).unwrap_or(path.into()), document.hash());
+        Ok(Self { path, gateway, journal, kafka, http, links, warnings, hash, sections })
+    }
+
+    /// Also of a file that is otherwise wrong, since its errors are to be in that language.
+    pub(crate) fn language(path: &Path) -> Option<Language> {
+        let Ok(document) = Document::load(path) else {
+            let text = String::from_utf8_lossy(&document::read_bytes(path).ok()?).into_owned();
+            let mut lines = text.lines().filter(|line| line.trim_start().starts_with("language"));
+            return lines.next()?.contains("zh").then_some(Language::Chinese);
+        };
+        let gateway = document.root().open_table().ok()?.get("gateway")?.open_table().ok()?;
+        gateway.get("language")?.choice(&gateway::LANGUAGES).ok()
+    }
+
+    /// As it is written, with its includes, and without comments or secrets. The file must be valid,
+    /// or a secret could stand under a misspelt key.
+    pub(crate) fn without_secrets(&self) -> Result<serde_json::Value> {
+        Ok(Document::load(&self.path)?.without_secrets())
     }
 
     /// `[gateway]` alone, for commands that must work without the variables that the rest uses.
@@ -89,6 +150,14 @@ impl Config {
     /// `None` if the file has no `[gateway]`.
     pub(crate) fn load_any_gateway(path: &Path) -> Result<Option<Gateway>> {
         Document::load(path)?.root().open_table()?.read("gateway", Gateway::read)
+    }
+
+    pub(crate) fn link(&self, name: &str) -> Result<&Link> {
+        self.links.iter().find(|link| link.name == name).ok_or_else(|| {
+            let names = Vec::from_iter(self.links.iter().map(|link| link.name.as_str())).join(", ");
+            let (name, names) = (name.escape_debug(), if names.is_empty() { "-" } else { &names });
+            ConfigError(format!("the configuration has no [links.{name}]; its links are: {names}"))
+        })
     }
 
     pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> {

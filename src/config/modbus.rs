@@ -7,13 +7,16 @@ use metergate_modbus::{Kind, Limits, NoValue};
 use super::document::Node;
 use super::field::{Field, Table};
 use super::points::{self, NamedPoint};
-use super::{Device, Endpoint, Result, links, transport};
+use super::{Deadbands, Device, Endpoint, Result, links, transport};
 use crate::history::Series;
 
 pub(super) const LINK_KEYS: &[&str] = &["echo", "silence"];
 pub(super) const DEVICE_KEYS: &[&str] =
     &["profile", "points", "max_registers", "max_bits", "max_gap", "no_value"];
 const BUILT_IN_PROFILES: &[(&str, &str)] = &[
+    ("acrel-adl3000-e", include_str!("../../config/profiles/acrel-adl3000-e.toml")),
+    ("acrel-adw300", include_str!("../../config/profiles/acrel-adw300.toml")),
+    ("chint-dtsu666", include_str!("../../config/profiles/chint-dtsu666.toml")),
     ("eastron-sdm120", include_str!("../../config/profiles/eastron-sdm120.toml")),
     ("eastron-sdm630", include_str!("../../config/profiles/eastron-sdm630.toml")),
 ];
@@ -54,18 +57,11 @@ impl ModbusLink {
 
     pub(super) fn read_rtu(table: Table<'_>) -> Result<Self> {
         let line = Endpoint::read(table, 9600)?;
-        // 3.5 characters, which the standard fixes at 1.75 ms above 19200 baud.
-        let standard_silence = match &line {
-            Endpoint::Serial(port) if port.baud <= 19_200 => {
-                Duration::from_millis(38_500) / port.baud
-            }
-            _ => Duration::from_micros(1750),
-        };
         let silence = table.read("silence", |field| {
             field.duration(Duration::from_millis(1)..=Duration::from_secs(10))
         })?;
         let echo = table.read("echo", Field::flag)?.unwrap_or(false);
-        let (timeout, silence) = (line.usual_timeout(), silence.unwrap_or(standard_silence));
+        let (timeout, silence) = (line.usual_timeout(), silence.unwrap_or(standard_silence(&line)));
         Self::over(ModbusTransport::Rtu { line, echo, silence }, table, timeout)
     }
 
@@ -90,7 +86,7 @@ impl ModbusLink {
 }
 
 impl ModbusUnit {
-    pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> {
+    pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> + Clone {
         self.devices.iter().map(|device| &device.device)
     }
 }
@@ -129,8 +125,28 @@ impl ModbusDevice {
         }
         check_size(table.field, &points)?;
         let interval = table.read("interval", Field::interval)?.unwrap_or(Duration::from_secs(10));
-        Ok(Self { device, interval, limits, points })
+        let bands = points.iter().filter_map(|it| Some((it.name.clone(), it.deadband?)));
+        let names = points.iter().map(|point| point.name.as_str());
+        let deadbands = Deadbands::read(table, bands, names, |_| false)?;
+        Ok(Self { device: Device { deadbands, ..device }, interval, limits, points })
     }
+}
+
+/// 3.5 characters, which the standard fixes at 1.75 ms above 19200 baud.
+pub(crate) fn standard_silence(line: &Endpoint) -> Duration {
+    match line {
+        Endpoint::Serial(port) if port.baud <= 19_200 => Duration::from_millis(38_500) / port.baud,
+        _ => Duration::from_micros(1750),
+    }
+}
+
+/// The kind, the name and the text of each.
+pub(crate) fn built_in_profiles() -> impl Iterator<Item = (&'static str, &'static str, &'static str)>
+{
+    let modbus = BUILT_IN_PROFILES.iter().map(|(name, text)| ("modbus", *name, *text));
+    modbus.chain(
+        metergate_payload::Profile::built_in_texts().map(|(name, text)| ("payload", name, text)),
+    )
 }
 
 fn load_profile(field: Field<'_>) -> Result<Node> {

@@ -5,12 +5,12 @@ use std::time::Duration;
 use metergate_modbus::{Chars, Kind, NoValue, Order, Point, Register};
 use metergate_telemetry::Number;
 
-use super::Result;
 use super::field::{Field, Table};
+use super::{Band, Result};
 
 const KEYS: &[&str] = &[
     "name", "register", "type", "order", "scale", "offset", "unit", "writable", "interval", "bit",
-    "length", "chars", "no_value",
+    "length", "chars", "no_value", "deadband",
 ];
 const MAX_NAME_BYTES: usize = 64;
 const TYPES: &[(&str, Kind)] = &[
@@ -38,6 +38,7 @@ pub(crate) struct NamedPoint {
     pub(crate) writable: bool,
     /// If it differs from the device's.
     pub(crate) interval: Option<Duration>,
+    pub(super) deadband: Option<Band>,
 }
 
 impl NamedPoint {
@@ -80,6 +81,7 @@ impl NamedPoint {
             unit: table.read("unit", name_or_empty)?.filter(|unit| !unit.is_empty()),
             writable,
             interval: table.read("interval", Field::interval)?,
+            deadband: table.read("deadband", Band::read)?,
         })
     }
 }

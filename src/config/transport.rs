@@ -13,6 +13,15 @@ use super::field::{Field, Table};
 
 /// The longest registration or heartbeat. DTUs take 40, and some 80.
 pub(crate) const MAX_PACKET_BYTES: usize = 128;
+/// The first is the default.
+pub(crate) const FRAMINGS: [(&str, (Parity, StopBits)); 6] = [
+    ("8E1", (Parity::Even, StopBits::One)),
+    ("8N1", (Parity::None, StopBits::One)),
+    ("8O1", (Parity::Odd, StopBits::One)),
+    ("8E2", (Parity::Even, StopBits::Two)),
+    ("8N2", (Parity::None, StopBits::Two)),
+    ("8O2", (Parity::Odd, StopBits::Two)),
+];
 const DTU_KEYS: [&str; 2] = ["registration", "heartbeat"];
 
 /// The near end of a line on which one side talks at a time.
@@ -123,6 +132,8 @@ pub(super) fn connect_address(field: Field<'_>) -> Result<String> {
     let text = field.text()?;
     if is_host_and_port(&text) {
         Ok(text)
+    } else if text.contains('@') {
+        Err(field.error("takes a host and port alone, with no login"))
     } else {
         Err(field.refuse("is not a host and port such as \"192.0.2.10:502\""))
     }
@@ -190,16 +201,8 @@ pub(crate) struct SerialPort {
 
 impl SerialPort {
     fn read(table: Table<'_>, usual_baud: u32) -> Result<Self> {
-        let framings = [
-            ("8E1", (Parity::Even, StopBits::One)),
-            ("8N1", (Parity::None, StopBits::One)),
-            ("8O1", (Parity::Odd, StopBits::One)),
-            ("8E2", (Parity::Even, StopBits::Two)),
-            ("8N2", (Parity::None, StopBits::Two)),
-            ("8O2", (Parity::Odd, StopBits::Two)),
-        ];
         let (parity, stop_bits) =
-            table.read("framing", |field| field.choice(&framings))?.unwrap_or(framings[0].1);
+            table.read("framing", |field| field.choice(&FRAMINGS))?.unwrap_or(FRAMINGS[0].1);
         Ok(Self {
             path: table.require("serial")?.path()?,
             baud: table.read("baud", |field| field.integer(300..=4_000_000))?.unwrap_or(usual_baud),

@@ -121,6 +121,18 @@ impl Entry {
         Some((times.device_ts.unwrap_or(self.ingest_ts), reading))
     }
 
+    /// A reading with only the values that pass. `None` if none does.
+    pub(crate) fn keeping(&self, mut passes: impl FnMut(&str, &Value) -> bool) -> Option<Self> {
+        let (times, Body::Reading(mut reading)) = self.decode()? else { return None };
+        for (name, value) in reading.names.iter().zip(&mut reading.values) {
+            value.take_if(|value| !passes(name, value));
+        }
+        let stamp = Stamp { unix_ms: self.ingest_ts, boot_ms: times.boot_ms, synced: times.synced };
+        (!reading.is_empty()).then(|| {
+            Self::new(self.origin.clone(), stamp, times.device_ts, &Body::Reading(reading))
+        })
+    }
+
     /// If the device gave a time: that, and the gateway's.
     pub(crate) fn both_times(&self) -> Option<(i64, i64)> {
         Some((decode_times(self.ingest_ts, &self.body)?.0.device_ts?, self.ingest_ts))

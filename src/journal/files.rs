@@ -2,10 +2,11 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use nix::unistd::{Gid, Uid, geteuid, setfsgid, setfsuid};
 
 pub(super) const DATABASE: &str = "journal.db";
 pub(super) const WAL: &str = "journal.db-wal";
@@ -29,6 +30,25 @@ pub(crate) fn bytes_on_disk(data_dir: &Path) -> u64 {
 /// 0 if there is no such file.
 pub(super) fn size(path: &Path) -> u64 {
     path.metadata().map_or(0, |file| file.len())
+}
+
+/// While it lives, root makes its files as the owner of `data_dir` would, on this thread and on
+/// those that it starts. So the service can open them later.
+pub(super) struct Impersonation(Uid, Gid);
+
+impl Impersonation {
+    pub(super) fn of_owner(data_dir: &Path) -> Option<Self> {
+        let owner = data_dir.metadata().ok().filter(|it| geteuid().is_root() && it.uid() != 0)?;
+        let group = setfsgid(owner.gid().into());
+        Some(Self(setfsuid(owner.uid().into()), group))
+    }
+}
+
+impl Drop for Impersonation {
+    fn drop(&mut self) {
+        setfsuid(self.0);
+        setfsgid(self.1);
+    }
 }
 
 pub(super) fn lock_directory(data_dir: &Path) -> anyhow::Result<File> {

@@ -100,6 +100,8 @@ struct State {
     /// Some records have a time that a sync of the clock would repair.
     awaits_sync: bool,
     gauge: Gauge,
+    /// How often the writer has looked for work.
+    turns: u64,
     /// By device, the seq of its newest reading since this was last taken, once anyone has asked.
     newest: Option<HashMap<String, u64>>,
     /// No more entries are taken.
@@ -151,6 +153,8 @@ impl Journal {
         gateway: &Gateway,
         config: JournalConfig,
     ) -> anyhow::Result<(Self, Ownership)> {
+        // The writer keeps this identity, and makes all later files.
+        let _owner = files::Impersonation::of_owner(&gateway.data_dir);
         let lock = files::lock_directory(&gateway.data_dir)?;
         let (journal, writer) = Self::with_writer(gateway, config)?;
         let follows_salvage = writer.follows_salvage();
@@ -229,6 +233,17 @@ impl Journal {
     /// Asks for a prompt commit of everything queued so far. If that fails, it stays queued.
     pub(crate) fn sync(&self) -> Receipt {
         self.0.enqueue_urgent(&mut self.0.state.lock(), Vec::new())
+    }
+
+    /// Resolves once the writer has been round its loop, whether or not it could write. A salvage
+    /// counts as an answer for as long as it takes.
+    pub(crate) async fn writer_answers(&self) {
+        let turns = || self.0.state.lock().turns;
+        let before = turns();
+        while turns() == before && self.0.watch.damage().is_none() {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            self.0.wake_writer.notify_one();
+        }
     }
 
     pub(crate) fn notes(&self) -> Notes {
@@ -323,7 +338,10 @@ impl Journal {
 
     /// Has the calling thread unparked after each commit.
     pub(crate) fn follow(&self) {
-        self.0.followers.lock().push(std::thread::current());
+        let mut followers = self.0.followers.lock();
+        // A reload may have replaced it.
+        followers.retain(|thread| thread.name() != std::thread::current().name());
+        followers.push(std::thread::current());
     }
 
     pub(crate) fn reader(&self) -> Reader {

@@ -168,5 +168,6 @@ impl View {
 
 /// Has the agent salvage the journal, now if it is running and otherwise at its next start.
 pub(crate) fn request_salvage(data_dir: &Path) -> std::io::Result<()> {
+    let _owner = files::Impersonation::of_owner(data_dir);
     std::fs::write(data_dir.join(files::REPAIR_REQUEST), [])
 }

@@ -92,6 +92,7 @@ impl Writer {
         let mut next_look = self.last_commit + CHORE_INTERVAL;
         let mut state = self.shared.state.lock();
         loop {
+            state.turns += 1;
             let (due, now) = (self.due(&state), Instant::now());
             if due.is_some_and(|due| due <= now) {
                 return;

@@ -1,6 +1,6 @@
 //! How the links stand whose devices are not polled, and so cannot show a fault themselves.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
@@ -8,7 +8,7 @@ use crate::status::LinkStatus;
 use crate::throttle::Throttle;
 
 #[derive(Default)]
-pub(crate) struct Board(Mutex<Vec<Arc<Notice>>>);
+pub(crate) struct Board(Mutex<Vec<Weak<Notice>>>);
 
 /// One link's place on the board.
 pub(crate) struct Notice(Mutex<(LinkStatus, Throttle)>);
@@ -17,12 +17,19 @@ impl Board {
     pub(crate) fn add(&self, link: &str) -> Arc<Notice> {
         let status = LinkStatus { id: link.to_owned(), ..LinkStatus::default() };
         let notice = Arc::new(Notice(Mutex::new((status, Throttle::default()))));
-        self.0.lock().push(notice.clone());
+        let mut notices = self.0.lock();
+        notices.retain(|it| it.upgrade().is_some_and(|it| it.0.lock().0.id != link));
+        notices.push(Arc::downgrade(&notice));
         notice
     }
 
     pub(crate) fn list(&self) -> Vec<LinkStatus> {
-        self.0.lock().iter().map(|notice| notice.0.lock().0.clone()).collect()
+        self.0
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .map(|notice| notice.0.lock().0.clone())
+            .collect()
     }
 }
 

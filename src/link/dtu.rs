@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::listener::{self, Capacity, Guest};
 use super::{LinkError, Strangers};
-use crate::config::{Dtu, MAX_PACKET_BYTES};
+use crate::config::{Dtu, Listener, MAX_PACKET_BYTES};
 use crate::throttle::Throttle;
 
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,8 +27,8 @@ const BUFFER_BYTES: usize = 1024;
 
 /// Where one DTU's newest connection waits for its line.
 pub(super) struct Dock {
-    link: String,
-    dtu: Dtu,
+    pub(super) link: String,
+    pub(super) dtu: Dtu,
     arrived: Mutex<Option<DuplexStream>>,
     arrival: Notify,
     /// Dropping it ends the connection before.
@@ -92,21 +92,33 @@ impl Dock {
 
 /// The DTUs that dial one address.
 pub(super) struct Harbour {
-    pub(super) docks: Vec<Arc<Dock>>,
-    pub(super) strangers: Arc<Strangers>,
-    pub(super) log: Mutex<Throttle>,
+    pub(super) listener: Listener,
+    docks: Mutex<Vec<Arc<Dock>>>,
+    strangers: Arc<Strangers>,
+    log: Mutex<Throttle>,
 }
 
 impl Harbour {
+    pub(super) fn new(listener: Listener, strangers: Arc<Strangers>) -> Self {
+        Self { listener, docks: Mutex::default(), strangers, log: Mutex::default() }
+    }
+
+    /// Those that are its own replace the ones that it had. False if there is none.
+    pub(super) fn take_docks(&self, all: &[Arc<Dock>]) -> bool {
+        let own = all.iter().filter(|dock| dock.dtu.listener == self.listener);
+        let mut docks = self.docks.lock();
+        for old in std::mem::replace(&mut *docks, own.cloned().collect()) {
+            if !docks.iter().any(|dock| Arc::ptr_eq(dock, &old)) {
+                old.current.lock().take();
+            }
+        }
+        !docks.is_empty()
+    }
+
     pub(super) async fn listen_for_ever(self: Arc<Self>) {
         let serve = |socket, peer, guest| self.clone().serve(socket, peer, guest);
-        listener::accept_for_ever(
-            &self.docks[0].dtu.listener,
-            Capacity::for_peers(self.docks.len()),
-            |_| {},
-            serve,
-        )
-        .await;
+        let capacity = || Capacity::for_peers(self.docks.lock().len());
+        listener::accept_for_ever(&self.listener, capacity, |_| {}, serve).await;
     }
 
     async fn serve(self: Arc<Self>, mut socket: TcpStream, peer: SocketAddr, mut guest: Guest) {
@@ -121,18 +133,19 @@ impl Harbour {
         if let Some(dock) = dock {
             let ended = dock.serve(socket).await;
             tracing::debug!("{}: the connection from {peer} has ended: {ended:?}", dock.link);
-        } else if !received.is_empty() {
-            let (link, name) = (&self.docks[0].link, notation(&received));
+        } else if let Some(first) = self.docks.lock().first().filter(|_| !received.is_empty()) {
+            let (link, name) = (&first.link, notation(&received));
             self.log.lock().warn(format_args!("{link}, from {peer}: DTU {name} is not configured"));
             self.strangers.saw(link, name, Some(peer));
         }
     }
 
     /// Reads a byte at a time, so that whatever follows the registration stays in the socket.
-    async fn identify(&self, socket: &mut TcpStream, received: &mut Vec<u8>) -> Option<&Dock> {
+    async fn identify(&self, socket: &mut TcpStream, received: &mut Vec<u8>) -> Option<Arc<Dock>> {
         while received.len() <= MAX_PACKET_BYTES {
-            let mut candidates = self.docks.iter();
-            match candidates.find(|dock| dock.dtu.registration.starts_with(received)) {
+            let fits = |dock: &&Arc<Dock>| dock.dtu.registration.starts_with(received);
+            let candidate = self.docks.lock().iter().find(fits).cloned();
+            match candidate {
                 Some(dock) if dock.dtu.registration == *received => return Some(dock),
                 Some(_) => received.push(socket.read_u8().await.ok()?),
                 None => {

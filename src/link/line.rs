@@ -14,7 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::dtu::Dock;
-use super::{LinkError, Probes, Stream};
+use super::{LinkError, Probes, Sighting, Stream, Tap};
 use crate::config::Endpoint;
 
 /// Added to the wait for a late reply, for the jitter of adapters and schedulers.
@@ -42,6 +42,7 @@ struct Wire {
 
 pub(crate) struct Exchange<'a> {
     pub(crate) endpoint: &'a Endpoint,
+    pub(crate) tap: &'a Tap,
     pub(crate) station: u64,
     /// If so, its late reply is likely enough that the others must not talk over it.
     pub(crate) station_is_live: bool,
@@ -78,11 +79,17 @@ impl Line {
         let mut deadline = Instant::now() + wire_time + exchange.timeout;
         let (latest_deadline, lateness) = (deadline + LONGEST_OVERTIME, lateness(exchange.timeout));
         self.held.lock().insert(exchange.station, deadline + lateness);
+        let (tap, mut traced) = (exchange.tap, Vec::new());
         let talk = async {
+            tap.show(Sighting::Sent, "", exchange.request);
             timeout_at(deadline, stream.write_all(exchange.request)).await??;
             let mut buffer = [0; 256];
             while let Ok(bytes) = timeout_at(deadline, receive(&mut stream, &mut buffer)).await {
-                if let Some(reply) = scan(bytes?) {
+                let bytes = bytes?;
+                if tap.is_on() {
+                    traced.extend(bytes);
+                }
+                if let Some(reply) = scan(bytes) {
                     return Ok(Some(reply));
                 }
                 deadline = (Instant::now() + exchange.byte_gap).clamp(deadline, latest_deadline);
@@ -92,10 +99,16 @@ impl Line {
             }
             Ok(None)
         };
-        let reply = talk.await.map_err(|error| LinkError::Broken(describe(&exchange, &error)))?;
+        let reply = talk.await;
+        let echo = if traced.starts_with(exchange.request) { exchange.request.len() } else { 0 };
+        [&traced[..echo], &traced[echo..]]
+            .iter()
+            .for_each(|it| tap.show(Sighting::Received, "", it));
+        let reply = reply.map_err(|error| LinkError::Broken(describe(&exchange, &error)))?;
         if reply.is_some() {
             self.held.lock().remove(&exchange.station);
         } else {
+            tap.show(Sighting::Timeout, "", &[]);
             self.held.lock().insert(exchange.station, deadline + lateness);
             if exchange.station_is_live {
                 wire.busy_until = deadline + lateness;
@@ -118,6 +131,7 @@ impl Line {
         let mut wire = self.wire.lock().await;
         let mut stream = wire.quiet_stream(&exchange).await?;
         let bytes = build().ok_or_else(|| LinkError::Unusable("nothing to send".to_owned()))?;
+        exchange.tap.show(Sighting::Sent, "", &bytes);
         let write = async { timeout(exchange.timeout, stream.write_all(&bytes)).await? };
         write.await.map_err(|error| LinkError::Broken(describe(&exchange, &error)))?;
         // The stations need time to act on it.
@@ -179,7 +193,7 @@ async fn drain(stream: &mut Box<dyn Stream>, exchange: &Exchange<'_>) -> io::Res
     let give_up = Instant::now() + exchange.timeout;
     let mut buffer = [0; 256];
     while let Ok(received) = timeout(exchange.silence, receive(stream, &mut buffer)).await {
-        received?;
+        exchange.tap.show(Sighting::Received, "", received?);
         if Instant::now() > give_up {
             return Err(io::Error::other(
                 "the line is never quiet; look for noise or a second master",

@@ -1,38 +1,69 @@
-//! Hands links that name the same port, serial server or DTU the same line.
+//! Hands everyone who names the same port, serial server or DTU the same line.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use super::dtu::{Dock, Harbour};
 use super::{Line, Strangers};
 use crate::config::Endpoint;
 
-#[derive(Default)]
 pub(crate) struct Lines {
-    lines: HashMap<String, Arc<Line>>,
-    docks: HashMap<SocketAddr, Vec<Arc<Dock>>>,
+    strangers: Arc<Strangers>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    lines: HashMap<String, (Arc<Line>, Option<Arc<Dock>>)>,
+    harbours: Vec<(Arc<Harbour>, JoinSet<()>)>,
 }
 
 impl Lines {
-    pub(crate) fn get(&mut self, link: &str, endpoint: &Endpoint, timeout: Duration) -> Arc<Line> {
-        let mut new = || {
-            let Endpoint::Dtu(dtu) = endpoint else { return Line::new(endpoint, None, timeout) };
-            let dock = Arc::new(Dock::new(link, dtu.clone()));
-            self.docks.entry(dtu.listener.address).or_default().push(dock.clone());
-            Line::new(endpoint, Some(dock), timeout)
-        };
-        self.lines.entry(endpoint.identity()).or_insert_with(|| Arc::new(new())).clone()
+    pub(crate) fn new(strangers: Arc<Strangers>) -> Self {
+        Self { strangers, state: Mutex::default() }
     }
 
-    /// Starts listening for the DTUs of all the lines.
-    pub(crate) fn listen(self, strangers: &Arc<Strangers>, tasks: &mut JoinSet<()>) {
-        for docks in self.docks.into_values() {
-            let harbour = Harbour { docks, strangers: strangers.clone(), log: Default::default() };
-            tasks.spawn(Arc::new(harbour).listen_for_ever());
+    /// A DTU's line is of use only after [`Lines::settle`].
+    pub(crate) fn get(&self, link: &str, endpoint: &Endpoint, timeout: Duration) -> Arc<Line> {
+        let dtu = if let Endpoint::Dtu(dtu) = endpoint { Some(dtu) } else { None };
+        let lines = &mut self.state.lock().lines;
+        match lines.get(&endpoint.identity()) {
+            Some((line, dock)) if dock.as_ref().map(|dock| &dock.dtu) == dtu => line.clone(),
+            _ => {
+                let dock = dtu.map(|dtu| Arc::new(Dock::new(link, dtu.clone())));
+                let line = Arc::new(Line::new(endpoint, dock.clone(), timeout));
+                lines.insert(endpoint.identity(), (line.clone(), dock));
+                line
+            }
         }
+    }
+
+    /// Closes the lines that nobody holds, and listens for the DTUs of the others.
+    pub(crate) fn settle(&self) {
+        let State { lines, harbours } = &mut *self.state.lock();
+        lines.retain(|_, (line, _)| Arc::strong_count(line) > 1);
+        let mut docks: Vec<_> = lines.values().filter_map(|(_, dock)| dock.clone()).collect();
+        docks.sort_by(|a, b| a.link.cmp(&b.link));
+        for dock in &docks {
+            if !harbours.iter().any(|(harbour, _)| harbour.listener == dock.dtu.listener) {
+                let harbour = Harbour::new(dock.dtu.listener.clone(), self.strangers.clone());
+                let (harbour, mut task) = (Arc::new(harbour), JoinSet::new());
+                task.spawn(harbour.clone().listen_for_ever());
+                harbours.push((harbour, task));
+            }
+        }
+        harbours.retain(|(harbour, _)| harbour.take_docks(&docks));
+    }
+
+    pub(crate) fn has_lost_a_task(&self) -> bool {
+        self.state.lock().harbours.iter_mut().any(|(_, task)| task.try_join_next().is_some())
+    }
+
+    pub(crate) fn close(&self) {
+        *self.state.lock() = State::default();
     }
 }

@@ -48,7 +48,7 @@ impl Guest {
 /// later and the other links should collect meanwhile.
 pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>(
     config: &Listener,
-    Capacity { connections: max_connections, guests: max_guests }: Capacity,
+    capacity: impl Fn() -> Capacity,
     report: impl Fn(&str),
     serve: impl Fn(TcpStream, SocketAddr, Guest) -> Serve,
 ) {
@@ -72,6 +72,7 @@ pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>
             .await
             .and_then(|(stream, peer)| socket::tune(&stream).map(|()| (stream, peer)));
         while connections.try_join_next().is_some() {}
+        let Capacity { connections: max_connections, guests: max_guests } = capacity();
         match accepted {
             Ok((_, peer)) if !config.allows(peer.ip()) => {
                 log.warn(format_args!("{address}: refused {peer}, which is not in `allow`"))

@@ -11,6 +11,7 @@ mod probes;
 mod serial;
 mod socket;
 mod strangers;
+mod tap;
 
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ pub(crate) use self::listener::{Capacity, Guest, accept_for_ever};
 pub(crate) use self::probes::{Probes, Standing};
 pub(crate) use self::socket::connect;
 pub(crate) use self::strangers::Strangers;
+pub(crate) use self::tap::{Sighting, Tap, Tapped, Taps, Traced};
 use crate::config::Endpoint;
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}

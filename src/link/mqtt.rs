@@ -62,6 +62,10 @@ impl Message {
         &self.publish.payload
     }
 
+    pub(crate) fn is_repeat(&self) -> bool {
+        self.publish.dup || self.publish.retain
+    }
+
     /// The broker has kept it, and hands it to every new subscription.
     pub(crate) fn is_retained(&self) -> bool {
         self.publish.retain
@@ -92,6 +96,10 @@ impl Session {
             sleep(retry).await;
             retry = (2 * retry).min(LONGEST_RETRY);
         }
+    }
+
+    pub(crate) fn is_connected(&self) -> bool {
+        self.client.borrow().is_some()
     }
 
     pub(crate) async fn connected(&self) {
@@ -146,6 +154,12 @@ impl Session {
         let pass_on = async |mut publish: Publish| {
             let whole_bytes = publish.payload.len();
             publish.payload = publish.payload[..whole_bytes.min(I::MAX_BYTES)].to_vec().into();
+            // No ping goes out meanwhile, so the broker will soon close the connection.
+            if timeout(KEEP_ALIVE / 2, messages.reserve()).await.is_err() {
+                notice.warn("the journal takes nothing, so messages at QoS 0 are being lost");
+                drop(messages.reserve().await);
+                notice.clear();
+            }
             messages.send(Message { publish, whole_bytes }).await.context("the inbox is closed")
         };
         loop {

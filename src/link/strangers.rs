@@ -22,6 +22,11 @@ impl Strangers {
         listed.push_front(UnknownTerminal { link, address, peer, last_seen_ts });
     }
 
+    /// Those that are still not configured will be heard again.
+    pub(crate) fn forget_all(&self) {
+        self.0.lock().clear();
+    }
+
     /// The latest first.
     pub(crate) fn list(&self) -> Vec<UnknownTerminal> {
         self.0.lock().iter().cloned().collect()

@@ -108,6 +108,14 @@ impl Slot {
         }
     }
 
+    /// With no reference, no receipt could be tied to it.
+    fn lose_track(&mut self) {
+        self.try_again();
+        if self.stage == Stage::Leaving && self.reference.is_none() {
+            self.stage = Stage::Unconfirmed;
+        }
+    }
+
     fn try_again(&mut self) {
         if self.is_repeatable && self.attempt + 1 < MAX_ATTEMPTS {
             (self.stage, self.reference, self.may_have_arrived) = (Stage::Waiting, None, true);
@@ -119,7 +127,7 @@ impl Slot {
 impl Mailbox {
     pub(crate) fn open(device_id: &str, journal: &Journal) -> Self {
         let mut slot: Option<Slot> = journal.note(SPACE, device_id);
-        slot.iter_mut().filter(|slot| slot.stage == Stage::Leaving).for_each(Slot::try_again);
+        slot.iter_mut().filter(|slot| slot.stage == Stage::Leaving).for_each(Slot::lose_track);
         let contents = watch::Sender::new(Contents { slot, ..Contents::default() });
         Self { device_id: device_id.to_owned(), journal: journal.clone(), contents }
     }
@@ -202,7 +210,7 @@ impl Mailbox {
         self.change(id, |slot| {
             if slot.stage == Stage::Leaving {
                 detail.clone_into(&mut slot.detail);
-                slot.try_again();
+                slot.lose_track();
             }
         });
     }

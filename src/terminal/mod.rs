@@ -7,6 +7,7 @@ mod mailbox;
 mod queue;
 mod schedule;
 mod shadow;
+mod sieve;
 mod skew;
 mod sleeper;
 mod step;
@@ -23,11 +24,12 @@ use jiff::civil::DateTime;
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub(crate) use self::counter::Counter;
-pub(crate) use self::latest::Sample;
+pub(crate) use self::latest::{Edition, Sample};
 pub(crate) use self::mailbox::{Letter, Mailbox, Parcel, Slot, Stage};
 pub(crate) use self::queue::{MAX_WAITING, Place, Queue};
 use self::schedule::Schedule;
 pub(crate) use self::shadow::{Reach, Shadow};
+use self::sieve::Sieve;
 pub(crate) use self::sleeper::{Sleeper, doze};
 pub(crate) use self::step::{
     Abilities, BroadcastLimit, Fault, Finding, Findings, Outcome, Step, Unfit,
@@ -146,7 +148,7 @@ async fn act(
     let jobs = driver.jobs();
     let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
     let (shadow, mut counter) = (&terminal.shadow, Counter::new(terminal, journal));
-    let (mut misses, mut refill) = (0, driver.refill());
+    let (mut misses, mut refill, mut sieve) = (0, driver.refill(), Sieve::default());
     if tokio::time::timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
         shadow.lost("has not logged in");
     }
@@ -199,7 +201,11 @@ async fn act(
                 misses = 0;
                 shadow.heard();
             }
-            Contact::Silent => misses += 1,
+            Contact::Silent => {
+                misses += 1;
+                // After a hole, silence could not be told from a value that has not moved.
+                sieve = Sieve::default();
+            }
             Contact::Inconclusive => {}
         }
         if misses >= MISSES_UNTIL_OFFLINE && shadow.reach() == Reach::Polled {
@@ -209,7 +215,10 @@ async fn act(
         shadow.set_problem(jobs[job].device, job, poll.problem);
         if !poll.entries.is_empty() {
             shadow.remember(&poll.entries);
-            journal.append(poll.entries).await;
+            let news = sieve.sift(poll.entries, shadow.devices());
+            if !news.is_empty() {
+                journal.append(news).await;
+            }
         }
     }
 }

@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -18,11 +20,15 @@ pub(crate) const MAX_WAITING: usize = 100;
 pub(crate) struct Queue {
     waiting: Mutex<VecDeque<Waiting>>,
     pub(super) arrived: Notify,
+    is_closed: AtomicBool,
+    /// Of the command that was called last.
+    current: Mutex<Option<mpsc::WeakSender<Request>>>,
 }
 
 struct Waiting {
     call: oneshot::Sender<()>,
     turn: Turn,
+    requests: mpsc::WeakSender<Request>,
 }
 
 /// The actor's end.
@@ -56,17 +62,30 @@ impl Queue {
 
     pub(crate) fn join(self: &Arc<Self>, device: usize) -> Place {
         let ((call, called), (sender, requests)) = (oneshot::channel(), mpsc::channel(1));
-        self.waiting.lock().push_back(Waiting { call, turn: Turn { device, requests } });
+        let turn = Turn { device, requests };
+        self.waiting.lock().push_back(Waiting { call, turn, requests: sender.downgrade() });
         self.arrived.notify_one();
         Place { queue: self.clone(), called, requests: sender }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.waiting.lock().is_empty()
+        self.waiting.lock().is_empty() || self.is_closed.load(Ordering::Relaxed)
+    }
+
+    /// Calls nobody else, and resolves when the present turn has ended.
+    pub(crate) async fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+        while self.current.lock().as_ref().is_some_and(|turn| turn.strong_count() > 0) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     }
 
     pub(super) fn call_next(&self) -> Option<Turn> {
-        let Waiting { call, turn } = self.waiting.lock().pop_front()?;
+        if self.is_empty() {
+            return None;
+        }
+        let Waiting { call, turn, requests } = self.waiting.lock().pop_front()?;
+        *self.current.lock() = Some(requests);
         // If the command has gone, its turn ends at once.
         let _ = call.send(());
         Some(turn)

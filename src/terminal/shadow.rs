@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::latest::{Latest, Sample};
+use super::latest::{Edition, Latest, Sample};
 use super::skew::Skew;
 use super::summons::Summons;
 use crate::clock::{self, Clock};
@@ -41,6 +41,8 @@ struct State {
     presence: Presence,
     /// What the journal was last told. It lags while the journal takes nothing.
     announced: Presence,
+    /// A reload has replaced it, so its link going down is no news of its devices.
+    is_retired: bool,
     last_seen_ts: Option<i64>,
     /// Or the start.
     last_heard: Instant,
@@ -66,6 +68,7 @@ impl Shadow {
         let state = State {
             presence: if reach == Reach::DialsIn { Presence::Offline } else { Presence::Unknown },
             announced: Presence::Unknown,
+            is_retired: false,
             last_seen_ts: None,
             last_heard: Instant::now(),
             online_since: Instant::now(),
@@ -111,6 +114,10 @@ impl Shadow {
         state.presence = Presence::Offline;
         reason.clone_into(&mut state.offline_reason);
         self.announce(&mut state);
+    }
+
+    pub(crate) fn retire(&self) {
+        self.state.lock().is_retired = true;
     }
 
     pub(crate) fn devices(&self) -> &[Device] {
@@ -167,8 +174,8 @@ impl Shadow {
         }
     }
 
-    pub(crate) fn latest(&self, device: usize) -> BTreeMap<String, Sample> {
-        self.state.lock().latest[device].samples()
+    pub(crate) fn latest(&self, device: usize, seen: Edition) -> BTreeMap<String, Sample> {
+        self.state.lock().latest[device].samples(seen)
     }
 
     pub(crate) fn set_problem(&self, device: usize, job: usize, problem: Option<String>) {
@@ -198,7 +205,7 @@ impl Shadow {
     }
 
     fn announce(&self, state: &mut State) {
-        if state.announced == state.presence {
+        if state.announced == state.presence || state.is_retired {
             return;
         }
         let online = state.presence == Presence::Online;

@@ -31,6 +31,11 @@ pub(crate) trait Abilities: Send + Sync {
     /// What a read that names no items reads.
     fn usual_items(&self, device: usize) -> Vec<String>;
 
+    /// If the configuration gives one.
+    fn unit(&self, _device: usize, _point: &str) -> Option<String> {
+        None
+    }
+
     /// Refuses a change before any part of its command is sent. Reads fail item by item.
     fn vet(&self, device: usize, step: &Step) -> Result<(), Unfit>;
 }

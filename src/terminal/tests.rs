@@ -67,8 +67,8 @@ impl Bench {
     ) -> (Arc<Shadow>, Arc<Mutex<Vec<u64>>>) {
         let device = Device {
             link: "link".into(),
-            history: Vec::new(),
             origin: Origin { device_id: "meter".into(), ..Default::default() }.into(),
+            ..Device::default()
         };
         let shadow = Arc::new(Shadow::new(
             "terminal".into(),

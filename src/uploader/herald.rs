@@ -24,7 +24,6 @@ const RETRY: Duration = Duration::from_secs(15);
 /// Who the heartbeats are from.
 pub(crate) struct Sender {
     pub(crate) tenant: String,
-    pub(crate) config_hash: String,
     pub(crate) clock: Clock,
 }
 
@@ -92,7 +91,7 @@ impl<F: Fn() -> Status> Herald<F> {
             "ts": now.unix_ms,
             "clock": if now.synced { "synced" } else { "unsynced" },
             "version": env!("CARGO_PKG_VERSION"),
-            "configHash": self.sender.config_hash,
+            "configHash": status.config_hash,
             "running": self.uplink.stop_by().is_none(),
             "journal": status.journal,
             "uplink": status.uplink,

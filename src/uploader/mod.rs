@@ -121,6 +121,11 @@ impl Uploader {
     }
 }
 
+/// Fails if librdkafka cannot work with these settings, such as a file that it cannot read.
+pub(crate) fn try_producer(config: &Kafka) -> anyhow::Result<()> {
+    producer::Producer::new(config, producer::REQUEST_BYTES).map(drop)
+}
+
 /// The producer cannot wake a thread, so it looks often while an ack is likely.
 fn pause_for_acks(waiting_since: Instant) {
     let pause = waiting_since.elapsed() / 8;

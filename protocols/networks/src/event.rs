@@ -12,7 +12,7 @@ const MAX_DETAIL_CHARS: usize = 200;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     /// Each name that the message has for the device, the most specific first. EUIs are in
-    /// lower-case hex. Empty only in an event to ignore.
+    /// lower-case hex. Empty in an event to ignore, and in an entry that cannot be read.
     pub addresses: Vec<String>,
     /// Where a downlink to the device goes: a topic, CTWing's device id, or OneNET's IMEI.
     pub route: Option<String>,
@@ -62,6 +62,8 @@ pub struct Uplink {
     pub payload: Option<Vec<u8>>,
     /// What the network decoded. Nested names are joined with `_`, and nulls are left out.
     pub values: Values,
+    /// A mapping has asked for `values`, so a profile does not take their place.
+    pub is_mapped: bool,
     /// How many values were too many, too long, or of an ambiguous name.
     pub left_out: usize,
     pub dev_addr: Option<String>,
@@ -116,6 +118,31 @@ impl Event {
     pub(crate) fn ignored() -> Self {
         Self { addresses: Vec::new(), route: None, time: None, key: None, kind: Kind::Ignored }
     }
+}
+
+/// One entry that cannot be read does not cost the others. If none can, the message is at fault.
+pub(crate) fn of_entries(
+    entries: impl Iterator<Item = Result<Vec<Event>, MessageError>>,
+) -> Result<Vec<Event>, MessageError> {
+    let (mut events, mut fault) = (Vec::new(), None);
+    for entry in entries {
+        match entry {
+            Ok(more) => events.extend(more),
+            Err(error) => fault = fault.or(Some(error)),
+        }
+        if events.len() > MAX_EVENTS {
+            return Err(MessageError::TooMany);
+        }
+    }
+    match fault {
+        Some(error) if events.is_empty() => return Err(error),
+        Some(_) => {
+            let kind = Kind::Undecoded("some of its entries name no device, or cannot be read");
+            events.push(Event { kind, ..Event::ignored() });
+        }
+        None => {}
+    }
+    Ok(events)
 }
 
 impl Uplink {

@@ -34,6 +34,11 @@ impl Profile {
         BUILT_IN.iter().map(|(name, _)| *name)
     }
 
+    /// Each with its name.
+    pub fn built_in_texts() -> impl Iterator<Item = (&'static str, &'static str)> {
+        BUILT_IN.into_iter()
+    }
+
     /// By the first layout that fits. Without a `port`, as on NB-IoT, those of any port may.
     pub fn decode(&self, port: Option<u8>, payload: &[u8]) -> Result<Decoded, DecodeError> {
         if payload.is_empty() || payload.len() > MAX_PAYLOAD_BYTES {

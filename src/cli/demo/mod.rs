@@ -80,7 +80,7 @@ impl Demo<'_> {
     /// Gives the number of records that were journaled.
     async fn collect(&self, broker: &Broker) -> anyhow::Result<u64> {
         self.say("Reading simulated Modbus and DL/T 645 meters, a DL/T 376.1 terminal and a LoRaWAN sensor")?;
-        let mut agent = self.start_agent(&broker.address())?;
+        let mut agent = self.start_agent(&broker.address()).await?;
         self.until(&agent, "deliver the first records", |status| {
             all_online(status) && status.journal.acked_seq >= RECORDS_PER_STAGE
         })
@@ -117,7 +117,7 @@ impl Demo<'_> {
         Ok(journal::standing_on_disk(self.directory)?.last_seq)
     }
 
-    fn start_agent(&self, brokers: &str) -> anyhow::Result<Agent> {
+    async fn start_agent(&self, brokers: &str) -> anyhow::Result<Agent> {
         let path = self.directory.join(CONFIG);
         let (id, brokers) = (&self.gateway_id, serde_json::json!(brokers));
         let text = format!(
@@ -128,12 +128,12 @@ impl Demo<'_> {
             self.devices
         );
         std::fs::write(&path, text)?;
-        Agent::start(Config::load(&path)?)
+        Agent::start(Config::load(&path)?).await
     }
 
     async fn restart(&self, agent: Agent, brokers: &str) -> anyhow::Result<Agent> {
         agent.stop(Duration::ZERO).await?;
-        self.start_agent(brokers)
+        self.start_agent(brokers).await
     }
 
     async fn until(

@@ -23,28 +23,36 @@ pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static
             let timeout = span(*timeout, language);
             say("timeout", &format!("No reply in {timeout}"), &format!("设备响应超时（{timeout}）"))
         }
-        Fault::BadReply(cause) => {
-            say("bad_reply", &format!("No usable reply: {cause}"), &format!("应答无效：{cause}"))
-        }
-        Fault::LinkLost(cause) => {
-            say("link_lost", &format!("The link was lost: {cause}"), &format!("链路中断：{cause}"))
-        }
+        Fault::BadReply(cause) => say(
+            "bad_reply",
+            &format!("No usable reply: {cause}"),
+            &format!("应答无效：{}", language.translate(cause)),
+        ),
+        Fault::LinkLost(cause) => say(
+            "link_lost",
+            &format!("The link was lost: {cause}"),
+            &format!("链路中断：{}", language.translate(cause)),
+        ),
         Fault::Panicked => {
             say("internal", "The driver failed, and restarts", "驱动程序出错，正在重启")
         }
         Fault::Interrupted => {
             say("interrupted", "The agent stopped before the reply", "网关程序在收到应答前停止")
         }
-        Fault::Denied(cause) => {
-            say("denied", &format!("The device refused: {cause}"), &format!("设备否认：{cause}"))
-        }
+        Fault::Denied(cause) => say(
+            "denied",
+            &format!("The device refused: {cause}"),
+            &format!("设备否认：{}", language.translate(cause)),
+        ),
         Fault::NoData => say("no_data", "The device has no value for it", "设备没有此项数据"),
         Fault::Unsupported => {
             say("unsupported", "The device has no such item or point", "此设备没有该数据项或点位")
         }
-        Fault::LinkDown(cause) => {
-            say("link_down", &format!("The link is down: {cause}"), &format!("链路不可用：{cause}"))
-        }
+        Fault::LinkDown(cause) => say(
+            "link_down",
+            &format!("The link is down: {cause}"),
+            &format!("链路不可用：{}", language.translate(cause)),
+        ),
         Fault::Offline => say("device_offline", "The device went offline", "设备已离线"),
         Fault::ClockUnsynced => {
             say("clock_unsynced", "The gateway's own clock is not synced", "网关自身时钟未同步")
@@ -86,7 +94,7 @@ pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static
                 &format!(
                     "The device has given no receipt{detail}, and the network may still deliver it"
                 ),
-                &format!("未收到设备的回执{detail}，网络仍可能将其送达"),
+                &format!("未收到设备的回执{}，网络仍可能将其送达", language.translate(&detail)),
             )
         }
         Fault::NoReceiptAsked => say(
@@ -105,7 +113,7 @@ pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static
         Fault::Undeliverable(cause) => say(
             "undeliverable",
             &format!("It cannot be delivered: {cause}"),
-            &format!("无法送达：{cause}"),
+            &format!("无法送达：{}", language.translate(cause)),
         ),
         Fault::NotRun => {
             say("not_run", "The command was cut short before this item", "命令在执行此项前中止")

@@ -71,7 +71,10 @@ fn link(network: Result<Network>) -> Result<Protocol> {
 
 impl SleeperLink {
     pub(super) fn add_device(&mut self, table: Table<'_>) -> Result<()> {
-        table.forbid(&["history", "horizon"], "a device that is never polled")?;
+        table.forbid(
+            &["history", "horizon", "deadband", "max_silence"],
+            "a device that is never polled",
+        )?;
         let (address, keys, hours) = match &self.network {
             Network::Radio(_) => {
                 let keys = radio::keys(table)?;
@@ -83,7 +86,11 @@ impl SleeperLink {
         if keys.is_none() {
             table.forbid(&DEVICE_KEYS[1..], "a device whose network holds its keys")?;
         }
-        if let Some(other) = self.addresses.insert(address.clone(), self.devices.len()) {
+        let session = keys.as_ref().map(|keys| &keys.session_name).filter(|it| **it != address);
+        let mut names = std::iter::once(&address).chain(session);
+        if let Some(other) =
+            names.find_map(|it| self.addresses.insert(it.clone(), self.devices.len()))
+        {
             let other = self.devices[other].device.id();
             return Err(table.field.error(format!("would get the same messages as {other}")));
         }

@@ -16,6 +16,8 @@ pub(crate) struct Radio {
 
 pub(crate) struct RadioKeys {
     pub(crate) device: Device,
+    /// What its session is kept under.
+    pub(crate) session_name: String,
     /// When it changes, the join nonces that the device has used are forgotten.
     pub(crate) factory_resets: u16,
 }
@@ -52,8 +54,21 @@ pub(super) fn keys(table: Table<'_>) -> Result<RadioKeys> {
             }
         }
     };
+    let device = Device { dev_eui: table.require("address")?.parse()?, credentials };
+    // With fixed keys the DevEUI is a mere label, and the counters belong to the keys.
+    let session_name = match table.read("nwk_s_key", Field::text)? {
+        Some(key) => {
+            let digits = key
+                .to_lowercase()
+                .replace("0x", "")
+                .replace(|it: char| !it.is_ascii_hexdigit(), "");
+            format!("{}/{:08x}", device.dev_addr(), crc32fast::hash(digits.as_bytes()))
+        }
+        None => device.dev_eui.to_string(),
+    };
     Ok(RadioKeys {
-        device: Device { dev_eui: table.require("address")?.parse()?, credentials },
+        device,
+        session_name,
         factory_resets: table.read("factory_resets", |it| it.integer(0..=u16::MAX))?.unwrap_or(0),
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use metergate_dlt376::{Lookup, MAX_PN, MeterPort, Part};
+use metergate_dlt376::{Lookup, MAX_PN, MeterPort, Part, TerminalAddress};
 use metergate_dlt645::{Address, Edition};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -77,6 +77,16 @@ impl Archive {
     pub(super) fn take_doubt(&self) -> bool {
         self.is_in_doubt.swap(false, Ordering::Relaxed)
     }
+}
+
+/// The measuring point and the number of each meter that a terminal was last found to have.
+pub(crate) fn archived_meters(
+    site: &Site,
+    link: &str,
+    terminal: TerminalAddress,
+) -> Vec<(u16, String)> {
+    let meters = Archive::load(site, &format!("{link}/{terminal}")).meters.into_inner();
+    meters.into_iter().filter(|(_, it)| !it.is_removed).map(|(pn, it)| (pn, it.meter_id)).collect()
 }
 
 /// Takes in the archive's entries. The batch must be committed.

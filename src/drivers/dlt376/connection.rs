@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::port::{Outbox, Outgoing, Port};
 use super::{Switchboard, reports};
 use crate::journal::Receipt;
-use crate::link::{Guest, Stream};
+use crate::link::{Guest, Sighting, Stream};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_mins(1);
 /// Three of the usual heartbeat periods, and a little.
@@ -62,7 +62,7 @@ pub(super) async fn serve(
 ) {
     let (outbox, mut outgoing) = mpsc::channel(OUTBOX_FRAMES);
     let (peer, guest) = arrival.map(|arrival| (arrival.peer, arrival.guest)).unzip();
-    let ports: Vec<_> = board.ports.values().filter(|_| peer.is_none()).cloned().collect();
+    let ports: Vec<_> = if peer.is_none() { board.all_ports() } else { Vec::new() };
     ports.iter().for_each(|port| port.attach(&outbox, None));
     let mut connection = Connection {
         deframer: Deframer::new(board.options.width),
@@ -88,6 +88,7 @@ pub(super) async fn serve(
 /// Also after a panic, no terminal stays attached to a connection that is gone.
 impl Drop for Connection {
     fn drop(&mut self) {
+        self.renew_ports();
         self.ports.iter().for_each(|port| port.detach(&self.outbox, &self.ended));
     }
 }
@@ -105,7 +106,7 @@ impl Connection {
             Some(outgoing) = outgoing.recv() => match outgoing {
                 Outgoing::Bytes(bytes) => self.write(&bytes).await,
                 Outgoing::Replaced => {
-                    self.ports.retain(|port| port.is_attached(&self.outbox));
+                    self.renew_ports();
                     if self.ports.is_empty() { Err("replaced".to_owned()) } else { Ok(()) }
                 }
             },
@@ -116,6 +117,18 @@ impl Connection {
                 self.check_stall().await
             }
             received = self.stream.read(&mut buffer) => self.take_in(received.map(|it| &buffer[..it])).await,
+        }
+    }
+
+    fn renew_ports(&mut self) {
+        let current = self.ports.iter().filter_map(|port| self.board.port(port.terminal.address));
+        self.ports = current.filter(|port| port.is_attached(&self.outbox)).collect();
+    }
+
+    fn trace(&self, kind: Sighting, bytes: &[u8]) {
+        match self.peer {
+            Some(peer) => self.board.tap.show(kind, peer, bytes),
+            None => self.board.tap.show(kind, "", bytes),
         }
     }
 
@@ -131,6 +144,7 @@ impl Connection {
                 Err("connection closed".to_owned())
             }
             Ok(bytes) => {
+                self.trace(Sighting::Received, bytes);
                 self.deframer.push(bytes);
                 self.last_bytes = Instant::now();
                 // A peer that floods must not keep the other terminals from running.
@@ -166,7 +180,7 @@ impl Connection {
     }
 
     async fn handle(&mut self, frame: Frame) -> Result<(), Ended> {
-        let Some(port) = self.board.ports.get(&frame.terminal).cloned() else {
+        let Some(port) = self.board.port(frame.terminal) else {
             let address = frame.terminal;
             self.warn(format_args!("terminal {address} is not configured, and is not answered"));
             self.board.site.strangers.saw(&self.board.name, address.to_string(), self.peer);
@@ -263,6 +277,7 @@ impl Connection {
     }
 
     async fn write(&mut self, bytes: &[u8]) -> Result<(), Ended> {
+        self.trace(Sighting::Sent, bytes);
         let written = timeout(WRITE_TIMEOUT, self.stream.write_all(bytes)).await;
         written
             .unwrap_or_else(|elapsed| Err(elapsed.into()))

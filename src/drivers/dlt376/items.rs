@@ -98,6 +98,10 @@ impl Abilities for Port {
         items.map(String::from).into()
     }
 
+    fn unit(&self, device: usize, point: &str) -> Option<String> {
+        self.terminal.meter(device)?.polling.point(point)?.unit.clone()
+    }
+
     fn vet(&self, _: usize, step: &Step) -> Result<(), Unfit> {
         match step {
             Step::Read(_) | Step::SetClock => Ok(()),

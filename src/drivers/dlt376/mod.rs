@@ -19,20 +19,21 @@ mod reports;
 mod rings;
 mod search;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_dlt376::TerminalAddress;
 use parking_lot::Mutex;
 
+pub(crate) use self::archive::archived_meters;
 use self::asker::Asker;
 use self::concentrator::Concentrator;
 use self::connection::Arrival;
 use self::port::Port;
 use super::Launcher;
 use crate::config::{Dlt376Link, Dlt376Options, Endpoint, Listener};
-use crate::link;
+use crate::link::{self, Tap};
 use crate::site::Site;
 use crate::terminal::Reach;
 use crate::throttle::Throttle;
@@ -44,51 +45,64 @@ struct Switchboard {
     name: String,
     site: Site,
     options: Dlt376Options,
-    ports: HashMap<TerminalAddress, Arc<Port>>,
+    /// A reload replaces some of them under the open connections.
+    ports: Mutex<HashMap<TerminalAddress, Arc<Port>>>,
+    tap: Tap,
     log: Mutex<Throttle>,
 }
 
-pub(super) fn start(name: &str, link: Dlt376Link, launcher: &mut Launcher<'_>) {
-    let Dlt376Link { line, options, terminals, .. } = link;
+pub(super) fn start(link: Dlt376Link, launcher: &mut Launcher<'_>) {
+    let (Dlt376Link { line, options, terminals, .. }, site, name) =
+        (link, launcher.site, launcher.name);
     let reach = if matches!(line, Endpoint::Dtu(_)) { Reach::DialsIn } else { Reach::Polled };
-    let (site, mut ports) = (launcher.site.clone(), HashMap::new());
+    let board = launcher.shared(|| Switchboard {
+        name: name.to_owned(),
+        site: site.clone(),
+        options,
+        ports: Mutex::default(),
+        tap: site.taps.of(name),
+        log: Mutex::default(),
+    });
+    let configured: HashSet<_> = terminals.iter().map(|terminal| terminal.address).collect();
+    let removed = Vec::from_iter(board.ports.lock().extract_if(|it, _| !configured.contains(it)));
+    removed.iter().for_each(|(_, port)| port.hand_over(None));
     let shared_line = (reach == Reach::Polled).then(Arc::default);
     for terminal in terminals {
-        let shadow =
-            launcher.shadow(format!("{name}/{}", terminal.address), reach, terminal.devices());
+        let Some(shadow) = launcher.new_shadow(terminal.address, reach, terminal.devices()) else {
+            continue;
+        };
         let port = Arc::new(Port::new(terminal, options, shadow.clone(), site.clone()));
-        ports.insert(port.terminal.address, port.clone());
+        let replaced = board.ports.lock().insert(port.terminal.address, port.clone());
+        replaced.inspect(|old| old.hand_over(Some(&port)));
         let shared_line = shared_line.clone();
         launcher.terminal(shadow, port.clone(), move || {
             Concentrator::new(Asker::new(port.clone(), shared_line.clone()))
         });
     }
-    let board = Arc::new(Switchboard {
-        name: name.to_owned(),
-        site,
-        options,
-        ports,
-        log: Mutex::default(),
-    });
-    match line {
-        Endpoint::Dtu(dtu) => launcher.tasks.spawn(board.listen(dtu.listener)),
-        endpoint => launcher.tasks.spawn(board.keep_open(endpoint)),
-    };
+    if let Some(part) = launcher.link_part() {
+        match line {
+            Endpoint::Dtu(dtu) => part.tasks.spawn(board.listen(dtu.listener)),
+            endpoint => part.tasks.spawn(board.keep_open(endpoint)),
+        };
+    }
 }
 
 impl Switchboard {
+    fn port(&self, address: TerminalAddress) -> Option<Arc<Port>> {
+        self.ports.lock().get(&address).cloned()
+    }
+
+    fn all_ports(&self) -> Vec<Arc<Port>> {
+        self.ports.lock().values().cloned().collect()
+    }
+
     async fn listen(self: Arc<Self>, listener: Listener) {
-        let report = |problem: &str| self.ports.values().for_each(|port| port.shadow.lost(problem));
+        let report = |problem: &str| self.all_ports().iter().for_each(|it| it.shadow.lost(problem));
         let serve = |stream, peer, guest| {
             connection::serve(self.clone(), Box::new(stream), Some(Arrival { peer, guest }))
         };
-        link::accept_for_ever(
-            &listener,
-            link::Capacity::for_peers(self.ports.len()),
-            report,
-            serve,
-        )
-        .await;
+        let capacity = || link::Capacity::for_peers(self.ports.lock().len());
+        link::accept_for_ever(&listener, capacity, report, serve).await;
     }
 
     async fn keep_open(self: Arc<Self>, endpoint: Endpoint) {
@@ -100,7 +114,9 @@ impl Switchboard {
                     task.spawn(connection::serve(self.clone(), stream, None));
                     task.join_next().await;
                 }
-                Err(error) => self.ports.values().for_each(|port| port.is_down(&error.to_string())),
+                Err(error) => {
+                    self.all_ports().iter().for_each(|port| port.is_down(&error.to_string()))
+                }
             }
             tokio::time::sleep(REOPEN_PAUSE).await;
         }

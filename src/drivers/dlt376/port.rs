@@ -51,7 +51,7 @@ pub(super) type Outbox = mpsc::Sender<Outgoing>;
 
 pub(super) enum Outgoing {
     Bytes(Vec<u8>),
-    /// A terminal of this connection has moved to another.
+    /// A terminal of this connection has moved to another, or has a new port.
     Replaced,
 }
 
@@ -91,6 +91,18 @@ impl Port {
             let detail = json!({ "previous": previous, "current": current });
             // As with `online`, a journal that takes nothing must not keep the terminal out.
             let _ = self.site.journal.try_append(vec![self.event("connection_replaced", &detail)]);
+        }
+    }
+
+    /// After a reload. With no successor, the connection ends unless it serves another terminal.
+    pub(super) fn hand_over(&self, successor: Option<&Self>) {
+        let replaced = Err("the configuration has changed".to_owned());
+        let Ok(session) = std::mem::replace(&mut *self.session.lock(), replaced) else { return };
+        let _ = session.outbox.try_send(Outgoing::Replaced);
+        if let Some(successor) = successor {
+            *successor.session.lock() = Ok(Session { replies: None, ..session });
+            successor.shadow.heard();
+            successor.logged_in();
         }
     }
 

@@ -7,7 +7,7 @@ use metergate_dlt645::{Address, Frame, ReplyScanner};
 
 use super::visit::Wire;
 use crate::config::Endpoint;
-use crate::link::{Exchange, Line, LinkError};
+use crate::link::{Exchange, Line, LinkError, Tap};
 use crate::site::Site;
 use crate::terminal::Fault;
 
@@ -22,6 +22,7 @@ pub(super) struct Bus {
     pub(super) line: Arc<Line>,
     pub(super) endpoint: Endpoint,
     pub(super) timeout: Duration,
+    pub(super) tap: Tap,
 }
 
 impl Bus {
@@ -31,7 +32,7 @@ impl Bus {
         self.line.broadcast(exchange, build).await.map_err(|error| self.fault(error))
     }
 
-    fn exchange_with<'a>(
+    pub(super) fn exchange_with<'a>(
         &'a self,
         address: Address,
         request: &'a [u8],
@@ -39,6 +40,7 @@ impl Bus {
     ) -> Exchange<'a> {
         Exchange {
             endpoint: &self.endpoint,
+            tap: &self.tap,
             // The leading 1 keeps it apart from the Modbus units on the same line.
             station: address.0.iter().fold(1, |station, byte| station << 8 | u64::from(*byte)),
             station_is_live: is_live,

@@ -5,6 +5,7 @@ mod bus;
 mod freezes;
 mod items;
 mod plan;
+mod prober;
 mod set_clock;
 mod visit;
 
@@ -16,6 +17,7 @@ use metergate_telemetry::Origin;
 
 use self::bus::Bus;
 use self::freezes::Freeze;
+pub(crate) use self::prober::Dlt645Prober;
 pub(super) use self::visit::{Acquaintance, Wire};
 use super::{Launcher, records};
 use crate::config::{Dlt645Link, Dlt645Meter};
@@ -30,12 +32,15 @@ use crate::terminal::{
 /// By device, the meter's number.
 const SPACE: Space = "meter";
 
-pub(super) fn start(name: &str, link: Dlt645Link, launcher: &mut Launcher<'_>) {
-    let line = launcher.lines.get(name, &link.line, link.timeout);
-    let bus = Arc::new(Bus { line, endpoint: link.line, timeout: link.timeout });
+pub(super) fn start(link: Dlt645Link, launcher: &mut Launcher<'_>) {
+    let (site, name, timeout) = (launcher.site, launcher.name, link.timeout);
+    let (line, tap) = (site.lines.get(name, &link.line, timeout), site.taps.of(name));
+    let bus = Arc::new(Bus { line, endpoint: link.line, timeout, tap });
     for config in link.meters.into_iter().map(Arc::new) {
-        let name = format!("{name}/{}", config.address);
-        let shadow = launcher.shadow(name, Reach::Polled, std::iter::once(&config.device));
+        let devices = std::iter::once(&config.device);
+        let Some(shadow) = launcher.new_shadow(config.address, Reach::Polled, devices) else {
+            continue;
+        };
         let (bus, site) = (bus.clone(), launcher.site.clone());
         launcher.terminal(shadow, config.clone(), move || Meter {
             acquaintance: Acquaintance::new(config.address, config.edition),
@@ -52,6 +57,10 @@ impl Abilities for Dlt645Meter {
     fn usual_items(&self, _: usize) -> Vec<String> {
         let points = self.polling.points.iter().map(|point| point.name.clone());
         ["energy", "instant"].map(String::from).into_iter().chain(points).collect()
+    }
+
+    fn unit(&self, _: usize, point: &str) -> Option<String> {
+        self.polling.point(point)?.unit.clone()
     }
 
     fn vet(&self, _: usize, step: &Step) -> Result<(), Unfit> {

@@ -14,7 +14,7 @@ use tokio_modbus::slave::SlaveContext;
 use tokio_modbus::{ExceptionCode, Request, Response, Slave};
 
 use crate::config::{Endpoint, ModbusTransport};
-use crate::link::{self, Exchange, Line, Lines, LinkError, Probes};
+use crate::link::{self, Exchange, Line, Lines, LinkError, Probes, Sighting, Tap, Tapped};
 
 const MAX_RTU_FRAME: usize = 256;
 
@@ -38,6 +38,7 @@ pub(super) enum Failure {
 /// A link, as its units share it.
 pub(super) struct Channel {
     route: Route,
+    tap: Tap,
     pub(super) timeout: Duration,
     pub(super) probes: Arc<Probes>,
 }
@@ -75,12 +76,14 @@ impl Channel {
         link: &str,
         transport: ModbusTransport,
         timeout: Duration,
-        lines: &mut Lines,
+        lines: &Lines,
+        tap: Tap,
     ) -> Self {
         match transport {
             ModbusTransport::Tcp(address) => Self {
                 route: Route::Tcp { address, connection: Mutex::default() },
                 timeout,
+                tap,
                 probes: Arc::default(),
             },
             ModbusTransport::Rtu { line: endpoint, echo, silence } => {
@@ -95,6 +98,7 @@ impl Channel {
                         silence,
                     }),
                     timeout,
+                    tap,
                 }
             }
         }
@@ -219,7 +223,10 @@ impl Client {
                 Ok(Err(tokio_modbus::Error::Protocol(_))) => {
                     Err(Failure::Unanswered("the reply does not match the request".to_owned()))
                 }
-                Err(_) => Err(self.failure(LinkError::Timeout, None)),
+                Err(_) => {
+                    self.channel.tap.show(Sighting::Timeout, "", &[]);
+                    Err(self.failure(LinkError::Timeout, None))
+                }
             };
         }
     }
@@ -229,6 +236,7 @@ impl Client {
         let stream = stream.map_err(|error| self.failure(error, None))?;
         let socket = SockRef::from(&stream).try_clone();
         let socket = socket.map_err(|error| Failure::Unsent(format!("{address}: {error}")))?;
+        let stream = Tapped(stream, self.channel.tap.clone());
         Ok(Connection { context: tcp::attach_slave(stream, Slave(self.unit)), socket })
     }
 
@@ -260,6 +268,7 @@ impl Client {
             .ok_or_else(|| Failure::Unsent("unsupported request".to_owned()))?;
         let exchange = Exchange {
             endpoint: &rtu.endpoint,
+            tap: &self.channel.tap,
             station: self.unit.into(),
             station_is_live: self.answered_last,
             request,

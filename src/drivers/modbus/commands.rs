@@ -24,6 +24,10 @@ impl Abilities for ModbusUnit {
         items
     }
 
+    fn unit(&self, device: usize, point: &str) -> Option<String> {
+        named(&self.devices[device], point)?.unit.clone()
+    }
+
     fn vet(&self, device: usize, step: &Step) -> Result<(), Unfit> {
         match step {
             Step::Read(_) => Ok(()),

@@ -2,6 +2,7 @@
 
 mod client;
 mod commands;
+mod prober;
 mod sweep;
 mod writing;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 use metergate_telemetry::{Body, Origin};
 
 use self::client::{Channel, Client};
+pub(crate) use self::prober::ModbusProber;
 use self::sweep::Sweep;
 use super::Launcher;
 use crate::config::{ModbusDevice, ModbusLink, ModbusUnit};
@@ -21,11 +23,14 @@ use crate::link::Standing;
 use crate::site::Site;
 use crate::terminal::{Contact, Counter, Driver, Job, Outcome, Poll, Reach, Step};
 
-pub(super) fn start(name: &str, link: ModbusLink, launcher: &mut Launcher<'_>) {
-    let channel = Arc::new(Channel::new(name, link.transport, link.timeout, &mut launcher.lines));
+pub(super) fn start(link: ModbusLink, launcher: &mut Launcher<'_>) {
+    let (Site { lines, taps, .. }, name) = (launcher.site, launcher.name);
+    let channel =
+        launcher.shared(|| Channel::new(name, link.transport, link.timeout, lines, taps.of(name)));
     for unit in link.units.into_iter().map(Arc::new) {
-        let shadow =
-            launcher.shadow(format!("{name}/{}", unit.address), Reach::Polled, unit.devices());
+        let Some(shadow) = launcher.new_shadow(unit.address, Reach::Polled, unit.devices()) else {
+            continue;
+        };
         let (channel, site) = (channel.clone(), launcher.site.clone());
         launcher.terminal(shadow, unit.clone(), move || {
             Unit::new(unit.clone(), channel.clone(), site.clone())

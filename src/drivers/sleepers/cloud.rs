@@ -13,8 +13,9 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::cloud_api;
-use super::intake::Intake;
+use super::intake::{Arrival, Intake};
 use crate::config::{Cloud, Operator};
+use crate::link::Sighting;
 use crate::link::{self, Capacity, Guest};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -42,7 +43,7 @@ pub(super) async fn run(config: Cloud, intake: Intake) {
         }
     };
     let report = |problem: &str| link.intake.notice.show(problem.to_owned());
-    link::accept_for_ever(&link.config.listener, CAPACITY, report, serve).await;
+    link::accept_for_ever(&link.config.listener, || CAPACITY, report, serve).await;
 }
 
 async fn push(State(link): State<Arc<Link>>, request: Request) -> (StatusCode, String) {
@@ -83,6 +84,7 @@ impl Link {
         let body = body.map_err(|_| {
             (StatusCode::PAYLOAD_TOO_LARGE, "its body is over 256 KiB, or cut short")
         })?;
+        intake.site.taps.of(&intake.link).show(Sighting::Received, "", &body);
         let parsed = match &config.operator {
             Operator::Ctwing { product_id, .. } => {
                 ctwing::parse_push(&body, *product_id).map(|it| vec![it])
@@ -95,7 +97,7 @@ impl Link {
         intake.site.journal.room_soon().await.map_err(|_| UNAVAILABLE)?;
         intake.notice.clear();
         match parsed {
-            Ok(events) => intake.take(events, &body),
+            Ok(events) => intake.take(events, &Arrival { body: &body, ..Arrival::default() }),
             Err(MessageError::OtherProduct) => intake.notice.count("unconfigured"),
             Err(error) => intake.refuse(None, &error.to_string(), &body),
         }

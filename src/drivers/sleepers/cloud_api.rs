@@ -24,7 +24,7 @@ pub(super) async fn carry(link: Arc<Link>, node: Arc<Node>) {
     let (mailbox, mut pause) = (&node.mailbox, link.config.timeout);
     loop {
         mailbox.until(|it| it.peek().map(drop).or(it.outstanding().map(drop))).await;
-        let route = Seen::open(&link.intake.site, node.id()).route;
+        let route = Seen::open(&node).route;
         let route = route.unwrap_or_else(|| node.config.address.clone());
         let outstanding = mailbox.outstanding();
         let is_settled = match &outstanding {
@@ -43,10 +43,14 @@ pub(super) async fn carry(link: Arc<Link>, node: Arc<Node>) {
             let replaced = mailbox.until(|it| (it.peek().map(|it| it.id) != waiting).then_some(()));
             tokio::select! {
                 () = sleep(pause) => {}
-                () = replaced => {}
+                () = replaced => pause = Duration::ZERO,
             }
         }
-        pause = if is_settled { link.config.timeout } else { (2 * pause).min(LONGEST_PAUSE) };
+        pause = if is_settled {
+            link.config.timeout
+        } else {
+            (2 * pause).min(LONGEST_PAUSE).max(link.config.timeout)
+        };
     }
 }
 

@@ -1,24 +1,36 @@
 //! Journals what a network server or a cloud says, each message once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use metergate_networks::{Event, Kind, Progress, Uplink};
+use metergate_networks::{Event, Kind, Progress};
 use metergate_telemetry::{self as telemetry, Body};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::node::{Node, undecoded};
+use super::digest::{Digest, undecoded};
+use super::node::Node;
 use super::seen::Seen;
-use crate::journal::{Batch, Entry};
+use crate::journal::Entry;
 use crate::link::Notice;
 use crate::site::Site;
 use crate::terminal::Stage;
 
 /// Messages that cannot be read at all, for a link in an hour. The rest are only counted.
 const MAX_MALFORMED: u32 = 600;
+
+/// One message, as its network delivered it.
+#[derive(Default)]
+pub(super) struct Arrival<'a> {
+    pub(super) body: &'a [u8],
+    pub(super) topic: &'a str,
+    /// The broker says that it may have delivered it before.
+    pub(super) is_repeat: bool,
+    /// Its ids are the publisher's own, and may come round again.
+    pub(super) has_counters: bool,
+}
 
 pub(super) struct Intake {
     pub(super) link: String,
@@ -35,22 +47,26 @@ impl Intake {
         Self { link: link.to_owned(), nodes, site, notice, malformed: (Instant::now(), 0).into() }
     }
 
-    /// Call it once the journal has room. `message` is what the events were read from.
-    pub(super) fn take(&self, events: Vec<Event>, message: &[u8]) {
-        let count = events.len();
+    /// Call it once the journal has room.
+    pub(super) fn take(&self, events: Vec<Event>, arrival: &Arrival<'_>) {
+        let (mut by_device, mut nameless) = (BTreeMap::<_, Vec<_>>::new(), None);
         for event in events {
-            let node = event.addresses.iter().find_map(|address| self.nodes.get(address));
-            match (node, event.addresses.first()) {
-                _ if event.kind == Kind::Ignored => self.notice.count("ignored"),
-                (Some(node), _) => {
-                    if !super::contain(|| self.take_event(node, event, count, message)) {
-                        self.refuse(Some(&node.config.address), "the driver failed on it", message);
-                    }
-                }
-                (None, address) => {
+            let known =
+                event.addresses.iter().find_map(|address| self.nodes.get_key_value(address));
+            match (known, event.addresses.first(), &event.kind) {
+                (.., Kind::Ignored) => self.notice.count("ignored"),
+                (Some((address, _)), ..) => by_device.entry(address).or_default().push(event),
+                (None, None, Kind::Undecoded(reason)) => nameless = Some(*reason),
+                (None, address, _) => {
                     self.notice.count("unconfigured");
                     address.inspect(|it| self.site.strangers.saw(&self.link, (*it).clone(), None));
                 }
+            }
+        }
+        nameless.inspect(|reason| self.refuse(None, reason, arrival.body));
+        for (address, events) in by_device {
+            if !super::contain(|| self.take_events(&self.nodes[address], events, arrival)) {
+                self.refuse(Some(address), "the driver failed on it", arrival.body);
             }
         }
     }
@@ -76,53 +92,49 @@ impl Intake {
         self.site.journal.insist(vec![self.site.event(origin, name, &detail)], Vec::new());
     }
 
-    fn take_event(&self, node: &Node, event: Event, count: usize, message: &[u8]) {
-        let (mut seen, mut batch) = (Seen::open(&self.site, node.id()), Batch::default());
-        if event.key.as_ref().is_some_and(|key| !seen.admit(key, count)) {
-            return self.notice.count("duplicates");
+    fn take_events(&self, node: &Node, mut events: Vec<Event>, arrival: &Arrival<'_>) {
+        let (mut seen, count) = (Seen::open(node), events.len());
+        seen.admit(&mut events, arrival, self.site.clock.now().unix_ms);
+        self.notice.add("duplicates", count - events.len());
+        self.notice.add("messages", events.len());
+        let route =
+            events.iter().rev().find_map(|event| event.route.clone()).or(seen.route.clone());
+        let mut digest = Digest::new(node, arrival.body);
+        if route != seen.route || events.iter().any(|event| event.key.is_some()) {
+            seen.route = route;
+            digest.batch.changes.push(seen.save(node.id()));
         }
-        self.notice.count("messages");
-        let has_moved = event.route.is_some() && event.route != seen.route;
-        seen.route = event.route.or(seen.route);
-        batch.changes.extend((event.key.is_some() || has_moved).then(|| seen.save(node.id())));
-        if !matches!(event.kind, Kind::Downlink { .. } | Kind::Problem { .. }) {
-            node.shadow.heard();
+        events.into_iter().for_each(|event| take_event(node, event, &mut digest));
+        digest.commit();
+    }
+}
+
+fn take_event(node: &Node, event: Event, digest: &mut Digest<'_>) {
+    if !matches!(event.kind, Kind::Downlink { .. } | Kind::Problem { .. }) {
+        node.shadow.heard();
+    }
+    match event.kind {
+        Kind::Uplink(uplink) => {
+            node.shadow.set_problem(0, 0, None);
+            digest.uplink(uplink, event.time);
         }
-        match event.kind {
-            Kind::Uplink(uplink) => {
-                node.shadow.set_problem(0, 0, None);
-                node.report(uplink, event.time, message, &mut batch);
-            }
-            Kind::Status(values) => {
-                node.report(
-                    Uplink { values, ..Uplink::default() },
-                    event.time,
-                    message,
-                    &mut batch,
-                );
-            }
-            Kind::Undecoded(reason) => {
-                batch.entries.push(node.event("undecoded", &undecoded(reason, None, message)));
-            }
-            Kind::Join { dev_addr } => {
-                batch.entries.push(node.event("joined", &json!({ "devAddr": dev_addr })));
-            }
-            Kind::Alert { name, values } => {
-                let values = serde_json::to_string(&values).unwrap_or_default();
-                let detail = format!(r#"{{"name":{},"values":{values}}}"#, json!(name));
-                let body = Body::Event(telemetry::Event { name: "alert".to_owned(), detail });
-                let origin = node.config.device.origin.clone();
-                batch.entries.push(Entry::new(origin, self.site.clock.now(), event.time, &body));
-            }
-            Kind::Downlink { ids, progress, detail } => {
-                stage(progress).inspect(|stage| node.mailbox.hear(ids, *stage, detail));
-            }
-            Kind::Problem { code, detail } => {
-                node.shadow.set_problem(0, 0, Some(format!("the network says {code}: {detail}")));
-            }
-            Kind::Ignored => {}
+        Kind::Status(values) => digest.values(values, event.time, true),
+        Kind::Undecoded(reason) => digest.not_read(reason),
+        Kind::Join { dev_addr } => digest.event("joined", &json!({ "devAddr": dev_addr })),
+        Kind::Alert { name, values } => {
+            let values = serde_json::to_string(&values).unwrap_or_default();
+            let detail = format!(r#"{{"name":{},"values":{values}}}"#, json!(name));
+            let body = Body::Event(telemetry::Event { name: "alert".to_owned(), detail });
+            let origin = node.config.device.origin.clone();
+            digest.batch.entries.push(Entry::new(origin, node.site.clock.now(), event.time, &body));
         }
-        node.commit(batch);
+        Kind::Downlink { ids, progress, detail } => {
+            stage(progress).inspect(|stage| node.mailbox.hear(ids, *stage, detail));
+        }
+        Kind::Problem { code, detail } => {
+            node.shadow.set_problem(0, 0, Some(format!("the network says {code}: {detail}")));
+        }
+        Kind::Ignored => {}
     }
 }
 

@@ -5,19 +5,22 @@ use std::time::Duration;
 use metergate_telemetry::Values;
 use serde::{Deserialize, Serialize};
 
+use super::node::Node;
 use crate::clock::Moment;
 use crate::journal::{Change, Space};
-use crate::site::Site;
 use crate::terminal::Findings;
 
 const SPACE: Space = "sleeper.latest";
 /// The note is rewritten with every report, so older ones give way beyond these.
-const MAX_REPORTS: usize = 16;
 const MAX_VALUES: usize = 128;
 
-/// Newest first. A point is only in the newest report that had it.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Memory(Vec<Report>);
+#[derive(Serialize, Deserialize)]
+pub(super) struct Memory {
+    /// None of this holds for another device that is given the same id.
+    source: Option<String>,
+    /// Newest first. A point is only in the newest report that had it.
+    reports: Vec<Report>,
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,35 +29,43 @@ struct Report {
     /// By the network's clock.
     time: Option<i64>,
     received: Moment,
+    is_aside: bool,
 }
 
 impl Memory {
-    pub(super) fn open(site: &Site, device_id: &str) -> Self {
-        site.journal.note(SPACE, device_id).unwrap_or_default()
+    pub(super) fn open(node: &Node) -> Self {
+        let source = node.config.device.origin.source.clone();
+        let kept = node.site.journal.note::<Self>(SPACE, node.id());
+        kept.filter(|kept| kept.source == source).unwrap_or(Self { source, reports: Vec::new() })
     }
 
     pub(super) fn save(&self, device_id: &str) -> Change {
         Change::json(SPACE, device_id, self)
     }
 
-    pub(super) fn add(&mut self, values: &Values, time: Option<i64>, received: Moment) {
+    pub(super) fn add(
+        &mut self,
+        values: &Values,
+        time: Option<i64>,
+        received: Moment,
+        is_aside: bool,
+    ) {
         // A time in our own future would hide every report after it.
         let is_newer = |kept: &&Report| {
             kept.time.zip(time).is_some_and(|(its, new)| its > new && its <= received.unix_ms)
         };
-        let place = self.0.iter().take_while(is_newer).count();
-        self.0.insert(place, Report { values: values.clone(), time, received });
+        let place = self.reports.iter().take_while(is_newer).count();
+        self.reports.insert(place, Report { values: values.clone(), time, received, is_aside });
         let mut names = std::collections::HashSet::new();
-        self.0.retain_mut(|report| {
+        self.reports.retain_mut(|report| {
             let has_room = names.len() < MAX_VALUES;
             report.values.0.retain(|(name, _)| has_room && names.insert(name.clone()));
             !report.values.is_empty()
         });
-        self.0.truncate(MAX_REPORTS);
     }
 
     pub(super) fn names(&self) -> Vec<String> {
-        let values = self.0.iter().flat_map(|report| &report.values.0);
+        let values = self.reports.iter().flat_map(|report| &report.values.0);
         values.map(|(name, _)| name.clone()).take(MAX_VALUES).collect()
     }
 
@@ -65,7 +76,10 @@ impl Memory {
             "energy" => name.contains("energy") || name == "volume",
             _ => name == item,
         };
-        self.0.into_iter().find_map(|Report { values, time, received }| {
+        self.reports.into_iter().find_map(|Report { values, time, received, is_aside }| {
+            if is_aside && item == "instant" {
+                return None;
+            }
             let wanted = values.0.into_iter().filter(|(name, _)| is_wanted(name));
             let findings = Findings::of(wanted.map(|(name, value)| (name, Some(value))));
             let age = received.age(now);

@@ -3,6 +3,7 @@
 
 mod cloud;
 mod cloud_api;
+mod digest;
 mod intake;
 mod memory;
 mod mqtt;
@@ -20,42 +21,43 @@ use crate::link::LinkError;
 use crate::site::Site;
 use crate::terminal::{self, Mailbox, Reach, Terminal};
 
-pub(super) fn start(name: &str, link: SleeperLink, launcher: &mut Launcher<'_>) {
-    let (SleeperLink { network, devices, .. }, notice) = (link, launcher.site.board.add(name));
+/// The link's fingerprint takes in its devices, so either all of this is running or none.
+pub(super) fn start(link: SleeperLink, launcher: &mut Launcher<'_>) {
+    let SleeperLink { network, devices, .. } = link;
     let post = match &network {
         Network::Radio(_) => Some(Post::LORAWAN),
         Network::Mqtt(feed) => feed.takes_downlinks.then_some(Post::LORAWAN),
         Network::Cloud(cloud) => cloud.takes_commands().then_some(Post::CLOUD),
     };
-    let nodes = devices.into_iter().map(|device| launch(name, device, post, launcher)).collect();
-    let site = launcher.site.clone();
+    let nodes = devices.into_iter().filter_map(|device| launch(device, post, launcher)).collect();
+    let (site, name) = (launcher.site.clone(), launcher.name);
+    let Some(part) = launcher.link_part() else { return };
+    let notice = site.board.add(name);
     match network {
         Network::Radio(radio) => {
-            launcher.tasks.spawn(radio::run(name.into(), radio, nodes, site, notice))
+            part.tasks.spawn(radio::run(name.into(), radio, nodes, site, notice))
         }
         Network::Mqtt(feed) => {
-            launcher.tasks.spawn(mqtt::run(*feed, intake::Intake::new(name, nodes, site, notice)))
+            part.tasks.spawn(mqtt::run(*feed, intake::Intake::new(name, nodes, site, notice)))
         }
         Network::Cloud(cloud) => {
-            launcher.tasks.spawn(cloud::run(*cloud, intake::Intake::new(name, nodes, site, notice)))
+            part.tasks.spawn(cloud::run(*cloud, intake::Intake::new(name, nodes, site, notice)))
         }
     };
 }
 
 fn launch(
-    link: &str,
     config: SleeperDevice,
     post: Option<Post>,
     launcher: &mut Launcher<'_>,
-) -> Arc<Node> {
-    let (name, interval) = (format!("{link}/{}", config.address), config.interval);
-    let shadow = launcher.shadow(name, Reach::Polled, std::iter::once(&config.device));
-    let node = Arc::new(Node::new(config, post, shadow.clone(), &launcher.site));
+) -> Option<Arc<Node>> {
+    let (devices, interval) = (std::iter::once(&config.device), config.interval);
+    let shadow = launcher.new_shadow(&config.address, Reach::Polled, devices)?;
+    let node = Arc::new(Node::new(config, post, shadow.clone(), launcher.site));
     let (queue, abilities) = (node.queue.clone(), node.clone());
     let terminal = Arc::new(Terminal { shadow, queue, abilities, sleeper: Some(node.clone()) });
-    launcher.terminals.push(terminal.clone());
-    launcher.tasks.spawn(async move { terminal::doze(&terminal, interval).await });
-    node
+    launcher.actor(terminal.clone(), async move { terminal::doze(&terminal, interval).await });
+    Some(node)
 }
 
 /// A panic over one message costs that message, and not the link. False if there was one.

@@ -7,10 +7,11 @@ use metergate_networks::{Downlink, Feed, MAX_BODY_BYTES, MessageError, Publish, 
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::intake::Intake;
+use super::intake::{Arrival, Intake};
 use super::node::Node;
 use super::seen::Seen;
 use crate::config::MqttFeed;
+use crate::link::Sighting;
 use crate::link::mqtt::{Inbox, Message, Session};
 use crate::terminal::{Mailbox, Parcel, Stage};
 
@@ -43,17 +44,20 @@ impl Inbox for Link {
         let Self { feed, intake, .. } = self;
         intake.site.journal.room().await;
         let (topic, body) = (message.topic(), message.body());
+        intake.site.taps.of(&intake.link).show(Sighting::Received, topic, body);
         let parsed = match message.whole_bytes {
             bytes if bytes > MAX_BODY_BYTES => Err(MessageError::TooLarge(bytes)),
             _ => feed.parse(topic, body),
         };
+        let arrival =
+            Arrival { body, topic, is_repeat: message.is_repeat(), has_counters: feed.is_plain() };
         match parsed {
             // With no time of its own it would pass for a new reading, at every connection.
             Ok(events) if message.is_retained() && events.iter().all(|it| it.time.is_some()) => {
-                intake.take(events, body);
+                intake.take(events, &arrival);
             }
             _ if message.is_retained() => intake.notice.count("retained"),
-            Ok(events) => intake.take(events, body),
+            Ok(events) => intake.take(events, &arrival),
             Err(error) => {
                 intake.refuse(feed.address_in(topic).as_deref(), &error.to_string(), body)
             }
@@ -69,12 +73,19 @@ impl Inbox for Link {
 
 impl Link {
     async fn carry(&self, node: &Node) {
-        let (site, mailbox) = (&self.intake.site, &node.mailbox);
-        let route = || {
-            Seen::open(site, node.id()).route.or_else(|| self.feed.route_to(&node.config.address))
+        let mailbox = &node.mailbox;
+        let route = || match (Seen::open(node).route, self.feed.route_to(&node.config.address)) {
+            // The link may have been pointed at another application since it was learnt.
+            (Some(learnt), Some(own)) if own.split('/').take(2).ne(learnt.split('/').take(2)) => {
+                Some(own)
+            }
+            (learnt, own) => learnt.or(own),
         };
         loop {
             mailbox.until(|it| it.peek().and_then(|_| route())).await;
+            if let Some(parcel) = mailbox.peek().filter(|_| !self.session.is_connected()) {
+                mailbox.take_back(&parcel.id, "the MQTT broker is not connected");
+            }
             self.session.connected().await;
             let Some((parcel, route)) = mailbox.peek().zip(route()) else { continue };
             match self.address(&parcel, &route) {

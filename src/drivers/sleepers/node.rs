@@ -1,24 +1,19 @@
-//! One sleeper, whatever its network: from its payloads to records, and from commands to downlinks.
+//! One sleeper, whatever its network: what it has reported, and from commands to downlinks.
 
 use std::sync::Arc;
 
-use metergate_networks::{Uplink, onenet};
-use metergate_payload::{Decoded, Downlink, WriteError};
-use metergate_telemetry::{Body, Reading, Value, Values};
+use metergate_networks::onenet;
+use metergate_payload::{Downlink, WriteError};
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::memory::Memory;
 use crate::config::SleeperDevice;
-use crate::journal::{Batch, Entry};
+use crate::journal::Batch;
 use crate::site::Site;
 use crate::terminal::{
     Abilities, Fault, Findings, Letter, Mailbox, Queue, Shadow, Sleeper, Step, Unfit,
 };
-
-/// Of a message that an event keeps.
-const MAX_KEPT_BYTES: usize = 4096;
 
 /// What a network's downlinks are like.
 #[derive(Clone, Copy)]
@@ -42,7 +37,7 @@ pub(super) struct Node {
     pub(super) mailbox: Mailbox,
     /// `None` if nothing can be sent to it.
     post: Option<Post>,
-    site: Site,
+    pub(super) site: Site,
     reported: Mutex<Option<Instant>>,
 }
 
@@ -69,82 +64,10 @@ impl Node {
         self.config.device.id()
     }
 
-    pub(super) fn event(&self, name: &str, detail: &serde_json::Value) -> Entry {
-        self.site.event(self.config.device.origin.clone(), name, detail)
-    }
-
-    /// Adds the uplink's records to `batch`. `time` is the network's, and `message` what it sent.
-    pub(super) fn report(
-        &self,
-        uplink: Uplink,
-        time: Option<i64>,
-        message: &[u8],
-        batch: &mut Batch,
-    ) {
-        let Uplink { port, payload, values, left_out, rssi, snr, .. } = uplink;
-        let mut not_decoded = |reason: &str, bytes: &[u8]| {
-            batch.entries.push(self.event("undecoded", &undecoded(reason, port, bytes)));
-        };
-        let readings = match (&self.config.profile, &payload) {
-            (Some(profile), Some(payload)) => match profile.decode(port, payload) {
-                Ok(Decoded { readings, unread }) => {
-                    if unread > 0 {
-                        not_decoded(
-                            &format!("the profile does not read the last {unread} bytes"),
-                            payload,
-                        );
-                    }
-                    readings.into_iter().map(|it| (it.stored_at, it.values)).collect()
-                }
-                Err(error) => return not_decoded(&error.to_string(), payload),
-            },
-            (None, Some(payload)) if values.is_empty() => {
-                return not_decoded(
-                    "the device has no profile, and the network decoded nothing",
-                    payload,
-                );
-            }
-            _ => {
-                if left_out > 0 {
-                    not_decoded(
-                        &format!("{left_out} values are too many, too long or unclear"),
-                        message,
-                    );
-                }
-                vec![(None, values)]
-            }
-        };
-        let (origin, stamp) = (&self.config.device.origin, self.site.clock.now());
-        for (stored_at, mut values) in readings.into_iter().filter(|it| !it.1.is_empty()) {
-            if let Some(stored_at) = stored_at {
-                batch.entries.push(Entry::frozen(
-                    origin.clone(),
-                    stamp,
-                    stored_at,
-                    None,
-                    reading(values),
-                ));
-                continue;
-            }
-            for (name, signal) in [("rssi", rssi), ("snr", snr)] {
-                let signal = signal.filter(|_| values.0.iter().all(|(own, _)| own != name));
-                values.0.extend(signal.map(|it| (name.to_owned(), Value::Number(it))));
-            }
-            let mut memory = Memory::open(&self.site, self.id());
-            memory.add(&values, time, self.site.clock.moment());
-            batch.changes.push(memory.save(self.id()));
-            batch.entries.push(Entry::new(
-                origin.clone(),
-                stamp,
-                time,
-                &Body::Reading(reading(values)),
-            ));
+    pub(super) fn commit(&self, batch: Batch, has_report: bool) {
+        if has_report {
             *self.reported.lock() = Some(Instant::now());
         }
-    }
-
-    /// Queues what one message has brought for one and the same commit.
-    pub(super) fn commit(&self, batch: Batch) {
         self.shadow.remember(&batch.entries);
         self.site.journal.commit(batch);
         self.mailbox.stir();
@@ -181,9 +104,13 @@ impl Node {
 
 impl Abilities for Node {
     fn usual_items(&self, _: usize) -> Vec<String> {
-        let known = Memory::open(&self.site, self.id()).names();
+        let known = Memory::open(self).names();
         let can_be_asked = self.letter(&Step::Read(String::new())).is_some();
         if known.is_empty() || can_be_asked { vec!["instant".to_owned()] } else { known }
+    }
+
+    fn unit(&self, _: usize, point: &str) -> Option<String> {
+        Sleeper::unit(self, point)
     }
 
     fn vet(&self, _: usize, step: &Step) -> Result<(), Unfit> {
@@ -201,13 +128,13 @@ impl Sleeper for Node {
     }
 
     fn recall(&self, item: &str) -> Result<Findings, Fault> {
-        let found = Memory::open(&self.site, self.id()).recall(item, &self.site.clock.moment());
+        let found = Memory::open(self).recall(item, &self.site.clock.moment());
         let is_unknown = self.config.profile.as_ref().is_some_and(|it| !it.has_point(item));
         let mut findings = match found {
             None if is_unknown && item != "instant" => return Err(Fault::Unsupported),
             found => found.ok_or(Fault::NoData)?,
         };
-        findings.points.iter_mut().for_each(|point| point.unit = self.unit(&point.name));
+        findings.points.iter_mut().for_each(|point| point.unit = Sleeper::unit(self, &point.name));
         Ok(findings)
     }
 
@@ -220,18 +147,6 @@ impl Sleeper for Node {
     fn reported(&self) -> Option<Instant> {
         *self.reported.lock()
     }
-}
-
-/// The detail of an `undecoded` event.
-pub(super) fn undecoded(reason: &str, port: Option<u8>, bytes: &[u8]) -> serde_json::Value {
-    let hex = hex::encode_upper(&bytes[..bytes.len().min(MAX_KEPT_BYTES)]);
-    json!({ "reason": reason, "port": port, "hex": hex })
-}
-
-fn reading(values: Values) -> Reading {
-    let (names, values): (Vec<_>, _) =
-        values.0.into_iter().map(|(name, it)| (name, Some(it))).unzip();
-    Reading { names: names.into(), values }
 }
 
 fn unfit(error: WriteError) -> Unfit {

@@ -15,11 +15,13 @@ use metergate_networks as networks;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::digest::Digest;
 use super::node::Node;
 use super::radios::{Outgoing, Radios};
 use crate::config::{Radio, RadioKeys};
-use crate::journal::{Batch, Change, Space};
+use crate::journal::{Change, Space};
 use crate::link::Notice;
+use crate::link::Sighting;
 use crate::site::Site;
 use crate::terminal::Stage;
 
@@ -49,7 +51,7 @@ pub(super) async fn run(
     site: Site,
     notice: Arc<Notice>,
 ) {
-    let mut radios = Radios::bind(radio.listener, notice.clone()).await;
+    let mut radios = Radios::bind(radio.listener, notice.clone(), site.taps.of(&link)).await;
     let (by_eui, by_address) = Default::default();
     let mut server = Server { link, plan: radio.plan, site, notice, by_eui, by_address };
     for (node, keys) in nodes.iter().filter_map(|it| Some((it, it.config.keys.as_ref()?))) {
@@ -80,6 +82,7 @@ pub(super) async fn run(
             }
             packets = radios.receive(&mut buffer) => {
                 for packet in packets {
+                    radios.tap.show(Sighting::Received, packet.radio, &packet.frame);
                     let can_reply = radios.can_reply(packet.radio);
                     server.notice.add("dropped", (!gatherer.push(packet, can_reply, Instant::now())).into());
                 }
@@ -108,7 +111,7 @@ impl Server {
             named.into_iter().flatten().filter_map(|it| Some((it, it.config.keys.as_ref()?)))
         {
             // Taking an unreadable session for a new one would let a replay in.
-            let Ok(session) = self.site.journal.try_note::<Session>(SPACE, &node.config.address)
+            let Ok(session) = self.site.journal.try_note::<Session>(SPACE, &keys.session_name)
             else {
                 self.notice.count("dropped");
                 return None;
@@ -145,14 +148,14 @@ impl Server {
         accepted: Accepted,
         reception: &Reception,
     ) -> Option<Outgoing> {
-        let (mailbox, mut batch) = (&node.mailbox, Batch::default());
+        let (mailbox, mut digest) = (&node.mailbox, Digest::new(node, &[]));
         match &accepted.event {
             Event::Uplink(uplink) => {
                 node.shadow.heard();
                 self.notice.count("messages");
                 let problem = (!accepted.can_reply()).then(|| LeftOut::NoWindow.to_string());
                 node.shadow.set_problem(0, 0, problem);
-                record((node, keys), uplink.clone(), reception, &mut batch);
+                record((node, keys), uplink.clone(), reception, &mut digest);
             }
             Event::Join => self.notice.count("joins"),
             Event::Retransmission => self.notice.count("duplicates"),
@@ -176,8 +179,8 @@ impl Server {
         }
         let session = Session { state: step.state, factory_resets: keys.factory_resets };
         if session != before {
-            batch.changes.push(Change::json(SPACE, &node.config.address, &session));
-            node.commit(batch);
+            digest.batch.changes.push(Change::json(SPACE, &keys.session_name, &session));
+            digest.commit();
             // It will not be sent again, so it does not wait for the next group commit.
             drop(self.site.journal.sync());
         }
@@ -190,7 +193,7 @@ fn record(
     (node, keys): (&Node, &RadioKeys),
     uplink: Uplink,
     reception: &Reception,
-    batch: &mut Batch,
+    digest: &mut Digest<'_>,
 ) {
     if let Some(receipt) = &uplink.receipt {
         let (stage, detail) = match receipt.delivery {
@@ -202,17 +205,12 @@ fn record(
     }
     if uplink.starts_session && matches!(keys.device.credentials, Credentials::Otaa { .. }) {
         let detail = json!({ "devAddr": keys.device.dev_addr().to_string() });
-        batch.entries.push(node.event("joined", &detail));
+        digest.event("joined", &detail);
     }
     if uplink.missed > 0 {
-        batch.entries.push(node.event("uplinks_missing", &json!({ "count": uplink.missed })));
+        digest.event("uplinks_missing", &json!({ "count": uplink.missed }));
     }
     let (port, rssi, snr) = (uplink.port, reception.packet.rssi, reception.packet.snr);
     let payload = port.map(|_| uplink.payload);
-    node.report(
-        networks::Uplink { port, payload, rssi, snr, ..Default::default() },
-        None,
-        &[],
-        batch,
-    );
+    digest.uplink(networks::Uplink { port, payload, rssi, snr, ..Default::default() }, None);
 }

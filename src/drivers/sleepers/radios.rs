@@ -10,7 +10,7 @@ use tokio::net::UdpSocket;
 
 use super::node::Node;
 use crate::config::Listener;
-use crate::link::Notice;
+use crate::link::{Notice, Sighting, Tap};
 
 const MAX_RADIOS: usize = 64;
 /// A forwarder asks every 5 s, so one that has not for this long is gone.
@@ -23,6 +23,7 @@ pub(super) struct Radios {
     socket: UdpSocket,
     listener: Listener,
     notice: Arc<Notice>,
+    pub(super) tap: Tap,
     /// The source of each radio's latest PULL_DATA.
     addresses: HashMap<Eui, (SocketAddr, Instant)>,
     unanswered: VecDeque<(u16, Outgoing)>,
@@ -37,7 +38,7 @@ pub(super) struct Outgoing {
 
 impl Radios {
     /// Tries until it can, since the interface may come up later.
-    pub(super) async fn bind(listener: Listener, notice: Arc<Notice>) -> Self {
+    pub(super) async fn bind(listener: Listener, notice: Arc<Notice>, tap: Tap) -> Self {
         let socket = loop {
             match UdpSocket::bind(listener.address).await {
                 Ok(socket) => break socket,
@@ -50,7 +51,7 @@ impl Radios {
         tracing::info!("listening on {} (UDP)", listener.address);
         notice.show("no packet forwarder has asked for downlinks yet".to_owned());
         let (addresses, unanswered, token) = Default::default();
-        Self { socket, listener, notice, addresses, unanswered, token }
+        Self { socket, listener, notice, tap, addresses, unanswered, token }
     }
 
     /// Takes one datagram, and gives its packets. It can be cancelled without loss.
@@ -105,6 +106,7 @@ impl Radios {
         self.token = self.token.wrapping_add(1);
         let window = outgoing.reply.take_window(Instant::now());
         let sent = window.zip(self.addresses.get(&outgoing.reply.radio)).map(|(window, radio)| {
+            self.tap.show(Sighting::Sent, outgoing.reply.radio, &window.frame);
             let datagram = Datagram { token: self.token, message: Message::PullResp(window) };
             self.socket.try_send_to(&datagram.encode(), radio.0)
         });

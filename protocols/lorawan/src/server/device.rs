@@ -184,7 +184,12 @@ impl Device {
             payload: if port.is_some() { plaintext } else { Vec::new() },
             is_confirmed: frame.is_confirmed,
             starts_session: matches!(order, Order::First | Order::Reset),
-            missed: if let Order::Next { missed } = order { missed } else { 0 },
+            missed: match order {
+                Order::Next { missed } => missed,
+                // After a join, some devices count from 0 and some from 1.
+                Order::First if nonces.is_some() => counter.saturating_sub(1),
+                _ => 0,
+            },
             receipt: state.awaited.take().map(|id| Receipt { id, delivery }),
         };
         Ok((Event::Uplink(uplink), answer))

@@ -81,8 +81,7 @@ fn progress(state: &Json) -> Progress {
         "指令已送达" | "3" | "DELIVERED" => Progress::Received,
         "指令已完成" | "4" | "COMPLETED" | "SUCCESSFUL" => Progress::Received,
         "指令已取消" | "6" => Progress::Cancelled,
-        "指令发送失败" | "999" | "FAILED" => Progress::Failed,
-        "TIMEOUT" => Progress::Unconfirmed,
+        "指令发送失败" | "999" | "FAILED" | "TIMEOUT" => Progress::Unconfirmed,
         "EXPIRED" => Progress::Expired,
         _ => Progress::Unknown,
     }

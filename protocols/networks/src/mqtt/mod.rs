@@ -79,6 +79,10 @@ pub enum DownlinkError {
 }
 
 impl Feed {
+    pub fn is_plain(&self) -> bool {
+        matches!(self.0, Format::Plain(_))
+    }
+
     /// Versions 3 and 4 alike. Without an application's id, all of them.
     pub fn chirpstack(application: Option<&str>) -> Result<Self, FeedError> {
         Ok(Self(Format::Chirpstack { application: level(application)? }))

@@ -3,7 +3,7 @@
 use metergate_telemetry::{Number, Value, Values};
 
 use super::{FeedError, is_level};
-use crate::event::key;
+use crate::event::{key, of_entries};
 use crate::json::{Json, is_id};
 use crate::points::{self, MAX_POINTS};
 use crate::{Event, Kind, MessageError, Uplink};
@@ -21,7 +21,7 @@ pub struct Mapping {
     pub device_field: Option<String>,
     /// The device of every message, if neither does.
     pub address: Option<String>,
-    /// RFC 3339, Unix seconds or Unix ms. Anything else counts as no time.
+    /// RFC 3339, Unix seconds or Unix ms. One from a clock that is not set counts as no time.
     pub time_field: Option<String>,
     /// A message id or a counter.
     pub id_field: Option<String>,
@@ -98,7 +98,7 @@ impl Mapping {
         if self.matches(topic).is_none() {
             return Ok(vec![Event::ignored()]);
         }
-        Json::parse(body)?.batch()?.iter().map(|message| self.event(topic, message)).collect()
+        of_entries(Json::parse(body)?.batch()?.iter().map(|it| Ok(vec![self.event(topic, it)?])))
     }
 
     fn event(&self, topic: &str, json: &Json) -> Result<Event, MessageError> {
@@ -117,6 +117,17 @@ impl Mapping {
     }
 
     fn uplink(&self, json: &Json) -> Result<Uplink, &'static str> {
+        let is_readable = |it: &str| {
+            it.is_empty() || it.parse::<f64>().is_ok() || it.parse::<jiff::Timestamp>().is_ok()
+        };
+        if self
+            .time_field
+            .as_ref()
+            .and_then(|path| json.at(path).text())
+            .is_some_and(|it| !is_readable(it))
+        {
+            return Err("its time is neither RFC 3339 with an offset, nor Unix time");
+        }
         let payload = match self.payload_field.as_ref().map(|(path, how)| (json.at(path), how)) {
             None | Some((Json::Null, _)) => None,
             Some((text, Encoding::Hex)) => Some(text.hex().ok_or("its payload is not hex")?),
@@ -156,6 +167,6 @@ impl Mapping {
                 None => left_out += usize::from(!json.is_null()),
             }
         }
-        Uplink { values, left_out, ..Uplink::default() }
+        Uplink { values, left_out, is_mapped: true, ..Uplink::default() }
     }
 }

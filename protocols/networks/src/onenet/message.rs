@@ -92,9 +92,10 @@ pub(super) fn state(command: &Json) -> (Progress, String) {
         (Some(2), _) => Progress::Cancelled,
         (Some(4), _) => Progress::Expired,
         (_, Some("5" | "TIMEOUT" | "TIME_OUT")) => Progress::Unconfirmed,
-        (Some(6 | 8), _) => Progress::Failed,
+        // Neither a failed send nor a bad answer shows that the device did not get it.
+        (Some(6 | 8), _) | (_, Some("4")) => Progress::Unconfirmed,
         (None | Some(3 | 5), Some("0" | "SUCCESS")) => Progress::Received,
-        (_, Some("1" | "2" | "3" | "4" | "6" | "8" | "9")) => Progress::Failed,
+        (_, Some("1" | "2" | "3" | "6" | "8" | "9")) => Progress::Failed,
         // The device answered, but not in a way that tells whether it obeyed.
         (_, Some(_)) => Progress::Unconfirmed,
         (None | Some(3 | 5), None) if is_from_device => Progress::Received,

@@ -10,7 +10,7 @@ use md5::{Digest, Md5};
 
 use crate::json::{self, Json};
 use crate::secret::same;
-use crate::{Event, KeyError, MAX_EVENTS, MessageError, Secret};
+use crate::{Event, KeyError, MessageError, Secret};
 
 const MAX_QUERY_BYTES: usize = 2048;
 
@@ -73,14 +73,8 @@ impl Receiver {
             Json::parse(signed.as_bytes())?
         };
         let (stream, push_id) = (self.payload_stream.as_deref(), envelope["id"].id());
-        let mut events = Vec::new();
-        for message in messages.batch()? {
-            events.extend(super::message::events(message, stream, push_id.as_deref())?);
-            if events.len() > MAX_EVENTS {
-                return Err(MessageError::TooMany);
-            }
-        }
-        Ok(events)
+        let events = |message| super::message::events(message, stream, push_id.as_deref());
+        crate::event::of_entries(messages.batch()?.iter().map(events))
     }
 
     fn check(

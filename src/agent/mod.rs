@@ -1,0 +1,185 @@
+//! Puts the parts together, and takes them apart in the order that loses nothing.
+
+mod overview;
+mod reload;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, bail, ensure};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+pub(crate) use self::overview::Overview;
+pub(crate) use self::reload::{Reloaded, Reloader};
+use crate::api;
+use crate::command::Desk;
+use crate::config::{Config, Http, Kafka, Sections};
+use crate::drivers::Fleet;
+use crate::journal::{Journal, Ownership};
+use crate::site::Site;
+use crate::status::Status;
+use crate::uploader::{Sender, Uploader};
+
+/// Tasks may take this share of the journal's `max_size`.
+const TASK_SHARE: u64 = 8;
+/// The last upload gets this much even if running commands have used up the grace.
+const SHORTEST_UPLOAD: Duration = Duration::from_millis(500);
+/// What each of the two last commits may take.
+const COMMIT_GRACE: Duration = Duration::from_millis(1500);
+
+pub(crate) struct Agent {
+    overview: Arc<Overview>,
+    ownership: Ownership,
+    uploader: Option<Uploader>,
+    fleet: Fleet,
+    routes: Routes,
+    /// As they are running.
+    sections: Sections,
+    reloads: mpsc::Receiver<reload::Request>,
+}
+
+/// The ways in. They outlive the other parts at a stop, to answer their callers.
+#[derive(Default)]
+struct Routes {
+    socket: JoinSet<()>,
+    http: JoinSet<()>,
+    topic: JoinSet<()>,
+}
+
+impl Routes {
+    fn all(&mut self) -> [&mut JoinSet<()>; 3] {
+        [&mut self.socket, &mut self.http, &mut self.topic]
+    }
+}
+
+impl Agent {
+    pub(crate) async fn start(config: Config) -> anyhow::Result<Self> {
+        let Config { path, gateway, journal, kafka, http, links, hash, sections, .. } = config;
+        let task_room = journal.max_size / TASK_SHARE;
+        let (journal, ownership) = Journal::open(&gateway, journal)?;
+        let site = Site::new(&gateway, journal.clone());
+        let mut fleet = Fleet::new(site.clone());
+        let names = links.iter().map(|link| link.name.clone()).collect();
+        let terminals = fleet.apply(links).await;
+        let desk = journal.despite_damage(|was_salvaged| {
+            let may_be_stale = was_salvaged || ownership.follows_salvage;
+            Desk::open(&gateway, &journal, task_room, &terminals, may_be_stale)
+        })?;
+        let (reloader, reloads) = Reloader::new();
+        let overview = Arc::new(Overview::new(path, desk, site, reloader));
+        overview.show(names, terminals, hash);
+        let (uploader, routes) = Default::default();
+        let mut agent = Self { overview, ownership, uploader, fleet, routes, sections, reloads };
+        agent.start_uplink(kafka)?;
+        agent.routes.socket.spawn(api::serve_socket(&gateway.data_dir, agent.overview.clone())?);
+        agent.start_http(http);
+        Ok(agent)
+    }
+
+    fn start_uplink(&mut self, kafka: Option<Kafka>) -> anyhow::Result<()> {
+        let (Some(kafka), overview) = (kafka, self.overview.clone()) else { return Ok(()) };
+        let Site { journal, clock, .. } = overview.site.clone();
+        let uploader =
+            self.uploader.insert(Uploader::start(kafka.clone(), journal.clone(), clock)?);
+        overview.set_uplink(Ok(uploader.uplink.clone()));
+        if let Some(topic) = kafka.command_topic.clone() {
+            self.routes.topic.spawn(api::serve_topic(
+                &kafka,
+                topic,
+                overview.desk.clone(),
+                journal,
+            )?);
+        }
+        let tenant = overview.desk.gateway().tenant.clone();
+        uploader.announce(Sender { tenant, clock }, move || overview.status())
+    }
+
+    fn start_http(&mut self, http: Option<Http>) {
+        if let Some(http) = http {
+            self.routes.http.spawn(api::serve_tcp(http, self.overview.clone()));
+        }
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        self.overview.status()
+    }
+
+    pub(crate) fn journal(&self) -> Journal {
+        self.overview.site.journal.clone()
+    }
+
+    pub(crate) fn reloader(&self) -> Reloader {
+        self.overview.reloader.clone()
+    }
+
+    /// Fails if a part that the agent cannot work without has died, so that it gets restarted.
+    pub(crate) async fn serve(&mut self, until: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let mut until = pin!(until);
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut until => return Ok(()),
+                Some(request) = self.reloads.recv() => self.reload(request).await?,
+                () = tokio::time::sleep(Duration::from_secs(1)) => {}
+            }
+            let mut uploaders = self.uploader.iter().flat_map(|uploader| &uploader.threads);
+            if self.ownership.writer.is_finished()
+                || uploaders.any(JoinHandle::is_finished)
+                || self.fleet.has_lost_a_task()
+                || self.routes.all().into_iter().any(|route| route.try_join_next().is_some())
+            {
+                bail!("a part of the agent has stopped unexpectedly");
+            }
+        }
+    }
+
+    /// Lets running commands finish, commits what is queued, uploads, and saves the checkpoint.
+    /// The commands and the upload share `grace`.
+    pub(crate) async fn stop(mut self, grace: Duration) -> anyhow::Result<()> {
+        let (journal, started) = (self.journal(), Instant::now());
+        drop(self.reloads);
+        self.overview.desk.stop(grace).await;
+        let upload_grace = grace.saturating_sub(started.elapsed()).max(SHORTEST_UPLOAD.min(grace));
+        // Closed first, so that links going down with the agent are not recorded as devices lost.
+        let committed = journal.close();
+        self.fleet.stop().await;
+        // The last commit below reports any failure of this one.
+        let _ = tokio::time::timeout(COMMIT_GRACE, committed).await;
+        if let Some(uploader) = &self.uploader {
+            stop_uploader(uploader, upload_grace).await;
+        }
+        journal.finish();
+        let Ownership { writer, lock, .. } = self.ownership;
+        ensure!(
+            ends_by(&writer, Instant::now() + COMMIT_GRACE).await,
+            "the journal's last commit did not finish"
+        );
+        writer.join().map_err(|_| anyhow!("the journal's writer panicked"))??;
+        for route in self.routes.all() {
+            route.shutdown().await;
+        }
+        drop(lock);
+        let progress = journal.progress();
+        tracing::info!(last_seq = progress.last_seq, acked_seq = progress.acked_seq, "stopped");
+        Ok(())
+    }
+}
+
+async fn stop_uploader(uploader: &Uploader, grace: Duration) {
+    let deadline = Instant::now() + grace;
+    uploader.stop_by(deadline);
+    // librdkafka may hang in a name lookup, so a thread is left behind if need be.
+    for thread in &uploader.threads {
+        ends_by(thread, deadline + Duration::from_millis(500)).await;
+    }
+}
+
+async fn ends_by<T>(thread: &JoinHandle<T>, deadline: Instant) -> bool {
+    while !thread.is_finished() && Instant::now() < deadline {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    thread.is_finished()
+}

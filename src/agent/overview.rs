@@ -1,0 +1,86 @@
+//! The running agent, as its routes see it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Reloader;
+use crate::command::Desk;
+use crate::site::Site;
+use crate::status::{JournalStatus, Status, UplinkStatus};
+use crate::terminal::Terminal;
+use crate::uploader::Uplink;
+
+pub(super) const NO_KAFKA: &str = "[kafka] is not configured";
+
+pub(crate) struct Overview {
+    pub(crate) config_path: PathBuf,
+    pub(crate) desk: Arc<Desk>,
+    pub(crate) site: Site,
+    pub(crate) reloader: Reloader,
+    /// Or why there is none.
+    uplink: Mutex<Result<Uplink, &'static str>>,
+    running: Mutex<Running>,
+}
+
+/// What a reload replaces.
+#[derive(Clone, Default)]
+struct Running {
+    links: Arc<[String]>,
+    terminals: Arc<[Arc<Terminal>]>,
+    config_hash: String,
+}
+
+impl Overview {
+    pub(super) fn new(
+        config_path: PathBuf,
+        desk: Arc<Desk>,
+        site: Site,
+        reloader: Reloader,
+    ) -> Self {
+        let (uplink, running) = (Err(NO_KAFKA).into(), Mutex::default());
+        Self { config_path, desk, site, reloader, uplink, running }
+    }
+
+    pub(super) fn show(
+        &self,
+        links: Vec<String>,
+        terminals: Vec<Arc<Terminal>>,
+        config_hash: String,
+    ) {
+        *self.running.lock() =
+            Running { links: links.into(), terminals: terminals.into(), config_hash };
+    }
+
+    pub(super) fn set_uplink(&self, uplink: Result<Uplink, &'static str>) {
+        *self.uplink.lock() = uplink;
+    }
+
+    pub(crate) fn links(&self) -> Arc<[String]> {
+        self.running.lock().links.clone()
+    }
+
+    pub(crate) fn terminals(&self) -> Arc<[Arc<Terminal>]> {
+        self.running.lock().terminals.clone()
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        let Running { terminals, config_hash, .. } = self.running.lock().clone();
+        let (gateway, uplink) = (self.desk.gateway(), self.uplink.lock().clone());
+        let devices = terminals.iter().flat_map(|terminal| {
+            (0..terminal.shadow.devices().len()).map(|device| terminal.status(device))
+        });
+        Status {
+            gateway_id: gateway.id.clone(),
+            running: true,
+            language: gateway.language,
+            config_hash: Some(config_hash),
+            journal: JournalStatus::new(&gateway.data_dir, self.site.journal.standing()),
+            uplink: uplink.map_or_else(UplinkStatus::down, |uplink| uplink.status()),
+            devices: devices.collect(),
+            links: self.site.board.list(),
+            unknown_terminals: self.site.strangers.list(),
+        }
+    }
+}

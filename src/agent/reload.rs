@@ -1,0 +1,127 @@
+//! Applies a changed configuration to the running agent. A file that is refused changes nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
+
+use super::overview::NO_KAFKA;
+use super::{Agent, stop_uploader};
+use crate::config::Config;
+use crate::terminal::Terminal;
+use crate::uploader::try_producer;
+
+/// For the acks of what is in flight, which is otherwise sent again.
+const UPLOAD_GRACE: Duration = Duration::from_secs(1);
+
+/// The error is why the file was refused.
+type Outcome = Result<Reloaded, String>;
+
+pub(super) struct Request(oneshot::Sender<Outcome>);
+
+#[derive(Clone)]
+pub(crate) struct Reloader(mpsc::Sender<Request>);
+
+/// Devices by their ids.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Reloaded {
+    pub(crate) added: Vec<String>,
+    pub(crate) removed: Vec<String>,
+    pub(crate) restarted: Vec<String>,
+    pub(crate) unchanged: usize,
+    /// `kafka` and `http`, if they have changed.
+    pub(crate) sections: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Reloader {
+    pub(super) fn new() -> (Self, mpsc::Receiver<Request>) {
+        let (sender, receiver) = mpsc::channel(1);
+        (Self(sender), receiver)
+    }
+
+    pub(crate) async fn reload(&self) -> Outcome {
+        let (reply, outcome) = oneshot::channel();
+        let _ = self.0.send(Request(reply)).await;
+        outcome.await.unwrap_or_else(|_| Err("the agent is stopping".to_owned()))
+    }
+}
+
+impl Agent {
+    /// An error here is not the file's, and ends the agent, which then starts with the new file.
+    pub(super) async fn reload(&mut self, Request(reply): Request) -> anyhow::Result<()> {
+        let (path, running) = (self.overview.config_path.clone(), self.sections);
+        let load = move || {
+            let config = Config::load(&path)?;
+            config.sections.allow_reload_from(&running)?;
+            if let Some(kafka) =
+                config.kafka.as_ref().filter(|_| config.sections.kafka != running.kafka)
+            {
+                try_producer(kafka).context("[kafka]")?;
+            }
+            anyhow::Ok(config)
+        };
+        // A large file must not hold up the terminals.
+        let outcome = match tokio::task::spawn_blocking(load).await? {
+            Ok(config) => Ok(self.apply(config).await?),
+            Err(error) => {
+                tracing::error!("the reload is refused, and nothing has changed: {error:#}");
+                Err(format!("{error:#}"))
+            }
+        };
+        let _ = reply.send(outcome);
+        Ok(())
+    }
+
+    async fn apply(&mut self, config: Config) -> anyhow::Result<Reloaded> {
+        let Config { kafka, http, links, hash, sections, warnings, .. } = config;
+        let (before, running) =
+            (self.overview.terminals(), std::mem::replace(&mut self.sections, sections));
+        let names = links.iter().map(|link| link.name.clone()).collect();
+        let terminals = self.fleet.apply(links).await;
+        self.overview.desk.retarget(&terminals);
+        let mut reloaded = Reloaded { warnings, ..Reloaded::between(&before, &terminals) };
+        self.overview.site.strangers.forget_all();
+        self.overview.show(names, terminals, hash);
+        if sections.kafka != running.kafka {
+            self.routes.topic.shutdown().await;
+            if let Some(uploader) = self.uploader.take() {
+                stop_uploader(&uploader, UPLOAD_GRACE).await;
+            }
+            self.overview.set_uplink(Err(NO_KAFKA));
+            self.start_uplink(kafka)?;
+            reloaded.sections.push("kafka".to_owned());
+        }
+        if sections.http != running.http {
+            self.routes.http.shutdown().await;
+            self.start_http(http);
+            reloaded.sections.push("http".to_owned());
+        }
+        reloaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let Reloaded { added, removed, restarted, unchanged, sections, .. } = &reloaded;
+        let (added, removed, restarted) = (added.len(), removed.len(), restarted.len());
+        tracing::info!(added, removed, restarted, unchanged, ?sections, "reloaded");
+        Ok(reloaded)
+    }
+}
+
+impl Reloaded {
+    fn between(before: &[Arc<Terminal>], after: &[Arc<Terminal>]) -> Self {
+        fn by_device(all: &[Arc<Terminal>]) -> impl Iterator<Item = (&str, &Arc<Terminal>)> {
+            all.iter()
+                .flat_map(|it| it.shadow.devices().iter().map(move |device| (device.id(), it)))
+        }
+        let (mut left, mut reloaded) = (BTreeMap::from_iter(by_device(before)), Self::default());
+        for (id, terminal) in by_device(after) {
+            match left.remove(id) {
+                Some(old) if Arc::ptr_eq(old, terminal) => reloaded.unchanged += 1,
+                Some(_) => reloaded.restarted.push(id.to_owned()),
+                None => reloaded.added.push(id.to_owned()),
+            }
+        }
+        Self { removed: left.into_keys().map(String::from).collect(), ..reloaded }
+    }
+}

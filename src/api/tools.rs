@@ -1,0 +1,78 @@
+//! What only the CLI asks for: reload, trace and scan. They are served on the socket alone.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::{Stream, StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::sync::broadcast::error::RecvError;
+
+use crate::agent::Overview;
+use crate::config::Config;
+use crate::link::Traced;
+use crate::scan;
+
+type Agent = State<Arc<Overview>>;
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum TraceLine {
+    Bytes(Traced),
+    /// The reader was too slow.
+    Missed {
+        missed: u64,
+    },
+}
+
+pub(super) fn router(overview: Arc<Overview>) -> Router {
+    Router::new()
+        .route("/cli/reload", post(reload))
+        .route("/cli/trace/{link}", get(trace))
+        .route("/cli/scan", post(scan))
+        .with_state(overview)
+}
+
+async fn reload(State(agent): Agent) -> Response {
+    Json(agent.reloader.reload().await).into_response()
+}
+
+async fn trace(State(agent): Agent, Path(link): Path<String>) -> Response {
+    let links = agent.links();
+    if !links.contains(&link) {
+        let (link, links) = (link.escape_debug(), links.join(", "));
+        let message = format!("the running agent has no link {link}; it has: {links}");
+        return (StatusCode::NOT_FOUND, message).into_response();
+    }
+    lines(stream::unfold(agent.site.taps.of(&link).listen(), |mut frames| async {
+        let line = match frames.recv().await {
+            Ok(traced) => TraceLine::Bytes(traced),
+            Err(RecvError::Lagged(missed)) => TraceLine::Missed { missed },
+            Err(RecvError::Closed) => return None,
+        };
+        Some((line, frames))
+    }))
+}
+
+/// By the file as it is now, so that a link can be scanned before it is reloaded.
+async fn scan(State(agent): Agent, Json(request): Json<scan::Request>) -> Response {
+    let path = agent.config_path.clone();
+    match tokio::task::spawn_blocking(move || Config::load(&path)).await {
+        Ok(Ok(config)) => {
+            let mut news = scan::start(config, request, Some(agent.site.clone()));
+            lines(stream::poll_fn(move |context| news.poll_recv(context)))
+        }
+        Ok(Err(error)) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+fn lines(items: impl Stream<Item = impl Serialize> + Send + 'static) -> Response {
+    let line = |item| Ok::<_, Infallible>(serde_json::to_string(&item).unwrap_or_default() + "\n");
+    Body::from_stream(items.map(line)).into_response()
+}

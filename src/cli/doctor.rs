@@ -1,0 +1,100 @@
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anstyle::AnsiColor;
+use anyhow::Context;
+use serde_json::json;
+
+use super::{FAILED, Format, printable};
+use crate::config::Config;
+use crate::doctor::{self, Check, Verdict};
+use crate::language::Language;
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// Also write a support bundle, which holds no secret, to this new file
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
+    let create = |path: &PathBuf| {
+        File::create_new(path).with_context(|| format!("cannot create {}", path.display()))
+    };
+    let (bundle, language) =
+        (options.bundle.as_ref().map(create).transpose()?, super::configured_language(path));
+    let status = match Config::load_gateway(path) {
+        Ok(gateway) => Some(super::status::fetch(path, &gateway).await),
+        Err(_) => None,
+    };
+    let show = |check: &Check| {
+        if !options.format.json {
+            // A reader that has left is noticed at the last line.
+            let _ = writeln!(anstream::stdout(), "{}", describe(check, language));
+        }
+    };
+    let checks = doctor::examine(path, status.as_ref(), language, &show).await.checks;
+    if let Some(mut file) = bundle {
+        let status = status.as_ref().and_then(|status| status.as_ref().ok());
+        writeln!(file, "{:#}", doctor::bundle(path, &checks, status))?;
+        file.sync_all()?;
+    }
+    let count = |verdict| checks.iter().filter(|check| check.result == verdict).count();
+    let (failed, warnings) = (count(Verdict::Failed), count(Verdict::Warning));
+    let summary = match options.format.json {
+        true => json!({ "ok": failed == 0, "checks": checks }).to_string(),
+        false => language.pick(
+            format!("\nFailed: {failed}. Warnings: {warnings}."),
+            format!("\n{failed} 项故障，{warnings} 项警告。"),
+        ),
+    };
+    writeln!(std::io::stdout(), "{summary}")?;
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { FAILED.into() })
+}
+
+fn describe(check: &Check, language: Language) -> String {
+    let (colour, mark) = match check.result {
+        Verdict::Ok => (AnsiColor::Green, language.pick("ok  ", "正常")),
+        Verdict::Warning => (AnsiColor::Yellow, language.pick("warn", "警告")),
+        Verdict::Failed => (AnsiColor::Red, language.pick("FAIL", "故障")),
+    };
+    let title =
+        language.pick(check.check.replace(['.', '_'], " "), chinese(check.check).to_owned());
+    let (style, title) = (colour.on_default(), format!("{title} {}", printable(&check.subject)));
+    let fix = check.fix.as_deref().map(|fix| format!("\n      -> {}", printable(fix)));
+    let (colon, message) = (language.pick(": ", "："), printable(&check.message));
+    format!(
+        "{style}{mark}{style:#}  {}{colon}{message}{}",
+        title.trim_end(),
+        fix.unwrap_or_default()
+    )
+}
+
+fn chinese(check: &str) -> &str {
+    match check {
+        "config" => "配置",
+        "agent" => "网关程序",
+        "clock" => "时钟",
+        "disk" => "磁盘",
+        "flash" => "闪存",
+        "journal" => "缓存",
+        "port" => "串口",
+        "link" => "链路",
+        "device" => "设备",
+        "strangers" => "未配置的设备",
+        "kafka.settings" => "Kafka 参数",
+        "kafka.name" => "Kafka 域名",
+        "kafka.connection" => "Kafka 连接",
+        "kafka.tls" => "Kafka TLS",
+        "kafka.login" => "Kafka 登录",
+        "kafka.advertised" => "Kafka 公布地址",
+        "kafka.topic" => "Kafka 主题",
+        "kafka.topic_settings" => "Kafka 主题配置",
+        "kafka.upload" => "Kafka 上传",
+        other => other,
+    }
+}

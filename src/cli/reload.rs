@@ -1,0 +1,47 @@
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use hyper::Method;
+
+use super::Format;
+use crate::agent::Reloaded;
+use crate::api::Client;
+use crate::config::{Config, ConfigError};
+
+/// Commands on terminals that have changed are let finish first.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_NAMED: usize = 10;
+
+pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
+    let unchanged = |cause: &dyn std::fmt::Display| {
+        ConfigError::new(format!("{cause}\nThe agent goes on with the configuration that it had."))
+    };
+    let gateway = Config::load_gateway(path).map_err(|error| unchanged(&error))?;
+    let client = Client::running(&gateway.data_dir).await?;
+    let reply = client.call(Method::POST, "/cli/reload", Vec::new(), PATIENCE).await?;
+    let reloaded = reply.parse::<Result<Reloaded, String>>()?.map_err(|cause| unchanged(&cause))?;
+    let (language, mut out) = (gateway.language, std::io::stdout());
+    if format.json {
+        return Ok(writeln!(out, "{}", serde_json::to_string(&reloaded)?)?);
+    }
+    super::warn(&reloaded.warnings, language);
+    let Reloaded { added, removed, restarted, unchanged, sections, .. } = reloaded;
+    let sections = sections.iter().map(|it| format!("[{it}]"));
+    let changes = [
+        (language.pick("Added: ", "新增："), added),
+        (language.pick("Removed: ", "删除："), removed),
+        (language.pick("Restarted: ", "已按新配置重启："), sections.chain(restarted).collect()),
+    ];
+    for (label, mut names) in changes.into_iter().filter(|(_, names)| !names.is_empty()) {
+        if let more @ 1.. = names.len().saturating_sub(MAX_NAMED) {
+            names.splice(MAX_NAMED.., [format!("... (+{more})")]);
+        }
+        writeln!(out, "{label}{}", language.list(&names))?;
+    }
+    let verdict = language.pick(
+        format!("Reloaded. Devices left undisturbed: {unchanged}."),
+        format!("已重新加载。{unchanged} 台设备未受影响。"),
+    );
+    Ok(writeln!(out, "{verdict}")?)
+}

@@ -1,0 +1,152 @@
+//! `scan`: progress and findings on standard error, and configuration on standard output.
+
+mod paste;
+mod registers;
+
+use std::io::Write;
+use std::path::Path;
+use std::pin::pin;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{FAILED, Format, printable};
+use crate::config::Config;
+use crate::language::Language;
+use crate::scan::{Find, News, Request, Session, Setting};
+
+const MAX_ADDRESSES: usize = 1000;
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// The NAME of a [links.NAME]
+    link: String,
+    /// Try only these, such as 1-20,100 or a meter's number
+    #[arg(long, visible_alias = "addresses", value_name = "LIST", value_parser = addresses)]
+    address: Option<Addresses>,
+    /// With one Modbus address: show this register in every type and order. Else: probe with it
+    #[arg(long, value_name = "REGISTER")]
+    register: Option<String>,
+    /// How long to wait for each reply [default: 150ms for Modbus, 550ms for DL/T 645]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    timeout: Option<Duration>,
+    /// Go on through every speed and framing, even after devices have answered at one
+    #[arg(long)]
+    all_speeds: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Clone)]
+struct Addresses(Vec<String>);
+
+fn addresses(text: &str) -> Result<Addresses, String> {
+    let mut all = Vec::new();
+    for part in text.split([',', '，']).map(str::trim) {
+        match part.split_once('-').map(|(first, last)| (first.parse::<u64>(), last.parse::<u64>()))
+        {
+            None => all.push(part.to_owned()),
+            Some((Ok(first), Ok(last))) if first <= last => {
+                all.extend((first..=last).take(MAX_ADDRESSES + 1).map(|it| it.to_string()));
+            }
+            Some(_) => return Err("a range is written as 1-20".to_owned()),
+        }
+        if all.len() > MAX_ADDRESSES {
+            return Err(format!("more than {MAX_ADDRESSES} addresses"));
+        }
+    }
+    Ok(Addresses(all))
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let range = Duration::from_millis(10)..=Duration::from_mins(1);
+    let timeout = humantime::parse_duration(text).ok().filter(|it| range.contains(it));
+    timeout.ok_or("expected a duration from 10ms to 1m")
+}
+
+pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
+    let (config, mut stop) = (Config::load(path)?, pin!(super::stop_signal()?));
+    let (language, mut out) = (config.gateway.language, std::io::stdout());
+    let paste = paste::Paste::new(&config, &options.link)?;
+    let request = Request {
+        link: options.link,
+        addresses: options.address.map(|it| it.0).unwrap_or_default(),
+        timeout: options.timeout,
+        is_thorough: options.all_speeds,
+        register: options.register.clone(),
+        examine: Vec::new(),
+    };
+    let (mut session, bar) = (Session::start(config, request).await?, super::progress(1));
+    let (mut finds, mut garbled) = (Vec::new(), Vec::new());
+    let outcome = loop {
+        // What was found so far is printed however it ends.
+        let news = tokio::select! { news = session.next() => news, () = &mut stop => Ok(None) };
+        match news {
+            Ok(Some(News::Progress { done, total, setting })) => {
+                bar.set_length(total);
+                bar.set_position(done);
+                bar.set_message(setting.map(|it| format!("{it} ")).unwrap_or_default());
+            }
+            Ok(Some(News::Found(find))) => {
+                bar.suspend(|| eprintln!("{}", describe(&find, language)));
+                finds.push(find);
+            }
+            Ok(Some(News::Garbled(setting))) if !garbled.contains(&setting) => {
+                garbled.push(setting)
+            }
+            Ok(Some(News::Registers(words))) => {
+                bar.finish_and_clear();
+                let register = options.register.unwrap_or_default().parse()?;
+                writeln!(out, "{}", registers::show(register, &words, options.format, language))?;
+                return Ok(ExitCode::SUCCESS);
+            }
+            Ok(Some(_)) => {}
+            Ok(None) => break Ok(()),
+            Err(error) => break Err(error),
+        }
+    };
+    bar.finish_and_clear();
+    let toml = paste.toml(&finds, language);
+    match options.format.json {
+        true => writeln!(out, "{}", json!({ "found": finds, "toml": toml }))?,
+        false => write!(out, "{toml}")?,
+    }
+    outcome?;
+    if finds.is_empty() {
+        eprintln!("{}", advice(&garbled, paste.is_polled, language));
+    }
+    Ok(if finds.is_empty() { FAILED.into() } else { ExitCode::SUCCESS })
+}
+
+fn describe(find: &Find, language: Language) -> String {
+    let mut parts = vec![printable(&find.address)];
+    parts.extend(find.pn.map(|pn| language.pick(format!("pn {pn}"), format!("测量点 {pn}"))));
+    parts.extend(find.meter_id.as_deref().map(printable));
+    parts.extend(find.setting.as_ref().map(Setting::to_string));
+    parts.extend(
+        find.device_id
+            .as_ref()
+            .map(|id| language.pick(format!("configured as {id}"), format!("已配置为 {id}"))),
+    );
+    format!("{}{}", language.pick("found ", "发现 "), language.list(&parts))
+}
+
+fn advice(garbled: &[Option<Setting>], is_polled: bool, language: Language) -> String {
+    let settings = language.list(&Vec::from_iter(garbled.iter().flatten().map(Setting::to_string)));
+    let at = if settings.is_empty() { settings } else { format!(" ({settings})") };
+    match garbled {
+        _ if !is_polled => language.pick(
+            "Nothing new has been heard on this link since the last start or reload. Check that the devices are set to this box's address and port, and wait until they report.".to_owned(),
+            "自上次启动或重新加载以来，此链路未收到新设备的报文。请确认设备已指向本机的地址和端口，并等待其上报。".to_owned(),
+        ),
+        [] => language.pick(
+            "Nothing answered. Check the devices' power, swap A and B, or give a slow device more time with --timeout 1s.".to_owned(),
+            "没有设备应答。请检查设备供电，对调 A、B 线，或用 --timeout 1s 给慢速设备更多时间。".to_owned(),
+        ),
+        _ => language.pick(
+            format!("Bytes came back{at}, but no valid reply. Check the protocol, swap A and B, and look for two devices with one address."),
+            format!("收到了数据{at}，但没有有效应答。请核对协议，对调 A、B 线，并检查是否有两台设备地址相同。"),
+        ),
+    }
+}

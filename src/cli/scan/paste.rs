@@ -1,0 +1,93 @@
+//! What a scan has found, as configuration.
+
+use std::collections::HashSet;
+
+use serde_json::json;
+
+use crate::config::{Config, ConfigError, Protocol};
+use crate::language::Language;
+use crate::scan::{Find, Kind, Setting};
+
+pub(super) struct Paste {
+    link: String,
+    setting: Option<Setting>,
+    /// What another link to the same listening port must repeat.
+    dtu_link: String,
+    taken_ids: HashSet<String>,
+    pub(super) is_polled: bool,
+}
+
+impl Paste {
+    pub(super) fn new(config: &Config, name: &str) -> Result<Self, ConfigError> {
+        let link = config.link(name)?;
+        let protocol =
+            if matches!(link.protocol, Protocol::Modbus(_)) { "modbus-rtu" } else { "dlt645" };
+        let listen = link.listener().map(|(it, _)| it.address.to_string());
+        let names = config.links.iter().map(|link| link.name.clone());
+        Ok(Self {
+            link: name.to_owned(),
+            setting: link.endpoint().and_then(Setting::of),
+            dtu_link: format!("protocol = \"{protocol}\"\nlisten = {}\n", json!(listen)),
+            taken_ids: config.devices().map(|it| it.id().to_owned()).chain(names).collect(),
+            is_polled: matches!(link.protocol, Protocol::Modbus(_) | Protocol::Dlt645(_)),
+        })
+    }
+
+    pub(super) fn toml(&self, finds: &[Find], language: Language) -> String {
+        let (mut blocks, mut taken) = (Vec::new(), self.taken_ids.clone());
+        let (link, mut setting, mut seen) = (&self.link, &self.setting, HashSet::new());
+        for find in finds.iter().filter(|it| seen.insert((&it.address, it.pn))) {
+            if let Some(Setting { baud, framing }) =
+                find.setting.as_ref().filter(|_| find.setting != *setting)
+            {
+                let lead = language.pick(
+                    format!("In [links.{link}], set:"),
+                    format!("请在 [links.{link}] 中设置："),
+                );
+                blocks.push(format!("# {lead}\n#   baud = {baud}\n#   framing = \"{framing}\"\n"));
+                setting = &find.setting;
+            }
+            if find.device_id.is_none() {
+                let plain = |it: char| if it.is_ascii_alphanumeric() { it } else { '-' };
+                let name = format!("{link}-{}", find.meter_id.as_ref().unwrap_or(&find.address));
+                let mut id: String = name.chars().take(100).map(plain).collect();
+                id = id.trim_start_matches('-').to_owned();
+                while id.is_empty() || !taken.insert(id.clone()) {
+                    id.push('x');
+                }
+                blocks.push(self.block(&id, find, language));
+            }
+        }
+        blocks.iter().map(|block| format!("\n{block}")).collect()
+    }
+
+    fn block(&self, id: &str, find: &Find, language: Language) -> String {
+        // A JSON string is a TOML string too, but for DEL. `$${` keeps it from naming a variable.
+        let quoted =
+            |text: &str| json!(text.replace("${", "$${")).to_string().replace('\x7f', "\\u007F");
+        let (link, address) = (quoted(&self.link), quoted(&find.address));
+        let device = |address: &str, more: &str| {
+            format!("[devices.{id}]\nlink = {link}\naddress = {address}\n{more}")
+        };
+        let choose = language.pick(
+            "# Name one of `metergate profiles`, or a file that `metergate import` made:",
+            "# 请填写 `metergate profiles` 中的模板名，或 `metergate import` 生成的文件：",
+        );
+        match find.kind {
+            Kind::Modbus => device(&find.address, &format!("{choose}\nprofile = \"{id}.toml\"\n")),
+            Kind::Dlt645 if find.edition == Some(1997) => device(&address, "edition = \"1997\"\n"),
+            Kind::Dlt645 | Kind::Sensor => device(&address, ""),
+            Kind::Meter => device(&address, &format!("pn = {}\n", find.pn.unwrap_or_default())),
+            Kind::Terminal => format!("[terminals.{id}]\nlink = {link}\naddress = {address}\n"),
+            Kind::Dtu => format!("[links.{id}]\n{}registration = {address}\n", self.dtu_link),
+            Kind::Lorawan => {
+                let hint = language.pick(
+                    "# Its AppKey goes in metergate.env:",
+                    "# AppKey 请写在 metergate.env 中：",
+                );
+                let variable = id.to_uppercase().replace('-', "_");
+                device(&address, &format!("{hint}\napp_key = \"${{{variable}_KEY}}\"\n"))
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! `trace`: the running agent's frames on one link, timed and decoded.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::Path;
+use std::pin::pin;
+use std::time::Duration;
+
+use hyper::Method;
+use serde_json::json;
+
+use super::{Format, printable};
+use crate::api::{Client, TraceLine};
+use crate::config::{Config, Gateway};
+use crate::explain::{Failure, Sheet, explain};
+use crate::link::{Sighting, Traced};
+
+/// How long the rest of an incomplete frame is waited for.
+const PATIENCE: Duration = Duration::from_millis(500);
+const MAX_PENDING_BYTES: usize = 16 << 10;
+const MAX_PEERS: usize = 10_000;
+/// Of DL/T 376.1 and DL/T 645 frames, which alone can arrive in pieces or several at once.
+const MARKS: (u8, u8) = (0x68, 0x16);
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// The NAME of a [links.NAME]
+    link: String,
+    /// Stop after this many frames
+    #[arg(long, value_name = "COUNT")]
+    count: Option<usize>,
+    /// One line to a frame, not decoded
+    #[arg(long)]
+    brief: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+struct Printer {
+    options: Options,
+    gateway: Gateway,
+    /// By peer, when it was last sent something.
+    asked: HashMap<String, i64>,
+    pending: Option<Traced>,
+}
+
+pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<()> {
+    let (gateway, mut stop) = (Config::load_gateway(path)?, pin!(super::stop_signal()?));
+    let route = format!("/cli/trace/{}", super::url_escaped(&options.link));
+    let mut feed =
+        Client::running(&gateway.data_dir).await?.follow(Method::GET, &route, Vec::new()).await?;
+    eprintln!(
+        "{}",
+        gateway.language.pick("Tracing. Ctrl-C ends it.", "正在跟踪报文，按 Ctrl-C 结束。")
+    );
+    let mut printer = Printer { options, gateway, asked: HashMap::new(), pending: None };
+    while printer.options.count != Some(0) {
+        tokio::select! {
+            () = &mut stop => return printer.flush(),
+            () = tokio::time::sleep(PATIENCE), if printer.pending.is_some() => printer.flush()?,
+            line = feed.next() => match line? {
+                TraceLine::Bytes(traced) => printer.take(traced)?,
+                TraceLine::Missed { missed } => eprintln!("{}", printer.gateway.language.pick(
+                    format!("({missed} frames were too quick to show)"),
+                    format!("（{missed} 帧来不及显示）"),
+                )),
+            },
+        }
+    }
+    Ok(())
+}
+
+impl Printer {
+    fn take(&mut self, mut traced: Traced) -> anyhow::Result<()> {
+        match self.pending.take_if(|it| (it.kind, &it.peer) == (traced.kind, &traced.peer)) {
+            Some(start) => traced.bytes = [start.bytes, traced.bytes].concat(),
+            None => self.flush()?,
+        }
+        let is_marked = |bytes: &[u8]| bytes.iter().find(|it| **it != 0xFE) == Some(&MARKS.0);
+        while is_marked(&traced.bytes) && explain(&traced.bytes, None).is_err() {
+            let mut ends = (1..traced.bytes.len()).filter(|end| traced.bytes[end - 1] == MARKS.1);
+            match ends.find(|end| explain(&traced.bytes[..*end], None).is_ok()) {
+                Some(end) => {
+                    let bytes = traced.bytes.drain(..end).collect();
+                    self.print(&Traced { bytes, peer: traced.peer.clone(), ..traced })?;
+                }
+                None if traced.bytes.len() < MAX_PENDING_BYTES => {
+                    self.pending = Some(traced);
+                    return Ok(());
+                }
+                None => break,
+            }
+        }
+        self.print(&traced)
+    }
+
+    fn flush(&mut self) -> anyhow::Result<()> {
+        self.pending.take().map_or(Ok(()), |traced| self.print(&traced))
+    }
+
+    fn print(&mut self, traced: &Traced) -> anyhow::Result<()> {
+        match &mut self.options.count {
+            Some(0) => return Ok(()),
+            Some(count) => *count -= 1,
+            None => {}
+        }
+        let after_ms = self.asked.remove(&traced.peer).filter(|_| traced.kind != Sighting::Sent);
+        let after_ms = after_ms.map(|asked| traced.ts - asked);
+        if traced.kind == Sighting::Sent && self.asked.len() < MAX_PEERS {
+            self.asked.insert(traced.peer.clone(), traced.ts);
+        }
+        let text =
+            str::from_utf8(&traced.bytes).ok().filter(|it| it.trim_start().starts_with(['{', '[']));
+        let decoded =
+            (text.is_none() && !traced.bytes.is_empty()).then(|| explain(&traced.bytes, None));
+        let line = if self.options.format.json {
+            let mut line = json!(traced);
+            (line["afterMs"], line["text"]) = (after_ms.into(), text.into());
+            match &decoded {
+                Some(Ok(sheet)) => line["frame"] = json!(sheet),
+                Some(Err(failure)) => {
+                    line["error"] = failure.describe(self.gateway.language).into()
+                }
+                None => {}
+            }
+            line.to_string()
+        } else {
+            self.describe(traced, after_ms, text, decoded.filter(|_| !self.options.brief))
+        };
+        Ok(writeln!(std::io::stdout(), "{line}")?)
+    }
+
+    fn describe(
+        &self,
+        traced: &Traced,
+        after_ms: Option<i64>,
+        text: Option<&str>,
+        decoded: Option<Result<Sheet, Failure>>,
+    ) -> String {
+        let (Gateway { language, timezone, .. }, Traced { ts, kind, peer, bytes }) =
+            (&self.gateway, traced);
+        let time = jiff::Timestamp::from_millisecond(*ts).unwrap_or_default();
+        let mut parts = vec![timezone.to_datetime(time).strftime("%T%.3f").to_string()];
+        parts.push(String::from(match kind {
+            Sighting::Sent => language.pick("TX", "发送"),
+            Sighting::Received => language.pick("RX", "接收"),
+            Sighting::Timeout => language.pick("-- no valid reply", "-- 无有效应答"),
+        }));
+        parts.extend(Some(printable(peer)).filter(|peer| !peer.is_empty()));
+        match text {
+            Some(text) => parts.push(printable(text)),
+            None => parts.extend(bytes.iter().map(|byte| format!("{byte:02X}"))),
+        }
+        parts.extend(after_ms.map(|ms| format!("(+{ms} ms)")));
+        let details = decoded
+            .map(|it| it.map_or_else(|it| it.describe(*language), |it| it.render(*language)));
+        let details =
+            details.iter().flat_map(|it| it.lines()).map(|it| format!("\n    {}", printable(it)));
+        parts.join(" ") + &String::from_iter(details)
+    }
+}

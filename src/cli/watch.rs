@@ -1,0 +1,82 @@
+//! `watch`: live values, as a table that is redrawn on a terminal and as lines elsewhere.
+
+use std::collections::BTreeMap;
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::pin::pin;
+use std::time::Duration;
+
+use hyper::Method;
+use tokio::time::{MissedTickBehavior, interval};
+
+use super::{Format, printable};
+use crate::api::{Client, Update};
+use crate::config::Config;
+use crate::points;
+
+const REDRAW: Duration = Duration::from_millis(500);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// Show only this device
+    device: Option<String>,
+    /// Stop after this many readings
+    #[arg(long, value_name = "COUNT")]
+    count: Option<usize>,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) async fn run(path: &Path, mut options: Options) -> anyhow::Result<()> {
+    let (gateway, mut stop) = (Config::load_gateway(path)?, pin!(super::stop_signal()?));
+    let device = super::url_escaped(options.device.as_deref().unwrap_or_default());
+    let (client, route) =
+        (Client::running(&gateway.data_dir).await?, format!("/v1/stream?deviceId={device}"));
+    let (mut feed, mut out) =
+        (client.follow(Method::GET, &route, Vec::new()).await?, std::io::stdout());
+    let (language, redraws) = (gateway.language, out.is_terminal() && options.count.is_none());
+    let header =
+        language.pick(["TIME", "DEVICE", "POINT", "VALUE"], ["时间", "设备", "点位", "数值"]);
+    let footer = language.pick(
+        "Values are as the devices give them, before CT and PT. Ctrl-C ends it.",
+        "显示的是设备原始值，未乘变比。按 Ctrl-C 结束。",
+    );
+    let (mut rows, mut is_stale, mut ticks) = (BTreeMap::new(), true, interval(REDRAW));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    while options.count != Some(0) {
+        let update: Update = tokio::select! {
+            biased;
+            () = &mut stop => break,
+            _ = ticks.tick(), if redraws && is_stale && !options.format.json => {
+                let table = super::table(&header).add_rows(rows.values()).trim_fmt();
+                writeln!(out, "{CLEAR_SCREEN}{table}\n\n{footer}")?;
+                is_stale = false;
+                continue;
+            }
+            update = feed.next() => update?,
+        };
+        options.count = options.count.map(|count| count - 1);
+        if options.format.json {
+            writeln!(out, "{}", serde_json::to_string(&update)?)?;
+            continue;
+        }
+        for point in update.points {
+            let (name, unit) = (point.point_code, point.unit.unwrap_or_default());
+            let row = [
+                super::local_time(Some(point.source_ts), &gateway),
+                update.device_id.clone(),
+                language.pick(name.clone(), points::label(&name, language)),
+                format!("{} {unit}", point.value).trim_end().to_owned(),
+            ];
+            let row = row.map(|cell| printable(&cell));
+            if redraws {
+                rows.insert((update.device_id.clone(), name), row);
+                is_stale = true;
+            } else {
+                writeln!(out, "{}", row.join("  "))?;
+            }
+        }
+    }
+    Ok(())
+}

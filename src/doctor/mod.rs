@@ -1,0 +1,149 @@
+//! Checks a site from the file to the broker. Each failure comes with what to try.
+
+mod bundle;
+mod devices;
+mod kafka;
+mod machine;
+
+use std::path::Path;
+
+use serde::Serialize;
+
+pub(crate) use self::bundle::bundle;
+use crate::config::Config;
+use crate::language::Language;
+use crate::status::Status;
+
+/// In English and in Chinese.
+type Words<'a> = [&'a str; 2];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Check {
+    /// A stable code, such as `kafka.login`.
+    pub(crate) check: &'static str,
+    /// The link, device, broker or topic, where there are several.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) subject: String,
+    pub(crate) result: Verdict,
+    pub(crate) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fix: Option<String>,
+}
+
+pub(crate) struct Report<'a> {
+    pub(crate) checks: Vec<Check>,
+    language: Language,
+    /// Called with each check as it is made, since some take seconds.
+    show: &'a dyn Fn(&Check),
+}
+
+/// One check, before its outcome is known.
+struct Pending<'r, 'a> {
+    report: &'r mut Report<'a>,
+    check: &'static str,
+    subject: String,
+}
+
+impl<'a> Report<'a> {
+    fn on(&mut self, check: &'static str, subject: impl ToString) -> Pending<'_, 'a> {
+        Pending { report: self, check, subject: subject.to_string() }
+    }
+}
+
+impl Pending<'_, '_> {
+    fn ok(self, message: Words<'_>) {
+        self.add(Verdict::Ok, message, None);
+    }
+
+    fn warn(self, message: Words<'_>, fix: Words<'_>) {
+        self.add(Verdict::Warning, message, Some(fix));
+    }
+
+    fn fail(self, message: Words<'_>, fix: Words<'_>) {
+        self.add(Verdict::Failed, message, Some(fix));
+    }
+
+    /// With a cause that was made in English.
+    fn blame(self, result: Verdict, cause: &str, fix: Words<'_>) {
+        let cause = self.report.language.translate(cause);
+        self.add(result, [&cause, &cause], Some(fix));
+    }
+
+    fn add(self, result: Verdict, message: Words<'_>, fix: Option<Words<'_>>) {
+        let Self { report, check, subject } = self;
+        let say = |[english, chinese]: Words<'_>| report.language.pick(english, chinese).to_owned();
+        let check = Check { check, subject, result, message: say(message), fix: fix.map(say) };
+        (report.show)(&check);
+        report.checks.push(check);
+    }
+}
+
+/// `status` is as the agent gives it, or as its files do.
+pub(crate) async fn examine<'a>(
+    path: &Path,
+    status: Option<&anyhow::Result<Status>>,
+    language: Language,
+    show: &'a dyn Fn(&Check),
+) -> Report<'a> {
+    let mut report = Report { checks: Vec::new(), language, show };
+    let fix = [
+        "Correct the file, and run `metergate check`.",
+        "请改正配置文件，再运行 `metergate check`。",
+    ];
+    let config = match Config::load(path) {
+        Ok(config) => config,
+        Err(error) => {
+            report.on("config", "").blame(Verdict::Failed, &error.to_string(), fix);
+            return report;
+        }
+    };
+    report.on("config", "").ok(["valid", "有效"]);
+    for warning in &config.warnings {
+        let fix = ["If that is not meant, correct the file.", "如非本意，请修改配置文件。"];
+        report.on("config", "").blame(Verdict::Warning, warning, fix);
+    }
+    agent(&mut report, &config, status);
+    let status = status.and_then(|status| status.as_ref().ok());
+    machine::examine(&mut report, &config, status);
+    devices::examine(&mut report, &config, status.filter(|it| it.running)).await;
+    if let Some(kafka) = &config.kafka {
+        kafka::examine(&mut report, kafka, status.filter(|it| it.running)).await;
+    }
+    report
+}
+
+fn agent(report: &mut Report<'_>, config: &Config, status: Option<&anyhow::Result<Status>>) {
+    let check = report.on("agent", "");
+    match status {
+        Some(Ok(status)) if status.running && status.config_hash.as_ref() != Some(&config.hash) => {
+            check.warn(
+                [
+                    "it runs with another configuration than the file has",
+                    "正在运行的配置与文件内容不一致",
+                ],
+                ["Run `metergate reload`.", "请运行 `metergate reload`。"],
+            )
+        }
+        Some(Ok(status)) if status.running => check.ok(["running", "运行中"]),
+        Some(Err(error)) => check.blame(
+            Verdict::Failed,
+            &format!("{error:#}"),
+            ["See `journalctl -u metergate`.", "请查看 `journalctl -u metergate`。"],
+        ),
+        _ => check.warn(
+            ["not running", "未运行"],
+            [
+                "Start it: systemctl enable --now metergate",
+                "请启动：systemctl enable --now metergate",
+            ],
+        ),
+    }
+}

@@ -1,0 +1,70 @@
+//! Single reads for `scan` and `doctor`, which take their turns among the polls.
+
+use std::time::Duration;
+
+use metergate_dlt645::{Address, Edition, Frame};
+
+use super::bus::Bus;
+use crate::config::Endpoint;
+use crate::link::{Lines, LinkError, Tap};
+use crate::scan::Miss;
+
+const WAKE_UP: u8 = 0xFE;
+/// Fewer stray bytes than this are the noise of a driver turning on.
+const SHORTEST_GARBLE: usize = 4;
+const MAX_HEARD_BYTES: usize = 4096;
+
+pub(crate) struct Dlt645Prober(Bus);
+
+/// Everything that came in reply to one call.
+#[derive(Default)]
+pub(crate) struct Chorus {
+    pub(crate) meters: Vec<Address>,
+    /// As when several answer at once.
+    pub(crate) is_garbled: bool,
+}
+
+impl Dlt645Prober {
+    pub(crate) fn new(
+        link: &str,
+        endpoint: Endpoint,
+        timeout: Duration,
+        (lines, tap): (&Lines, Tap),
+    ) -> Self {
+        Self(Bus { line: lines.get(link, &endpoint, timeout), endpoint, timeout, tap })
+    }
+
+    /// Asks for the total energy. After a call with wildcards, it hears every meter out.
+    pub(crate) async fn call(&self, address: Address, edition: Edition) -> Result<Chorus, Miss> {
+        let energy = if edition == Edition::Y2007 { "00010000" } else { "9010" };
+        let request = Frame::read(address, energy.parse().expect("it is an identifier"), 0);
+        let (bytes, mut heard) = (request.encode(), Vec::new());
+        let listen = |received: &[u8]| {
+            heard.extend(received);
+            let is_whole = !address.has_wildcard() && !chorus(&heard, &request).meters.is_empty();
+            (is_whole || heard.len() > MAX_HEARD_BYTES).then_some(())
+        };
+        match self.0.line.exchange(self.0.exchange_with(address, &bytes, false), listen).await {
+            Ok(()) | Err(LinkError::Timeout) => Ok(chorus(&heard, &request)),
+            Err(error) => Err(Miss::LinkDown(error.to_string())),
+        }
+    }
+}
+
+fn chorus(mut bytes: &[u8], request: &Frame) -> Chorus {
+    let (mut meters, mut stray) = (Vec::new(), 0);
+    while let [first, rest @ ..] = bytes {
+        bytes = match Frame::decode(bytes) {
+            Ok((frame, length)) => {
+                let is_a_meters = frame.answers(request) && !frame.address.has_wildcard();
+                meters.extend(is_a_meters.then_some(frame.address));
+                &bytes[length..]
+            }
+            Err(_) => {
+                stray += usize::from(*first != WAKE_UP);
+                rest
+            }
+        };
+    }
+    Chorus { meters, is_garbled: stray >= SHORTEST_GARBLE }
+}

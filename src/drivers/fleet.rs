@@ -1,0 +1,153 @@
+//! The running links and terminals, and how a new configuration replaces only what has changed.
+//!
+//! A part is a terminal's actor, or a link's own task. It runs for as long as the configuration
+//! has something with its fingerprint.
+
+use std::any::Any;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::task::JoinSet;
+
+use super::{dlt376, dlt645, modbus, sleepers};
+use crate::config::{Device, Fingerprint, Link, Protocol};
+use crate::site::Site;
+use crate::terminal::{self, Abilities, Driver, Reach, Shadow, Terminal};
+
+/// For a command that is running on a terminal that has changed.
+const COMMAND_GRACE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Fleet {
+    site: Site,
+    parts: HashMap<Fingerprint, Part>,
+    /// What the parts of a link have in common.
+    shared: HashMap<Fingerprint, Weak<dyn Any + Send + Sync>>,
+}
+
+#[derive(Default)]
+pub(super) struct Part {
+    /// None of them ends by itself.
+    pub(super) tasks: JoinSet<()>,
+    pub(super) terminals: Vec<Arc<Terminal>>,
+}
+
+/// Starts those parts of one link that are not running yet.
+pub(super) struct Launcher<'a> {
+    pub(super) site: &'a Site,
+    pub(super) name: &'a str,
+    link: Fingerprint,
+    parts: &'a mut HashMap<Fingerprint, Part>,
+    shared: &'a mut HashMap<Fingerprint, Weak<dyn Any + Send + Sync>>,
+}
+
+impl Fleet {
+    pub(crate) fn new(site: Site) -> Self {
+        Self { site, parts: HashMap::new(), shared: HashMap::new() }
+    }
+
+    /// Gives the terminals that are then running, in the configuration's order.
+    pub(crate) async fn apply(&mut self, links: Vec<Link>) -> Vec<Arc<Terminal>> {
+        let keys: Vec<_> = links.iter().flat_map(keys).collect();
+        let wanted: HashSet<_> = keys.iter().collect();
+        let stale = self.parts.extract_if(|key, _| !wanted.contains(key));
+        join_all(stale.map(|(_, part)| part.stop())).await;
+        self.shared.retain(|key, _| wanted.contains(key));
+        for Link { name, protocol, fingerprint: link } in links {
+            let Self { site, parts, shared } = self;
+            let launcher = &mut Launcher { site, name: &name, link, parts, shared };
+            match protocol {
+                Protocol::Modbus(link) => modbus::start(link, launcher),
+                Protocol::Dlt376(link) => dlt376::start(link, launcher),
+                Protocol::Dlt645(link) => dlt645::start(link, launcher),
+                Protocol::Sleepers(link) => sleepers::start(link, launcher),
+            }
+        }
+        self.site.lines.settle();
+        keys.iter()
+            .filter_map(|key| self.parts.get(key))
+            .flat_map(|it| it.terminals.clone())
+            .collect()
+    }
+
+    pub(crate) fn has_lost_a_task(&mut self) -> bool {
+        self.parts.values_mut().any(|part| part.tasks.try_join_next().is_some())
+            || self.site.lines.has_lost_a_task()
+    }
+
+    pub(crate) async fn stop(&mut self) {
+        join_all(self.parts.values_mut().map(|part| part.tasks.shutdown())).await;
+        self.site.lines.close();
+    }
+}
+
+fn keys(link: &Link) -> Vec<Fingerprint> {
+    let terminals = link.terminals().into_iter().map(|it| key(link.fingerprint, it.into_iter()));
+    std::iter::once(link.fingerprint).chain(terminals).collect()
+}
+
+fn key<'a>(link: Fingerprint, devices: impl Iterator<Item = &'a Device>) -> Fingerprint {
+    devices.fold(link, |key, device| key.and(device.fingerprint))
+}
+
+impl Part {
+    async fn stop(mut self) {
+        // A sleeper's command does not need its actor to go on later.
+        let wired = self.terminals.iter().filter(|terminal| terminal.sleeper.is_none());
+        let finished = join_all(wired.map(|terminal| terminal.queue.close()));
+        let _ = tokio::time::timeout(COMMAND_GRACE, finished).await;
+        self.terminals.iter().for_each(|terminal| terminal.shadow.retire());
+        self.tasks.shutdown().await;
+    }
+}
+
+impl Launcher<'_> {
+    pub(super) fn shared<T: Any + Send + Sync>(&mut self, new: impl FnOnce() -> T) -> Arc<T> {
+        let running = self.shared.get(&self.link).and_then(Weak::upgrade);
+        let shared = running.and_then(|it| it.downcast().ok()).unwrap_or_else(|| Arc::new(new()));
+        self.shared.insert(self.link, Arc::downgrade(&shared) as _);
+        shared
+    }
+
+    /// The link's own part, unless it is running.
+    pub(super) fn link_part(&mut self) -> Option<&mut Part> {
+        (!self.parts.contains_key(&self.link)).then(|| self.parts.entry(self.link).or_default())
+    }
+
+    /// `None` if a terminal with these very devices is running.
+    pub(super) fn new_shadow<'a>(
+        &self,
+        address: impl std::fmt::Display,
+        reach: Reach,
+        devices: impl Iterator<Item = &'a Device> + Clone,
+    ) -> Option<Arc<Shadow>> {
+        (!self.parts.contains_key(&key(self.link, devices.clone()))).then(|| {
+            let (name, Site { journal, clock, .. }) =
+                (format!("{}/{address}", self.name), self.site);
+            Arc::new(Shadow::new(name, reach, devices.cloned().collect(), journal.clone(), *clock))
+        })
+    }
+
+    pub(super) fn terminal<D: Driver + 'static>(
+        &mut self,
+        shadow: Arc<Shadow>,
+        abilities: Arc<dyn Abilities>,
+        new_driver: impl FnMut() -> D + Send + 'static,
+    ) {
+        let terminal =
+            Arc::new(Terminal { shadow, queue: Arc::default(), abilities, sleeper: None });
+        let actor = terminal::supervise(terminal.clone(), self.site.journal.clone(), new_driver);
+        self.actor(terminal, actor);
+    }
+
+    pub(super) fn actor(
+        &mut self,
+        terminal: Arc<Terminal>,
+        actor: impl Future<Output = ()> + Send + 'static,
+    ) {
+        let part = self.parts.entry(key(self.link, terminal.shadow.devices().iter())).or_default();
+        part.terminals.push(terminal);
+        part.tasks.spawn(actor);
+    }
+}

@@ -1,0 +1,163 @@
+//! DL/T 645: there are too many addresses to try, so meters are called by their last digits.
+//!
+//! A call to all shows whether any meter is there. Each of the hundred endings is then called,
+//! since a strong meter can drown the others, and where replies collide, two more digits are.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use metergate_dlt645::{Address, Edition};
+
+use super::settings::variants;
+use super::{Find, Kind, Miss, News, Scan, Setting};
+use crate::config::{Dlt645Link, Endpoint};
+use crate::drivers::Dlt645Prober;
+
+const BAUDS: [u32; 6] = [2400, 9600, 1200, 4800, 19_200, 600];
+const EDITIONS: [Edition; 2] = [Edition::Y2007, Edition::Y1997];
+/// The standard gives a meter 500 ms.
+const SERIAL_TIMEOUT: Duration = Duration::from_millis(550);
+const ANY: Address = Address([0xAA; 6]);
+/// A line that garbles everything would otherwise be searched for ever.
+const MAX_NARROWINGS: usize = 12;
+
+struct Search<'a> {
+    scan: &'a Scan,
+    link: &'a Dlt645Link,
+    prober: Dlt645Prober,
+    setting: Option<Setting>,
+    found: Vec<Address>,
+}
+
+impl Scan {
+    pub(super) async fn dlt645(&self, link: &Dlt645Link) -> anyhow::Result<()> {
+        let prober =
+            |line, timeout| Dlt645Prober::new(&self.request.link, line, timeout, self.access());
+        let own = prober(link.line.clone(), link.timeout);
+        self.lines.settle();
+        if !self.request.examine.is_empty() {
+            return self.examine_dlt645(link, &own).await;
+        }
+        let address =
+            |text: &String| text.parse().map_err(|why| anyhow!("{} {why}", text.escape_debug()));
+        let named =
+            self.request.addresses.iter().map(address).collect::<Result<Vec<Address>, _>>()?;
+        let usual =
+            if matches!(link.line, Endpoint::Serial(_)) { SERIAL_TIMEOUT } else { link.timeout };
+        let (lines, mut noisy) = (variants(&link.line, &BAUDS), Vec::new());
+        let total = lines.len() as u64;
+        for (line, done) in lines.into_iter().zip(0..) {
+            let (setting, timeout) = (Setting::of(&line), self.request.timeout.unwrap_or(usual));
+            self.tell(News::Progress { done, total, setting: setting.clone() }).await?;
+            let mut search = Search {
+                scan: self,
+                link,
+                prober: prober(line, timeout),
+                setting,
+                found: Vec::new(),
+            };
+            let mut editions = Vec::new();
+            for edition in EDITIONS {
+                for &address in if named.is_empty() { &[ANY] } else { &named[..] } {
+                    let (has_answer, is_garbled) = search.call(address, edition).await?;
+                    editions.extend(
+                        (named.is_empty() && (has_answer || is_garbled)).then_some(edition),
+                    );
+                }
+            }
+            if search.found.is_empty() {
+                // Either a crowd, or a wrong speed. A clean answer elsewhere would tell which.
+                noisy.push((search, editions));
+            } else if search.narrow(&editions).await? && !self.request.is_thorough {
+                return Ok(());
+            }
+        }
+        for (mut search, editions) in noisy {
+            if search.narrow(&editions).await? && !self.request.is_thorough {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn examine_dlt645(&self, link: &Dlt645Link, prober: &Dlt645Prober) -> anyhow::Result<()> {
+        let timeout = humantime::format_duration(link.timeout);
+        for meter in link
+            .meters
+            .iter()
+            .filter(|it| self.request.examine.iter().any(|id| id == it.device.id()))
+        {
+            let mut miss = Some(Miss::Silent(format!("no reply in {timeout}")));
+            for edition in
+                EDITIONS.into_iter().filter(|it| meter.edition.is_none_or(|own| own == *it))
+            {
+                match prober.call(meter.address, edition).await {
+                    Ok(chorus) if !chorus.meters.is_empty() => miss = None,
+                    Ok(chorus) if chorus.is_garbled => {
+                        miss = Some(Miss::Garbled("bytes arrived, but no valid frame".to_owned()));
+                    }
+                    Ok(_) => {}
+                    Err(down) => miss = Some(down),
+                }
+                if miss.is_none() {
+                    break;
+                }
+            }
+            self.tell(News::Examined(meter.device.id().to_owned(), miss)).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Search<'_> {
+    /// Tells whether any meter has been found at this setting.
+    async fn narrow(&mut self, editions: &[Edition]) -> anyhow::Result<bool> {
+        let mut calls: Vec<_> = editions.iter().map(|edition| (ANY, 0, *edition)).collect();
+        for at in 0..MAX_NARROWINGS {
+            let Some(&(crowd, depth, edition)) = calls.get(at) else { break };
+            let found_before = self.found.len();
+            let mut collisions = Vec::new();
+            for digits in 0..100_u8 {
+                let (done, total) = (100 * at as u64 + u64::from(digits), 100 * calls.len() as u64);
+                self.scan
+                    .tell(News::Progress { done, total, setting: self.setting.clone() })
+                    .await?;
+                let mut address = crowd;
+                address.0[depth] = (digits / 10) << 4 | (digits % 10);
+                if self.call(address, edition).await?.1 && depth + 1 < ANY.0.len() {
+                    collisions.push((address, depth + 1, edition));
+                }
+            }
+            // With no clean answer at all, many collisions are noise.
+            if self.found.len() > found_before || collisions.len() <= 3 {
+                calls.extend(collisions);
+            }
+        }
+        Ok(!self.found.is_empty())
+    }
+
+    /// Tells whether a meter answered, and whether anything was garbled.
+    async fn call(&mut self, address: Address, edition: Edition) -> anyhow::Result<(bool, bool)> {
+        let chorus = match self.prober.call(address, edition).await {
+            Ok(chorus) => chorus,
+            Err(miss) => bail!("{}", miss.text()),
+        };
+        for &meter in &chorus.meters {
+            if !self.found.contains(&meter) {
+                self.found.push(meter);
+                let configured = self.link.meters.iter().find(|it| it.address.covers(meter));
+                let find = Find {
+                    setting: self.setting.clone(),
+                    edition: Some(if edition == Edition::Y2007 { 2007 } else { 1997 }),
+                    device_id: configured.map(|it| it.device.id().to_owned()),
+                    ..Find::new(Kind::Dlt645, meter)
+                };
+                self.scan.tell(News::Found(find)).await?;
+            }
+        }
+        if chorus.is_garbled {
+            self.scan.tell(News::Garbled(self.setting.clone())).await?;
+        }
+        Ok((!chorus.meters.is_empty(), chorus.is_garbled))
+    }
+}

@@ -1,0 +1,167 @@
+//! Modbus: any reply, an exception too, shows a unit.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use metergate_modbus::{Register, Table};
+
+use super::settings::variants;
+use super::{Find, Kind, Miss, News, Scan, Setting};
+use crate::config::{Endpoint, ModbusLink, ModbusTransport, standard_silence};
+use crate::drivers::ModbusProber;
+
+const BAUDS: [u32; 8] = [9600, 19_200, 4800, 2400, 38_400, 115_200, 1200, 57_600];
+const SERIAL_TIMEOUT: Duration = Duration::from_millis(150);
+const SOCKET_TIMEOUT: Duration = Duration::from_millis(400);
+/// Most units have a low address, so these are tried at every setting before the others at any.
+const LIKELY_ADDRESSES: usize = 8;
+/// Enough for the widest type. A device may refuse to read past its last register.
+const SHOWN_REGISTERS: [u16; 3] = [4, 2, 1];
+
+struct Search<'a> {
+    scan: &'a Scan,
+    link: &'a ModbusLink,
+    register: Register,
+    done: u64,
+    total: u64,
+}
+
+impl Scan {
+    pub(super) async fn modbus(&self, link: &ModbusLink) -> anyhow::Result<()> {
+        let own = self.prober(link.transport.clone(), link.timeout);
+        self.lines.settle();
+        if !self.request.examine.is_empty() {
+            return self.examine_modbus(link, &own).await;
+        }
+        let lowest = u8::from(!matches!(link.transport, ModbusTransport::Tcp(_)));
+        let unit = |text: &String| {
+            let unit = text.parse().ok().filter(|it| lowest == 0 || (1..=247).contains(it));
+            unit.with_context(|| format!("{} is not a unit's address", text.escape_debug()))
+        };
+        let mut units = self.request.addresses.iter().map(unit).collect::<Result<Vec<u8>, _>>()?;
+        let register = self.request.register.as_deref().map(str::parse::<Register>);
+        let register = register.transpose().context("--register")?;
+        if let (Some(register), [unit]) = (register, &units[..]) {
+            return self.show_registers(&own, *unit, register).await;
+        }
+        let register = register.unwrap_or(Register { table: Table::Holding, offset: 0 });
+        if units.is_empty() {
+            let answers = async |unit| is_answer(&own.read(unit, register, 1).await);
+            // Many devices on Ethernet answer whatever the unit.
+            let is_one_device = lowest == 0 && answers(246).await && answers(247).await;
+            units = (1..=if is_one_device { 1 } else { 247 }).collect();
+        }
+        Search { scan: self, link, register, done: 0, total: 0 }.run(&units).await
+    }
+
+    fn prober(&self, transport: ModbusTransport, timeout: Duration) -> ModbusProber {
+        ModbusProber::new(&self.request.link, transport, timeout, self.access())
+    }
+
+    async fn examine_modbus(&self, link: &ModbusLink, prober: &ModbusProber) -> anyhow::Result<()> {
+        for unit in &link.units {
+            for device in &unit.devices {
+                let id = device.device.id().to_owned();
+                if self.request.examine.contains(&id) {
+                    let miss = prober.examine(unit.address, device).await.err();
+                    self.tell(News::Examined(id, miss)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn show_registers(
+        &self,
+        prober: &ModbusProber,
+        unit: u8,
+        start: Register,
+    ) -> anyhow::Result<()> {
+        let mut cause = String::new();
+        for count in
+            SHOWN_REGISTERS.into_iter().filter(|it| start.offset.checked_add(it - 1).is_some())
+        {
+            match prober.read(unit, start, count).await {
+                Ok(words) => return self.tell(News::Registers(words)).await,
+                Err(miss) => miss.text().clone_into(&mut cause),
+            }
+        }
+        bail!("unit {unit}, {start}: {cause}")
+    }
+}
+
+impl Search<'_> {
+    async fn run(mut self, units: &[u8]) -> anyhow::Result<()> {
+        let transports = match &self.link.transport {
+            ModbusTransport::Rtu { line, echo, silence } => {
+                let at = |line| ModbusTransport::Rtu {
+                    silence: standard_silence(&line).max(*silence),
+                    echo: *echo,
+                    line,
+                };
+                variants(line, &BAUDS).into_iter().map(at).collect()
+            }
+            tcp => vec![tcp.clone()],
+        };
+        let (likely, others) = units.split_at(units.len().min(LIKELY_ADDRESSES));
+        let is_thorough = self.scan.request.is_thorough;
+        self.total = (transports.len() * units.len()) as u64;
+        for transport in &transports {
+            if self.pass(transport, likely).await? && !is_thorough {
+                self.total = self.done + others.len() as u64;
+                return self.pass(transport, others).await.map(drop);
+            }
+        }
+        for transport in &transports {
+            if self.pass(transport, others).await? && !is_thorough {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells whether it found any.
+    async fn pass(&mut self, transport: &ModbusTransport, units: &[u8]) -> anyhow::Result<bool> {
+        let Self { scan, link, register, total, .. } = *self;
+        let mut has_found = false;
+        let (setting, usual_timeout) = match transport {
+            ModbusTransport::Rtu { line: Endpoint::Dtu(_), .. } => (None, link.timeout),
+            ModbusTransport::Rtu { line: line @ Endpoint::Serial(_), .. } => {
+                (Setting::of(line), SERIAL_TIMEOUT)
+            }
+            _ => (None, SOCKET_TIMEOUT),
+        };
+        let quick = scan.prober(
+            transport.clone(),
+            scan.request.timeout.unwrap_or(usual_timeout.min(link.timeout)),
+        );
+        // A unit that is polled gets its full time, or its late reply could be taken for a poll's.
+        let patient = scan.prober(transport.clone(), link.timeout);
+        for &unit in units {
+            scan.tell(News::Progress { done: self.done, total, setting: setting.clone() }).await?;
+            self.done += 1;
+            let configured = link.units.iter().find(|it| it.address == unit);
+            let device_id = configured.and_then(|it| Some(it.devices().next()?.id().to_owned()));
+            let prober = if configured.is_some() { &patient } else { &quick };
+            match prober.read(unit, register, 1).await {
+                Ok(_) | Err(Miss::Refused(_)) => {
+                    has_found = true;
+                    let find = Find {
+                        setting: setting.clone(),
+                        device_id,
+                        ..Find::new(Kind::Modbus, unit)
+                    };
+                    scan.tell(News::Found(find)).await?;
+                }
+                Err(Miss::Silent(_)) => {}
+                Err(Miss::Garbled(_)) => scan.tell(News::Garbled(setting.clone())).await?,
+                Err(Miss::LinkDown(cause)) => bail!(cause),
+            }
+        }
+        Ok(has_found)
+    }
+}
+
+fn is_answer(outcome: &Result<Vec<u16>, Miss>) -> bool {
+    matches!(outcome, Ok(_) | Err(Miss::Refused(_)))
+}
