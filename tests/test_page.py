@@ -159,7 +159,7 @@ def test_a_partial_read_has_a_card_per_item_and_a_retry(site, page):
     page.until_text("#cards p", "17 m³/h")
     assert card_colours(page) == ["green", "green"]
     assert [request.offset for request in site.bus.requests if request.unit == 1] == [FLOW]
-    page.until_text("#task-list .state", "Succeeded")
+    page.until_text("#task-list .state", "Done")
 
 
 def test_on_a_phone_in_chinese_through_a_restart(site, page):

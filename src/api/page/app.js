@@ -74,7 +74,7 @@ const STATES = new Map(Object.entries({
   queued: ["Queued", "排队中", "busy"],
   running: ["Running", "执行中", "busy"],
   sent: ["Sent", "已下发", "busy"],
-  succeeded: ["Succeeded", "成功", "good"],
+  succeeded: ["Done", "成功", "good"],
   partial: ["Partly done", "部分成功", "doubtful"],
   failed: ["Failed", "失败", "bad"],
   expired: ["Expired", "已过期", "bad"],
