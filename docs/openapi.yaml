@@ -38,6 +38,29 @@ paths:
         "400": { $ref: "#/components/responses/Refused" }
         "401": { $ref: "#/components/responses/Refused" }
         "404": { $ref: "#/components/responses/Refused" }
+  /v1/stream:
+    get:
+      summary: Live values, as server-sent events
+      description: >
+        First each device's latest values, then those that are newer, at most four times a second.
+        A slow client skips to the newest. Deadbands do not apply.
+      parameters:
+        - { name: deviceId, in: query, schema: { type: string } }
+      responses:
+        "200":
+          description: Each event's data is one Update
+          content: { text/event-stream: { schema: { $ref: "#/components/schemas/Update" } } }
+        "400": { $ref: "#/components/responses/Refused" }
+        "401": { $ref: "#/components/responses/Refused" }
+        "404": { $ref: "#/components/responses/Refused" }
+  /metrics:
+    get:
+      summary: Figures for Prometheus, with no label for a device or a point
+      responses:
+        "200":
+          description: Prometheus's text format
+          content: { text/plain: { schema: { type: string } } }
+        "401": { $ref: "#/components/responses/Refused" }
   /v1/commands:
     post:
       summary: Run a command
@@ -209,12 +232,33 @@ components:
             properties:
               value: { $ref: "#/components/schemas/Value" }
               sourceTs: { type: integer }
+        items: { type: array, items: { type: string }, description: What a read that names no items reads. }
+    Update:
+      type: object
+      required: [tenantId, deviceId, points]
+      properties:
+        tenantId: { type: string }
+        deviceId: { type: string }
+        ct: { type: number, description: The values are not multiplied by it. }
+        pt: { type: number }
+        points:
+          type: array
+          items:
+            type: object
+            required: [pointCode, value, sourceTs]
+            properties:
+              pointCode: { type: string }
+              value: { $ref: "#/components/schemas/Value" }
+              unit: { type: string }
+              sourceTs: { type: integer }
     Status:
       type: object
       required: [gatewayId, running, journal, uplink, devices, unknownTerminals]
       properties:
         gatewayId: { type: string }
         running: { type: boolean }
+        language: { enum: [en, zh] }
+        configHash: { type: [string, "null"], description: "Of the running configuration, without its secrets." }
         journal:
           type: object
           required: [lastSeq, ackedSeq, backlog, bytes, lastError]

@@ -138,3 +138,29 @@ def test_ctwing_lends_its_clock_to_a_box_in_1970(start, agent, api):
     agent.shim.set_time(1000)
     start(Ctwing)
     api.until_state(api.begin("meter", "downlink", hex="01"), "sent")
+
+
+@pytest.mark.parametrize("news", [{"send_status": 8}, {"send_status": 5, "confirm_status": 4}])
+def test_a_failure_after_the_cloud_took_a_command_leaves_it_in_doubt(start, api, news):
+    cloud = start(Onenet)
+    command = api.begin("meter", "downlink", hex="01")
+    api.until_state(command, "sent")
+    cloud.push({"type": 7, "cmd_id": "1"} | news)
+    assert api.outcome(command)["state"] == "unknown"
+
+
+def test_an_unclear_answer_does_not_hold_up_the_next_command(start, api):
+    cloud = start(Ctwing, timeout="500ms")
+    cloud.answers = [502]
+    first, second = (api.begin("meter", "downlink", hex=it) for it in ("01", "02"))
+    assert api.outcome(first)["state"] == "unknown"
+    api.until_state(second, "sent")
+
+
+def test_every_stream_of_a_device_is_remembered(agent, broker, api, closing):
+    cloud = closing(Onenet())
+    devices = {"meter": {"link": "cloud", "address": IMEI}}
+    agent.configure(broker, links={"cloud": cloud.link}, devices=devices).start()
+    for number in range(20):
+        cloud.push({"type": 1, "ds_id": f"p{number}", "at": NOW, "value": number})
+    assert len(api.run("meter")["items"]) == 20

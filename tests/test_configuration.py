@@ -38,7 +38,8 @@ def point(fields):
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_the_examples_are_valid(example):
-    answer = metergate("check", "--json", env={"METERGATE_CONFIG": example})
+    secrets = {"PUSH_SECRET": "a-long-enough-secret", "COLD_ROOM_KEY": "00112233" * 4}
+    answer = metergate("check", "--json", env={"METERGATE_CONFIG": example} | secrets)
     assert answer.returncode == 0, answer.stderr
     report = json.loads(answer.stdout)
     assert report["devices"] > 0 and report["warnings"] == []

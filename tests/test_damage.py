@@ -30,9 +30,15 @@ def overwrite(path, offset, data):
 def zero_three_pages(path):
     """Gives how many rows they held."""
     data = path.read_bytes()
-    pages = range(len(data) // 2 // PAGE * PAGE, len(data), PAGE)[:3]
-    overwrite(path, pages[0], bytes(3 * PAGE))
-    return sum(int.from_bytes(data[at + 3 : at + 5]) for at in pages if data[at] == 0x0D)
+    with closed(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as database:
+        [[root]] = database.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'record_1'")
+    node = data[(root - 1) * PAGE :]
+    cells = (int.from_bytes(node[at : at + 2]) for at in (14, 16, 18))
+    pages = [(int.from_bytes(node[cell : cell + 4]) - 1) * PAGE for cell in cells]
+    assert all(data[at] == 0x0D for at in pages)
+    for at in pages:
+        overwrite(path, at, bytes(PAGE))
+    return sum(int.from_bytes(data[at + 3 : at + 5]) for at in pages)
 
 
 def flip(path, offset):
@@ -121,7 +127,8 @@ def test_three_zeroed_pages_cost_only_their_own_rows(agent, broker, topic, backl
 def test_each_kind_of_damage(agent, broker, topic, backlog, end, harm, lost):
     before = backlog(end)
     harm(agent.database, agent.data_dir / "journal.db-wal")
-    assert agent.journal()["lastSeq"] == len(before)
+    # A kill can fall between a commit and its mark.
+    assert len(before) - 50 * (end == "kill") <= agent.journal()["lastSeq"] <= len(before)
     expected = {"none": [0], "one": [1], "some": range(2, len(before)), "all": [len(before)]}
     assert len(losses(agent, broker, topic, before)) in expected[lost]
 
@@ -237,6 +244,8 @@ def test_power_cuts_during_a_salvage_on_a_full_disk_lose_nothing(
             assert process.poll() is None and time.monotonic() < deadline
         process.send_signal(signal.SIGSTOP)
         disk.cut_power(process)
+    # A full disk has no room for a further backlog at that rate.
+    agent.configure(journal={"max_size": "8MiB"}, **meters(1))
     assert not losses(agent, broker, topic, before)
 
 

@@ -268,3 +268,25 @@ def test_a_profile_file_gives_reads_and_writes_that_outlive_a_kill(site, agent, 
         (True, {"valve_open": False}),
         (True, {"limit": 7}),
     ]
+
+
+def test_an_unconfirmed_downlink_that_missed_both_windows_waits_too(site, api):
+    radio, device = site()
+    command = api.begin("room", "downlink", port=1, hex="01", confirmed=False)
+    radio.push(device.uplink())
+    assert radio.transmission(error="TOO_LATE") and radio.transmission(error="TOO_LATE")
+    api.until_state(command, "queued")
+    radio.push(device.uplink())
+    assert radio.transmission() and api.outcome(command)["state"] == "unknown"
+
+
+def test_fixed_keys_keep_their_counters_under_another_label(site, agent, topic):
+    radio, device = site()
+    radio.push(frame := device.uplink())
+    topic.readings("room")
+    agent.config.write_text(agent.config.read_text().replace(DEV_EUI, "a840410000000002"))
+    assert agent.cli("reload").returncode == 0
+    radio.pull()
+    radio.push(frame)
+    until(lambda: {"duplicates", "replays"} & agent.link()["counts"].keys(), "the refusal")
+    assert len(topic.readings("room")) == 1

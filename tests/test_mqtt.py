@@ -254,3 +254,73 @@ def test_tls_and_a_password(agent, broker, topic, tmp_path, closing):
     mosquitto.publish("t", {"flow": 1.50})
     assert topic.readings("room")[0]["values"] == {"flow": Decimal("1.5")}
     assert "-one" not in agent.log
+
+
+def test_a_replaced_sensor_inherits_neither_values_nor_route(feed, agent, api, topic, mosquitto):
+    feed(link={"application": APPLICATION}, profile="milesight-em300-th")
+    mosquitto.publish(f"{EVENTS}/up", up(1))
+    topic.readings("room")
+    waiting = api.begin("room", "write", values={"report_interval": 600})
+    agent.config.write_text(agent.config.read_text().replace(DEV_EUI, "a840410000000099"))
+    api.until_state(waiting, "sent")
+    assert agent.cli("reload").returncode == 0
+    assert api.run("room", items=["temperature"])["items"][0]["error"] == "no_data"
+    _, first = mosquitto.downlink(1)
+    moved = EVENTS.replace(DEV_EUI, "a840410000000099")
+    until(lambda: agent.link()["counts"].get("connections"), "the subscription")
+    assert api.task(waiting)["state"] == "sent"
+    mosquitto.publish(f"{moved}/ack", {"queueItemId": first["id"], "acknowledged": True})
+    assert api.outcome(waiting)["state"] == "succeeded"
+    api.begin("room", "write", values={"report_interval": 300})
+    assert "a840410000000099" in mosquitto.downlink(2)[0]
+
+
+def test_batches_that_are_delivered_again_are_known(feed, agent, topic, mosquitto, closing):
+    proxy = closing(Proxy(mosquitto))
+    feed("mqtt", {"connect": proxy.address, "topic": "t", "time_field": "ts"}, {"room": {}})
+    proxy.swallow(["requests"])
+    for first in range(0, 288, 96):
+        batch = [{"ts": 1790000000 + it, "number": it} for it in range(first, first + 96)]
+        mosquitto.publish("t", batch)
+    topic.readings("room", 288)
+    agent.kill()
+    proxy.restore()
+    agent.start()
+    until(lambda: agent.link()["counts"].get("duplicates") == 288, "the redelivery")
+    assert numbers(agent, topic, 288) == list(range(288))
+
+
+def test_a_retained_message_is_known_however_many_have_passed(feed, agent, topic, mosquitto):
+    feed("mqtt", {"topic": "m/#", "time_field": "ts"}, {"room": {}})
+    mosquitto.publish("m/daily", {"ts": 1790000000, "number": 0}, retain=True)
+    for number in range(1, 261):
+        mosquitto.publish("m/live", {"ts": 1790000000 + number, "number": number})
+    topic.readings("room", 261)
+    agent.stop()
+    agent.start()
+    until(lambda: agent.link()["counts"].get("duplicates"), "the retained message")
+    assert numbers(agent, topic, 261) == list(range(261))
+
+
+def test_a_counter_that_comes_round_again_is_a_new_message(feed, agent, topic, mosquitto):
+    shim = agent.shim
+    feed("mqtt", {"topic": "t", "id_field": "seq"}, {"room": {}})
+    for number in (0, 0, 1):
+        mosquitto.publish("t", {"seq": number, "number": number})
+    assert numbers(agent, topic, 2) == [0, 1]
+    shim.set_time(time.time() + 120)
+    mosquitto.publish("t", {"seq": 0, "number": 0})
+    assert numbers(agent, topic, 3) == [0, 1, 0]
+
+
+def test_bad_entries_cost_one_event_and_no_good_entry(feed, agent, topic, mosquitto):
+    link = {"topic": "t", "time_field": "ts", "device_field": "d", "payload_field": "raw"}
+    link |= {"payload_encoding": "hex", "points": [{"name": "number", "field": "n"}]}
+    feed("mqtt", link, {"room": {"address": "a", "profile": "milesight-em300-th"}})
+    unmapped = [{"d": "a", "ts": 1790000000 + it, "m": it} for it in range(500)]
+    local_time = {"d": "a", "ts": "2026-03-01T00:15:00", "n": 2}
+    mosquitto.publish("t", [*unmapped, {"n": 1}, local_time, {"d": "a", "n": 3, "raw": MILESIGHT}])
+    assert numbers(agent, topic, 1) == [3] and "temperature" in topic.readings("room")[0]["values"]
+    events = {it["deviceId"]: it["detail"] for it in topic.events("undecoded", 2)}
+    assert len(topic.events("undecoded")) == 2 and events["room"]["entries"] == 501
+    assert "name no device" in events["gw-01"]["reason"]

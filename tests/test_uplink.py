@@ -51,8 +51,10 @@ class TestRejections:
         until_error(agent, named)
         assert not declared(drain(agent, topic))
 
-    def test_a_record_that_fails_alone_twice_is_quarantined(self, agent, broker, topic, backlog):
-        backlog(20)
+    def test_a_record_that_fails_alone_twice_is_quarantined(self, agent, broker, topic, meters):
+        agent.configure(**meters(count=1, interval="10ms")).start()
+        until(lambda: agent.journal()["lastSeq"] > 20, "a backlog of readings from seq 3 on")
+        agent.stop()
         # The batch; then singly: seq 3 fails, 4 passes, 3 fails again; 5 fails only once.
         broker.answer_produce_with([BAD, OK, OK, BAD, OK, BAD, BAD])
         agent.configure(broker, kafka={"properties": {"linger.ms": 200}}).start()
