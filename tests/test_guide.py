@@ -1,0 +1,164 @@
+"""The commissioning guides, followed block by block, and the README and the CLI's reference."""
+
+import fcntl
+import os
+import re
+import signal
+import struct
+import subprocess
+import tomllib
+import urllib.request
+from decimal import Decimal
+
+import pytest
+
+from harness import REPOSITORY, free_port, until
+from harness.agent import BINARY, metergate
+from harness.bus import Bus
+
+GUIDES = ["docs/commissioning.md", "docs/commissioning.zh.md"]
+START, SEARCH = "systemctl start metergate", "metergate scan rs485-1"
+# The agent sets a speed by its number, which tcgetattr does not give back.
+TCGETS2, TERMIOS2 = 0x802C542A, struct.Struct("40xI")
+# 230.5 as a float, and 123456.
+REGISTERS = {0x2006: 0x4366, 0x2007: 0x8000, 0x101E: 0x0001, 0x101F: 0xE240}
+
+
+def read(page):
+    return (REPOSITORY / page).read_text()
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", read(page), re.S | re.M)
+
+
+def commands(console):
+    """Each with the output that is shown for it."""
+    return [tuple(it.split("\n", 1)) for it in re.split(r"^\$ ", console, flags=re.M)[1:]]
+
+
+def shows(shown, output):
+    """`...` stands for any lines if it is alone on one, and else for any text in its line."""
+    lines = (
+        r"(?:.*\n)*" if line == "..." else ".*".join(map(re.escape, line.split("..."))) + r" *\n"
+        for line in shown.splitlines()
+    )
+    return re.fullmatch("".join(lines), output)
+
+
+def meter_bus(unit, baud):
+    """A pty has no parity, so its one meter answers at any framing."""
+
+    def script(request):
+        [speed] = TERMIOS2.unpack(fcntl.ioctl(bus.near, TCGETS2, bytes(TERMIOS2.size)))
+        offsets = range(request.offset, request.offset + request.count)
+        if (request.unit, speed) == (unit, baud):
+            return request.reply([REGISTERS.get(offset, 0) for offset in offsets])
+
+    bus = Bus("serial", script)
+    return bus
+
+
+def on_this_box(text, bus, broker):
+    return text.replace("/dev/ttyUSB0", bus.link["serial"]).replace(
+        "kafka-1.example:9092", broker.address
+    )
+
+
+class Shell:
+    """In the configuration's folder, with the binary on its path."""
+
+    def __init__(self, agent):
+        self.folder = agent.config.parent
+        (self.folder / "metergate").symlink_to(os.path.abspath(BINARY))
+        self.env = {"PATH": str(self.folder), "METERGATE_CONFIG": str(agent.config)}
+
+    def run(self, command):
+        with subprocess.Popen(
+            ["/bin/sh", "-c", f"exec {command}"],
+            cwd=self.folder,
+            env=self.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        ) as process:
+            output = process.stdout.readline()
+            if command == SEARCH:
+                # As the guide says: Ctrl-C once the meter has been found.
+                process.send_signal(signal.SIGINT)
+            output += process.stdout.read()
+        assert process.returncode == 0, f"{command}\n{output}"
+        return output
+
+    def follow(self, command, shown):
+        if command == "metergate status":
+            until(lambda: shows(shown, self.run(command)), f"status to show\n{shown}")
+        else:
+            output = self.run(command)
+            assert shows(shown, output), f"{command}\n{output}"
+
+
+@pytest.mark.parametrize("guide", GUIDES)
+def test_the_guide_leads_from_an_unknown_bus_to_the_topic(guide, agent, broker, topic, closing):
+    bus, shell, port = closing(meter_bus(unit=3, baud=19200)), Shell(agent), free_port()
+    files = {"ini": "metergate.env", "toml": "metergate.toml", "csv": "meter.csv"}
+    for kind, text in blocks(guide):
+        if kind == "console":
+            for command, shown in commands(text):
+                agent.start() if command == START else shell.follow(command, shown)
+            continue
+        text = on_this_box(text, bus, broker).replace(":8650", f":{port}")
+        with (shell.folder / files[kind]).open("a") as file:
+            file.write(text.replace("[gateway]\n", '[gateway]\ndata_dir = "data"\n'))
+
+    reading = topic.readings("main-meter")[0]
+    assert (reading["gatewayId"], reading["tenantId"]) == ("gw-01", "tenant-demo")
+    assert reading["values"] == {"voltage_a": Decimal("230.5"), "energy_import": Decimal("1234.56")}
+    assert not bus.writes
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://127.0.0.1:{port}", timeout=10) as page:
+        assert page.headers.get_content_type() == "text/html"
+
+
+def test_both_guides_hold_the_same_commands_and_configuration():
+    def steps(guide):
+        for kind, text in blocks(guide):
+            if kind == "console":
+                yield [command for command, _ in commands(text)]
+            elif kind == "csv":
+                yield text.splitlines()[1:]
+            else:
+                yield text.replace('language = "zh"\n', "")
+
+    def in_prose(guide):
+        return sorted(re.findall(r"`((?:metergate|systemctl|journalctl) [^`]+)`", read(guide)))
+
+    english, chinese = GUIDES
+    assert list(steps(english)) == list(steps(chinese))
+    assert in_prose(english) == in_prose(chinese)
+    assert read(english).count("\n|") == read(chinese).count("\n|")
+
+
+def test_the_readme_reads_a_first_meter(agent, broker, topic, closing):
+    [config] = [text for kind, text in blocks("README.md") if kind == "toml"]
+    [script] = [text for kind, text in blocks("README.md") if "METERGATE_CONFIG" in text]
+    baud = tomllib.loads(config)["links"]["rs485-1"]["baud"]
+    agent.config.write_text(on_this_box(config, closing(meter_bus(1, baud)), broker))
+    shell = Shell(agent)
+    for command in re.findall(r"^metergate [^#\n]*", script, re.M):
+        agent.start() if command == "metergate run &" else shell.run(command)
+    assert "voltage_a" in topic.readings("main-meter")[0]["values"]
+
+
+def test_the_reference_names_every_command():
+    listing = metergate("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
+    table = read("docs/cli.md").split("| Command |")[1].split("\n\n")[0]
+    named = re.findall(r"^\| `([\w-]+)", table, re.M)
+    assert sorted(named) == sorted(re.findall(r"^  ([\w-]+)", listing, re.M))
+
+
+@pytest.mark.parametrize("command", ["scan", "doctor", "trace", "watch", "profiles"])
+def test_the_reference_names_every_option_of(command):
+    section = read("docs/cli.md").split(f"\n## {command}\n")[1].split("\n## ")[0]
+    options = set(re.findall(r"^ +(--[\w-]+)", metergate(command, "--help").stdout, re.M))
+    assert [it for it in options - {"--config", "--log"} if it not in section] == []
