@@ -43,7 +43,7 @@ paths:
       summary: Live values, as server-sent events
       description: >
         First each device's latest values, then those that are newer, at most four times a second.
-        A slow client skips to the newest. Deadbands do not apply.
+        A slow client skips to the newest. Deadbands do not apply. A reload ends the stream.
       parameters:
         - { name: deviceId, in: query, schema: { type: string } }
       responses:
@@ -232,7 +232,7 @@ components:
             properties:
               value: { $ref: "#/components/schemas/Value" }
               sourceTs: { type: integer }
-        items: { type: array, items: { type: string }, description: What a read that names no items reads. }
+        items: { type: array, items: { type: string }, description: What a read can name. }
     Update:
       type: object
       required: [tenantId, deviceId, points]

@@ -90,6 +90,16 @@ def test_watch_gives_the_latest_values_and_then_changes(agent, meters):
     assert agent.cli("watch", "meter-3").returncode == 1
 
 
+def test_watch_goes_on_through_a_reload(agent, meters):
+    agent.configure(**meters(count=1, interval="1h")).start().until_state("meter-1", "online")
+    command = [BINARY, "--config", agent.config, "watch", "--json", "--count", "2"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert "meter-1" in process.stdout.readline()
+        agent.config.write_text(agent.config.read_text().replace("meter-1", "renamed"))
+        assert agent.cli("reload").returncode == 0
+        assert "renamed" in process.stdout.readline()
+
+
 def test_metrics_need_the_token_and_name_no_device_and_the_tools_are_not_on_tcp(agent, meters):
     port = free_port()
     http = {"listen": f"127.0.0.1:{port}", "token": "full"}

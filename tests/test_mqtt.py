@@ -125,7 +125,8 @@ def test_every_published_message_of_the_servers(feed, agent, topic, mosquitto):
         own = [it["input"] for name, it in messages.items() if name.startswith(protocol)]
         for message in own:
             mosquitto.publish(message["topic"], message["json"])
-        until(lambda count=len(own): sum(agent.link()["counts"].values()) > count, "every message")
+        count = len(own)
+        until(lambda sent=count: sum(agent.link()["counts"].values()) > sent, "every message")
         assert not agent.link()["counts"].get("malformed")
         agent.stop()
     records = topic.through(agent.journal()["lastSeq"]).values()
@@ -250,7 +251,8 @@ def test_tls_and_a_password(agent, broker, topic, tmp_path, closing):
         assert problem in until(lambda: agent.link()["lastError"], "the refusal")
         agent.stop()
     agent.config.write_text(agent.config.read_text().replace("wrong-one", "right-one"))
-    until(lambda a=agent.start(): a.link()["counts"], "the subscription")
+    agent.start()
+    until(lambda: agent.link()["counts"], "the subscription")
     mosquitto.publish("t", {"flow": 1.50})
     assert topic.readings("room")[0]["values"] == {"flow": Decimal("1.5")}
     assert "-one" not in agent.log

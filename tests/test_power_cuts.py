@@ -52,7 +52,10 @@ def broken_promises(agent, broker, topic, closing, cuts):
         devices={
             "polled": {"link": "bus", "address": 1, "interval": "20ms", "points": [point]},
             "pushed": {"link": "net", "address": "4403-7", "read": []},
-            "absent": {"link": "net", "address": "4403-8", "read": []},
+        }
+        | {
+            f"absent-{it}": {"link": "net", "address": f"4403-{8 + it}", "read": []}
+            for it in range(cuts // 100 + 1)
         },
     )
     promised, numbers, chance = Promised(), itertools.count(1), random.Random(1)
@@ -61,7 +64,7 @@ def broken_promises(agent, broker, topic, closing, cuts):
         first_poll = len(bus.requests)
         agent.start()
         options = ["--when-online", "--wait", "0s", "--cmd-id", f"cut-{cut}"]
-        assert "queued" in agent.cli("read", "absent", "energy", *options).stdout
+        assert "queued" in agent.cli("read", f"absent-{cut // 100}", "energy", *options).stdout
         promised.commands.add(f"cut-{cut}")
         if cut & 1:
             terminal = closing(Terminal(port)).log_in()

@@ -97,14 +97,10 @@ def test_units_of_unknown_speed_and_address_are_found_by_reads_and_then_polled(
 
     setting = tomllib.loads("\n".join(re.findall(r"^# +(\w+ = .*)", answer.stdout, re.M)))
     assert setting.keys() == {"baud", "framing"}
-    table = tmp_path / "points.csv"
-    table.write_text("name,register,type\nflow,40002,u16\n")
-    for device in tomllib.loads(answer.stdout)["devices"].values():
-        (tmp_path / device["profile"]).write_text(agent.cli("import", table).stdout)
     agent.configure(broker, links={"bus": bus.link | setting})
     assert paste(agent, answer.stdout)["devices"].keys() == {"bus-3", "bus-17"}
     agent.start()
-    assert topic.readings("bus-17")[0]["values"] == {"flow": register_value(17, 1)}
+    assert topic.readings("bus-17")[0]["values"] == {"register_0": register_value(17, 0)}
 
 
 def test_without_addresses_every_unit_is_tried_and_none_is_broadcast_to(agent, wire):

@@ -31,6 +31,10 @@ pub(crate) struct Feed {
     buffer: Vec<u8>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the agent has stopped")]
+pub(crate) struct Ended;
+
 impl Reply {
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
         parse(&self.body)
@@ -49,8 +53,7 @@ impl Feed {
                 }
             }
             let frame = self.body.frame().await.and_then(Result::ok);
-            self.buffer
-                .extend(frame.context("the agent has stopped")?.into_data().unwrap_or_default());
+            self.buffer.extend(frame.ok_or(Ended)?.into_data().unwrap_or_default());
         }
     }
 }

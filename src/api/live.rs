@@ -42,13 +42,18 @@ pub(crate) struct LivePoint {
 }
 
 pub(super) fn stream(agent: Arc<Overview>, device_id: Option<String>) -> Response {
+    let running = agent.terminals();
     let rounds = stream::unfold(None, move |seen: Option<Edition>| {
-        let (agent, device_id) = (agent.clone(), device_id.clone());
+        let (agent, device_id, terminals) = (agent.clone(), device_id.clone(), running.clone());
         async move {
             if seen.is_some() {
                 sleep(PAUSE).await;
             }
-            let (now, terminals) = (Edition::now(), agent.terminals());
+            // The client comes back for a new snapshot, without what a reload has taken away.
+            if !Arc::ptr_eq(&terminals, &agent.terminals()) {
+                return None;
+            }
+            let now = Edition::now();
             let count = if seen == Some(now) { 0 } else { terminals.len() };
             let updates = (0..count).flat_map(move |at| {
                 let tenant = &agent.desk.gateway().tenant;

@@ -15,7 +15,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::client::{Client, Feed, Reply};
+pub(crate) use self::client::{Client, Ended, Feed, Reply};
 pub(crate) use self::live::Update;
 pub(crate) use self::server::{serve_socket, serve_tcp};
 pub(crate) use self::tools::TraceLine;

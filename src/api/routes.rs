@@ -175,13 +175,12 @@ async fn device(State(agent): Agent, id: Result<Path<String>, PathRejection>) ->
         #[serde(flatten)]
         status: DeviceStatus,
         latest: BTreeMap<String, Sample>,
-        /// What a read that names none reads.
         items: Vec<String>,
     }
     let shadow = |Target { terminal, index }| Shadow {
         status: terminal.status(index),
         latest: terminal.shadow.latest(index, Edition::default()),
-        items: terminal.abilities.usual_items(index),
+        items: terminal.abilities.items(index),
     };
     respond(&agent.desk, id.map_err(invalid).and_then(|id| agent.desk.target(&id).map(shadow)))
 }

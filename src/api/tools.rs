@@ -64,7 +64,7 @@ async fn scan(State(agent): Agent, Json(request): Json<scan::Request>) -> Respon
     let path = agent.config_path.clone();
     match tokio::task::spawn_blocking(move || Config::load(&path)).await {
         Ok(Ok(config)) => {
-            let mut news = scan::start(config, request, Some(agent.site.clone()));
+            let mut news = scan::start(config, request, Some(agent));
             lines(stream::poll_fn(move |context| news.poll_recv(context)))
         }
         Ok(Err(error)) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),

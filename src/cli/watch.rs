@@ -10,7 +10,7 @@ use hyper::Method;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::{Format, printable};
-use crate::api::{Client, Update};
+use crate::api::{Client, Ended, Update};
 use crate::config::Config;
 use crate::points;
 
@@ -31,10 +31,11 @@ pub(super) struct Options {
 pub(super) async fn run(path: &Path, mut options: Options) -> anyhow::Result<()> {
     let (gateway, mut stop) = (Config::load_gateway(path)?, pin!(super::stop_signal()?));
     let device = super::url_escaped(options.device.as_deref().unwrap_or_default());
-    let (client, route) =
-        (Client::running(&gateway.data_dir).await?, format!("/v1/stream?deviceId={device}"));
-    let (mut feed, mut out) =
-        (client.follow(Method::GET, &route, Vec::new()).await?, std::io::stdout());
+    let route = format!("/v1/stream?deviceId={device}");
+    let follow = async || {
+        Client::running(&gateway.data_dir).await?.follow(Method::GET, &route, Vec::new()).await
+    };
+    let (mut feed, mut out) = (follow().await?, std::io::stdout());
     let (language, redraws) = (gateway.language, out.is_terminal() && options.count.is_none());
     let header =
         language.pick(["TIME", "DEVICE", "POINT", "VALUE"], ["时间", "设备", "点位", "数值"]);
@@ -54,7 +55,15 @@ pub(super) async fn run(path: &Path, mut options: Options) -> anyhow::Result<()>
                 is_stale = false;
                 continue;
             }
-            update = feed.next() => update?,
+            update = feed.next() => match update {
+                Ok(update) => update,
+                // A reload ends the stream.
+                Err(error) if error.is::<Ended>() => {
+                    (feed, rows) = (follow().await?, BTreeMap::new());
+                    continue;
+                }
+                Err(error) => return Err(error),
+            },
         };
         options.count = options.count.map(|count| count - 1);
         if options.format.json {

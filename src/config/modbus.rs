@@ -123,6 +123,9 @@ impl ModbusDevice {
             points.retain(|point| own.iter().all(|other| other.name != point.name));
             points.extend(own);
         }
+        if let Some(profile) = table.get("profile").filter(|_| points.is_empty()) {
+            return Err(profile.refuse("has no points"));
+        }
         check_size(table.field, &points)?;
         let interval = table.read("interval", Field::interval)?.unwrap_or(Duration::from_secs(10));
         let bands = points.iter().filter_map(|it| Some((it.name.clone(), it.deadband?)));

@@ -69,6 +69,12 @@ impl Polling {
         items.chain(self.points.iter().map(|point| point.name.as_str()))
     }
 
+    /// Whether they are polled or not.
+    pub(crate) fn all_names(&self) -> Vec<String> {
+        let items = ITEMS.into_iter().filter(|item| self.point(item).is_none()).map(String::from);
+        items.chain(self.points.iter().map(|point| point.name.clone())).collect()
+    }
+
     pub(crate) fn point(&self, name: &str) -> Option<&CustomPoint> {
         self.points.iter().find(|point| point.name == name)
     }

@@ -141,8 +141,8 @@ fn agent(report: &mut Report<'_>, config: &Config, status: Option<&anyhow::Resul
         _ => check.warn(
             ["not running", "未运行"],
             [
-                "Start it: systemctl enable --now metergate",
-                "请启动：systemctl enable --now metergate",
+                "Start it with systemctl start metergate, or with `metergate run`.",
+                "请用 systemctl start metergate 或 `metergate run` 启动。",
             ],
         ),
     }

@@ -5,7 +5,7 @@
 
 use std::any::Any;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -22,8 +22,8 @@ const COMMAND_GRACE: Duration = Duration::from_secs(5);
 pub(crate) struct Fleet {
     site: Site,
     parts: HashMap<Fingerprint, Part>,
-    /// What the parts of a link have in common.
-    shared: HashMap<Fingerprint, Weak<dyn Any + Send + Sync>>,
+    /// What the parts of a link have in common. It keeps the line even of a link without devices.
+    shared: HashMap<Fingerprint, Arc<dyn Any + Send + Sync>>,
 }
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ pub(super) struct Launcher<'a> {
     pub(super) name: &'a str,
     link: Fingerprint,
     parts: &'a mut HashMap<Fingerprint, Part>,
-    shared: &'a mut HashMap<Fingerprint, Weak<dyn Any + Send + Sync>>,
+    shared: &'a mut HashMap<Fingerprint, Arc<dyn Any + Send + Sync>>,
 }
 
 impl Fleet {
@@ -104,9 +104,9 @@ impl Part {
 
 impl Launcher<'_> {
     pub(super) fn shared<T: Any + Send + Sync>(&mut self, new: impl FnOnce() -> T) -> Arc<T> {
-        let running = self.shared.get(&self.link).and_then(Weak::upgrade);
+        let running = self.shared.get(&self.link).cloned();
         let shared = running.and_then(|it| it.downcast().ok()).unwrap_or_else(|| Arc::new(new()));
-        self.shared.insert(self.link, Arc::downgrade(&shared) as _);
+        self.shared.insert(self.link, shared.clone());
         shared
     }
 

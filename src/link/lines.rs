@@ -1,5 +1,6 @@
 //! Hands everyone who names the same port, serial server or DTU the same line.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,8 @@ pub(crate) struct Lines {
 struct State {
     lines: HashMap<String, (Arc<Line>, Option<Arc<Dock>>)>,
     harbours: Vec<(Arc<Harbour>, JoinSet<()>)>,
+    /// By link and address.
+    connections: HashMap<(String, String), Arc<dyn Any + Send + Sync>>,
 }
 
 impl Lines {
@@ -42,9 +45,21 @@ impl Lines {
         }
     }
 
+    /// The place of a link's own connection, since many a device takes only one at a time.
+    pub(crate) fn connection<T: Any + Default + Send + Sync>(
+        &self,
+        link: &str,
+        address: &str,
+    ) -> Arc<T> {
+        let connections = &mut self.state.lock().connections;
+        let place = connections.entry((link.to_owned(), address.to_owned()));
+        place.or_insert_with(|| Arc::<T>::default()).clone().downcast().unwrap_or_default()
+    }
+
     /// Closes the lines that nobody holds, and listens for the DTUs of the others.
     pub(crate) fn settle(&self) {
-        let State { lines, harbours } = &mut *self.state.lock();
+        let State { lines, harbours, connections } = &mut *self.state.lock();
+        connections.retain(|_, connection| Arc::strong_count(connection) > 1);
         lines.retain(|_, (line, _)| Arc::strong_count(line) > 1);
         let mut docks: Vec<_> = lines.values().filter_map(|(_, dock)| dock.clone()).collect();
         docks.sort_by(|a, b| a.link.cmp(&b.link));

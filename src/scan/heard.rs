@@ -1,30 +1,62 @@
-//! What the running agent knows without asking: who has called, and what the archives hold.
+//! What only the running agent can tell: who has called, and what the concentrators' archives hold.
 
-use super::{Find, Kind};
-use crate::config::{Link, Network, Protocol};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::{Find, Kind, News, Scan};
+use crate::agent::Overview;
+use crate::config::{Dlt376Link, Link, Network, Protocol};
 use crate::drivers::archived_meters;
-use crate::site::Site;
 
-pub(super) fn list(link: &Link, site: &Site) -> Vec<Find> {
-    let kind = match &link.protocol {
-        Protocol::Modbus(_) | Protocol::Dlt645(_) => Kind::Dtu,
-        Protocol::Dlt376(_) => Kind::Terminal,
-        Protocol::Sleepers(link) if matches!(link.network, Network::Radio(_)) => Kind::Lorawan,
-        Protocol::Sleepers(_) => Kind::Sensor,
-    };
-    let strangers = site.strangers.list().into_iter().filter(|it| it.link == link.name);
-    let mut finds: Vec<_> = strangers.map(|it| Find::new(kind, it.address)).collect();
-    let Protocol::Dlt376(dlt376) = &link.protocol else { return finds };
-    for terminal in &dlt376.terminals {
-        for (pn, meter_id) in archived_meters(site, &link.name, terminal.address) {
-            let configured = terminal.meters.iter().find(|meter| meter.pn == pn);
-            finds.push(Find {
-                pn: Some(pn),
-                meter_id: Some(meter_id),
-                device_id: configured.map(|meter| meter.device.id().to_owned()),
-                ..Find::new(Kind::Meter, terminal.address)
-            });
+/// With more terminals than this, their archives are shown as they were last read.
+const MAX_SURVEYED: usize = 20;
+const SURVEY_PATIENCE: Duration = Duration::from_mins(2);
+
+impl Scan {
+    pub(super) async fn heard(&self, link: &Link, agent: &Overview) -> anyhow::Result<()> {
+        let kind = match &link.protocol {
+            Protocol::Modbus(_) | Protocol::Dlt645(_) => Kind::Dtu,
+            Protocol::Dlt376(_) => Kind::Terminal,
+            Protocol::Sleepers(link) if matches!(link.network, Network::Radio(_)) => Kind::Lorawan,
+            Protocol::Sleepers(_) => Kind::Sensor,
+        };
+        for stranger in agent.site.strangers.list() {
+            if stranger.link == link.name {
+                self.tell(News::Found(Find::new(kind, stranger.address))).await?;
+            }
+        }
+        match &link.protocol {
+            Protocol::Dlt376(link) => self.archives(link, agent).await,
+            _ => Ok(()),
         }
     }
-    finds
+
+    async fn archives(&self, link: &Dlt376Link, agent: &Overview) -> anyhow::Result<()> {
+        let mut terminals = Vec::from_iter(&link.terminals);
+        let named = &self.request.addresses;
+        terminals.retain(|it| named.is_empty() || named.contains(&it.address.to_string()));
+        if terminals.len() <= MAX_SURVEYED {
+            let surveys = Vec::from_iter(terminals.iter().filter_map(|it| {
+                let running =
+                    it.devices().find_map(|device| agent.desk.target(device.id()).ok())?;
+                running.terminal.abilities.survey()
+            }));
+            let _ = tokio::time::timeout(SURVEY_PATIENCE, join_all(surveys)).await;
+        }
+        for terminal in terminals {
+            for (pn, meter_id) in archived_meters(&agent.site, &self.request.link, terminal.address)
+            {
+                let configured = terminal.meters.iter().find(|meter| meter.pn == pn);
+                let find = Find {
+                    pn: Some(pn),
+                    meter_id: Some(meter_id),
+                    device_id: configured.map(|meter| meter.device.id().to_owned()),
+                    ..Find::new(Kind::Meter, terminal.address)
+                };
+                self.tell(News::Found(find)).await?;
+            }
+        }
+        Ok(())
+    }
 }

@@ -17,9 +17,9 @@ use tokio::sync::mpsc;
 
 pub(crate) use self::session::Session;
 pub(crate) use self::settings::Setting;
+use crate::agent::Overview;
 use crate::config::{Config, Link, Protocol};
 use crate::link::{Lines, Tap};
-use crate::site::Site;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Request {
@@ -120,37 +120,39 @@ impl Drop for Scan {
     }
 }
 
-/// `site` is that of the running agent. The scan ends when the receiver is dropped.
-pub(crate) fn start(config: Config, request: Request, site: Option<Site>) -> mpsc::Receiver<News> {
+/// The scan ends when the receiver is dropped.
+pub(crate) fn start(
+    config: Config,
+    request: Request,
+    agent: Option<Arc<Overview>>,
+) -> mpsc::Receiver<News> {
+    let site = agent.as_ref().map(|agent| &agent.site);
     let (news, receiver) = mpsc::channel(16);
-    let lines =
-        site.as_ref().map_or_else(|| Lines::new(Arc::default()).into(), |it| it.lines.clone());
+    let lines = site.map_or_else(|| Lines::new(Arc::default()).into(), |it| it.lines.clone());
     let link = config.links.into_iter().find(|link| link.name == request.link);
-    let tap = site.as_ref().filter(|_| link.is_some()).map(|site| site.taps.of(&request.link));
+    let tap = site.filter(|_| link.is_some()).map(|site| site.taps.of(&request.link));
     let scan = Scan { request, lines, tap: tap.unwrap_or_default(), news };
     tokio::spawn(async move {
-        let outcome = scan.run(link, site.as_ref()).await;
+        let outcome = scan.run(link, agent.as_deref()).await;
         let _ = scan.tell(News::Ended(outcome.map_err(|error| format!("{error:#}")))).await;
     });
     receiver
 }
 
 impl Scan {
-    async fn run(&self, link: Option<Link>, site: Option<&Site>) -> anyhow::Result<()> {
+    async fn run(&self, link: Option<Link>, agent: Option<&Overview>) -> anyhow::Result<()> {
         let name = self.request.link.escape_debug();
         let link = link.with_context(|| format!("the configuration has no [links.{name}]"))?;
         if self.request.register.is_some() && !matches!(link.protocol, Protocol::Modbus(_)) {
             bail!("--register is for Modbus links");
         }
-        if let Some(site) = site.filter(|_| self.request.examine.is_empty()) {
-            for find in heard::list(&link, site) {
-                self.tell(News::Found(find)).await?;
-            }
+        if let Some(agent) = agent.filter(|_| self.request.examine.is_empty()) {
+            self.heard(&link, agent).await?;
         }
         match &link.protocol {
             Protocol::Modbus(modbus) => self.modbus(modbus).await,
             Protocol::Dlt645(dlt645) => self.dlt645(dlt645).await,
-            _ if site.is_some() => Ok(()),
+            _ if agent.is_some() => Ok(()),
             _ => bail!(
                 "the devices of this link call the agent, which is not running: start it, and let them report"
             ),

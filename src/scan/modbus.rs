@@ -13,8 +13,8 @@ use crate::drivers::ModbusProber;
 const BAUDS: [u32; 8] = [9600, 19_200, 4800, 2400, 38_400, 115_200, 1200, 57_600];
 const SERIAL_TIMEOUT: Duration = Duration::from_millis(150);
 const SOCKET_TIMEOUT: Duration = Duration::from_millis(400);
-/// Most units have a low address, so these are tried at every setting before the others at any.
-const LIKELY_ADDRESSES: usize = 8;
+/// Most units have a low address, so each tier is tried at every setting before the next at any.
+const TIER_ENDS: [usize; 3] = [8, 32, usize::MAX];
 /// Enough for the widest type. A device may refuse to read past its last register.
 const SHOWN_REGISTERS: [u16; 3] = [4, 2, 1];
 
@@ -83,7 +83,17 @@ impl Scan {
         {
             match prober.read(unit, start, count).await {
                 Ok(words) => return self.tell(News::Registers(words)).await,
-                Err(miss) => miss.text().clone_into(&mut cause),
+                Err(Miss::Refused(text)) => cause = text,
+                // Some devices meet a read past their last register with silence.
+                Err(Miss::Silent(text))
+                    if count > 1 && prober.read(unit, start, 1).await.is_ok() =>
+                {
+                    cause = text
+                }
+                Err(miss) => {
+                    miss.text().clone_into(&mut cause);
+                    break;
+                }
             }
         }
         bail!("unit {unit}, {start}: {cause}")
@@ -103,19 +113,17 @@ impl Search<'_> {
             }
             tcp => vec![tcp.clone()],
         };
-        let (likely, others) = units.split_at(units.len().min(LIKELY_ADDRESSES));
-        let is_thorough = self.scan.request.is_thorough;
         self.total = (transports.len() * units.len()) as u64;
-        for transport in &transports {
-            if self.pass(transport, likely).await? && !is_thorough {
-                self.total = self.done + others.len() as u64;
-                return self.pass(transport, others).await.map(drop);
+        let mut start = 0;
+        for end in TIER_ENDS.map(|end| end.min(units.len())) {
+            for transport in &transports {
+                if self.pass(transport, &units[start..end]).await? && !self.scan.request.is_thorough
+                {
+                    self.total = self.done + (units.len() - end) as u64;
+                    return self.pass(transport, &units[end..]).await.map(drop);
+                }
             }
-        }
-        for transport in &transports {
-            if self.pass(transport, others).await? && !is_thorough {
-                break;
-            }
+            start = end;
         }
         Ok(())
     }
@@ -137,12 +145,17 @@ impl Search<'_> {
         );
         // A unit that is polled gets its full time, or its late reply could be taken for a poll's.
         let patient = scan.prober(transport.clone(), link.timeout);
+        let baud = |transport: &ModbusTransport| match transport {
+            ModbusTransport::Rtu { line, .. } => Setting::of(line).map(|it| it.baud),
+            ModbusTransport::Tcp(_) => None,
+        };
+        let can_hear = baud(transport) == baud(&link.transport);
         for &unit in units {
             scan.tell(News::Progress { done: self.done, total, setting: setting.clone() }).await?;
             self.done += 1;
             let configured = link.units.iter().find(|it| it.address == unit);
             let device_id = configured.and_then(|it| Some(it.devices().next()?.id().to_owned()));
-            let prober = if configured.is_some() { &patient } else { &quick };
+            let prober = if configured.is_some() && can_hear { &patient } else { &quick };
             match prober.read(unit, register, 1).await {
                 Ok(_) | Err(Miss::Refused(_)) => {
                     has_found = true;

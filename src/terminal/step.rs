@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use metergate_telemetry::{Number, Value};
+use tokio::sync::oneshot;
 
 use super::Letter;
 use crate::journal::Entry;
@@ -31,8 +32,18 @@ pub(crate) trait Abilities: Send + Sync {
     /// What a read that names no items reads.
     fn usual_items(&self, device: usize) -> Vec<String>;
 
+    /// What a person can choose from.
+    fn items(&self, device: usize) -> Vec<String> {
+        self.usual_items(device)
+    }
+
     /// If the configuration gives one.
     fn unit(&self, _device: usize, _point: &str) -> Option<String> {
+        None
+    }
+
+    /// Has a concentrator's archive read afresh. It resolves once that has ended, however.
+    fn survey(&self) -> Option<oneshot::Receiver<()>> {
         None
     }
 

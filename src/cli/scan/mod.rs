@@ -16,6 +16,7 @@ use crate::config::Config;
 use crate::language::Language;
 use crate::scan::{Find, News, Request, Session, Setting};
 
+const MAX_NAMED_SETTINGS: usize = 6;
 const MAX_ADDRESSES: usize = 1000;
 
 #[derive(clap::Args)]
@@ -134,7 +135,11 @@ fn describe(find: &Find, language: Language) -> String {
 
 fn advice(garbled: &[Option<Setting>], is_polled: bool, language: Language) -> String {
     let settings = language.list(&Vec::from_iter(garbled.iter().flatten().map(Setting::to_string)));
-    let at = if settings.is_empty() { settings } else { format!(" ({settings})") };
+    let at = if settings.is_empty() || garbled.len() > MAX_NAMED_SETTINGS {
+        String::new()
+    } else {
+        format!(" ({settings})")
+    };
     match garbled {
         _ if !is_polled => language.pick(
             "Nothing new has been heard on this link since the last start or reload. Check that the devices are set to this box's address and port, and wait until they report.".to_owned(),

@@ -70,11 +70,12 @@ impl Paste {
             format!("[devices.{id}]\nlink = {link}\naddress = {address}\n{more}")
         };
         let choose = language.pick(
-            "# Name one of `metergate profiles`, or a file that `metergate import` made:",
-            "# 请填写 `metergate profiles` 中的模板名，或 `metergate import` 生成的文件：",
+            "# A stand-in. Replace it with profile = \"NAME\": see `metergate profiles` and `import`.",
+            "# 此点位仅作占位，请换成 profile = \"名称\"，见 `metergate profiles` 和 `import`。",
         );
+        let points = "points = [{ name = \"register_0\", register = \"holding:0\" }]";
         match find.kind {
-            Kind::Modbus => device(&find.address, &format!("{choose}\nprofile = \"{id}.toml\"\n")),
+            Kind::Modbus => device(&find.address, &format!("{choose}\n{points}\n")),
             Kind::Dlt645 if find.edition == Some(1997) => device(&address, "edition = \"1997\"\n"),
             Kind::Dlt645 | Kind::Sensor => device(&address, ""),
             Kind::Meter => device(&address, &format!("pn = {}\n", find.pn.unwrap_or_default())),

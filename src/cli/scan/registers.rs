@@ -44,7 +44,7 @@ pub(super) fn show(
             .to_string();
     }
     let cell = |kind, order| match value(kind, order).map(|it| it.to_string()) {
-        Some(text) if text.len() > LONGEST_PLAIN => {
+        Some(text) if text.len() > LONGEST_PLAIN || text.contains('e') => {
             text.parse::<f64>().map_or(text, |it| format!("{it:.3e}"))
         }
         text => text.unwrap_or_else(|| "-".to_owned()),

@@ -7,6 +7,7 @@ use metergate_dlt376::{Lookup, MAX_PN, MeterPort, Part, TerminalAddress};
 use metergate_dlt645::{Address, Edition};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
 use super::port::Port;
 use crate::drivers::records;
@@ -21,6 +22,8 @@ const PROTOCOL_2007: u8 = 30;
 pub(super) struct Archive {
     meters: Mutex<BTreeMap<u16, Installed>>,
     is_in_doubt: AtomicBool,
+    /// Scans that want every meter, configured or not.
+    surveyors: Mutex<Vec<oneshot::Sender<()>>>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -43,7 +46,11 @@ impl Archive {
         let notes = site.journal.notes_under(SPACE, &prefix).into_iter();
         let meters =
             notes.filter_map(|(key, meter)| Some((key[prefix.len()..].parse().ok()?, meter)));
-        Self { meters: Mutex::new(meters.collect()), is_in_doubt: true.into() }
+        Self {
+            meters: Mutex::new(meters.collect()),
+            is_in_doubt: true.into(),
+            surveyors: Mutex::default(),
+        }
     }
 
     /// `None` also for a value that was frozen while an earlier meter may have been there.
@@ -68,6 +75,18 @@ impl Archive {
         };
         let port = MeterPort { port: meter.port, baud: meter.baud.unwrap_or(usual_baud) };
         Some((port, meter.meter_id.parse().ok()?, edition))
+    }
+
+    pub(super) fn await_survey(&self) -> oneshot::Receiver<()> {
+        let (surveyor, ended) = oneshot::channel();
+        let mut surveyors = self.surveyors.lock();
+        surveyors.retain(|it| !it.is_closed());
+        surveyors.push(surveyor);
+        ended
+    }
+
+    pub(super) fn take_surveyors(&self) -> Vec<oneshot::Sender<()>> {
+        std::mem::take(&mut self.surveyors.lock())
     }
 
     pub(super) fn doubt(&self) {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use metergate_dlt376::{Lookup, MAX_PN, Part, Query};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::archive;
@@ -25,6 +26,8 @@ pub(super) struct Archivist {
     unfound: BTreeSet<u16>,
     next_to_search: Option<u16>,
     last_search: Option<Instant>,
+    /// While any wait, the search goes on at once for as long as it is likely to find more.
+    surveyors: Vec<oneshot::Sender<()>>,
 }
 
 impl Archivist {
@@ -41,6 +44,14 @@ impl Archivist {
             }
             self.slots_to_check = BTreeSet::from_iter(slots.into_values()).into_iter().collect();
         }
+        // A failure ends their wait.
+        let (mut surveyors, new) =
+            (std::mem::take(&mut self.surveyors), port.archive.take_surveyors());
+        if !new.is_empty() {
+            (self.next_to_search, self.last_search) = (Some(1), Some(Instant::now()));
+            surveyors.extend(new);
+        }
+        let mut has_found = false;
         if !self.slots_to_check.is_empty() {
             let slots =
                 self.slots_to_check[..self.slots_to_check.len().min(SLOTS_PER_QUERY)].to_vec();
@@ -48,10 +59,13 @@ impl Archivist {
             self.slots_to_check.drain(..slots.len());
         } else if let Some(first) = self.next_to_search {
             let slots: Vec<_> = (first..=MAX_PN).take(SLOTS_PER_QUERY).collect();
-            self.query(asker, &slots).await?;
+            has_found = self.query(asker, &slots).await?;
             self.next_to_search = Some(first + SLOTS_PER_QUERY as u16).filter(|it| *it <= MAX_PN);
         }
-        if !self.slots_to_check.is_empty() {
+        let is_promising =
+            self.next_to_search.is_some_and(|next| next <= LIKELY_SLOTS || has_found);
+        self.surveyors = if is_promising { surveyors } else { Vec::new() };
+        if !self.slots_to_check.is_empty() || !self.surveyors.is_empty() {
             return Ok(Some(Duration::ZERO));
         }
         // With no meter configured, any that the terminal reports should still get its number.
@@ -70,8 +84,8 @@ impl Archivist {
         !self.slots_to_check.is_empty()
     }
 
-    /// A denial only says that these slots are empty.
-    async fn query(&mut self, asker: &mut Asker, slots: &[u16]) -> Result<(), Fault> {
+    /// Tells whether any is in use. A denial only says that these slots are empty.
+    async fn query(&mut self, asker: &mut Asker, slots: &[u16]) -> Result<bool, Fault> {
         let answer = asker.ask(&Query::archive(slots)).await;
         let units = answer.frames.iter().flat_map(|frame| frame.units().units);
         let entries: Vec<Part> = units.flat_map(|unit| unit.parts).collect();
@@ -79,6 +93,6 @@ impl Archivist {
         let journal = &asker.port.site.journal;
         journal.room().await;
         journal.commit(archive::update(&asker.port, &entries));
-        answer.whole().map(drop)
+        answer.whole().map(|_| !entries.is_empty())
     }
 }

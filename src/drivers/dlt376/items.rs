@@ -98,8 +98,21 @@ impl Abilities for Port {
         items.map(String::from).into()
     }
 
+    fn items(&self, device: usize) -> Vec<String> {
+        self.terminal
+            .meter(device)
+            .map_or_else(|| self.usual_items(device), |it| it.polling.all_names())
+    }
+
     fn unit(&self, device: usize, point: &str) -> Option<String> {
         self.terminal.meter(device)?.polling.point(point)?.unit.clone()
+    }
+
+    fn survey(&self) -> Option<tokio::sync::oneshot::Receiver<()>> {
+        (self.options.read_archive && !self.shadow.is_offline()).then(|| {
+            self.archive_may_have_changed();
+            self.archive.await_survey()
+        })
     }
 
     fn vet(&self, _: usize, step: &Step) -> Result<(), Unfit> {

@@ -35,7 +35,7 @@ const SPACE: Space = "meter";
 pub(super) fn start(link: Dlt645Link, launcher: &mut Launcher<'_>) {
     let (site, name, timeout) = (launcher.site, launcher.name, link.timeout);
     let (line, tap) = (site.lines.get(name, &link.line, timeout), site.taps.of(name));
-    let bus = Arc::new(Bus { line, endpoint: link.line, timeout, tap });
+    let bus = launcher.shared(|| Bus { line, endpoint: link.line, timeout, tap });
     for config in link.meters.into_iter().map(Arc::new) {
         let devices = std::iter::once(&config.device);
         let Some(shadow) = launcher.new_shadow(config.address, Reach::Polled, devices) else {
@@ -57,6 +57,10 @@ impl Abilities for Dlt645Meter {
     fn usual_items(&self, _: usize) -> Vec<String> {
         let points = self.polling.points.iter().map(|point| point.name.clone());
         ["energy", "instant"].map(String::from).into_iter().chain(points).collect()
+    }
+
+    fn items(&self, _: usize) -> Vec<String> {
+        self.polling.all_names()
     }
 
     fn unit(&self, _: usize, point: &str) -> Option<String> {

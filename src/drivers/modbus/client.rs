@@ -44,7 +44,7 @@ pub(super) struct Channel {
 }
 
 enum Route {
-    Tcp { address: String, connection: Mutex<Option<Connection>> },
+    Tcp { address: String, connection: Arc<Mutex<Option<Connection>>> },
     Rtu(Rtu),
 }
 
@@ -81,7 +81,7 @@ impl Channel {
     ) -> Self {
         match transport {
             ModbusTransport::Tcp(address) => Self {
-                route: Route::Tcp { address, connection: Mutex::default() },
+                route: Route::Tcp { connection: lines.connection(link, &address), address },
                 timeout,
                 tap,
                 probes: Arc::default(),
