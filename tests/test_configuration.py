@@ -49,6 +49,8 @@ def test_the_examples_are_valid(example):
     ("text", "line", "message"),
     [
         (GATEWAY + 'data_dri = "x"', 4, "`data_dri`; the nearest valid key is `data_dir`"),
+        (SITE + "baud = 4800", 10, "belongs under [links.NAME]"),
+        (SITE + 'ct = "200/5"', 10, "40 for 200/5"),
         (GATEWAY + "[kafak]", 4, "nearest valid key is `kafka`"),
         (SITE + 'intervall = "1s"', 10, "nearest valid key is `interval`"),
         (point('register = "40001", tpye = "u16"'), 10, "nearest valid key is `type`"),

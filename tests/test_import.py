@@ -155,3 +155,14 @@ def test_a_workbook_that_unzips_too_far(imported):
 )
 def test_check_accepts_the_shipped_profiles(agent, file):
     assert "energy_import" in checked(agent, file.read_text())
+
+
+def test_a_table_without_functions_is_of_holding_registers_only_in_hex_and_with_a_note(tmp_path):
+    table = tmp_path / "points.csv"
+    table.write_text("名称,寄存器地址,数据类型\n电压,2006H,FLOAT32\n")
+    answer = metergate("import", table)
+    assert "holding:0x2006" in answer.stdout and "--function 04" in answer.stderr
+    table.write_text("名称,寄存器地址,数据类型\n电压,2006H,FLOAT32\n电流,100,u16\n")
+    assert metergate("import", table).returncode == 1
+    answer = metergate("import", table, "--function", "04")
+    assert answer.stdout.count('"input:') == 2 and "--function" not in answer.stderr

@@ -149,6 +149,22 @@ class TestDeadbands:
         ]
         assert api.call("GET", "/v1/devices/tank")[1]["latest"]["power"]["value"] == 231
 
+    def test_a_poll_is_news_after_a_read_on_demand_or_a_failure(
+        self, agent, api, broker, topic, closing
+    ):
+        held, bus = [230], closing(Bus("tcp"))
+        bus.script = lambda it: it.reply(held) if held[0] else it.exception(4)
+        points = [{"name": "level", "register": "holding:0", "deadband": 1}]
+        device = {"link": "bus", "address": 1, "interval": "300ms", "points": points}
+        agent.configure(broker, links={"bus": bus.link}, devices={"tank": device}).start()
+        topic.readings("tank")
+        api.run("tank", items=["level"])
+        topic.readings("tank", 3)
+        held[0] = 0
+        until(lambda: agent.device("tank")["lastError"], "a failed poll")
+        held[0] = 230
+        assert [it["values"]["level"] for it in topic.readings("tank", 4)] == [230] * 4
+
     def test_a_steady_value_is_repeated_after_the_longest_silence(
         self, agent, broker, topic, closing
     ):

@@ -267,12 +267,7 @@ def test_a_replaced_sensor_inherits_neither_values_nor_route(feed, agent, api, t
     api.until_state(waiting, "sent")
     assert agent.cli("reload").returncode == 0
     assert api.run("room", items=["temperature"])["items"][0]["error"] == "no_data"
-    _, first = mosquitto.downlink(1)
-    moved = EVENTS.replace(DEV_EUI, "a840410000000099")
-    until(lambda: agent.link()["counts"].get("connections"), "the subscription")
-    assert api.task(waiting)["state"] == "sent"
-    mosquitto.publish(f"{moved}/ack", {"queueItemId": first["id"], "acknowledged": True})
-    assert api.outcome(waiting)["state"] == "succeeded"
+    assert api.outcome(waiting)["state"] == "unknown"
     api.begin("room", "write", values={"report_interval": 300})
     assert "a840410000000099" in mosquitto.downlink(2)[0]
 

@@ -4,6 +4,8 @@ import json
 import signal
 import sqlite3
 
+import pytest
+
 from harness import free_port, until
 from harness.api import Api
 from harness.brokers import MockCluster
@@ -176,3 +178,73 @@ def test_a_report_that_awaits_its_commit_is_confirmed_after_a_reload(dial, agent
     assert not terminal.hears_anything_within(0.2)
     rival.close()
     assert terminal.receive().afn == 0
+
+
+class TestBehindADtu:
+    @pytest.fixture
+    def bus(self, agent, closing):
+        port, bus = free_port(), closing(Bus("dtu"))
+        link = {"protocol": "modbus-rtu", "listen": f"127.0.0.1:{port}", "timeout": "500ms"}
+        point = {"name": "p", "register": "holding:1"}
+        device = {"link": "a", "address": 1, "interval": "1h", "points": [point]}
+        agent.configure(links={"a": link}, devices={"first": device}).start()
+        bus.dial(port, b"")
+        agent.until_state("first", "online")
+        return bus
+
+    @pytest.mark.parametrize("asker", ["the-old-device", "a-scan"])
+    def test_a_reply_that_is_owed_to_another_is_not_taken(self, agent, api, bus, asker):
+        owed, device = [], agent.sections["devices"]["first"]
+
+        def late(request):
+            if request.offset != 7:
+                return owed.append(request.reply())
+            request.send_later(0.1, request.reply())
+            return owed.pop() if owed else None
+
+        bus.script = late
+        if asker == "a-scan":
+            agent.cli("scan", "a", "--address", 1)
+        else:
+            api.run("first", items=["p"])
+        assert owed
+        points = [{"name": "p", "register": "holding:7"}]
+        reload(agent, devices={"first": device | {"points": points}})
+        latest = until(lambda: api.call("GET", "/v1/devices/first")[1]["latest"], "a poll")
+        assert latest["p"]["value"] == 1007
+
+    def test_a_reload_in_mid_exchange_keeps_the_connection(self, agent, bus):
+        device = agent.sections["devices"]["first"]
+        bus.script = lambda request: request.reply() if request.unit == 1 else None
+        dead = device | {"address": 2, "interval": "10ms"}
+        reload(agent, devices={"dead": dead})
+        until(lambda: bus.requests[-1].unit == 2, "a request to the dead unit")
+        reload(agent, devices={"dead": dead | {"address": 1}})
+        agent.until_state("dead", "online")
+
+    def test_a_scan_by_an_edited_file_leaves_the_running_link_alone(self, agent, api, bus):
+        text = agent.config.read_text()
+        agent.config.write_text(text.replace('"timeout"', '"heartbeat" = "PING", "timeout"'))
+        assert "reload` first" in agent.cli("scan", "a", "--address", 1).stderr
+        assert api.run("first", items=["p"])["state"] == "succeeded"
+
+
+def test_a_reply_from_before_a_reload_answers_no_later_request(dial, agent, api):
+    terminal = dial({"meter": {}}, link={"timeout": "1s"})().log_in()
+    first = api.begin("meter", items=["ratio"])
+    unanswered = terminal.receive()
+    api.outcome(first)
+    reload(agent, devices={"meter": agent.sections["devices"]["meter"] | {"ct": 2}})
+    api.begin("meter", items=["ratio"])
+    assert terminal.receive().number != unanswered.number
+
+
+def test_a_queued_write_does_not_follow_its_id_to_another_address(boiler, agent, api):
+    bus = boiler(link={"timeout": "10s"})
+    bus.script = lambda request: request.send_later(1, request.reply())
+    api.begin("boiler", "write", values={"setpoint": 1})
+    until(lambda: bus.writes, "the first write")
+    queued = api.begin("boiler", "write", values={"setpoint": 2}, ttlMs=60_000)
+    reload(agent, devices={"boiler": agent.sections["devices"]["boiler"] | {"address": 9}})
+    assert "address has changed" in api.outcome(queued)["message"]
+    assert [it.unit for it in bus.writes] == [1]

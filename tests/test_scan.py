@@ -258,7 +258,7 @@ def test_a_link_that_is_called_needs_the_agent_and_a_caller(agent, dial):
     ("reply", "gateway", "advice"),
     [
         (None, {}, "Nothing answered. Check the devices' power, swap A and B"),
-        (GARBAGE, {}, r"Bytes came back \(115200 8.1.*no valid reply. Check the protocol"),
+        (GARBAGE, {}, r"Bytes came back.*no valid reply. Check the protocol"),
         (None, CHINESE, "没有设备应答。请检查设备供电"),
     ],
     ids=["silence", "garbage", "chinese"],
@@ -292,7 +292,7 @@ def test_a_bad_argument_is_named_and_nothing_is_sent(agent, wire, arguments, com
 def test_findings_comments_and_complaints_follow_the_language(agent, wire):
     wire(units(2), "rtu", link={"timeout": "300ms"}, gateway=CHINESE)
     answer = agent.cli("scan", "bus", "--address", "1，2")
-    assert "发现 2" in answer.stderr and "# 请填写" in answer.stdout
+    assert "发现 2" in answer.stderr and "# 此点位" in answer.stdout
     assert "类型" in agent.cli("scan", "bus", "--address", 2, "--register", 40001).stdout
     for arguments in ["buss", "bus --address 248", "bus --address 1 --register 40001"]:
         complaint = agent.cli("scan", *arguments.split()).stderr

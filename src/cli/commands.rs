@@ -13,6 +13,7 @@ use super::{BAD_USAGE, FAILED, Format, PARTLY_DONE, results, url_escaped};
 use crate::api::{Client, Reply};
 use crate::command::{DEFAULT_WAIT, Refused};
 use crate::config::Config;
+use crate::language::Language;
 
 #[derive(clap::Args)]
 pub(super) struct Order {
@@ -79,7 +80,7 @@ pub(super) async fn send(path: &Path, order: Order, what: Command) -> anyhow::Re
             "无法得知执行结果：重发前请先查看 `metergate tasks`",
         ),
     )?;
-    report(&reply, order.format, |reply| {
+    report(&reply, order.format, gateway.language, |reply| {
         let answer: Answer = reply.parse()?;
         let status = match answer.state {
             CommandState::Succeeded => 0,
@@ -108,7 +109,7 @@ pub(super) async fn tasks(path: &Path, tasks: Tasks) -> anyhow::Result<ExitCode>
     };
     let reply =
         Client::running(&gateway.data_dir).await?.call(method, &path, Vec::new(), wait).await?;
-    report(&reply, tasks.format, |reply| match one {
+    report(&reply, tasks.format, gateway.language, |reply| match one {
         Some(_) => Ok((results::answer(&reply.parse()?, gateway.language), 0)),
         None => Ok((results::listing(&reply.parse()?, &gateway), 0)),
     })
@@ -118,6 +119,7 @@ pub(super) async fn tasks(path: &Path, tasks: Tasks) -> anyhow::Result<ExitCode>
 fn report(
     reply: &Reply,
     format: Format,
+    language: Language,
     describe: impl FnOnce(&Reply) -> anyhow::Result<(String, u8)>,
 ) -> anyhow::Result<ExitCode> {
     let mut out = anstream::stdout();
@@ -126,7 +128,7 @@ fn report(
     }
     if !reply.status.is_success() {
         let Refused { error, message, .. } = reply.parse()?;
-        eprintln!("error: {message} ({error})");
+        eprintln!("{}{message} ({error})", language.pick("error: ", "错误："));
         let is_misuse = matches!(reply.status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND);
         return Ok(if is_misuse { BAD_USAGE } else { FAILED }.into());
     }

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use metergate_modbus::Table;
 use metergate_point_table::{Encoding, MAX_FILE_BYTES, Problems};
 use serde_json::json;
 
@@ -27,18 +28,22 @@ pub(super) struct Options {
     /// Of a workbook, if more than one has a table
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
+    /// For rows that do not say which function reads them
+    #[arg(long, value_name = "CODE", value_parser = PossibleValuesParser::new(["03", "04", "3", "4"])
+        .map(|code| if code.ends_with('3') { Table::Holding } else { Table::Input }))]
+    function: Option<Table>,
     #[command(flatten)]
     tongue: Tongue,
 }
 
 pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
-    let Options { file, encoding, sheet, tongue } = options;
+    let Options { file, encoding, sheet, function, tongue } = options;
     let (language, mut bytes) = (tongue.or_configured(config), Vec::new());
     File::open(&file)
         .and_then(|it| it.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", file.display()))?;
     let chinese = language == Language::Chinese;
-    let options = metergate_point_table::Options { encoding, sheet, chinese };
+    let options = metergate_point_table::Options { encoding, sheet, function, chinese };
     let tell = |kind: &str, lines: &[String]| {
         lines.iter().for_each(|line| eprintln!("{kind}{}", printable(line)));
     };

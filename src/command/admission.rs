@@ -54,6 +54,12 @@ impl Desk {
             number: 0,
             named: request.cmd_id.is_some(),
             route,
+            source: target
+                .device()
+                .origin
+                .source
+                .clone()
+                .filter(|_| request.action.verb().changes_device()),
             life_ms: life.as_millis() as u64,
             publish,
             bytes: 0,
@@ -147,6 +153,10 @@ impl Desk {
         let age = age.unwrap_or_else(|| task.accepted.least_age(&now));
         // The configuration may have changed.
         let target = &self.target(&task.answer.device_id).map_err(Ending::Refused)?;
+        if task.source.is_some() && task.source != target.device().origin.source {
+            let cause = "the device's link or address has changed since it was accepted";
+            return Err(Ending::Refused(Refusal::Invalid(cause.to_owned())));
+        }
         let steps = steps(target, &task.action).map_err(Ending::Refused)?;
         let life = Duration::from_millis(task.life_ms).saturating_sub(age);
         match target.terminal.sleeper {

@@ -38,6 +38,9 @@ pub(super) struct Task {
     pub(super) named: bool,
     pub(super) route: Route,
     pub(super) action: Action,
+    /// The device's link and address when it was accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) source: Option<String>,
     pub(super) accepted: Moment,
     pub(super) life_ms: u64,
     /// Whether its outcome goes to the result topic.

@@ -259,7 +259,10 @@ impl Life {
 
     fn conclude(&self, answer: &mut Answer, ending: Ending) {
         let language = self.desk.gateway.language;
-        let was_sending = answer.state != CommandState::Queued && answer.action.changes_device();
+        // A sleeper's downlink that is just leaving is shown so before its task says it.
+        let states = [Some(answer.state), self.open.shown().map(|shown| shown.state)];
+        let has_begun = states.into_iter().flatten().any(|state| state != CommandState::Queued);
+        let was_sending = has_begun && answer.action.changes_device();
         (answer.error, answer.message) = text::ending(&ending, language).unzip();
         answer.state = match ending {
             Ending::Ran { items, in_doubt } => {

@@ -99,6 +99,9 @@ fn curves(field: Field<'_>) -> Result<Vec<&'static str>> {
 }
 
 fn ratio(field: Field<'_>) -> Result<Number> {
+    if field.text()?.contains(['/', ':']) {
+        return Err(field.refuse("must be one number, such as 40 for 200/5"));
+    }
     let ratio = super::points::factor(field)?;
     if ratio.digits > 0 { Ok(ratio) } else { Err(field.refuse("is not a ratio above 0")) }
 }
@@ -135,6 +138,10 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
     }
     for field in entries("devices")? {
         claim(field)?;
+        let mut link_keys = super::links::COMMON_KEYS.iter();
+        if let Some(stray) = link_keys.find_map(|key| field.open_table().ok()?.get(key)) {
+            return Err(stray.error("belongs under [links.NAME], not under a device"));
+        }
         let table = field.table(&keys)?;
         let only = |own: &[&str], context| table.only(&[COMMON_KEYS, own].concat(), context);
         match &mut link_of(table, links)?.protocol {

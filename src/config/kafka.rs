@@ -132,6 +132,12 @@ impl Kafka {
     }
 
     pub(super) fn warning(&self) -> Option<String> {
+        if !self.brokers.is_ascii() {
+            return Some(
+                "`brokers` has a character that is not ASCII, such as a full-width colon"
+                    .to_owned(),
+            );
+        }
         (self.command_topic.is_some() && self.result_topic.is_none())
             .then(|| "there is no result_topic: commands from Kafka run unanswered".to_owned())
     }

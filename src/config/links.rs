@@ -6,7 +6,7 @@ use super::field::{Field, Table};
 use super::{Device, Dlt376Link, Dlt645Link, Endpoint, ModbusLink, ModbusTransport, Result};
 use super::{Fingerprint, Listener, SleeperLink, dlt376, modbus, sleepers};
 
-const COMMON_KEYS: &[&str] = &[
+pub(super) const COMMON_KEYS: &[&str] = &[
     "protocol",
     "serial",
     "connect",
@@ -74,6 +74,11 @@ impl Link {
                     "link {} takes a packet forwarder at any address, which could divert its downlinks: set `allow`",
                     self.name
                 ))
+            }
+            _ if let Protocol::Modbus(link) = &self.protocol
+                && let Some([first, second]) = link.units.iter().find_map(|unit| unit.twins()) =>
+            {
+                Some(format!("{first} and {second} read the same registers at the same address"))
             }
             _ if self.devices().is_empty() => Some(format!("link {} has no devices", self.name)),
             _ => None,

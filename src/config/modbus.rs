@@ -86,6 +86,16 @@ impl ModbusLink {
 }
 
 impl ModbusUnit {
+    /// As when a device was copied and its `address` was not changed.
+    pub(super) fn twins(&self) -> Option<[&str; 2]> {
+        let mut readers = std::collections::BTreeMap::new();
+        self.devices.iter().find_map(|it| {
+            let registers =
+                Vec::from_iter(it.points.iter().map(|it| (it.point.register, &it.name)));
+            Some([readers.insert(registers, it.device.id())?, it.device.id()])
+        })
+    }
+
     pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> + Clone {
         self.devices.iter().map(|device| &device.device)
     }
@@ -162,6 +172,14 @@ fn load_profile(field: Field<'_>) -> Result<Node> {
         let names: Vec<&str> = BUILT_IN_PROFILES.iter().map(|(name, _)| *name).collect();
         return Err(field
             .refuse(format!("is neither a file nor a built-in profile ({})", names.join(", "))));
+    }
+    if path
+        .extension()
+        .is_some_and(|it| ["xlsx", "csv"].iter().any(|own| it.eq_ignore_ascii_case(own)))
+    {
+        return Err(
+            field.refuse("is a point table: turn it into a profile with `metergate import`")
+        );
     }
     Node::load(&path)
 }

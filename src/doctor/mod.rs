@@ -122,16 +122,19 @@ pub(crate) async fn examine<'a>(
 
 fn agent(report: &mut Report<'_>, config: &Config, status: Option<&anyhow::Result<Status>>) {
     let check = report.on("agent", "");
+    let is_stale =
+        |status: &Status| status.running && status.config_hash.as_ref() != Some(&config.hash);
+    // The devices are tried by the file, so they could pass while the agent reads none.
+    let misses_some = |status: &Status| status.devices.iter().any(|it| it.last_error.is_some());
     match status {
-        Some(Ok(status)) if status.running && status.config_hash.as_ref() != Some(&config.hash) => {
-            check.warn(
-                [
-                    "it runs with another configuration than the file has",
-                    "正在运行的配置与文件内容不一致",
-                ],
-                ["Run `metergate reload`.", "请运行 `metergate reload`。"],
-            )
-        }
+        Some(Ok(status)) if is_stale(status) => check.add(
+            if misses_some(status) { Verdict::Failed } else { Verdict::Warning },
+            [
+                "it runs with another configuration than the file has",
+                "正在运行的配置与文件内容不一致",
+            ],
+            Some(["Run `metergate reload`.", "请运行 `metergate reload`。"]),
+        ),
         Some(Ok(status)) if status.running => check.ok(["running", "运行中"]),
         Some(Err(error)) => check.blame(
             Verdict::Failed,

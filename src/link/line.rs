@@ -4,7 +4,7 @@
 //! one. A station that did not answer is therefore not asked again until a second whole timeout
 //! has passed, and whatever has arrived by then is thrown away.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,11 +30,14 @@ pub(crate) struct Line {
     wire: tokio::sync::Mutex<Wire>,
     /// Until when each station may still answer an earlier request.
     held: Mutex<HashMap<u64, Instant>>,
+    /// Behind a DTU, whose network may deliver a reply however late: the stations that owe one.
+    pub(crate) debtors: Mutex<HashSet<u64>>,
     pub(crate) probes: Arc<Probes>,
 }
 
 struct Wire {
     /// Taken out during an exchange, so that a cancelled one leaves the line closed, not dirty.
+    /// A DTU's stays, as the others would be cut off until it redials.
     open: Option<(Endpoint, Box<dyn Stream>)>,
     busy_until: Instant,
     dock: Option<Arc<Dock>>,
@@ -63,6 +66,7 @@ impl Line {
             identity: endpoint.identity(),
             wire: Wire { open: None, busy_until, dock }.into(),
             held: Mutex::default(),
+            debtors: Mutex::default(),
             probes: Arc::default(),
         }
     }
@@ -74,17 +78,21 @@ impl Line {
         mut scan: impl FnMut(&[u8]) -> Option<T>,
     ) -> Result<T, LinkError> {
         let mut wire = self.turn(exchange.station).await;
-        let mut stream = wire.quiet_stream(&exchange).await?;
+        wire.make_quiet(&exchange).await?;
         let wire_time = exchange.endpoint.wire_time(exchange.request.len() + exchange.reply_length);
         let mut deadline = Instant::now() + wire_time + exchange.timeout;
         let (latest_deadline, lateness) = (deadline + LONGEST_OVERTIME, lateness(exchange.timeout));
         self.held.lock().insert(exchange.station, deadline + lateness);
+        // If this is cancelled, the others still must not talk over the reply.
+        wire.busy_until = deadline;
+        let mut taken = wire.open.take_if(|(endpoint, _)| !matches!(endpoint, Endpoint::Dtu(_)));
+        let (_, stream) = taken.as_mut().or(wire.open.as_mut()).expect("it has just been opened");
         let (tap, mut traced) = (exchange.tap, Vec::new());
         let talk = async {
             tap.show(Sighting::Sent, "", exchange.request);
             timeout_at(deadline, stream.write_all(exchange.request)).await??;
             let mut buffer = [0; 256];
-            while let Ok(bytes) = timeout_at(deadline, receive(&mut stream, &mut buffer)).await {
+            while let Ok(bytes) = timeout_at(deadline, receive(stream, &mut buffer)).await {
                 let bytes = bytes?;
                 if tap.is_on() {
                     traced.extend(bytes);
@@ -100,6 +108,8 @@ impl Line {
             Ok(None)
         };
         let reply = talk.await;
+        wire.busy_until = Instant::now();
+        wire.open.take_if(|_| reply.is_err());
         let echo = if traced.starts_with(exchange.request) { exchange.request.len() } else { 0 };
         [&traced[..echo], &traced[echo..]]
             .iter()
@@ -115,9 +125,9 @@ impl Line {
             }
         }
         // A network can delay bytes without limit, so a socket is not trusted after a timeout.
-        // A DTU's is kept, as one dead meter would else cut all the others off until it redials.
-        if reply.is_some() || !matches!(exchange.endpoint, Endpoint::Socket(_)) {
-            wire.open = Some((exchange.endpoint.clone(), stream));
+        if taken.is_some() && (reply.is_some() || !matches!(exchange.endpoint, Endpoint::Socket(_)))
+        {
+            wire.open = taken;
         }
         reply.ok_or(LinkError::Timeout)
     }
@@ -129,7 +139,8 @@ impl Line {
         build: impl FnOnce() -> Option<Vec<u8>>,
     ) -> Result<(), LinkError> {
         let mut wire = self.wire.lock().await;
-        let mut stream = wire.quiet_stream(&exchange).await?;
+        wire.make_quiet(&exchange).await?;
+        let (_, mut stream) = wire.open.take().expect("it has just been opened");
         let bytes = build().ok_or_else(|| LinkError::Unusable("nothing to send".to_owned()))?;
         exchange.tap.show(Sighting::Sent, "", &bytes);
         let write = async { timeout(exchange.timeout, stream.write_all(&bytes)).await? };
@@ -166,25 +177,24 @@ fn lateness(timeout: Duration) -> Duration {
 }
 
 impl Wire {
-    async fn quiet_stream(
-        &mut self,
-        exchange: &Exchange<'_>,
-    ) -> Result<Box<dyn Stream>, LinkError> {
+    /// Leaves it open, at the exchange's settings.
+    async fn make_quiet(&mut self, exchange: &Exchange<'_>) -> Result<(), LinkError> {
         sleep_until(self.busy_until).await;
-        if let Some((endpoint, mut stream)) = self.open.take()
-            && endpoint == *exchange.endpoint
-            && drain(&mut stream, exchange).await.is_ok()
+        if let Some((endpoint, stream)) = &mut self.open
+            && endpoint == exchange.endpoint
+            && drain(stream, exchange).await.is_ok()
         {
-            return Ok(stream);
+            return Ok(());
         }
-        let mut stream = match &self.dock {
+        self.open = None;
+        let stream = match &self.dock {
             Some(dock) => Box::new(dock.stream(exchange.timeout).await?),
             None => super::open(exchange.endpoint, exchange.timeout).await?,
         };
-        drain(&mut stream, exchange)
-            .await
-            .map_err(|error| LinkError::Unusable(describe(exchange, &error)))?;
-        Ok(stream)
+        let drained =
+            drain(&mut self.open.insert((exchange.endpoint.clone(), stream)).1, exchange).await;
+        self.open.take_if(|_| drained.is_err());
+        drained.map_err(|error| LinkError::Unusable(describe(exchange, &error)))
     }
 }
 

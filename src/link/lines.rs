@@ -45,6 +45,16 @@ impl Lines {
         }
     }
 
+    /// Whether [`Lines::get`] would put a new line in place of one that is in use.
+    pub(crate) fn would_replace(&self, endpoint: &Endpoint) -> bool {
+        let Endpoint::Dtu(dtu) = endpoint else { return false };
+        let lines = &self.state.lock().lines;
+        lines
+            .get(&endpoint.identity())
+            .and_then(|(_, dock)| dock.as_ref())
+            .is_some_and(|it| it.dtu != *dtu)
+    }
+
     /// The place of a link's own connection, since many a device takes only one at a time.
     pub(crate) fn connection<T: Any + Default + Send + Sync>(
         &self,

@@ -146,6 +146,9 @@ impl Scan {
         if self.request.register.is_some() && !matches!(link.protocol, Protocol::Modbus(_)) {
             bail!("--register is for Modbus links");
         }
+        if link.endpoint().is_some_and(|endpoint| self.lines.would_replace(endpoint)) {
+            bail!("this link has changed in the file: run `metergate reload` first");
+        }
         if let Some(agent) = agent.filter(|_| self.request.examine.is_empty()) {
             self.heard(&link, agent).await?;
         }

@@ -42,7 +42,12 @@ impl Scan {
         let register = self.request.register.as_deref().map(str::parse::<Register>);
         let register = register.transpose().context("--register")?;
         if let (Some(register), [unit]) = (register, &units[..]) {
-            return self.show_registers(&own, *unit, register).await;
+            let setting = match &link.transport {
+                ModbusTransport::Rtu { line, .. } => Setting::of(line),
+                ModbusTransport::Tcp(_) => None,
+            };
+            let shown = self.show_registers(&own, *unit, register).await;
+            return shown.map_err(|error| setting.into_iter().fold(error, anyhow::Error::context));
         }
         let register = register.unwrap_or(Register { table: Table::Holding, offset: 0 });
         if units.is_empty() {

@@ -29,7 +29,6 @@ pub(crate) use self::mailbox::{Letter, Mailbox, Parcel, Slot, Stage};
 pub(crate) use self::queue::{MAX_WAITING, Place, Queue};
 use self::schedule::Schedule;
 pub(crate) use self::shadow::{Reach, Shadow};
-use self::sieve::Sieve;
 pub(crate) use self::sleeper::{Sleeper, doze};
 pub(crate) use self::step::{
     Abilities, BroadcastLimit, Fault, Finding, Findings, Outcome, Step, Unfit,
@@ -148,7 +147,7 @@ async fn act(
     let jobs = driver.jobs();
     let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
     let (shadow, mut counter) = (&terminal.shadow, Counter::new(terminal, journal));
-    let (mut misses, mut refill, mut sieve) = (0, driver.refill(), Sieve::default());
+    let (mut misses, mut refill) = (0, driver.refill());
     if tokio::time::timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
         shadow.lost("has not logged in");
     }
@@ -201,11 +200,7 @@ async fn act(
                 misses = 0;
                 shadow.heard();
             }
-            Contact::Silent => {
-                misses += 1;
-                // After a hole, silence could not be told from a value that has not moved.
-                sieve = Sieve::default();
-            }
+            Contact::Silent => misses += 1,
             Contact::Inconclusive => {}
         }
         if misses >= MISSES_UNTIL_OFFLINE && shadow.reach() == Reach::Polled {
@@ -213,12 +208,9 @@ async fn act(
             shadow.lost(poll.problem.as_deref().unwrap_or("no reply"));
         }
         shadow.set_problem(jobs[job].device, job, poll.problem);
-        if !poll.entries.is_empty() {
-            shadow.remember(&poll.entries);
-            let news = sieve.sift(poll.entries, shadow.devices());
-            if !news.is_empty() {
-                journal.append(news).await;
-            }
+        let news = shadow.sift(jobs[job].device, job, poll.entries);
+        if !news.is_empty() {
+            journal.append(news).await;
         }
     }
 }

@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::latest::{Edition, Latest, Sample};
+use super::sieve::Sieve;
 use super::skew::Skew;
 use super::summons::Summons;
 use crate::clock::{self, Clock};
@@ -53,6 +54,8 @@ struct State {
     /// By device.
     latest: Vec<Latest>,
     skews: Vec<Skew>,
+    /// By device, of those that have deadbands.
+    sieves: BTreeMap<usize, Sieve>,
     presence_log: Throttle,
     problem_log: Throttle,
 }
@@ -76,6 +79,7 @@ impl Shadow {
             problems: BTreeMap::new(),
             latest: devices.iter().map(|_| Latest::default()).collect(),
             skews: devices.iter().map(|_| Skew::default()).collect(),
+            sieves: BTreeMap::new(),
             presence_log: Throttle::default(),
             problem_log: Throttle::default(),
         };
@@ -112,6 +116,7 @@ impl Shadow {
     pub(crate) fn lost(&self, reason: &str) {
         let mut state = self.state.lock();
         state.presence = Presence::Offline;
+        state.sieves.clear();
         reason.clone_into(&mut state.offline_reason);
         self.announce(&mut state);
     }
@@ -165,6 +170,8 @@ impl Shadow {
             let Some(device) = self.devices.iter().position(is_its) else { continue };
             if entry.is_live() {
                 state.latest[device].add(entry);
+                // The next poll must be compared with this, and not with the poll before.
+                state.sieves.remove(&device);
             }
             if let Some(event) = state.skews[device].check(entry) {
                 let event =
@@ -172,6 +179,21 @@ impl Shadow {
                 self.journal.insist(vec![event], Vec::new());
             }
         }
+    }
+
+    /// As [`Shadow::remember`], for a poll. Gives what is worth journaling.
+    pub(super) fn sift(&self, device: usize, job: usize, entries: Vec<Entry>) -> Vec<Entry> {
+        let mut sieve = self.state.lock().sieves.remove(&device).unwrap_or_default();
+        self.remember(&entries);
+        let Device { deadbands, origin, .. } = &self.devices[device];
+        if deadbands.by_point.is_empty() {
+            return entries;
+        }
+        let is_own = |entry: &Entry| entry.origin().device_id == origin.device_id;
+        let (own, others): (_, Vec<_>) = entries.into_iter().partition(is_own);
+        let news = sieve.sift(job, own, deadbands);
+        self.state.lock().sieves.insert(device, sieve);
+        [others, news].concat()
     }
 
     pub(crate) fn latest(&self, device: usize, seen: Edition) -> BTreeMap<String, Sample> {

@@ -1,57 +1,69 @@
 //! Report by exception: holds back polled values that have not left their deadband.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use metergate_telemetry::{Number, Origin, Value};
+use metergate_telemetry::{Number, Value};
 use tokio::time::Instant;
 
-use crate::config::{Band, Deadbands, Device};
+use crate::config::{Band, Deadbands};
 use crate::journal::Entry;
 
-/// For one terminal. A new one lets everything through once.
+/// For one device. A new one lets everything through once.
 #[derive(Default)]
-pub(super) struct Sieve(HashMap<String, Reported>);
-
-#[derive(Default)]
-struct Reported {
+pub(super) struct Sieve {
     /// A new meter's values are not comparable with the old one's.
     meter_id: Option<String>,
-    points: HashMap<String, (Value, Instant)>,
+    reported: HashMap<String, Reported>,
+}
+
+struct Reported {
+    value: Value,
+    at: Instant,
+    job: usize,
 }
 
 impl Sieve {
-    pub(super) fn sift(&mut self, entries: Vec<Entry>, devices: &[Device]) -> Vec<Entry> {
+    /// Takes all that one poll has brought, even if that is nothing.
+    pub(super) fn sift(
+        &mut self,
+        job: usize,
+        entries: Vec<Entry>,
+        deadbands: &Deadbands,
+    ) -> Vec<Entry> {
+        let mut seen = HashSet::new();
         let sift = |entry: Entry| {
-            let Origin { device_id, meter_id, .. } = &**entry.origin();
-            let has_bands =
-                |it: &&Device| !it.deadbands.by_point.is_empty() && it.id() == device_id;
-            let Some(device) = devices.iter().find(has_bands).filter(|_| entry.is_live()) else {
+            if !entry.is_live() {
                 return Some(entry);
-            };
-            let reported = self.0.entry(device_id.clone()).or_default();
-            if reported.meter_id != *meter_id {
-                *reported = Reported { meter_id: meter_id.clone(), ..Reported::default() };
+            } else if self.meter_id != entry.origin().meter_id {
+                *self = Self { meter_id: entry.origin().meter_id.clone(), ..Self::default() };
             }
-            entry.keeping(|name, value| reported.is_news(name, value, &device.deadbands))
+            entry.keeping(|name, value| {
+                seen.insert(name.to_owned());
+                self.is_news(job, name, value, deadbands)
+            })
         };
-        entries.into_iter().filter_map(sift).collect()
+        let news = entries.into_iter().filter_map(sift).collect();
+        // After a hole, silence could not be told from a value that has not moved.
+        self.reported.retain(|name, last| last.job != job || seen.contains(name));
+        news
     }
-}
 
-impl Reported {
-    fn is_news(&mut self, name: &str, value: &Value, deadbands: &Deadbands) -> bool {
+    fn is_news(&mut self, job: usize, name: &str, value: &Value, deadbands: &Deadbands) -> bool {
         let Some(band) = deadbands.by_point.get(name) else { return true };
-        let is_news = self.points.get(name).is_none_or(|(last, at)| {
-            at.elapsed() >= deadbands.max_silence
-                || match (last, value) {
+        let is_news = self.reported.get(name).is_none_or(|last| {
+            last.at.elapsed() >= deadbands.max_silence
+                || match (&last.value, value) {
                     (Value::Number(last), Value::Number(now)) => {
                         has_left(*band, *last, *now).unwrap_or(true)
                     }
-                    _ => last != value,
+                    (last, now) => last != now,
                 }
         });
         if is_news {
-            self.points.insert(name.to_owned(), (value.clone(), Instant::now()));
+            self.reported.insert(
+                name.to_owned(),
+                Reported { value: value.clone(), at: Instant::now(), job },
+            );
         }
         is_news
     }

@@ -17,6 +17,7 @@ mod tests;
 mod workbook;
 
 use language::Language;
+use metergate_modbus::Table;
 
 const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
 /// The container of .xls files, and of any workbook with a password.
@@ -30,6 +31,8 @@ pub struct Options {
     /// Of a CSV file. A workbook states its own.
     pub encoding: Encoding,
     pub sheet: Option<String>,
+    /// For rows that name no function, and whose register does not tell it.
+    pub function: Option<Table>,
     /// The language of notes and problems. The profile is the same in both.
     pub chinese: bool,
 }
@@ -56,7 +59,7 @@ pub struct Problems(pub Vec<String>);
 pub fn import(bytes: &[u8], options: &Options) -> Result<Imported, Problems> {
     let language = if options.chinese { Language::Chinese } else { Language::English };
     let grid = read_grid(bytes, options, language).map_err(|problem| Problems(vec![problem]))?;
-    table::convert(&grid, language)
+    table::convert(&grid, options.function, language)
 }
 
 fn read_grid(bytes: &[u8], options: &Options, language: Language) -> Result<grid::Grid, String> {

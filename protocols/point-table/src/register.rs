@@ -152,8 +152,8 @@ impl Context<'_> {
         let from_one = from_one.unwrap_or_default();
         Err(say!(
             self.language,
-            "is ambiguous without a function code: write {first}:{shown} or {second}:{shown}{from_one}, or give {one} or {other} in a column \"function\"",
-            "没有功能码，有歧义：请写 {first}:{shown} 或 {second}:{shown}{from_one}，或在“功能码”列中填写 {one} 或 {other}"
+            "is ambiguous without a function code: write {first}:{shown} or {second}:{shown}{from_one}, or give {one} or {other} in a column \"function\" or with --function",
+            "没有功能码，有歧义：请写 {first}:{shown} 或 {second}:{shown}{from_one}，或在“功能码”列中（或用 --function）填写 {one} 或 {other}"
         ))
     }
 

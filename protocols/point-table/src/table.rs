@@ -22,6 +22,7 @@ type NumberedRow<'a> = (usize, &'a Row);
 
 struct Conversion<'a> {
     grid: &'a Grid,
+    function: Option<metergate_modbus::Table>,
     language: Language,
     points: Vec<Point>,
     rows_by_name: BTreeMap<String, usize>,
@@ -31,9 +32,14 @@ struct Conversion<'a> {
     problems: Vec<String>,
 }
 
-pub(crate) fn convert(grid: &Grid, language: Language) -> Result<Imported, Problems> {
+pub(crate) fn convert(
+    grid: &Grid,
+    function: Option<metergate_modbus::Table>,
+    language: Language,
+) -> Result<Imported, Problems> {
     let mut conversion = Conversion {
         grid,
+        function,
         language,
         points: Vec::new(),
         rows_by_name: BTreeMap::new(),
@@ -79,6 +85,7 @@ impl Conversion<'_> {
         let layout = Layout {
             marks: DecimalMarks::new(numbers, self.grid.semicolons),
             has_numbered_registers: texts(Column::Register).any(register::is_numbered),
+            function: self.function,
             language: self.language,
             header,
         };

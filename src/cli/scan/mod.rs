@@ -45,7 +45,9 @@ struct Addresses(Vec<String>);
 fn addresses(text: &str) -> Result<Addresses, String> {
     let mut all = Vec::new();
     for part in text.split([',', '，']).map(str::trim) {
-        match part.split_once('-').map(|(first, last)| (first.parse::<u64>(), last.parse::<u64>()))
+        match part
+            .split_once(['-', '~', '～'])
+            .map(|(first, last)| (first.parse::<u64>(), last.parse::<u64>()))
         {
             None => all.push(part.to_owned()),
             Some((Ok(first), Ok(last))) if first <= last => {

@@ -10,17 +10,12 @@ use tokio::time::{Instant, timeout_at};
 use super::port::{MAX_REPLY_FRAMES, Port};
 use crate::terminal::Fault;
 
-const NUMBERS: usize = 16;
-/// For this long after a timeout, the request's number is avoided: its reply may still come.
-const OWED_FOR: Duration = Duration::from_mins(10);
-
 pub(super) struct Asker {
     pub(super) port: Arc<Port>,
     /// Held during an exchange, where several terminals are on one line.
     shared_line: Option<Arc<Mutex<()>>>,
-    last_number: usize,
-    /// When each number last went unanswered.
-    owed: [Option<Instant>; NUMBERS],
+    /// In the present exchange, whose number then stays owed even if a resend is answered.
+    has_timed_out: bool,
     /// Since the caller last reset them.
     pub(super) heard: bool,
     pub(super) silence: Option<Fault>,
@@ -47,14 +42,7 @@ struct Pending {
 
 impl Asker {
     pub(super) fn new(port: Arc<Port>, shared_line: Option<Arc<Mutex<()>>>) -> Self {
-        Self {
-            port,
-            shared_line,
-            last_number: NUMBERS - 1,
-            owed: [None; NUMBERS],
-            heard: false,
-            silence: None,
-        }
+        Self { port, shared_line, has_timed_out: false, heard: false, silence: None }
     }
 
     pub(super) async fn ask(&mut self, query: &Query) -> Answer {
@@ -69,7 +57,11 @@ impl Asker {
             None => None,
         };
         let mut answer = Answer::default();
-        answer.fault = self.exchange(query, timeout, &mut answer.frames).await.err();
+        let number = self.port.numbers.lock().take();
+        answer.fault = self.exchange(query, number, timeout, &mut answer.frames).await.err();
+        if !std::mem::take(&mut self.has_timed_out) {
+            self.port.numbers.lock().settle(number);
+        }
         if let Some(fault) = answer.fault.clone().filter(|fault| !fault.is_an_answer()) {
             self.silence = Some(fault);
         }
@@ -79,10 +71,10 @@ impl Asker {
     async fn exchange(
         &mut self,
         query: &Query,
+        number: u8,
         timeout: Duration,
         frames: &mut Vec<Frame>,
     ) -> Result<(), Fault> {
-        let number = self.next_number();
         let may_resend = !query.changes_terminal() && !self.port.shadow.is_offline();
         let mut resends = if may_resend { self.port.options.resends } else { 0 };
         let mut pending = self.send(query, number)?;
@@ -107,14 +99,6 @@ impl Asker {
         Err(Fault::BadReply(format!("more than {MAX_REPLY_FRAMES} frames")))
     }
 
-    fn next_number(&mut self) -> u8 {
-        // The last number is left out: a terminal takes a repeat for a resend.
-        let candidates = (1..NUMBERS).map(|step| (self.last_number + step) % NUMBERS);
-        let owed = |number: &usize| self.owed[*number].filter(|since| since.elapsed() < OWED_FOR);
-        self.last_number = candidates.min_by_key(owed).unwrap_or_default();
-        self.last_number as u8
-    }
-
     fn send(&self, query: &Query, number: u8) -> Result<Pending, Fault> {
         self.port.request(query, number).map(|(request, replies)| Pending { request, replies })
     }
@@ -135,7 +119,7 @@ impl Asker {
                 Ok(Some(_)) => {}
                 Ok(None) => return Err(Fault::LinkLost("the connection ended".to_owned())),
                 Err(_) => {
-                    self.owed[self.last_number] = Some(deadline);
+                    self.has_timed_out = true;
                     return Err(Fault::Timeout(timeout));
                 }
             }

@@ -14,6 +14,7 @@ mod forward;
 mod harvest;
 mod history;
 mod items;
+mod numbers;
 mod port;
 mod reports;
 mod rings;

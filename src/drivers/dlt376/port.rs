@@ -13,6 +13,7 @@ use tokio::sync::mpsc;
 use super::allowance::Allowance;
 use super::archive::Archive;
 use super::concentrator::{ARCHIVE_JOB, EVENTS_JOB};
+use super::numbers::Numbers;
 use crate::config::{Dlt376Options, Dlt376Terminal};
 use crate::drivers::records;
 use crate::journal::Entry;
@@ -31,6 +32,7 @@ pub(super) struct Port {
     pub(super) site: Site,
     pub(super) archive: Archive,
     pub(super) allowance: Mutex<Allowance>,
+    pub(super) numbers: Mutex<Numbers>,
     /// EC1 and EC2 of the latest frame that had them.
     counters: Mutex<Option<[u8; 2]>>,
     /// Or why there is none.
@@ -65,6 +67,7 @@ impl Port {
         Self {
             archive: Archive::load(&site, shadow.name()),
             allowance: Allowance::new(options.max_records_per_hour, terminal.meters.len()).into(),
+            numbers: Mutex::default(),
             counters: Mutex::default(),
             session: Err("the link is not open yet".to_owned()).into(),
             terminal,
@@ -96,6 +99,9 @@ impl Port {
 
     /// After a reload. With no successor, the connection ends unless it serves another terminal.
     pub(super) fn hand_over(&self, successor: Option<&Self>) {
+        if let Some(successor) = successor {
+            std::mem::swap(&mut *self.numbers.lock(), &mut *successor.numbers.lock());
+        }
         let replaced = Err("the configuration has changed".to_owned());
         let Ok(session) = std::mem::replace(&mut *self.session.lock(), replaced) else { return };
         let _ = session.outbox.try_send(Outgoing::Replaced);

@@ -109,13 +109,11 @@ pub(super) struct Client {
     channel: Arc<Channel>,
     unit: u8,
     answered_last: bool,
-    /// Behind a DTU, whose network may still deliver the reply that timed out, however late.
-    owes_reply: bool,
 }
 
 impl Client {
     pub(super) fn new(channel: Arc<Channel>, unit: u8) -> Self {
-        Self { channel, unit, answered_last: false, owes_reply: false }
+        Self { channel, unit, answered_last: false }
     }
 
     /// Whether the unit answered the latest request, if only with an exception.
@@ -128,7 +126,7 @@ impl Client {
     }
 
     pub(super) fn owes_reply(&self) -> bool {
-        self.owes_reply
+        matches!(&self.channel.route, Route::Rtu(rtu) if rtu.line.debtors.lock().contains(&self.unit.into()))
     }
 
     /// Exactly the block's registers. Bits come as 0 or 1.
@@ -164,18 +162,19 @@ impl Client {
             Route::Rtu(rtu) => {
                 let is_answer =
                     |outcome: &Result<_, _>| matches!(outcome, Ok(_) | Err(Failure::Exception(_)));
+                let (station, is_dtu) =
+                    (self.unit.into(), matches!(rtu.endpoint, Endpoint::Dtu(_)));
+                // Marked first, so that an exchange that is cut short counts too.
+                let was_owing = is_dtu && !rtu.line.debtors.lock().insert(station);
                 let mut outcome = self.call_rtu(rtu, request.clone()).await;
                 // It may answer an earlier request, but shows that whatever is owed is now coming.
-                if self.owes_reply
-                    && is_answer(&outcome)
-                    && is_read(request.function_code().value())
-                {
+                if was_owing && is_answer(&outcome) && is_read(request.function_code().value()) {
                     rtu.line.expect_late_reply(self.unit.into(), self.channel.timeout);
                     outcome = self.call_rtu(rtu, request).await;
                 }
-                if !matches!(outcome, Err(Failure::Unsent(_))) {
-                    self.owes_reply =
-                        matches!(rtu.endpoint, Endpoint::Dtu(_)) && !is_answer(&outcome);
+                if is_answer(&outcome) || (!was_owing && matches!(outcome, Err(Failure::Unsent(_))))
+                {
+                    rtu.line.debtors.lock().remove(&station);
                 }
                 outcome
             }

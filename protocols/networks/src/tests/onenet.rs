@@ -104,7 +104,7 @@ fn only_the_devices_word_is_a_receipt() {
         (r#""send_status":5,"confirm_status":"SUCCESS""#, Progress::Received),
         (r#""cmd_type":1"#, Progress::Received),
         (r#""cmd_type":2,"confirm_status":3"#, Progress::Failed),
-        (r#""send_status":6,"confirm_status":0"#, Progress::Failed),
+        (r#""send_status":6,"confirm_status":0"#, Progress::Unconfirmed),
         (r#""send_status":6,"confirm_status":5"#, Progress::Unconfirmed),
         (r#""send_status":4"#, Progress::Expired),
         (r#""send_status":77"#, Progress::Unknown),

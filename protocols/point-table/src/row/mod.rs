@@ -2,7 +2,7 @@
 
 mod checks;
 
-use metergate_modbus::{Kind, Order, Register};
+use metergate_modbus::{Kind, Order, Register, Table};
 use metergate_telemetry::Number;
 
 use crate::grid::{Cell, Row, folded, position_in};
@@ -21,6 +21,7 @@ const PLACEHOLDERS: &str = "- -- --- / \\ n/a none 无";
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Assumption {
     FromZero,
+    Holding,
     Unsigned16,
     HighByteFirst,
     Unscaled,
@@ -34,6 +35,11 @@ impl Assumption {
                 language,
                 "the register is taken as a decimal offset from 0; if the manual differs, title the column \"register (from 1)\" or \"register (hex)\"",
                 "地址按从 0 起算的十进制偏移处理；如与手册不符，请把列名改为“寄存器地址(从1起)”或“寄存器地址(十六进制)”"
+            ),
+            Self::Holding => say!(
+                language,
+                "no function is given, so it is 03; if the manual says 04, give --function 04",
+                "未填写功能码，按 03 处理；如手册写的是 04，请加 --function 04"
             ),
             Self::Unsigned16 => say!(
                 language,
@@ -64,6 +70,8 @@ pub(crate) struct Layout {
     pub(crate) header: Header,
     pub(crate) marks: DecimalMarks,
     pub(crate) has_numbered_registers: bool,
+    /// For rows that do not tell theirs.
+    pub(crate) function: Option<Table>,
     pub(crate) language: Language,
 }
 
@@ -112,7 +120,7 @@ impl<'a> RowReader<'a> {
     }
 
     fn locate(&mut self, kind: Option<Kind>) -> Option<Located> {
-        let Layout { header, language, has_numbered_registers, .. } = self.layout;
+        let Layout { header, language, has_numbered_registers, function, .. } = self.layout;
         let tables = (self.read(Column::Function, |text| notation::function(text, *language)))
             .or_else(|| self.read(Column::Table, |text| notation::table(text, *language)));
         let context = Context {
@@ -122,7 +130,19 @@ impl<'a> RowReader<'a> {
             among_numbered: *has_numbered_registers,
             language: *language,
         };
-        let located = self.require(Column::Register, |text| context.locate(text))?;
+        let (located, is_assumed) = self.require(Column::Register, |text| {
+            // Manuals that print bare offsets in hex are nearly all of holding registers.
+            let folded = crate::grid::folded(text);
+            let is_hex = folded.ends_with('h') || folded.starts_with("0x");
+            let usual = (is_hex && kind.is_none_or(Kind::is_numeric)).then_some(Table::Holding);
+            match (context.locate(text), function.or(usual)) {
+                (Err(_), Some(table)) if context.tables.is_empty() => {
+                    Ok((Context { tables: &[table], ..context }.locate(text)?, function.is_none()))
+                }
+                (located, _) => Ok((located?, false)),
+            }
+        })?;
+        self.assumptions.extend(is_assumed.then_some(Assumption::Holding));
         self.assumptions.extend(located.assumed_from_zero.then_some(Assumption::FromZero));
         Some(located)
     }

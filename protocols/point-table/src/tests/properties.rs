@@ -38,7 +38,7 @@ const CELLS: &[&str] = &[
 /// The import ends, with valid TOML or with a reason, and no message can drive a terminal.
 fn survives(bytes: &[u8]) {
     for (encoding, chinese) in [(Encoding::Utf8, false), (Encoding::Gbk, true)] {
-        let messages = match import(bytes, &Options { encoding, chinese, sheet: None }) {
+        let messages = match import(bytes, &Options { encoding, chinese, ..Options::default() }) {
             Ok(imported) => {
                 imported.profile.parse::<toml::Table>().unwrap();
                 imported.notes
