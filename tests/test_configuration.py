@@ -1,6 +1,7 @@
 """`check`, on the shipped examples and on files as people write them."""
 
 import json
+import re
 
 import pytest
 
@@ -30,6 +31,35 @@ def check(tmp_path):
         return metergate("--config", tmp_path / "metergate.toml", "check", "--json", env=env)
 
     return run
+
+
+@pytest.mark.parametrize(
+    ("page", "before"),
+    [
+        ("configuration", METER),
+        ("dlt645", METER),
+        ("modbus", SITE),
+        ("lorawan", GATEWAY),
+        ("nbiot", GATEWAY),
+        ("uplink", GATEWAY + KAFKA),
+        ("payloads", None),
+    ],
+    ids=lambda it: it if it and it.isalnum() else "",
+)
+def test_the_examples_in_the_manual_are_valid(check, page, before):
+    """With nothing to put before it, an example is a payload profile."""
+    text = (REPOSITORY / "docs" / f"{page}.md").read_text()
+    blocks = re.findall(r"^```toml\n(.*?)^```", text, re.S | re.M)
+    env = dict.fromkeys(re.findall(r"\$\{(\w+)}", text), "00112233" * 4)
+    sensor = (
+        '[links.feed]\nprotocol = "chirpstack"\nconnect = "127.0.0.1:1883"\n[devices.room]\n'
+        'link = "feed"\naddress = "a840410000000001"\nprofile = "profile.toml"\n'
+    )
+    assert blocks
+    for block in blocks:
+        site = before + block if before else GATEWAY + sensor
+        answer = check(site, env, **{"profile.toml": block})
+        assert answer.returncode == 0, answer.stderr
 
 
 def point(fields):
