@@ -333,3 +333,10 @@ def test_no_template_comes_twice_or_loses_a_hole():
         assert placed == list(range(english.count("{}"))), english
         # A leading hole takes in the file and line, which must stay in front.
         assert chinese.startswith("{0}") or not english.startswith("{}"), english
+
+
+def test_results_line_up_and_tasks_are_listed_in_chinese(boiler, agent):
+    boiler(gateway={"language": "zh"})
+    flow, missing = agent.cli("read", "boiler", "flow", "电压").stdout.splitlines()[:2]
+    assert flow.startswith("成功  flow  ") and missing.startswith("失败  电压  此设备")
+    assert re.search("抄读 +部分成功 +电压 此设备没有", agent.cli("tasks").stdout)

@@ -1,20 +1,22 @@
 //! Commands' answers on a terminal. The stream drops the colours where they do not belong.
 
 use anstyle::AnsiColor;
-use metergate_telemetry::{Answer, CommandState, ItemResult};
+use metergate_telemetry::{Answer, CommandState, ItemResult, Verb};
 
 use crate::command::Listing;
 use crate::config::Gateway;
 use crate::language::Language;
 
 pub(super) fn answer(answer: &Answer, language: Language) -> String {
-    let width = answer.items.iter().map(|item| item.item.chars().count()).max().unwrap_or(0);
+    // A Chinese character takes two columns.
+    let columns = |text: &str| usize::from(super::table(&[text]).column_max_content_widths()[0]);
+    let width = answer.items.iter().map(|item| columns(&item.item)).max().unwrap_or(0);
     let line = |ItemResult { item, ok, text, .. }: &ItemResult| {
         let mark = match ok {
             true => paint(AnsiColor::Green, language.pick("ok    ", "成功")),
             false => paint(AnsiColor::Red, language.pick("failed", "失败")),
         };
-        format!("{mark}  {item:width$}  {text}\n")
+        format!("{mark}  {item}{}  {text}\n", " ".repeat(width - columns(item)))
     };
     let (name, colour) = state(answer.state, language);
     let message = answer.message.as_ref().map(|message| format!("\n{message}")).unwrap_or_default();
@@ -33,15 +35,15 @@ pub(super) fn listing(listing: &Listing, gateway: &Gateway) -> String {
         return language.pick("No commands.", "没有任务记录。").to_owned();
     }
     let row = |answer: &Answer| {
-        let problems = answer
-            .items
-            .iter()
-            .filter_map(|item| Some(format!("{} {}", item.item, item.error.as_ref()?)));
+        let problems = answer.items.iter().filter_map(|item| {
+            let cause = item.text.split(['。', '：', '（']).next().unwrap_or_default();
+            Some(format!("{} {}", item.item, language.pick(item.error.as_deref()?, cause)))
+        });
         [
             answer.cmd_id.clone(),
             super::local_time(Some(answer.accepted_ts), gateway),
             answer.device_id.clone(),
-            answer.action.name().to_owned(),
+            language.pick(answer.action.name(), chinese(answer.action)).to_owned(),
             state(answer.state, language).0.to_owned(),
             language.list(&Vec::from_iter(problems.take(3))),
         ]
@@ -54,6 +56,15 @@ pub(super) fn listing(listing: &Listing, gateway: &Gateway) -> String {
     let more = language
         .pick("\nThere are older ones: raise --limit.", "\n还有更早的任务：请调大 --limit。");
     table + if listing.more { more } else { "" }
+}
+
+fn chinese(action: Verb) -> &'static str {
+    match action {
+        Verb::Read => "抄读",
+        Verb::Write => "写入",
+        Verb::SetClock => "校时",
+        Verb::Downlink => "下发",
+    }
 }
 
 fn state(state: CommandState, language: Language) -> (&'static str, AnsiColor) {
