@@ -8,28 +8,38 @@ from urllib.parse import quote
 
 import jsonschema
 import yaml
+from referencing import Registry
+from referencing.jsonschema import DRAFT202012
 
 from harness import REPOSITORY, until
 from harness.agent import exact_json
 
-SPEC = yaml.safe_load((REPOSITORY / "docs" / "openapi.yaml").read_text())
+
+def read_spec(name):
+    return yaml.safe_load((REPOSITORY / "docs" / name).read_text())
 
 
-def conform(method, path, status, body):
-    routes = [it for it in SPEC["paths"] if re.fullmatch(re.sub("{.*}", "[^/]+", it), path)]
-    operation = routes and SPEC["paths"][routes[0]].get(method.lower())
-    response = operation["responses"][str(status)] if operation else {"$ref": "Refused"}
+SPEC = read_spec("openapi.yaml")
+# The hub's file refers to the agent's.
+REGISTRY = Registry().with_resource("openapi.yaml", DRAFT202012.create_resource(SPEC))
+
+
+def conform(method, path, status, body, spec=SPEC):
+    routes = [it for it in spec["paths"] if re.fullmatch(re.sub("{.*}", "[^/]+", it), path)]
+    operation = routes and spec["paths"][routes[0]].get(method.lower())
+    responses = operation["responses"] if operation else {"default": {"$ref": "Refused"}}
+    response = responses.get(str(status)) or responses["default"]
     if "$ref" in response:
-        response = SPEC["components"]["responses"]["Refused"]
-    schema = response["content"]["application/json"]["schema"]
-    jsonschema.Draft202012Validator(schema | {"components": SPEC["components"]}).validate(body)
+        response = spec["components"]["responses"]["Refused"]
+    schema = response["content"]["application/json"]["schema"] | {"components": spec["components"]}
+    jsonschema.Draft202012Validator(schema, registry=REGISTRY).validate(body)
 
 
 class Api:
     """On the agent's socket, or on TCP if there is a port."""
 
-    def __init__(self, agent, port=None, token=None):
-        self.agent, self.port = agent, port
+    def __init__(self, agent, port=None, token=None, spec=SPEC):
+        self.agent, self.port, self.spec = agent, port, spec
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def connect(self):
@@ -47,7 +57,7 @@ class Api:
             connection.request(method, path, body, self.headers)
             response = connection.getresponse()
             text = response.read()
-        conform(method, path.split("?")[0], response.status, json.loads(text))
+        conform(method, path.split("?")[0], response.status, json.loads(text), self.spec)
         return response.status, exact_json(text)
 
     def post(self, device, action="read", **fields):

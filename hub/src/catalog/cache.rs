@@ -1,0 +1,155 @@
+//! The catalog from PostgreSQL, through this process's memory and then Redis.
+//!
+//! What is cached belongs to one revision, which the database changes with every edit. So a lookup
+//! that races an edit cannot leave a stale entry behind, and nor can a Redis that was away.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use hashlink::LruCache;
+use parking_lot::{Mutex, RwLock};
+use redis::Commands;
+use serde::de::DeserializeOwned;
+
+use super::entries::DeviceEntry;
+use super::postgres::Lookup;
+use super::rules::Rules;
+use super::{Catalog, Database, Device, Gateways};
+use crate::metrics::METRICS;
+use crate::redis::{Redis, jittered};
+
+pub(crate) const CHANGED_CHANNEL: &str = "catalog-changed";
+const MAX_DEVICES: usize = 200_000;
+const MAX_MODELS: usize = 10_000;
+/// Redis keeps an entry for this many times as long as a process does.
+const SHARED_TTLS: u32 = 4;
+
+pub(super) struct Cached {
+    database: Database,
+    redis: Option<Arc<Redis>>,
+    ttl: Duration,
+    current: RwLock<Arc<Revision>>,
+}
+
+struct Revision {
+    id: String,
+    devices: Shelf<[Device]>,
+    models: Shelf<Rules>,
+    gateways: Shelf<Gateways>,
+}
+
+type Shelf<T> = Mutex<LruCache<String, (Arc<T>, Instant)>>;
+
+impl Revision {
+    fn new(id: String) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            devices: Mutex::new(LruCache::new(MAX_DEVICES)),
+            models: Mutex::new(LruCache::new(MAX_MODELS)),
+            gateways: Mutex::new(LruCache::new(1)),
+        })
+    }
+}
+
+impl Cached {
+    pub(super) fn new(
+        database: Database,
+        redis: Option<Arc<Redis>>,
+        ttl: Duration,
+    ) -> anyhow::Result<Self> {
+        let current = RwLock::new(Revision::new(database.revision()?));
+        Ok(Self { database, redis, ttl, current })
+    }
+
+    fn look_up<E: DeserializeOwned, T: ?Sized>(
+        &self,
+        (revision, shelf): (&Revision, &Shelf<T>),
+        (lookup, key): (Lookup, &str),
+        build: impl FnOnce(E) -> anyhow::Result<Arc<T>>,
+    ) -> anyhow::Result<Arc<T>> {
+        let held = shelf.lock().get(key).cloned();
+        if let Some((value, expiry)) = &held
+            && Instant::now() < *expiry
+        {
+            count(lookup, "memory");
+            return Ok(value.clone());
+        }
+        match self.fetch(revision, lookup, key).and_then(build) {
+            Ok(value) => {
+                let expiry = Instant::now() + jittered(self.ttl);
+                shelf.lock().insert(key.to_owned(), (value.clone(), expiry));
+                Ok(value)
+            }
+            // It is still of the latest revision that is known.
+            Err(error) => held.map(|(value, _)| value).ok_or(error),
+        }
+    }
+
+    fn fetch<E: DeserializeOwned>(
+        &self,
+        revision: &Revision,
+        lookup: Lookup,
+        key: &str,
+    ) -> anyhow::Result<E> {
+        let shared = self.redis.as_ref().map(|redis| {
+            (redis, redis.name(format_args!("catalog:{}:{}:{key}", revision.id, lookup.name())))
+        });
+        let cached = shared.as_ref().and_then(|(redis, name)| {
+            let json = redis.call(|it| it.get::<_, Option<Vec<u8>>>(name))??;
+            serde_json::from_slice(&json).ok()
+        });
+        if let Some(entry) = cached {
+            count(lookup, "redis");
+            return Ok(entry);
+        }
+        let json = self.database.fetch(lookup, key)?;
+        count(lookup, "postgres");
+        let entry = serde_json::from_str(&json)
+            .with_context(|| format!("the catalog's {} {key:?} is not valid", lookup.name()))?;
+        if let Some((redis, name)) = &shared {
+            let ttl = jittered(SHARED_TTLS * self.ttl).as_millis() as u64;
+            redis.call(|it| it.pset_ex::<_, _, ()>(name, &json, ttl));
+        }
+        Ok(entry)
+    }
+}
+
+impl Catalog for Cached {
+    fn devices(&self, id: &str) -> anyhow::Result<Arc<[Device]>> {
+        let revision = &*self.current.read().clone();
+        let model = |name: &str| {
+            self.look_up((revision, &revision.models), (Lookup::Model, name), |model| {
+                Ok(Arc::new(Rules::of_model(name, &model)))
+            })
+        };
+        let device = |entry: &DeviceEntry| {
+            let rules = entry.model.as_deref().map(model).transpose()?;
+            Ok(Device::new(id, entry, rules.unwrap_or_default()))
+        };
+        self.look_up((revision, &revision.devices), (Lookup::Device, id), |entries: Vec<_>| {
+            entries.iter().map(device).collect()
+        })
+    }
+
+    fn gateways(&self) -> anyhow::Result<Arc<Gateways>> {
+        let revision = &*self.current.read().clone();
+        self.look_up((revision, &revision.gateways), (Lookup::Gateways, ""), |all| {
+            Ok(Arc::new(all))
+        })
+    }
+
+    fn refresh(&self) -> anyhow::Result<bool> {
+        let id = self.database.revision()?;
+        let mut current = self.current.write();
+        let has_changed = current.id != id;
+        if has_changed {
+            *current = Revision::new(id);
+        }
+        Ok(has_changed)
+    }
+}
+
+fn count(lookup: Lookup, source: &str) {
+    METRICS.lookups.with_label_values(&[lookup.name(), source]).inc();
+}

@@ -1,0 +1,203 @@
+//! The only SQL in the hub.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use parking_lot::Mutex;
+use postgres_native_tls::MakeTlsConnector;
+use serde_json::json;
+use tokio::runtime::Handle;
+use tokio_postgres::Client;
+use tokio_postgres::types::{ToSql, Type};
+
+use super::Entries;
+use crate::config::Span;
+
+/// They are only ever added to.
+const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_catalog.sql")];
+const TABLES: [&str; 5] =
+    ["models", "model_points", "devices", "device_overrides", "catalog_revision"];
+const TIMEOUT: Duration = Duration::from_secs(3);
+/// So that a database that hangs does not cost each lookup its timeout.
+const COOLDOWN: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
+pub(super) enum Lookup {
+    Device,
+    Model,
+    Gateways,
+}
+
+macro_rules! interval {
+    () => {
+        "(extract(epoch FROM CASE WHEN sample_interval < '0' THEN '0' ELSE sample_interval END)
+            * 1000)::bigint || 'ms'"
+    };
+}
+
+impl Lookup {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Device => "device",
+            Self::Model => "model",
+            Self::Gateways => "gateways",
+        }
+    }
+
+    /// Each gives the JSON of the entries that the file would have.
+    fn query(self) -> &'static str {
+        match self {
+            Self::Device => concat!(
+                "SELECT coalesce(json_agg(json_build_object(
+                    'tenant', tenant, 'gateway', gateway, 'model', model, 'overrides', (
+                        SELECT coalesce(json_object_agg(point, json_build_object(
+                            'enabled', enabled, 'unit', unit, 'interval', ",
+                interval!(),
+                ")), '{}') FROM device_overrides o WHERE o.device = d.id AND o.tenant = d.tenant
+                ))), '[]')::text FROM devices d WHERE id = $1"
+            ),
+            Self::Model => concat!(
+                "SELECT json_build_object('points', coalesce(json_object_agg(point,
+                    json_build_object('type', type, 'unit', unit, 'interval', ",
+                interval!(),
+                ")), '{}'))::text FROM model_points WHERE model = $1"
+            ),
+            Self::Gateways => {
+                "SELECT coalesce(json_agg(json_build_array(tenant, gateway)), '[]')::text
+                 FROM (SELECT DISTINCT tenant, gateway FROM devices) pairs"
+            }
+        }
+    }
+}
+
+pub(crate) struct Database {
+    settings: tokio_postgres::Config,
+    runtime: Handle,
+    client: Mutex<Option<Arc<Client>>>,
+    timed_out_at: Mutex<Option<Instant>>,
+}
+
+impl Database {
+    pub(crate) fn new(url: &str, runtime: &Handle) -> anyhow::Result<Self> {
+        let mut settings: tokio_postgres::Config = url.parse().map_err(|_| {
+            anyhow!("[catalog] `postgres` must be like postgres://user:password@host/database")
+        })?;
+        settings.application_name("metergate-hub").connect_timeout(TIMEOUT);
+        let (client, timed_out_at) = Default::default();
+        Ok(Self { settings, runtime: runtime.clone(), client, timed_out_at })
+    }
+
+    /// Fails if any lookup could.
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        for table in TABLES {
+            ensure!(
+                self.text("SELECT (to_regclass($1) IS NOT NULL)::text", table)? == "true",
+                "PostgreSQL has no table {table}: run `metergate-hub catalog migrate`, or check the search_path"
+            );
+        }
+        // In any other, one message with a foreign id would fail its lookup for ever.
+        let encoding = self.text("SELECT current_setting($1)", "server_encoding")?;
+        ensure!(
+            ["UTF8", "SQL_ASCII"].contains(&&*encoding),
+            "the database's encoding is {encoding}, and must be UTF8"
+        );
+        [Lookup::Device, Lookup::Model].into_iter().try_for_each(|it| self.fetch(it, "").map(drop))
+    }
+
+    pub(super) fn revision(&self) -> anyhow::Result<String> {
+        self.text("SELECT revision::text FROM catalog_revision", "")
+    }
+
+    pub(super) fn fetch(&self, lookup: Lookup, key: &str) -> anyhow::Result<String> {
+        self.text(lookup.query(), key)
+    }
+
+    fn text(&self, query: &str, parameter: &str) -> anyhow::Result<String> {
+        if self.timed_out_at.lock().is_some_and(|at| at.elapsed() < COOLDOWN) {
+            bail!("PostgreSQL does not answer");
+        }
+        let ask = async {
+            let open = self.client.lock().clone().filter(|client| !client.is_closed());
+            let client = match open {
+                Some(client) => client,
+                None => Arc::new(self.connect().await?),
+            };
+            *self.client.lock() = Some(client.clone());
+            let rows = client.query_typed(query, &[(&parameter, Type::TEXT)]).await?;
+            Ok(rows.first().context("the table catalog_revision is empty")?.try_get(0)?)
+        };
+        let answer = self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, ask).await });
+        answer.unwrap_or_else(|_| {
+            (*self.client.lock(), *self.timed_out_at.lock()) = (None, Some(Instant::now()));
+            bail!("PostgreSQL does not answer")
+        })
+    }
+
+    async fn connect(&self) -> anyhow::Result<Client> {
+        let tls = MakeTlsConnector::new(native_tls::TlsConnector::new()?);
+        let (client, connection) =
+            self.settings.connect(tls).await.context("cannot connect to PostgreSQL")?;
+        self.runtime.spawn(connection);
+        Ok(client)
+    }
+
+    /// Gives how many migrations it applied.
+    pub(crate) fn migrate(&self) -> anyhow::Result<usize> {
+        self.runtime.block_on(async {
+            let mut client = self.connect().await?;
+            let transaction = client.transaction().await?;
+            let prepare = "SELECT pg_advisory_xact_lock(hashtext('metergate-hub'));
+                CREATE TABLE IF NOT EXISTS catalog_migrations (version integer PRIMARY KEY)";
+            transaction.batch_execute(prepare).await?;
+            let applied = transaction.query("SELECT FROM catalog_migrations", &[]).await?.len();
+            let pending = MIGRATIONS.get(applied..).context("a newer hub has migrated it")?;
+            for (migration, version) in pending.iter().zip(applied as i32 + 1..) {
+                transaction.batch_execute(migration).await?;
+                transaction
+                    .execute("INSERT INTO catalog_migrations VALUES ($1)", &[&version])
+                    .await?;
+            }
+            transaction.commit().await?;
+            Ok(pending.len())
+        })
+    }
+
+    /// Makes the tables equal to `entries`, in one transaction.
+    pub(crate) fn replace(&self, entries: &Entries) -> anyhow::Result<()> {
+        let interval =
+            |span: Option<Span>| span.map(|it| format!("{} seconds", it.0.as_secs_f64()));
+        let models = entries.models.keys().map(|name| json!({ "name": name }));
+        let points = entries.models.iter().flat_map(|(model, entry)| {
+            entry.points.iter().map(move |(point, it)| {
+                json!({ "model": model, "point": point, "type": it.kind.name(), "unit": it.unit,
+                        "sample_interval": interval(it.interval) })
+            })
+        });
+        let devices = entries.devices().map(|(id, it)| {
+            json!({ "id": id, "tenant": it.tenant, "gateway": it.gateway, "model": it.model })
+        });
+        let overrides = entries.devices().flat_map(|(id, device)| {
+            device.overrides.iter().map(move |(point, it)| {
+                json!({ "device": id, "tenant": device.tenant, "point": point, "unit": it.unit,
+                        "enabled": it.enabled, "sample_interval": interval(it.interval) })
+            })
+        });
+        let rows: [serde_json::Value; 4] =
+            [models.collect(), points.collect(), devices.collect(), overrides.collect()];
+        self.runtime.block_on(async {
+            let mut client = self.connect().await?;
+            let transaction = client.transaction().await?;
+            // Not TRUNCATE: a lookup must see the old catalog meanwhile, and never an empty one.
+            let clear = "LOCK devices IN EXCLUSIVE MODE; DELETE FROM devices; DELETE FROM models";
+            transaction.batch_execute(clear).await?;
+            for (table, rows) in TABLES.into_iter().zip(rows) {
+                let insert = format!(
+                    "INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::text::json)"
+                );
+                transaction.execute(&insert, &[&rows.to_string() as &(dyn ToSql + Sync)]).await?;
+            }
+            Ok(transaction.commit().await?)
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! A model's points, merged with one device's overrides.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::entries::{DeviceEntry, ModelEntry};
+use crate::config::Span;
+
+const INTERVALS_MS: RangeInclusive<i64> = 1000..=86_400_000;
+const FROZEN: [&str; 3] = ["day_end_", "month_end_", "curve_"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    #[serde(alias = "float")]
+    Double,
+    #[serde(alias = "integer", alias = "int")]
+    Long,
+    #[serde(alias = "bool")]
+    Boolean,
+    #[serde(alias = "text")]
+    String,
+}
+
+impl Kind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Double => "double",
+            Self::Long => "long",
+            Self::Boolean => "boolean",
+            Self::String => "string",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Rule {
+    pub(crate) kind: Kind,
+    pub(crate) unit: Option<Arc<str>>,
+    /// `None` is every sample.
+    pub(crate) interval_ms: Option<i64>,
+    pub(crate) is_enabled: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Rules {
+    by_name: HashMap<String, Rule>,
+    /// Differs when any rule does.
+    pub(crate) digest: u64,
+}
+
+pub(crate) struct Device {
+    pub(crate) tenant: String,
+    pub(crate) gateway: String,
+    pub(crate) rules: Arc<Rules>,
+}
+
+impl Rules {
+    pub(super) fn of_model(name: &str, model: &ModelEntry) -> Self {
+        let rules = model.points.iter().map(|(point, entry)| {
+            let rule = Rule {
+                kind: entry.kind,
+                unit: entry.unit.as_deref().map(Arc::from),
+                interval_ms: entry.interval.and_then(|span| interval(span, "model", name, point)),
+                is_enabled: true,
+            };
+            (point.clone(), rule)
+        });
+        Self::new(rules.collect())
+    }
+
+    fn new(by_name: HashMap<String, Rule>) -> Self {
+        let digest = by_name.iter().fold(0, |digest, rule| {
+            let mut hasher = DefaultHasher::new();
+            rule.hash(&mut hasher);
+            digest ^ hasher.finish()
+        });
+        Self { by_name, digest }
+    }
+
+    pub(crate) fn find(&self, point: &str) -> Option<&Rule> {
+        covering(point).find_map(|name| self.by_name.get(name))
+    }
+}
+
+impl Device {
+    pub(super) fn new(id: &str, entry: &DeviceEntry, mut rules: Arc<Rules>) -> Self {
+        if !entry.overrides.is_empty() {
+            let mut by_name = rules.by_name.clone();
+            // A form's own override goes on top of its point's.
+            let mut overrides = Vec::from_iter(&entry.overrides);
+            overrides.sort_by_key(|(point, _)| point.len());
+            for (point, change) in overrides {
+                let Some(mut rule) = covering(point).find_map(|it| by_name.get(it)).cloned() else {
+                    tracing::warn!("device {id:?} overrides {point:?}, which its model lacks");
+                    continue;
+                };
+                rule.is_enabled = change.enabled.unwrap_or(rule.is_enabled);
+                rule.unit = change.unit.as_deref().map(Arc::from).or(rule.unit);
+                if let Some(span) = change.interval {
+                    rule.interval_ms = interval(span, "device", id, point);
+                }
+                by_name.insert(point.clone(), rule);
+            }
+            rules = Arc::new(Rules::new(by_name));
+        }
+        Self { tenant: entry.tenant.clone(), gateway: entry.gateway.clone(), rules }
+    }
+}
+
+fn interval(span: Span, owner: &str, name: &str, point: &str) -> Option<i64> {
+    let fit = Some(span.millis()).filter(|ms| INTERVALS_MS.contains(ms));
+    if fit.is_none() {
+        tracing::warn!(
+            "{owner} {name:?}, point {point:?}: the interval {} is outside 1s to 1d, so every sample is stored",
+            humantime::format_duration(span.0)
+        );
+    }
+    fit
+}
+
+pub(crate) fn is_frozen(point: &str) -> bool {
+    FROZEN.iter().any(|prefix| point.starts_with(prefix))
+}
+
+/// The names in a catalog that would cover a point, the closest first.
+pub(super) fn covering(point: &str) -> impl Iterator<Item = &str> {
+    fn total(name: &str) -> Option<&str> {
+        let (total, tariff) = name.rsplit_once("_t")?;
+        (matches!(tariff.len(), 1 | 2) && tariff.bytes().all(|it| it.is_ascii_digit()))
+            .then_some(total)
+    }
+    let forms = std::iter::once_with(move || {
+        let live = FROZEN.iter().find_map(|prefix| point.strip_prefix(prefix));
+        [total(point), live, live.and_then(total)]
+    });
+    std::iter::once(point).chain(forms.flatten().flatten())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_point_covers_its_tariff_and_frozen_forms_and_no_others() {
+        let covers = |point| covering(point).any(|name| name == "energy_import");
+        for point in ["energy_import_t4", "day_end_energy_import", "curve_energy_import_t12"] {
+            assert!(covers(point), "{point}");
+        }
+        for point in ["energy_import_t", "energy_import_time", "curve_interval_energy_import"] {
+            assert!(!covers(point), "{point}");
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! `catalog migrate` and `catalog load`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::Subcommand;
+use redis::Commands;
+use tokio::runtime::Handle;
+
+use crate::catalog::{CHANGED_CHANNEL, Database, Entries};
+use crate::config::Config;
+use crate::redis::Redis;
+
+#[derive(Subcommand)]
+pub(super) enum Job {
+    /// Create the tables, or bring them up to date
+    Migrate,
+    /// Replace the tables' contents with a catalog file, and tell the running hubs
+    Load {
+        /// [default: the configuration's catalog.file]
+        file: Option<PathBuf>,
+    },
+}
+
+impl Job {
+    pub(super) fn run(&self, config: &Config, runtime: &Handle) -> anyhow::Result<ExitCode> {
+        let url = config.catalog.postgres.as_ref().context("[catalog] has no `postgres`")?;
+        let database = Database::new(url, runtime)?;
+        match self {
+            Self::Migrate => println!("Migrations applied: {}", database.migrate()?),
+            Self::Load { file } => {
+                let file = file.as_ref().or(config.catalog.file.as_ref().map(|file| &file.0));
+                let entries = Entries::read(file.context("name the file to load")?)?;
+                database.check()?;
+                database.replace(&entries)?;
+                println!("Models: {}. Devices: {}.", entries.models.len(), entries.devices.len());
+                // Without it they notice at their next `refresh`.
+                if let Some(redis) = config.redis.as_ref().map(Redis::new).transpose()? {
+                    redis.call(|it| it.publish::<_, _, ()>(redis.name(CHANGED_CHANNEL), ""));
+                }
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,90 @@
+//! `check`: whether everything that the hub needs is there.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use serde::Serialize;
+use tokio::runtime::Handle;
+
+use crate::config::{Config, Kafka, Topic};
+use crate::kafka::{Offsets, Role};
+use crate::redis::Redis;
+use crate::store::Store;
+
+#[derive(Serialize)]
+pub(super) struct Finding {
+    pub(super) subject: String,
+    pub(super) ok: bool,
+    pub(super) text: String,
+}
+
+impl Finding {
+    fn new(subject: impl ToString, outcome: anyhow::Result<String>) -> Self {
+        let ok = outcome.is_ok();
+        Self {
+            subject: subject.to_string(),
+            ok,
+            text: outcome.unwrap_or_else(|it| format!("{it:#}")),
+        }
+    }
+}
+
+pub(super) fn run(
+    config: &Config,
+    store: &dyn Store,
+    runtime: &Handle,
+    json: bool,
+) -> anyhow::Result<ExitCode> {
+    let gateways =
+        crate::catalog::open(&config.catalog, None, runtime).and_then(|it| it.gateways());
+    let catalog = gateways.and_then(|gateways| {
+        ensure!(!gateways.is_empty(), "it has no devices: run `metergate-hub catalog load`");
+        Ok(format!("gateways: {}", gateways.len()))
+    });
+    let mut findings = vec![Finding::new("catalog", catalog)];
+    findings.extend(topics(&config.kafka));
+    findings.push(self::store(store));
+    findings.extend(config.redis.iter().map(|redis| {
+        let ping = || Ok(redis::cmd("PING").query(&mut Redis::new(redis)?.connect()?)?);
+        Finding::new("redis", ping().map(|_: String| "it answers".to_owned()))
+    }));
+
+    let (ok, mut out) = (findings.iter().all(|finding| finding.ok), std::io::stdout().lock());
+    if json {
+        writeln!(out, "{}", serde_json::json!({ "ok": ok, "findings": findings }))?;
+    } else {
+        for Finding { subject, ok, text } in findings {
+            writeln!(out, "{:6} {subject}: {text}", if ok { "ok" } else { "FAILED" })?;
+        }
+    }
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub(super) fn store(store: &dyn Store) -> Finding {
+    Finding::new("store", store.check().map(|()| "it takes writes".to_owned()))
+}
+
+pub(super) fn topics(config: &Kafka) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for role in [Role::Realtime, Role::Persistence] {
+        let measured = Offsets::new(config, role).and_then(|it| Ok((it.lag()?, it)));
+        let (lag, offsets) = match measured {
+            Ok(measured) => measured,
+            Err(error) => return vec![Finding::new("kafka", Err(error))],
+        };
+        if findings.is_empty() {
+            let topics = config.topics().into_iter();
+            findings.extend(topics.map(|(key, it)| Finding::new(key, topic(&offsets, it))));
+        }
+        let subject = format!("{} group", role.name());
+        findings.push(Finding::new(subject, Ok(format!("messages after its offsets: {lag}"))));
+    }
+    findings
+}
+
+fn topic(offsets: &Offsets, topic: &Topic) -> anyhow::Result<String> {
+    let count = offsets.partitions_of(topic)?;
+    ensure!(count > 0, "there is no topic {topic} that this login may see: create it");
+    Ok(format!("{topic}, partitions: {count}"))
+}

@@ -1,0 +1,163 @@
+//! `demo`: the real service on an embedded broker, with a store that only remembers.
+
+use std::collections::{BTreeSet, HashMap};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, ensure};
+use metergate_telemetry::Number;
+use parking_lot::Mutex;
+use rdkafka::mocking::MockCluster;
+use serde_json::json;
+use tokio::runtime::Handle;
+
+use crate::config::Config;
+use crate::kafka::Outbox;
+use crate::message::now_ms;
+use crate::realtime::Board;
+use crate::service::Service;
+use crate::stop::Stop;
+use crate::store::{DeclaredGap, Row, Store, WriteError};
+
+const CATALOG: &str = r#"
+models.meter.points.active_power = { type = "double", unit = "kW", interval = "5s" }
+devices.shop-101 = { tenant = "demo", gateway = "gw-01", model = "meter" }
+devices.shop-102 = { tenant = "demo", gateway = "gw-01", model = "meter", overrides.active_power.interval = "2s" }
+"#;
+/// With their intervals, in seconds.
+const METERS: [(&str, usize); 2] = [("shop-101", 5), ("shop-102", 2)];
+const SECONDS: i64 = 16;
+const OUTAGE: std::ops::Range<i64> = 5..9;
+const RESEND_AT: i64 = 12;
+const TICK: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+struct Notebook {
+    is_down: AtomicBool,
+    rows: Mutex<Vec<(String, i64, String)>>,
+}
+
+impl Store for Notebook {
+    fn write(&self, rows: &[Row<'_>]) -> Result<(), WriteError> {
+        self.check().map_err(WriteError::Unavailable)?;
+        for row in rows {
+            if let Row::Sample(head, point) = row {
+                self.rows.lock().push((
+                    head.device_id.clone(),
+                    head.source_ts,
+                    point.value.to_string(),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn gaps(&self) -> anyhow::Result<Vec<DeclaredGap>> {
+        Err(anyhow!("the demo's store keeps only samples"))
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        ensure!(!self.is_down.load(Ordering::Relaxed), "the store is down");
+        Ok(())
+    }
+}
+
+pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
+    let (cluster, folder) = (MockCluster::new(1)?, tempfile::tempdir()?);
+    let (path, brokers) = (folder.path().join("hub.toml"), cluster.bootstrap_servers());
+    std::fs::write(folder.path().join("catalog.toml"), CATALOG)?;
+    std::fs::write(
+        &path,
+        format!("kafka.brokers = '{brokers}'\ncatalog.file = 'catalog.toml'\n[history]"),
+    )?;
+    let config = Config::load(&path)?;
+    config
+        .kafka
+        .topics()
+        .values()
+        .try_for_each(|it| cluster.create_topic(&it.to_string(), 2, 1))?;
+    let (store, outbox) = (Arc::<Notebook>::default(), Outbox::new(&config.kafka)?);
+    let service = Service::start(&config, store.clone(), runtime, Stop::default())?;
+
+    println!(
+        "Two meters report each second, at double speed. Their model stores active_power every 5 s,"
+    );
+    println!("and shop-102 overrides that with 2 s. The groups take a few seconds to form.\n");
+    println!("SECOND  LIVE shop-101  LIVE shop-102  STORED");
+    let (first_ts, topic) = (now_ms() - 1000 * SECONDS, config.kafka.raw_topic.to_string());
+    let report = |second: i64| {
+        METERS.iter().zip(0..).try_for_each(|((meter, _), at)| {
+            let (key, json) = (format!("demo:{meter}"), reading(meter, at, second, first_ts)?);
+            runtime.block_on(outbox.send(&topic, key.as_bytes(), &[], json.as_bytes()))?;
+            anyhow::Ok(())
+        })
+    };
+    let due = |through: i64| {
+        let seconds =
+            METERS.map(|(meter, step)| (0..=through).step_by(step).map(move |it| (meter, it)));
+        BTreeSet::from_iter(
+            seconds.into_iter().flatten().map(|(it, s)| (it.to_owned(), first_ts + 1000 * s)),
+        )
+    };
+    let mut shown = 0;
+    for second in 0..SECONDS {
+        store.is_down.store(OUTAGE.contains(&second), Ordering::Relaxed);
+        report(second)?;
+        if second == RESEND_AT {
+            (0..RESEND_AT).try_for_each(report)?;
+        }
+        std::thread::sleep(TICK);
+        let start = Instant::now();
+        while start.elapsed() < PATIENCE
+            && (live(&service.board).values().filter(|it| it.0 == first_ts + 1000 * second).count()
+                < METERS.len()
+                || !OUTAGE.contains(&second) && store.rows.lock().len() < due(second).len())
+        {
+            std::thread::sleep(TICK / 20);
+        }
+        let (live, rows) = (live(&service.board), store.rows.lock().clone());
+        let stored = rows[shown..].iter().map(|(meter, ts, value)| {
+            format!("{meter} {value} of second {}", (ts - first_ts) / 1000)
+        });
+        let mut notes = Vec::from_iter(stored);
+        notes.extend(OUTAGE.contains(&second).then(|| "(the store is down)".to_owned()));
+        notes.extend((second == RESEND_AT).then(|| "(seconds 0 to 11 came again)".to_owned()));
+        let [a, b] = METERS.map(|(meter, _)| live.get(meter).map_or("", |it| &it.1));
+        println!("{}", format!("{second:6}  {a:>13}  {b:>13}  {}", notes.join(", ")).trim_end());
+        shown = rows.len();
+    }
+    service.stop()?;
+
+    let (rows, due) = (store.rows.lock(), due(SECONDS - 1));
+    let stored = BTreeSet::from_iter(rows.iter().map(|(meter, ts, _)| (meter.clone(), *ts)));
+    let (missing, extra) =
+        (due.difference(&stored).count(), rows.len() - due.intersection(&stored).count());
+    println!("\n{} due, {} stored, {missing} missing, {extra} extra", due.len(), rows.len());
+    Ok(if missing + extra == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn reading(meter: &str, at: i64, second: i64, first_ts: i64) -> anyhow::Result<String> {
+    let power = Number::new((1200 + 3000 * at + second * 37 % 101).into(), -2);
+    let record = json!({
+        "schemaVersion": metergate_telemetry::SCHEMA_VERSION, "kind": "reading", "tenantId": "demo",
+        "gatewayId": "gw-01", "runId": "0000000000000001", "seq": 1 + 2 * second + at,
+        "deviceId": meter, "sourceTs": first_ts + 1000 * second, "ingestTs": now_ms(), "clock": "synced",
+        "values": { "active_power": power.to_string().parse::<f64>()? },
+    });
+    Ok(record.to_string())
+}
+
+/// Each meter's time and value, as the stream would send them.
+fn live(board: &Board) -> HashMap<String, (i64, String)> {
+    let shown = board.changed_after(0, |_| true).0.into_iter().filter_map(|key| {
+        let line: serde_json::Value =
+            serde_json::from_str(board.lines(&key, 0, |_| true).first()?).ok()?;
+        let point = &line["points"][0];
+        let text = format!("{:.2} {}", point["value"].as_f64()?, point["unit"].as_str()?);
+        Some((key.1.clone(), (point["sourceTs"].as_i64()?, text)))
+    });
+    shown.collect()
+}

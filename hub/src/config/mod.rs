@@ -1,0 +1,281 @@
+//! The hub's file, read and checked once.
+
+mod topic;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) use self::topic::Topic;
+pub(crate) use self::values::{Parsed, Properties, Span, Text};
+use crate::store::MAX_ROWS_PER_WRITE;
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_RESEND_WINDOW: usize = 100_000_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) kafka: Kafka,
+    pub(crate) http: Option<Http>,
+    pub(crate) catalog: Catalog,
+    pub(crate) redis: Option<Redis>,
+    pub(crate) history: History,
+    #[serde(default)]
+    pub(crate) limits: Limits,
+    #[serde(default)]
+    pub(crate) log: Log,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Kafka {
+    pub(crate) brokers: Text,
+    pub(crate) raw_topic: Topic,
+    pub(crate) dlq_topic: Topic,
+    pub(crate) event_topic: Option<Topic>,
+    pub(crate) status_topic: Option<Topic>,
+    pub(crate) command_topic: Option<Topic>,
+    pub(crate) result_topic: Option<Topic>,
+    pub(crate) realtime_group: Text,
+    pub(crate) persistence_group: Text,
+    pub(crate) properties: Properties,
+}
+
+impl Default for Kafka {
+    fn default() -> Self {
+        Self {
+            brokers: "".into(),
+            raw_topic: Topic::named("telemetry.raw"),
+            dlq_topic: Topic::named("telemetry.dlq"),
+            event_topic: None,
+            status_topic: None,
+            command_topic: None,
+            result_topic: None,
+            realtime_group: "metergate-hub-realtime".into(),
+            persistence_group: "metergate-hub-persistence".into(),
+            properties: Properties::default(),
+        }
+    }
+}
+
+impl Kafka {
+    /// Every configured topic, by its key.
+    pub(crate) fn topics(&self) -> BTreeMap<&'static str, &Topic> {
+        let topics = [
+            ("raw_topic", Some(&self.raw_topic)),
+            ("dlq_topic", Some(&self.dlq_topic)),
+            ("event_topic", self.event_topic.as_ref()),
+            ("status_topic", self.status_topic.as_ref()),
+            ("command_topic", self.command_topic.as_ref()),
+            ("result_topic", self.result_topic.as_ref()),
+        ];
+        topics.into_iter().filter_map(|(key, topic)| Some((key, topic?))).collect()
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        ensure!(!self.brokers.is_empty(), "[kafka] needs `brokers`");
+        ensure!(
+            self.realtime_group != self.persistence_group,
+            "`realtime_group` and `persistence_group` must differ, or each would miss records"
+        );
+        ensure!(
+            self.command_topic.is_some() == self.result_topic.is_some(),
+            "commands need both `command_topic` and `result_topic`"
+        );
+        ensure!(!self.dlq_topic.is_pattern(), "`dlq_topic` cannot contain {{gatewayId}}");
+        let topics = self.topics();
+        for (key, topic) in &topics {
+            if let Some((other, _)) =
+                topics.iter().find(|(other, it)| *other != key && topic.covers(&it.of("gateway")))
+            {
+                bail!("`{key}` also covers `{other}`: give each a name of its own");
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Http {
+    pub(crate) listen: Parsed<SocketAddr>,
+    token: Text,
+    read_token: Option<Text>,
+    #[serde(default)]
+    tokens: Vec<Grant>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Grant {
+    pub(crate) token: Text,
+    pub(crate) tenant: Option<Text>,
+    #[serde(default)]
+    pub(crate) read_only: bool,
+}
+
+impl Http {
+    pub(crate) fn grants(&self) -> Vec<Grant> {
+        let grant =
+            |token: &Text, read_only| Grant { token: token.clone(), tenant: None, read_only };
+        let mut grants = vec![grant(&self.token, false)];
+        grants.extend(self.read_token.iter().map(|token| grant(token, true)));
+        grants.extend(self.tokens.iter().cloned());
+        grants
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        let grants = self.grants();
+        for (at, Grant { token, .. }) in grants.iter().enumerate() {
+            ensure!(
+                token.bytes().all(|byte| byte.is_ascii_graphic()),
+                "a token in [http] has a space or a character that a header cannot carry"
+            );
+            ensure!(
+                grants[..at].iter().all(|earlier| earlier.token != *token),
+                "two tokens in [http] are the same"
+            );
+        }
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Catalog {
+    pub(crate) file: Option<Parsed<PathBuf>>,
+    pub(crate) postgres: Option<Text>,
+    pub(crate) refresh: Span,
+    pub(crate) cache_ttl: Span,
+}
+
+impl Default for Catalog {
+    fn default() -> Self {
+        Self {
+            file: None,
+            postgres: None,
+            refresh: Span(Duration::from_secs(1)),
+            cache_ttl: Span(Duration::from_mins(30)),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Redis {
+    pub(crate) url: Text,
+    pub(crate) prefix: Option<Text>,
+    pub(crate) cooldown: Option<Span>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct History {
+    pub(crate) influxdb: Influx,
+    pub(crate) late_window: Span,
+    pub(crate) resend_window: usize,
+    pub(crate) max_points_per_write: usize,
+    pub(crate) replay_enabled: bool,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self {
+            influxdb: Influx::default(),
+            late_window: Span(Duration::from_hours(30 * 24)),
+            resend_window: 500_000,
+            max_points_per_write: MAX_ROWS_PER_WRITE,
+            replay_enabled: false,
+        }
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Influx {
+    pub(crate) url: Text,
+    pub(crate) database: Option<Text>,
+    pub(crate) username: Option<Text>,
+    pub(crate) password: Option<Text>,
+    pub(crate) org: Option<Text>,
+    pub(crate) bucket: Option<Text>,
+    pub(crate) token: Option<Text>,
+    pub(crate) timeout: Option<Span>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub(crate) max_future: Span,
+    pub(crate) max_points: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_future: Span(Duration::from_mins(10)), max_points: 10_000 }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Log {
+    pub(crate) batches: bool,
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        Self { batches: true }
+    }
+}
+
+impl Config {
+    pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
+        let mut config: Self = read_toml(path)?;
+        config.check().with_context(|| path.display().to_string())?;
+        if let (Some(Parsed(file)), Some(folder)) = (&mut config.catalog.file, path.parent()) {
+            *file = folder.join(&*file);
+        }
+        Ok(config)
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        self.kafka.check()?;
+        self.http.as_ref().map(Http::check).transpose()?;
+        let Self { catalog, history, limits, .. } = self;
+        ensure!(
+            catalog.file.is_some() || catalog.postgres.is_some(),
+            "[catalog] needs `file` or `postgres`"
+        );
+        for (key, span) in [("refresh", catalog.refresh), ("cache_ttl", catalog.cache_ttl)] {
+            ensure!(span.millis() >= 100, "`{key}` must be at least 100ms");
+        }
+        for (key, value, most) in [
+            ("max_points_per_write", history.max_points_per_write, MAX_ROWS_PER_WRITE),
+            ("resend_window", history.resend_window, MAX_RESEND_WINDOW),
+            ("max_points", limits.max_points, 100_000),
+        ] {
+            ensure!((1..=most).contains(&value), "`{key}` must be from 1 to {most}");
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn read_toml<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    let name = path.display();
+    let size = std::fs::metadata(path).with_context(|| format!("cannot read {name}"))?.len();
+    ensure!(size <= MAX_FILE_BYTES, "{name} is over {} MiB", MAX_FILE_BYTES >> 20);
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
+    // The error's own text quotes the line, which may hold a secret.
+    toml::from_str(&text).map_err(|error| {
+        let before = text.bytes().take(error.span().unwrap_or_default().start);
+        let line = 1 + before.filter(|byte| *byte == b'\n').count();
+        anyhow!("{name}:{line}: {}", error.message())
+    })
+}

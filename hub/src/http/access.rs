@@ -1,0 +1,35 @@
+//! What a token may do.
+
+use axum::extract::{Request, State};
+use axum::http::header::AUTHORIZATION;
+use axum::middleware::Next;
+use axum::response::Response;
+use subtle::ConstantTimeEq;
+
+use super::Hub;
+use crate::config::Grant;
+use crate::refusal::Refusal;
+
+pub(super) async fn guard(
+    State(hub): Hub,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let bearer = header.and_then(|text| text.split_once(' '));
+    let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let given = bearer.ok_or(Refusal::Unauthorized)?.1.trim().as_bytes();
+    let grant = hub.grants.iter().find(|grant| grant.token.as_bytes().ct_eq(given).into());
+    request.extensions_mut().insert(grant.ok_or(Refusal::Unauthorized)?.clone());
+    Ok(next.run(request).await)
+}
+
+impl Grant {
+    /// The one tenant that a request is about, if it is about one.
+    pub(super) fn scope(&self, asked: Option<String>) -> Result<Option<String>, Refusal> {
+        match (self.tenant.as_deref(), asked.filter(|asked| !asked.is_empty())) {
+            (Some(own), Some(asked)) if own != asked => Err(Refusal::Forbidden),
+            (own, asked) => Ok(asked.or(own.map(str::to_owned))),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Takes connections, within limits that `axum::serve` does not have.
+
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::task::TaskTracker;
+
+use crate::metrics::METRICS;
+use crate::stop::{Failures, Stop};
+
+const MAX_CONNECTIONS: usize = 4096;
+/// Also how long a connection may be idle.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a request's head, and for what waits to be sent to a slow client.
+const BUFFER_BYTES: usize = 64 << 10;
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
+
+pub(crate) async fn serve(listener: TcpListener, router: Router, stop: Stop) {
+    let (connections, mut failures) = (TaskTracker::new(), Failures::default());
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = stop.requested() => break,
+        };
+        match accepted {
+            Ok(_) if connections.len() >= MAX_CONNECTIONS => {
+                failures.note("take a connection", format_args!("{MAX_CONNECTIONS} are open"));
+            }
+            Ok((stream, _)) => {
+                drop(connections.spawn(converse(stream, router.clone(), stop.clone())))
+            }
+            Err(error) => {
+                failures.note("take a connection", error);
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    drop(listener);
+    connections.close();
+    let _ = tokio::time::timeout(LAST_ANSWERS, connections.wait()).await;
+}
+
+async fn converse(stream: TcpStream, router: Router, stop: Stop) {
+    let _ = stream.set_nodelay(true);
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(BUFFER_BYTES)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+    let mut connection = std::pin::pin!(connection);
+    let outcome = tokio::select! {
+        outcome = &mut connection => outcome,
+        () = stop.requested() => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+    };
+    if outcome.is_err_and(|error| !error.is_timeout()) {
+        METRICS.connections_broken.inc();
+    }
+}

@@ -1,0 +1,27 @@
+//! The platform side of metergate. This library is internal: `docs/hub.md` has what stays.
+
+mod catalog;
+mod cli;
+mod commands;
+mod config;
+mod dlq;
+mod history;
+mod http;
+mod kafka;
+mod message;
+mod metrics;
+mod normalise;
+mod realtime;
+mod redis;
+mod refusal;
+mod service;
+mod stop;
+mod store;
+
+pub use cli::main;
+
+fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the kernel gives random bytes");
+    bytes
+}

@@ -1,0 +1,108 @@
+//! One device's newest value of each point.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use metergate_telemetry::Value;
+use serde::{Deserialize, Serialize};
+
+use crate::message::Head;
+use crate::normalise::Point;
+
+/// A tenant and a device.
+pub(crate) type DeviceKey = (String, String);
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct LiveValues(pub(super) BTreeMap<String, Live>);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Live {
+    value: Value,
+    pub(super) unit: Option<Arc<str>>,
+    record: Arc<Source>,
+    /// The board's, when this came.
+    #[serde(skip)]
+    edition: u64,
+}
+
+/// What the points of one reading have in common.
+#[derive(Serialize, Deserialize)]
+struct Source {
+    /// `sourceTs`, and for two readings of one millisecond `ingestTs` and `seq`.
+    order: (i64, i64, i64),
+    ct: Option<Value>,
+    pt: Option<Value>,
+}
+
+/// One data line of the stream.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Update<'a> {
+    tenant_id: &'a str,
+    device_id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ct: &'a Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pt: &'a Option<Value>,
+    points: Vec<Shown<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Shown<'a> {
+    point_code: &'a str,
+    value: &'a Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<&'a str>,
+    source_ts: i64,
+}
+
+impl LiveValues {
+    pub(super) fn add(&mut self, head: &Head, points: Vec<Point>) {
+        let record = Arc::new(Source {
+            order: (head.source_ts, head.ingest_ts.unwrap_or_default(), head.seq),
+            ct: head.ct.map(Value::Number),
+            pt: head.pt.map(Value::Number),
+        });
+        for Point { name, value, unit, .. } in points {
+            self.offer(name, Live { value, unit, record: record.clone(), edition: 0 });
+        }
+    }
+
+    /// Gives how many of them were newer.
+    pub(super) fn merge(&mut self, other: Self, edition: u64) -> usize {
+        let offers = other.0.into_iter();
+        offers.map(|(name, live)| usize::from(self.offer(name, Live { edition, ..live }))).sum()
+    }
+
+    fn offer(&mut self, name: String, live: Live) -> bool {
+        match self.0.get_mut(&name) {
+            Some(held) if held.record.order >= live.record.order => return false,
+            Some(held) => *held = live,
+            None => drop(self.0.insert(name, live)),
+        }
+        true
+    }
+
+    /// One line, unless the points were read under different ratios.
+    pub(super) fn lines(
+        &self,
+        (tenant_id, device_id): &DeviceKey,
+        after: u64,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Vec<String> {
+        let mut updates = Vec::<Update<'_>>::new();
+        for (name, live) in self.0.iter().filter(|(name, it)| it.edition > after && is_wanted(name))
+        {
+            let Source { order: (source_ts, ..), ct, pt } = &*live.record;
+            let (value, unit) = (&live.value, live.unit.as_deref());
+            let shown = Shown { point_code: name, value, unit, source_ts: *source_ts };
+            match updates.iter_mut().find(|update| (update.ct, update.pt) == (ct, pt)) {
+                Some(update) => update.points.push(shown),
+                None => updates.push(Update { tenant_id, device_id, ct, pt, points: vec![shown] }),
+            }
+        }
+        updates.iter().filter_map(|update| serde_json::to_string(update).ok()).collect()
+    }
+}

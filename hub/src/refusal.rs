@@ -1,0 +1,111 @@
+//! Why a request is not served: a stable code, and a sentence that says what to do next.
+
+use axum::Json;
+use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("The request is not valid: {0}.")]
+    Invalid(String),
+    #[error("More than one tenant has this id. Give `tenantId`.")]
+    SeveralTenants,
+    #[error("Send a token of this hub, as `Authorization: Bearer TOKEN`.")]
+    Unauthorized,
+    #[error("This token may not do that. Use one that is not limited to reading or to a tenant.")]
+    Forbidden,
+    #[error("There is no such route. See /v1/stream, /v1/commands and /v1/gateways.")]
+    UnknownRoute,
+    #[error("The catalog has no such device. Check its id, or add it.")]
+    UnknownDevice,
+    #[error("The catalog has the device on another gateway. Leave `gatewayId` out.")]
+    OtherGateway,
+    #[error("No such command is known. Check its id; old ones go with the topics' retention.")]
+    UnknownCommand,
+    #[error("The route does not take this method. A command is cancelled on its gateway.")]
+    WrongMethod,
+    #[error("Another command has this `cmdId`. Choose a new one.")]
+    Conflict,
+    #[error("A command has 64 KiB at most. Split it.")]
+    TooLarge,
+    #[error("Too many streams are open. Close one, or use another instance.")]
+    TooManyStreams,
+    #[error("This hub relays no commands. Give it a `command_topic` and a `result_topic`.")]
+    NoCommandTopic,
+    #[error("The hub has yet to read the command and result topics. Try again shortly.")]
+    Starting,
+    #[error("The catalog cannot be read. Try again shortly.")]
+    Catalog,
+    #[error(
+        "Kafka did not confirm the command, so it may run or not. Repeat it with this `cmdId`."
+    )]
+    Broker { cmd_id: String },
+}
+
+impl Refusal {
+    pub(crate) fn invalid(cause: impl ToString) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+
+    /// The cause is for the log, and not for a tenant.
+    pub(crate) fn catalog(cause: anyhow::Error) -> Self {
+        tracing::warn!("cannot serve a request: {cause:#}");
+        Self::Catalog
+    }
+
+    fn code(&self) -> &'static str {
+        match self {
+            Self::Invalid(_) => "invalid_command",
+            Self::SeveralTenants => "several_tenants",
+            Self::Unauthorized => "unauthorized",
+            Self::Forbidden => "forbidden",
+            Self::UnknownRoute => "not_found",
+            Self::UnknownDevice => "unknown_device",
+            Self::OtherGateway => "other_gateway",
+            Self::UnknownCommand => "unknown_command",
+            Self::WrongMethod => "method_not_allowed",
+            Self::Conflict => "cmd_id_conflict",
+            Self::TooLarge => "too_large",
+            Self::TooManyStreams => "too_many_streams",
+            Self::NoCommandTopic => "no_command_topic",
+            Self::Starting => "starting",
+            Self::Catalog => "catalog_unavailable",
+            Self::Broker { .. } => "broker_unavailable",
+        }
+    }
+}
+
+/// For the hub's own codes and for a gateway's.
+pub(crate) fn status_of(code: &str) -> StatusCode {
+    match code {
+        "unauthorized" => StatusCode::UNAUTHORIZED,
+        "forbidden" => StatusCode::FORBIDDEN,
+        "not_found" | "unknown_device" | "other_gateway" | "unknown_command" => {
+            StatusCode::NOT_FOUND
+        }
+        "method_not_allowed" => StatusCode::METHOD_NOT_ALLOWED,
+        "device_offline" | "cmd_id_conflict" | "clock_unsynced" => StatusCode::CONFLICT,
+        "too_large" => StatusCode::PAYLOAD_TOO_LARGE,
+        "queue_full" | "task_list_full" | "too_many_streams" => StatusCode::TOO_MANY_REQUESTS,
+        "no_command_topic" => StatusCode::NOT_IMPLEMENTED,
+        "starting" | "stopping" => StatusCode::SERVICE_UNAVAILABLE,
+        _ if code.ends_with("_unavailable") => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::BAD_REQUEST,
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut body = json!({ "error": self.code(), "message": self.to_string() });
+        if let Self::Broker { cmd_id } = &self {
+            body["cmdId"] = cmd_id.as_str().into();
+        }
+        let mut response = (status_of(self.code()), Json(body)).into_response();
+        if matches!(self, Self::Unauthorized) {
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}
