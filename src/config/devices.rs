@@ -1,6 +1,6 @@
 //! `[devices.ID]` and `[terminals.ID]`: what they share, and which link each belongs to.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -117,6 +117,7 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
             Err(field.error("the gateway, a terminal or another device has this id too"))
         }
     };
+    let places: HashMap<_, _> = links.iter().map(|link| link.name.clone()).zip(0..).collect();
     let entries = |key| Ok(root.read(key, Field::open_table)?.into_iter().flat_map(Table::fields));
     let keys = [
         COMMON_KEYS,
@@ -129,7 +130,7 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
     for field in entries("terminals")? {
         claim(field)?;
         let table = field.table(dlt376::TERMINAL_KEYS)?;
-        match &mut link_of(table, links)?.protocol {
+        match &mut link_of(table, links, &places)?.protocol {
             Protocol::Dlt376(link) => link.add_terminal(table)?,
             _ => {
                 return Err(table.require("link")?.refuse("is not a dlt376 link"));
@@ -144,7 +145,7 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
         }
         let table = field.table(&keys)?;
         let only = |own: &[&str], context| table.only(&[COMMON_KEYS, own].concat(), context);
-        match &mut link_of(table, links)?.protocol {
+        match &mut link_of(table, links, &places)?.protocol {
             Protocol::Modbus(link) => {
                 only(modbus::DEVICE_KEYS, "a Modbus device")?;
                 link.add_device(table)?;
@@ -167,11 +168,15 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
     Ok(())
 }
 
-fn link_of<'a>(table: Table<'_>, links: &'a mut [Link]) -> Result<&'a mut Link> {
+fn link_of<'a>(
+    table: Table<'_>,
+    links: &'a mut [Link],
+    places: &HashMap<String, usize>,
+) -> Result<&'a mut Link> {
     let field = table.require("link")?;
     let name = field.text()?;
-    match links.iter().position(|link| link.name == name) {
-        Some(index) => Ok(&mut links[index]),
+    match places.get(&name) {
+        Some(&index) => Ok(&mut links[index]),
         None => Err(match nearest(&name, links.iter().map(|link| link.name.as_str())) {
             Some(nearest) => field.refuse(format!("is not a link; the nearest is `{nearest}`")),
             None => field.refuse("is not a link: there is no [links.NAME] yet"),

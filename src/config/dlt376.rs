@@ -127,7 +127,8 @@ impl Dlt376Link {
             self.terminals.push(Dlt376Terminal {
                 address,
                 itself: None,
-                meters: Vec::new(),
+                // Most have one, and there may be thousands.
+                meters: Vec::with_capacity(1),
                 password: Password::default(),
                 tariff_base: 0,
                 confirm: self.confirm,

@@ -1,5 +1,6 @@
 //! `[links.NAME]`: a protocol over a transport.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::field::{Field, Table};
@@ -106,6 +107,14 @@ impl Link {
         }
     }
 
+    /// Two links can conflict only if they have one of these in common.
+    fn claims(&self) -> impl Iterator<Item = Claim> {
+        let port = self.listener().map(|(it, _)| Claim::Port(it.address.port()));
+        let serial = self.endpoint().filter(|it| matches!(it, Endpoint::Serial(_)));
+        let serial = serial.map(|it| Claim::Serial(it.identity()));
+        [Some(Claim::Name(self.name.clone())), port, serial].into_iter().flatten()
+    }
+
     /// Why the two cannot both be there, if they cannot.
     fn conflict(&self, other: &Self) -> Option<String> {
         let name = &other.name;
@@ -138,6 +147,13 @@ impl Link {
     }
 }
 
+#[derive(PartialEq, Eq, Hash)]
+enum Claim {
+    Name(String),
+    Port(u16),
+    Serial(String),
+}
+
 pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
     type Read = fn(Table<'_>) -> Result<Protocol>;
     let wired: [(&str, (Read, &[&str])); 4] = [
@@ -154,6 +170,7 @@ pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
         protocols.iter().flat_map(|(_, (_, keys))| *keys).chain(COMMON_KEYS).copied().collect();
     let Some(field) = field else { return Ok(Vec::new()) };
     let mut links: Vec<Link> = Vec::new();
+    let mut claimants = HashMap::<Claim, Vec<usize>>::new();
     for field in field.open_table()?.fields() {
         let table = field.table(&keys)?;
         let (read, own_keys) = table.require("protocol")?.choice(&protocols)?;
@@ -163,8 +180,12 @@ pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
             protocol: read(table)?,
             fingerprint: Fingerprint::of(field),
         };
-        if let Some(conflict) = links.iter().find_map(|other| link.conflict(other)) {
-            return Err(field.error(conflict));
+        for claim in link.claims() {
+            let rivals = claimants.entry(claim).or_default();
+            if let Some(conflict) = rivals.iter().find_map(|rival| link.conflict(&links[*rival])) {
+                return Err(field.error(conflict));
+            }
+            rivals.push(links.len());
         }
         links.push(link);
     }

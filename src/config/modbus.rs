@@ -1,5 +1,6 @@
 //! Modbus links, and their devices and profiles.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use metergate_modbus::{Kind, Limits, NoValue};
@@ -185,7 +186,7 @@ fn load_profile(field: Field<'_>) -> Result<Node> {
 }
 
 fn read_points(table: Table<'_>, limits: Limits, no_value: &[NoValue]) -> Result<Vec<NamedPoint>> {
-    let mut points: Vec<NamedPoint> = Vec::new();
+    let (mut points, mut names) = (Vec::new(), HashSet::new());
     for field in table.list("points")? {
         if points.len() == MAX_POINTS {
             return Err(
@@ -193,7 +194,7 @@ fn read_points(table: Table<'_>, limits: Limits, no_value: &[NoValue]) -> Result
             );
         }
         let point = NamedPoint::read(field, no_value)?;
-        if points.iter().any(|other| other.name == point.name) {
+        if !names.insert(point.name.clone()) {
             return Err(field.error(format!("there are two points named `{}`", point.name)));
         }
         if point.point.kind.width() > limits.max_registers {

@@ -148,7 +148,7 @@ pub(super) fn is_host_and_port(text: &str) -> bool {
     })
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Listener {
     pub(crate) address: SocketAddr,
     allow: Option<Vec<IpNet>>,

@@ -1,7 +1,9 @@
 //! DTUs: serial bridges that dial in, name themselves, and mix heartbeats into the stream.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -92,8 +94,9 @@ impl Dock {
 
 /// The DTUs that dial one address.
 pub(super) struct Harbour {
-    pub(super) listener: Listener,
-    docks: Mutex<Vec<Arc<Dock>>>,
+    listener: Listener,
+    /// By registration.
+    docks: Mutex<BTreeMap<Vec<u8>, Arc<Dock>>>,
     strangers: Arc<Strangers>,
     log: Mutex<Throttle>,
 }
@@ -103,12 +106,12 @@ impl Harbour {
         Self { listener, docks: Mutex::default(), strangers, log: Mutex::default() }
     }
 
-    /// Those that are its own replace the ones that it had. False if there is none.
-    pub(super) fn take_docks(&self, all: &[Arc<Dock>]) -> bool {
-        let own = all.iter().filter(|dock| dock.dtu.listener == self.listener);
+    /// They replace the ones that it had. False if there is none.
+    pub(super) fn take_docks(&self, new: Vec<Arc<Dock>>) -> bool {
+        let new = new.into_iter().map(|dock| (dock.dtu.registration.clone(), dock)).collect();
         let mut docks = self.docks.lock();
-        for old in std::mem::replace(&mut *docks, own.cloned().collect()) {
-            if !docks.iter().any(|dock| Arc::ptr_eq(dock, &old)) {
+        for (registration, old) in std::mem::replace(&mut *docks, new) {
+            if !docks.get(&registration).is_some_and(|dock| Arc::ptr_eq(dock, &old)) {
                 old.current.lock().take();
             }
         }
@@ -133,7 +136,9 @@ impl Harbour {
         if let Some(dock) = dock {
             let ended = dock.serve(socket).await;
             tracing::debug!("{}: the connection from {peer} has ended: {ended:?}", dock.link);
-        } else if let Some(first) = self.docks.lock().first().filter(|_| !received.is_empty()) {
+        } else if !received.is_empty()
+            && let Some(first) = self.docks.lock().values().min_by_key(|dock| &dock.link)
+        {
             let (link, name) = (&first.link, notation(&received));
             self.log.lock().warn(format_args!("{link}, from {peer}: DTU {name} is not configured"));
             self.strangers.saw(link, name, Some(peer));
@@ -143,9 +148,9 @@ impl Harbour {
     /// Reads a byte at a time, so that whatever follows the registration stays in the socket.
     async fn identify(&self, socket: &mut TcpStream, received: &mut Vec<u8>) -> Option<Arc<Dock>> {
         while received.len() <= MAX_PACKET_BYTES {
-            let fits = |dock: &&Arc<Dock>| dock.dtu.registration.starts_with(received);
-            let candidate = self.docks.lock().iter().find(fits).cloned();
-            match candidate {
+            let onwards = (Bound::Included(&received[..]), Bound::Unbounded);
+            let next = self.docks.lock().range::<[u8], _>(onwards).next().map(|it| it.1.clone());
+            match next.filter(|dock| dock.dtu.registration.starts_with(received)) {
                 Some(dock) if dock.dtu.registration == *received => return Some(dock),
                 Some(_) => received.push(socket.read_u8().await.ok()?),
                 None => {

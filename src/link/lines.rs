@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use super::dtu::{Dock, Harbour};
 use super::{Line, Strangers};
-use crate::config::Endpoint;
+use crate::config::{Endpoint, Listener};
 
 pub(crate) struct Lines {
     strangers: Arc<Strangers>,
@@ -20,7 +20,7 @@ pub(crate) struct Lines {
 #[derive(Default)]
 struct State {
     lines: HashMap<String, (Arc<Line>, Option<Arc<Dock>>)>,
-    harbours: Vec<(Arc<Harbour>, JoinSet<()>)>,
+    harbours: HashMap<Listener, (Arc<Harbour>, JoinSet<()>)>,
     /// By link and address.
     connections: HashMap<(String, String), Arc<dyn Any + Send + Sync>>,
 }
@@ -71,21 +71,25 @@ impl Lines {
         let State { lines, harbours, connections } = &mut *self.state.lock();
         connections.retain(|_, connection| Arc::strong_count(connection) > 1);
         lines.retain(|_, (line, _)| Arc::strong_count(line) > 1);
-        let mut docks: Vec<_> = lines.values().filter_map(|(_, dock)| dock.clone()).collect();
-        docks.sort_by(|a, b| a.link.cmp(&b.link));
-        for dock in &docks {
-            if !harbours.iter().any(|(harbour, _)| harbour.listener == dock.dtu.listener) {
-                let harbour = Harbour::new(dock.dtu.listener.clone(), self.strangers.clone());
+        let mut docks = HashMap::<Listener, Vec<_>>::new();
+        for dock in lines.values().filter_map(|(_, dock)| dock.clone()) {
+            docks.entry(dock.dtu.listener.clone()).or_default().push(dock);
+        }
+        for listener in docks.keys() {
+            harbours.entry(listener.clone()).or_insert_with(|| {
+                let harbour = Harbour::new(listener.clone(), self.strangers.clone());
                 let (harbour, mut task) = (Arc::new(harbour), JoinSet::new());
                 task.spawn(harbour.clone().listen_for_ever());
-                harbours.push((harbour, task));
-            }
+                (harbour, task)
+            });
         }
-        harbours.retain(|(harbour, _)| harbour.take_docks(&docks));
+        harbours.retain(|listener, (harbour, _)| {
+            harbour.take_docks(docks.remove(listener).unwrap_or_default())
+        });
     }
 
     pub(crate) fn has_lost_a_task(&self) -> bool {
-        self.state.lock().harbours.iter_mut().any(|(_, task)| task.try_join_next().is_some())
+        self.state.lock().harbours.values_mut().any(|(_, task)| task.try_join_next().is_some())
     }
 
     pub(crate) fn close(&self) {

@@ -83,7 +83,10 @@ pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>
                 ));
             }
             Ok((stream, peer)) => {
-                guests.retain(|guest| !guest.is_closed());
+                // Not at every call, which would be quadratic when all dial at once.
+                if guests.len() >= max_guests.min(guests.capacity()) {
+                    guests.retain(|guest| !guest.is_closed());
+                }
                 if guests.len() >= max_guests {
                     log.warn(format_args!(
                         "{address}: {max_guests} connections have not logged in; closing the oldest"
