@@ -31,8 +31,7 @@ pub(crate) fn client<C: ClientContext, T: FromClientConfigAndContext<C>>(
     let mut client = ClientConfig::new();
     client.set("bootstrap.servers", &config.brokers).set_log_level(RDKafkaLogLevel::Warning);
     // The client applies properties in no fixed order, so an alias must displace the default.
-    let replaced = |name: &str| config.properties.iter().any(|(own, _)| canonical(own) == name);
-    for (name, value) in COMMON.iter().chain(defaults).filter(|(name, _)| !replaced(name)) {
+    for (name, value) in COMMON.iter().chain(defaults).filter(|(name, _)| !sets(config, name)) {
         client.set(*name, *value);
     }
     for (name, value) in &config.properties {
@@ -45,6 +44,11 @@ pub(crate) fn client<C: ClientContext, T: FromClientConfigAndContext<C>>(
         }
         other => other.into(),
     })
+}
+
+/// Whether `[kafka.properties]` has this property, under any of its names.
+pub(crate) fn sets(config: &Kafka, name: &str) -> bool {
+    config.properties.iter().any(|(own, _)| canonical(own) == name)
 }
 
 /// A connection's error, with what to do about it where that is known.

@@ -27,8 +27,11 @@ const PROPERTIES: &[(&str, &str)] = &[
     ("queue.buffering.max.kbytes", "16384"),
     ("queue.buffering.max.messages", "1000000"),
 ];
-/// Of one request. Small enough to pass a slow link within the socket's timeout.
-pub(super) const REQUEST_BYTES: usize = 256 << 10;
+/// librdkafka sets zstd up anew for each request. At the usual level that clears 768 KiB of tables.
+const ZSTD_LEVEL: (&str, &str) = ("compression.level", "1");
+/// Of one request, before compression. Small enough to pass a slow link within the socket's
+/// timeout. On a long one it sets the pace, as only five are out at once.
+pub(super) const REQUEST_BYTES: usize = 384 << 10;
 const METADATA_TIMEOUT: Duration = Duration::from_secs(15);
 const METADATA_RETRY: Duration = Duration::from_millis(500);
 
@@ -123,7 +126,8 @@ impl Producer {
         let request_bytes = request_bytes.to_string();
         let statistics = if config.max_bandwidth.is_some() { "1000" } else { "0" };
         let own = [("batch.size", request_bytes.as_str()), ("statistics.interval.ms", statistics)];
-        let properties = [PROPERTIES, &own].concat();
+        let mut properties = [PROPERTIES, &own].concat();
+        properties.extend((!crate::kafka::sets(config, "compression.codec")).then_some(ZSTD_LEVEL));
         let inner = Arc::new(crate::kafka::client(config, &properties, Collector::default())?);
         let id = getrandom::u64().map_err(anyhow::Error::msg)?;
         Ok(Self { inner, id, clock: StepWatch::new() })
