@@ -98,7 +98,7 @@ impl Keeper {
 
     /// What can wait until those who waited on the commit have their answers.
     pub(super) fn tidy(&mut self, is_last: bool) -> anyhow::Result<()> {
-        let (Some(open), Some(volume)) = (&self.open, &mut self.volume) else { return Ok(()) };
+        let (Some(open), Some(volume)) = (&mut self.open, &mut self.volume) else { return Ok(()) };
         let mut checkpoint = || {
             if is_last {
                 open.store.empty_wal()?;

@@ -8,7 +8,9 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const MAX_CACHED: usize = 16_384;
+/// A miss costs the writer a page, and a reader only a look-up.
+const MAX_INTERNED: usize = 16_384;
+const MAX_RESOLVED: usize = 1024;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Label {
@@ -57,7 +59,7 @@ impl<T: Serialize + Hash + Eq + ?Sized> Interned<T> {
         if let Some(label) = self.0.get(value) {
             return Ok(*label);
         }
-        if self.0.len() >= MAX_CACHED {
+        if self.0.len() >= MAX_INTERNED {
             self.0.clear();
         }
         let label = intern(connection, value, segment)?;
@@ -89,7 +91,7 @@ impl<T: DeserializeOwned + Clone> Resolved<T> {
         let found = text.and_then(|text| {
             Some((serde_json::from_slice::<T>(&text).ok()?, crc32fast::hash(&text)))
         });
-        if self.0.len() >= MAX_CACHED {
+        if self.0.len() >= MAX_RESOLVED {
             self.0.clear();
         }
         self.0.extend(found.clone().map(|found| (id, found)));

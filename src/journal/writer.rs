@@ -17,6 +17,8 @@ const URGENT_SPACING: Duration = Duration::from_millis(25);
 /// A group commit starts this much early, so that its syncs end within `commit_interval`.
 const SYNC_ALLOWANCE: Duration = Duration::from_millis(50);
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5);
+/// From this age on it is saved with any commit, which is cheaper than a commit of its own.
+const CHECKPOINT_RIPENESS: Duration = Duration::from_millis(3800);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 /// How soon a sync of the clock, or damage that a reader found, is acted on.
 const CHORE_INTERVAL: Duration = Duration::from_secs(1);
@@ -156,7 +158,7 @@ impl Writer {
         };
         let (checkpoint, dropped_before) = saved(&self.keeper).unwrap_or((0, u64::MAX));
         let save_is_due =
-            work.acked > checkpoint && self.last_save.elapsed() >= CHECKPOINT_INTERVAL;
+            work.acked > checkpoint && self.last_save.elapsed() >= CHECKPOINT_RIPENESS;
         let commit = Commit {
             entries: &work.entries,
             changes: &work.changes,

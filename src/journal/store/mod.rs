@@ -27,6 +27,7 @@ use crate::clock::{self, Clock};
 use crate::config::{Gateway, WhenFull};
 
 const OPENING_BYTES: u64 = 64 * PAGE_BYTES;
+const FIRST_LAP_BYTES: u64 = 64 * PAGE_BYTES;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a checkpoint waits for readers. Ours hold a snapshot for milliseconds.
 const READER_PATIENCE: Duration = Duration::from_millis(100);
@@ -39,6 +40,8 @@ pub(super) struct Store {
     run: Arc<Run>,
     segments: Segments,
     segment_limit: u64,
+    /// How far the WAL got before it last began again.
+    lap_bytes: u64,
     saved: Saved,
     /// `saved` has a change that must be in the next commit.
     must_save: bool,
@@ -133,6 +136,7 @@ impl Store {
             },
             run: Arc::new(run),
             segment_limit: 0,
+            lap_bytes: FIRST_LAP_BYTES,
             must_save: true,
             opening,
             first_entry_seq: 0,
@@ -192,13 +196,22 @@ impl Store {
         Ok(())
     }
 
-    /// Copies the WAL into the database once it is half of `wal_bytes`. Tells whether it did.
-    pub(super) fn checkpoint_if_due(&self, wal_bytes: u64) -> rusqlite::Result<bool> {
-        let mut count = self.connection.prepare_cached("PRAGMA wal_checkpoint(NOOP)")?;
-        let (frames, copied): (i64, i64) =
-            count.query_one([], |row| Ok((row.get(1)?, row.get(2)?)))?;
-        let is_due = frames > copied && frames as u64 * PAGE_BYTES >= wal_bytes / 2;
-        is_due.then(|| self.checkpoint("RESTART")).transpose().map(|_| is_due)
+    /// Copies the WAL into the database once it has passed its last lap, or half of `wal_bytes`.
+    /// Tells whether it did.
+    ///
+    /// A commit that lengthens the file also has to sync the filesystem's own journal, which
+    /// nearly doubles what it writes. This way only one in each lap does.
+    pub(super) fn checkpoint_if_due(&mut self, wal_bytes: u64) -> rusqlite::Result<bool> {
+        let (frames, copied): (i64, i64) = self
+            .connection
+            .prepare_cached("PRAGMA wal_checkpoint(NOOP)")?
+            .query_one([], |row| Ok((row.get(1)?, row.get(2)?)))?;
+        let bytes = frames as u64 * PAGE_BYTES;
+        if frames <= copied || (bytes <= self.lap_bytes && bytes < wal_bytes / 2) {
+            return Ok(false);
+        }
+        self.lap_bytes = bytes;
+        self.checkpoint("RESTART").map(|()| true)
     }
 
     /// Leaves everything in the database itself, so that a copy of that one file is whole.
