@@ -11,6 +11,7 @@ use crate::clock::Clock;
 use crate::config::Gateway;
 use crate::journal::{Entry, Journal};
 use crate::link::{Board, Lines, Strangers, Taps};
+use crate::shapes::Shapes;
 
 #[derive(Clone)]
 pub(crate) struct Site {
@@ -22,6 +23,7 @@ pub(crate) struct Site {
     pub(crate) board: Arc<Board>,
     pub(crate) lines: Arc<Lines>,
     pub(crate) taps: Arc<Taps>,
+    pub(crate) shapes: Arc<Shapes>,
     /// For records that are about no device.
     pub(crate) gateway: Arc<Origin>,
 }
@@ -37,6 +39,7 @@ impl Site {
             strangers,
             board: Arc::default(),
             taps: Arc::default(),
+            shapes: Arc::default(),
             gateway: gateway.origin(),
         }
     }

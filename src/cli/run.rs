@@ -9,6 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::agent::Agent;
 use crate::config::Config;
+use crate::heap;
 use crate::journal::Journal;
 
 /// For running commands and the last upload. With the last commits, this keeps the exit within 10 s.
@@ -46,7 +47,7 @@ pub(super) async fn run(path: &Path) -> anyhow::Result<()> {
     };
     let outcome = tokio::select! {
         failure = agent.serve(stop_signal) => failure,
-        _ = async { tokio::join!(reload_on_hangup, feed_watchdog(journal)) } => Ok(()),
+        _ = async { tokio::join!(reload_on_hangup, feed_watchdog(journal), heap::trim_for_ever()) } => Ok(()),
     };
     notify(NotifyState::Stopping);
     let stopped = agent.stop(STOP_GRACE).await;

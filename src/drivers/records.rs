@@ -14,7 +14,7 @@ use crate::terminal::{Finding, Findings};
 pub(super) fn reading(site: &Site, origin: Arc<Origin>, findings: &Findings) -> Option<Entry> {
     let found = findings.points.iter().filter(|point| point.value.is_some());
     let (names, values): (Vec<_>, _) = found.map(|it| (it.name.clone(), it.value.clone())).unzip();
-    let body = Body::Reading(Reading { names: names.into(), values });
+    let body = Body::Reading(Reading { names: site.shapes.share(names), values });
     findings.has_values().then(|| Entry::new(origin, site.clock.now(), None, &body))
 }
 

@@ -56,7 +56,8 @@ impl<'a> Counter<'a> {
             let outcome = if shadow.is_offline() {
                 Fault::Offline.into()
             } else {
-                driver.execute(turn.device, &step).instrument(span).await
+                // Boxed, or every poll that can serve a command would be as large.
+                Box::pin(driver.execute(turn.device, &step).instrument(span)).await
             };
             if outcome.heard {
                 shadow.heard();

@@ -41,6 +41,7 @@ impl Latest {
         if self.0.len() == MAX_READINGS {
             self.0.remove(0);
         }
+        self.0.reserve_exact(1);
         self.0.push((Edition(EDITIONS.fetch_add(1, Ordering::Relaxed) + 1), reading.clone()));
     }
 

@@ -127,9 +127,8 @@ pub(crate) async fn supervise<D: Driver>(
     let mut pause = FIRST_RESTART_PAUSE;
     loop {
         let started = Instant::now();
-        let Err(_panic) = AssertUnwindSafe(async { act(new_driver(), &terminal, &journal).await })
-            .catch_unwind()
-            .await;
+        let Err(_panic) =
+            AssertUnwindSafe(act(&mut new_driver, &terminal, &journal)).catch_unwind().await;
         if started.elapsed() > LONGEST_RESTART_PAUSE {
             pause = FIRST_RESTART_PAUSE;
         }
@@ -139,22 +138,24 @@ pub(crate) async fn supervise<D: Driver>(
     }
 }
 
-async fn act(
-    mut driver: impl Driver,
+/// Its work is boxed, so that an actor holds that memory only while it works.
+async fn act<D: Driver>(
+    new_driver: &mut impl FnMut() -> D,
     terminal: &Terminal,
     journal: &Journal,
 ) -> std::convert::Infallible {
+    let mut driver = new_driver();
     let jobs = driver.jobs();
     let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
     let (shadow, mut counter) = (&terminal.shadow, Counter::new(terminal, journal));
-    let (mut misses, mut refill) = (0, driver.refill());
+    let (mut misses, mut refill) = (0, driver.refill().map(Box::new));
     if tokio::time::timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
         shadow.lost("has not logged in");
     }
     // Commands and polls take turns while both are waiting. Commands go first, and refill last.
     loop {
         shadow.summons.take().into_iter().for_each(|job| schedule.hasten(job, Instant::now()));
-        let (next, refill_due) = (schedule.next(), refill.as_ref().map(Refill::due));
+        let (next, refill_due) = (schedule.next(), refill.as_deref().map(Refill::due));
         let poll_is_due = async {
             let Some((_, due)) = next else { return std::future::pending().await };
             sleep_until(due).await;
@@ -178,16 +179,16 @@ async fn act(
             None => refill.due() <= Instant::now(),
         };
         if let Some(refill) =
-            refill.as_mut().filter(is_refills_turn).filter(|_| !shadow.is_offline())
+            refill.as_deref_mut().filter(is_refills_turn).filter(|_| !shadow.is_offline())
         {
-            if refill.run(&mut driver, &mut counter).await {
+            if Box::pin(refill.run(&mut driver, &mut counter)).await {
                 misses = 0;
                 shadow.heard();
             }
             continue;
         }
         let Some((job, _)) = next else { continue };
-        let poll = driver.poll(job, &mut counter).await;
+        let poll = Box::pin(driver.poll(job, &mut counter)).await;
         if counter.take_heard() {
             misses = 0;
         }

@@ -20,7 +20,8 @@ const PROTOCOL_1997: u8 = 1;
 const PROTOCOL_2007: u8 = 30;
 
 pub(super) struct Archive {
-    meters: Mutex<BTreeMap<u16, Installed>>,
+    /// Boxed, as the map takes room for eleven at once.
+    meters: Mutex<BTreeMap<u16, Box<Installed>>>,
     is_in_doubt: AtomicBool,
     /// Scans that want every meter, configured or not.
     surveyors: Mutex<Vec<oneshot::Sender<()>>>,
@@ -119,7 +120,7 @@ pub(super) fn update(port: &Port, entries: &[Part]) -> Batch {
     news.extend(entries.iter().filter_map(installed));
     for (pn, mut meter) in news {
         let old = port.archive.meters.lock().get(&pn).cloned();
-        let replaced = old.as_ref().filter(|old| old.meter_id != meter.meter_id);
+        let replaced = old.as_deref().filter(|old| old.meter_id != meter.meter_id);
         let now = replaced.map(|_| port.site.clock.now().unix_ms);
         meter.since_ts = now.or(old.as_ref().and_then(|old| old.since_ts));
         if old.as_ref() != Some(&meter) {
@@ -134,7 +135,7 @@ pub(super) fn update(port: &Port, entries: &[Part]) -> Batch {
     batch
 }
 
-fn installed(entry: &Part) -> Option<(u16, Installed)> {
+fn installed(entry: &Part) -> Option<(u16, Box<Installed>)> {
     let values = &entry.values;
     let meter = Installed {
         slot: values.integer("slot")?,
@@ -148,5 +149,5 @@ fn installed(entry: &Part) -> Option<(u16, Installed)> {
         since_ts: None,
         is_removed: false,
     };
-    Some((values.integer("pn").filter(|pn| (1..=MAX_PN).contains(pn))?, meter))
+    Some((values.integer("pn").filter(|pn| (1..=MAX_PN).contains(pn))?, Box::new(meter)))
 }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_channel::mpsc;
+use futures_util::StreamExt;
 use metergate_dlt376::{Afn, Decoded, Frame, Query, Undecoded, Verdict};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use super::port::{MAX_REPLY_FRAMES, Port};
@@ -111,7 +113,7 @@ impl Asker {
     ) -> Result<Frame, Fault> {
         let deadline = Instant::now() + timeout;
         loop {
-            match timeout_at(deadline, pending.replies.recv()).await {
+            match timeout_at(deadline, pending.replies.next()).await {
                 Ok(Some(reply)) if reply.answers(&pending.request, index) => {
                     self.heard = true;
                     return Ok(reply);

@@ -144,7 +144,8 @@ impl Concentrator {
         is_poll: bool,
         harvest: &mut Harvest,
     ) -> Option<Result<Findings, Fault>> {
-        let result = self.forwarding.read(&mut self.asker, meter, name, is_poll).await?;
+        // Boxed since it is large and rare, and thousands of terminals may be polled at once.
+        let result = Box::pin(self.forwarding.read(&mut self.asker, meter, name, is_poll)).await?;
         result
             .iter()
             .for_each(|findings| harvest.add_forwarded(&self.asker.port, meter.pn, findings));

@@ -1,13 +1,16 @@
 //! One connection or serial port: link tests, reports and their confirms, and replies passed on.
 
 use std::collections::VecDeque;
+use std::io;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_channel::mpsc;
+use futures_util::StreamExt;
 use metergate_dlt376::{Deframer, Frame, LinkTest};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::mpsc;
+use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::port::{Outbox, Outgoing, Port};
@@ -25,7 +28,7 @@ const STALL_LIMIT: Duration = Duration::from_secs(10);
 /// Past this many reports awaiting their commit, the terminal is not read until one is done.
 const MAX_UNCONFIRMED: usize = reports::REMEMBERED;
 const OUTBOX_FRAMES: usize = 64;
-/// Small, since each of thousands of connections holds one.
+/// The most that one connection is read before the others get a turn.
 const READ_BYTES: usize = 512;
 
 /// Why the connection is over.
@@ -98,13 +101,13 @@ impl Connection {
         let patience = if self.ports.is_empty() { LOGIN_TIMEOUT } else { IDLE_TIMEOUT };
         // On a line of the agent's own, silence only means that nothing was asked.
         let expiry = self.peer.map_or_else(Instant::now, |_| self.last_frame) + patience;
-        let mut buffer = [0; READ_BYTES];
+        // The work is boxed, so that a connection that waits holds little memory.
         tokio::select! {
             biased;
             () = evicted(&mut self.guest) => Err("evicted".to_owned()),
-            committed = first_commit(&mut self.unconfirmed) => self.confirm_first(committed).await,
-            Some(outgoing) = outgoing.recv() => match outgoing {
-                Outgoing::Bytes(bytes) => self.write(&bytes).await,
+            committed = first_commit(&mut self.unconfirmed) => Box::pin(self.confirm_first(committed)).await,
+            Some(outgoing) = outgoing.next() => match outgoing {
+                Outgoing::Bytes(bytes) => Box::pin(self.write(&bytes)).await,
                 Outgoing::Replaced => {
                     self.renew_ports();
                     if self.ports.is_empty() { Err("replaced".to_owned()) } else { Ok(()) }
@@ -114,9 +117,13 @@ impl Connection {
                 if Instant::now() >= expiry && self.peer.is_some() {
                     return Err(format!("nothing heard for {}", humantime::format_duration(patience)));
                 }
-                self.check_stall().await
+                Box::pin(self.check_stall()).await
             }
-            received = self.stream.read(&mut buffer) => self.take_in(received.map(|it| &buffer[..it])).await,
+            received = receive(&mut self.stream) => {
+                // A peer that floods must not keep the other terminals from running.
+                tokio::task::yield_now().await;
+                Box::pin(self.take_in(received)).await
+            }
         }
     }
 
@@ -132,8 +139,8 @@ impl Connection {
         }
     }
 
-    async fn take_in(&mut self, received: std::io::Result<&[u8]>) -> Result<(), Ended> {
-        match received {
+    async fn take_in(&mut self, received: io::Result<Vec<u8>>) -> Result<(), Ended> {
+        match received.as_deref() {
             Ok([]) => {
                 // A terminal that has stopped sending may still be waiting for its confirms.
                 self.deframer.skip_to_hidden_frame();
@@ -147,8 +154,6 @@ impl Connection {
                 self.trace(Sighting::Received, bytes);
                 self.deframer.push(bytes);
                 self.last_bytes = Instant::now();
-                // A peer that floods must not keep the other terminals from running.
-                tokio::task::yield_now().await;
                 self.handle_frames().await
             }
             Err(error) => Err(format!("connection lost: {error}")),
@@ -288,6 +293,15 @@ impl Connection {
         let from = self.peer.map(|peer| format!(", from {peer}")).unwrap_or_default();
         self.board.log.lock().warn(format_args!("{}{from}: {message}", self.board.name));
     }
+}
+
+/// Holds no buffer while it waits. Empty at the end of the stream.
+fn receive(stream: &mut Box<dyn Stream>) -> impl Future<Output = io::Result<Vec<u8>>> {
+    std::future::poll_fn(|context| {
+        let mut buffer = [0; READ_BYTES];
+        let mut buffer = ReadBuf::new(&mut buffer);
+        Pin::new(&mut *stream).poll_read(context, &mut buffer).map_ok(|()| buffer.filled().to_vec())
+    })
 }
 
 async fn evicted(guest: &mut Option<Guest>) {

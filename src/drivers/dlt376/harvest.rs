@@ -107,7 +107,7 @@ impl Harvest {
         let readings = self.readings.into_iter().map(|gathered| {
             let read_ts = gathered.read_time.and_then(|time| port.site.unix_ms(time));
             let (names, values): (Vec<_>, _) = gathered.values.into_iter().unzip();
-            let body = Body::Reading(Reading { names: names.into(), values });
+            let body = Body::Reading(Reading { names: port.site.shapes.share(names), values });
             Entry::new(port.origin(gathered.pn, None), gathered.stamp, read_ts, &body)
         });
         let events = self.events.into_iter().map(|(pn, stamp, event)| {

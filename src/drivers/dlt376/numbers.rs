@@ -11,8 +11,8 @@ const OWED_FOR: Duration = Duration::from_mins(10);
 #[derive(Default)]
 pub(super) struct Numbers {
     last: Option<usize>,
-    /// When each was last sent, unless it has been answered.
-    owed: [Option<Instant>; NUMBERS],
+    /// Those that have not been answered, with when they were last sent.
+    owed: Vec<(usize, Instant)>,
 }
 
 impl Numbers {
@@ -21,13 +21,17 @@ impl Numbers {
         // The last number is left out: a terminal takes a repeat for a resend.
         let candidates =
             (1..NUMBERS).map(|step| (self.last.unwrap_or(NUMBERS - 1) + step) % NUMBERS);
-        let owed = |number: &usize| self.owed[*number].filter(|since| since.elapsed() < OWED_FOR);
+        self.owed.retain(|(_, since)| since.elapsed() < OWED_FOR);
+        let owed = |number: &usize| self.owed.iter().find(|it| it.0 == *number).map(|it| it.1);
         let number = candidates.min_by_key(owed).unwrap_or_default();
-        (self.last, self.owed[number]) = (Some(number), Some(Instant::now()));
+        self.settle(number as u8);
+        self.owed.reserve_exact(1);
+        self.owed.push((number, Instant::now()));
+        self.last = Some(number);
         number as u8
     }
 
     pub(super) fn settle(&mut self, number: u8) {
-        self.owed[usize::from(number)] = None;
+        self.owed.retain(|(owed, _)| *owed != usize::from(number));
     }
 }

@@ -3,12 +3,12 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use futures_channel::mpsc;
 use jiff::civil::DateTime;
 use metergate_dlt376::{Frame, Peer, Query};
 use metergate_telemetry::Origin;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::mpsc;
 
 use super::allowance::Allowance;
 use super::archive::Archive;
@@ -35,6 +35,8 @@ pub(super) struct Port {
     pub(super) numbers: Mutex<Numbers>,
     /// EC1 and EC2 of the latest frame that had them.
     counters: Mutex<Option<[u8; 2]>>,
+    /// So that the records of one meter share it.
+    last_origin: Mutex<Option<Arc<Origin>>>,
     /// Or why there is none.
     session: Mutex<Result<Session, String>>,
 }
@@ -48,7 +50,7 @@ struct Session {
     frames_awaited: u8,
 }
 
-/// Stands for a connection.
+/// Stands for a connection. An empty channel of tokio's would take over 1 KiB for each.
 pub(super) type Outbox = mpsc::Sender<Outgoing>;
 
 pub(super) enum Outgoing {
@@ -69,6 +71,7 @@ impl Port {
             allowance: Allowance::new(options.max_records_per_hour, terminal.meters.len()).into(),
             numbers: Mutex::default(),
             counters: Mutex::default(),
+            last_origin: Mutex::default(),
             session: Err("the link is not open yet".to_owned()).into(),
             terminal,
             options,
@@ -81,7 +84,7 @@ impl Port {
     pub(super) fn attach(&self, outbox: &Outbox, peer: Option<SocketAddr>) {
         let (outbox, protocol_id) = (outbox.clone(), USUAL_PROTOCOL_ID);
         let session = Session { outbox, peer, protocol_id, replies: None, frames_awaited: 0 };
-        let Ok(old) = std::mem::replace(&mut *self.session.lock(), Ok(session)) else { return };
+        let Ok(mut old) = std::mem::replace(&mut *self.session.lock(), Ok(session)) else { return };
         // If its outbox is full it is stuck, and ends at its write timeout.
         let _ = old.outbox.try_send(Outgoing::Replaced);
         if let Some((previous, current)) =
@@ -103,7 +106,9 @@ impl Port {
             std::mem::swap(&mut *self.numbers.lock(), &mut *successor.numbers.lock());
         }
         let replaced = Err("the configuration has changed".to_owned());
-        let Ok(session) = std::mem::replace(&mut *self.session.lock(), replaced) else { return };
+        let Ok(mut session) = std::mem::replace(&mut *self.session.lock(), replaced) else {
+            return;
+        };
         let _ = session.outbox.try_send(Outgoing::Replaced);
         if let Some(successor) = successor {
             *successor.session.lock() = Ok(Session { replies: None, ..session });
@@ -124,7 +129,7 @@ impl Port {
     }
 
     pub(super) fn is_attached(&self, outbox: &Outbox) -> bool {
-        self.session.lock().as_ref().is_ok_and(|session| session.outbox.same_channel(outbox))
+        self.session.lock().as_ref().is_ok_and(|session| session.outbox.same_receiver(outbox))
     }
 
     pub(super) fn detach(&self, outbox: &Outbox, reason: &str) {
@@ -178,7 +183,7 @@ impl Port {
 
     /// Passes a frame to the request that is waiting, if there is one.
     pub(super) fn deliver(&self, reply: Frame) {
-        if let Ok(Session { replies: Some(replies), .. }) = &*self.session.lock() {
+        if let Ok(Session { replies: Some(replies), .. }) = &mut *self.session.lock() {
             let _ = replies.try_send(reply);
         }
     }
@@ -220,7 +225,10 @@ impl Port {
             })
         });
         let frozen_ts = frozen_at.and_then(|time| self.site.unix_ms(time));
-        records::with_meter_id(&origin, self.archive.meter_id(pn, frozen_ts))
+        let origin = records::with_meter_id(&origin, self.archive.meter_id(pn, frozen_ts));
+        let mut last = self.last_origin.lock();
+        last.take_if(|last| *last != origin);
+        last.get_or_insert(origin).clone()
     }
 
     /// Of the terminal itself.
