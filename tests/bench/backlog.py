@@ -1,0 +1,127 @@
+"""Draining a backlog: its traffic, rate and memory, and what it does to a command."""
+
+import random
+import shutil
+import statistics
+import time
+
+from bench.broker import Tally
+from bench.meters import BUSY, STEADY
+from harness import until
+from harness.proxy import Proxy
+
+# Enough keys to use every partition.
+SITE = BUSY.but(devices=100)
+
+
+def drain(rig):
+    """Of 10,000 readings of 100 points, and of ten times as many."""
+    found = {}
+    for name, records in {"1 M points": 10_000, "10 M points": 100_000}.items():
+        backlog, broker = collect(rig, rig.scaled(records, 300)), rig.broker()
+        proxy, tally = rig.own(Proxy(broker)), rig.own(Tally(broker))
+        gateway = resume(rig, backlog, proxy)
+        until_drained(gateway)
+        cpu, sent = gateway.cpu_seconds(), proxy.bytes_sent.total()
+        points = (gateway.journal()["lastSeq"] - 2 - SITE.devices) * SITE.registers
+        until(lambda: tally.points >= points, "every point at the broker")  # noqa: B023
+        found[f"{name}: wire bytes a point"] = sent / tally.points
+        found[f"{name}: CPU µs a point"] = 1e6 * cpu / tally.points
+        found[f"{name}: peak MiB"] = gateway.mib("VmHWM")
+    return found
+
+
+def outage(rig):
+    """1,000 points a second, with three hours of them waiting."""
+    backlog, broker = collect(rig, rig.scaled(108_000, 300)), rig.broker()
+    proxy = rig.own(Proxy(broker))
+    proxy.refuse()
+    gateway = resume(rig, backlog, proxy, **rig.meters.sections(STEADY))
+    time.sleep(rig.scaled(10))
+    found = memory(gateway, "in the outage")
+    proxy.restore()
+    during = []
+    until(lambda: during.append(memory(gateway, "in the drain")) or is_drained(gateway), "it", 600)
+    found |= {figure: max(it[figure] for it in during) for figure in during[0]}
+    time.sleep(rig.scaled(30))
+    return found | memory(gateway, "after it")
+
+
+def memory(gateway, when):
+    return {f"resident MiB {when}": gateway.mib(), f"anonymous MiB {when}": gateway.mib("RssAnon")}
+
+
+def far_drain(rig):
+    """At a round trip of 300 ms, by the broker's acks."""
+    backlog, found = collect(rig, rig.scaled(60_000, 3000)), {}
+    for name, kafka in {"default": {}, "batches_in_flight = 1": {"batches_in_flight": 1}}.items():
+        broker = rig.broker()
+        broker.set_round_trip(rig.scaled(300))
+        gateway = resume(rig, backlog, broker, kafka=kafka)
+        found[f"records/s, {name}"] = ack_rate(gateway, rig.scaled(15))
+        gateway.close()
+    pipelined, stop_and_wait = found.values()
+    return found | {"ratio": pipelined / stop_and_wait}
+
+
+def commands(rig):
+    """Reads over the socket, at 1,000 points a second, while the broker takes all that it can."""
+    backlog, count = collect(rig, rig.scaled(200_000, 3000)), rig.scaled(300, 2)
+    quiet, draining = [], []
+    while len(draining) < count:
+        gateway = resume(rig, backlog, rig.broker(), **rig.meters.sections(STEADY))
+        before = len(draining)
+        while not draining[before:] or not is_drained(gateway):
+            draining.append(read(gateway))
+        quiet += [read(gateway) for _ in draining[before:]]
+        gateway.close()
+    found = {}
+    for name, times in {"quiet": quiet, "draining": draining}.items():
+        cuts = statistics.quantiles(times, n=100, method="inclusive")
+        found |= {f"{name}: median ms": cuts[49], f"{name}: p99 ms": cuts[98]}
+    return found | {"added at p99, ms": found["draining: p99 ms"] - found["quiet: p99 ms"]}
+
+
+def collect(rig, records):
+    """A data directory with about so many readings, none of them sent."""
+    gateway = rig.gateway().configure(**rig.meters.sections(SITE))
+    gateway.start()
+    gateway.until_journaled(records)
+    gateway.stop()
+    return gateway.data_dir
+
+
+def resume(rig, backlog, broker, **sections):
+    gateway = rig.gateway().configure(broker, **sections)
+    gateway.data_dir.mkdir()
+    for file in backlog.glob("journal.db*"):
+        shutil.copy(file, gateway.data_dir)
+    gateway.start()
+    return gateway
+
+
+def is_drained(gateway):
+    return gateway.journal()["backlog"] == 0
+
+
+def until_drained(gateway):
+    until(lambda: is_drained(gateway), "the drain", 600)
+
+
+def ack_rate(gateway, seconds):
+    """From one move of the checkpoint to another, as it moves in steps."""
+
+    def next_move():
+        acked = gateway.journal()["ackedSeq"]
+        until(lambda: gateway.journal()["ackedSeq"] > acked or is_drained(gateway), "an ack")
+        return gateway.journal()["ackedSeq"], time.monotonic()
+
+    first, began = last, ended = next_move()
+    while ended < began + seconds and not is_drained(gateway):
+        last, ended = next_move()
+    return (last - first) / max(ended - began, 0.001) or 1
+
+
+def read(gateway):
+    time.sleep(random.uniform(0, 0.03))
+    return 1000 * gateway.read("meter-0")

@@ -1,0 +1,85 @@
+"""What a point takes in the journal, and what it costs the flash."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from bench.broker import Tally
+from bench.meters import BUSY, STEADY
+from harness.kernel import POWERCUT, Disk
+
+
+
+def stored(rig):
+    """The database's size after a clean stop, with all its tables."""
+    found = {}
+    for registers in (100, 10):
+        load = BUSY.but(devices=100, registers=registers)
+        gateway = rig.gateway().configure(**rig.meters.sections(load))
+        gateway.start()
+        gateway.until_journaled(rig.scaled(50_000, 200))
+        gateway.stop()
+        readings = json.loads(gateway.cli("status", "--json"))["journal"]["lastSeq"]
+        readings -= 1 + load.devices  # The start, and each `online`.
+        size = (gateway.data_dir / "journal.db").stat().st_size
+        found[f"bytes a point, {registers} a reading"] = size / (readings * registers)
+    return found
+
+
+def written(rig):
+    """By the counters of a block device that holds nothing else, at 1,000 points a second."""
+    if os.geteuid() or not POWERCUT.exists():
+        print(f"written: skipped, as it needs root and {POWERCUT}", file=sys.stderr)
+        return {}
+    new, full, relaxed = Box(rig), Box(rig, max_size="64MiB"), Box(rig, commit_interval="10s")
+    full.fill(rig.scaled(200_000))
+    minute = rig.scaled(60)
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(lambda box: box.run([minute, 2 * minute]), [new, full, relaxed])
+        (first, later), (_, at_max_size), (_, rarely) = found
+    return {
+        "bytes a point, first minute": first,
+        "bytes a point, the next two": later,
+        "bytes a point, at max_size": at_max_size,
+        'bytes a point, commit_interval = "10s"': rarely,
+    }
+
+
+class Box:
+    """An agent with a disk and a broker of its own."""
+
+    def __init__(self, rig, **journal):
+        self.disk, self.broker = rig.own(Disk(rig.directory() / "disk", "2G")), rig.broker()
+        self.tally, self.gateway = rig.own(Tally(self.broker)), rig.gateway()
+        self.gateway.data_dir = self.disk.directory / "data"
+        self.meters, self.journal = rig.meters, journal
+
+    def start(self, load):
+        sections = self.meters.sections(load)
+        self.gateway.configure(self.broker, journal=self.journal, **sections).start()
+
+    def fill(self, records):
+        self.start(BUSY.but(devices=100))
+        self.gateway.until_journaled(records)
+        self.gateway.stop()
+
+    def run(self, spans):
+        """Bytes a point in each span of seconds. The first has the start, and the journal's making."""
+        counts = [self.count()]
+        self.start(STEADY)
+        began = time.monotonic()
+        for end in itertools.accumulate(spans):
+            time.sleep(max(0, began + end + 0.5 - time.monotonic()))
+            counts.append(self.count())
+        return [(b[0] - a[0]) / max(1, b[1] - a[1]) for a, b in itertools.pairwise(counts)]
+
+    def count(self):
+        points, directory = self.tally.points, self.disk.directory
+        # What is only dirty so far has been caused all the same.
+        subprocess.run(["sync", "--file-system", directory], check=True)
+        stats = subprocess.check_output([sys.executable, POWERCUT, "stats", directory])
+        return json.loads(stats)["bytes_written"], points
