@@ -27,6 +27,11 @@ def overwrite(path, offset, data):
         file.write(data)
 
 
+def written(wal):
+    """Its length without the zeros that it was grown with."""
+    return len(wal.read_bytes().rstrip(b"\0"))
+
+
 def zero_three_pages(path):
     """Gives how many rows they held."""
     data = path.read_bytes()
@@ -114,8 +119,8 @@ def test_three_zeroed_pages_cost_only_their_own_rows(agent, broker, topic, backl
         ("stop", lambda db, wal: db.write_bytes(random.Random(1).randbytes(100_000)), "all"),
         ("stop", lambda db, wal: db.unlink(), "all"),
         ("kill", lambda db, wal: wal.unlink(), "all"),
-        ("kill", lambda db, wal: os.truncate(wal, wal.stat().st_size // 2), "some"),
-        ("kill", lambda db, wal: flip(wal, wal.stat().st_size // 3), "none"),
+        ("kill", lambda db, wal: os.truncate(wal, written(wal) // 2), "some"),
+        ("kill", lambda db, wal: flip(wal, written(wal) // 3), "none"),
         ("kill", lambda db, wal: overwrite(wal, 0, bytes(32)), "none"),
         ("kill", lambda db, wal: os.truncate(db, 0), "none"),
     ],

@@ -103,7 +103,7 @@ impl Keeper {
             if is_last {
                 open.store.empty_wal()?;
             }
-            if is_last || open.store.checkpoint_if_due(open.limits.wal_bytes)? {
+            if is_last || open.store.checkpoint_if_due(open.limits.lap_bytes())? {
                 volume.claim(open.store.size()?)?;
             }
             anyhow::Ok(())
@@ -184,7 +184,11 @@ impl Keeper {
             Some(volume) => volume,
             none => none.insert(Volume::open(&data_dir, self.budget)?),
         };
-        Ok(Open { limits: volume.claim(store.size()?)?, store, mark })
+        let limits = volume.claim(store.size()?)?;
+        if let Err(error) = volume.grow_wal(limits.lap_bytes()) {
+            tracing::debug!("cannot grow the WAL ahead: {error}");
+        }
+        Ok(Open { limits, store, mark })
     }
 
     fn salvage(&mut self) -> anyhow::Result<()> {

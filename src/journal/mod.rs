@@ -23,6 +23,7 @@ mod saved;
 mod schema;
 mod segments;
 mod sent;
+mod shared;
 mod spans;
 mod store;
 #[cfg(test)]
@@ -34,8 +35,7 @@ mod writer;
 use std::collections::HashMap;
 use std::fs::File;
 use std::sync::Arc;
-use std::thread::{JoinHandle, Thread};
-use std::time::Instant;
+use std::thread::JoinHandle;
 
 use anyhow::Context;
 use metergate_telemetry::{Body, Gap, Record};
@@ -45,14 +45,13 @@ use tokio::sync::{Notify, oneshot};
 pub(crate) use self::codec::Entry;
 pub(crate) use self::damage::is_damage;
 pub(crate) use self::files::bytes_on_disk;
-use self::gauge::Gauge;
 pub(crate) use self::gauge::Standing;
 use self::lens::Watch;
 pub(crate) use self::losses::Spans;
 pub(crate) use self::notes::{Change, Notes, Space};
 pub(crate) use self::reader::Reader;
 pub(crate) use self::rows::Head;
-use self::sent::Sent;
+use self::shared::{Shared, State};
 pub(crate) use self::view::{View, request_salvage, standing_on_disk};
 use self::volume::Budget;
 use self::writer::Writer;
@@ -69,45 +68,6 @@ pub(crate) struct Ownership {
     pub(crate) lock: File,
     /// The notes may then be older than what was done, or be missing.
     pub(crate) follows_salvage: bool,
-}
-
-struct Shared {
-    gateway: Gateway,
-    config: JournalConfig,
-    budget: Budget,
-    state: Mutex<State>,
-    wake_writer: Condvar,
-    room_changed: Notify,
-    followers: Mutex<Vec<Thread>>,
-    notes: Mutex<Notes>,
-    watch: Arc<Watch>,
-    sent: Arc<Mutex<Option<Sent>>>,
-}
-
-#[derive(Default)]
-struct State {
-    queue: Vec<Entry>,
-    changes: Vec<Change>,
-    /// The changes that the writer has taken, until they can be read from the file.
-    committing: Arc<[Change]>,
-    queued_bytes: usize,
-    queued_since: Option<Instant>,
-    waiters: Vec<oneshot::Sender<()>>,
-    progress: Progress,
-    /// Why nothing new is taken: the journal is full, or cannot be written.
-    refusal: Option<String>,
-    is_failing: bool,
-    /// Some records have a time that a sync of the clock would repair.
-    awaits_sync: bool,
-    gauge: Gauge,
-    /// How often the writer has looked for work.
-    turns: u64,
-    /// By device, the seq of its newest reading since this was last taken, once anyone has asked.
-    newest: Option<HashMap<String, u64>>,
-    /// No more entries are taken.
-    closed: bool,
-    /// The writer is to save the checkpoint and end.
-    finished: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -370,37 +330,5 @@ impl Journal {
             }
             changed.await;
         }
-    }
-}
-
-impl Shared {
-    fn has_room(&self, state: &State) -> bool {
-        !state.closed && state.refusal.is_none() && state.queued_bytes < self.budget.commit_bytes
-    }
-
-    fn enqueue(&self, state: &mut State, entries: Vec<Entry>) {
-        state.queued_bytes += entries.iter().map(Entry::size).sum::<usize>();
-        state.queue.extend(entries);
-        if state.queued_since.is_none() || self.is_crowded(state) {
-            state.queued_since.get_or_insert_with(Instant::now);
-            self.wake_writer.notify_one();
-        }
-    }
-
-    fn enqueue_changes(&self, state: &mut State, changes: Vec<Change>) {
-        state.queued_bytes += changes.iter().map(Change::size).sum::<usize>();
-        state.changes.extend(changes);
-    }
-
-    fn enqueue_urgent(&self, state: &mut State, entries: Vec<Entry>) -> Receipt {
-        let (waiter, receipt) = oneshot::channel();
-        self.enqueue(state, entries);
-        state.waiters.push(waiter);
-        self.wake_writer.notify_one();
-        receipt
-    }
-
-    fn is_crowded(&self, state: &State) -> bool {
-        state.queued_bytes >= self.budget.commit_bytes / 2
     }
 }

@@ -4,7 +4,7 @@
 //! ends of the database and the WAL, where no other program can take them.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -25,6 +25,8 @@ const MOST_LEFT_FREE: u64 = 64 * MIB;
 const EXTENT_BYTES: u64 = 16 * KIB;
 /// For SQLite's shared memory and the other small files.
 const OPENING_BYTES: u64 = 128 * KIB;
+/// Each start writes this much once, and each lap ends in about 50 KiB of fixed costs.
+const LONGEST_LAP: u64 = 2 * MIB;
 
 /// How `max_size` is shared out.
 #[derive(Clone, Copy)]
@@ -84,6 +86,13 @@ pub(super) struct Limits {
     pub(super) is_disk_short: bool,
 }
 
+impl Limits {
+    /// How far the WAL is written before it begins again.
+    pub(super) fn lap_bytes(self) -> u64 {
+        (self.wal_bytes / 2).min(LONGEST_LAP)
+    }
+}
+
 /// It must outlive every connection: closing any descriptor of a database drops SQLite's locks.
 pub(super) struct Volume {
     data_dir: PathBuf,
@@ -132,6 +141,13 @@ impl Volume {
             wal_bytes,
             is_disk_short: database_bytes < budget.database_bytes,
         })
+    }
+
+    /// Lengthens the WAL with zeros, which SQLite takes for its end. A commit that had to do so
+    /// would also sync the filesystem's own journal, and write nearly twice as much.
+    pub(super) fn grow_wal(&mut self, bytes: u64) -> io::Result<()> {
+        let lack = bytes.saturating_sub(self.wal.seek(SeekFrom::End(0))?);
+        io::copy(&mut io::repeat(0).take(lack), &mut self.wal).map(drop)
     }
 
     /// What is allocated ahead. A salvage frees it.

@@ -27,7 +27,6 @@ use crate::clock::{self, Clock};
 use crate::config::{Gateway, WhenFull};
 
 const OPENING_BYTES: u64 = 64 * PAGE_BYTES;
-const FIRST_LAP_BYTES: u64 = 64 * PAGE_BYTES;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a checkpoint waits for readers. Ours hold a snapshot for milliseconds.
 const READER_PATIENCE: Duration = Duration::from_millis(100);
@@ -40,8 +39,6 @@ pub(super) struct Store {
     run: Arc<Run>,
     segments: Segments,
     segment_limit: u64,
-    /// How far the WAL got before it last began again.
-    lap_bytes: u64,
     saved: Saved,
     /// `saved` has a change that must be in the next commit.
     must_save: bool,
@@ -136,7 +133,6 @@ impl Store {
             },
             run: Arc::new(run),
             segment_limit: 0,
-            lap_bytes: FIRST_LAP_BYTES,
             must_save: true,
             opening,
             first_entry_seq: 0,
@@ -196,21 +192,15 @@ impl Store {
         Ok(())
     }
 
-    /// Copies the WAL into the database once it has passed its last lap, or half of `wal_bytes`.
-    /// Tells whether it did.
-    ///
-    /// A commit that lengthens the file also has to sync the filesystem's own journal, which
-    /// nearly doubles what it writes. This way only one in each lap does.
-    pub(super) fn checkpoint_if_due(&mut self, wal_bytes: u64) -> rusqlite::Result<bool> {
+    /// Copies the WAL into the database once it holds a lap. Tells whether it did.
+    pub(super) fn checkpoint_if_due(&self, lap_bytes: u64) -> rusqlite::Result<bool> {
         let (frames, copied): (i64, i64) = self
             .connection
             .prepare_cached("PRAGMA wal_checkpoint(NOOP)")?
             .query_one([], |row| Ok((row.get(1)?, row.get(2)?)))?;
-        let bytes = frames as u64 * PAGE_BYTES;
-        if frames <= copied || (bytes <= self.lap_bytes && bytes < wal_bytes / 2) {
+        if frames <= copied || frames as u64 * PAGE_BYTES < lap_bytes {
             return Ok(false);
         }
-        self.lap_bytes = bytes;
         self.checkpoint("RESTART").map(|()| true)
     }
 

@@ -66,7 +66,7 @@ fn the_commits_after_a_damaged_frame_of_the_wal_are_salvaged() {
     (0..100).for_each(|_| run.commit(&readings(5, 50), 0));
     let before = site.records();
     drop(run);
-    overwrite(&site, files::WAL, files::size(&site.path(files::WAL)) / 5, b"?");
+    overwrite(&site, files::WAL, site.written(files::WAL) / 5, b"?");
     assert_eq!(losses(&site, &before), [0; 0]);
     assert!(site.path(files::DAMAGED).join(files::WAL).exists());
 }

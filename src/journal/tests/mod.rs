@@ -86,6 +86,12 @@ impl Site {
         self.gateway.data_dir.join(name)
     }
 
+    /// A file's length without the zeros that it was grown with.
+    fn written(&self, name: &str) -> u64 {
+        let bytes = std::fs::read(self.path(name)).unwrap_or_default();
+        bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last as u64 + 1)
+    }
+
     fn sql(&self, sql: &str) {
         Connection::open(self.path(files::DATABASE)).unwrap().execute_batch(sql).unwrap();
     }
@@ -185,6 +191,19 @@ fn numbering_goes_on_after_the_journal_is_emptied() {
     run.stop(10);
     site.sql("DELETE FROM record_1");
     assert_eq!(site.run().saved().last_seq, 11);
+}
+
+#[test]
+fn commits_go_round_the_wal_and_hardly_ever_lengthen_it() {
+    let mut site = Site::new();
+    site.config.max_size = 64 * MIB;
+    let (mut run, mut lengths) = (site.run(), std::collections::BTreeSet::new());
+    for _ in 0..400 {
+        run.commit(&readings(10, 350), 0);
+        lengths.insert(files::size(&site.path(files::WAL)));
+    }
+    assert!(files::size(&site.path(files::DATABASE)) > MIB, "it never went round");
+    assert!(lengths.len() <= 5 && lengths.iter().all(|it| *it < 3 * MIB), "{lengths:?}");
 }
 
 #[test]

@@ -75,10 +75,7 @@ impl Model {
 
     fn reopen(&mut self, site: &Site, harm: Option<Harm>) -> Run {
         let open = |file, at: u64| {
-            (
-                files::open_or_create(&site.path(file)).unwrap(),
-                files::size(&site.path(file)) * at / 1000,
-            )
+            (files::open_or_create(&site.path(file)).unwrap(), site.written(file) * at / 1000)
         };
         self.was_harmed |= harm.is_some();
         match harm {
