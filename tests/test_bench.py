@@ -16,6 +16,7 @@ FIGURES = {
     "tenfold-polling": "x10 points: points/s",
     "stored": "bytes a point, 10 a reading",
     "written": "bytes a point, at max_size",
+    "traffic": "20 points/s: bytes a point",
     "drain": "10 M points: wire bytes a point",
     "outage": "resident MiB in the drain",
     "far-drain": "ratio",

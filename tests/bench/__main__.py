@@ -6,7 +6,7 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from bench import backlog, polling, start, storage, terminals
+from bench import backlog, polling, start, storage, terminals, traffic
 from bench.rig import Rig
 from bench.soak import soak
 
@@ -18,6 +18,7 @@ SCENARIOS = {
         polling.tenfold_polling,
         storage.stored,
         storage.written,
+        traffic.traffic,
         backlog.drain,
         backlog.outage,
         backlog.far_drain,

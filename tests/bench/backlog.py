@@ -53,15 +53,16 @@ def memory(gateway, when):
 
 def far_drain(rig):
     """At a round trip of 300 ms, by the broker's acks."""
-    backlog, found = collect(rig, rig.scaled(60_000, 3000)), {}
+    backlog, found = collect(rig, rig.scaled(60_000, 6000)), {}
     for name, kafka in {"default": {}, "batches_in_flight = 1": {"batches_in_flight": 1}}.items():
         broker = rig.broker()
-        broker.set_round_trip(rig.scaled(300))
+        broker.set_round_trip(rig.scaled(300, 100))
         gateway = resume(rig, backlog, broker, kafka=kafka)
-        found[f"records/s, {name}"] = ack_rate(gateway, rig.scaled(15))
+        found[f"{name}: records/s"] = ack_rate(gateway, rig.scaled(15))
+        found[f"{name}: anonymous MiB"] = gateway.mib("RssAnon")
         gateway.close()
-    pipelined, stop_and_wait = found.values()
-    return found | {"ratio": pipelined / stop_and_wait}
+    ratio = found["default: records/s"] / found["batches_in_flight = 1: records/s"]
+    return found | {"ratio": ratio}
 
 
 def commands(rig):
@@ -119,7 +120,7 @@ def ack_rate(gateway, seconds):
     first, began = last, ended = next_move()
     while ended < began + seconds and not is_drained(gateway):
         last, ended = next_move()
-    return (last - first) / max(ended - began, 0.001) or 1
+    return (last - first) / (ended - began)
 
 
 def read(gateway):

@@ -31,7 +31,9 @@ class Load:
     def points(self):
         """Each register's name and scale."""
         kinds = list(QUANTITIES.items())
-        return [(f"{kinds[at % 10][0]}_{at // 10}", kinds[at % 10][1]) for at in range(self.registers)]
+        return [
+            (f"{kinds[at % 10][0]}_{at // 10}", kinds[at % 10][1]) for at in range(self.registers)
+        ]
 
     @property
     def points_per_second(self):
@@ -59,7 +61,9 @@ class Meters:
         device = {"address": 1, "interval": f"{load.interval_ms}ms", "points": points}
         return {
             "links": {f"tcp-{it}": link for it in range(load.devices)},
-            "devices": {f"meter-{it}": device | {"link": f"tcp-{it}"} for it in range(load.devices)},
+            "devices": {
+                f"meter-{it}": device | {"link": f"tcp-{it}"} for it in range(load.devices)
+            },
         }
 
     def close(self):

@@ -1,4 +1,4 @@
-"""Half an hour of outages, reloads and commands, after which nothing may have grown or be missing."""
+"""Half an hour of outages, reloads and commands. Nothing may grow, or go missing."""
 
 import json
 import time

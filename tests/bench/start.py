@@ -14,7 +14,7 @@ TRIES = 15
 
 
 def start(rig):
-    """With no records waiting, and with 10 million. The two take turns, with the page cache warm."""
+    """With no records waiting, and with 10 million. They take turns, on a warm page cache."""
     empty, full = rig.gateway().configure(), rig.gateway()
     flood(rig, full, rig.scaled(10_000_000))
     tries = [{"none": timings(empty), "10 M": timings(full)} for _ in range(rig.scaled(TRIES))]
@@ -53,7 +53,7 @@ def flood(rig, gateway, records):
     for number in range(reports + REPORTS_IN_FLIGHT):
         if number < reports:
             terminal.send(terminal.report(number, energy_unit(1, number) + units))
-        if REPORTS_IN_FLIGHT <= number:
+        if number >= REPORTS_IN_FLIGHT:
             assert terminal.receive().afn == 0
     gateway.stop()
     assert json.loads(gateway.configure().cli("status", "--json"))["journal"]["backlog"] >= records

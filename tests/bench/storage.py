@@ -3,15 +3,16 @@
 import itertools
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from bench.broker import Tally
 from bench.meters import BUSY, STEADY
 from harness.kernel import POWERCUT, Disk
-
 
 
 def stored(rig):
@@ -35,15 +36,17 @@ def written(rig):
     if os.geteuid() or not POWERCUT.exists():
         print(f"written: skipped, as it needs root and {POWERCUT}", file=sys.stderr)
         return {}
-    new, full, relaxed = Box(rig), Box(rig, max_size="64MiB"), Box(rig, commit_interval="10s")
-    full.fill(rig.scaled(200_000))
+    new, relaxed = Box(rig), Box(rig, commit_interval="10s")
+    full = Box(rig, max_size=f"{rig.scaled(64)}MiB")
+    full.fill(rig.scaled(200_000, 4000))
     minute = rig.scaled(60)
     with ThreadPoolExecutor() as pool:
-        found = pool.map(lambda box: box.run([minute, 2 * minute]), [new, full, relaxed])
-        (first, later), (_, at_max_size), (_, rarely) = found
+        found = pool.map(lambda box: box.run([minute, 4 * minute]), [new, full, relaxed])
+        (opening, first, later), (*_, at_max_size), (*_, rarely) = found
     return {
+        "KiB for a start, with the growing of the WAL": opening / 1024,
         "bytes a point, first minute": first,
-        "bytes a point, the next two": later,
+        "bytes a point, the next four": later,
         "bytes a point, at max_size": at_max_size,
         'bytes a point, commit_interval = "10s"': rarely,
     }
@@ -66,16 +69,20 @@ class Box:
         self.start(BUSY.but(devices=100))
         self.gateway.until_journaled(records)
         self.gateway.stop()
+        with closing(sqlite3.connect(self.gateway.data_dir / "journal.db")) as database:
+            [[oldest]] = database.execute("SELECT min(first_seq) FROM segment")
+        assert oldest > 1, "the journal is not full"
 
     def run(self, spans):
-        """Bytes a point in each span of seconds. The first has the start, and the journal's making."""
-        counts = [self.count()]
+        """The bytes until the agent answers, and then the bytes a point in each span of seconds."""
+        before, _ = self.count()
         self.start(STEADY)
-        began = time.monotonic()
+        began, counts = time.monotonic(), [self.count()]
         for end in itertools.accumulate(spans):
             time.sleep(max(0, began + end + 0.5 - time.monotonic()))
             counts.append(self.count())
-        return [(b[0] - a[0]) / max(1, b[1] - a[1]) for a, b in itertools.pairwise(counts)]
+        rates = ((b[0] - a[0]) / max(1, b[1] - a[1]) for a, b in itertools.pairwise(counts))
+        return counts[0][0] - before, *rates
 
     def count(self):
         points, directory = self.tally.points, self.disk.directory

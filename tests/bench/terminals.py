@@ -17,7 +17,7 @@ ROUNDS = 3
 
 
 def terminals(rig):
-    """5,000 with a meter each. All dial at once and report three times, and then all do it again."""
+    """5,000 with a meter each. All dial at once and report three times, and then do it again."""
     return crowd(rig, rig.scaled(5000))
 
 
@@ -100,7 +100,9 @@ class Concentrator(asyncio.Protocol):
 
     def data_received(self, data):
         self.received += data
-        while len(self.received) >= (end := 8 + (int.from_bytes(self.received[1:3], "little") >> 2)):
+        while len(self.received) >= (
+            end := 8 + (int.from_bytes(self.received[1:3], "little") >> 2)
+        ):
             frame, self.received = Frame.parse(self.received[:end]), self.received[end:]
             if frame.afn == 0:
                 self.confirm.set_result(None)

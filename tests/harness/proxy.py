@@ -18,6 +18,7 @@ class Proxy:
         self.swallowed = set()
         self.spoilt = set()
         self.bytes_sent = collections.Counter()
+        self.bytes_received = collections.Counter()
         self.restore()
 
     def refuse(self):
@@ -54,6 +55,7 @@ class Proxy:
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 self.bytes_sent[source] += len(data) * (direction == "requests")
+                self.bytes_received[source] += len(data) * (direction == "acks")
                 if direction in self.swallowed or source in self.spoilt:
                     self.spoilt.add(source)
                 else:
