@@ -73,6 +73,24 @@ impl Model {
         self.acked = if is_acked { through } else { self.acked };
     }
 
+    /// A checkpoint can be the first to see harm. The next commit then salvages.
+    fn tidy(&self, run: &mut Run) {
+        if let Err(error) = run.keeper.tidy(false) {
+            assert!(self.was_harmed, "{error:#}");
+            run.keeper.allow_salvage();
+            run.commit(&[], self.acked);
+        }
+    }
+
+    /// Harm that the last checkpoint sees is left to the next start.
+    fn stop(&self, mut run: Run) {
+        let last = Commit { acked: self.acked, saves_checkpoint: true, ..Commit::default() };
+        run.keeper.commit(last).unwrap();
+        if let Err(error) = run.keeper.tidy(true) {
+            assert!(self.was_harmed, "{error:#}");
+        }
+    }
+
     fn reopen(&mut self, site: &Site, harm: Option<Harm>) -> Run {
         let open = |file, at: u64| {
             (files::open_or_create(&site.path(file)).unwrap(), site.written(file) * at / 1000)
@@ -112,7 +130,7 @@ fn play(steps: Vec<Step>) -> Vec<Record> {
                 model
                     .readings
                     .extend((first..).zip(entries.iter().map(|it| it.reading().unwrap().1)));
-                run.keeper.tidy(false).unwrap();
+                model.tidy(&mut run);
             }
             Step::Deliver { count, is_acked } => model.deliver(&mut run, count, is_acked),
             Step::FailCommit => {
@@ -128,7 +146,7 @@ fn play(steps: Vec<Step>) -> Vec<Record> {
                 run = model.reopen(&site, harm);
             }
             Step::Stop(harm) => {
-                run.stop(model.acked);
+                model.stop(run);
                 run = model.reopen(&site, harm);
             }
         }
