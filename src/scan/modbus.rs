@@ -42,10 +42,7 @@ impl Scan {
         let register = self.request.register.as_deref().map(str::parse::<Register>);
         let register = register.transpose().context("--register")?;
         if let (Some(register), [unit]) = (register, &units[..]) {
-            let setting = match &link.transport {
-                ModbusTransport::Rtu { line, .. } => Setting::of(line),
-                ModbusTransport::Tcp(_) => None,
-            };
+            let setting = setting_of(&link.transport);
             let shown = self.show_registers(&own, *unit, register).await;
             return shown.map_err(|error| setting.into_iter().fold(error, anyhow::Error::context));
         }
@@ -137,12 +134,11 @@ impl Search<'_> {
     async fn pass(&mut self, transport: &ModbusTransport, units: &[u8]) -> anyhow::Result<bool> {
         let Self { scan, link, register, total, .. } = *self;
         let mut has_found = false;
-        let (setting, usual_timeout) = match transport {
-            ModbusTransport::Rtu { line: Endpoint::Dtu(_), .. } => (None, link.timeout),
-            ModbusTransport::Rtu { line: line @ Endpoint::Serial(_), .. } => {
-                (Setting::of(line), SERIAL_TIMEOUT)
-            }
-            _ => (None, SOCKET_TIMEOUT),
+        let setting = setting_of(transport);
+        let usual_timeout = match transport {
+            ModbusTransport::Rtu { line: Endpoint::Dtu(_), .. } => link.timeout,
+            ModbusTransport::Rtu { line: Endpoint::Serial(_), .. } => SERIAL_TIMEOUT,
+            _ => SOCKET_TIMEOUT,
         };
         let quick = scan.prober(
             transport.clone(),
@@ -150,10 +146,7 @@ impl Search<'_> {
         );
         // A unit that is polled gets its full time, or its late reply could be taken for a poll's.
         let patient = scan.prober(transport.clone(), link.timeout);
-        let baud = |transport: &ModbusTransport| match transport {
-            ModbusTransport::Rtu { line, .. } => Setting::of(line).map(|it| it.baud),
-            ModbusTransport::Tcp(_) => None,
-        };
+        let baud = |transport| setting_of(transport).map(|it| it.baud);
         let can_hear = baud(transport) == baud(&link.transport);
         for &unit in units {
             scan.tell(News::Progress { done: self.done, total, setting: setting.clone() }).await?;
@@ -177,6 +170,13 @@ impl Search<'_> {
             }
         }
         Ok(has_found)
+    }
+}
+
+fn setting_of(transport: &ModbusTransport) -> Option<Setting> {
+    match transport {
+        ModbusTransport::Rtu { line, .. } => Setting::of(line),
+        ModbusTransport::Tcp(_) => None,
     }
 }
 
