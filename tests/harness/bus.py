@@ -120,9 +120,10 @@ class Bus:
         if not (frame := os.read(stream.fileno(), 512)):
             return False
         if self.other and frame[0] in b"\xfe\x68":
-            answer = self.other(frame) or []
-            for piece in answer if isinstance(answer, list) else [answer]:
-                time.sleep(piece) if isinstance(piece, float) else send(piece)
+            for request in dlt_frames(frame):
+                answer = self.other(request) or []
+                for piece in answer if isinstance(answer, list) else [answer]:
+                    time.sleep(piece) if isinstance(piece, float) else send(piece)
             return True
         fields = struct.unpack_from(">BBHH", frame, 6 if self.is_tcp else 0)
         request = Request(
@@ -132,3 +133,16 @@ class Bus:
         if answer := self.script(request):
             send(answer)
         return True
+
+
+def dlt_frames(data):
+    """On a busy machine, one read can hold a request that has timed out and the next."""
+    while data:
+        frame = data.lstrip(b"\xfe")
+        if frame[5:6] == b"\x68" and frame[1:3] == frame[3:5]:
+            length = 8 + (int.from_bytes(frame[1:3], "little") >> 2)
+        else:
+            length = 12 + int.from_bytes(frame[9:10])
+        end = len(data) - len(frame) + length
+        yield data[:end]
+        data = data[end:]

@@ -136,7 +136,8 @@ def delays(is_stalled, seconds, **platform_options):
             load.put(DEVICES[number % len(DEVICES)], now_ms())
         assert load.producer.flush(60) == 0
         time.sleep(1)
-        assert (hub.lag() == count) == is_stalled
+        until(lambda: found, "the stream")
+        until(lambda: hub.lag() == (count if is_stalled else 0), "the store to take all, or none")
         shown = len(found) / count
         return statistics.median(found), statistics.quantiles(found, n=100)[98], 100 * shown
 
