@@ -18,6 +18,6 @@ fn trim() {
     unsafe { nix::libc::malloc_trim(0) };
 }
 
-/// musl does so by itself.
+/// musl does so by itself, with the Zig that `scripts/cross` pins.
 #[cfg(not(target_env = "gnu"))]
 fn trim() {}
