@@ -7,8 +7,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from bench import backlog, polling, start, storage, terminals, traffic
+from bench.process import evict
 from bench.rig import Rig
 from bench.soak import soak
+from harness.agent import BINARY
 
 SCENARIOS = {
     it.__name__.replace("_", "-"): it
@@ -64,6 +66,7 @@ def main():
     arguments = parse_arguments()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    evict(BINARY)
     for name in arguments.scenarios or SCENARIOS:
         if name == "soak":
             report(name, soak(arguments.plot), 1, arguments.size)

@@ -6,6 +6,13 @@ import time
 from pathlib import Path
 
 
+def evict(program):
+    """A file fresh from the linker is cached in larger pieces, and so counts as more resident."""
+    with open(program, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 class Measured:
     process = None
 
