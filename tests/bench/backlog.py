@@ -67,12 +67,13 @@ def far_drain(rig):
 
 def commands(rig):
     """Reads over the socket, at 1,000 points a second, while the broker takes all that it can."""
-    backlog, count = collect(rig, rig.scaled(200_000, 3000)), rig.scaled(300, 2)
-    quiet, draining = [], []
+    records, count = rig.scaled(200_000, 3000), rig.scaled(300, 2)
+    backlog, quiet, draining = collect(rig, records), [], []
     while len(draining) < count:
         gateway = resume(rig, backlog, rig.broker(), **rig.meters.sections(STEADY))
         before = len(draining)
-        while not draining[before:] or not is_drained(gateway):
+        # Each read adds a record, so the backlog may never be seen empty.
+        while not draining[before:] or gateway.journal()["ackedSeq"] < records:
             draining.append(read(gateway))
         quiet += [read(gateway) for _ in draining[before:]]
         gateway.close()
