@@ -1,5 +1,6 @@
 """Draining a backlog: its traffic, rate and memory, and what it does to a command."""
 
+import os
 import random
 import shutil
 import statistics
@@ -98,6 +99,8 @@ def resume(rig, backlog, broker, **sections):
     gateway.data_dir.mkdir()
     for file in backlog.glob("journal.db*"):
         shutil.copy(file, gateway.data_dir)
+    # Or the agent's first syncs would wait for the whole copy.
+    os.sync()
     gateway.start()
     return gateway
 
