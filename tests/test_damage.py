@@ -69,6 +69,11 @@ def exported(agent):
     return {json.loads(line)["seq"]: line.encode() for line in lines}
 
 
+def marked(agent):
+    mark = (agent.data_dir / "journal.db-mark").read_bytes()
+    return max(map(int, re.findall(rb'"lastSeq":(\d+)', mark)))
+
+
 @pytest.fixture
 def backlog(agent, meters):
     """Gives the records of a backlog, which is in the database after a stop, else in the WAL."""
@@ -77,7 +82,13 @@ def backlog(agent, meters):
         agent.configure(**meters(count=4, interval="10ms", points=40), **sections).start()
         until(lambda: agent.journal()["lastSeq"] > count, "a backlog", 80)
         getattr(agent, end)()
-        return exported(agent)
+        records = exported(agent)
+        if marked(agent) == len(records):
+            return records
+        # The kill fell between a commit and its mark. Nothing is promised of such a commit.
+        assert end == "kill"
+        shutil.rmtree(agent.data_dir)
+        return build(end, count, **sections)
 
     return build
 
@@ -132,8 +143,7 @@ def test_three_zeroed_pages_cost_only_their_own_rows(agent, broker, topic, backl
 def test_each_kind_of_damage(agent, broker, topic, backlog, end, harm, lost):
     before = backlog(end)
     harm(agent.database, agent.data_dir / "journal.db-wal")
-    # A kill can fall between a commit and its mark.
-    assert len(before) - 50 * (end == "kill") <= agent.journal()["lastSeq"] <= len(before)
+    assert agent.journal()["lastSeq"] == len(before)
     expected = {"none": [0], "one": [1], "some": range(2, len(before)), "all": [len(before)]}
     assert len(losses(agent, broker, topic, before)) in expected[lost]
 
