@@ -264,9 +264,10 @@ def test_power_cuts_during_a_salvage_on_a_full_disk_lose_nothing(
     assert not losses(agent, broker, topic, before)
 
 
-def test_a_small_journal_on_a_full_disk_is_salvaged(agent, broker, topic, backlog):
+def test_a_small_journal_on_a_full_disk_is_salvaged(agent, broker, topic, backlog, meters):
     disk = agent.mount_disk("32M")
     before = backlog("stop", journal={"max_size": "1MiB"})
     flip_a_row(agent.database)
     disk.fill()
+    agent.configure(journal={"max_size": "1MiB"}, **meters(1))
     assert losses(agent, broker, topic, before) == {20}
