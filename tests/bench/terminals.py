@@ -9,7 +9,7 @@ from bench.broker import Tally
 from harness import ZONE, free_port, until
 from harness.concentrator import MINUTE, Store
 from harness.meter645 import stamp
-from harness.terminal import Frame, bcd, identifier
+from harness.terminal import Frame, bcd, frame_length, identifier
 
 # How long a terminal waits for a confirm. The agent waits as long for a reply.
 PATIENCE = 10
@@ -100,9 +100,7 @@ class Concentrator(asyncio.Protocol):
 
     def data_received(self, data):
         self.received += data
-        while len(self.received) >= (
-            end := 8 + (int.from_bytes(self.received[1:3], "little") >> 2)
-        ):
+        while len(self.received) >= (end := frame_length(self.received)):
             frame, self.received = Frame.parse(self.received[:end]), self.received[end:]
             if frame.afn == 0:
                 self.confirm.set_result(None)

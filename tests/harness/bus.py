@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pymodbus.framer import FramerRTU
 
 from harness import connect, free_port
+from harness.terminal import frame_length
 
 
 def register_value(unit, offset):
@@ -140,7 +141,7 @@ def dlt_frames(data):
     while data:
         frame = data.lstrip(b"\xfe")
         if frame[5:6] == b"\x68" and frame[1:3] == frame[3:5]:
-            length = 8 + (int.from_bytes(frame[1:3], "little") >> 2)
+            length = frame_length(frame)
         else:
             length = 12 + int.from_bytes(frame[9:10])
         end = len(data) - len(frame) + length

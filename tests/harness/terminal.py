@@ -30,6 +30,11 @@ def address_of(vector):
     return f"{vector['expect']['region']}-{vector['expect']['terminal']}"
 
 
+def frame_length(head):
+    """In bytes, by its first three."""
+    return 8 + (int.from_bytes(head[1:3], "little") >> 2)
+
+
 def identifier(pn, item):
     point = [1 << (pn - 1) % 8, (pn - 1) // 8 + 1] if pn else [0, 0]
     return bytes([*point, 1 << (item - 1) % 8, (item - 1) // 8])
@@ -107,7 +112,7 @@ class Terminal:
     def receive(self):
         """`None` once the agent has closed the connection."""
         raw = b""
-        while len(raw) < (length := 8 + (int.from_bytes(raw[1:3], "little") >> 2)):
+        while len(raw) < (length := frame_length(raw)):
             if not (more := self.socket.recv(length - len(raw))):
                 return None
             raw += more
