@@ -1,9 +1,9 @@
 """Draining a backlog: its traffic, rate and memory, and what it does to a command."""
 
-import os
 import random
 import shutil
 import statistics
+import subprocess
 import time
 
 from bench.broker import Tally
@@ -100,7 +100,7 @@ def resume(rig, backlog, broker, **sections):
     for file in backlog.glob("journal.db*"):
         shutil.copy(file, gateway.data_dir)
     # Or the agent's first syncs would wait for the whole copy.
-    os.sync()
+    subprocess.run(["sync", *gateway.data_dir.iterdir()], check=True)
     gateway.start()
     return gateway
 
