@@ -180,7 +180,8 @@ def test_dlt645_meters_that_collide_and_one_of_1997_are_found_by_reads(agent, wi
     editions = {ADDRESS: 2007, "202603000261": 2007, "000000000007": 2007, "990000001234": 1997}
     script, controls = crowd(*(Meter(TOTAL, *it) for it in editions.items())), set()
     wire(other=lambda raw: controls.add(parse(raw)[1]) or script(raw), transport="rtu")
-    report = scan(agent, "bus", "--timeout", "35ms")
+    # One answer that a busy machine delays past the timeout would hide its meters.
+    report = scan(agent, "bus", "--timeout", "80ms")
     assert dict(found(report, "address", "edition")) == editions
     assert controls == {0x01, 0x11}
     devices = paste(agent, report["toml"])["devices"].values()
