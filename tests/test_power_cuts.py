@@ -99,6 +99,8 @@ def broken_promises(agent, broker, topic, closing, cuts):
     )
 
 
+# A peer whose thread has died would leave the later cuts with nothing to lose.
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 @pytest.mark.timeout(120 + 5 * CUTS)
 def test_nothing_confirmed_is_lost_and_no_identity_is_reused(agent, broker, topic, closing):
     agent.mount_disk("128M")

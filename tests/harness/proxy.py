@@ -22,10 +22,9 @@ class Proxy:
         self.restore()
 
     def refuse(self):
-        for open_socket in [self.listener, *self.connections]:
-            with contextlib.suppress(OSError, AttributeError):
+        for open_socket in filter(None, [self.listener, *self.connections]):
+            with open_socket, contextlib.suppress(OSError):
                 open_socket.shutdown(socket.SHUT_RDWR)
-                open_socket.close()
         self.listener, self.connections = None, []
 
     close = refuse
