@@ -1,5 +1,6 @@
 """What the tests run the real binary with. Everything stays on loopback."""
 
+import contextlib
 import ctypes
 import itertools
 import os
@@ -61,3 +62,9 @@ def connect(port, source="127.0.0.1"):
             return None
 
     return until(attempt, f"port {port} to open")
+
+
+def hang_up(connection):
+    """Also wakes a thread that waits on it, which closing alone would not."""
+    with connection, contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)

@@ -5,7 +5,6 @@ import http.client
 import itertools
 import json
 import signal
-import socket
 import subprocess
 import threading
 import time
@@ -13,7 +12,7 @@ import time
 import confluent_kafka
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness import free_port, until
+from harness import free_port, hang_up, until
 from harness.agent import BINARY as AGENT_BINARY
 from harness.agent import exact_json, toml
 from harness.api import Api, read_spec
@@ -186,9 +185,7 @@ class Stream:
         until(lambda: self.values(device, point)[-1:] == [value], f"{device} to show {value}")
 
     def close(self):
-        with contextlib.suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
-        self.socket.close()
+        hang_up(self.socket)
 
 
 class Gateway:

@@ -5,7 +5,7 @@ import contextlib
 import socket
 import threading
 
-from harness import free_port
+from harness import free_port, hang_up
 
 
 class Proxy:
@@ -23,8 +23,7 @@ class Proxy:
 
     def refuse(self):
         for open_socket in filter(None, [self.listener, *self.connections]):
-            with open_socket, contextlib.suppress(OSError):
-                open_socket.shutdown(socket.SHUT_RDWR)
+            hang_up(open_socket)
         self.listener, self.connections = None, []
 
     close = refuse

@@ -4,14 +4,13 @@ import contextlib
 import json
 import os
 import select
-import socket
 import struct
 import threading
 from dataclasses import dataclass
 
 import pytest
 
-from harness import REPOSITORY, connect
+from harness import REPOSITORY, connect, hang_up
 
 VECTORS = REPOSITORY.parent / "shared" / "vectors"
 READ_TIME = bytes.fromhex("1508010326")
@@ -102,9 +101,7 @@ class Terminal:
         self.socket = connect(port, source)
 
     def close(self):
-        with contextlib.suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
-        self.socket.close()
+        hang_up(self.socket)
 
     def send(self, frame):
         self.socket.sendall(bytes(frame))
