@@ -75,6 +75,8 @@ def test_an_outage_loses_nothing(agent, broker, topic, closing, meters, outage, 
     assert waiting["lastSeq"] not in topic.records()
     proxy.restore()
     until(lambda: agent.journal()["ackedSeq"] >= waiting["lastSeq"], "the drain", 90)
+    uplink = agent.status()["uplink"]
+    assert (uplink["state"], uplink["lastError"]) == ("up", None)
     until(lambda: agent.journal()["backlog"] < 50, "what came in meanwhile")
     assert agent.status()["uplink"] == {"state": "up", "lastError": None}
     agent.stop()
