@@ -4,6 +4,7 @@ import threading
 
 import confluent_kafka
 
+from harness import until
 from harness.brokers import RAW_TOPIC, MockCluster
 
 PARTITIONS = 12
@@ -36,6 +37,10 @@ class Tally:
         )
         self.thread = threading.Thread(target=self._consume)
         self.thread.start()
+
+    def until_past(self, points):
+        """A trial's window is so short that it can fall between two commits."""
+        until(lambda: self.points > points, "more points at the broker")
 
     def _consume(self):
         while self.is_open:

@@ -64,6 +64,7 @@ def measure_and_end(program, tally, seconds):
     time.sleep(seconds // 5 + 0.5)
     cpu_before, points_before, began = program.cpu_seconds(), tally.points, time.monotonic()
     time.sleep(seconds)
+    tally.until_past(points_before)
     cpu, points = program.cpu_seconds() - cpu_before, tally.points - points_before
     found = {
         "points/s": points / (time.monotonic() - began),

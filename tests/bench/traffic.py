@@ -23,6 +23,7 @@ def traffic(rig):
     time.sleep(rig.scaled(125, 3))
     found = {}
     for name, site in sites.items():
+        site.tally.until_past(before[name][1])
         wire, points = (b - a for a, b in zip(before[name], site.count(), strict=True))
         found[f"{name}: bytes a point"] = wire / points
     return found
