@@ -23,7 +23,6 @@ mod simulator;
 mod site;
 mod status;
 mod terminal;
-mod throttle;
 mod uploader;
 
 #[doc(hidden)]

@@ -86,6 +86,9 @@ pub(crate) struct UplinkStatus {
     /// Since the agent started.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) quarantined: u64,
+    /// By topic, why the broker refuses the status, command or result topic.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) topic_errors: BTreeMap<String, String>,
 }
 
 impl UplinkStatus {

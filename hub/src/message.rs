@@ -170,6 +170,18 @@ fn ratio<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Num
     }
 }
 
+/// When a gateway took in the record. It is the present if no synced clock says so.
+pub(crate) fn ingest_ts(json: &[u8]) -> i64 {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Times {
+        ingest_ts: i64,
+        clock: String,
+    }
+    let times = serde_json::from_slice::<Times>(json).ok().filter(|it| it.clock != "unsynced");
+    times.map_or(i64::MAX, |it| it.ingest_ts).min(now_ms())
+}
+
 pub(crate) fn now_ms() -> i64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }

@@ -11,11 +11,10 @@ use tokio::runtime::Handle;
 
 use crate::catalog::Catalog;
 use crate::commands::Desk;
-use crate::config::{Config, Parsed};
+use crate::config::{Config, Kafka, Parsed};
 use crate::dlq::DeadLetters;
 use crate::history::{Keeper, Persistence, Watermarks};
-use crate::kafka::{Group, Offsets, Outbox, Role};
-use crate::metrics::METRICS;
+use crate::kafka::{Group, GroupWatch, Outbox, Role};
 use crate::normalise::Normaliser;
 use crate::realtime::{Board, Fleet, Realtime, Relay};
 use crate::redis::Redis;
@@ -23,7 +22,6 @@ use crate::stop::{Failures, Stop, Stopped};
 use crate::store::Store;
 use crate::{catalog, http};
 
-const LAG_INTERVAL: Duration = Duration::from_secs(2);
 /// Whatever is cut off after this is read again.
 const STOP_GRACE: Duration = Duration::from_secs(8);
 
@@ -64,14 +62,13 @@ impl Service {
         let (outbox, topic) = (Outbox::new(&config.kafka)?, config.kafka.dlq_topic.to_string());
         let dead_letters = DeadLetters { outbox, topic, runtime: runtime.clone() };
         let persistence = Persistence::new(normaliser.clone(), keeper, dead_letters, config);
-        let group = Group::join(&config.kafka, Role::Persistence)?;
+        let group = service.join(&config.kafka, Role::Persistence)?;
         service.spawn("persistence", move |_| persistence.run(group))?;
 
-        service.watch_lag(config)?;
         let logs_batches = config.log.batches;
         let realtime =
             Realtime { normaliser, board: board.clone(), fleet: fleet.clone(), logs_batches };
-        let group = Group::join(&config.kafka, Role::Realtime)?;
+        let group = service.join(&config.kafka, Role::Realtime)?;
         service.spawn("realtime", move |stop| realtime.run(group, stop))?;
 
         let (catalog_changed, changes) = sync_channel(1);
@@ -102,22 +99,13 @@ impl Service {
         Ok(service)
     }
 
-    fn watch_lag(&mut self, config: &Config) -> anyhow::Result<()> {
-        for role in [Role::Realtime, Role::Persistence] {
-            let offsets = Offsets::new(&config.kafka, role)?;
-            if role == Role::Realtime {
-                // It fails while another instance runs, and the group then begins at the ends itself.
-                let _ = offsets.begin_at_the_ends();
-            }
-            self.spawn("lag", move |stop| {
-                loop {
-                    let lag = stop.insist("measure a group's lag", || offsets.lag())?;
-                    METRICS.lag.with_label_values(&[role.name()]).set(lag);
-                    stop.rest(LAG_INTERVAL)?;
-                }
-            })?;
-        }
-        Ok(())
+    /// Joins the group, and starts the thread that watches its lag and its topics.
+    fn join(&mut self, config: &Kafka, role: Role) -> anyhow::Result<Group> {
+        let mut watch = GroupWatch::new(config, role)?;
+        let group = Group::join(config, role)?;
+        let must_rejoin = group.must_rejoin.clone();
+        self.spawn("lag", move |stop| Ok(watch.run(&must_rejoin, stop)?))?;
+        Ok(group)
     }
 
     /// If one part ends, all do: a hub with half of them would look healthy.

@@ -82,8 +82,7 @@ impl Agent {
     fn start_uplink(&mut self, kafka: Option<Kafka>) -> anyhow::Result<()> {
         let (Some(kafka), overview) = (kafka, self.overview.clone()) else { return Ok(()) };
         let Site { journal, clock, .. } = overview.site.clone();
-        let uploader =
-            self.uploader.insert(Uploader::start(kafka.clone(), journal.clone(), clock)?);
+        let uploader = self.uploader.insert(Uploader::start(&kafka, journal.clone(), clock)?);
         overview.set_uplink(Ok(uploader.uplink.clone()));
         if let Some(topic) = kafka.command_topic.clone() {
             self.routes.topic.spawn(api::serve_topic(
@@ -91,6 +90,7 @@ impl Agent {
                 topic,
                 overview.desk.clone(),
                 journal,
+                uploader.uplink.clone(),
             )?);
         }
         let tenant = overview.desk.gateway().tenant.clone();

@@ -65,6 +65,15 @@ impl Overview {
         self.running.lock().terminals.clone()
     }
 
+    /// For somebody who looks. It may wait some seconds for a broker that has been silent.
+    pub(crate) async fn confirmed_status(&self) -> Status {
+        let uplink = self.uplink.lock().clone();
+        if let Ok(uplink) = uplink {
+            uplink.confirm().await;
+        }
+        self.status()
+    }
+
     pub(crate) fn status(&self) -> Status {
         let Running { terminals, config_hash, .. } = self.running.lock().clone();
         let (gateway, uplink) = (self.desk.gateway(), self.uplink.lock().clone());

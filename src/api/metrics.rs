@@ -45,6 +45,11 @@ pub(super) fn render(status: &Status, clock_is_synced: bool) -> String {
         ),
         ("uplink_up", "1 while the broker is reached.", Some(is_up.into())),
         ("uplink_quarantined_total", "Records that the broker rejected.", Some(uplink.quarantined)),
+        (
+            "uplink_topic_errors",
+            "Status, command and result topics that the broker refuses.",
+            Some(uplink.topic_errors.len() as u64),
+        ),
         ("commands_queued", "Commands that wait for their turn.", Some(queued as u64)),
         ("unknown_terminals", "Heard, but not configured.", Some(unknown_terminals.len() as u64)),
         ("clock_synced", "1 if the gateway's time is trusted.", Some(clock_is_synced.into())),

@@ -1,7 +1,6 @@
 //! The ways in: HTTP on the Unix socket and on TCP, and the command topic. Parse, call, answer.
 
 mod client;
-mod consumer;
 mod live;
 mod metrics;
 mod page;

@@ -43,7 +43,7 @@ pub(super) fn router(overview: Arc<Overview>) -> Router {
         move |State(agent): Agent| async move { refused(&agent.desk, &refusal()) }
     };
     Router::new()
-        .route("/v1/status", get(async |State(agent): Agent| Json(agent.status())))
+        .route("/v1/status", get(async |State(agent): Agent| Json(agent.confirmed_status().await)))
         .route("/v1/devices/{id}", get(device))
         .route("/v1/stream", get(stream))
         .route("/metrics", get(metrics))
@@ -203,7 +203,7 @@ async fn stream(State(agent): Agent, query: Result<Query<Filter>, QueryRejection
 }
 
 async fn metrics(State(agent): Agent) -> Response {
-    let text = metrics::render(&agent.status(), agent.site.clock.now().synced);
+    let text = metrics::render(&agent.confirmed_status().await, agent.site.clock.now().synced);
     ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
 }
 

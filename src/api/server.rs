@@ -11,6 +11,7 @@ use anyhow::Context;
 use axum::extract::Request;
 use axum::http::header::AUTHORIZATION;
 use axum::{Extension, middleware};
+use metergate_support::Throttle;
 use subtle::ConstantTimeEq;
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;
@@ -20,7 +21,6 @@ use super::{SOCKET_NAME, socket_path};
 use crate::agent::Overview;
 use crate::config::Http;
 use crate::link;
-use crate::throttle::Throttle;
 
 /// On the socket and on TCP each. Every caller that waits for a result holds one.
 const MAX_CONNECTIONS: usize = 512;

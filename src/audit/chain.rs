@@ -75,7 +75,7 @@ impl<'a> Chain<'a> {
     /// The run with this id, or else the one that was heard from last.
     pub(super) fn current(&self, run_id: Option<&str>) -> Option<usize> {
         let rank = |link: &Link<'_>| {
-            (Some(link.id) == run_id, link.seen.map(|run| run.last_appended), link.last)
+            (Some(link.id) == run_id, link.seen.map(|run| run.last_time), link.last)
         };
         (0..self.0.len()).max_by_key(|index| rank(&self.0[*index]))
     }

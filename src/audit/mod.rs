@@ -1,6 +1,7 @@
 //! Compares the topics with the promise: every seq is delivered, or named in a gap.
 
 mod chain;
+mod retention;
 mod seqs;
 mod source;
 mod tally;
@@ -13,11 +14,12 @@ use std::time::Duration;
 
 use indicatif::ProgressBar;
 use rdkafka::Message;
-use rdkafka::message::BorrowedMessage;
 use serde::{Deserialize, Serialize};
 
+use self::retention::Retention;
 use self::source::{Source, Stretch};
-use self::tally::{Cut, Tally};
+use self::tally::Tally;
+use self::verdict::Evidence;
 pub(crate) use self::verdict::Verdict;
 use crate::config::Kafka;
 use crate::status::JournalStatus;
@@ -62,7 +64,7 @@ pub(crate) struct Audit<'a> {
 }
 
 impl Audit<'_> {
-    pub(crate) fn run(mut self) -> anyhow::Result<Report> {
+    pub(crate) async fn run(mut self) -> anyhow::Result<Report> {
         let source = Source::new(self.kafka, self.patience)?;
         let stretches = self.kafka.status_topic.clone().map(|topic| source.stretches(&[topic]));
         match stretches.transpose() {
@@ -70,16 +72,15 @@ impl Audit<'_> {
             Err(error) => tracing::warn!("the heartbeats are not used: {error:#}"),
         }
         let stretches = source.stretches(&self.kafka.record_topics())?;
-        let removed = stretches.iter().map(|stretch| stretch.next as u64).sum();
-        let mut tally = Tally::new(self.only, cuts(&source, &stretches)?);
+        let mut tally = Tally::new(self.only, Retention::of(self.kafka, &stretches).await);
         self.progress.set_length(stretches.iter().map(|it| (it.end - it.next) as u64).sum());
         let read = |tally: &mut Tally<'_>, stretches: &[Stretch]| {
             source.read(stretches, |partition, message| {
                 self.progress.inc(1);
-                tally.add(partition, appended(message), message.payload().unwrap_or_default())
+                let stamp = message.timestamp().to_millis();
+                tally.add(partition, stamp, message.payload().unwrap_or_default())
             })?;
-            tally.conclude();
-            anyhow::Ok(self.report(tally, removed))
+            anyhow::Ok(report(tally, &self.claims))
         };
         let first = read(&mut tally, &stretches)?;
         if first.gateways.iter().all(|gateway| gateway.missing == 0) {
@@ -121,30 +122,23 @@ impl Audit<'_> {
             Ok(())
         })
     }
-
-    fn report(&self, tally: &Tally<'_>, removed: u64) -> Report {
-        let unseen = tally::Gateway::default();
-        let mut gateways: BTreeMap<_, _> = self.claims.keys().map(|id| (id, &unseen)).collect();
-        gateways.extend(&tally.gateways);
-        let chosen = gateways.into_iter().filter(|(id, _)| self.only.is_none_or(|it| it == *id));
-        let verdict =
-            |(id, gateway): (&String, _)| Verdict::of(id, gateway, self.claims.get(id), removed);
-        Report { gateways: chosen.map(verdict).collect(), foreign: tally.foreign }
-    }
 }
 
-fn cuts(source: &Source, stretches: &[Stretch]) -> anyhow::Result<Vec<Cut>> {
-    let mut firsts = stretches.to_vec();
-    firsts.iter_mut().for_each(|it| it.end = if it.next > 0 { it.end.min(it.next + 1) } else { 0 });
-    let mut times = vec![i64::MAX; stretches.len()];
-    source.read(&firsts, |partition, message| {
-        times[partition] = appended(message);
-        Ok(())
-    })?;
-    let cut = times.into_iter().enumerate().filter(|(index, _)| stretches[*index].next > 0);
-    Ok(cut.map(|(partition, first_appended)| Cut { partition, first_appended }).collect())
-}
-
-fn appended(message: &BorrowedMessage<'_>) -> i64 {
-    message.timestamp().to_millis().unwrap_or_default()
+fn report(tally: &Tally<'_>, claims: &BTreeMap<String, Claim>) -> Report {
+    let unseen = tally::Gateway::default();
+    let mut gateways: BTreeMap<_, _> = claims.keys().map(|id| (id, &unseen)).collect();
+    gateways.extend(&tally.gateways);
+    gateways.retain(|id, _| tally.only.is_none_or(|only| only == *id));
+    let judge = |evidence| {
+        let verdict = |(id, gateway): (&&String, &&_)| {
+            Verdict::of(id, gateway, claims.get(*id), &tally.retention, evidence)
+        };
+        Vec::from_iter(gateways.iter().map(verdict))
+    };
+    // The count is proof only if everything that wrote to the topics has been counted.
+    let by_count = judge(Evidence::Count);
+    let expired = by_count.iter().map(|it| it.expired).fold(0, u64::saturating_add);
+    let is_proved = tally.foreign + tally.skipped == 0 && expired == tally.retention.removed();
+    let gateways = if is_proved { by_count } else { judge(Evidence::Age) };
+    Report { gateways, foreign: tally.foreign }
 }

@@ -4,25 +4,27 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
+use metergate_kafka::Events;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::config::Kafka;
-use crate::kafka::Troubles;
 
+const NOT_ALLOWED: RDKafkaErrorCode = RDKafkaErrorCode::TopicAuthorizationFailed;
 const POLL: Duration = Duration::from_millis(200);
 
 pub(super) struct Source {
-    consumer: BaseConsumer<Troubles>,
+    config: Kafka,
+    consumer: BaseConsumer<Events>,
     patience: Duration,
 }
 
 /// The offsets of one partition from `next` to before `end`.
 #[derive(Clone)]
 pub(super) struct Stretch {
-    topic: String,
+    pub(super) topic: String,
     partition: i32,
     pub(super) next: i64,
     pub(super) end: i64,
@@ -41,8 +43,8 @@ impl Source {
             ("fetch.queue.backoff.ms", "10"),
             ("queued.max.messages.kbytes", "8192"),
         ];
-        let consumer = crate::kafka::client(config, &properties, Troubles::default())?;
-        Ok(Self { consumer, patience })
+        let consumer = crate::kafka::settings(config, &properties).create(Events::default())?;
+        Ok(Self { config: config.clone(), consumer, patience })
     }
 
     /// All that the topics hold.
@@ -109,8 +111,10 @@ impl Source {
                             || at.and_then(Offset::to_raw) < Some(stretches[*index].end)
                     });
                 }
-                Some(Err(error)) => self.note(error.to_string()),
-                None => {}
+                Some(Err(error)) if error.rdkafka_error_code() == Some(NOT_ALLOWED) => {
+                    bail!("{NOT_ALLOWED}; this login needs Read on the topic");
+                }
+                Some(Err(_)) | None => {}
             }
             ensure!(last_activity.elapsed() < self.patience, self.unreachable("it is silent"));
         }
@@ -123,15 +127,13 @@ impl Source {
         Ok(Stretch { topic: topic.to_owned(), partition, next, end })
     }
 
-    fn note(&self, trouble: String) {
-        self.consumer.context().note(None, || trouble);
-    }
-
     fn unreachable(&self, error: impl ToString) -> anyhow::Error {
         // Polling is what runs the callback.
         (0..8).for_each(|_| drop(self.consumer.poll(Duration::ZERO)));
-        let cause =
-            self.consumer.context().first().map_or_else(|| error.to_string(), |(_, cause)| cause);
+        let first = self.consumer.context().take_error();
+        // The group is never joined, so no right to it is needed.
+        let first = first.filter(|it| it.code != Some(RDKafkaErrorCode::GroupAuthorizationFailed));
+        let cause = first.map_or(error.to_string(), |it| crate::kafka::explain(&self.config, &it));
         anyhow::anyhow!("cannot read from the broker: {cause}")
     }
 }

@@ -9,6 +9,7 @@ use rangemap::RangeInclusiveSet;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::retention::Retention;
 use super::seqs::{BLOCK_BYTES, Seqs};
 use crate::clock::FIRST_PLAUSIBLE_MS;
 
@@ -60,9 +61,10 @@ pub(super) struct Run {
     pub(super) times: Option<[i64; 2]>,
     /// None of those was by an unsynced clock.
     pub(super) has_sure_times: bool,
-    pub(super) last_appended: i64,
-    /// Records below this seq are older than something that retention has removed.
-    pub(super) retained_from: u64,
+    /// The newest of its records' Kafka timestamps, or of their `ingestTs` if they have none.
+    pub(super) last_time: i64,
+    /// Its first record that is not known to be older than the retention.
+    pub(super) first_young: Option<u64>,
 }
 
 #[derive(Default)]
@@ -73,47 +75,48 @@ pub(super) struct Gateway {
     pub(super) conflicting: u64,
     /// Pairs of runs that took turns in one partition.
     pub(super) interleaved: Vec<[String; 2]>,
-    /// Retention may have removed any record up to its newest.
-    pub(super) is_all_expirable: bool,
+    /// Some record is older than the retention.
+    pub(super) has_old_records: bool,
     partitions: HashMap<usize, Visits>,
-    /// For each cut, the first record that is newer than all that was removed there: when it was
-    /// appended, its seq and its run.
-    horizons: Vec<Option<(i64, u64, String)>>,
 }
 
-#[derive(Default)]
 struct Visits {
+    /// The run and seq of its first record there.
+    first: (String, u64),
     /// The runs of its latest new records: the current one, and the one before.
     runs: [Option<String>; 2],
-}
-
-/// A partition that retention has shortened.
-pub(super) struct Cut {
-    pub(super) partition: usize,
-    /// When its first message was appended. If it has none, any record may be older.
-    pub(super) first_appended: i64,
 }
 
 pub(super) struct Tally<'a> {
     pub(super) gateways: BTreeMap<String, Gateway>,
     /// Messages that are not records.
     pub(super) foreign: u64,
-    only: Option<&'a str>,
-    cuts: Vec<Cut>,
+    /// Records of gateways other than `only`.
+    pub(super) skipped: u64,
+    pub(super) only: Option<&'a str>,
+    pub(super) retention: Retention,
     digests: Vec<[u32; 3]>,
     bytes: usize,
 }
 
 impl<'a> Tally<'a> {
-    pub(super) fn new(only: Option<&'a str>, cuts: Vec<Cut>) -> Self {
+    pub(super) fn new(only: Option<&'a str>, retention: Retention) -> Self {
         let digests = vec![[0; 3]; DIGEST_SLOTS];
-        Self { gateways: BTreeMap::new(), foreign: 0, only, cuts, digests, bytes: 0 }
+        Self {
+            gateways: BTreeMap::new(),
+            foreign: 0,
+            skipped: 0,
+            only,
+            retention,
+            digests,
+            bytes: 0,
+        }
     }
 
     pub(super) fn add(
         &mut self,
         partition: usize,
-        appended: i64,
+        stamp: Option<i64>,
         value: &[u8],
     ) -> anyhow::Result<()> {
         let envelope = serde_json::from_slice::<Envelope<'_>>(value).ok();
@@ -123,13 +126,23 @@ impl<'a> Tally<'a> {
             return Ok(());
         };
         if self.only.is_some_and(|only| only != it.gateway_id) {
+            self.skipped += 1;
             return Ok(());
         }
         let gateway = entry(&mut self.gateways, &it.gateway_id, &mut self.bytes);
         let run = entry(&mut gateway.runs, &it.run_id, &mut self.bytes);
         self.bytes -= run.bytes();
         let is_new = run.seqs.insert(it.seq);
-        run.note(&it, appended);
+        let is_sure = it.clock.as_deref() != Some("unsynced");
+        let time =
+            stamp.or(it.ingest_ts.filter(|_| is_sure)).filter(|it| *it >= FIRST_PLAUSIBLE_MS);
+        let is_old = time.is_some_and(|time| time < self.retention.old_before_ms);
+        gateway.has_old_records |= is_old;
+        // A replay makes an old record look young.
+        if is_new && !is_old {
+            run.first_young = Some(run.first_young.map_or(it.seq, |first| first.min(it.seq)));
+        }
+        run.note(&it, stamp.or(it.ingest_ts).unwrap_or_default());
         self.bytes += run.bytes();
         ensure!(
             self.bytes <= MAX_BYTES,
@@ -147,37 +160,24 @@ impl<'a> Tally<'a> {
             gateway.duplicated += 1;
             gateway.conflicting += u64::from(slot[..2] == digest[..2] && slot[2] != digest[2]);
         }
+        let first = || Visits { first: (it.run_id.to_string(), it.seq), runs: Default::default() };
+        gateway.partitions.entry(partition).or_insert_with(first);
         if is_new {
             gateway.visit(partition, &it.run_id);
         }
-        gateway.horizons.resize(self.cuts.len(), None);
-        for (cut, horizon) in self.cuts.iter().zip(&mut gateway.horizons) {
-            if (appended > cut.first_appended || partition == cut.partition)
-                && horizon.as_ref().is_none_or(|(time, seq, _)| (appended, it.seq) < (*time, *seq))
-            {
-                *horizon = Some((appended, it.seq, it.run_id.to_string()));
-            }
-        }
         Ok(())
-    }
-
-    pub(super) fn conclude(&mut self) {
-        for gateway in self.gateways.values_mut() {
-            gateway.is_all_expirable = gateway.horizons.contains(&None);
-            gateway.runs.values_mut().for_each(|run| run.retained_from = 0);
-            for (_, seq, run_id) in gateway.horizons.iter().flatten() {
-                if let Some(run) = gateway.runs.get_mut(run_id) {
-                    run.retained_from = run.retained_from.max(*seq);
-                }
-            }
-        }
     }
 }
 
 impl Gateway {
+    /// The run and seq of the first of its records that this partition holds.
+    pub(super) fn first_in(&self, partition: usize) -> Option<&(String, u64)> {
+        self.partitions.get(&partition).map(|visits| &visits.first)
+    }
+
     fn visit(&mut self, partition: usize, id: &str) {
         const MAX_PAIRS: usize = 64;
-        let visits = self.partitions.entry(partition).or_default();
+        let Some(visits) = self.partitions.get_mut(&partition) else { return };
         if visits.runs[0].as_deref() != Some(id) {
             if let [Some(current), Some(before)] = &visits.runs
                 && before == id
@@ -194,12 +194,12 @@ impl Gateway {
 }
 
 impl Run {
-    fn note(&mut self, record: &Envelope<'_>, appended: i64) {
+    fn note(&mut self, record: &Envelope<'_>, time: i64) {
         #[derive(Deserialize)]
         struct Start {
             previous: Option<Previous>,
         }
-        self.last_appended = self.last_appended.max(appended);
+        self.last_time = self.last_time.max(time);
         if let Some(ts) = record.ingest_ts.filter(|ts| *ts >= FIRST_PLAUSIBLE_MS) {
             let is_sure = record.clock.as_deref() != Some("unsynced");
             self.has_sure_times = is_sure && (self.has_sure_times || self.times.is_none());

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use super::retention::Cut;
 use super::*;
 
 /// Each message is a run, a seq, and fields beyond a reading's.
@@ -23,15 +24,14 @@ fn gap(run: &'static str, seq: u64, from: u64, to: u64) -> Vec<Sent> {
 }
 
 fn audit(parts: &[Vec<Sent>], claim: Option<Claim>, removed: u64) -> Verdict {
-    let cuts = (removed > 0).then_some(Cut { partition: 0, first_appended: 0 });
-    let mut tally = Tally::new(None, cuts.into_iter().collect());
+    let cuts = (removed > 0).then_some(Cut { partition: 0, removed, is_empty: false });
+    let mut tally = Tally::new(None, Retention { cuts: Vec::from_iter(cuts), old_before_ms: 0 });
     for (index, (run, seq, fields)) in parts.concat().into_iter().enumerate() {
         let mut value = json!({ "gatewayId": "gw", "runId": run, "seq": seq, "kind": "reading" });
         value.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-        tally.add(0, index as i64, value.to_string().as_bytes()).unwrap();
+        tally.add(0, Some(index as i64), value.to_string().as_bytes()).unwrap();
     }
-    tally.conclude();
-    Verdict::of("gw", &tally.gateways["gw"], claim.as_ref(), removed)
+    report(&tally, &claim.into_iter().map(|it| ("gw".to_owned(), it)).collect()).gateways.remove(0)
 }
 
 fn missing(verdict: &Verdict) -> Vec<(&str, u64, u64)> {
@@ -137,21 +137,40 @@ fn a_restored_box_with_the_clock_of_its_backup_is_not_a_second_box() {
     assert_eq!(audit(&restored, None, 0).two_boxes, None);
 }
 
-/// Partition 1 was shortened, and begins at `cut`. Each message is appended at its seq.
-fn audit_beside_a_cut(cut: i64, seqs: &[(usize, u64)], acked_seq: u64) -> Verdict {
-    let mut tally = Tally::new(None, vec![Cut { partition: 1, first_appended: cut }]);
+/// Partition 1 has lost `removed` messages. Each record is a partition and a seq, was read at the
+/// second of its seq, and has no Kafka timestamp. Those before `young_from` are past the retention.
+fn audit_beside_a_cut(removed: u64, young_from: i64, seqs: &[(usize, u64)]) -> Verdict {
+    const EPOCH: i64 = 1_800_000_000_000;
+    let cuts = vec![Cut { partition: 1, removed, is_empty: false }];
+    let mut tally = Tally::new(None, Retention { cuts, old_before_ms: EPOCH + 1000 * young_from });
     for (partition, seq) in seqs {
-        let value = json!({ "gatewayId": "gw", "runId": "a", "seq": seq, "kind": "reading" });
-        tally.add(*partition, *seq as i64, value.to_string().as_bytes()).unwrap();
+        let ts = EPOCH + 1000 * *seq as i64;
+        let value = json!({ "gatewayId": "gw", "runId": "a", "seq": seq, "kind": "reading", "ingestTs": ts });
+        tally.add(*partition, None, value.to_string().as_bytes()).unwrap();
     }
-    tally.conclude();
-    Verdict::of("gw", &tally.gateways["gw"], claim("a", acked_seq, true).as_ref(), 1000)
+    report(&tally, &BTreeMap::new()).gateways.remove(0)
 }
 
 #[test]
-fn retention_in_a_shared_partition_goes_by_time() {
-    let late_visit = audit_beside_a_cut(0, &[(0, 1), (0, 4), (1, 5)], 5);
+fn a_young_record_has_not_expired_however_much_others_have_lost() {
+    let elsewhere = audit_beside_a_cut(1000, 0, &[(0, 3), (0, 6)]);
+    assert_eq!(missing(&elsewhere), [("a", 1, 2), ("a", 4, 5)]);
+    let late_visit = audit_beside_a_cut(1000, 0, &[(0, 1), (0, 4), (1, 5)]);
     assert_eq!(missing(&late_visit), [("a", 2, 3)]);
-    let retired = audit_beside_a_cut(100, &[(0, 1), (0, 4)], 9);
-    assert_eq!((retired.expired, retired.missing), (7, 0));
+}
+
+#[test]
+fn an_old_record_has_expired_unless_an_older_one_is_left_in_each_cut_partition() {
+    let ragged = audit_beside_a_cut(1000, 6, &[(0, 2), (0, 4), (0, 7), (0, 9)]);
+    assert_eq!((ragged.expired, missing(&ragged)), (4, vec![("a", 8, 8)]));
+    let preceded = audit_beside_a_cut(1000, 6, &[(1, 2), (0, 4), (0, 5)]);
+    assert_eq!((preceded.expired, missing(&preceded)), (1, vec![("a", 3, 3)]));
+}
+
+#[test]
+fn a_young_record_has_expired_if_the_count_of_removed_ones_shows_it() {
+    let seqs = [(0, 2), (0, 4), (1, 5), (0, 7)];
+    let exact = audit_beside_a_cut(2, 0, &seqs);
+    assert_eq!((exact.expired, missing(&exact)), (2, vec![("a", 6, 6)]));
+    assert_eq!(missing(&audit_beside_a_cut(3, 0, &seqs)), [("a", 3, 3), ("a", 6, 6)]);
 }

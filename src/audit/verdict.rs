@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::Claim;
 use super::chain::Chain;
+use super::retention::{Cut, Retention};
 use super::seqs::Seqs;
 use super::tally::Gateway;
 
@@ -17,7 +18,7 @@ pub(crate) struct Verdict {
     pub(crate) delivered: u64,
     pub(crate) duplicated: u64,
     pub(crate) declared_lost: u64,
-    /// Older than something that the topic's retention has removed.
+    /// Removed by the topic's retention.
     pub(crate) expired: u64,
     /// The gateway has yet to send them, or the gap that names them.
     pub(crate) pending: u64,
@@ -43,6 +44,15 @@ pub(crate) struct Missing {
     pub(crate) to_seq: u64,
 }
 
+/// What is taken to show that retention removed a record, besides its place in the partitions.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Evidence {
+    /// As many records are absent as were removed. The caller has to check that.
+    Count,
+    /// It is older than the retention.
+    Age,
+}
+
 /// What is known of one run's absent seqs.
 #[derive(Clone, Default)]
 struct Excuses {
@@ -52,8 +62,22 @@ struct Excuses {
 }
 
 impl Verdict {
-    /// Retention has removed `removed` messages in all, so it excuses no more than that.
-    pub(super) fn of(id: &str, gateway: &Gateway, claim: Option<&Claim>, removed: u64) -> Self {
+    pub(super) fn of(
+        id: &str,
+        gateway: &Gateway,
+        claim: Option<&Claim>,
+        retention: &Retention,
+        evidence: Evidence,
+    ) -> Self {
+        // A partition that holds other gateways' records alone may never have had one of this.
+        let may_be_its_own = |cut: &&Cut| {
+            let is_long_gone = gateway.has_old_records || gateway.runs.is_empty();
+            let is_known = gateway.first_in(cut.partition).is_some();
+            evidence == Evidence::Count || is_known || cut.is_empty || is_long_gone
+        };
+        let cuts = Vec::from_iter(retention.cuts.iter().filter(may_be_its_own));
+        // They excuse no more than was removed from them.
+        let removed = cuts.iter().map(|cut| cut.removed).sum();
         let mut chain = Chain::of(gateway);
         let mut verdict = Self {
             gateway_id: id.to_owned(),
@@ -66,8 +90,9 @@ impl Verdict {
             ..Self::default()
         };
         let mut excuses = excuses(&chain);
-        if gateway.is_all_expirable {
-            excuses.iter_mut().for_each(|it| it.retained_from = u64::MAX);
+        excuse_the_cut(&mut excuses, &chain, gateway, &cuts);
+        if evidence == Evidence::Age {
+            excuse_only_the_old(&mut excuses, &chain);
         }
         let current = chain.current(claim.and_then(|claim| claim.run_id.as_deref()));
         match (claim, current) {
@@ -143,26 +168,47 @@ impl Verdict {
     }
 }
 
-/// A gap, and retention, speak for a run and for those before it, but not for another branch.
+/// A gap speaks for a run and for those before it, but not for another branch.
 fn excuses(chain: &Chain<'_>) -> Vec<Excuses> {
     let mut excuses = vec![Excuses::default(); chain.0.len()];
     for (index, link) in chain.0.iter().enumerate().rev() {
         let own = &mut excuses[index];
         if let Some(run) = link.seen {
             own.declared.extend(run.declared.iter().cloned());
-            own.retained_from = own.retained_from.max(run.retained_from);
         }
         let Some(parent) = link.parent else { continue };
         let before = 0..=link.first.saturating_sub(1);
         let inherited = own.declared.overlapping(&before);
         let inherited: Vec<_> =
             inherited.map(|it| *it.start()..=*it.end().min(before.end())).collect();
-        let is_cut = own.retained_from > 0;
         own.declared.remove(before);
         excuses[parent].declared.extend(inherited);
-        if is_cut {
-            excuses[parent].retained_from = u64::MAX;
-        }
     }
     excuses
+}
+
+/// Retention takes a partition's beginning, and so nothing after the first record that is left there.
+fn excuse_the_cut(excuses: &mut [Excuses], chain: &Chain<'_>, gateway: &Gateway, cuts: &[&Cut]) {
+    for cut in cuts {
+        let Some((run_id, seq)) = gateway.first_in(cut.partition) else {
+            return excuses.iter_mut().for_each(|it| it.retained_from = u64::MAX);
+        };
+        let run = chain.0.iter().position(|link| link.id == run_id);
+        for (depth, index) in run.into_iter().flat_map(|run| chain.lineage(run)).enumerate() {
+            let retained_from = if depth == 0 { *seq } else { u64::MAX };
+            excuses[index].retained_from = excuses[index].retained_from.max(retained_from);
+        }
+    }
+}
+
+/// What follows a record that is too young to expire is younger still.
+fn excuse_only_the_old(excuses: &mut [Excuses], chain: &Chain<'_>) {
+    let mut young_from = Vec::<u64>::new();
+    for (link, excuses) in chain.0.iter().zip(excuses) {
+        let inherited = link.parent.map(|it| young_from[it]).filter(|seq| *seq < link.first);
+        let own = link.seen.and_then(|run| run.first_young);
+        let first = inherited.or(own).unwrap_or(u64::MAX);
+        excuses.retained_from = excuses.retained_from.min(first);
+        young_from.push(first);
+    }
 }

@@ -34,7 +34,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
         }
     }
     let progress = super::progress(0);
-    let report = Audit { kafka: &kafka, only, claims, patience: PATIENCE, progress }.run()?;
+    let report = Audit { kafka: &kafka, only, claims, patience: PATIENCE, progress }.run().await?;
     let language = local.map(|gateway| gateway.language).unwrap_or_default();
     let text = match options.format.json {
         true => serde_json::to_string(&report)?,

@@ -59,6 +59,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
 fn describe(check: &Check, language: Language) -> String {
     let (colour, mark) = match check.result {
         Verdict::Ok => (AnsiColor::Green, language.pick("ok  ", "正常")),
+        Verdict::Skipped => (AnsiColor::Cyan, language.pick("skip", "未查")),
         Verdict::Warning => (AnsiColor::Yellow, language.pick("warn", "警告")),
         Verdict::Failed => (AnsiColor::Red, language.pick("FAIL", "故障")),
     };
@@ -93,6 +94,8 @@ fn chinese(check: &str) -> &str {
         "kafka.login" => "Kafka 登录",
         "kafka.advertised" => "Kafka 公布地址",
         "kafka.topic" => "Kafka 主题",
+        "kafka.rights" => "Kafka 权限",
+        "kafka.replicas" => "Kafka 副本",
         "kafka.topic_settings" => "Kafka 主题配置",
         "kafka.upload" => "Kafka 上传",
         other => other,

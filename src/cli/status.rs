@@ -93,6 +93,9 @@ fn describe(status: &Status, gateway: &Gateway) -> String {
         say("Uplink ", "上行"),
         cause(&status.uplink.last_error),
     );
+    for error in status.uplink.topic_errors.values() {
+        text += &format!("\n{}  {}", say("Uplink ", "上行"), explained(error, gateway));
+    }
     if !status.devices.is_empty() {
         let header = gateway.language.pick(
             ["DEVICE", "LINK", "STATE", "LAST SEEN", "PROBLEM"],

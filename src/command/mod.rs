@@ -32,7 +32,7 @@ pub(crate) use self::request::{DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Reques
 pub(crate) use self::ticket::Ticket;
 use crate::clock::Clock;
 use crate::config::{Device, Gateway};
-use crate::journal::Journal;
+use crate::journal::{Change, Journal};
 use crate::terminal::Terminal;
 
 /// For the commit of the commands that a stop has cut short.
@@ -161,10 +161,15 @@ impl Desk {
         }
     }
 
-    /// Queues a message for the result topic.
-    pub(crate) fn publish(&self, device_id: &str, result: &impl Serialize) {
-        let change = self.books.lock().ledger.result(&self.gateway, device_id, result);
-        self.journal.insist(Vec::new(), change);
+    /// Queues a message for the result topic, in one commit with `changes`.
+    pub(crate) fn publish(
+        &self,
+        device_id: &str,
+        result: &impl Serialize,
+        mut changes: Vec<Change>,
+    ) {
+        changes.extend(self.books.lock().ledger.result(&self.gateway, device_id, result));
+        self.journal.insist(Vec::new(), changes);
         drop(self.journal.sync());
     }
 

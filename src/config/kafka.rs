@@ -38,7 +38,7 @@ const GUARDED: &[(&[&str], &[&str], &str)] = &[
     (&["delivery.report.only.error"], &["false"], "the checkpoint moves only on acks"),
     (&["transactional.id"], &[], "the uploader does not use transactions"),
     (&["enable.gapless.guarantee"], &["false"], "one bad record would block all the others"),
-    (&["retries", "message.send.max.retries"], &[], "an outage of any length must be retried"),
+    (&["retries", "message.send.max.retries"], &[], "the agent decides what must be retried"),
     (
         &["max.in.flight", "max.in.flight.requests.per.connection"],
         &["1", "2", "3", "4", "5"],
@@ -119,6 +119,10 @@ impl Kafka {
                 .refuse("is a topic that the gateway writes to"));
         }
         Ok(kafka)
+    }
+
+    pub(crate) fn property(&self, name: &str) -> Option<&str> {
+        self.properties.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 
     pub(crate) fn topic_for(&self, is_reading: bool) -> &str {

@@ -2,23 +2,20 @@
 
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, ResourceSpecifier};
+use metergate_kafka::{ClientError, Events};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::metadata::Metadata;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, timeout};
 
-use super::{Report, Verdict};
+use super::{Report, Verdict, Words, topics};
 use crate::config::Kafka;
-use crate::kafka::{self, Troubles};
+use crate::kafka::{self, TlsFault};
 use crate::status::{Status, UplinkState};
 
-const PATIENCE: Duration = Duration::from_secs(6);
+pub(super) const PATIENCE: Duration = Duration::from_secs(6);
 const USUAL_PORT: u16 = 9092;
-/// What the largest reading needs.
-const LEAST_MESSAGE_BYTES: i64 = 256 << 10;
-const DAY_MS: i64 = 86_400_000;
 
 pub(super) async fn examine(report: &mut Report<'_>, config: &Kafka, status: Option<&Status>) {
     let mut is_reached = false;
@@ -33,20 +30,17 @@ pub(super) async fn examine(report: &mut Report<'_>, config: &Kafka, status: Opt
     for broker in cluster.brokers() {
         advertised(report, broker.host(), broker.port() as u16).await;
     }
-    let records = config.record_topics();
-    let others = [&config.status_topic, &config.command_topic, &config.result_topic];
-    for name in records.iter().chain(others.into_iter().flatten()) {
-        if topic(report, &client, name) && records.contains(name) {
-            settings(report, config, name).await;
-        }
-    }
-    let uplink = status.map(|status| &status.uplink).filter(|it| it.state == UplinkState::Down);
-    if let Some(cause) = uplink.and_then(|uplink| uplink.last_error.as_ref()) {
-        let fix = [
-            "The agent tries again by itself. If all above is well, the login may lack the right to write.",
-            "网关程序会自动重试。若以上各项均正常，可能是该账号没有写入权限。",
-        ];
+    topics::examine(report, config, client.client()).await;
+    let Some(uplink) = status.map(|status| &status.uplink) else { return };
+    let fix = [
+        "The agent tries again by itself. If all above is well, wait half a minute.",
+        "网关程序会自动重试。若以上各项均正常，请等待半分钟。",
+    ];
+    if let Some(cause) = uplink.last_error.as_ref().filter(|_| uplink.state == UplinkState::Down) {
         report.on("kafka.upload", "").blame(Verdict::Failed, cause, fix);
+    }
+    for (topic, cause) in &uplink.topic_errors {
+        report.on("kafka.upload", topic).blame(Verdict::Failed, cause, fix);
     }
 }
 
@@ -88,10 +82,9 @@ async fn reach(report: &mut Report<'_>, broker: &str) -> bool {
     connected.is_ok()
 }
 
-fn log_in(report: &mut Report<'_>, config: &Kafka) -> Option<(BaseConsumer<Troubles>, Metadata)> {
-    let protocol = config.properties.iter().find(|(name, _)| name == "security.protocol");
-    let uses = |layer| protocol.is_some_and(|(_, value)| value.to_lowercase().contains(layer));
-    let client: BaseConsumer<Troubles> = match kafka::client(config, &[], Troubles::default()) {
+fn log_in(report: &mut Report<'_>, config: &Kafka) -> Option<(BaseConsumer<Events>, Metadata)> {
+    let protocol = config.property("security.protocol").unwrap_or_default().to_lowercase();
+    let client = match kafka::settings(config, &[]).create(Events::default()) {
         Ok(client) => client,
         Err(error) => {
             let fix = [
@@ -102,54 +95,99 @@ fn log_in(report: &mut Report<'_>, config: &Kafka) -> Option<(BaseConsumer<Troub
             return None;
         }
     };
-    let (deadline, step) = (Instant::now() + 2 * PATIENCE, Duration::from_secs(2));
-    let outcome = loop {
-        let error = match client.fetch_metadata(Some(&config.raw_topic), step) {
-            Ok(metadata) => break Ok(metadata),
-            Err(error) => error,
-        };
-        while client.poll(Duration::from_millis(50)).is_some() && Instant::now() < deadline {}
-        match client.context().first() {
-            Some(trouble) => break Err(trouble),
-            None if Instant::now() >= deadline => break Err((None, error.to_string())),
-            None => {}
+    let outcome = first_answer(&client, &config.raw_topic);
+    match &outcome {
+        Err(error) if protocol.contains("ssl") && error.code != Some(Code::Authentication) => {
+            let fault = TlsFault::find(config, error);
+            let cause = fault.as_ref().map_or(error.to_string(), |it| format!("{it}: {error}"));
+            report.on("kafka.tls", "").blame(Verdict::Failed, &cause, tls_fix(fault.as_ref()));
+            return None;
         }
-    };
-    let is_tls_fault =
-        matches!(&outcome, Err((code, _)) if uses("ssl") && *code != Some(Code::Authentication));
-    if uses("ssl") && !is_tls_fault {
-        report.on("kafka.tls", "").ok(["the certificate is accepted", "证书验证通过"]);
+        _ if protocol.contains("ssl") => certificate(report, config),
+        _ => {}
     }
-    let (check, fix) = match &outcome {
-        Ok(_) if uses("sasl") => ("kafka.login", ["accepted", "登录成功"]),
-        Ok(_) => ("kafka.login", ["none is needed", "无需登录"]),
-        Err((Some(Code::Authentication), _)) => (
-            "kafka.login",
+    let check = report.on("kafka.login", "");
+    match &outcome {
+        Ok(_) if protocol.contains("sasl") => check.ok(["accepted", "登录成功"]),
+        Ok(_) => check.ok(["none is needed", "无需登录"]),
+        Err(error) if error.code == Some(Code::Authentication) => check.blame(
+            Verdict::Failed,
+            &kafka::explain(config, error),
             [
                 "Check sasl.username, sasl.password and sasl.mechanism. The password may be in metergate.env.",
                 "请核对 sasl.username、sasl.password 和 sasl.mechanism。密码可能写在 metergate.env 中。",
             ],
         ),
-        Err(_) if is_tls_fault => (
-            "kafka.tls",
-            [
-                "Check ssl.ca.location, that `brokers` has the certificate's name, the clock, and that this port speaks TLS.",
-                "请核对 ssl.ca.location、`brokers` 是否与证书中的名称一致、本机时钟，以及该端口是否启用了 TLS。",
-            ],
-        ),
-        Err(_) => (
-            "kafka.login",
+        Err(error) => check.blame(
+            Verdict::Failed,
+            &error.reason,
             [
                 "The port does not answer as Kafka. If it needs TLS or a login, set security.protocol.",
                 "该端口未按 Kafka 协议应答。若需要 TLS 或登录，请设置 security.protocol。",
             ],
         ),
-    };
-    match &outcome {
-        Ok(_) => report.on(check, "").ok(fix),
-        Err((_, cause)) => report.on(check, "").blame(Verdict::Failed, cause, fix),
     }
     Some((client, outcome.ok()?))
+}
+
+fn first_answer(client: &BaseConsumer<Events>, topic: &str) -> Result<Metadata, ClientError> {
+    let (deadline, step) = (Instant::now() + 2 * PATIENCE, Duration::from_secs(2));
+    loop {
+        let silence = match client.fetch_metadata(Some(topic), step) {
+            Ok(metadata) => return Ok(metadata),
+            Err(error) => ClientError { code: None, reason: error.to_string() },
+        };
+        while client.poll(Duration::from_millis(50)).is_some() && Instant::now() < deadline {}
+        let overdue = (Instant::now() >= deadline).then_some(silence);
+        client.context().take_error().or(overdue).map_or(Ok(()), Err)?;
+    }
+}
+
+/// After a handshake that went well.
+fn certificate(report: &mut Report<'_>, config: &Kafka) {
+    let is_off = |name, values: &[&str]| {
+        config.property(name).is_some_and(|it| values.contains(&it.to_lowercase().as_str()))
+    };
+    let unchecked = [
+        ("enable.ssl.certificate.verification", &["false", "f", "0"][..]),
+        ("ssl.endpoint.identification.algorithm", &["none"]),
+    ];
+    let check = report.on("kafka.tls", "");
+    match unchecked.into_iter().find(|(name, values)| is_off(name, values)) {
+        None => check.ok(["the certificate is accepted", "证书验证通过"]),
+        Some((name, _)) => check.warn(
+            [
+                &format!("{name} turns the certificate's check off"),
+                &format!("{name} 关闭了证书验证"),
+            ],
+            [
+                "Anybody on the way could pose as the broker. Remove that property.",
+                "链路上的任何人都可冒充 broker。请删除该属性。",
+            ],
+        ),
+    }
+}
+
+fn tls_fix(fault: Option<&TlsFault>) -> Words<'static> {
+    match fault {
+        Some(TlsFault::ClockNotSet) => ["Set the clock, as above.", "请按上文校准时钟。"],
+        Some(TlsFault::Expired | TlsFault::NotYetValid) => [
+            "If the clock is right, have the platform renew the broker's certificate.",
+            "若本机时钟正确，请让平台方更新 broker 的证书。",
+        ],
+        Some(TlsFault::WrongHostName(_)) => [
+            "Give `brokers` a name that the certificate has, or have the platform add this one to it.",
+            "请在 `brokers` 中使用证书上的名称，或让平台方将此名称加入证书。",
+        ],
+        Some(TlsFault::OwnExpired | TlsFault::OwnRefused | TlsFault::OwnMissing) => [
+            "Get a certificate for this gateway from the platform, and name it in ssl.certificate.location and ssl.key.location.",
+            "请向平台方索取本网关的证书，并写入 ssl.certificate.location 和 ssl.key.location。",
+        ],
+        Some(TlsFault::Untrusted) | None => [
+            "Check ssl.ca.location, that `brokers` has the certificate's name, the clock, and that this port speaks TLS.",
+            "请核对 ssl.ca.location、`brokers` 是否与证书中的名称一致、本机时钟，以及该端口是否启用了 TLS。",
+        ],
+    }
 }
 
 /// Records go to the addresses that the cluster gives out, not to those in `brokers`.
@@ -161,89 +199,4 @@ async fn advertised(report: &mut Report<'_>, host: &str, port: u16) {
         ];
         report.on("kafka.advertised", format!("{host}:{port}")).blame(Verdict::Failed, &cause, fix);
     }
-}
-
-fn topic(report: &mut Report<'_>, client: &BaseConsumer<Troubles>, name: &str) -> bool {
-    let (check, metadata) =
-        (report.on("kafka.topic", name), client.fetch_metadata(Some(name), PATIENCE));
-    let described = metadata.as_ref().ok().and_then(|it| it.topics().first());
-    let found = described.map(|it| (it.error().map(Code::from), it.partitions().len()));
-    match found {
-        Some((None, count @ 1..)) => {
-            check.ok([&format!("partitions: {count}"), &format!("{count} 个分区")]);
-            return true;
-        }
-        Some((None | Some(Code::UnknownTopicOrPartition), _)) => check.fail(
-            ["it does not exist", "主题不存在"],
-            [
-                "Have the platform create it, or correct its name in [kafka].",
-                "请让平台方创建该主题，或改正 [kafka] 中的主题名。",
-            ],
-        ),
-        other => check.blame(
-            Verdict::Failed,
-            &other
-                .and_then(|(code, _)| code)
-                .map_or("timed out".to_owned(), |code| code.to_string()),
-            [
-                "Ask the platform whether the topic is well, and whether this login may use it.",
-                "请向平台方确认主题状态，以及该账号是否有权使用。",
-            ],
-        ),
-    }
-    false
-}
-
-async fn settings(report: &mut Report<'_>, config: &Kafka, name: &str) {
-    let described = async {
-        let admin: AdminClient<Troubles> = kafka::client(config, &[], Troubles::default()).ok()?;
-        let options = AdminOptions::new().request_timeout(Some(PATIENCE / 2));
-        admin.describe_configs(&[ResourceSpecifier::Topic(name)], &options).await.ok()?.pop()?.ok()
-    };
-    let Some(described) = described.await.filter(|it| !it.entries.is_empty()) else {
-        return report
-            .on("kafka.topic_settings", name)
-            .ok(["the broker does not tell them", "broker 未提供主题配置"]);
-    };
-    let faults = faults(&described);
-    for (key, value, verdict, why) in &faults {
-        let fix = [
-            format!("{} Have the platform change it.", why[0]),
-            format!("{}请让平台方修改。", why[1]),
-        ];
-        report.on("kafka.topic_settings", name).blame(
-            *verdict,
-            &format!("{key}={value}"),
-            [&fix[0], &fix[1]],
-        );
-    }
-    if faults.is_empty() {
-        report.on("kafka.topic_settings", name).ok(["suitable", "配置合适"]);
-    }
-}
-
-fn faults(topic: &ConfigResource) -> Vec<(&str, &str, Verdict, [&'static str; 2])> {
-    let judged = topic.entries.iter().filter_map(|entry| {
-        let value = entry.value.as_deref()?;
-        let is_below = |least| value.parse().is_ok_and(|it: i64| (0..least).contains(&it));
-        let (verdict, why) = match entry.name.as_str() {
-            "cleanup.policy" if value.contains("compact") => (
-                Verdict::Failed,
-                [
-                    "Compaction keeps one record of each device, and deletes the others.",
-                    "压缩策略只保留每台设备的最后一条记录，其余会被删除。",
-                ],
-            ),
-            "max.message.bytes" if is_below(LEAST_MESSAGE_BYTES) => {
-                (Verdict::Warning, ["A large reading may be rejected.", "较大的记录可能被拒收。"])
-            }
-            "retention.ms" if is_below(DAY_MS) => (
-                Verdict::Warning,
-                ["Records are deleted within a day.", "记录不到一天就会被删除。"],
-            ),
-            _ => return None,
-        };
-        Some((entry.name.as_str(), value, verdict, why))
-    });
-    judged.collect()
 }

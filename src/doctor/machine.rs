@@ -116,7 +116,13 @@ fn flash(report: &mut Report<'_>, device: Option<&Path>) {
     };
     let check = report.on("flash", "");
     let Some(tenth) = highest("life_time") else {
-        return check.ok(["this disk does not report its wear", "此磁盘不提供磨损信息"]);
+        return check.skip(
+            ["this disk does not report its wear", "此磁盘不提供磨损信息"],
+            [
+                "Only an eMMC does. Replace a card by its age.",
+                "只有 eMMC 提供该信息。存储卡请按使用年限更换。",
+            ],
+        );
     };
     let (from, reserve) = (10 * (u16::from(tenth) - 1), highest("pre_eol_info").unwrap_or(1));
     let message =
@@ -170,7 +176,7 @@ mod tests {
             ("0x02 0x09\n", "0x01", Verdict::Warning, "80%"),
             ("0x0B 0x01\n", "0x01", Verdict::Failed, "100%"),
             ("0x01 0x01\n", "0x03", Verdict::Failed, "spare"),
-            ("0x00 0x00\n", "0x00", Verdict::Ok, "does not report"),
+            ("0x00 0x00\n", "0x00", Verdict::Skipped, "does not report"),
         ];
         for (life, reserve, verdict, words) in cases {
             let device = tempfile::tempdir().unwrap();

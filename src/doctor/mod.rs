@@ -4,6 +4,7 @@ mod bundle;
 mod devices;
 mod kafka;
 mod machine;
+mod topics;
 
 use std::path::Path;
 
@@ -21,6 +22,8 @@ type Words<'a> = [&'a str; 2];
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Verdict {
     Ok,
+    /// It could not be checked, through nobody's fault.
+    Skipped,
     Warning,
     Failed,
 }
@@ -61,6 +64,10 @@ impl<'a> Report<'a> {
 impl Pending<'_, '_> {
     fn ok(self, message: Words<'_>) {
         self.add(Verdict::Ok, message, None);
+    }
+
+    fn skip(self, message: Words<'_>, fix: Words<'_>) {
+        self.add(Verdict::Skipped, message, Some(fix));
     }
 
     fn warn(self, message: Words<'_>, fix: Words<'_>) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use metergate_support::Throttle;
 use parking_lot::Mutex;
 
 use super::damage::is_damage;
@@ -17,7 +18,6 @@ use super::volume::{self, Budget, Disk, Limits, Volume};
 use super::{files, schema};
 use crate::clock::{Clock, Stamp};
 use crate::config::{Gateway, WhenFull};
-use crate::throttle::Throttle;
 
 /// A salvage rewrites the whole journal, so a disk that keeps failing gets them ever more rarely.
 const FIRST_SALVAGE_PAUSE: Duration = Duration::from_secs(1);

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use metergate_support::Throttle;
 use tokio::sync::oneshot;
 
 use super::keeper::{Keeper, Open};
 use super::store::Commit;
 use super::{Change, Entry, Shared, State};
 use crate::config::WhenFull;
-use crate::throttle::Throttle;
 
 /// Commits that someone waits on are this far apart at least, so that a crowd shares its syncs.
 const URGENT_SPACING: Duration = Duration::from_millis(25);

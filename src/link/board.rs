@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Weak};
 
+use metergate_support::Throttle;
 use parking_lot::Mutex;
 
 use crate::status::LinkStatus;
-use crate::throttle::Throttle;
 
 #[derive(Default)]
 pub(crate) struct Board(Mutex<Vec<Weak<Notice>>>);

@@ -7,6 +7,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_support::Throttle;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::net::TcpStream;
@@ -16,7 +17,6 @@ use tokio::time::timeout;
 use super::listener::{self, Capacity, Guest};
 use super::{LinkError, Strangers};
 use crate::config::{Dtu, Listener, MAX_PACKET_BYTES};
-use crate::throttle::Throttle;
 
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(30);
 /// For the rest of a registration that is not known, so that `status` shows all of it.

@@ -3,13 +3,13 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use metergate_support::Throttle;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::socket;
 use crate::config::Listener;
-use crate::throttle::Throttle;
 
 /// After an outage, every terminal dials at once.
 const BACKLOG: u32 = 4096;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use metergate_support::Throttle;
 use metergate_telemetry::{Body, Event};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -16,7 +17,6 @@ use crate::clock::{self, Clock};
 use crate::config::Device;
 use crate::journal::{Entry, Journal};
 use crate::status::{DeviceStatus, Presence};
-use crate::throttle::Throttle;
 
 /// How a terminal's presence is known.
 #[derive(Clone, Copy, PartialEq, Eq)]

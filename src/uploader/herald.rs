@@ -9,17 +9,14 @@ use std::time::{Duration, Instant};
 use metergate_telemetry::SCHEMA_VERSION;
 use serde_json::json;
 
-use super::producer::{Message, Producer, REQUEST_BYTES};
-use super::{IDLE_WAKE, Stopped, Uplink};
+use super::producer::{Connector, Message, Producer};
+use super::{IDLE_WAKE, Uplink};
 use crate::clock::Clock;
-use crate::config::Kafka;
 use crate::journal::{Journal, Reader};
 use crate::status::{Presence, Status, UplinkState};
-use crate::throttle::Throttle;
 
 const LATEST_INTERVAL: Duration = Duration::from_secs(2);
 const LATEST_PER_SEND: usize = 200;
-const RETRY: Duration = Duration::from_secs(15);
 
 /// Who the heartbeats are from.
 pub(crate) struct Sender {
@@ -28,7 +25,7 @@ pub(crate) struct Sender {
 }
 
 pub(super) struct Herald<F> {
-    pub(super) config: Kafka,
+    pub(super) connector: Connector,
     pub(super) topic: String,
     pub(super) journal: Journal,
     pub(super) uplink: Uplink,
@@ -40,30 +37,21 @@ impl<F: Fn() -> Status> Herald<F> {
     pub(super) fn run(self) {
         // The journal keeps track from the first call on.
         self.journal.take_newest();
-        let mut log = Throttle::default();
-        while let Err(error) = self.session()
-            && !error.is::<Stopped>()
-        {
-            log.warn(format_args!("cannot send to the status topic: {error:#}"));
-            if self.uplink.rest(RETRY).is_err() {
-                return;
-            }
-        }
+        self.uplink.keep_sending(&self.topic, "cannot send to the status topic", || self.session());
     }
 
     fn session(&self) -> anyhow::Result<()> {
-        let (mut producer, mut reader) =
-            (Producer::new(&self.config, REQUEST_BYTES)?, self.journal.reader());
+        let (config, mut reader) = (&self.connector.config, self.journal.reader());
+        let mut producer = self.connector.connect(|_| Ok(self.uplink.has_time()?))?;
         let (mut last_beat, mut last_latest) = (None::<(Instant, UplinkState)>, None::<Instant>);
         loop {
             let (now, state) = (Instant::now(), self.uplink.status().state);
-            if last_beat.is_none_or(|it| now - it.0 >= self.config.status_interval || it.1 != state)
-            {
+            if last_beat.is_none_or(|it| now - it.0 >= config.status_interval || it.1 != state) {
                 last_beat = Some((now, state));
                 self.send(&mut producer, &[self.heartbeat()])?;
             }
             if state == UplinkState::Up
-                && self.backlog() > self.config.batch_size as u64
+                && self.backlog() > config.batch_size as u64
                 && last_latest.is_none_or(|sent| now - sent >= LATEST_INTERVAL)
             {
                 last_latest = Some(now);
@@ -126,7 +114,9 @@ impl<F: Fn() -> Status> Herald<F> {
     /// It waits for the acks, so that an outage does not pile up stale messages.
     fn send(&self, producer: &mut Producer, messages: &[Message<'_>]) -> anyhow::Result<()> {
         producer.send(0, messages)?;
-        producer.await_acks(messages.len(), |_| Ok(self.uplink.has_time()?))
+        producer.await_acks(|_| Ok(self.uplink.has_time()?))?;
+        self.uplink.report_topic(&self.topic, None);
+        Ok(())
     }
 
     fn backlog(&self) -> u64 {

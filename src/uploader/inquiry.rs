@@ -6,7 +6,8 @@ use std::time::Instant;
 use anyhow::Context;
 use metergate_telemetry::{Body, Record};
 
-use super::producer::{Message, Producer, Undelivered};
+use super::producer::{Message, Producer};
+use super::undelivered::Undelivered;
 use super::worker::Worker;
 use super::{IDLE_WAKE, quarantine};
 
@@ -40,14 +41,15 @@ impl Worker {
                 // The topic may have been mended in between, so each gets another try.
                 if let Some(rejection) = self.send_alone(&mut producer, &suspect)? {
                     quarantine::put(&self.journal, &suspect, &rejection.to_string())?;
-                    self.health.uplink.0.lock().status.quarantined += 1;
+                    self.health.uplink.edit(|status| status.quarantined += 1);
                     has_culprit = true;
                 }
             }
             self.acknowledge(suspects.first().map_or(cursor, |suspect| suspect.seq - 1));
         }
         if is_about_size && !has_culprit {
-            self.request_bytes = (self.request_bytes / 2).max(LEAST_REQUEST_BYTES);
+            self.connector.request_bytes =
+                (self.connector.request_bytes / 2).max(LEAST_REQUEST_BYTES);
         }
         Ok(())
     }
@@ -77,16 +79,16 @@ impl Worker {
         producer: &mut Producer,
         record: &Record,
     ) -> anyhow::Result<Option<Undelivered>> {
-        let Self { config, health, pacer, .. } = self;
+        let Self { connector, health, pacer, .. } = self;
         while !pacer.allows() {
             health.uplink.rest(IDLE_WAKE / 10)?;
         }
-        let message = Message::of(record, config, 0);
+        let message = Message::of(record, &connector.config, 0);
         pacer.charge(message.value.len());
         health.last_activity = Instant::now();
-        let sent = producer.send(record.seq as usize, &[message]).map_err(anyhow::Error::from);
+        let sent = producer.send(record.seq as usize, &[message]);
         let acked = sent.and_then(|()| {
-            producer.await_acks(1, |reports| {
+            producer.await_acks(|reports| {
                 pacer.heed(&reports);
                 health.heed(reports, true);
                 Ok(health.uplink.has_time()?)

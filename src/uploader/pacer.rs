@@ -4,7 +4,7 @@
 
 use std::time::Instant;
 
-use super::producer::Reports;
+use super::reports::Reports;
 
 pub(super) struct Pacer {
     bytes_per_second: Option<f64>,

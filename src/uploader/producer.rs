@@ -1,39 +1,57 @@
 //! librdkafka, set up so that an ack means what the journal takes it to mean.
 
 use std::sync::{Arc, Weak, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
+use metergate_kafka::Settings;
 use metergate_telemetry::{Body, Record};
 use parking_lot::Mutex;
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
-use rdkafka::{ClientContext, Message as _};
-use serde::Deserialize;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
+use super::reports::{Collector, Reports};
+use super::timestamps::Timestamps;
+use super::undelivered::Undelivered;
 use super::window::BatchNumber;
-use crate::clock::StepWatch;
+use crate::clock::{Clock, StepWatch};
 use crate::config::Kafka;
+use crate::kafka;
 
 const PROPERTIES: &[(&str, &str)] = &[
     ("enable.idempotence", "true"),
     ("partitioner", "murmur2_random"),
     ("compression.codec", "zstd"),
-    // An outage of any length must not fail a message.
     ("message.timeout.ms", "0"),
     // The uploader's window is the real bound. These only have to be larger.
     ("queue.buffering.max.kbytes", "16384"),
     ("queue.buffering.max.messages", "1000000"),
 ];
+/// How often librdkafka sends a request that the broker refuses, as for too few replicas. Left to
+/// itself it would go on for ever, name no cause, and keep to no `max_bandwidth`.
+pub(super) const SENDS: u8 = 3;
 /// librdkafka sets zstd up anew for each request. At the usual level that clears 768 KiB of tables.
 const ZSTD_LEVEL: (&str, &str) = ("compression.level", "1");
 /// Of one request, before compression. Small enough to pass a slow link within the socket's
 /// timeout. On a long one it sets the pace, as only five are out at once.
-pub(super) const REQUEST_BYTES: usize = 384 << 10;
+const REQUEST_BYTES: usize = 384 << 10;
+/// With no ack for this much longer than the socket's timeout, the producer is given up. It can
+/// stall for good, as on a topic that was deleted and made again.
+const STALL_MARGIN: Duration = Duration::from_secs(10);
+/// A producer that fails to connect is replaced after this, and so reads its certificates again.
+const RECONNECT_AFTER: Duration = Duration::from_secs(20);
 const METADATA_TIMEOUT: Duration = Duration::from_secs(15);
 const METADATA_RETRY: Duration = Duration::from_millis(500);
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long another producer's first timestamp in a topic can go unnoticed.
+const TIMESTAMP_INTERVAL: Duration = Duration::from_hours(1);
+const TIMESTAMP_RETRY: Duration = Duration::from_mins(1);
+/// `trust_clock` is the user's word, and only a time server's counts here.
+const CLOCK: Clock = Clock { trusted: false };
+
+type Client = BaseProducer<Collector>;
+/// A topic with its highest timestamp, or why that is not known.
+type Found = (String, anyhow::Result<Option<i64>>);
 
 pub(crate) struct Message<'a> {
     pub(crate) topic: &'a str,
@@ -50,217 +68,246 @@ impl<'a> Message<'a> {
     }
 }
 
-/// A message that will not be delivered. It may have been stored all the same.
+/// Makes one producer after another, for some topics.
+pub(super) struct Connector {
+    pub(super) config: Kafka,
+    topics: Vec<String>,
+    pub(super) request_bytes: usize,
+    timestamps: Arc<Mutex<Timestamps>>,
+}
+
+impl Connector {
+    pub(super) fn new(config: &Kafka) -> Self {
+        let (config, topics) = (config.clone(), config.record_topics());
+        Self { config, topics, request_bytes: REQUEST_BYTES, timestamps: Arc::default() }
+    }
+
+    /// What either of the two learns about the box's clock serves both.
+    pub(super) fn for_topics(&self, topics: Vec<String>) -> Self {
+        Self { topics, timestamps: self.timestamps.clone(), ..Self::new(&self.config) }
+    }
+
+    /// Waits until a broker has described the topics, or `go_on` fails. It is told of each pause.
+    pub(super) fn connect(
+        &self,
+        mut go_on: impl FnMut(Reports) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Producer> {
+        loop {
+            let (mut producer, mut has_failed) = (self.producer()?, false);
+            let (answer, asked) = (producer.look_up(None)?, Instant::now());
+            while !has_failed || asked.elapsed() < RECONNECT_AFTER {
+                match answer.try_recv() {
+                    Ok(found) => {
+                        producer.observe(found?);
+                        // A broker that failed before this one answered is of no concern.
+                        producer.poll().failure.map_or(Ok(()), Err)?;
+                        return Ok(producer);
+                    }
+                    Err(mpsc::TryRecvError::Empty) => {}
+                    Err(_) => bail!("the topics could not be looked up"),
+                }
+                let mut reports = producer.poll();
+                reports.failure.take().map_or(Ok(()), Err)?;
+                has_failed |= reports.trouble.is_some();
+                go_on(reports)?;
+                super::pause_for_acks(asked);
+            }
+        }
+    }
+
+    pub(super) fn producer(&self) -> anyhow::Result<Producer> {
+        let (config, retries) = (&self.config, (SENDS - 1).to_string());
+        let request_bytes = self.request_bytes.to_string();
+        let statistics = if config.max_bandwidth.is_some() { "1000" } else { "0" };
+        let own = [
+            ("batch.size", request_bytes.as_str()),
+            ("message.send.max.retries", &retries),
+            ("statistics.interval.ms", statistics),
+        ];
+        let mut properties = [PROPERTIES, &own].concat();
+        let is_zstd = !Settings::sets(&config.properties, "compression.codec");
+        properties.extend(is_zstd.then_some(ZSTD_LEVEL));
+        Ok(Producer {
+            client: Arc::new(kafka::settings(config, &properties).create(Collector::default())?),
+            id: getrandom::u64().map_err(anyhow::Error::msg)?,
+            topics: self.topics.clone(),
+            clock: StepWatch::new(),
+            timestamps: self.timestamps.clone(),
+            refusals: 0,
+            next_look: Instant::now(),
+            unacked: 0,
+            last_progress: Instant::now(),
+            stall_limit: kafka::socket_timeout(config) + STALL_MARGIN,
+        })
+    }
+}
+
+/// The producer has had no ack for too long. The cause is unknown, or was reported as a trouble.
 #[derive(Debug, thiserror::Error)]
-#[error("topic {topic}: {code}{}", advice(*code))]
-pub(super) struct Undelivered {
-    topic: String,
-    code: RDKafkaErrorCode,
-    pub(super) batch: BatchNumber,
-}
-
-impl Undelivered {
-    fn new(topic: &str, error: &KafkaError, batch: BatchNumber) -> Self {
-        let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown);
-        Self { topic: topic.to_owned(), code, batch }
-    }
-
-    /// Sets apart a failure whose cause may lie in a record.
-    pub(super) fn of_a_record(outcome: anyhow::Result<()>) -> anyhow::Result<Option<Self>> {
-        match outcome.map_err(anyhow::Error::downcast::<Self>) {
-            Ok(()) => Ok(None),
-            Err(Ok(rejection)) if rejection.blames_a_record() => Ok(Some(rejection)),
-            Err(Ok(failure)) => Err(failure.into()),
-            Err(Err(error)) => Err(error),
-        }
-    }
-
-    /// Whether the cause may lie in this record, or in another of its request.
-    pub(super) fn blames_a_record(&self) -> bool {
-        use RDKafkaErrorCode::*;
-        self.blames_the_size()
-            || matches!(self.code, InvalidRecord | InvalidMessage | InvalidDifferentRecord)
-    }
-
-    pub(super) fn blames_the_size(&self) -> bool {
-        use RDKafkaErrorCode::*;
-        matches!(self.code, MessageSizeTooLarge | MessageBatchTooLarge | InvalidMessageSize)
-    }
-}
-
-fn advice(code: RDKafkaErrorCode) -> &'static str {
-    use RDKafkaErrorCode::*;
-    match code {
-        UnknownTopicOrPartition | UnknownTopic => "; the topic must be created",
-        TopicAuthorizationFailed => "; this login needs Write on the topic",
-        InvalidTimestamp => {
-            "; set the gateway's clock, or give the topic message.timestamp.type=LogAppendTime"
-        }
-        _ => "",
-    }
-}
-
-/// What has happened since the last poll.
-#[derive(Default)]
-pub(super) struct Reports {
-    /// One entry for each message acked.
-    pub(super) acked: Vec<BatchNumber>,
-    /// A message failed for good, or the producer did.
-    pub(super) failure: Option<anyhow::Error>,
-    /// A connection failed, and librdkafka goes on trying.
-    pub(super) trouble: Option<String>,
-    /// All that the producer has sent, once a second if there is a `max_bandwidth`.
-    pub(super) wire_bytes: Option<u64>,
-    events: usize,
-}
+#[error("the broker has acked nothing for {} s", .0.as_secs())]
+pub(super) struct Stalled(pub(super) Duration);
 
 pub(super) struct Producer {
-    inner: Arc<BaseProducer<Collector>>,
+    client: Arc<Client>,
     /// Makes batch ids unique across producers.
     id: u64,
+    topics: Vec<String>,
     clock: StepWatch,
+    timestamps: Arc<Mutex<Timestamps>>,
+    /// Of timestamps, when the last was chosen.
+    refusals: usize,
+    /// When the topics' timestamps have to be looked up again.
+    next_look: Instant,
+    unacked: usize,
+    /// The last ack, or the send that ended an idle spell.
+    last_progress: Instant,
+    stall_limit: Duration,
 }
 
 impl Producer {
-    pub(super) fn new(config: &Kafka, request_bytes: usize) -> anyhow::Result<Self> {
-        let request_bytes = request_bytes.to_string();
-        let statistics = if config.max_bandwidth.is_some() { "1000" } else { "0" };
-        let own = [("batch.size", request_bytes.as_str()), ("statistics.interval.ms", statistics)];
-        let mut properties = [PROPERTIES, &own].concat();
-        properties.extend((!crate::kafka::sets(config, "compression.codec")).then_some(ZSTD_LEVEL));
-        let inner = Arc::new(crate::kafka::client(config, &properties, Collector::default())?);
-        let id = getrandom::u64().map_err(anyhow::Error::msg)?;
-        Ok(Self { inner, id, clock: StepWatch::new() })
-    }
-
-    /// The answer comes once a broker has described the topics, however long that takes.
-    pub(super) fn look_up(
-        &self,
-        topics: Vec<String>,
-    ) -> anyhow::Result<mpsc::Receiver<Result<(), Undelivered>>> {
-        let (producer, (sender, answer)) = (Arc::downgrade(&self.inner), mpsc::channel());
-        let asker = std::thread::current();
-        // librdkafka can only do this blocking, and past a step of the clock for hours.
-        std::thread::Builder::new().name("topics".to_owned()).spawn(move || {
-            let _ = sender.send(topics.iter().try_for_each(|topic| look_up(&producer, topic)));
-            asker.unpark();
-        })?;
-        Ok(answer)
-    }
-
+    /// About once an hour it waits for the broker, for some seconds at most.
     pub(super) fn send(
-        &self,
+        &mut self,
         batch: BatchNumber,
         messages: &[Message<'_>],
-    ) -> Result<(), Undelivered> {
-        let batch_id = format!("{:016x}-{batch}", self.id);
+    ) -> anyhow::Result<()> {
+        if Instant::now() >= self.next_look {
+            match self.look_up(Some(QUESTION_TIMEOUT))?.recv_timeout(QUESTION_TIMEOUT) {
+                Ok(found) => self.observe(found?),
+                Err(_) => self.next_look = Instant::now() + TIMESTAMP_RETRY,
+            }
+        }
+        if self.unacked == 0 {
+            self.last_progress = Instant::now();
+        }
+        let (batch_id, now) = (format!("{:016x}-{batch}", self.id), CLOCK.now());
+        let timestamps = self.timestamps.lock();
+        self.refusals = timestamps.refusals(now);
         for message in messages {
             let headers = OwnedHeaders::new_with_capacity(1)
                 .insert(Header { key: "batchId", value: Some(&batch_id) });
             let record = BaseRecord::with_opaque_to(message.topic, batch)
                 .key(&message.key)
                 .payload(&message.value)
+                .timestamp(timestamps.choose(message.topic, now))
                 .headers(headers);
             let failed = |(error, _)| Undelivered::new(message.topic, &error, batch);
-            self.inner.send(record).map_err(failed)?;
+            self.client.send(record).map_err(failed)?;
+            self.unacked += 1;
         }
         Ok(())
     }
 
     /// Never waits.
     pub(super) fn poll(&mut self) -> Reports {
-        let reports = &self.inner.context().0;
-        loop {
-            let before = reports.lock().events;
-            self.inner.poll(Duration::ZERO);
-            if reports.lock().events == before {
-                break;
+        let mut reports = Collector::drain(&self.client);
+        if !reports.acked.is_empty() {
+            self.unacked = self.unacked.saturating_sub(reports.acked.len());
+            self.last_progress = Instant::now();
+        }
+        let refusal = reports.failure.as_ref().and_then(|it| it.downcast_ref::<Undelivered>());
+        if let Some(refusal) = refusal {
+            // It will not be waited for, though the producer may be used on.
+            self.unacked = 0;
+            if refusal.blames_the_timestamp() {
+                self.timestamps.lock().refuse(self.refusals, CLOCK.now());
             }
         }
-        let mut reports = std::mem::take(&mut *reports.lock());
-        if let Some((_, reason)) = self.inner.client().fatal_error() {
+        if let Some((_, reason)) = self.client.client().fatal_error() {
             reports.failure = Some(anyhow!(reason));
         } else if self.clock.has_stepped_back() {
             reports.failure = Some(anyhow!("the clock was set back, so the producer starts anew"));
+        } else if self.unacked > 0 && self.last_progress.elapsed() > self.stall_limit {
+            reports.failure.get_or_insert_with(|| Stalled(self.stall_limit).into());
         }
         reports
     }
 
-    /// Waits until this many messages are acked, or `go_on` fails. It is told of each pause.
+    /// Waits until all that was sent is acked, or `go_on` fails. It is told of each pause.
     pub(super) fn await_acks(
         &mut self,
-        mut unacked: usize,
         mut go_on: impl FnMut(Reports) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let sent = std::time::Instant::now();
+        let sent = Instant::now();
         loop {
             let mut reports = self.poll();
             reports.failure.take().map_or(Ok(()), Err)?;
-            unacked -= reports.acked.len();
             let outcome = go_on(reports);
-            if unacked == 0 {
+            if self.unacked == 0 {
                 return Ok(());
             }
             outcome?;
             super::pause_for_acks(sent);
         }
     }
-}
 
-fn look_up(producer: &Weak<BaseProducer<Collector>>, topic: &str) -> Result<(), Undelivered> {
-    while let Some(producer) = producer.upgrade() {
-        if let Ok(metadata) = producer.client().fetch_metadata(Some(topic), METADATA_TIMEOUT) {
-            let code = metadata.topics().first().and_then(|it| it.error()).map(Into::into);
-            let failed = |code| Err(Undelivered { topic: topic.to_owned(), code, batch: 0 });
-            return code.map_or(Ok(()), failed);
-        }
-        drop(producer);
-        std::thread::sleep(METADATA_RETRY);
-    }
-    Ok(())
-}
-
-#[derive(Default)]
-struct Collector(Mutex<Reports>);
-
-impl ClientContext for Collector {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.0.lock().events += 1;
-        tracing::debug!("librdkafka {facility}: {message}");
+    /// The answer tells whether a broker is there.
+    pub(super) fn ping(&self) -> anyhow::Result<mpsc::Receiver<bool>> {
+        let topic = self.topics[0].clone();
+        self.ask(move |client| {
+            Some(
+                metergate_kafka::ping(client.upgrade()?.client(), &topic, QUESTION_TIMEOUT).is_ok(),
+            )
+        })
     }
 
-    fn stats_raw(&self, json: &[u8]) {
-        #[derive(Deserialize)]
-        struct Statistics {
-            tx_bytes: u64,
-        }
-        let mut reports = self.0.lock();
-        reports.events += 1;
-        reports.wire_bytes = serde_json::from_slice(json).ok().map(|it: Statistics| it.tx_bytes);
+    /// Without a `timeout` the answer comes once a broker has described the topics, however long
+    /// that takes.
+    fn look_up(
+        &self,
+        timeout: Option<Duration>,
+    ) -> anyhow::Result<mpsc::Receiver<Result<Vec<Found>, Undelivered>>> {
+        let topics = self.topics.clone();
+        self.ask(move |client| topics.into_iter().map(|it| look_up(client, it, timeout)).collect())
     }
 
-    fn error(&self, error: KafkaError, reason: &str) {
-        let mut reports = self.0.lock();
-        reports.events += 1;
-        // That summary comes after the error which names the cause.
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            reports.trouble = Some(crate::kafka::explain(&error, reason));
-        }
-    }
-}
-
-impl ProducerContext for Collector {
-    type DeliveryOpaque = BatchNumber;
-
-    fn delivery(&self, result: &DeliveryResult<'_>, batch: BatchNumber) {
-        let mut reports = self.0.lock();
-        reports.events += 1;
-        match result {
-            Ok(_) => reports.acked.push(batch),
-            Err((error, message)) => {
-                let failure = || Undelivered::new(message.topic(), error, batch).into();
-                reports.failure.get_or_insert_with(failure);
+    fn observe(&mut self, found: Vec<Found>) {
+        self.next_look = Instant::now() + TIMESTAMP_INTERVAL;
+        for (topic, newest) in found {
+            match newest {
+                Ok(newest) => self.timestamps.lock().observe(&topic, newest, CLOCK.now()),
+                Err(error) => {
+                    tracing::debug!("the timestamps of {topic} are not known: {error:#}");
+                    self.next_look = Instant::now() + TIMESTAMP_RETRY;
+                }
             }
         }
+    }
+
+    /// librdkafka can only ask blocking, and past a step of the clock for hours.
+    fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Weak<Client>) -> Option<T> + Send + 'static,
+    ) -> anyhow::Result<mpsc::Receiver<T>> {
+        let (client, (sender, answer)) = (Arc::downgrade(&self.client), mpsc::channel());
+        let asker = std::thread::current();
+        std::thread::Builder::new().name("topics".to_owned()).spawn(move || {
+            question(&client).map(|it| sender.send(it));
+            asker.unpark();
+        })?;
+        Ok(answer)
+    }
+}
+
+/// `None` if the time is up, or the producer has been dropped.
+fn look_up(
+    client: &Weak<Client>,
+    topic: String,
+    timeout: Option<Duration>,
+) -> Option<Result<Found, Undelivered>> {
+    loop {
+        let producer = client.upgrade()?;
+        let metadata =
+            producer.client().fetch_metadata(Some(&topic), timeout.unwrap_or(METADATA_TIMEOUT));
+        if let Some(described) = metadata.as_ref().ok().and_then(|it| it.topics().first()) {
+            if let Some(code) = described.error() {
+                return Some(Err(Undelivered { topic, code: code.into(), batch: 0 }));
+            }
+            let (client, count) = (producer.client(), described.partitions().len() as i32);
+            let newest = metergate_kafka::newest_timestamp(client, &topic, count, QUESTION_TIMEOUT);
+            return Some(Ok((topic, newest)));
+        }
+        drop(producer);
+        timeout.is_none().then(|| std::thread::sleep(METADATA_RETRY))?;
     }
 }

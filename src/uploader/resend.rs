@@ -6,7 +6,10 @@ use anyhow::{Context, ensure};
 
 use super::inquiry::LONGEST_RUN;
 use super::pacer::Pacer;
-use super::producer::{Message, Producer, REQUEST_BYTES, Undelivered};
+use super::producer::{Connector, Message, Producer};
+use super::reports::Reports;
+use super::timestamps::MOST_REFUSALS;
+use super::undelivered::Undelivered;
 use crate::config::Kafka;
 
 /// A person is waiting, so a broker that is silent for this long ends the work.
@@ -14,8 +17,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const BATCH_BYTES: usize = 1 << 20;
 
 pub(crate) struct Resender {
-    config: Kafka,
-    producer: Producer,
+    connector: Connector,
+    /// `None` until there is something to send, and after a failure.
+    producer: Option<Producer>,
     pacer: Pacer,
     /// Each with its seq, topic, key and value.
     batch: Vec<(u64, String, String, Vec<u8>)>,
@@ -27,10 +31,10 @@ pub(crate) struct Resender {
 }
 
 impl Resender {
-    pub(crate) fn new(config: &Kafka) -> anyhow::Result<Self> {
-        Ok(Self {
-            config: config.clone(),
-            producer: Producer::new(config, REQUEST_BYTES)?,
+    pub(crate) fn new(config: &Kafka) -> Self {
+        Self {
+            connector: Connector::new(config),
+            producer: None,
             pacer: Pacer::new(config.max_bandwidth),
             batch: Vec::new(),
             batch_bytes: 0,
@@ -38,7 +42,7 @@ impl Resender {
             rejected_in_a_row: 0,
             acked: 0,
             rejected: 0,
-        })
+        }
     }
 
     pub(crate) fn send(&mut self, seq: u64, message: Message<'_>) -> anyhow::Result<()> {
@@ -59,12 +63,11 @@ impl Resender {
         let messages: Vec<_> =
             messages.map(|(topic, (key, value))| Message { topic, key, value }).collect();
         self.batch_bytes = 0;
-        if self.deliver(&messages)?.is_none() {
+        if messages.is_empty() || self.deliver(&messages)?.is_none() {
             return Ok(());
         }
         // What is left of the batch must not be counted among the acks that follow.
-        self.producer = Producer::new(&self.config, REQUEST_BYTES)?;
-        self.pacer.begin_producer();
+        self.producer = None;
         for (seq, alone) in seqs.iter().zip(messages.chunks(1)) {
             if let Some(rejection) = self.deliver(alone)? {
                 tracing::warn!("seq {seq} is skipped: {rejection}");
@@ -79,30 +82,50 @@ impl Resender {
 
     /// `None` once all are acked.
     fn deliver(&mut self, messages: &[Message<'_>]) -> anyhow::Result<Option<Undelivered>> {
-        let Self { producer, pacer, batches, .. } = self;
-        while !pacer.allows() {
-            std::thread::sleep(Duration::from_millis(50));
+        let is_for_its_time =
+            |it: &anyhow::Error| it.downcast_ref().is_some_and(Undelivered::blames_the_timestamp);
+        let mut outcome = self.attempt(messages);
+        for _ in 0..MOST_REFUSALS {
+            if outcome.as_ref().is_err_and(is_for_its_time) {
+                self.producer = None;
+                outcome = self.attempt(messages);
+            }
         }
-        pacer.charge(messages.iter().map(|message| message.value.len()).sum());
-        *batches += 1;
-        let (mut last_activity, mut trouble) = (Instant::now(), None);
-        let sent = producer.send(*batches, messages).map_err(anyhow::Error::from);
-        let acked = sent.and_then(|()| {
-            producer.await_acks(messages.len(), |reports| {
-                pacer.heed(&reports);
-                trouble = reports.trouble.or(trouble.take());
-                last_activity =
-                    if reports.acked.is_empty() { last_activity } else { Instant::now() };
-                let cause = trouble.as_deref().unwrap_or("the broker does not answer");
-                ensure!(last_activity.elapsed() < PATIENCE, "{cause}");
-                Ok(())
-            })
-        });
-        let rejection = Undelivered::of_a_record(acked).with_context(|| self.so_far())?;
+        let rejection = Undelivered::of_a_record(outcome).with_context(|| self.so_far())?;
         if rejection.is_none() {
             (self.acked, self.rejected_in_a_row) = (self.acked + messages.len() as u64, 0);
         }
         Ok(rejection)
+    }
+
+    fn attempt(&mut self, messages: &[Message<'_>]) -> anyhow::Result<()> {
+        let Self { connector, producer, pacer, batches, .. } = self;
+        while !pacer.allows() {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        let (mut last_activity, mut trouble) = (Instant::now(), None);
+        let mut go_on = |reports: Reports| {
+            trouble = reports.trouble.or(trouble.take());
+            last_activity = if reports.acked.is_empty() { last_activity } else { Instant::now() };
+            let cause = || trouble.as_ref().map(|it| crate::kafka::explain(&connector.config, it));
+            let silence = || "the broker does not answer".to_owned();
+            ensure!(last_activity.elapsed() < PATIENCE, cause().unwrap_or_else(silence));
+            Ok(())
+        };
+        let producer = match producer {
+            Some(producer) => producer,
+            None => {
+                pacer.begin_producer();
+                producer.insert(connector.connect(&mut go_on)?)
+            }
+        };
+        pacer.charge(messages.iter().map(|message| message.value.len()).sum());
+        *batches += 1;
+        producer.send(*batches, messages)?;
+        producer.await_acks(|reports| {
+            pacer.heed(&reports);
+            go_on(reports)
+        })
     }
 
     fn so_far(&self) -> String {

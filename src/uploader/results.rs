@@ -3,17 +3,15 @@
 //! It has a producer of its own, so that neither a backlog nor a missing topic holds up the other.
 
 use std::ops::ControlFlow;
-use std::time::Duration;
 
-use super::producer::{Message, Producer, REQUEST_BYTES};
+use anyhow::ensure;
+
+use super::producer::{Connector, Message};
 use super::{IDLE_WAKE, Stopped, Uplink};
-use crate::config::Kafka;
 use crate::journal::{Change, Journal, Notes, Space};
-use crate::throttle::Throttle;
 
 const OUTBOX: Space = "result";
 const BATCH_BYTES: usize = 256 << 10;
-const RETRY: Duration = Duration::from_secs(2);
 
 /// Results are sent in the order of their positions, which must rise. `key` has no line break.
 pub(crate) fn post_result(position: String, key: &str, value: &str) -> Change {
@@ -36,7 +34,7 @@ fn waiting(notes: &Notes, after: &str, limit: usize) -> anyhow::Result<Vec<(Stri
 }
 
 pub(super) struct Courier {
-    pub(super) config: Kafka,
+    pub(super) connector: Connector,
     pub(super) topic: String,
     pub(super) journal: Journal,
     pub(super) uplink: Uplink,
@@ -45,21 +43,20 @@ pub(super) struct Courier {
 impl Courier {
     pub(super) fn run(self) {
         self.journal.follow();
-        let (mut acked_through, mut log) = (String::new(), Throttle::default());
-        while let Err(error) = self.session(&mut acked_through)
-            && !error.is::<Stopped>()
-        {
-            log.warn(format_args!("results wait in the journal: {error:#}"));
-            if self.uplink.rest(RETRY).is_err() {
-                return;
-            }
-        }
+        let mut acked_through = String::new();
+        let session = || self.session(&mut acked_through);
+        self.uplink.keep_sending(&self.topic, "results wait in the journal", session);
     }
 
     /// Returns `Ok` only when it is time to stop.
     fn session(&self, acked_through: &mut String) -> anyhow::Result<()> {
-        let (mut producer, notes) =
-            (Producer::new(&self.config, REQUEST_BYTES)?, self.journal.notes());
+        let notes = self.journal.notes();
+        let mut producer = self.connector.connect(|_| {
+            let is_done =
+                self.uplink.stop_by().is_some() && waiting(&notes, acked_through, 1)?.is_empty();
+            ensure!(!is_done, Stopped);
+            Ok(self.uplink.has_time()?)
+        })?;
         for number in 0.. {
             let is_stopping = self.uplink.stop_by().is_some();
             let batch = waiting(&notes, acked_through, BATCH_BYTES)?;
@@ -67,6 +64,7 @@ impl Courier {
                 if is_stopping {
                     break;
                 }
+                self.uplink.report_topic(&self.topic, None);
                 producer.poll().failure.map_or(Ok(()), Err)?;
                 std::thread::park_timeout(10 * IDLE_WAKE);
                 continue;
@@ -80,7 +78,7 @@ impl Courier {
                 })
                 .collect();
             producer.send(number, &messages)?;
-            producer.await_acks(messages.len(), |_| Ok(self.uplink.has_time()?))?;
+            producer.await_acks(|_| Ok(self.uplink.has_time()?))?;
             acked_through.clone_from(last);
             let acked = batch.into_iter().map(|(position, _)| Change::delete(OUTBOX, position));
             self.journal.insist(Vec::new(), acked.collect());

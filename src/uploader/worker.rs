@@ -2,72 +2,54 @@
 //! checkpoint.
 
 use std::ops::ControlFlow;
-use std::sync::mpsc::TryRecvError;
+use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
-use super::drain::Drain;
-use super::inquiry::TopicFault;
+use super::health::Health;
 use super::pacer::Pacer;
-use super::producer::{Message, Producer, REQUEST_BYTES, Reports, Undelivered};
+use super::producer::{Connector, Message, Producer, SENDS};
+use super::undelivered::Undelivered;
 use super::window::Window;
 use super::{IDLE_WAKE, Stopped, Uplink, pause_for_acks};
 use crate::clock::{Clock, FIRST_PLAUSIBLE_MS};
-use crate::config::Kafka;
 use crate::journal::{Journal, Reader};
-use crate::status::{UplinkState, UplinkStatus};
-use crate::throttle::Throttle;
 
 /// With these, memory stays flat however large the records or the backlog.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 const MAX_BYTES_IN_FLIGHT: usize = 8 << 20;
-/// A link that swallows bytes raises no error, so silence for this long counts as down.
-const SILENCE_LIMIT: Duration = Duration::from_secs(10);
-/// Brokers close idle connections, so an error counts only if a send then waits this long.
-const RECONNECT_GRACE: Duration = Duration::from_secs(1);
 /// The network that brings the broker usually brings the time too, which repairs what is unsent.
 const SYNC_PATIENCE: Duration = Duration::from_secs(10);
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(15);
-/// Each try sends records that are refused again, and SIMs are metered.
-const LONGEST_TOPIC_FAULT_RETRY: Duration = Duration::from_mins(5);
 
 pub(super) struct Worker {
-    pub(super) config: Kafka,
+    pub(super) connector: Connector,
     pub(super) journal: Journal,
     pub(super) reader: Reader,
     pub(super) health: Health,
     pub(super) pacer: Pacer,
-    pub(super) request_bytes: usize,
     clock: Clock,
     first_contact: Option<Instant>,
 }
 
-/// Turns the producer's reports into the uplink's status.
-pub(super) struct Health {
-    pub(super) uplink: Uplink,
-    /// The last ack, or the send that ended an idle spell.
-    pub(super) last_activity: Instant,
-    /// The latest connection error that has not been shown.
-    trouble: Option<String>,
-    drain: Drain,
-    retry: Duration,
-    failures: Throttle,
-    recoveries: Throttle,
-}
+/// It need not be an outage: carriers drop idle connections without a word.
+#[derive(Debug, thiserror::Error)]
+#[error("the broker does not answer")]
+struct PingUnanswered;
 
 impl Worker {
-    pub(super) fn new(config: Kafka, journal: Journal, uplink: Uplink, clock: Clock) -> Self {
-        let (trouble, drain, failures, recoveries) = Default::default();
-        let (last_activity, retry) = (Instant::now(), FIRST_RETRY);
+    pub(super) fn new(
+        connector: Connector,
+        journal: Journal,
+        uplink: Uplink,
+        clock: Clock,
+    ) -> Self {
         Self {
             reader: journal.reader(),
-            pacer: Pacer::new(config.max_bandwidth),
-            config,
+            pacer: Pacer::new(connector.config.max_bandwidth),
+            health: Health::new(connector.config.clone(), uplink),
+            connector,
             journal,
-            health: Health { uplink, last_activity, trouble, drain, retry, failures, recoveries },
-            request_bytes: REQUEST_BYTES,
             clock,
             first_contact: None,
         }
@@ -75,6 +57,7 @@ impl Worker {
 
     pub(super) fn run(mut self) {
         self.journal.follow();
+        self.health.uplink.serve_checks();
         loop {
             let mut window = Window::new(self.journal.progress().acked_seq);
             let Err(error) = self.send_batches(&mut window) else { return };
@@ -85,8 +68,11 @@ impl Worker {
                         Err(error) => error,
                     }
                 }
+                _ if error.is::<PingUnanswered>() => continue,
                 _ => error,
             };
+            // The producer may have ended before it told of its resends.
+            self.pacer.charge(window.bytes() * usize::from(SENDS - 1));
             if error.is::<Stopped>() || self.health.back_off(&error).is_err() {
                 return;
             }
@@ -95,24 +81,21 @@ impl Worker {
 
     /// Nothing is handed over before the broker answers, as that would settle the records' times.
     pub(super) fn connect(&mut self) -> anyhow::Result<Producer> {
-        let mut producer = Producer::new(&self.config, self.request_bytes)?;
-        let answer = producer.look_up(self.config.record_topics())?;
-        self.pacer.begin_producer();
-        self.health.last_activity = Instant::now();
-        loop {
-            match answer.try_recv() {
-                Ok(found) => break found?,
-                Err(TryRecvError::Disconnected) => bail!("the topics could not be looked up"),
-                Err(TryRecvError::Empty) => {}
-            }
-            let mut reports = producer.poll();
-            reports.failure.take().map_or(Ok(()), Err)?;
-            self.health.heed(reports, true);
-            self.health.uplink.has_time()?;
-            if self.health.uplink.stop_by().is_some() && self.backlog() == 0 {
+        let Self { connector, journal, health, pacer, .. } = self;
+        pacer.begin_producer();
+        health.last_activity = Instant::now();
+        let producer = connector.connect(|reports| {
+            health.heed(reports, true);
+            if health.uplink.stop_by().is_some() && journal.progress().backlog() == 0 {
                 bail!(Stopped);
             }
-            pause_for_acks(self.health.last_activity);
+            Ok(health.uplink.has_time()?)
+        })?;
+        // With records waiting, only their ack shows that all is well.
+        if self.backlog() == 0 {
+            self.health.set_up()
+        } else {
+            self.health.note_answer()
         }
         let first_contact = *self.first_contact.get_or_insert_with(Instant::now);
         while first_contact.elapsed() < SYNC_PATIENCE
@@ -128,14 +111,14 @@ impl Worker {
     fn send_batches(&mut self, window: &mut Window) -> anyhow::Result<()> {
         let mut producer = self.connect()?;
         // Until the first ack only one batch is out, so a fault does not multiply duplicates.
-        let (mut limit, mut last_send) = (1, Instant::now());
+        let (mut limit, mut last_send, mut ping) = (1, None::<Instant>, None);
         loop {
             let mut reports = producer.poll();
             reports.acked.iter().for_each(|batch| window.ack(*batch));
             if let Some(checkpoint) = window.advance() {
                 self.acknowledge(checkpoint);
                 if !reports.acked.is_empty() {
-                    limit = self.config.batches_in_flight;
+                    limit = self.connector.config.batches_in_flight;
                 }
             }
             reports.failure.take().map_or(Ok(()), Err)?;
@@ -145,28 +128,49 @@ impl Worker {
             let is_stopping = self.health.uplink.stop_by().is_some();
             let progress = self.journal.progress();
             let waiting = progress.last_seq - window.sent_through();
-            let may_wait = waiting < self.config.batch_size as u64
+            let may_wait = waiting < self.connector.config.batch_size as u64
                 && progress.last_event_seq <= window.sent_through()
-                && last_send.elapsed() < self.config.upload_interval;
+                && last_send.is_some_and(|it| it.elapsed() < self.connector.config.upload_interval);
             let is_due = waiting > 0 && (is_stopping || !may_wait);
             let has_room = window.batches() < limit && window.bytes() < MAX_BYTES_IN_FLIGHT;
-            if is_due && has_room && self.pacer.allows() && self.send_batch(&producer, window)? {
-                last_send = Instant::now();
+            if is_due
+                && has_room
+                && self.pacer.allows()
+                && self.send_batch(&mut producer, window)?
+            {
+                (last_send, ping) = (Some(Instant::now()), None);
             } else if !window.is_empty() {
                 pause_for_acks(self.health.last_activity);
-            } else if is_due {
-                std::thread::park_timeout(IDLE_WAKE / 10);
-            } else if is_stopping {
+            } else if is_stopping && !is_due {
                 return Ok(());
             } else {
-                std::thread::park_timeout(IDLE_WAKE);
+                self.check_broker(&producer, &mut ping)?;
+                std::thread::park_timeout(if is_due { IDLE_WAKE / 10 } else { IDLE_WAKE });
             }
         }
     }
 
+    /// While no ack is awaited. `ping` is the one that is on its way.
+    fn check_broker(
+        &mut self,
+        producer: &Producer,
+        ping: &mut Option<Receiver<bool>>,
+    ) -> anyhow::Result<()> {
+        match ping.as_ref().map(Receiver::try_recv) {
+            None if self.health.uplink.is_check_wanted() => *ping = Some(producer.ping()?),
+            None | Some(Err(TryRecvError::Empty)) => {}
+            Some(answer) => {
+                ensure!(answer == Ok(true), PingUnanswered);
+                self.health.note_answer();
+                *ping = None;
+            }
+        }
+        Ok(())
+    }
+
     /// False if the records are not ready.
-    fn send_batch(&mut self, producer: &Producer, window: &mut Window) -> anyhow::Result<bool> {
-        let (config, first) = (&self.config, window.sent_through() + 1);
+    fn send_batch(&mut self, producer: &mut Producer, window: &mut Window) -> anyhow::Result<bool> {
+        let (config, first) = (&self.connector.config, window.sent_through() + 1);
         let last = self.journal.progress().last_seq.min(first + config.batch_size as u64 - 1);
         if !self.journal.settle_times(last) {
             return Ok(false);
@@ -191,63 +195,12 @@ impl Worker {
 
     pub(super) fn acknowledge(&mut self, seq: u64) {
         self.journal.acknowledge(seq);
-        self.health.retry = FIRST_RETRY;
-        let backlog = Some(self.backlog()).filter(|it| *it > self.config.batch_size as u64);
-        let estimate = self.health.drain.note(backlog, Instant::now());
-        self.health.uplink.0.lock().status.drain_seconds = estimate.map(|it| it.as_secs() + 1);
+        let backlog =
+            Some(self.backlog()).filter(|it| *it > self.connector.config.batch_size as u64);
+        self.health.note_progress(backlog);
     }
 
     fn backlog(&self) -> u64 {
         self.journal.progress().backlog()
-    }
-}
-
-impl Health {
-    pub(super) fn heed(&mut self, reports: Reports, is_waiting: bool) {
-        self.trouble = reports.trouble.or(self.trouble.take());
-        let waited = self.last_activity.elapsed();
-        if !reports.acked.is_empty() {
-            (self.last_activity, self.trouble) = (Instant::now(), None);
-            self.set_up();
-        } else if !is_waiting {
-        } else if let Some(trouble) = self.trouble.take_if(|_| waited > RECONNECT_GRACE) {
-            self.set_down(trouble);
-        } else if waited > SILENCE_LIMIT && self.uplink.status().state != UplinkState::Down {
-            self.set_down(format!(
-                "the broker has acked nothing for {} s",
-                SILENCE_LIMIT.as_secs()
-            ));
-        }
-    }
-
-    pub(super) fn set_down(&mut self, error: String) {
-        self.failures
-            .warn(format_args!("the uplink is down, and records wait in the journal: {error}"));
-        self.drain = Drain::default();
-        let status = &mut self.uplink.0.lock().status;
-        *status = UplinkStatus { quarantined: status.quarantined, ..UplinkStatus::down(&error) };
-    }
-
-    fn set_up(&mut self) {
-        let status = &mut self.uplink.0.lock().status;
-        status.last_error = None;
-        if std::mem::replace(&mut status.state, UplinkState::Up) != UplinkState::Up {
-            self.recoveries.info("the uplink is up");
-        }
-    }
-
-    fn back_off(&mut self, error: &anyhow::Error) -> Result<(), Stopped> {
-        self.set_down(format!("{error:#}"));
-        let longest =
-            if error.is::<TopicFault>() { LONGEST_TOPIC_FAULT_RETRY } else { LONGEST_RETRY };
-        let pause = self.retry.min(longest);
-        self.retry = 2 * pause;
-        self.uplink.rest(pause).or_else(|stopped| {
-            if self.uplink.stop_by().is_some_and(|end| Instant::now() + FIRST_RETRY > end) {
-                return Err(stopped);
-            }
-            std::thread::sleep(FIRST_RETRY);
-            Ok(())
-        })
     }
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use metergate_kafka::Right;
 use serde::Serialize;
 use tokio::runtime::Handle;
 
@@ -75,7 +76,7 @@ pub(super) fn topics(config: &Kafka) -> Vec<Finding> {
         };
         if findings.is_empty() {
             let topics = config.topics().into_iter();
-            findings.extend(topics.map(|(key, it)| Finding::new(key, topic(&offsets, it))));
+            findings.extend(topics.map(|(key, it)| Finding::new(key, topic(&offsets, key, it))));
         }
         let subject = format!("{} group", role.name());
         findings.push(Finding::new(subject, Ok(format!("messages after its offsets: {lag}"))));
@@ -83,8 +84,20 @@ pub(super) fn topics(config: &Kafka) -> Vec<Finding> {
     findings
 }
 
-fn topic(offsets: &Offsets, topic: &Topic) -> anyhow::Result<String> {
+fn topic(offsets: &Offsets, key: &str, topic: &Topic) -> anyhow::Result<String> {
     let count = offsets.partitions_of(topic)?;
-    ensure!(count > 0, "there is no topic {topic} that this login may see: create it");
+    let rights = match key {
+        "dlq_topic" | "command_topic" => &[Right::Read, Right::Write][..],
+        _ => &[Right::Read],
+    };
+    let names = Vec::from_iter(rights.iter().map(|right| format!("{right:?}"))).join(" and ");
+    ensure!(
+        count > 0,
+        "there is no topic {topic} that this login may see: create it, and grant {names} on it"
+    );
+    for right in rights {
+        let lacking = offsets.lacking(topic, *right)?;
+        ensure!(lacking.is_empty(), "this login lacks {right:?} on {}", lacking.join(", "));
+    }
     Ok(format!("{topic}, partitions: {count}"))
 }

@@ -202,7 +202,7 @@ fn read(
     mut take: impl FnMut(Letter) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let (topic, mut heard) = (&config.dlq_topic, Instant::now());
-    let mut reader = Reader::new(config, vec![topic.clone()])?;
+    let mut reader = Reader::new(config, vec![topic.clone()]);
     ensure!(reader.discover()? > 0, "there is no topic {topic}");
     let has = |wanted: &[String], its: &String| wanted.is_empty() || wanted.contains(its);
     while !reader.has_caught_up() {

@@ -99,7 +99,7 @@ impl Ledger {
         [commands, results]: [&Topic; 2],
         stop: &Stop,
     ) -> anyhow::Result<()> {
-        let mut reader = Reader::new(config, vec![commands.clone(), results.clone()])?;
+        let mut reader = Reader::new(config, vec![commands.clone(), results.clone()]);
         stop.insist("read the command and result topics", || reader.discover())?;
         let (mut discovered, mut failures) = (Instant::now(), Failures::default());
         loop {

@@ -1,33 +1,56 @@
 //! Where partitions end, and how far a group has come.
 
-use anyhow::Context;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use metergate_kafka::{Events, Right, TopicIds, describe};
 use rdkafka::consumer::{CommitMode, Consumer as _};
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::{ANSWER_TIMEOUT, Consumer, Role};
 use crate::config::{Kafka, Topic};
 
+const GROUP_REFUSED: RDKafkaErrorCode = RDKafkaErrorCode::GroupAuthorizationFailed;
+
 /// It asks about a group without joining it.
 pub(crate) struct Offsets {
     consumer: Consumer,
+    group: String,
     topics: Vec<Topic>,
 }
 
 impl Offsets {
     pub(crate) fn new(config: &Kafka, role: Role) -> anyhow::Result<Self> {
         let properties = [("group.id", role.group(config)), ("enable.auto.commit", "false")];
-        Ok(Self { consumer: super::client(config, &properties)?, topics: role.topics(config) })
+        let consumer = super::settings(config, &properties).create(Events::default())?;
+        Ok(Self { consumer, group: role.group(config).to_owned(), topics: role.topics(config) })
     }
 
     pub(crate) fn partitions_of(&self, topic: &Topic) -> anyhow::Result<usize> {
-        Ok(partitions(&self.consumer, std::slice::from_ref(topic))?.count())
+        Ok(self.partitions(std::slice::from_ref(topic))?.count())
+    }
+
+    /// The topics of this name on which the broker says that the login lacks the right.
+    pub(crate) fn lacking(&self, topic: &Topic, right: Right) -> anyhow::Result<Vec<String>> {
+        let names = topic_names(&self.partitions(std::slice::from_ref(topic))?);
+        let described = describe(self.consumer.client(), &names, ANSWER_TIMEOUT)?;
+        let described =
+            names.into_iter().zip(described.into_iter().collect::<Result<Vec<_>, _>>()?);
+        Ok(described.filter(|(_, it)| it.allows(right) == Some(false)).map(|it| it.0).collect())
+    }
+
+    /// Whether one of the group's topics was deleted and made again since `ids` last saw it.
+    pub(crate) fn has_remade_topic(&self, ids: &mut TopicIds) -> anyhow::Result<bool> {
+        let names = topic_names(&self.partitions(&self.topics)?);
+        let described = describe(self.consumer.client(), &names, ANSWER_TIMEOUT)?;
+        let found =
+            names.iter().zip(&described).filter_map(|(name, it)| Some((name, it.as_ref().ok()?)));
+        Ok(found.filter(|(name, description)| ids.is_remade(name, description)).count() > 0)
     }
 
     pub(crate) fn lag(&self) -> anyhow::Result<i64> {
-        let list = partitions(&self.consumer, &self.topics);
-        // Nothing else takes this client's events, which log why a broker does not answer.
-        while self.consumer.poll(std::time::Duration::from_millis(10)).is_some() {}
-        let list = list?;
+        let list = self.partitions(&self.topics)?;
         let first = edges(&self.consumer, &list, Offset::Beginning)?;
         let ends = edges(&self.consumer, &list, Offset::End)?;
         let committed = self.committed(list)?;
@@ -40,7 +63,7 @@ impl Offsets {
 
     /// Fixes where a new group begins, so that what arrives while it is still joining is read.
     pub(crate) fn begin_at_the_ends(&self) -> anyhow::Result<()> {
-        let list = partitions(&self.consumer, &self.topics)?;
+        let list = self.partitions(&self.topics)?;
         let mut new = TopicPartitionList::new();
         for it in
             self.committed(list)?.elements().iter().filter(|it| it.offset() == Offset::Invalid)
@@ -53,11 +76,26 @@ impl Offsets {
         Ok(())
     }
 
+    fn partitions(&self, topics: &[Topic]) -> anyhow::Result<TopicPartitionList> {
+        let list = partitions(&self.consumer, topics);
+        // Nothing else takes this client's events, which say why a broker does not answer.
+        while self.consumer.poll(Duration::from_millis(10)).is_some() {}
+        match (list, self.consumer.context().take_error()) {
+            (Err(error), Some(cause)) => bail!("{error}: {cause}"),
+            (list, _) => list,
+        }
+    }
+
     fn committed(&self, list: TopicPartitionList) -> anyhow::Result<TopicPartitionList> {
         if list.count() == 0 {
             return Ok(list);
         }
-        self.consumer.committed_offsets(list, ANSWER_TIMEOUT).context("cannot read its offsets")
+        match self.consumer.committed_offsets(list, ANSWER_TIMEOUT) {
+            Err(error) if error.rdkafka_error_code() == Some(GROUP_REFUSED) => {
+                bail!("this login needs Read on the group {}", self.group)
+            }
+            other => other.context("cannot read its offsets"),
+        }
     }
 }
 
@@ -74,6 +112,12 @@ pub(super) fn partitions(
         }
     }
     Ok(list)
+}
+
+pub(super) fn topic_names(list: &TopicPartitionList) -> Vec<String> {
+    let mut names = Vec::from_iter(list.elements().iter().map(|it| it.topic().to_owned()));
+    names.dedup();
+    names
 }
 
 /// Each partition's offset at its beginning or its end.

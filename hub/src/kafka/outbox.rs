@@ -1,18 +1,24 @@
 //! The hub's producer, for dead letters and commands.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::error::KafkaError;
+use metergate_kafka::Settings;
+use parking_lot::Mutex;
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 
-use super::Callbacks;
 use crate::config::Kafka;
 
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(1);
 
-#[derive(Clone)]
-pub(crate) struct Outbox(FutureProducer<Callbacks>);
+pub(crate) struct Outbox {
+    settings: Settings,
+    producer: Mutex<Arc<FutureProducer<ErrorLog>>>,
+}
 
 impl Outbox {
     pub(crate) fn new(config: &Kafka) -> anyhow::Result<Self> {
@@ -24,7 +30,8 @@ impl Outbox {
             ("partitioner", "murmur2_random"),
             ("topic.metadata.propagation.max.ms", "3000"),
         ];
-        super::client(config, &properties).map(Self)
+        let settings = super::settings(config, &properties);
+        Ok(Self { producer: Mutex::new(Arc::new(settings.create(ErrorLog)?)), settings })
     }
 
     /// Gives the offset that the broker acked. After an error the message may be stored or not.
@@ -39,7 +46,39 @@ impl Outbox {
             headers.insert(Header { key, value: Some(*value) })
         });
         let record = FutureRecord::to(topic).key(key).payload(value).headers(headers);
-        let delivery = self.0.send(record, QUEUE_TIMEOUT).await;
-        delivery.map(|it| it.offset).map_err(|(error, _)| error)
+        let producer = self.producer.lock().clone();
+        let delivery = producer.send(record, QUEUE_TIMEOUT).await;
+        let delivery = delivery.map(|it| it.offset).map_err(|(error, _)| error);
+        let code = delivery.as_ref().err().and_then(KafkaError::rdkafka_error_code);
+        if code.is_some_and(|code| code != RDKafkaErrorCode::MessageSizeTooLarge) {
+            self.replace(&producer);
+        }
+        // Ending a producer blocks.
+        if let Some(last) = Arc::into_inner(producer) {
+            tokio::task::spawn_blocking(|| drop(last));
+        }
+        delivery
+    }
+
+    /// A producer can be stuck for good, as on a topic that was deleted and made again.
+    fn replace(&self, failed: &Arc<FutureProducer<ErrorLog>>) {
+        let mut current = self.producer.lock();
+        if Arc::ptr_eq(&current, failed) {
+            self.settings
+                .create(ErrorLog)
+                .map_or_else(super::log_error, |it| *current = Arc::new(it));
+        }
+    }
+}
+
+struct ErrorLog;
+
+impl ClientContext for ErrorLog {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("librdkafka {facility}: {message}");
+    }
+
+    fn error(&self, _: KafkaError, reason: &str) {
+        super::log_error(reason);
     }
 }

@@ -391,6 +391,7 @@ function drawUplink({ uplink, journal, devices, links = [], unknownTerminals }) 
   const strangers = unknownTerminals.slice(0, 5).map(({ link, address }) => `${address} (${link})`);
   const problems = [
     uplink.state !== "up" && uplink.lastError && say("uplinkError", uplink.lastError),
+    ...Object.values(uplink.topicErrors ?? {}).map((error) => say("uplinkError", error)),
     uplink.quarantined && say("quarantined", count(uplink.quarantined)),
     journal.lastError && say("journalError", journal.lastError),
     ...links.map(({ id, lastError }) => lastError && say("linkError", id, lastError)),

@@ -68,7 +68,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let journaled = demo.collect(&broker).await?;
     demo.say("Reading the topic back")?;
     let kafka = Config::load_kafka(&demo.directory.join(CONFIG), &demo.gateway_id)?;
-    let tally = tally::count(&kafka, &demo.gateway_id, journaled)?;
+    let tally = tally::count(&kafka, &demo.gateway_id, journaled).await?;
     let report =
         if demo.format.json { serde_json::to_string(&tally)? } else { format!("\n{tally}") };
     writeln!(std::io::stdout(), "{report}")?;

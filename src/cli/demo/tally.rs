@@ -20,10 +20,14 @@ pub(super) struct Tally {
     pub(super) missing: u64,
 }
 
-pub(super) fn count(kafka: &Kafka, gateway_id: &str, journaled: u64) -> anyhow::Result<Tally> {
+pub(super) async fn count(
+    kafka: &Kafka,
+    gateway_id: &str,
+    journaled: u64,
+) -> anyhow::Result<Tally> {
     let (only, progress) = (Some(gateway_id), ProgressBar::hidden());
     let audit = Audit { kafka, only, claims: Default::default(), patience: PATIENCE, progress };
-    let verdict = audit.run()?.gateways.pop().unwrap_or_default();
+    let verdict = audit.run().await?.gateways.pop().unwrap_or_default();
     ensure!(verdict.conflicting == 0, "a record arrived with two different values");
     let (delivered, duplicated) = (verdict.delivered, verdict.duplicated);
     Ok(Tally { journaled, delivered, duplicated, missing: journaled.abs_diff(delivered) })

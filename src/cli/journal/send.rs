@@ -67,7 +67,7 @@ impl Address<'_> {
 pub(super) fn replay(path: &Path, options: Replay) -> anyhow::Result<ExitCode> {
     let gateway = Config::load_gateway(path)?;
     let kafka = Config::load_kafka(path, &gateway.id)?;
-    let (mut view, mut sender) = (View::open(&gateway.data_dir)?, Resender::new(&kafka)?);
+    let (mut view, mut sender) = (View::open(&gateway.data_dir)?, Resender::new(&kafka));
     let selection = &options.selection;
     if options.quarantined {
         for kept in uploader::quarantined(&view.notes())? {
@@ -91,7 +91,7 @@ pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
     let language = Config::load_any_gateway(path)?.map(|it| it.language).unwrap_or_default();
     // A topic's name may depend on the records' gateway, but a bad file is told before any is read.
     let (mut gateway_id, mut kafka) = (String::new(), Config::load_kafka(path, "_")?);
-    let mut sender = Resender::new(&kafka)?;
+    let mut sender = Resender::new(&kafka);
     let context = || format!("cannot read {}", options.file.display());
     let file = File::open(&options.file).with_context(context)?;
     let progress = crate::cli::progress(file.metadata()?.len());

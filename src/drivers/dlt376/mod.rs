@@ -25,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_dlt376::TerminalAddress;
+use metergate_support::Throttle;
 use parking_lot::Mutex;
 
 pub(crate) use self::archive::archived_meters;
@@ -37,7 +38,6 @@ use crate::config::{Dlt376Link, Dlt376Options, Endpoint, Listener};
 use crate::link::{self, Tap};
 use crate::site::Site;
 use crate::terminal::Reach;
-use crate::throttle::Throttle;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(1);
 

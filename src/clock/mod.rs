@@ -1,11 +1,14 @@
 //! The gateway's own time, and whether it can be believed.
 
+mod sync;
+
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use nix::libc;
 use nix::time::ClockId;
 use serde::{Deserialize, Serialize};
+
+use self::sync::KernelClock;
 
 /// 2020 began then. A time before that is from a clock that was never set.
 pub(crate) const FIRST_PLAUSIBLE_MS: i64 = 1_577_836_800_000;
@@ -26,6 +29,12 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
+    /// Whether the wall clock has gone on from `then` without a step, for less than `limit`.
+    pub(crate) fn follows(self, then: Self, limit: Duration) -> bool {
+        self.boot_ts().abs_diff(then.boot_ts()) <= LEAST_STEP_MS as u64
+            && Duration::from_millis(self.boot_ms.saturating_sub(then.boot_ms)) < limit
+    }
+
     /// When the box booted, by this reading of the clock.
     pub(crate) fn boot_ts(self) -> i64 {
         self.unix_ms.saturating_sub_unsigned(self.boot_ms)
@@ -93,9 +102,11 @@ impl Clock {
 
     pub(crate) fn now(self) -> Stamp {
         // Asked first: a sync in between must not vouch for the time before its step.
-        let synced = self.trusted || kernel_is_synced();
+        let kernel = (!self.trusted).then(KernelClock::read).flatten();
         let since_boot = ClockId::CLOCK_BOOTTIME.now().map(Duration::from).unwrap_or_default();
-        Stamp { unix_ms: unix_ms(), boot_ms: since_boot.as_millis() as u64, synced }
+        let boot_ms = since_boot.as_millis() as u64;
+        let now = Stamp { unix_ms: unix_ms(), boot_ms, synced: self.trusted };
+        kernel.map_or(now, |kernel| Stamp { synced: kernel.is_synced(now), ..now })
     }
 }
 
@@ -109,13 +120,6 @@ pub(crate) fn boot_id() -> Option<String> {
         Some(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
     });
     ID.clone()
-}
-
-#[expect(unsafe_code, reason = "nix has no wrapper for adjtimex")]
-fn kernel_is_synced() -> bool {
-    // SAFETY: `timex` is plain integers, and with `modes` 0 the call only fills it in.
-    let state = unsafe { libc::adjtimex(&mut std::mem::zeroed()) };
-    state >= 0 && state != libc::TIME_ERROR
 }
 
 #[cfg(test)]

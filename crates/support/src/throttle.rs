@@ -8,14 +8,14 @@ const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
 /// Logs the first occurrence, and later ones ever more rarely, until the problem has stayed away.
 #[derive(Default)]
-pub(crate) struct Throttle {
+pub struct Throttle {
     quiet_until: Option<Instant>,
     pause: Duration,
     unlogged: u64,
 }
 
 impl Throttle {
-    pub(crate) fn warn(&mut self, message: impl Display) {
+    pub fn warn(&mut self, message: impl Display) {
         match self.admit(Instant::now()) {
             Some(0) => tracing::warn!("{message}"),
             Some(unlogged) => tracing::warn!(unlogged, "{message}"),
@@ -23,7 +23,7 @@ impl Throttle {
         }
     }
 
-    pub(crate) fn info(&mut self, message: impl Display) {
+    pub fn info(&mut self, message: impl Display) {
         match self.admit(Instant::now()) {
             Some(0) => tracing::info!("{message}"),
             Some(unlogged) => tracing::info!(unlogged, "{message}"),

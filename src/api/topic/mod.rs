@@ -1,10 +1,13 @@
-//! Commands from Kafka. An offset is saved after what its message caused, and never before.
+//! Commands from Kafka. A position is saved with what its message caused, or after it.
+
+mod consumer;
+mod progress;
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_support::Throttle;
 use metergate_telemetry::{CommandState, ItemResult};
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
@@ -12,15 +15,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::consumer::Reader;
+use self::consumer::{Consumer, Delivery};
+use self::progress::Progress;
 use crate::clock::StepWatch;
 use crate::command::{Desk, Refusal, Refused, Request, Route, is_id};
 use crate::config::Kafka;
-use crate::journal::{Change, Journal, Notes, Space};
-use crate::throttle::Throttle;
-use crate::uploader;
+use crate::journal::{Journal, Notes};
+use crate::uploader::{self, Uplink};
 
-const OFFSETS: Space = "command.offset";
 /// No more commands are read while this much of their results is undelivered.
 const MAX_WAITING_RESULT_BYTES: usize = 64 << 10;
 const STEP_CHECK: Duration = Duration::from_secs(2);
@@ -56,6 +58,7 @@ struct Intake {
     journal: Journal,
     notes: Notes,
     publishes: bool,
+    progress: Progress,
     last_saved: HashMap<i32, Instant>,
     log: Throttle,
 }
@@ -65,26 +68,18 @@ pub(crate) fn serve_topic(
     topic: String,
     desk: Arc<Desk>,
     journal: Journal,
+    uplink: Uplink,
 ) -> anyhow::Result<impl Future<Output = ()> + use<>> {
-    let (notes, mut offsets) = (journal.notes(), HashMap::new());
-    let prefix = format!("{topic}/");
-    journal.despite_damage(|_| {
-        notes.ascend(OFFSETS, &prefix, |key, offset| {
-            let partition =
-                key.strip_prefix(&prefix).and_then(|partition| partition.parse::<i32>().ok());
-            offsets.extend(partition.zip(offset.parse::<i64>().ok()));
-            ControlFlow::Continue(())
-        })
-    })?;
-    let group = format!("metergate-{}", desk.gateway().id);
-    let mut reader = Reader { config: config.clone(), topic, group, offsets };
-    let mut messages = reader.spawn()?;
+    let (notes, progress) = (journal.notes(), Progress::load(&journal, &topic)?);
+    let consumer = Consumer { config: config.clone(), topic, uplink };
+    let mut messages = consumer.spawn(progress.cursors())?;
     let publishes = config.result_topic.is_some();
     let mut intake = Intake {
         desk,
         journal,
         notes,
         publishes,
+        progress,
         last_saved: HashMap::new(),
         log: Throttle::default(),
     };
@@ -92,16 +87,15 @@ pub(crate) fn serve_topic(
         let mut clock = StepWatch::new();
         loop {
             match timeout(STEP_CHECK, messages.recv()).await {
-                Ok(Some(message)) => {
-                    reader.offsets.insert(message.partition(), message.offset() + 1);
-                    intake.take(&message).await;
-                }
+                Ok(Some(delivery)) => intake.take(delivery).await,
                 Ok(None) => return,
                 // The old reader ends whenever it wakes.
-                Err(_) if clock.has_stepped_back() => match reader.spawn() {
-                    Ok(new) => messages = new,
-                    Err(_) => return,
-                },
+                Err(_) if clock.has_stepped_back() => {
+                    match consumer.spawn(intake.progress.cursors()) {
+                        Ok(new) => messages = new,
+                        Err(_) => return,
+                    }
+                }
                 Err(_) => {}
             }
         }
@@ -109,51 +103,46 @@ pub(crate) fn serve_topic(
 }
 
 impl Intake {
-    async fn take(&mut self, message: &OwnedMessage) {
+    async fn take(&mut self, (message, position): Delivery) {
         let (partition, offset) = (message.partition(), message.offset());
-        let payload = message.payload().unwrap_or_default();
+        let place = || format!("partition {partition}, offset {offset} of {}", message.topic());
         let gateway = self.desk.gateway();
-        let is_ours = match serde_json::from_slice::<Address<'_>>(payload) {
-            Ok(address)
-                if address.tenant_id == gateway.tenant && address.gateway_id == gateway.id =>
-            {
-                while !self.settle(message, &address) {
+        match serde_json::from_slice::<Address<'_>>(message.payload().unwrap_or_default()) {
+            Ok(to) if to.tenant_id != gateway.tenant || to.gateway_id != gateway.id => {}
+            Ok(_) if self.progress.was_answered(&message) => {
+                self.log.warn(format_args!("ignored the command at {}: it was read before", place()));
+            }
+            Ok(address) => {
+                while !self.is_ready() {
                     sleep(RETRY).await;
                 }
-                true
+                self.progress.advance(partition, position);
+                self.last_saved.insert(partition, Instant::now());
+                return self.settle(&message, &address);
             }
-            Ok(_) => false,
-            Err(error) => {
-                self.log.warn(format_args!(
-                    "ignored the message at partition {partition}, offset {offset} of {}: it is not JSON with tenantId and gatewayId ({:?} error)",
-                    message.topic(),
-                    error.classify(),
-                ));
-                false
-            }
-        };
+            Err(error) => self.log.warn(format_args!(
+                "ignored the message at {}: it is not JSON with tenantId and gatewayId ({:?} error)",
+                place(),
+                error.classify(),
+            )),
+        }
+        self.progress.advance(partition, position);
         let last_saved = self.last_saved.entry(partition).or_insert_with(Instant::now);
-        if is_ours || last_saved.elapsed() > IGNORED_SAVE_INTERVAL {
+        if last_saved.elapsed() > IGNORED_SAVE_INTERVAL {
             *last_saved = Instant::now();
-            let next = Change::put(
-                OFFSETS,
-                format!("{}/{partition}", message.topic()),
-                (offset + 1).to_string(),
-            );
-            self.journal.insist(Vec::new(), vec![next]);
+            self.journal.insist(Vec::new(), self.progress.changes(partition));
         }
     }
 
-    /// False if the message has to wait.
-    fn settle(&mut self, message: &OwnedMessage, address: &Address<'_>) -> bool {
+    fn is_ready(&self) -> bool {
         let is_backed_up =
             || uploader::results_exceed(&self.notes, MAX_WAITING_RESULT_BYTES).unwrap_or(true);
-        if self.desk.is_stopping()
+        !(self.desk.is_stopping()
             || self.journal.refusal().is_some()
-            || (self.publishes && is_backed_up())
-        {
-            return false;
-        }
+            || (self.publishes && is_backed_up()))
+    }
+
+    fn settle(&mut self, message: &OwnedMessage, address: &Address<'_>) {
         let id = |raw: Option<&RawValue>| {
             serde_json::from_str::<String>(raw?.get()).ok().filter(|id| is_id(id))
         };
@@ -170,6 +159,8 @@ impl Intake {
                     None => Err(Refusal::Invalid("on Kafka it needs `expiresAt`".to_owned())),
                 }
             });
+        self.progress.note_answered(message);
+        let changes = self.progress.changes(message.partition());
         if let Err(refusal) = submitted {
             let refused = refusal.explain(self.desk.gateway().language);
             self.log.warn(format_args!(
@@ -185,9 +176,11 @@ impl Intake {
                     items: [],
                     refused,
                 };
-                self.desk.publish(device_id.as_deref().unwrap_or(&address.gateway_id), &result);
+                // In one commit, or a crash could leave a message that was refused to be read again.
+                let key = device_id.as_deref().unwrap_or(&address.gateway_id);
+                return self.desk.publish(key, &result, changes);
             }
         }
-        true
+        self.journal.insist(Vec::new(), changes);
     }
 }

@@ -1,0 +1,204 @@
+//! Questions to the cluster that the rdkafka crate has no call for. Each blocks, works on any kind
+//! of client, and needs only the right to describe the topic.
+#![expect(unsafe_code, reason = "the rdkafka crate does not wrap these calls")]
+
+use std::ffi::{CStr, CString};
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use rdkafka::bindings::{self as native, rd_kafka_AclOperation_t as Operation};
+use rdkafka::client::Client;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+
+/// In place of a time, it asks for the message with the highest timestamp.
+const MAX_TIMESTAMP: i64 = -3;
+/// librdkafka ends a request at its timeout. This only bounds the wait for that word.
+const ANSWER_GRACE_MS: i32 = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Right {
+    Read = Operation::RD_KAFKA_ACL_OPERATION_READ as u32,
+    Write = Operation::RD_KAFKA_ACL_OPERATION_WRITE as u32,
+    DescribeConfigs = Operation::RD_KAFKA_ACL_OPERATION_DESCRIBE_CONFIGS as u32,
+}
+
+pub struct Description {
+    /// A topic that is deleted and made again has another. It is 0 before Kafka 2.8.
+    pub id: [i64; 2],
+    pub partitions: i32,
+    operations: Option<Vec<u32>>,
+}
+
+impl Description {
+    /// Whether this login has the right. `None` if the broker does not tell.
+    pub fn allows(&self, right: Right) -> Option<bool> {
+        self.operations.as_ref().map(|operations| operations.contains(&(right as u32)))
+    }
+}
+
+/// The broker has answered, and will not serve this topic.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("topic {topic}: {code}")]
+pub struct TopicError {
+    pub topic: String,
+    pub code: RDKafkaErrorCode,
+}
+
+/// One entry for each topic, in their order. No topic may come twice.
+pub fn describe<C: ClientContext>(
+    client: &Client<C>,
+    topics: &[String],
+    timeout: Duration,
+) -> anyhow::Result<Vec<Result<Description, TopicError>>> {
+    if topics.is_empty() {
+        return Ok(Vec::new());
+    }
+    let names = topics.iter().map(|name| CString::new(&**name)).collect::<Result<Vec<_>, _>>()?;
+    let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
+    // SAFETY: librdkafka copies the names, and all that is read belongs to `answer`, which outlives
+    // the reading. An answer without an error is of the kind that was asked for.
+    unsafe {
+        let collection = Owned(
+            native::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len()),
+            native::rd_kafka_TopicCollection_destroy,
+        );
+        let answer = request(client, timeout, |options, queue| {
+            // It refuses only a value other than 0 and 1.
+            native::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
+            native::rd_kafka_DescribeTopics(client.native_ptr(), collection.0, options, queue);
+        })?;
+        let result = native::rd_kafka_event_DescribeTopics_result(answer.0);
+        let described = array(|count| native::rd_kafka_DescribeTopics_result_topics(result, count));
+        let described = described.unwrap_or_default();
+        ensure!(described.len() == topics.len(), "the broker described no topic");
+        let read = |(topic, &described): (&String, _)| {
+            let error = native::rd_kafka_TopicDescription_error(described);
+            if !error.is_null() {
+                let code = native::rd_kafka_error_code(error).into();
+                return Err(TopicError { topic: topic.clone(), code });
+            }
+            let id = native::rd_kafka_TopicDescription_topic_id(described);
+            let partitions =
+                array(|count| native::rd_kafka_TopicDescription_partitions(described, count));
+            let operations = array(|count| {
+                native::rd_kafka_TopicDescription_authorized_operations(described, count).cast()
+            });
+            Ok(Description {
+                id: [
+                    native::rd_kafka_Uuid_most_significant_bits(id),
+                    native::rd_kafka_Uuid_least_significant_bits(id),
+                ],
+                partitions: partitions.map_or(0, |it: &[*const _]| it.len() as i32),
+                operations: operations.map(<[u32]>::to_vec),
+            })
+        };
+        Ok(topics.iter().zip(described).map(read).collect())
+    }
+}
+
+/// The highest timestamp in the topic, in Unix ms. `None` if no message there has one.
+pub fn newest_timestamp<C: ClientContext>(
+    client: &Client<C>,
+    topic: &str,
+    partitions: i32,
+    timeout: Duration,
+) -> anyhow::Result<Option<i64>> {
+    let mut list = TopicPartitionList::new();
+    (0..partitions).for_each(|partition| drop(list.add_partition(topic, partition)));
+    // SAFETY: the list has `cnt` elements. `Offset` cannot express this value.
+    unsafe {
+        let list = &mut *list.ptr();
+        (0..list.cnt as usize).for_each(|at| (*list.elems.add(at)).offset = MAX_TIMESTAMP);
+    }
+    Ok(list_timestamps(client, &list, timeout)?.into_iter().max().filter(|ts| *ts >= 0))
+}
+
+/// The smallest exchange that shows a broker at work: about 60 bytes each way.
+pub fn ping<C: ClientContext>(
+    client: &Client<C>,
+    topic: &str,
+    timeout: Duration,
+) -> anyhow::Result<()> {
+    let mut list = TopicPartitionList::new();
+    list.add_partition_offset(topic, 0, Offset::End)?;
+    list_timestamps(client, &list, timeout).map(drop)
+}
+
+fn list_timestamps<C: ClientContext>(
+    client: &Client<C>,
+    list: &TopicPartitionList,
+    timeout: Duration,
+) -> anyhow::Result<Vec<i64>> {
+    // SAFETY: as in `describe`.
+    unsafe {
+        let answer = request(client, timeout, |options, queue| {
+            native::rd_kafka_ListOffsets(client.native_ptr(), list.ptr(), options, queue);
+        })?;
+        let result = native::rd_kafka_event_ListOffsets_result(answer.0);
+        let found = array(|count| native::rd_kafka_ListOffsets_result_infos(result, count));
+        let read = |&found| {
+            let partition = native::rd_kafka_ListOffsetsResultInfo_topic_partition(found);
+            match RDKafkaErrorCode::from((*partition).err) {
+                RDKafkaErrorCode::NoError => {
+                    Ok(native::rd_kafka_ListOffsetsResultInfo_timestamp(found))
+                }
+                code => Err(code.into()),
+            }
+        };
+        found.unwrap_or_default().iter().map(read).collect()
+    }
+}
+
+/// Lets `send` make one request, and waits for its answer.
+fn request<C: ClientContext>(
+    client: &Client<C>,
+    timeout: Duration,
+    send: impl FnOnce(*mut native::rd_kafka_AdminOptions_t, *mut native::rd_kafka_queue_t),
+) -> anyhow::Result<Owned<native::rd_kafka_event_t>> {
+    let (client, timeout_ms) = (client.native_ptr(), i32::try_from(timeout.as_millis())?);
+    let any_request = native::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY;
+    // SAFETY: the client is borrowed throughout, and each object is destroyed once, by its `Owned`.
+    unsafe {
+        let queue = Owned(native::rd_kafka_queue_new(client), native::rd_kafka_queue_destroy);
+        let options = Owned(
+            native::rd_kafka_AdminOptions_new(client, any_request),
+            native::rd_kafka_AdminOptions_destroy,
+        );
+        let mut unused = [0; 128];
+        let (text, room) = (unused.as_mut_ptr(), unused.len());
+        native::rd_kafka_AdminOptions_set_request_timeout(options.0, timeout_ms, text, room);
+        send(options.0, queue.0);
+        let answer = native::rd_kafka_queue_poll(queue.0, timeout_ms + ANSWER_GRACE_MS);
+        ensure!(!answer.is_null(), "the broker does not answer");
+        let answer = Owned(answer, native::rd_kafka_event_destroy);
+        match native::rd_kafka_event_error(answer.0).into() {
+            RDKafkaErrorCode::NoError => Ok(answer),
+            RDKafkaErrorCode::OperationTimedOut => bail!("the broker does not answer"),
+            _ => {
+                let cause = CStr::from_ptr(native::rd_kafka_event_error_string(answer.0));
+                bail!("{}", cause.to_string_lossy())
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `get` gives null, or an array that outlives `'a` and whose length it has stored.
+unsafe fn array<'a, T>(get: impl FnOnce(*mut usize) -> *const T) -> Option<&'a [T]> {
+    let mut count = 0;
+    let first = get(&raw mut count);
+    // SAFETY: by the caller's word.
+    (!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, count) })
+}
+
+/// One of librdkafka's objects, with the function that destroys it.
+pub(crate) struct Owned<T>(pub(crate) *mut T, pub(crate) unsafe extern "C" fn(*mut T));
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: it was made with a live object that nothing else destroys.
+        unsafe { self.1(self.0) }
+    }
+}

@@ -1,0 +1,18 @@
+//! What the agent's and the hub's Kafka clients share.
+
+mod admin;
+mod cursors;
+mod events;
+mod fetch;
+mod position;
+mod reader;
+mod settings;
+mod topic_ids;
+
+pub use admin::{Description, Right, TopicError, describe, newest_timestamp, ping};
+pub use cursors::Cursors;
+pub use events::{ClientError, Events};
+pub use position::{Mark, Position};
+pub use reader::PartitionReader;
+pub use settings::Settings;
+pub use topic_ids::TopicIds;

@@ -1,0 +1,100 @@
+//! Reads every partition of the command topic, on a thread of its own since librdkafka blocks.
+
+use std::time::{Duration, Instant};
+
+use metergate_kafka::{Cursors, PartitionReader, Position, TopicError};
+use metergate_support::Throttle;
+use rdkafka::Message;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::message::OwnedMessage;
+use tokio::sync::mpsc;
+
+use crate::config::Kafka;
+use crate::uploader::Uplink;
+
+const PROPERTIES: &[(&str, &str)] = &[
+    ("enable.auto.commit", "false"),
+    ("fetch.wait.max.ms", "1000"),
+    ("queued.max.messages.kbytes", "1024"),
+    ("fetch.queue.backoff.ms", "100"),
+];
+const POLL: Duration = Duration::from_millis(500);
+/// Long enough for a new client to shake hands and log in over a slow link.
+const METADATA_TIMEOUT: Duration = Duration::from_secs(15);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+/// How soon a partition that was added is read.
+const METADATA_REFRESH: Duration = Duration::from_mins(1);
+const READ_AHEAD: usize = 4;
+
+/// With its partition's position after it.
+pub(super) type Delivery = (OwnedMessage, Position);
+
+#[derive(Clone)]
+pub(super) struct Consumer {
+    pub(super) config: Kafka,
+    pub(super) topic: String,
+    pub(super) uplink: Uplink,
+}
+
+impl Consumer {
+    /// The thread ends when nobody takes the messages any more.
+    pub(super) fn spawn(&self, cursors: Cursors) -> anyhow::Result<mpsc::Receiver<Delivery>> {
+        let (consumer, (sender, messages)) = (self.clone(), mpsc::channel(READ_AHEAD));
+        let settings = crate::kafka::settings(&self.config, PROPERTIES);
+        std::thread::Builder::new()
+            .name("commands".to_owned())
+            .spawn(move || consumer.run(PartitionReader::new(settings, cursors), &sender))?;
+        Ok(messages)
+    }
+
+    fn run(self, mut reader: PartitionReader, messages: &mpsc::Sender<Delivery>) {
+        let (mut log, mut next_look, mut retry) =
+            (Throttle::default(), Instant::now(), FIRST_RETRY);
+        while !messages.is_closed() {
+            if Instant::now() >= next_look {
+                (next_look, retry) = match self.follow(&mut reader, retry == LONGEST_RETRY) {
+                    Ok(()) => (Instant::now() + METADATA_REFRESH, FIRST_RETRY),
+                    Err(error) => {
+                        let topic = &self.topic;
+                        log.warn(format_args!("cannot read commands from {topic}: {error:#}"));
+                        (Instant::now() + retry, LONGEST_RETRY.min(2 * retry))
+                    }
+                };
+            }
+            match reader.poll(POLL) {
+                Ok(Some(message)) => {
+                    let position = reader.cursors().position(&self.topic, message.partition());
+                    let _ =
+                        messages.blocking_send((message, position.cloned().unwrap_or_default()));
+                }
+                Ok(None) => {}
+                // It may be that the topic is gone, or the right to read it.
+                Err(error) => {
+                    log.warn(format_args!("reading commands from {}: {error}", self.topic));
+                    next_look = next_look.min(Instant::now() + retry);
+                }
+            }
+        }
+    }
+
+    fn follow(&self, reader: &mut PartitionReader, has_failed_long: bool) -> anyhow::Result<()> {
+        let refused = reader.follow(std::slice::from_ref(&self.topic), METADATA_TIMEOUT);
+        if refused.is_err() && has_failed_long {
+            reader.disconnect();
+        }
+        let error = refused?.first().map(advise);
+        self.uplink.report_topic(&self.topic, error.clone());
+        error.map_or(Ok(()), |error| Err(anyhow::Error::msg(error)))
+    }
+}
+
+fn advise(error: &TopicError) -> String {
+    match error.code {
+        RDKafkaErrorCode::TopicAuthorizationFailed => {
+            format!("{error}; this login needs Read on the topic")
+        }
+        RDKafkaErrorCode::UnknownTopicOrPartition => format!("{error}; the topic must be created"),
+        _ => error.to_string(),
+    }
+}
