@@ -40,20 +40,33 @@ need_npm_package() {
     npm install --silent --ignore-scripts --prefix "$TOOLS" "$1@$2"
 }
 
-# Tansu is a Kafka-protocol broker that, unlike librdkafka's mock, keeps its log on disk.
-need_tansu() {
-    local version=0.6.0
-    export TANSU="$TOOLS/tansu-$version/bin/tansu"
-    [[ -x "$TANSU" ]] && return 0
-    echo "Building Tansu $version, once. This takes several minutes."
-    (
-        cd "$TOOLS" || exit
-        CARGO_TARGET_DIR="$TOOLS/tansu-build" CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false \
-            CARGO_PROFILE_DEV_DEBUG_ASSERTIONS=false \
-            cargo install --quiet tansu --version "$version" --locked --debug --features libsql \
-            --root "$TOOLS/tansu-$version"
-    )
-    rm -rf "$TOOLS/tansu-build"
+# Apache publishes Kafka as jars. This adds the commands of its download, and puts them on the PATH.
+need_kafka() {
+    local version=${KAFKA_VERSION:-4.4.0} name class
+    export KAFKA_HOME="$TOOLS/kafka-$version"
+    export PATH="$KAFKA_HOME/bin:$PATH"
+    command -v java >/dev/null || need_debian_packages default-jre-headless
+    if [[ ! -d "$KAFKA_HOME/libs" ]]; then
+        command -v mvn >/dev/null || need_debian_packages maven
+        mvn --batch-mode --quiet --file tests/peers/kafka-pom.xml dependency:copy-dependencies \
+            -Dkafka.version="$version" -DoutputDirectory="$KAFKA_HOME/download"
+        mv "$KAFKA_HOME/download" "$KAFKA_HOME/libs"
+    fi
+    # These options make a small broker start quickly.
+    local java='java -Xmx512m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData'
+    mkdir -p "$KAFKA_HOME/bin"
+    while read -r name class; do
+        printf '#!/bin/sh\nexec %s -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp %q %s "$@"\n' \
+            "$java" "$KAFKA_HOME/libs/*" "$class" | install /dev/stdin "$KAFKA_HOME/bin/kafka-$name.sh"
+    done <<'CLASSES'
+server-start kafka.Kafka
+storage kafka.tools.StorageTool
+topics org.apache.kafka.tools.TopicCommand
+acls org.apache.kafka.tools.AclCommand
+configs org.apache.kafka.tools.ConfigCommand
+console-consumer org.apache.kafka.tools.consumer.ConsoleConsumer
+console-producer org.apache.kafka.tools.ConsoleProducer
+CLASSES
 }
 
 # Prints "target runner architecture" for each target in cross.toml, or for those named by their

@@ -1,12 +1,16 @@
 import contextlib
+import itertools
 
 import pytest
 
-from harness import free_port
+from harness import free_port, until
 from harness.agent import Agent
+from harness.apache_kafka import Kafka
 from harness.api import Api
-from harness.brokers import MockCluster, Tansu
+from harness.brokers import MockCluster
 from harness.bus import Bus, Request
+from harness.hub import DLQ_TOPIC, Gateway, Hub
+from harness.servers import Influx
 from harness.terminal import Terminal
 
 
@@ -29,11 +33,18 @@ def agent(tmp_path):
 
 
 @pytest.fixture
-def broker(request, tmp_path, closing):
-    """The mock cluster, unless a test is parametrised with "tansu" or "one-partition"."""
+def kafka(tmp_path, closing):
+    """One broker of Apache Kafka, with no topics."""
+    return closing(Kafka(tmp_path / "kafka"))
+
+
+@pytest.fixture
+def broker(request, closing):
+    """The mock cluster, unless a test is parametrised with "kafka" or "one-partition"."""
     kind = getattr(request, "param", None)
     partitions = 1 if kind == "one-partition" else 4
-    broker = closing(Tansu(tmp_path / "tansu") if kind == "tansu" else MockCluster(partitions))
+    is_real = kind == "kafka"
+    broker = request.getfixturevalue("kafka") if is_real else closing(MockCluster(partitions))
     broker.topic()
     return broker
 
@@ -107,3 +118,43 @@ def meters(closing):
         return sections
 
     return sections
+
+
+@pytest.fixture
+def backlog(agent, meters):
+    """Leaves a backlog in a stopped agent, and gives its last seq."""
+
+    def build(count, **options):
+        agent.configure(**meters(**{"interval": "10ms"} | options)).start()
+        until(lambda: agent.journal()["lastSeq"] > count, "a backlog", 80)
+        agent.stop()
+        return agent.journal()["lastSeq"]
+
+    return build
+
+
+@pytest.fixture
+def influx(tmp_path, closing):
+    return closing(Influx(tmp_path / "influx"))
+
+
+@pytest.fixture
+def hub_on(tmp_path, influx, closing):
+    numbers = itertools.count(1)
+    return lambda broker: closing(Hub(tmp_path / f"hub-{next(numbers)}", broker, influx))
+
+
+@pytest.fixture
+def new_hub(broker, hub_on):
+    broker.topic(DLQ_TOPIC)
+    return lambda: hub_on(broker)
+
+
+@pytest.fixture
+def hub(new_hub):
+    return new_hub()
+
+
+@pytest.fixture
+def gateway(broker):
+    return Gateway(broker)

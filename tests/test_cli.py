@@ -32,7 +32,7 @@ def test_the_demo_needs_nothing_and_misses_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("broker", ["tansu"], indirect=True)
+@pytest.mark.parametrize("broker", ["kafka"], indirect=True)
 def test_the_demo_on_another_cluster_counts_as_we_do(broker):
     topic = broker.topic("metergate.demo")
     answer = metergate("demo", "--json", "--brokers", broker.address)

@@ -149,3 +149,27 @@ def test_a_corrected_gap_has_no_times_from_1970(agent, broker, topic, meters):
     agent.configure(broker).start()
     gap = topic.matching(1, kind="gap")[0]
     assert gap["clock"] == "corrected" and not gap.keys() & {"fromTs", "toTs"}
+
+
+UNKNOWN = 16_000_000
+# Status, maxerror, esterror and offset, as Linux 6.1 gave them under each daemon. The row of
+# ntp.org's ntpd is from its source.
+KERNEL_STATES = {
+    "nothing has set it": (0x40, UNKNOWN, UNKNOWN, 0, "unsynced"),
+    "chrony": (0x2000, 1586, 5, 0, "synced"),
+    "chrony without rtcsync": (0x2040, 1589, 7, 0, "synced"),
+    "ntpsec with no server": (0x01, 516, 16, 0, "unsynced"),
+    "ntpsec with no server for 9 h": (0x41, UNKNOWN, 16, 0, "unsynced"),
+    "ntpd with no server, or any of them after date -s": (0x41, UNKNOWN, UNKNOWN, 0, "unsynced"),
+    "ntpsec": (0x2001, 2995, 2237, 0, "synced"),
+    "systemd-timesyncd": (0x2000, 0, 0, 0, "synced"),
+    "busybox ntpd": (0xC1, UNKNOWN, UNKNOWN, -2946, "synced"),
+}
+
+
+@pytest.mark.parametrize("keeper", KERNEL_STATES)
+def test_a_clock_is_synced_if_a_time_daemon_keeps_it(agent, broker, topic, keeper):
+    *state, expected = KERNEL_STATES[keeper]
+    agent.shim.set_kernel_state(*state)
+    agent.configure(broker).start()
+    assert topic.events("start")[0]["clock"] == expected

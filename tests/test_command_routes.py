@@ -154,7 +154,7 @@ def results(broker):
     return wait
 
 
-@pytest.mark.parametrize("broker", ["mock", "tansu"], indirect=True)
+@pytest.mark.parametrize("broker", ["mock", "kafka"], indirect=True)
 def test_one_id_by_http_and_then_kafka_across_a_restart(boiler, agent, api, broker, results):
     bus = boiler(broker=broker, kafka=TOPICS, gateway={"trust_clock": True})
     first = api.run("boiler", "write", cmdId="once", values={"mode": 1})

@@ -6,11 +6,10 @@ import time
 import pytest
 
 from harness import until
-from harness.brokers import Tansu
 from harness.promise import assert_starts_form_a_chain
 from harness.proxy import Proxy
 
-BOTH_BROKERS = pytest.mark.parametrize("broker", ["mock", "tansu"], indirect=True)
+BOTH_BROKERS = pytest.mark.parametrize("broker", ["mock", "kafka"], indirect=True)
 
 
 def java_partition(key, partitions):
@@ -117,12 +116,11 @@ def test_memory_stays_flat_through_an_outage(agent, broker, closing, meters):
     assert len(agent.log.splitlines()) < 15
 
 
-def test_a_missing_topic_is_named_and_waited_for(agent, tmp_path, closing):
-    broker = closing(Tansu(tmp_path / "tansu"))
-    agent.configure(broker).start()
+def test_a_missing_topic_is_named_and_waited_for(agent, kafka):
+    agent.configure(kafka).start()
     until(lambda: "telemetry.raw" in (agent.status()["uplink"]["lastError"] or ""), "the error")
     assert agent.journal()["ackedSeq"] == 0
-    broker.topic().events("start")
+    kafka.topic().events("start")
 
 
 def test_events_can_have_a_topic_of_their_own(agent, broker, topic, meters):

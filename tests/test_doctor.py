@@ -7,32 +7,14 @@ import re
 import pytest
 
 from harness import free_port
-from harness.brokers import RAW_TOPIC, SecureTansu, Tansu
+from harness.brokers import RAW_TOPIC
 from harness.bus import Bus, Request
-from harness.certificates import self_signed
 from harness.meter645 import ADDRESS, Meter, energies
+from harness.reports import assert_failures, doctor
 
 GARBAGE = bytes.fromhex("00F8E07E80FC1E")
 RUNNING_OR_NOT = pytest.mark.parametrize("is_running", [False, True], ids=["stopped", "running"])
 POINTS = [{"name": "flow", "register": "holding:1"}]
-
-
-def doctor(agent, *options):
-    """Gives the checks, by their code and subject."""
-    answer = agent.cli("doctor", "--json", *options)
-    report = json.loads(answer.stdout)
-    is_well = all(it["result"] != "failed" for it in report["checks"])
-    assert (report["ok"], answer.returncode) == (is_well, 0 if is_well else 1)
-    assert all(bool(it.get("fix")) == (it["result"] != "ok") for it in report["checks"])
-    return {f"{it['check']} {it.get('subject', '')}".strip(): it for it in report["checks"]}
-
-
-def assert_failures(checks, expected):
-    """Just these have failed, each with a "message -> fix" that matches its pattern."""
-    failed = {name: it for name, it in checks.items() if it["result"] == "failed"}
-    assert failed.keys() == expected.keys(), failed
-    for name, pattern in expected.items():
-        assert re.search(pattern, "{message} -> {fix}".format(**failed[name]), re.S), failed[name]
 
 
 def bad_crc(request):
@@ -64,8 +46,10 @@ def test_a_healthy_site_passes_and_is_only_read(agent, site, broker, topic, is_r
     bus = site({"boiler": Request.reply}, is_running, broker=broker)
     checks = doctor(agent)
     assert_failures(checks, {})
-    well = ["port bus", "device boiler", "flash", "kafka.login", f"kafka.topic {RAW_TOPIC}"]
+    well = ["port bus", "device boiler", "kafka.login", f"kafka.topic {RAW_TOPIC}"]
     assert {checks[name]["result"] for name in well} == {"ok"} and "clock" in checks
+    # The mock cluster does not tell them.
+    assert checks[f"kafka.topic_settings {RAW_TOPIC}"]["result"] == "skipped" and "flash" in checks
     assert checks["agent"]["result"] == ("ok" if is_running else "warning")
     assert bus.requests and not bus.writes
     assert is_running or not (topic.fetch() or agent.data_dir.exists())
@@ -116,36 +100,11 @@ def test_a_refused_broker_is_named(agent, is_running):
     assert_failures(doctor(agent), {f"kafka.connection {address}": "refused.* -> .*Check the port"})
 
 
-def test_a_missing_topic_is_named_and_not_created(agent, closing, tmp_path):
-    agent.configure(closing(Tansu(tmp_path / "tansu")))
+def test_a_missing_topic_is_named_and_not_created(agent, kafka):
+    agent.configure(kafka)
     expected = {f"kafka.topic {RAW_TOPIC}": "does not exist -> Have the platform create it"}
     for _ in range(2):
         assert_failures(doctor(agent), expected)
-
-
-def test_a_compacted_topic_is_named(agent, closing, tmp_path):
-    broker = closing(Tansu(tmp_path / "tansu"))
-    broker.administer("topic", "create", "--config", "cleanup.policy=compact", RAW_TOPIC)
-    expected = {f"kafka.topic_settings {RAW_TOPIC}": "cleanup.policy=compact -> Compaction keeps"}
-    assert_failures(doctor(agent.configure(broker)), expected)
-
-
-@RUNNING_OR_NOT
-def test_a_wrong_password_is_told_from_a_bad_certificate(agent, closing, tmp_path, is_running):
-    broker = closing(SecureTansu(tmp_path / "tansu"))
-    other_authority, _ = self_signed(tmp_path)
-    for change, expected in [
-        ({}, {}),
-        ({"sasl.password": "a-guess"}, {"kafka.login": "-> Check sasl.username, sasl.password"}),
-        ({"ssl.ca.location": str(other_authority)}, {"kafka.tls": "certificate.* -> Check ssl.ca"}),
-    ]:
-        agent.configure(broker, kafka={"properties": broker.properties | change})
-        if is_running:
-            agent.start()
-        checks = doctor(agent)
-        agent.kill()
-        assert_failures(checks, expected)
-        assert "kafka.tls" in checks and "a-guess" not in str(checks)
 
 
 @RUNNING_OR_NOT

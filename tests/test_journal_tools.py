@@ -15,16 +15,12 @@ from harness import REPOSITORY, ZONE, ZONE_NAME, until
 from harness.agent import BINARY, Agent, metergate
 from harness.brokers import RAW_TOPIC, MockCluster
 from harness.bus import Bus
+from harness.reports import audit
 
 
 def lines(answer):
     assert answer.returncode == 0, answer.stderr
     return [json.loads(line) for line in answer.stdout.splitlines()]
-
-
-def audit(config, *options):
-    answer = metergate("--config", config, "audit", "--json", *options)
-    return answer.returncode, *json.loads(answer.stdout)["gateways"]
 
 
 @pytest.fixture
@@ -150,7 +146,7 @@ def test_an_export_is_uploaded_from_another_machine(
     assert (status, verdict["delivered"], verdict["duplicated"]) == (0, len(records), 0)
 
 
-@pytest.mark.parametrize("broker", ["mock", "tansu"], indirect=True)
+@pytest.mark.parametrize("broker", ["mock", "kafka"], indirect=True)
 @pytest.mark.parametrize("event_topic", [None, "events"])
 def test_audit_finds_a_planted_loss_and_replay_mends_it(
     agent, broker, collected, platform, closing, event_topic, tmp_path

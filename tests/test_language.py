@@ -9,6 +9,7 @@ import pytest
 from harness import REPOSITORY, free_port, until
 from harness.agent import metergate
 from harness.bus import Bus
+from harness.text import assert_chinese
 
 GATEWAY = '[gateway]\nlanguage = "zh"\nid = "gw"\ntenant = "t"\n'
 PLC = GATEWAY + '[links.a]\nprotocol = "modbus-tcp"\nconnect = "127.0.0.1:502"\n'
@@ -26,15 +27,6 @@ SHOP = NET + DEVICE + 'address = "4403-7"\n'
 SENSOR = RADIO + DEVICE + 'address = "0011223344556677"\n'
 JOINER = SENSOR + f'app_key = "{"0" * 32}"\n'
 SECOND = '[links.b]\nprotocol = "dlt645"\nlisten = "127.0.0.1:9001"\n'
-
-# What is quoted is a key, a value or a command, and stays as it is.
-QUOTED = re.compile(r'`[^`\n]*`|"[^"\n]*"')
-ENGLISH = re.compile(r"\b[A-Za-z]+ [a-z]+\b")
-CHINESE = re.compile("[\u4e00-\u9fff]")
-
-
-def assert_chinese(text):
-    assert CHINESE.search(text) and not ENGLISH.search(QUOTED.sub("…", text)), text
 
 
 def point(fields, device=UNIT):
@@ -298,7 +290,7 @@ def entries():
 @cache
 def sources():
     """The product's Rust, with its string literals as they print."""
-    files = [*REPOSITORY.glob("src/**/*.rs"), *REPOSITORY.glob("protocols/*/src/**/*.rs")]
+    files = [*REPOSITORY.glob("src/**/*.rs"), *REPOSITORY.glob("*/*/src/**/*.rs")]
     files = [it for it in files if "tests" not in (it.stem, it.parent.name)]
     text = re.sub(r"(?m)^\s*//.*", "", "\n".join(it.read_text() for it in files))
     text = re.sub(r"\\\n\s*", "", text)

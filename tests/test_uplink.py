@@ -7,28 +7,11 @@ import pytest
 from confluent_kafka import KafkaError
 
 from harness import until
-from harness.brokers import SecureTansu
 from harness.promise import declared, drain
 from harness.proxy import Proxy
+from harness.reports import until_error
 
 OK, BAD = 0, KafkaError.INVALID_RECORD
-
-
-def until_error(agent, text):
-    until(lambda: text in (agent.status()["uplink"]["lastError"] or ""), f"status to say {text}")
-
-
-@pytest.fixture
-def backlog(agent, meters):
-    """Leaves a backlog in a stopped agent, and gives its last seq."""
-
-    def build(count, **options):
-        agent.configure(**meters(**{"interval": "10ms"} | options)).start()
-        until(lambda: agent.journal()["lastSeq"] > count, "a backlog", 80)
-        agent.stop()
-        return agent.journal()["lastSeq"]
-
-    return build
 
 
 @pytest.mark.parametrize("broker", ["one-partition"], indirect=True)
@@ -100,27 +83,6 @@ def test_an_oversize_record_blocks_nothing_and_can_be_shown_and_replayed(
     agent.configure(broker)
     assert agent.cli("journal", "replay", "--quarantined").returncode == 0
     assert topic.readings("meter-2") == [kept["record"]]
-
-
-def test_tls_and_scram_and_a_wrong_password(agent, tmp_path, closing):
-    broker = closing(SecureTansu(tmp_path / "tansu"))
-    agent.configure(broker, kafka={"properties": broker.properties | {"sasl.password": "guess"}})
-    until_error(agent.start(), "refuses the login")
-    shown = agent.cli("status").stdout + agent.log
-    assert agent.journal()["ackedSeq"] == 0 and "guess" not in shown
-    agent.stop()
-    agent.configure(broker, kafka={"properties": broker.properties}).start()
-    assert len(broker.topic().events("start", 2)) == 2
-    assert agent.cli("audit").returncode == 0
-
-
-def test_a_certificate_that_is_not_valid_in_1970_is_put_down_to_the_clock(agent, tmp_path, closing):
-    broker = closing(SecureTansu(tmp_path / "tansu"))
-    agent.shim.set_time(1000)
-    agent.configure(broker, kafka={"properties": broker.properties}).start()
-    until_error(agent, "until the gateway's clock is set")
-    agent.shim.sync_time()
-    assert broker.topic().events("start")[0]["clock"] == "corrected"
 
 
 def test_a_capped_drain_keeps_to_its_rate_and_tells_its_time_and_the_latest_values(

@@ -78,7 +78,7 @@ class Agent:
         self.config.write_text("".join(lines) + text)
         return self
 
-    def start(self, at=None):
+    def start(self, at=None, wrapper=()):
         """With `at`, its wall clock starts there."""
         if at or self.started_at:
             self.shim.set_time(at.timestamp() if at else time.time())
@@ -86,7 +86,7 @@ class Agent:
         env = self.shim.env if "shim" in vars(self) else {}
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
-                [BINARY, "--config", self.config, "run"], stderr=log, env=env
+                [*wrapper, BINARY, "--config", self.config, "run"], stderr=log, env=env
             )
 
         def running():

@@ -2,16 +2,13 @@
 
 import ctypes
 import json
-import os
-import subprocess
 from pathlib import Path
 
 import confluent_kafka
 import jsonschema
 
-from harness import REPOSITORY, connect, free_port, until
+from harness import REPOSITORY, until
 from harness.agent import exact_json
-from harness.certificates import self_signed
 
 RAW_TOPIC = "telemetry.raw"
 SCHEMA = json.loads((REPOSITORY / "docs" / "messages.schema.json").read_text())
@@ -28,20 +25,30 @@ class Broker:
     def address(self):
         return f"127.0.0.1:{self.port}"
 
-    def topic(self, name=RAW_TOPIC):
+    @property
+    def inside(self):
+        """Where the tests' own clients connect."""
+        return self.address
+
+    def topic(self, name=RAW_TOPIC, **options):
         if name not in self.topics:
-            self.create(name)
-            self.topics[name] = Topic(self.address, name)
+            self.create(name, **options)
+            self.topics[name] = Topic(self.inside, name)
         return self.topics[name]
 
     def produce(self, name, messages, **properties):
         """Spreads the messages over the topic's partitions."""
         partitions = self.topic(name).partitions
-        settings = {"bootstrap.servers": self.address, "log_level": 0} | properties
+        placed = [(index % partitions, it) for index, it in enumerate(messages)]
+        self.produce_to(name, placed, **properties)
+
+    def produce_to(self, name, placed, **properties):
+        """Each message comes after its partition."""
+        settings = {"bootstrap.servers": self.inside, "log_level": 0} | properties
         producer = confluent_kafka.Producer(settings)
-        for index, message in enumerate(messages):
+        for partition, message in placed:
             value = json.dumps(message) if isinstance(message, dict) else message
-            producer.produce(name, value, partition=index % partitions)
+            producer.produce(name, value, partition=partition)
         assert producer.flush(30) == 0
 
     def close(self):
@@ -90,71 +97,10 @@ class MockCluster(Broker):
         return ctypes.c_void_p(function(*arguments))
 
 
-class Tansu(Broker):
-    def __init__(self, directory):
-        super().__init__()
-        directory.mkdir()
-        self.directory, self.port = directory, free_port()
-        self.url = f"tcp://{self.address}"
-        self.start()
-
-    def start(self, *options):
-        options += ("--listener-url", self.url, "--storage-engine", "sqlite://tansu.db")
-        self.process = subprocess.Popen(
-            [os.environ["TANSU"], "broker", "--silent", *options]
-            + ["--advertised-listener-url", f"tcp://{self.address}"],
-            cwd=self.directory,
-            env={},
-        )
-        connect(int(self.url.rpartition(":")[2])).close()
-
-    def create(self, name):
-        self.administer("topic", "create", "--partitions", "3", name)
-
-    def administer(self, *arguments):
-        subprocess.run([os.environ["TANSU"], *arguments, "--broker", self.url], check=True, env={})
-
-    def close(self):
-        super().close()
-        self.process.kill()
-        self.process.wait()
-
-
-class SecureTansu(Tansu):
-    """With SCRAM, and behind socat for TLS. It has the raw topic."""
-
-    def __init__(self, directory):
-        super().__init__(directory)
-        self.administer("user", "create", "gateway", "right-password")
-        self.create(RAW_TOPIC)
-        super().close()
-        plain_address, self.port = self.address, free_port()
-        self.start("--authentication")
-        self_signed(directory)
-        listen = f"OPENSSL-LISTEN:{self.port},bind=127.0.0.1,reuseaddr,fork,verify=0"
-        self.socat = subprocess.Popen(
-            ["socat", f"{listen},cert=cert.pem,key=key.pem", f"TCP:{plain_address}"], cwd=directory
-        )
-        connect(self.port).close()
-        self.properties = {
-            "security.protocol": "sasl_ssl",
-            "sasl.mechanism": "SCRAM-SHA-512",
-            "sasl.username": "gateway",
-            "sasl.password": "right-password",
-            "ssl.ca.location": str(directory / "cert.pem"),
-        }
-        self.topics[RAW_TOPIC] = Topic(self.address, RAW_TOPIC, self.properties)
-
-    def close(self):
-        super().close()
-        self.socat.kill()
-        self.socat.wait()
-
-
 class Topic:
     """Everything on a topic so far."""
 
-    def __init__(self, address, name, properties=None):
+    def __init__(self, address, name):
         self.name = name
         self.consumer = confluent_kafka.Consumer(
             {
@@ -164,7 +110,6 @@ class Topic:
                 "fetch.wait.max.ms": 100,
                 "log_level": 0,
             }
-            | (properties or {})
         )
         partitions = until(
             lambda: self.consumer.list_topics(name, timeout=20).topics[name].partitions, name

@@ -133,7 +133,7 @@ class Hub(Server):
 
     def lag(self, group="persistence", topics=(RAW_TOPIC,)):
         """By the broker's own account."""
-        settings = {"bootstrap.servers": self.broker.address, "group.id": f"metergate-hub-{group}"}
+        settings = {"bootstrap.servers": self.broker.inside, "group.id": f"metergate-hub-{group}"}
         consumer = confluent_kafka.Consumer(settings | {"log_level": 0})
         with contextlib.closing(consumer):
             partitions = [
@@ -192,7 +192,7 @@ class Gateway:
     """Its seconds count from an hour ago."""
 
     def __init__(self, broker):
-        settings = {"bootstrap.servers": broker.address, "partitioner": "murmur2_random"}
+        settings = {"bootstrap.servers": broker.inside, "partitioner": "murmur2_random"}
         self.producer = confluent_kafka.Producer(
             settings | {"log_level": 0, "enable.idempotence": True, "message.max.bytes": 10 << 20}
         )

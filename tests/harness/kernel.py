@@ -11,6 +11,7 @@ import pytest
 
 from harness import REPOSITORY
 
+STA_UNSYNC = 0x40
 POWERCUT = REPOSITORY.parent / "shared" / "tools" / "powercut"
 
 
@@ -18,7 +19,9 @@ class Shim(ctypes.Structure):
     """What `peers/kernel_shim.c` goes by. A change takes effect at once."""
 
     _fields_ = [
-        (name, ctypes.c_int64) for name in ["shift_s", "is_synced", "skips_syncs", "failing_syncs"]
+        (name, ctypes.c_int64)
+        for name in ["shift_s", "is_synced", "skips_syncs", "failing_syncs"]
+        + ["status", "maxerror", "esterror", "offset"]
     ]
 
     @classmethod
@@ -34,6 +37,11 @@ class Shim(ctypes.Structure):
 
     def set_time(self, unix_s):
         self.shift_s = round(unix_s - time.time())
+
+    def set_kernel_state(self, status, maxerror, esterror, offset):
+        """What `adjtimex` gives."""
+        self.status, self.maxerror, self.esterror, self.offset = status, maxerror, esterror, offset
+        self.is_synced = not status & STA_UNSYNC
 
     def sync_time(self):
         self.shift_s = 0

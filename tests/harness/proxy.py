@@ -42,7 +42,11 @@ class Proxy:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = listener.accept()
-                broker = socket.create_connection(("127.0.0.1", self.target))
+                try:
+                    broker = socket.create_connection(("127.0.0.1", self.target))
+                except ConnectionRefusedError:
+                    hang_up(client)
+                    continue
                 self.connections += [client, broker]
                 for route in [(client, broker, "requests"), (broker, client, "acks")]:
                     threading.Thread(target=self._pump, args=route, daemon=True).start()

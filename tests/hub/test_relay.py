@@ -39,7 +39,7 @@ def writes(bus):
     return [it for it in bus.requests if it.function not in (3, 4)]
 
 
-@pytest.mark.parametrize("broker", ["mock", "tansu"], indirect=True)
+@pytest.mark.parametrize("broker", ["mock", "kafka"], indirect=True)
 def test_a_partial_result_comes_back_to_every_instance(relay, site, broker):
     hub, bus = relay(), site()
     bus.script = lambda request: request.reply() if request.offset == 1 else None

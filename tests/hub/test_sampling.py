@@ -13,7 +13,7 @@ from harness.hub import device, double
 EVERY_10_S = {"active_power": double(unit="kW", interval="10s")}
 
 
-@pytest.mark.parametrize("broker", ["mock", "tansu"], indirect=True)
+@pytest.mark.parametrize("broker", ["mock", "kafka"], indirect=True)
 def test_the_stream_ignores_the_storage_interval(hub, gateway, influx, broker):
     hub.catalog({"active_power": double(interval="30s")}).start()
     stream = hub.stream()

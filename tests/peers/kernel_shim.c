@@ -14,7 +14,9 @@
 
 #define REAL(name) static __typeof__(name) *real; if (!real) real = dlsym(RTLD_NEXT, #name)
 
-static volatile struct { int64_t shift_s, is_synced, skips_syncs, failing_syncs; } *control;
+static volatile struct {
+    int64_t shift_s, is_synced, skips_syncs, failing_syncs, status, maxerror, esterror, offset;
+} *control;
 
 __attribute__((constructor)) static void map(void) {
     int file = open(getenv("KERNEL_SHIM"), O_RDWR);
@@ -41,7 +43,13 @@ time_t time(time_t *out) {
     return out ? *out = now.tv_sec : now.tv_sec;
 }
 
-int adjtimex(struct timex *state) { return control->is_synced ? TIME_OK : TIME_ERROR; }
+int adjtimex(struct timex *state) {
+    state->status = control->status;
+    state->maxerror = control->maxerror;
+    state->esterror = control->esterror;
+    state->offset = control->offset;
+    return control->is_synced ? TIME_OK : TIME_ERROR;
+}
 
 // As in the kernel, a wait for a wall time lasts longer if the clock is set back during it.
 #define WAIT(timed_out)                                                        \
