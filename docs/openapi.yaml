@@ -279,6 +279,10 @@ components:
             lastError: { type: [string, "null"] }
             drainSeconds: { type: integer, description: While a backlog shrinks. }
             quarantined: { type: integer, description: "Records that the broker has rejected since the start, if any." }
+            topicErrors:
+              description: By topic, why the status, result or command topic cannot be used.
+              type: object
+              additionalProperties: { type: string }
         devices: { type: array, items: { $ref: "#/components/schemas/Device" } }
         links:
           description: Those whose devices are not polled.

@@ -3,9 +3,10 @@
 #![expect(unsafe_code, reason = "the rdkafka crate does not wrap these calls")]
 
 use std::ffi::{CStr, CString};
+use std::iter::once;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use rdkafka::bindings::{self as native, rd_kafka_AclOperation_t as Operation};
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
@@ -15,6 +16,7 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 const MAX_TIMESTAMP: i64 = -3;
 /// librdkafka ends a request at its timeout. This only bounds the wait for that word.
 const ANSWER_GRACE_MS: i32 = 1000;
+const NO_ANSWER: &str = "the broker does not answer";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
@@ -52,9 +54,8 @@ pub fn describe<C: ClientContext>(
     topics: &[String],
     timeout: Duration,
 ) -> anyhow::Result<Vec<Result<Description, TopicError>>> {
-    if topics.is_empty() {
-        return Ok(Vec::new());
-    }
+    let Some(first) = topics.first() else { return Ok(Vec::new()) };
+    let broker = broker_to_ask(client, first, timeout)?;
     let names = topics.iter().map(|name| CString::new(&**name)).collect::<Result<Vec<_>, _>>()?;
     let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
     // SAFETY: librdkafka copies the names, and all that is read belongs to `answer`, which outlives
@@ -65,7 +66,8 @@ pub fn describe<C: ClientContext>(
             native::rd_kafka_TopicCollection_destroy,
         );
         let answer = request(client, timeout, |options, queue| {
-            // It refuses only a value other than 0 and 1.
+            // These refuse only values that are out of range.
+            native::rd_kafka_AdminOptions_set_broker(options, broker, [0].as_mut_ptr(), 1);
             native::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
             native::rd_kafka_DescribeTopics(client.native_ptr(), collection.0, options, queue);
         })?;
@@ -96,6 +98,20 @@ pub fn describe<C: ClientContext>(
         };
         Ok(topics.iter().zip(described).map(read).collect())
     }
+}
+
+/// librdkafka would ask the controller. That takes one more connection, and not every cluster names
+/// one.
+fn broker_to_ask<C: ClientContext>(
+    client: &Client<C>,
+    topic: &str,
+    timeout: Duration,
+) -> anyhow::Result<i32> {
+    let cluster = client.fetch_metadata(Some(topic), timeout).ok().context(NO_ANSWER)?;
+    let leaders = cluster.topics().iter().flat_map(|it| it.partitions()).map(|it| it.leader());
+    let others = cluster.brokers().iter().map(|it| it.id());
+    let mut choices = once(cluster.orig_broker_id()).chain(leaders).chain(others);
+    choices.find(|id| *id >= 0).context("the cluster names no broker")
 }
 
 /// The highest timestamp in the topic, in Unix ms. `None` if no message there has one.
@@ -171,11 +187,11 @@ fn request<C: ClientContext>(
         native::rd_kafka_AdminOptions_set_request_timeout(options.0, timeout_ms, text, room);
         send(options.0, queue.0);
         let answer = native::rd_kafka_queue_poll(queue.0, timeout_ms + ANSWER_GRACE_MS);
-        ensure!(!answer.is_null(), "the broker does not answer");
+        ensure!(!answer.is_null(), NO_ANSWER);
         let answer = Owned(answer, native::rd_kafka_event_destroy);
         match native::rd_kafka_event_error(answer.0).into() {
             RDKafkaErrorCode::NoError => Ok(answer),
-            RDKafkaErrorCode::OperationTimedOut => bail!("the broker does not answer"),
+            RDKafkaErrorCode::OperationTimedOut => bail!(NO_ANSWER),
             _ => {
                 let cause = CStr::from_ptr(native::rd_kafka_event_error_string(answer.0));
                 bail!("{}", cause.to_string_lossy())
