@@ -71,7 +71,7 @@ impl<'a> Message<'a> {
 /// Makes one producer after another, for some topics.
 pub(super) struct Connector {
     pub(super) config: Kafka,
-    topics: Vec<String>,
+    pub(super) topics: Vec<String>,
     pub(super) request_bytes: usize,
     timestamps: Arc<Mutex<Timestamps>>,
 }

@@ -45,6 +45,15 @@ impl Resender {
         }
     }
 
+    pub(crate) fn use_topics_of(&mut self, config: &Kafka) -> anyhow::Result<()> {
+        if config.record_topics() != self.connector.topics {
+            self.flush()?;
+            self.connector = self.connector.for_topics(config.record_topics());
+            self.producer = None;
+        }
+        Ok(())
+    }
+
     pub(crate) fn send(&mut self, seq: u64, message: Message<'_>) -> anyhow::Result<()> {
         self.batch_bytes += message.value.len();
         self.batch.push((seq, message.topic.to_owned(), message.key, message.value));

@@ -163,13 +163,18 @@ class Kafka(Broker):
             for message in consumer.consume(10_000, 0.1):
                 if not message.error():
                     messages.append(message)
+                    # While a producer is at work, the end of a partition is never reported.
+                    if message.offset() + 1 >= ends[message.partition()]:
+                        unread.discard(message.partition())
                 elif message.error().code() == confluent_kafka.KafkaError._PARTITION_EOF:
                     unread.discard(message.partition())
             return not unread
 
         with contextlib.closing(consumer):
             start = confluent_kafka.OFFSET_BEGINNING
-            consumer.assign([confluent_kafka.TopicPartition(name, it, start) for it in unread])
+            places = [confluent_kafka.TopicPartition(name, it, start) for it in unread]
+            ends = {it.partition: consumer.get_watermark_offsets(it, 30)[1] for it in places}
+            consumer.assign(places)
             until(has_read_all, f"the end of {name}", 60)
         return messages
 

@@ -115,7 +115,9 @@ def test_audit_takes_no_loss_for_what_retention_took_from_others(agent, broker, 
     own = [(1, line) for line in lines[:20] + lines[25:-1]]
     broker.produce_to(RAW_TOPIC, [*own, *flood, (int(flooded == "another partition"), lines[-1])])
     broker.expire(RAW_TOPIC, 0, 60)
+    # On the gateway they would count as pending, since the broker has not acked them.
+    agent.config.write_text(f'[kafka]\nbrokers = "{broker.address}"\n')
     for options in [[], ["--gateway", "gw-01"]]:
-        answer = agent.configure(broker).cli("audit", "--json", *options)
+        answer = agent.cli("audit", "--json", *options)
         verdict = json.loads(answer.stdout)["gateways"][0]
         assert (answer.returncode, verdict["missing"], verdict["expired"]) == (1, 5, 0)

@@ -122,7 +122,7 @@ pub fn newest_timestamp<C: ClientContext>(
     timeout: Duration,
 ) -> anyhow::Result<Option<i64>> {
     let mut list = TopicPartitionList::new();
-    (0..partitions).for_each(|partition| drop(list.add_partition(topic, partition)));
+    (0..partitions).for_each(|partition| _ = list.add_partition(topic, partition));
     // SAFETY: the list has `cnt` elements. `Offset` cannot express this value.
     unsafe {
         let list = &mut *list.ptr();
@@ -157,6 +157,12 @@ fn list_timestamps<C: ClientContext>(
         let read = |&found| {
             let partition = native::rd_kafka_ListOffsetsResultInfo_topic_partition(found);
             match RDKafkaErrorCode::from((*partition).err) {
+                // librdkafka reports no error for a partition whose leader has not answered.
+                RDKafkaErrorCode::NoError
+                    if Offset::from_raw((*partition).offset) == Offset::Invalid =>
+                {
+                    bail!(NO_ANSWER)
+                }
                 RDKafkaErrorCode::NoError => {
                     Ok(native::rd_kafka_ListOffsetsResultInfo_timestamp(found))
                 }

@@ -43,7 +43,7 @@ fn log_error(error: impl Display) {
 
 fn log_events(consumer: &Consumer) {
     static LOG: LazyLock<Mutex<Throttle>> = LazyLock::new(Mutex::default);
-    consumer.context().take_error().map(log_error);
+    consumer.context().take_error().into_iter().for_each(log_error);
     if let Some(warning) = consumer.context().take_warning() {
         LOG.lock().warn(format_args!("librdkafka {warning}"));
     }

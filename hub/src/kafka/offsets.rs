@@ -90,12 +90,14 @@ impl Offsets {
         if list.count() == 0 {
             return Ok(list);
         }
-        match self.consumer.committed_offsets(list, ANSWER_TIMEOUT) {
-            Err(error) if error.rdkafka_error_code() == Some(GROUP_REFUSED) => {
-                bail!("this login needs Read on the group {}", self.group)
-            }
-            other => other.context("cannot read its offsets"),
+        let committed = self.consumer.committed_offsets(list, ANSWER_TIMEOUT);
+        // A refusal to name the group's coordinator shows as a timeout, and as an event.
+        let events = std::iter::from_fn(|| self.consumer.poll(Duration::from_millis(10)));
+        let mut errors = committed.clone().err().into_iter().chain(events.filter_map(Result::err));
+        if committed.is_err() && errors.any(|it| it.rdkafka_error_code() == Some(GROUP_REFUSED)) {
+            bail!("this login needs Read on the group {}", self.group);
         }
+        committed.context("cannot read its offsets")
     }
 }
 

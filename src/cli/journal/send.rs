@@ -118,6 +118,7 @@ pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
                 if address.gateway_id != gateway_id {
                     gateway_id.clone_from(&address.gateway_id);
                     kafka = Config::load_kafka(path, &gateway_id)?;
+                    sender.use_topics_of(&kafka)?;
                 }
                 sender.send(address.seq, address.message(value, &kafka))?;
             }
