@@ -3,6 +3,8 @@
 mod agent;
 mod api;
 mod audit;
+#[cfg(test)]
+mod chance;
 mod cli;
 mod clock;
 mod command;
@@ -15,6 +17,7 @@ mod history;
 mod journal;
 mod kafka;
 mod language;
+mod libc_wraps;
 mod link;
 mod points;
 mod scan;

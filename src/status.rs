@@ -20,6 +20,9 @@ pub(crate) struct Status {
     pub(crate) config_hash: Option<String>,
     pub(crate) journal: JournalStatus,
     pub(crate) uplink: UplinkStatus,
+    /// Why `[http]` is not served.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) http_error: Option<String>,
     pub(crate) devices: Vec<DeviceStatus>,
     #[serde(default)]
     pub(crate) links: Vec<LinkStatus>,

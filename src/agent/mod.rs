@@ -27,8 +27,10 @@ use crate::uploader::{Sender, Uploader};
 const TASK_SHARE: u64 = 8;
 /// The last upload gets this much even if running commands have used up the grace.
 const SHORTEST_UPLOAD: Duration = Duration::from_millis(500);
-/// What each of the two last commits may take.
-const COMMIT_GRACE: Duration = Duration::from_millis(1500);
+/// What was collected is worth waiting for, however worn the flash. systemd allows a little more.
+const LONGEST_COMMIT: Duration = Duration::from_mins(1);
+/// Beyond the grace. A stale checkpoint only causes resends.
+const CHECKPOINT_GRACE: Duration = Duration::from_secs(4);
 
 pub(crate) struct Agent {
     overview: Arc<Overview>,
@@ -38,6 +40,7 @@ pub(crate) struct Agent {
     routes: Routes,
     /// As they are running.
     sections: Sections,
+    http_port: Option<u16>,
     reloads: mpsc::Receiver<reload::Request>,
 }
 
@@ -64,15 +67,14 @@ impl Agent {
         let mut fleet = Fleet::new(site.clone());
         let names = links.iter().map(|link| link.name.clone()).collect();
         let terminals = fleet.apply(links).await;
-        let desk = journal.despite_damage(|was_salvaged| {
-            let may_be_stale = was_salvaged || ownership.follows_salvage;
-            Desk::open(&gateway, &journal, task_room, &terminals, may_be_stale)
-        })?;
+        let desk =
+            journal.despite_damage(|| Desk::open(&gateway, &journal, task_room, &terminals))?;
         let (reloader, reloads) = Reloader::new();
         let overview = Arc::new(Overview::new(path, desk, site, reloader));
         overview.show(names, terminals, hash);
-        let (uploader, routes) = Default::default();
-        let mut agent = Self { overview, ownership, uploader, fleet, routes, sections, reloads };
+        let (uploader, routes, http_port) = Default::default();
+        let mut agent =
+            Self { overview, ownership, uploader, fleet, routes, sections, http_port, reloads };
         agent.start_uplink(kafka)?;
         agent.routes.socket.spawn(api::serve_socket(&gateway.data_dir, agent.overview.clone())?);
         agent.start_http(http);
@@ -98,6 +100,8 @@ impl Agent {
     }
 
     fn start_http(&mut self, http: Option<Http>) {
+        self.http_port = http.as_ref().map(|http| http.listener.address.port());
+        self.overview.set_http_error(None);
         if let Some(http) = http {
             self.routes.http.spawn(api::serve_tcp(http, self.overview.clone()));
         }
@@ -142,22 +146,26 @@ impl Agent {
         let (journal, started) = (self.journal(), Instant::now());
         drop(self.reloads);
         self.overview.desk.stop(grace).await;
-        let upload_grace = grace.saturating_sub(started.elapsed()).max(SHORTEST_UPLOAD.min(grace));
         // Closed first, so that links going down with the agent are not recorded as devices lost.
-        let committed = journal.close();
+        journal.close();
         self.fleet.stop().await;
-        // The last commit below reports any failure of this one.
-        let _ = tokio::time::timeout(COMMIT_GRACE, committed).await;
+        let committed = tokio::time::timeout(LONGEST_COMMIT, journal.sync()).await;
+        let upload_grace = grace.saturating_sub(started.elapsed()).max(SHORTEST_UPLOAD.min(grace));
         if let Some(uploader) = &self.uploader {
             stop_uploader(uploader, upload_grace).await;
         }
         journal.finish();
         let Ownership { writer, lock, .. } = self.ownership;
-        ensure!(
-            ends_by(&writer, Instant::now() + COMMIT_GRACE).await,
-            "the journal's last commit did not finish"
-        );
-        writer.join().map_err(|_| anyhow!("the journal's writer panicked"))??;
+        let (soon, at_last) =
+            (Instant::now() + SHORTEST_UPLOAD, started + grace + CHECKPOINT_GRACE);
+        if ends_by(&writer, soon.max(at_last)).await {
+            writer.join().map_err(|_| anyhow!("the journal's writer panicked"))??;
+        } else {
+            ensure!(matches!(committed, Ok(Ok(()))), "the journal's last commit did not finish");
+            tracing::warn!(
+                "the disk is too slow to save the checkpoint, so some records go out twice"
+            );
+        }
         for route in self.routes.all() {
             route.shutdown().await;
         }

@@ -22,6 +22,7 @@ pub(crate) struct Overview {
     /// Or why there is none.
     uplink: Mutex<Result<Uplink, &'static str>>,
     running: Mutex<Running>,
+    http_error: Mutex<Option<String>>,
 }
 
 /// What a reload replaces.
@@ -40,7 +41,7 @@ impl Overview {
         reloader: Reloader,
     ) -> Self {
         let (uplink, running) = (Err(NO_KAFKA).into(), Mutex::default());
-        Self { config_path, desk, site, reloader, uplink, running }
+        Self { config_path, desk, site, reloader, uplink, running, http_error: Mutex::default() }
     }
 
     pub(super) fn show(
@@ -55,6 +56,10 @@ impl Overview {
 
     pub(super) fn set_uplink(&self, uplink: Result<Uplink, &'static str>) {
         *self.uplink.lock() = uplink;
+    }
+
+    pub(crate) fn set_http_error(&self, error: Option<&str>) {
+        *self.http_error.lock() = error.map(str::to_owned);
     }
 
     pub(crate) fn links(&self) -> Arc<[String]> {
@@ -87,6 +92,7 @@ impl Overview {
             config_hash: Some(config_hash),
             journal: JournalStatus::new(&gateway.data_dir, self.site.journal.standing()),
             uplink: uplink.map_or_else(UplinkStatus::down, |uplink| uplink.status()),
+            http_error: self.http_error.lock().clone(),
             devices: devices.collect(),
             links: self.site.board.list(),
             unknown_terminals: self.site.strangers.list(),

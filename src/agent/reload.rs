@@ -1,10 +1,12 @@
 //! Applies a changed configuration to the running agent. A file that is refused changes nothing.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
@@ -54,6 +56,7 @@ impl Agent {
     /// An error here is not the file's, and ends the agent, which then starts with the new file.
     pub(super) async fn reload(&mut self, Request(reply): Request) -> anyhow::Result<()> {
         let (path, running) = (self.overview.config_path.clone(), self.sections);
+        let http_port = self.http_port;
         let load = move || {
             let config = Config::load(&path)?;
             config.sections.allow_reload_from(&running)?;
@@ -61,6 +64,14 @@ impl Agent {
                 config.kafka.as_ref().filter(|_| config.sections.kafka != running.kafka)
             {
                 try_producer(kafka).context("[kafka]")?;
+            }
+            if let Some(address) = config.http.as_ref().map(|http| http.listener.address)
+                && Some(address.port()) != http_port
+                && let Err(error) = TcpListener::bind(address)
+                // An interface may come up later, but a port is not given back.
+                && error.kind() != ErrorKind::AddrNotAvailable
+            {
+                bail!("[http]: cannot listen on {address}: {error}");
             }
             anyhow::Ok(config)
         };

@@ -223,7 +223,7 @@ fn refused(desk: &Desk, refusal: &Refusal) -> Response {
         Forbidden => StatusCode::FORBIDDEN,
         UnknownRoute | OtherGateway | UnknownDevice | UnknownCommand => StatusCode::NOT_FOUND,
         WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
-        ClockUnsynced | Conflict | Offline(_) | NotCancellable => StatusCode::CONFLICT,
+        ClockUnsynced | Conflict | MayHaveRun | Offline(_) | NotCancellable => StatusCode::CONFLICT,
         TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         QueueFull(_) | TaskListFull => StatusCode::TOO_MANY_REQUESTS,
         Stopping | Journal(_) => StatusCode::SERVICE_UNAVAILABLE,

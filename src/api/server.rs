@@ -10,19 +10,20 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::extract::Request;
 use axum::http::header::AUTHORIZATION;
-use axum::{Extension, middleware};
+use axum::{Extension, Router, middleware};
 use metergate_support::Throttle;
 use subtle::ConstantTimeEq;
-use tokio::net::UnixListener;
+use tokio::net::{TcpStream, UnixListener};
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use super::routes::{Access, router};
 use super::{SOCKET_NAME, socket_path};
 use crate::agent::Overview;
 use crate::config::Http;
-use crate::link;
+use crate::link::{self, Guest};
 
-/// On the socket and on TCP each. Every caller that waits for a result holds one.
+/// On the socket, and on TCP for each token and for none. Every caller that waits for a result holds one.
 const MAX_CONNECTIONS: usize = 512;
 
 /// Binds the socket. The caller must own the data directory.
@@ -67,17 +68,54 @@ pub(crate) fn serve_socket(
 }
 
 pub(crate) async fn serve_tcp(config: Http, overview: Arc<Overview>) {
-    let config = Arc::new(config);
-    let tokens = config.clone();
+    let (config, router) = (Arc::new(config), router(overview.clone()));
+    let places = Places([(); 2].map(|()| Arc::new(Semaphore::new(MAX_CONNECTIONS))));
+    let serve = |stream, _, guest| {
+        serve_caller(stream, guest, router.clone(), config.clone(), places.clone())
+    };
+    // The places and the guests are the limit, so that a new caller is never turned away.
+    let capacity = link::Capacity { connections: usize::MAX, guests: MAX_CONNECTIONS };
+    let report = |problem: Option<&str>| overview.set_http_error(problem);
+    link::accept_for_ever(&config.listener, || capacity, report, serve).await;
+}
+
+/// For the connections that have shown `token`, and for those that have shown `read_token`.
+#[derive(Clone)]
+struct Places([Arc<Semaphore>; 2]);
+
+/// Until a token has got it a place, the connection gives way to newer ones.
+async fn serve_caller(
+    stream: TcpStream,
+    mut guest: Guest,
+    router: Router,
+    config: Arc<Http>,
+    Places([full, read_only]): Places,
+) {
+    let (offer, mut offered) = mpsc::channel(1);
     let identify = move |mut request: Request| {
-        let access = access(&request, &tokens);
+        let access = access(&request, &config);
+        let places = if access == Access::Full { &full } else { &read_only };
+        if access != Access::Nothing
+            && let Ok(place) = places.clone().try_acquire_owned()
+        {
+            let _ = offer.try_send(place);
+        }
         request.extensions_mut().insert(access);
         std::future::ready(request)
     };
-    let router = router(overview).layer(middleware::map_request(identify));
-    let serve = |stream, _, _| link::http::serve(stream, router.clone());
-    let capacity = link::Capacity { connections: MAX_CONNECTIONS, guests: MAX_CONNECTIONS };
-    link::accept_for_ever(&config.listener, || capacity, |_| {}, serve).await;
+    let evicted = async move {
+        let place = tokio::select! {
+            () = guest.evicted() => return,
+            place = offered.recv() => place,
+        };
+        drop((guest, offered));
+        let _held = place;
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = link::http::serve(stream, router.layer(middleware::map_request(identify))) => {}
+        () = evicted => {}
+    }
 }
 
 fn access(request: &Request, config: &Http) -> Access {

@@ -39,6 +39,7 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
         config_hash: None,
         journal: JournalStatus::new(&gateway.data_dir, standing),
         uplink: UplinkStatus::down("the agent is not running"),
+        http_error: None,
         devices: devices.unwrap_or_default(),
         links: Vec::new(),
         unknown_terminals: Vec::new(),
@@ -95,6 +96,9 @@ fn describe(status: &Status, gateway: &Gateway) -> String {
     );
     for error in status.uplink.topic_errors.values() {
         text += &format!("\n{}  {}", say("Uplink ", "上行"), explained(error, gateway));
+    }
+    if let Some(error) = &status.http_error {
+        text += &format!("\nHTTP     {}", explained(error, gateway));
     }
     if !status.devices.is_empty() {
         let header = gateway.language.pick(

@@ -9,6 +9,8 @@ use nix::time::ClockId;
 use serde::{Deserialize, Serialize};
 
 use self::sync::KernelClock;
+#[cfg(narrow_time)]
+pub(crate) use crate::libc_wraps::unix_ms;
 
 /// 2020 began then. A time before that is from a clock that was never set.
 pub(crate) const FIRST_PLAUSIBLE_MS: i64 = 1_577_836_800_000;
@@ -61,7 +63,7 @@ impl StepWatch {
 }
 
 /// A time that is stored, and compared after a restart or a reboot.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Moment {
     pub(crate) unix_ms: i64,
@@ -110,6 +112,7 @@ impl Clock {
     }
 }
 
+#[cfg(not(narrow_time))]
 pub(crate) fn unix_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }

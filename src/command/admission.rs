@@ -4,17 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_telemetry::{Answer, CommandState};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::ledger::Task;
-use super::life::{self, Ending, Plan};
+use super::life::{self, Ending, Open, Plan};
 use super::request::{Action, MAX_ITEMS};
 use super::{Books, Desk, Refusal, Request, Route, Target, Ticket};
 use crate::clock::Moment;
-use crate::terminal::{MAX_WAITING, Step, Terminal};
+use crate::journal::StateLoss;
+use crate::terminal::{Admission, MAX_WAITING, Step, Terminal};
 
 /// Over all terminals.
 const MAX_OPEN: usize = 10_000;
+/// Beyond those, so that reads cannot keep a change out.
+const MORE_OPEN_FOR_CHANGES: usize = 1000;
+const CLOCK_CHECK: Duration = Duration::from_secs(1);
 
 impl Desk {
     /// With `publish`, the outcome also goes to the result topic.
@@ -37,30 +41,31 @@ impl Desk {
         if let Some(ticket) = self.repeat(books, &request, publish)? {
             return Ok(ticket);
         }
-        let now = self.clock.moment();
+        let (now, is_change) = (self.clock.moment(), request.changes_device());
+        let state_loss = if is_change { self.journal.state_loss()? } else { None };
+        if state_loss.as_ref().is_some_and(|loss| precedes(&request, loss, &now)) {
+            return Err(Refusal::MayHaveRun);
+        }
         let target = &self.target(&request.device_id)?;
         let steps = steps(target, &request.action)?;
         let life = life_left(&request, target, &now)?;
         if !life.is_zero() {
-            has_place(books, target, request.when_online)?;
+            has_place(books, target, Admission { is_change, is_held: request.when_online })?;
         }
         if let Some(cause) = self.journal.refusal() {
             return Err(Refusal::Journal(cause));
         }
-        if !books.ledger.make_room(&now)? {
+        if !books.ledger.make_room(&now, is_change)? {
             return Err(Refusal::TaskListFull);
         }
         let mut task = Task {
             number: 0,
             named: request.cmd_id.is_some(),
             route,
-            source: target
-                .device()
-                .origin
-                .source
-                .clone()
-                .filter(|_| request.action.verb().changes_device()),
+            source: target.device().origin.source.clone().filter(|_| is_change),
             life_ms: life.as_millis() as u64,
+            is_held: request.when_online,
+            state_loss: state_loss.map(|loss| loss.id),
             publish,
             bytes: 0,
             answer: Answer {
@@ -78,7 +83,17 @@ impl Desk {
             accepted: now,
         };
         self.journal.insist(Vec::new(), books.ledger.add(&mut task));
-        Ok(life::begin(self, books, task, plan(target, steps, life)))
+        if is_change {
+            // An older change must not follow it.
+            let is_its =
+                |open: &mut Arc<Open>| open.task.lock().answer.device_id == task.answer.device_id;
+            books
+                .awaiting_clock
+                .extract_if(.., is_its)
+                .for_each(|it| it.replan(Err(Ending::AgeUnknown)));
+        }
+        let plan = plan(&task, target, steps, life);
+        Ok(life::begin(self, books, task, plan))
     }
 
     /// The first outcome, if the request's id is known.
@@ -89,7 +104,7 @@ impl Desk {
         publish: bool,
     ) -> Result<Option<Ticket>, Refusal> {
         let Some(cmd_id) = &request.cmd_id else { return Ok(None) };
-        let Books { ledger, open } = books;
+        let Books { ledger, open, .. } = books;
         let stored = if open.contains_key(cmd_id) { None } else { ledger.find(cmd_id)? };
         let mut answer = |task: &mut Task| {
             if task.answer.device_id != request.device_id
@@ -118,12 +133,35 @@ impl Desk {
         }
     }
 
-    pub(super) fn resume(self: &Arc<Self>, mut task: Task, may_be_stale: bool) {
-        if may_be_stale && task.action.verb().changes_device() {
+    pub(super) fn resume(self: &Arc<Self>, mut task: Task, state_loss: Option<&String>) {
+        if task.state_loss.as_ref() != state_loss && task.action.verb().changes_device() {
             task.answer.state = CommandState::Running;
         }
-        let plan = self.plan_again(&task);
-        life::begin(self, &mut self.books.lock(), task, plan);
+        let (plan, cmd_id) = (self.plan_again(&task), task.answer.cmd_id.clone());
+        let (awaits_clock, books) =
+            (matches!(plan, Err(Ending::AwaitsClock(_))), &mut *self.books.lock());
+        life::begin(self, books, task, plan);
+        if awaits_clock {
+            if books.awaiting_clock.is_empty() {
+                self.lives.spawn(self.clone().replan_at_sync());
+            }
+            books.awaiting_clock.push(books.open[&cmd_id].clone());
+        }
+    }
+
+    async fn replan_at_sync(self: Arc<Self>) {
+        while !self.clock.now().synced {
+            if timeout(CLOCK_CHECK, self.stopping.cancelled()).await.is_ok() {
+                return;
+            }
+        }
+        let awaiting = std::mem::take(&mut self.books.lock().awaiting_clock);
+        for open in awaiting {
+            let task = open.task.lock();
+            if !task.answer.state.is_final() {
+                open.replan(self.plan_again(&task));
+            }
+        }
     }
 
     /// After a reload. Commands for a terminal that was replaced are vetted again, and keep their order.
@@ -161,9 +199,12 @@ impl Desk {
         let life = Duration::from_millis(task.life_ms).saturating_sub(age);
         match target.terminal.sleeper {
             // Only its mailbox knows whether it has left, and its receipt may be waiting.
-            Some(_) => Ok(Plan { may_be_stale, ..join(target, steps, life) }),
+            Some(_) => Ok(Plan { may_be_stale, ..join(task, target, steps, life) }),
+            None if may_be_stale && task.is_held && task.accepted.synced && !now.synced => {
+                Err(Ending::AwaitsClock(life))
+            }
             None if may_be_stale => Err(Ending::AgeUnknown),
-            None => plan(target, steps, life),
+            None => plan(task, target, steps, life),
         }
     }
 }
@@ -200,28 +241,36 @@ fn life_left(request: &Request, target: &Target, now: &Moment) -> Result<Duratio
     }
 }
 
-fn has_place(books: &Books, target: &Target, when_online: bool) -> Result<(), Refusal> {
-    let terminal = &target.terminal;
-    if terminal.shadow.is_offline() && !when_online && terminal.sleeper.is_none() {
+/// An unsynced clock cannot tell, and refuses a change from Kafka anyway.
+fn precedes(request: &Request, loss: &StateLoss, now: &Moment) -> bool {
+    let lost_ts = now.unix_ms.saturating_sub(loss.at.least_age(now).as_millis() as i64);
+    now.synced && request.produced_ts.is_some_and(|produced| produced < lost_ts)
+}
+
+fn has_place(books: &Books, target: &Target, admission: Admission) -> Result<(), Refusal> {
+    let (terminal, Admission { is_change, is_held }) = (&target.terminal, admission);
+    if terminal.shadow.is_offline() && !is_held && terminal.sleeper.is_none() {
         Err(Refusal::Offline(terminal.status(target.index).last_error.unwrap_or_default()))
-    } else if terminal.queue.is_full() {
+    } else if terminal.queue.is_full(is_change) {
         Err(Refusal::QueueFull(MAX_WAITING))
-    } else if books.open.len() >= MAX_OPEN {
+    } else if books.open.len() >= MAX_OPEN + usize::from(is_change) * MORE_OPEN_FOR_CHANGES {
         Err(Refusal::QueueFull(books.open.len()))
     } else {
         Ok(())
     }
 }
 
-fn plan(target: &Target, steps: Vec<Step>, life: Duration) -> Result<Plan, Ending> {
-    if life.is_zero() { Err(Ending::Expired) } else { Ok(join(target, steps, life)) }
+fn plan(task: &Task, target: &Target, steps: Vec<Step>, life: Duration) -> Result<Plan, Ending> {
+    if life.is_zero() { Err(Ending::Expired) } else { Ok(join(task, target, steps, life)) }
 }
 
-fn join(target: &Target, steps: Vec<Step>, life: Duration) -> Plan {
+fn join(task: &Task, target: &Target, steps: Vec<Step>, life: Duration) -> Plan {
+    let admission =
+        Admission { is_change: task.action.verb().changes_device(), is_held: task.is_held };
     Plan {
         origin: target.device().origin.clone(),
         steps,
-        place: target.terminal.queue.join(target.index),
+        place: target.terminal.queue.join(target.index, admission),
         expiry: Instant::now() + life,
         sleeper: target.terminal.sleeper.clone(),
         may_be_stale: false,

@@ -43,12 +43,22 @@ pub(super) struct Task {
     pub(super) source: Option<String>,
     pub(super) accepted: Moment,
     pub(super) life_ms: u64,
+    /// Whether it waits for its device to be online. A task that does not say may have been held.
+    #[serde(default = "yes")]
+    pub(super) is_held: bool,
+    /// The latest loss of state when it was accepted. After another, it may have run unrecorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) state_loss: Option<String>,
     /// Whether its outcome goes to the result topic.
     pub(super) publish: bool,
     /// What it counts for in the tally.
     pub(super) bytes: u64,
     /// If `running`, its items are those that it has should the agent die now.
     pub(super) answer: Answer,
+}
+
+fn yes() -> bool {
+    true
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +101,8 @@ pub(super) struct Ledger {
     tally: Tally,
     /// For each of `ENDED`. A removal can be seen on disk only after its commit.
     removed_through: [String; 2],
+    /// No read is left among the named tasks up to this one.
+    reads_removed_through: String,
 }
 
 impl Ledger {
@@ -103,7 +115,8 @@ impl Ledger {
             }
             None => Tally::recount(&notes)?,
         };
-        let ledger = Self { journal, notes, room, tally, removed_through: Default::default() };
+        let (removed_through, reads_removed_through) = Default::default();
+        let ledger = Self { journal, notes, room, tally, removed_through, reads_removed_through };
         let mut unfinished = Vec::new();
         ledger.notes.ascend(OPEN, "", |_, cmd_id| {
             match ledger.find(&cmd_id) {
@@ -147,15 +160,12 @@ impl Ledger {
         Ok(listing)
     }
 
-    /// Removes ended tasks until there is room for another, and tells whether there is.
-    pub(super) fn make_room(&mut self, now: &Moment) -> anyhow::Result<bool> {
+    /// Removes ended tasks until there is room for another, and tells whether there is. Changes
+    /// have a quarter more, which reads that are still open cannot take.
+    pub(super) fn make_room(&mut self, now: &Moment, for_change: bool) -> anyhow::Result<bool> {
         while self.tally.bytes >= self.room {
-            let outlived = |(_, ended): &(String, Ended)| ended.at.least_age(now) > NAMED_RETENTION;
-            let named = self.oldest_ended(1)?.filter(outlived).map(|found| (1, found));
-            let Some((list, (position, ended))) =
-                named.or(self.oldest_ended(0)?.map(|found| (0, found)))
-            else {
-                return Ok(false);
+            let Some((list, (position, ended))) = self.next_to_remove(now)? else {
+                return Ok(for_change && self.tally.bytes - self.room < self.room / 4);
             };
             self.tally.bytes = self.tally.bytes.saturating_sub(ended.bytes);
             let changes = vec![
@@ -166,7 +176,6 @@ impl Ledger {
                 self.save_tally(),
             ];
             self.journal.insist(Vec::new(), changes);
-            self.removed_through[list] = position;
         }
         Ok(true)
     }
@@ -227,10 +236,31 @@ impl Ledger {
         ]
     }
 
-    fn oldest_ended(&self, list: usize) -> anyhow::Result<Option<(String, Ended)>> {
+    /// With its place in `ENDED`. A named read goes last: repeating one does no harm.
+    fn next_to_remove(&mut self, now: &Moment) -> anyhow::Result<Option<(usize, (String, Ended))>> {
+        let outlived = |(_, ended): &(String, Ended)| ended.at.least_age(now) > NAMED_RETENTION;
+        for list in [1, 0] {
+            let oldest = self.ended_after(list, &self.removed_through[list])?;
+            if let Some(found) = oldest.filter(|it| list == 0 || outlived(it)) {
+                self.removed_through[list].clone_from(&found.0);
+                return Ok(Some((list, found)));
+            }
+        }
+        while let Some(found) = self.ended_after(1, &self.reads_removed_through)? {
+            self.reads_removed_through.clone_from(&found.0);
+            let task = self.find(&found.1.cmd_id).ok().flatten();
+            if task.is_some_and(|task| !task.answer.action.changes_device()) {
+                return Ok(Some((1, found)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn ended_after(&self, list: usize, after: &str) -> anyhow::Result<Option<(String, Ended)>> {
         let mut found = None;
-        self.notes.ascend(ENDED[list], &self.removed_through[list], |position, text| {
-            found = serde_json::from_str(&text).ok().map(|ended| (position, ended));
+        self.notes.ascend(ENDED[list], after, |position, _| {
+            // Its removal may be queued.
+            found = self.journal.note(ENDED[list], &position).map(|ended| (position, ended));
             if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         Ok(found)

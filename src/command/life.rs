@@ -58,6 +58,8 @@ pub(super) enum Ending {
     Expired,
     /// The box has rebooted, and no clock can say for how long it was off.
     AgeUnknown,
+    /// As `AgeUnknown`, unless the clock is synced within this time.
+    AwaitsClock(Duration),
     /// As it was last committed.
     InDoubt,
     Refused(Refusal),
@@ -137,6 +139,7 @@ impl Life {
                     .catch_unwind()
                     .await
                     .unwrap_or(Some(Ending::Panicked)),
+                Err(Ending::AwaitsClock(patience)) => self.await_clock(patience).await,
                 Err(ending) => Some(ending),
             };
             match self.open.new_plan.lock().take() {
@@ -181,6 +184,18 @@ impl Life {
         }
     }
 
+    /// `None` if the agent stops, or the desk has a new plan for it.
+    async fn await_clock(&self, patience: Duration) -> Option<Ending> {
+        self.open.show(CommandState::Queued, Vec::new());
+        tokio::select! {
+            biased;
+            () = self.open.cancelled.cancelled() => Some(Ending::Cancelled(Vec::new())),
+            () = sleep(patience) => Some(Ending::AgeUnknown),
+            () = self.desk.stopping.cancelled() => None,
+            () = self.open.replanned.notified() => None,
+        }
+    }
+
     async fn run(&self, plan: &Plan) -> Ending {
         let Desk { gateway, clock, interrupted, .. } = &*self.desk;
         let narrator =
@@ -189,6 +204,10 @@ impl Life {
         let mut results: Vec<Result<Findings, Fault>> = Vec::new();
         for step in &plan.steps {
             self.open.show(CommandState::Running, narrator.items(&plan.steps, &results));
+            // Once it has begun to change the device, a write of several points is not cut in half.
+            let has_begun =
+                results.iter().any(|it| it.as_ref().err().is_none_or(Fault::may_have_been_applied));
+            let deadline = (changes_device && !has_begun).then_some(plan.expiry);
             let result = if interrupted.is_cancelled() {
                 Err(Fault::NotRun)
             } else if changes_device && !self.commit_doubt(&narrator, plan, &results).await {
@@ -197,10 +216,13 @@ impl Life {
                 tokio::select! {
                     biased;
                     () = self.open.cancelled.cancelled() => return Ending::Cancelled(narrator.items(&plan.steps, &results)),
-                    result = plan.place.run(step.clone()) => result,
+                    result = plan.place.run(step.clone(), deadline) => result,
                     () = interrupted.cancelled() => Err(Fault::Interrupted),
                 }
             };
+            if results.is_empty() && matches!(result, Err(Fault::Expired)) {
+                return Ending::Expired;
+            }
             results.push(result);
         }
         let mut faults = results.iter().filter_map(|result| result.as_ref().err());
@@ -246,11 +268,21 @@ impl Life {
             answer.items.iter().filter_map(|item| item.error.as_ref()).chain(&answer.error);
         tracing::info!(errors = ?Vec::from_iter(errors), "ended: {:?}", answer.state);
         let mut committed = journal.sync().await.is_ok();
-        self.open.show(answer.state, answer.items);
-        // Until then only memory knows the outcome.
+        // Until then only memory knows the outcome, and a restart could still run the command.
+        let says_unchanged = answer.action.changes_device()
+            && matches!(
+                answer.state,
+                CommandState::Failed | CommandState::Expired | CommandState::Cancelled
+            );
+        if committed || !says_unchanged {
+            self.open.show(answer.state, answer.items.clone());
+        }
         while !committed && !self.desk.is_stopping() {
             sleep(COMMIT_RETRY).await;
             committed = journal.sync().await.is_ok();
+            if committed && says_unchanged {
+                self.open.show(answer.state, answer.items.clone());
+            }
         }
         if committed {
             books.lock().open.remove(&answer.cmd_id);
@@ -278,7 +310,7 @@ impl Life {
                 answer.items = items;
                 CommandState::Cancelled
             }
-            Ending::Expired | Ending::AgeUnknown => CommandState::Expired,
+            Ending::Expired | Ending::AgeUnknown | Ending::AwaitsClock(_) => CommandState::Expired,
             Ending::InDoubt | Ending::Refused(_) | Ending::Panicked if was_sending => {
                 CommandState::Unknown
             }
@@ -307,6 +339,8 @@ impl Life {
             Action::Downlink(Letter { port, payload, .. }) => {
                 let port =
                     port.map(|it| ("port".into(), Value::Number(Number::integer(it.into()))));
+                let mut payload = payload.clone();
+                metergate_dlt645::hide_passwords(&mut payload);
                 let hex = ("hex".into(), Value::Text(hex::encode_upper(payload)));
                 Values(port.into_iter().chain([hex]).collect())
             }

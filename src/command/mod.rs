@@ -55,6 +55,8 @@ struct Books {
     ledger: Ledger,
     /// By id, until their outcome is on disk.
     open: HashMap<String, Arc<Open>>,
+    /// Held changes from before a reboot, oldest first, until a sync tells their age.
+    awaiting_clock: Vec<Arc<Open>>,
 }
 
 #[derive(Clone)]
@@ -89,26 +91,25 @@ pub(crate) struct Listing {
 
 impl Desk {
     /// Takes up the commands that the last run left open. `room` is for tasks, in bytes.
-    /// If the notes `may_be_stale`, a change that seems to be waiting may have been made already.
     pub(crate) fn open(
         gateway: &Gateway,
         journal: &Journal,
         room: u64,
         terminals: &[Arc<Terminal>],
-        may_be_stale: bool,
     ) -> anyhow::Result<Arc<Self>> {
         let (ledger, unfinished) = Ledger::open(journal.clone(), room)?;
+        let state_loss = journal.state_loss()?.map(|loss| loss.id);
         let desk = Arc::new(Self {
             gateway: gateway.clone(),
             clock: Clock { trusted: gateway.trust_clock },
             journal: journal.clone(),
             targets: targets(terminals).into(),
-            books: Mutex::new(Books { ledger, open: HashMap::new() }),
+            books: Mutex::new(Books { ledger, open: HashMap::new(), awaiting_clock: Vec::new() }),
             lives: TaskTracker::new(),
             stopping: CancellationToken::new(),
             interrupted: CancellationToken::new(),
         });
-        unfinished.into_iter().for_each(|task| desk.resume(task, may_be_stale));
+        unfinished.into_iter().for_each(|task| desk.resume(task, state_loss.as_ref()));
         Ok(desk)
     }
 

@@ -22,6 +22,8 @@ pub(crate) enum Refusal {
     Unfit(String, Unfit),
     ClockUnsynced,
     Conflict,
+    /// It is a change from before the journal lost its record of what has run.
+    MayHaveRun,
     /// With the cause.
     Offline(String),
     NotCancellable,
@@ -120,6 +122,11 @@ impl Refusal {
                 "This cmdId belongs to another command, which is not affected. Choose a new one.",
                 "此 cmdId 已被另一条命令使用，原命令不受影响。请换一个编号。",
             ),
+            Self::MayHaveRun => say(
+                "storage_reset",
+                "The command is older than the gateway's storage, or than its restore or salvage, so it may have run before. It is not sent: read the device back.",
+                "此命令早于网关存储的新建、恢复或修复，可能已执行过，故不再下发。请召读核对。",
+            ),
             Self::Offline(cause) => say(
                 "device_offline",
                 &format!(
@@ -142,8 +149,8 @@ impl Refusal {
             ),
             Self::TaskListFull => say(
                 "task_list_full",
-                "The commands of the last 7 days fill their share of the journal. Raise `max_size`, or leave cmdId out of reads.",
-                "最近 7 天的任务记录已占满其缓存配额。请调大 `max_size`，或在召读时不指定 cmdId。",
+                "The changes of the last 7 days, and commands that are still open, fill their share of the journal. Raise `max_size`.",
+                "最近 7 天的写入记录和未结束的任务已占满其缓存配额。请调大 `max_size`。",
             ),
             Self::Stopping => say(
                 "stopping",

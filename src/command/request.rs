@@ -37,6 +37,8 @@ pub(crate) struct Request {
     pub(super) tenant_id: Option<String>,
     pub(super) gateway_id: Option<String>,
     pub(crate) expires_at: Option<i64>,
+    /// When it was put on the command topic, which may hand it over again.
+    pub(crate) produced_ts: Option<i64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -122,6 +124,7 @@ impl Request {
             tenant_id,
             gateway_id,
             expires_at,
+            produced_ts: None,
         })
     }
 }

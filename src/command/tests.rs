@@ -32,7 +32,7 @@ impl Driver for Scripted {
         Contact::Inconclusive.into()
     }
 
-    async fn execute(&mut self, _: usize, step: &Step) -> Outcome {
+    async fn execute(&mut self, _: usize, step: &Step, _: Option<Instant>) -> Outcome {
         self.seen.lock().push(step.item().into());
         let fate = step.item().split(' ').next().unwrap();
         sleep(if fate == "slow" { 20 * SECOND } else { SECOND }).await;
@@ -91,7 +91,7 @@ impl Bench {
         });
         let template = driver.clone();
         tokio::spawn(supervise(terminal.clone(), journal.clone(), move || template.clone()));
-        let desk = Desk::open(&site.gateway, &journal, room, &[terminal], false).unwrap();
+        let desk = Desk::open(&site.gateway, &journal, room, &[terminal]).unwrap();
         Self { site, desk, driver }
     }
 
@@ -160,12 +160,17 @@ async fn a_command_expires_on_time_while_another_has_the_terminal() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_list_forgets_unnamed_tasks_and_never_a_recent_named_one() {
+async fn a_full_list_forgets_unnamed_tasks_then_reads_and_never_a_recent_named_change() {
     let bench = Bench::new(8000, Duration::from_hours(1));
-    let named = |id: usize| bench.submit(json!({ "action": "read", "cmdId": format!("id-{id}") }));
+    let named = |id: usize| {
+        bench.submit(
+            json!({ "action": "write", "values": { "ok": 1 }, "cmdId": format!("id-{id}") }),
+        )
+    };
     let first = outcome(named(0).unwrap()).await;
-    for _ in 0..30 {
+    for id in 0..30 {
         outcome(bench.read(&[])).await;
+        outcome(bench.submit(json!({ "action": "read", "cmdId": id.to_string() })).unwrap()).await;
     }
     let listed = bench.desk.list(Some("meter"), None, 100).unwrap().commands;
     assert!(listed.len() < 10 && listed.last() == Some(&first), "{listed:?}");
@@ -177,6 +182,15 @@ async fn a_full_list_forgets_unnamed_tasks_and_never_a_recent_named_one() {
     }
     assert_eq!(named(99).err(), Some(Refusal::TaskListFull));
     assert_eq!(outcome(named(0).unwrap()).await, first);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_full_of_slow_reads_neither_refuses_a_write_nor_lets_it_expire() {
+    let bench = Bench::roomy();
+    let read = || bench.submit(json!({ "action": "read", "items": ["ok"], "ttlMs": 600_000 }));
+    assert_eq!(std::iter::from_fn(|| read().ok()).count(), 100);
+    let write = bench.submit(json!({ "action": "write", "values": { "ok write": 1 } })).unwrap();
+    assert_eq!(outcome(write).await.state, CommandState::Succeeded);
 }
 
 #[derive(Clone, Debug)]

@@ -81,11 +81,11 @@ impl Document {
         self.field("", &self.root)
     }
 
-    /// Of the keys and the values as written. A weak password could be guessed from it, so the
+    /// Of the keys and the values as written, and of profile files. A weak password could be guessed from it, so the
     /// values of secrets are left out.
     pub(super) fn hash(&self) -> String {
         let mut hasher = crc32fast::Hasher::new();
-        self.root.hash("", &mut hasher);
+        self.root.hash("", self, &mut hasher);
         format!("{:08x}", hasher.finalize())
     }
 
@@ -143,13 +143,21 @@ impl Node {
         Ok(lines.node(0, DeValue::Table(table.into_inner())))
     }
 
-    fn hash(&self, key: &str, hasher: &mut crc32fast::Hasher) {
+    fn hash(&self, key: &str, document: &Document, hasher: &mut crc32fast::Hasher) {
         hasher.update(key.as_bytes());
         match &self.content {
             _ if SECRET_ENDINGS.iter().any(|it| key.ends_with(it)) && !self.is_table() => {}
             Content::Text(text) | Content::Literal(text) => hasher.update(text.as_bytes()),
-            Content::List(items) => items.iter().for_each(|item| item.hash("", hasher)),
-            Content::Table(fields) => fields.iter().for_each(|(key, it)| it.hash(key, hasher)),
+            Content::List(items) => items.iter().for_each(|item| item.hash("", document, hasher)),
+            Content::Table(fields) => {
+                fields.iter().for_each(|(key, it)| it.hash(key, document, hasher))
+            }
+        }
+        if key == "profile"
+            && let Ok(path) = document.field(key, self).path()
+        {
+            // A built-in profile has no file.
+            hasher.update(&read_bytes(&path).unwrap_or_default());
         }
         hasher.update(&[0]);
     }

@@ -124,8 +124,11 @@ impl Config {
     pub(crate) fn language(path: &Path) -> Option<Language> {
         let Ok(document) = Document::load(path) else {
             let text = String::from_utf8_lossy(&document::read_bytes(path).ok()?).into_owned();
-            let mut lines = text.lines().filter(|line| line.trim_start().starts_with("language"));
-            return lines.next()?.contains("zh").then_some(Language::Chinese);
+            // The error may be in this very line, such as in its quotes.
+            let mut pairs = text.lines().filter_map(|it| it.split('#').next()?.split_once('='));
+            let (_, value) = pairs.find(|(key, _)| key.trim() == "language")?;
+            let value = value.trim_matches(|it: char| !it.is_alphanumeric());
+            return (value == "zh").then_some(Language::Chinese);
         };
         let gateway = document.root().open_table().ok()?.get("gateway")?.open_table().ok()?;
         gateway.get("language")?.choice(&gateway::LANGUAGES).ok()

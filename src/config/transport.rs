@@ -155,6 +155,11 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
+    #[cfg(test)]
+    pub(crate) fn unbound() -> Self {
+        Self { address: ([127, 0, 0, 1], 0).into(), allow: None }
+    }
+
     pub(super) fn read(table: Table<'_>) -> Result<Self> {
         let network = |field: Field<'_>| {
             let single = field.text()?.parse::<IpAddr>().map(IpNet::from);

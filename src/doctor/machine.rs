@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::{ByteSize, MIB};
 use nix::sys::stat::{major, minor};
-use nix::sys::statfs::{TMPFS_MAGIC, statfs};
+use nix::sys::statfs::{JFFS2_SUPER_MAGIC, TMPFS_MAGIC, statfs};
 use nix::sys::statvfs::{FsFlags, statvfs};
 
 use super::{Report, Verdict};
@@ -87,6 +87,17 @@ fn disk(report: &mut Report<'_>, directory: &Path, wanted: u64) {
         check.fail(
             ["it is in memory, so a power cut loses the journal", "目录位于内存中，断电会丢失缓存"],
             elsewhere,
+        );
+    } else if statfs(directory).is_ok_and(|it| it.filesystem_type() == JFFS2_SUPER_MAGIC) {
+        check.fail(
+            [
+                "it is JFFS2, on which the journal cannot be opened",
+                "文件系统为 JFFS2，无法打开本地缓存",
+            ],
+            [
+                "Set data_dir to a folder on ext4, UBIFS or F2FS.",
+                "请将 data_dir 设为 ext4、UBIFS 或 F2FS 上的目录。",
+            ],
         );
     } else if free < wanted {
         let message = [

@@ -28,6 +28,7 @@ pub(crate) struct Failure {
 impl Failure {
     pub(crate) fn describe(&self, language: Language) -> String {
         let Self { protocol, check, offset, message } = self;
+        let message = language.translate(message);
         if *protocol == "payload" {
             return format!(
                 "{}{message}",

@@ -1,22 +1,20 @@
 //! What the journal has had of one series of one device. It is a note, committed with the records.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use metergate_telemetry::{Body, Reading, Value};
 use serde::{Deserialize, Serialize};
 
+use super::digests::Digests;
 use super::runs::Runs;
-use super::{Frozen, Series, Source};
+use super::{Frozen, Offer, Series, Source};
 use crate::journal::{Change, Entry, Space, Spans};
 use crate::site::Site;
 
 const SPACE: Space = "history";
 /// A time before this year is from a clock that has lost its battery.
 pub(super) const FIRST_PLAUSIBLE_YEAR: i16 = 2020;
-/// Freezes are billed from, and their note is written only once a day.
-const FREEZE_FINGERPRINTS: usize = 256;
-const CURVE_FINGERPRINTS: usize = 48;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -30,8 +28,7 @@ pub(super) struct Book {
     damage_seen: u64,
     /// By point name.
     journaled: BTreeMap<String, Runs>,
-    /// Of the latest totals: slot and name, then value.
-    fingerprints: VecDeque<[u32; 2]>,
+    digests: BTreeMap<String, Digests>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,8 +63,13 @@ impl Book {
     }
 
     /// One record for each instant, oldest first, with the values that are new.
-    pub(super) fn admit(&mut self, site: &Site, mut frozen: Vec<Frozen>) -> Vec<Entry> {
-        frozen.retain_mut(|frozen| self.keep_new(site, frozen));
+    pub(super) fn admit(
+        &mut self,
+        site: &Site,
+        mut frozen: Vec<Frozen>,
+        offer: Offer,
+    ) -> Vec<Entry> {
+        frozen.retain_mut(|frozen| self.keep_new(site, frozen, offer));
         frozen.sort_by_key(|frozen| frozen.at);
         frozen.dedup_by(|later, earlier| {
             let is_new = |(name, _): &(String, _)| earlier.values.iter().all(|it| it.0 != *name);
@@ -82,38 +84,28 @@ impl Book {
     }
 
     /// Tells whether anything is left.
-    fn keep_new(&mut self, site: &Site, frozen: &mut Frozen) -> bool {
+    fn keep_new(&mut self, site: &Site, frozen: &mut Frozen, offer: Offer) -> bool {
         frozen.values.retain(|(_, value)| value.is_some());
         let is_ahead = site.drift(frozen.at) > SignedDuration::from_hours(24);
         // Noting a wrong clock's instant would later hide the values that really belong to it.
         if frozen.at.year() < FIRST_PLAUSIBLE_YEAR || (is_ahead && site.clock.now().synced) {
-            return !frozen.values.is_empty();
+            return !frozen.values.is_empty() && offer != Offer::PushedAgain;
         }
         let slot = frozen.series.slot_of(frozen.at);
-        let totals = frozen.values.iter().filter(|(name, _)| !name.contains("_t"));
-        let prints: Vec<_> =
-            totals.filter_map(|(name, it)| Some(fingerprint(slot, name, it.as_ref()?))).collect();
-        let differs = |print: &[u32; 2]| {
-            !self.fingerprints.contains(print)
-                && self.fingerprints.iter().any(|known| known[0] == print[0])
+        let may_be_correction = |(name, value): &(String, Option<Value>)| {
+            let differs = || self.digests.get(name)?.differs(slot, value.as_ref()?);
+            self.has(name, slot) && differs().unwrap_or(offer != Offer::Fetched)
         };
-        let is_revised = frozen.source != Source::Poll && prints.iter().any(differs);
-        frozen.values.retain(|(name, _)| {
+        let is_revised =
+            frozen.source != Source::Poll && frozen.values.iter().any(may_be_correction);
+        frozen.values.retain(|(name, _)| is_revised || !self.has(name, slot));
+        for (name, value) in frozen.values.iter().filter_map(|it| Some((&it.0, it.1.as_ref()?))) {
             let runs = self.journaled.entry(name.clone()).or_default();
-            let is_new = !runs.contains(slot);
-            if is_new {
+            if !runs.contains(slot) {
                 runs.insert(slot, frozen.step);
             }
-            is_new || is_revised
-        });
-        if !frozen.values.is_empty() {
-            let kept = if frozen.series == Series::Curve {
-                CURVE_FINGERPRINTS
-            } else {
-                FREEZE_FINGERPRINTS
-            };
-            self.fingerprints.extend(prints);
-            self.fingerprints.drain(..self.fingerprints.len().saturating_sub(kept));
+            let digests = self.digests.entry(name.clone()).or_default();
+            digests.set(slot, frozen.step, value, frozen.series.remembered());
         }
         !frozen.values.is_empty()
     }
@@ -142,10 +134,6 @@ impl Book {
 
 fn key(device_id: &str, series: Series) -> String {
     format!("{device_id}:{}", series.name())
-}
-
-fn fingerprint(slot: i64, name: &str, value: &Value) -> [u32; 2] {
-    [format!("{slot} {name}"), value.to_string()].map(|text| crc32fast::hash(text.as_bytes()))
 }
 
 fn entry(site: &Site, frozen: Frozen) -> Entry {

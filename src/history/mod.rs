@@ -2,6 +2,7 @@
 //! fetched, and those that were missed are fetched again. It knows no protocol.
 
 mod book;
+mod digests;
 mod refill;
 mod runs;
 mod series;
@@ -42,6 +43,17 @@ pub(crate) enum Source {
     Poll,
 }
 
+/// How values have come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Offer {
+    /// A fetch is for what is missing, and brings its neighbours only by the way.
+    Fetched,
+    /// The device takes them to be delivered, so whatever may be a correction is journaled.
+    Pushed,
+    /// As `Pushed`, in a report that has been taken before.
+    PushedAgain,
+}
+
 /// Consecutive instants of one series.
 #[derive(Clone, Copy)]
 pub(crate) struct Want {
@@ -68,7 +80,7 @@ pub(crate) struct Fetched {
 }
 
 /// The records of what is not yet in the journal. Commit them before the next `await`.
-pub(crate) fn admit(site: &Site, frozen: Vec<Frozen>) -> Batch {
+pub(crate) fn admit(site: &Site, frozen: Vec<Frozen>, offer: Offer) -> Batch {
     let mut books = BTreeMap::<_, Vec<Frozen>>::new();
     for frozen in frozen {
         books.entry((frozen.origin.device_id.clone(), frozen.series)).or_default().push(frozen);
@@ -76,7 +88,7 @@ pub(crate) fn admit(site: &Site, frozen: Vec<Frozen>) -> Batch {
     let mut batch = Batch::default();
     for ((device_id, series), frozen) in books {
         let mut book = Book::open(site, &device_id, series);
-        let entries = book.admit(site, frozen);
+        let entries = book.admit(site, frozen, offer);
         if !entries.is_empty() {
             batch.entries.extend(entries);
             batch.changes.push(book.save(&device_id, series));

@@ -52,6 +52,15 @@ impl Series {
         if self == Self::Curve { Duration::from_hours(2) } else { DAY }
     }
 
+    /// For how many instants the values are remembered, so that the same one is journaled once.
+    pub(super) fn remembered(self) -> usize {
+        match self {
+            Self::DayEnd => 35,
+            Self::MonthEnd => 13,
+            Self::Curve => 288,
+        }
+    }
+
     /// The slot that `time` lies in.
     pub(super) fn slot_during(self, time: DateTime) -> i64 {
         let minutes = time.duration_since(EPOCH).as_mins();

@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::book::{Book, Missing};
-use super::{Fetched, Plan, Series, Want};
+use super::{Fetched, Offer, Plan, Series, Want};
 use crate::journal::Entry;
 use crate::site::Site;
 use crate::terminal::{Counter, Driver, Fault};
@@ -118,7 +118,7 @@ impl Track {
                 frozen.values.iter().filter(|(_, value)| value.is_some()).map(|it| it.0.clone());
             found.entry(series.slot_of(frozen.at)).or_default().extend(names);
         }
-        let records = book.admit(site, frozen);
+        let records = book.admit(site, frozen, Offer::Fetched);
         let found_more = !records.is_empty();
         entries.extend(records);
         let (grace, reason) = match (has_no_store, &fault) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use integer_encoding::VarInt;
 use metergate_telemetry::{Body, Event, Gap, Number, Origin, PointNames, Reading, Value};
 
+use super::labels;
 use crate::clock::Stamp;
 
 const SYNCED: u8 = 1;
@@ -23,7 +24,7 @@ const EXPONENT_ZERO: i16 = 48;
 const NARROW_EXPONENTS: std::ops::RangeInclusive<i16> = -32..=31;
 
 /// The other columns, and SQLite's own bytes for a row.
-const ROW_OVERHEAD: usize = 32;
+pub(super) const ROW_OVERHEAD: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -47,6 +48,8 @@ pub(crate) struct Entry {
     pub(super) kind: Kind,
     pub(super) origin: Arc<Origin>,
     pub(super) names: Option<PointNames>,
+    /// Nothing else had this list of names, so the journal may not have it either.
+    pub(super) has_own_names: bool,
     pub(super) ingest_ts: i64,
     pub(super) body: Vec<u8>,
 }
@@ -87,6 +90,7 @@ impl Entry {
                 put(&mut out, time.wrapping_sub(stamp.unix_ms));
             }
         }
+        let has_own_names = matches!(body, Body::Reading(it) if Arc::strong_count(&it.names) == 1);
         let (kind, names) = match body {
             Body::Reading(reading) => {
                 out.reserve(4 * reading.values.len());
@@ -103,7 +107,7 @@ impl Entry {
                 (Kind::Gap, None)
             }
         };
-        Self { kind, origin, names, ingest_ts: stamp.unix_ms, body: out }
+        Self { kind, origin, names, has_own_names, ingest_ts: stamp.unix_ms, body: out }
     }
 
     pub(crate) fn origin(&self) -> &Arc<Origin> {
@@ -143,6 +147,10 @@ impl Entry {
         self.kind == Kind::Reading && self.body[0] & REFILLABLE == 0
     }
 
+    pub(crate) fn is_frozen(&self) -> bool {
+        self.body[0] & REFILLABLE != 0
+    }
+
     pub(super) fn is_synced(&self) -> bool {
         self.body[0] & SYNCED != 0
     }
@@ -161,6 +169,12 @@ impl Entry {
 
     pub(super) fn size(&self) -> usize {
         self.body.len() + ROW_OVERHEAD
+    }
+
+    /// With the label that its names may need.
+    pub(super) fn worst_size(&self) -> usize {
+        let names = self.names.as_deref().filter(|_| self.has_own_names);
+        self.size() + names.map_or(0, labels::stored_size)
     }
 }
 

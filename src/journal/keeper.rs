@@ -173,7 +173,10 @@ impl Keeper {
         if self.volume.is_none() {
             volume::make_way(&data_dir)?;
         }
-        let store = Store::open(&self.gateway, self.when_full, self.budget, &self.known)?;
+        let is_original = self.has_committed || Mark::is_original(&data_dir);
+        let store =
+            Store::open(&self.gateway, self.when_full, self.budget, &self.known, is_original)
+                .map_err(name_unfit_filesystem)?;
         let mut sent = self.sent.lock();
         if sent.is_none() {
             let Saved { last_seq, unrepaired_from, .. } = *store.saved();
@@ -241,6 +244,17 @@ impl Keeper {
 
     fn repair_stamp(&self) -> Option<Stamp> {
         repair_stamp(&self.gateway, &self.open.as_ref()?.store)
+    }
+}
+
+/// JFFS2 refuses the shared, writable map that the write-ahead log needs.
+fn name_unfit_filesystem(error: anyhow::Error) -> anyhow::Error {
+    let code = error.downcast_ref::<rusqlite::Error>().and_then(|it| it.sqlite_error());
+    match code.map(|it| it.extended_code.get()) {
+        Some(rusqlite::ffi::SQLITE_IOERR_SHMMAP) => error.context(
+            "its filesystem cannot share a file in memory: put data_dir on ext4, UBIFS or F2FS, not JFFS2",
+        ),
+        _ => error,
     }
 }
 

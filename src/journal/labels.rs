@@ -16,6 +16,8 @@ const MAX_RESOLVED: usize = 1024;
 pub(super) struct Label {
     pub(super) id: i64,
     pub(super) crc: u32,
+    /// It has just been stored for the first time.
+    pub(super) is_new: bool,
 }
 
 /// Stores the label if it is new, and marks it as needed by `segment`.
@@ -28,18 +30,34 @@ fn intern(
         .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
     let sql = "INSERT INTO label (text, last_segment) VALUES (?1, ?2)
                ON CONFLICT (text) DO UPDATE SET last_segment = ?2 RETURNING id";
+    let before = connection.last_insert_rowid();
     let id = connection.prepare_cached(sql)?.query_one((&text, segment), |row| row.get(0))?;
-    Ok(Label { id, crc: crc32fast::hash(text.as_bytes()) })
+    Ok(Label {
+        id,
+        crc: crc32fast::hash(text.as_bytes()),
+        is_new: connection.last_insert_rowid() != before,
+    })
 }
 
 /// The table and its index begin side by side, and without them no row can be read. A salvage
 /// also finds this copy, which is made later and so lies elsewhere.
-pub(super) fn back_up(connection: &Connection) -> rusqlite::Result<()> {
+/// It copies about `most_bytes` at most, so that a full journal has room. The rest follow later.
+pub(super) fn back_up(connection: &Connection, most_bytes: usize) -> rusqlite::Result<()> {
     connection.execute_batch(
         "CREATE TABLE IF NOT EXISTS label_copy (id INTEGER PRIMARY KEY, text, last_segment);
-         DELETE FROM label_copy WHERE id NOT IN (SELECT id FROM label);
-         INSERT INTO label_copy SELECT * FROM label WHERE id NOT IN (SELECT id FROM label_copy);",
-    )
+         DELETE FROM label_copy WHERE id NOT IN (SELECT id FROM label);",
+    )?;
+    let copy = "INSERT INTO label_copy SELECT * FROM label WHERE id IN (
+        SELECT id FROM (SELECT id, sum(length(text)) OVER (ORDER BY id) - length(text) AS before
+                        FROM label WHERE id NOT IN (SELECT id FROM label_copy))
+        WHERE before < ?1)";
+    connection.execute(copy, [most_bytes]).map(drop)
+}
+
+/// What a list of point names can take at most: in the table, in its copy, and in the index, which
+/// gives an entry of over 1 KB a page of its own.
+pub(super) fn stored_size(names: &[String]) -> usize {
+    6 * names.iter().map(|name| name.len() + 3).sum::<usize>()
 }
 
 /// The labels that the newest segment already has.
@@ -63,7 +81,7 @@ impl<T: Serialize + Hash + Eq + ?Sized> Interned<T> {
             self.0.clear();
         }
         let label = intern(connection, value, segment)?;
-        self.0.insert(value.clone(), label);
+        self.0.insert(value.clone(), Label { is_new: false, ..label });
         Ok(label)
     }
 }

@@ -7,6 +7,7 @@
 //! - A damaged file is replaced by what can be read of it, and the rest is named in gaps.
 //! - A record that has left the box always has the same bytes.
 
+mod census;
 mod codec;
 mod damage;
 mod files;
@@ -25,6 +26,7 @@ mod segments;
 mod sent;
 mod shared;
 mod spans;
+mod state_loss;
 mod store;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -52,6 +54,7 @@ pub(crate) use self::notes::{Change, Notes, Space};
 pub(crate) use self::reader::Reader;
 pub(crate) use self::rows::Head;
 use self::shared::{Shared, State};
+pub(crate) use self::state_loss::StateLoss;
 pub(crate) use self::view::{View, request_salvage, standing_on_disk};
 use self::volume::Budget;
 use self::writer::Writer;
@@ -66,8 +69,6 @@ pub(crate) struct Journal(Arc<Shared>);
 pub(crate) struct Ownership {
     pub(crate) writer: JoinHandle<anyhow::Result<()>>,
     pub(crate) lock: File,
-    /// The notes may then be older than what was done, or be missing.
-    pub(crate) follows_salvage: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -117,10 +118,9 @@ impl Journal {
         let _owner = files::Impersonation::of_owner(&gateway.data_dir);
         let lock = files::lock_directory(&gateway.data_dir)?;
         let (journal, writer) = Self::with_writer(gateway, config)?;
-        let follows_salvage = writer.follows_salvage();
         let writer =
             std::thread::Builder::new().name("journal".to_owned()).spawn(|| writer.run())?;
-        Ok((journal, Ownership { writer, lock, follows_salvage }))
+        Ok((journal, Ownership { writer, lock }))
     }
 
     fn with_writer(gateway: &Gateway, config: JournalConfig) -> anyhow::Result<(Self, Writer)> {
@@ -143,15 +143,17 @@ impl Journal {
         Ok((Self(shared), writer))
     }
 
-    /// Queues entries for the next group commit, waiting for as long as there is no room.
+    /// Queues entries for the next group commit, waiting for as long as there is no room. If a stop
+    /// or a reload cuts the wait short, they are queued all the same.
     pub(crate) async fn append(&self, entries: Vec<Entry>) {
-        let mut entries = Some(entries);
-        self.when(|state| {
-            self.0
-                .has_room(state)
-                .then(|| self.0.enqueue(state, entries.take().unwrap_or_default()))
-        })
-        .await;
+        struct QueuedOnDrop<'a>(&'a Journal, Vec<Entry>);
+        impl Drop for QueuedOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.insist(std::mem::take(&mut self.1), Vec::new());
+            }
+        }
+        let _entries = QueuedOnDrop(self, entries);
+        self.room().await;
     }
 
     /// As [`Journal::append`], but does not wait.
@@ -164,6 +166,13 @@ impl Journal {
     /// [`Journal::insist`] with no `await` in between.
     pub(crate) async fn room(&self) {
         self.when(|state| self.0.has_room(state).then_some(())).await;
+    }
+
+    /// As [`Journal::room`], for a source that can bring a great deal at once.
+    pub(crate) async fn room_for_bulk(&self) {
+        let limit = self.0.budget.commit_bytes;
+        self.when(|state| (self.0.has_room(state) && state.queued_bytes < limit).then_some(()))
+            .await;
     }
 
     /// As [`Journal::room`], but waits only while the writer is busy, not if it refuses.
@@ -190,6 +199,20 @@ impl Journal {
         self.insist(batch.entries, batch.changes);
     }
 
+    /// As [`Journal::commit`], after [`Journal::room_for_bulk`]. It takes no room from other sources.
+    pub(crate) fn commit_bulk(&self, batch: Batch) {
+        let mut state = self.0.state.lock();
+        let before = state.queued_bytes;
+        self.0.enqueue_changes(&mut state, batch.changes);
+        self.0.enqueue(&mut state, batch.entries);
+        state.bulk_bytes += state.queued_bytes - before;
+    }
+
+    /// Whether the journal could hold these at all.
+    pub(crate) fn could_hold(&self, entries: &[Entry]) -> bool {
+        entries.iter().map(|it| it.worst_size() as u64).sum::<u64>() <= self.max_size() / 2
+    }
+
     /// Asks for a prompt commit of everything queued so far. If that fails, it stays queued.
     pub(crate) fn sync(&self) -> Receipt {
         self.0.enqueue_urgent(&mut self.0.state.lock(), Vec::new())
@@ -210,16 +233,15 @@ impl Journal {
         Notes::new(self.0.watch.clone())
     }
 
-    /// For what a start cannot do without. If `read` meets damage, it runs again after the salvage,
-    /// and is told so.
+    /// For what a start cannot do without. If `read` meets damage, it runs again after the salvage.
     pub(crate) fn despite_damage<T>(
         &self,
-        mut read: impl FnMut(bool) -> anyhow::Result<T>,
+        mut read: impl FnMut() -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        match read(false) {
+        match read() {
             Err(error) if is_damage(&error) => {
                 self.0.watch.await_salvage();
-                read(true)
+                read()
             }
             outcome => outcome,
         }
@@ -308,11 +330,9 @@ impl Journal {
         Reader::new(self.0.watch.clone())
     }
 
-    /// Takes no more entries, and commits those that are queued.
-    pub(crate) fn close(&self) -> Receipt {
-        let mut state = self.0.state.lock();
-        state.closed = true;
-        self.0.enqueue_urgent(&mut state, Vec::new())
+    /// Has no room for anybody from now on.
+    pub(crate) fn close(&self) {
+        self.0.state.lock().closed = true;
     }
 
     /// Lets the writer save the checkpoint and end.

@@ -3,10 +3,11 @@
 //! SQLite takes a damaged or missing WAL for a shorter one, and says nothing. Only the mark, which
 //! is synced after each commit and before anyone learns of it, shows that commits are gone.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use metergate_telemetry::Gap;
 use rusqlite::Connection;
@@ -20,6 +21,8 @@ use super::{files, schema};
 /// The mark has two slots, written in turn, so that a torn write leaves the other.
 const SLOT_BYTES: usize = 4096;
 pub(super) const MARK_BYTES: u64 = 2 * SLOT_BYTES as u64;
+/// A slot is written twice, and some filesystems keep whole seconds.
+const WRITE_TIME_MS: i64 = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -39,6 +42,8 @@ pub(super) struct Saved {
     /// The first record of this boot whose time a sync of the clock could still repair.
     pub(super) unrepaired_from: Option<u64>,
     pub(super) unsent_gaps: Option<UnsentGaps>,
+    /// Its mark holds its own [`FileTimes`].
+    pub(super) has_dated_mark: bool,
 }
 
 /// Spans all that the unacked gaps name.
@@ -110,12 +115,41 @@ impl Saved {
 
     /// The default if there is no mark, or none that can be read.
     pub(super) fn marked(data_dir: &Path) -> Self {
-        let slot = |index: usize| {
-            let (file, mut bytes) = (File::open(data_dir.join(files::MARK)).ok()?, [0; SLOT_BYTES]);
-            file.read_exact_at(&mut bytes, (index * SLOT_BYTES) as u64).ok()?;
-            unseal::<Self>(&bytes)
-        };
-        (0..2).filter_map(slot).max_by_key(|it| (it.last_seq, it.checkpoint)).unwrap_or_default()
+        let slots = slots::<Self>(data_dir);
+        slots.max_by_key(|it| (it.last_seq, it.checkpoint)).unwrap_or_default()
+    }
+}
+
+fn slots<T: DeserializeOwned>(data_dir: &Path) -> impl Iterator<Item = T> {
+    (0..2).filter_map(|index| {
+        let (file, mut bytes) = (File::open(data_dir.join(files::MARK)).ok()?, [0; SLOT_BYTES]);
+        file.read_exact_at(&mut bytes, (index * SLOT_BYTES) as u64).ok()?;
+        unseal(&bytes)
+    })
+}
+
+#[derive(Serialize, Deserialize)]
+struct Slot<S> {
+    #[serde(flatten)]
+    saved: S,
+    /// `None` for a moment, until the write has set them.
+    #[serde(deserialize_with = "Option::deserialize")]
+    times: Option<FileTimes>,
+}
+
+/// In Unix ms. The kernel alone sets these, so no copy of a file has them.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FileTimes {
+    born: Option<u64>,
+    changed_ms: i64,
+}
+
+impl FileTimes {
+    fn of(file: &Metadata) -> Self {
+        let born = file.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        let changed_ms = file.ctime().saturating_mul(1000) + file.ctime_nsec() / 1_000_000;
+        Self { born: born.map(|it| it.as_millis() as u64), changed_ms }
     }
 }
 
@@ -125,6 +159,17 @@ pub(super) struct Mark {
 }
 
 impl Mark {
+    /// False if the file is gone, or is not the one that the agent wrote, as after a restore.
+    pub(super) fn is_original(data_dir: &Path) -> bool {
+        let Ok(file) = data_dir.join(files::MARK).metadata() else { return false };
+        let now = FileTimes::of(&file);
+        let holds = |then: FileTimes| {
+            then.born.zip(now.born).is_none_or(|(then, now)| then == now)
+                && now.changed_ms <= then.changed_ms.saturating_add(WRITE_TIME_MS)
+        };
+        slots::<Slot<Saved>>(data_dir).any(|slot| slot.times.is_none_or(holds))
+    }
+
     pub(super) fn open(data_dir: &Path) -> io::Result<Self> {
         let file = files::open_or_create(&data_dir.join(files::MARK))?;
         if file.metadata()?.len() != MARK_BYTES {
@@ -139,10 +184,14 @@ impl Mark {
 
     pub(super) fn write(&mut self, saved: &Saved) -> io::Result<()> {
         debug_assert_eq!(saved.format, schema::FORMAT);
-        let mut slot = seal(saved).into_bytes();
-        slot.resize(SLOT_BYTES, b' ');
         self.writes += 1;
-        self.file.write_all_at(&slot, self.writes % 2 * SLOT_BYTES as u64)?;
+        let write = |times| {
+            let mut slot = seal(&Slot { saved, times }).into_bytes();
+            slot.resize(SLOT_BYTES, b' ');
+            self.file.write_all_at(&slot, self.writes % 2 * SLOT_BYTES as u64)
+        };
+        write(None)?;
+        write(Some(FileTimes::of(&self.file.metadata()?)))?;
         self.file.sync_data()
     }
 }

@@ -1,5 +1,7 @@
 //! The journal's tables and format version. `docs/journal.md` explains them.
 
+use std::fmt::Display;
+
 use anyhow::ensure;
 use rusqlite::Connection;
 
@@ -81,7 +83,7 @@ pub(super) fn create_segment(connection: &Connection, first_seq: u64) -> rusqlit
     create_table(connection, first_seq)
 }
 
-fn create_table(connection: &Connection, segment: u64) -> rusqlite::Result<()> {
+pub(super) fn create_table(connection: &Connection, segment: impl Display) -> rusqlite::Result<()> {
     connection.execute_batch(&format!(
         "CREATE TABLE record_{segment} (seq INTEGER PRIMARY KEY, kind, run, origin, shape, ts, body, crc)"
     ))

@@ -13,6 +13,8 @@ use super::schema;
 pub(super) struct Segments {
     /// The first seq of each, oldest first. Never empty.
     pub(super) firsts: VecDeque<u64>,
+    /// The first list of names that this run has made for the newest segment.
+    pub(super) first_label: Option<i64>,
     runs: Interned<Run>,
     origins: Interned<Origin>,
     shapes: Interned<[String]>,
@@ -28,29 +30,40 @@ impl Segments {
     }
 
     fn of(firsts: VecDeque<u64>) -> Self {
-        Self { firsts, runs: Interned::new(), origins: Interned::new(), shapes: Interned::new() }
+        Self {
+            firsts,
+            first_label: None,
+            runs: Interned::new(),
+            origins: Interned::new(),
+            shapes: Interned::new(),
+        }
     }
 
     pub(super) fn newest(&self) -> u64 {
         self.firsts[self.firsts.len() - 1]
     }
 
-    pub(super) fn begin(&mut self, connection: &Connection, seq: u64) -> rusqlite::Result<()> {
+    pub(super) fn begin(
+        &mut self,
+        connection: &Connection,
+        seq: u64,
+        most_copied: usize,
+    ) -> rusqlite::Result<()> {
         schema::create_segment(connection, seq)?;
-        labels::back_up(connection)?;
+        labels::back_up(connection, most_copied)?;
         self.firsts.push_back(seq);
         *self = Self::of(std::mem::take(&mut self.firsts));
         Ok(())
     }
 
-    /// `table` is the newest segment, or the one for kept rows.
+    /// `table` is the newest segment, or the one for kept rows. Gives how many bytes it has added.
     pub(super) fn insert(
         &mut self,
         connection: &Connection,
         table: u64,
         (run, seq): (&Arc<Run>, u64),
         entry: &Entry,
-    ) -> rusqlite::Result<()> {
+    ) -> rusqlite::Result<u64> {
         let segment = self.newest();
         let run = self.runs.label(connection, run, segment)?;
         let origin = self.origins.label(connection, &entry.origin, segment)?;
@@ -62,6 +75,9 @@ impl Segments {
         let crc = codec::row_crc(seq, kind, crcs, entry.ingest_ts, &entry.body).cast_signed();
         let sql = format!("INSERT INTO record_{table} VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)");
         let row = (seq, kind, run.id, origin.id, shape.id, entry.ingest_ts, &entry.body, crc);
-        connection.prepare_cached(&sql)?.execute(row).map(drop)
+        connection.prepare_cached(&sql)?.execute(row)?;
+        self.first_label = self.first_label.or(shape.is_new.then_some(shape.id));
+        let new_names = entry.names.as_deref().filter(|_| shape.is_new);
+        Ok((entry.size() + new_names.map_or(0, labels::stored_size)) as u64)
     }
 }

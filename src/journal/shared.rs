@@ -35,6 +35,8 @@ pub(super) struct State {
     /// The changes that the writer has taken, until they can be read from the file.
     pub(super) committing: Arc<[Change]>,
     pub(super) queued_bytes: usize,
+    /// The part of that which does not count against polls and reports.
+    pub(super) bulk_bytes: usize,
     pub(super) queued_since: Option<Instant>,
     pub(super) waiters: Vec<oneshot::Sender<()>>,
     pub(super) progress: Progress,
@@ -56,11 +58,13 @@ pub(super) struct State {
 
 impl Shared {
     pub(super) fn has_room(&self, state: &State) -> bool {
-        !state.closed && state.refusal.is_none() && state.queued_bytes < self.budget.commit_bytes
+        !state.closed
+            && state.refusal.is_none()
+            && state.queued_bytes - state.bulk_bytes < self.budget.commit_bytes
     }
 
     pub(super) fn enqueue(&self, state: &mut State, entries: Vec<Entry>) {
-        state.queued_bytes += entries.iter().map(Entry::size).sum::<usize>();
+        state.queued_bytes += entries.iter().map(Entry::worst_size).sum::<usize>();
         state.queue.extend(entries);
         if state.queued_since.is_none() || self.is_crowded(state) {
             state.queued_since.get_or_insert_with(Instant::now);

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::notes::{self, Change, Space};
 
-/// Rows that a salvage could not read. They are acked, or named in a gap.
+/// Where rows may be missing: a salvage could not read them, or a full journal has dropped them from
+/// among others. They are acked, or named in a gap.
 pub(super) const HOLES: Space = "journal.hole";
 /// Rows whose unsynced times are repaired.
 pub(super) const REPAIRS: Space = "journal.repair";
@@ -44,6 +45,17 @@ pub(super) fn next(
         ControlFlow::Break(())
     })?;
     Ok(found)
+}
+
+/// It takes in the holes that it overlaps.
+pub(super) fn add_hole(connection: &Connection, from_seq: u64, to_seq: u64) -> anyhow::Result<()> {
+    let mut hole = Span { from_seq, to_seq, boot_ts: None };
+    while let Some(other) = next(connection, HOLES, from_seq)?.filter(|it| it.from_seq <= to_seq) {
+        Change::delete(HOLES, key(other.to_seq)).apply(connection)?;
+        hole.from_seq = hole.from_seq.min(other.from_seq);
+        hole.to_seq = hole.to_seq.max(other.to_seq);
+    }
+    Ok(hole.save(connection, HOLES)?)
 }
 
 /// Removes the spans that end at or before `seq`.

@@ -56,10 +56,6 @@ impl Writer {
         Ok(writer)
     }
 
-    pub(super) fn follows_salvage(&self) -> bool {
-        self.keeper.open().is_some_and(|open| open.store.follows_salvage)
-    }
-
     pub(super) fn run(mut self) -> anyhow::Result<()> {
         loop {
             self.wait_until_due();
@@ -114,7 +110,7 @@ impl Writer {
 
     fn take_work(&self) -> Work {
         let mut state = self.shared.state.lock();
-        (state.queued_bytes, state.queued_since) = (0, None);
+        (state.queued_bytes, state.bulk_bytes, state.queued_since) = (0, 0, None);
         self.shared.room_changed.notify_waiters();
         state.committing = std::mem::take(&mut state.changes).into();
         Work {
@@ -218,7 +214,7 @@ impl Writer {
         state.waiters.clear();
         entries.append(&mut state.queue);
         changes.append(&mut state.changes);
-        state.queued_bytes = 0;
+        (state.queued_bytes, state.bulk_bytes) = (0, 0);
         self.shared.enqueue_changes(&mut state, changes);
         self.shared.enqueue(&mut state, entries);
         self.shared.room_changed.notify_waiters();

@@ -15,7 +15,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
 use super::listener::{self, Capacity, Guest};
-use super::{LinkError, Strangers};
+use super::{LinkError, Strangers, Takeovers};
 use crate::config::{Dtu, Listener, MAX_PACKET_BYTES};
 
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -34,13 +34,41 @@ pub(super) struct Dock {
     arrived: Mutex<Option<DuplexStream>>,
     arrival: Notify,
     /// Dropping it ends the connection before.
-    current: Mutex<Option<oneshot::Sender<()>>>,
+    current: Mutex<Option<(oneshot::Sender<()>, SocketAddr)>>,
+    takeovers: Mutex<Takeovers>,
+    /// How many conflicts there have been, and the peers of the latest.
+    conflicts: Mutex<(u64, Vec<SocketAddr>)>,
 }
 
 impl Dock {
     pub(super) fn new(link: &str, dtu: Dtu) -> Self {
-        let (arrived, arrival, current) = Default::default();
-        Self { link: link.to_owned(), dtu, arrived, arrival, current }
+        let (arrived, arrival, current, takeovers, conflicts) = Default::default();
+        Self { link: link.to_owned(), dtu, arrived, arrival, current, takeovers, conflicts }
+    }
+
+    pub(super) fn rivals_since(&self, seen: &mut u64) -> Vec<SocketAddr> {
+        let (count, rivals) = &*self.conflicts.lock();
+        if std::mem::replace(seen, *count) == *count { Vec::new() } else { rivals.clone() }
+    }
+
+    /// Ends the connection before. The receiver resolves when this one is replaced in turn.
+    fn take_over(&self, peer: SocketAddr) -> oneshot::Receiver<()> {
+        let (current, replaced) = oneshot::channel();
+        let before = self.current.lock().replace((current, peer));
+        if let Some((_, previous)) = before.filter(|(connection, _)| !connection.is_closed()) {
+            let mut takeovers = self.takeovers.lock();
+            takeovers.note(previous, peer);
+            let (rivals, mut conflicts) = (takeovers.take_rivals(), self.conflicts.lock());
+            if !rivals.is_empty() {
+                *conflicts = (conflicts.0 + 1, rivals);
+            }
+        }
+        replaced
+    }
+
+    pub(super) fn connect(&self, stream: DuplexStream) {
+        *self.arrived.lock() = Some(stream);
+        self.arrival.notify_waiters();
     }
 
     pub(super) async fn stream(&self, patience: Duration) -> Result<DuplexStream, LinkError> {
@@ -58,12 +86,10 @@ impl Dock {
         timeout(patience, arrival).await.map_err(absent)
     }
 
-    async fn serve(&self, mut socket: TcpStream) -> io::Result<()> {
+    async fn serve(&self, mut socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
         let (mut ours, theirs) = tokio::io::duplex(BUFFER_BYTES);
-        let (current, replaced) = oneshot::channel();
-        *self.current.lock() = Some(current);
-        *self.arrived.lock() = Some(theirs);
-        self.arrival.notify_waiters();
+        let replaced = self.take_over(peer);
+        self.connect(theirs);
         let ((mut from_dtu, mut to_dtu), (mut from_line, mut to_line)) =
             (socket.split(), tokio::io::split(&mut ours));
         let patience = if self.dtu.heartbeat.is_empty() { Duration::MAX } else { IDLE_TIMEOUT };
@@ -134,7 +160,7 @@ impl Harbour {
         };
         drop(guest);
         if let Some(dock) = dock {
-            let ended = dock.serve(socket).await;
+            let ended = dock.serve(socket, peer).await;
             tracing::debug!("{}: the connection from {peer} has ended: {ended:?}", dock.link);
         } else if !received.is_empty()
             && let Some(first) = self.docks.lock().values().min_by_key(|dock| &dock.link)

@@ -10,9 +10,10 @@ use hyper::server::conn::http1;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio_native_tls::{TlsConnector, native_tls};
+use tokio::time::Instant;
+use tokio_native_tls::native_tls;
 
-use super::{LinkError, Stream};
+use super::{LinkError, Stream, socket};
 
 /// Also how long a connection may be idle.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,6 +36,7 @@ pub(crate) async fn call(
     mut request: Request<Full<Bytes>>,
     tls: Option<&native_tls::TlsConnector>,
     timeout: Duration,
+    deadline: Option<Instant>,
 ) -> Result<Response<Bytes>, LinkError> {
     let uri = request.uri().clone();
     let host = uri.host().unwrap_or_default();
@@ -43,15 +45,9 @@ pub(crate) async fn call(
     let authority = uri.authority().map_or("", |authority| authority.as_str());
     request.headers_mut().insert(HOST, authority.parse().map_err(|error| unusable(&error))?);
     *request.uri_mut() = uri.path_and_query().cloned().map(Into::into).unwrap_or_default();
-    let socket = super::connect(&format!("{host}:{port}"), timeout).await?;
-    let stream: Box<dyn Stream> = match tls {
-        None => Box::new(socket),
-        Some(tls) => {
-            let tls = TlsConnector::from(tls.clone());
-            let secured = tokio::time::timeout(timeout, tls.connect(host, socket)).await;
-            Box::new(secured.map_err(|error| unusable(&error))?.map_err(|error| unusable(&error))?)
-        }
-    };
+    let address = format!("{host}:{port}");
+    let stream =
+        super::ready_by(deadline, socket::connect_with(&address, host, tls, timeout)).await?;
     let exchange = async {
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;

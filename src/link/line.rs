@@ -1,12 +1,13 @@
 //! A line with one talker at a time: an RS-485 port, or a socket to a serial server or a DTU.
 //!
-//! Replies on such a line carry no request number, so only time tells a late reply from the next
-//! one. A station that did not answer is therefore not asked again until a second whole timeout
-//! has passed, and whatever has arrived by then is thrown away.
+//! A station that did not answer is not asked again until a second whole timeout has passed, so that
+//! nobody talks over its late reply. `dialogue.rs` deals with replies that are later still.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -14,7 +15,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::dtu::Dock;
-use super::{LinkError, Probes, Sighting, Stream, Tap};
+use super::outstanding::{Outstanding, SHORTEST_FRAME};
+use super::{LinkError, Probes, Shape, Sighting, Stream, Tap};
 use crate::config::Endpoint;
 
 /// Added to the wait for a late reply, for the jitter of adapters and schedulers.
@@ -22,6 +24,7 @@ const SHORTEST_MARGIN: Duration = Duration::from_millis(100);
 const LONGEST_MARGIN: Duration = Duration::from_millis(500);
 /// How far bytes that keep coming can put a deadline off: the longest frame at 300 baud.
 const LONGEST_OVERTIME: Duration = Duration::from_secs(10);
+const MAX_TRACED_BYTES: usize = 16 << 10;
 
 pub(crate) struct Line {
     /// The same at every start.
@@ -30,8 +33,11 @@ pub(crate) struct Line {
     wire: tokio::sync::Mutex<Wire>,
     /// Until when each station may still answer an earlier request.
     held: Mutex<HashMap<u64, Instant>>,
-    /// Behind a DTU, whose network may deliver a reply however late: the stations that owe one.
-    pub(crate) debtors: Mutex<HashSet<u64>>,
+    /// By station.
+    outstanding: Mutex<HashMap<u64, Outstanding>>,
+    /// Counts the bytes that came in frames other than the awaited reply.
+    strays: AtomicUsize,
+    dock: Option<Arc<Dock>>,
     pub(crate) probes: Arc<Probes>,
 }
 
@@ -40,7 +46,6 @@ struct Wire {
     /// A DTU's stays, as the others would be cut off until it redials.
     open: Option<(Endpoint, Box<dyn Stream>)>,
     busy_until: Instant,
-    dock: Option<Arc<Dock>>,
 }
 
 pub(crate) struct Exchange<'a> {
@@ -50,12 +55,15 @@ pub(crate) struct Exchange<'a> {
     /// If so, its late reply is likely enough that the others must not talk over it.
     pub(crate) station_is_live: bool,
     pub(crate) request: &'a [u8],
+    pub(crate) shape: Shape,
     pub(crate) reply_length: usize,
     /// The quiet that must come before the request.
     pub(crate) silence: Duration,
     pub(crate) timeout: Duration,
     /// A reply may go on past the timeout, while its bytes are at most this far apart.
     pub(crate) byte_gap: Duration,
+    /// The request is not sent after this.
+    pub(crate) deadline: Option<Instant>,
 }
 
 impl Line {
@@ -64,9 +72,11 @@ impl Line {
         let busy_until = Instant::now() + if dock.is_some() { Duration::ZERO } else { timeout };
         Self {
             identity: endpoint.identity(),
-            wire: Wire { open: None, busy_until, dock }.into(),
+            wire: Wire { open: None, busy_until }.into(),
             held: Mutex::default(),
-            debtors: Mutex::default(),
+            outstanding: Mutex::default(),
+            strays: AtomicUsize::default(),
+            dock,
             probes: Arc::default(),
         }
     }
@@ -77,8 +87,8 @@ impl Line {
         exchange: Exchange<'_>,
         mut scan: impl FnMut(&[u8]) -> Option<T>,
     ) -> Result<T, LinkError> {
-        let mut wire = self.turn(exchange.station).await;
-        wire.make_quiet(&exchange).await?;
+        let mut wire = self.quiet_turn(&exchange).await?;
+        self.outstanding(exchange.station, |it| it.note_sent(exchange.shape));
         let wire_time = exchange.endpoint.wire_time(exchange.request.len() + exchange.reply_length);
         let mut deadline = Instant::now() + wire_time + exchange.timeout;
         let (latest_deadline, lateness) = (deadline + LONGEST_OVERTIME, lateness(exchange.timeout));
@@ -87,15 +97,15 @@ impl Line {
         wire.busy_until = deadline;
         let mut taken = wire.open.take_if(|(endpoint, _)| !matches!(endpoint, Endpoint::Dtu(_)));
         let (_, stream) = taken.as_mut().or(wire.open.as_mut()).expect("it has just been opened");
-        let (tap, mut traced) = (exchange.tap, Vec::new());
+        let (tap, mut heard) = (exchange.tap, Vec::new());
         let talk = async {
             tap.show(Sighting::Sent, "", exchange.request);
             timeout_at(deadline, stream.write_all(exchange.request)).await??;
             let mut buffer = [0; 256];
             while let Ok(bytes) = timeout_at(deadline, receive(stream, &mut buffer)).await {
                 let bytes = bytes?;
-                if tap.is_on() {
-                    traced.extend(bytes);
+                if heard.len() < MAX_TRACED_BYTES {
+                    heard.extend(bytes);
                 }
                 if let Some(reply) = scan(bytes) {
                     return Ok(Some(reply));
@@ -110,15 +120,17 @@ impl Line {
         let reply = talk.await;
         wire.busy_until = Instant::now();
         wire.open.take_if(|_| reply.is_err());
-        let echo = if traced.starts_with(exchange.request) { exchange.request.len() } else { 0 };
-        [&traced[..echo], &traced[echo..]]
-            .iter()
-            .for_each(|it| tap.show(Sighting::Received, "", it));
+        let echo = if heard.starts_with(exchange.request) { exchange.request.len() } else { 0 };
+        let (echo, heard) = heard.split_at(echo);
+        [echo, heard].iter().for_each(|it| tap.show(Sighting::Received, "", it));
         let reply = reply.map_err(|error| LinkError::Broken(describe(&exchange, &error)))?;
         if reply.is_some() {
             self.held.lock().remove(&exchange.station);
+            self.outstanding(exchange.station, |it| it.note_bytes(heard.len()));
         } else {
             tap.show(Sighting::Timeout, "", &[]);
+            self.note_unwanted(heard.len());
+            self.outstanding(exchange.station, Outstanding::note_lag);
             self.held.lock().insert(exchange.station, deadline + lateness);
             if exchange.station_is_live {
                 wire.busy_until = deadline + lateness;
@@ -138,8 +150,7 @@ impl Line {
         exchange: Exchange<'_>,
         build: impl FnOnce() -> Option<Vec<u8>>,
     ) -> Result<(), LinkError> {
-        let mut wire = self.wire.lock().await;
-        wire.make_quiet(&exchange).await?;
+        let mut wire = self.quiet_turn(&exchange).await?;
         let (_, mut stream) = wire.open.take().expect("it has just been opened");
         let bytes = build().ok_or_else(|| LinkError::Unusable("nothing to send".to_owned()))?;
         exchange.tap.show(Sighting::Sent, "", &bytes);
@@ -153,8 +164,48 @@ impl Line {
     }
 
     /// For a station that has said that its real answer is still to come.
-    pub(crate) fn expect_late_reply(&self, station: u64, timeout: Duration) {
+    pub(crate) fn expect_late_reply(&self, station: u64, shape: Shape, timeout: Duration) {
+        self.outstanding(station, |it| it.note_sent(shape));
+        self.hold(station, timeout);
+    }
+
+    /// The DTUs that have been taking the line from each other, if that is news since `seen`.
+    pub(crate) fn rivals_since(&self, seen: &mut u64) -> Vec<SocketAddr> {
+        self.dock.as_ref().map_or(Vec::new(), |dock| dock.rivals_since(seen))
+    }
+
+    pub(super) fn strays(&self) -> usize {
+        self.strays.load(Ordering::Relaxed)
+    }
+
+    fn note_unwanted(&self, bytes: usize) {
+        if bytes >= SHORTEST_FRAME {
+            self.strays.fetch_add(bytes, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn hold(&self, station: u64, timeout: Duration) {
         self.held.lock().insert(station, Instant::now() + timeout + lateness(timeout));
+    }
+
+    pub(super) fn outstanding<T>(
+        &self,
+        station: u64,
+        act: impl FnOnce(&mut Outstanding) -> T,
+    ) -> T {
+        act(self.outstanding.lock().entry(station).or_default())
+    }
+
+    async fn quiet_turn(
+        &self,
+        exchange: &Exchange<'_>,
+    ) -> Result<tokio::sync::MutexGuard<'_, Wire>, LinkError> {
+        let get_ready = async {
+            let mut wire = self.turn(exchange.station).await;
+            self.note_unwanted(wire.make_quiet(exchange, self.dock.as_deref()).await?);
+            Ok(wire)
+        };
+        super::ready_by(exchange.deadline, get_ready).await
     }
 
     async fn turn(&self, station: u64) -> tokio::sync::MutexGuard<'_, Wire> {
@@ -177,17 +228,21 @@ fn lateness(timeout: Duration) -> Duration {
 }
 
 impl Wire {
-    /// Leaves it open, at the exchange's settings.
-    async fn make_quiet(&mut self, exchange: &Exchange<'_>) -> Result<(), LinkError> {
+    /// Leaves it open, at the exchange's settings. Tells how many bytes it has discarded.
+    async fn make_quiet(
+        &mut self,
+        exchange: &Exchange<'_>,
+        dock: Option<&Dock>,
+    ) -> Result<usize, LinkError> {
         sleep_until(self.busy_until).await;
         if let Some((endpoint, stream)) = &mut self.open
             && endpoint == exchange.endpoint
-            && drain(stream, exchange).await.is_ok()
+            && let Ok(discarded) = drain(stream, exchange).await
         {
-            return Ok(());
+            return Ok(discarded);
         }
         self.open = None;
-        let stream = match &self.dock {
+        let stream = match dock {
             Some(dock) => Box::new(dock.stream(exchange.timeout).await?),
             None => super::open(exchange.endpoint, exchange.timeout).await?,
         };
@@ -199,18 +254,27 @@ impl Wire {
 }
 
 /// Discards input until the line has been quiet for the exchange's silence.
-async fn drain(stream: &mut Box<dyn Stream>, exchange: &Exchange<'_>) -> io::Result<()> {
+async fn drain(stream: &mut Box<dyn Stream>, exchange: &Exchange<'_>) -> io::Result<usize> {
     let give_up = Instant::now() + exchange.timeout;
-    let mut buffer = [0; 256];
-    while let Ok(received) = timeout(exchange.silence, receive(stream, &mut buffer)).await {
-        exchange.tap.show(Sighting::Received, "", received?);
-        if Instant::now() > give_up {
-            return Err(io::Error::other(
-                "the line is never quiet; look for noise or a second master",
-            ));
+    // Shown together, since a password is only known for one within its frame.
+    let (mut buffer, mut traced) = ([0; 256], Vec::new());
+    let drained = async {
+        while let Ok(received) = timeout(exchange.silence, receive(stream, &mut buffer)).await {
+            let received = received?;
+            if traced.len() < MAX_TRACED_BYTES {
+                traced.extend(received);
+            }
+            if Instant::now() > give_up {
+                return Err(io::Error::other(
+                    "the line is never quiet; look for noise or a second master",
+                ));
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    };
+    let drained = drained.await;
+    exchange.tap.show(Sighting::Received, "", &traced);
+    drained.map(|()| traced.len())
 }
 
 async fn receive<'a>(stream: &mut Box<dyn Stream>, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {

@@ -88,6 +88,14 @@ impl Lines {
         });
     }
 
+    /// The far end of a DTU's line.
+    #[cfg(test)]
+    pub(crate) fn dial(&self, endpoint: &Endpoint) -> tokio::io::DuplexStream {
+        let (near, far) = tokio::io::duplex(1 << 16);
+        self.state.lock().lines[&endpoint.identity()].1.as_ref().unwrap().connect(near);
+        far
+    }
+
     pub(crate) fn has_lost_a_task(&self) -> bool {
         self.state.lock().harbours.values_mut().any(|(_, task)| task.try_join_next().is_some())
     }

@@ -49,7 +49,7 @@ impl Guest {
 pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>(
     config: &Listener,
     capacity: impl Fn() -> Capacity,
-    report: impl Fn(&str),
+    report: impl Fn(Option<&str>),
     serve: impl Fn(TcpStream, SocketAddr, Guest) -> Serve,
 ) {
     let (address, mut log) = (config.address, Throttle::default());
@@ -59,11 +59,12 @@ pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>
             Err(error) => {
                 let problem = format!("cannot listen on {address}: {error}");
                 log.warn(&problem);
-                report(&problem);
+                report(Some(&problem));
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
         }
     };
+    report(None);
     tracing::info!("listening on {address}");
     let (mut connections, mut guests) = (JoinSet::new(), VecDeque::<oneshot::Sender<()>>::new());
     loop {

@@ -1,29 +1,38 @@
 //! Serial ports and sockets, and the turns that terminals take on them. No protocol's bytes.
 
 mod board;
+mod dialogue;
 mod dtu;
 pub(crate) mod http;
 mod line;
 mod lines;
 mod listener;
 pub(crate) mod mqtt;
+mod outstanding;
 mod probes;
 mod serial;
+#[cfg(test)]
+pub(crate) mod simulation;
 mod socket;
 mod strangers;
+mod takeovers;
 mod tap;
 
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::board::{Board, Notice};
+pub(crate) use self::dialogue::{Dialogue, Marker};
 pub(crate) use self::line::{Exchange, Line};
 pub(crate) use self::lines::Lines;
 pub(crate) use self::listener::{Capacity, Guest, accept_for_ever};
+pub(crate) use self::outstanding::Shape;
 pub(crate) use self::probes::{Probes, Standing};
 pub(crate) use self::socket::connect;
 pub(crate) use self::strangers::Strangers;
+pub(crate) use self::takeovers::{CONFLICT_WINDOW, Takeovers};
 pub(crate) use self::tap::{Sighting, Tap, Tapped, Taps, Traced};
 use crate::config::Endpoint;
 
@@ -41,6 +50,18 @@ pub(crate) async fn open(
     }
 }
 
+/// Does what must come before a send. Send at once after it, and the bytes leave before `deadline`.
+pub(crate) async fn ready_by<T>(
+    deadline: Option<Instant>,
+    get_ready: impl Future<Output = Result<T, LinkError>>,
+) -> Result<T, LinkError> {
+    let Some(deadline) = deadline else { return get_ready.await };
+    match timeout_at(deadline, get_ready).await {
+        Ok(ready) if Instant::now() < deadline => ready,
+        _ => Err(LinkError::Expired),
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LinkError {
     /// The request went out, and its reply did not come.
@@ -52,4 +73,10 @@ pub(crate) enum LinkError {
     /// It could not be used at all, so nothing was sent.
     #[error("{0}")]
     Unusable(String),
+    /// Nothing was sent.
+    #[error("its time ran out before it could be sent")]
+    Expired,
+    /// The request went out, and what came may be the reply to an earlier one.
+    #[error("its replies cannot be told from late ones")]
+    OutOfStep,
 }

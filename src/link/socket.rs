@@ -3,8 +3,9 @@ use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
+use tokio_native_tls::{TlsConnector, native_tls};
 
-use super::LinkError;
+use super::{LinkError, Stream};
 
 /// A reply's timeout can be far shorter than a name lookup and a handshake.
 const SHORTEST_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -26,6 +27,20 @@ pub(crate) async fn connect(address: &str, timeout: Duration) -> Result<TcpStrea
     connect
         .await
         .map_err(|error| LinkError::Unusable(format!("cannot connect to {address}: {error}")))
+}
+
+/// With `tls`, the certificate must be for `host`.
+pub(super) async fn connect_with(
+    address: &str,
+    host: &str,
+    tls: Option<&native_tls::TlsConnector>,
+    timeout: Duration,
+) -> Result<Box<dyn Stream>, LinkError> {
+    let socket = connect(address, timeout).await?;
+    let Some(tls) = tls.cloned().map(TlsConnector::from) else { return Ok(Box::new(socket)) };
+    let unusable = |cause: &dyn std::fmt::Display| LinkError::Unusable(format!("{host}: {cause}"));
+    let secured = tokio::time::timeout(timeout, tls.connect(host, socket)).await;
+    Ok(Box::new(secured.map_err(|error| unusable(&error))?.map_err(|error| unusable(&error))?))
 }
 
 pub(super) fn tune(stream: &TcpStream) -> io::Result<()> {

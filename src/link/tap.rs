@@ -68,7 +68,9 @@ impl Tap {
             && (kind == Sighting::Timeout || !bytes.is_empty())
             && let Some(sender) = &*self.0.lock()
         {
-            let bytes = bytes[..bytes.len().min(MAX_SHOWN_BYTES)].to_vec();
+            let mut bytes = bytes[..bytes.len().min(MAX_SHOWN_BYTES)].to_vec();
+            // Any link may carry a meter's frames, such as those of another master on a line.
+            metergate_dlt645::hide_passwords(&mut bytes);
             let _ =
                 sender.send(Traced { ts: clock::unix_ms(), kind, peer: peer.to_string(), bytes });
         }

@@ -17,11 +17,13 @@ pub(crate) struct Counter<'a> {
     journal: &'a Journal,
     turn: Option<Turn>,
     heard: bool,
+    /// A poll will soon show whether the terminal is there.
+    is_polled: bool,
 }
 
 impl<'a> Counter<'a> {
-    pub(super) fn new(terminal: &'a Terminal, journal: &'a Journal) -> Self {
-        Self { terminal, journal, turn: None, heard: false }
+    pub(super) fn new(terminal: &'a Terminal, journal: &'a Journal, is_polled: bool) -> Self {
+        Self { terminal, journal, turn: None, heard: false, is_polled }
     }
 
     /// Resolves once there is something to serve. Commands wait while the terminal is offline.
@@ -30,23 +32,32 @@ impl<'a> Counter<'a> {
         while self.turn.is_none() {
             if queue.is_empty() {
                 queue.arrived.notified().await;
-            } else if shadow.is_offline() {
-                shadow.online().await;
-            } else {
+            } else if self.may_call_next() {
                 return;
+            } else {
+                tokio::select! {
+                    () = shadow.heard_from() => {}
+                    () = queue.arrived.notified() => {}
+                }
             }
         }
+    }
+
+    /// After a start it is not known yet whether the terminal is online.
+    fn may_call_next(&self) -> bool {
+        let Terminal { shadow, queue, .. } = self.terminal;
+        shadow.is_online() || !(shadow.is_offline() || (self.is_polled && queue.is_next_held()))
     }
 
     /// Serves one command, if any is waiting, until it ends or has had its slice.
     pub(crate) async fn serve(&mut self, driver: &mut impl Driver) {
         let Terminal { shadow, queue, .. } = self.terminal;
-        if self.turn.is_none() && !shadow.is_offline() {
+        if self.turn.is_none() && self.may_call_next() {
             self.turn = queue.call_next();
         }
         let started = Instant::now();
         while let Some(turn) = self.turn.as_mut().filter(|_| started.elapsed() < SLICE) {
-            let Some(Request { step, reply, span }) = turn.requests.recv().await else {
+            let Some(Request { step, deadline, reply, span }) = turn.requests.recv().await else {
                 self.turn = None;
                 return;
             };
@@ -57,7 +68,7 @@ impl<'a> Counter<'a> {
                 Fault::Offline.into()
             } else {
                 // Boxed, or every poll that can serve a command would be as large.
-                Box::pin(driver.execute(turn.device, &step).instrument(span)).await
+                Box::pin(driver.execute(turn.device, &step, deadline).instrument(span)).await
             };
             if outcome.heard {
                 shadow.heard();

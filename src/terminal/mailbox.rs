@@ -73,6 +73,8 @@ struct Contents {
     slot: Option<Slot>,
     /// For as long as its command wants it sent.
     letter: Option<(Letter, Instant)>,
+    /// The latest attempt that the network has told of.
+    told_of: Option<String>,
     /// A cloud's push can overtake the answer that tells its reference.
     early_news: VecDeque<(Vec<String>, Stage, String)>,
 }
@@ -171,6 +173,11 @@ impl Mailbox {
         Some((slot.attempt_id(), reference))
     }
 
+    pub(crate) fn awaits_first_news(&self, id: &str) -> bool {
+        self.outstanding().is_some_and(|it| it.0 == id)
+            && self.contents.borrow().told_of.as_deref() != Some(id)
+    }
+
     /// Resolves once `find` has found something.
     pub(crate) async fn until<T>(&self, find: impl Fn(&Self) -> Option<T>) -> T {
         let mut changes = self.contents.subscribe();
@@ -229,6 +236,7 @@ impl Mailbox {
         let Some(slot) = self.contents.borrow().slot.clone() else { return };
         match &slot.reference {
             Some(ours) if references.contains(ours) => {
+                self.contents.send_modify(|it| it.told_of = Some(slot.attempt_id()));
                 self.advance(&slot.attempt_id(), stage, &detail);
             }
             None if slot.stage == Stage::Leaving => self.contents.send_modify(|contents| {

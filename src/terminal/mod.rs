@@ -15,6 +15,7 @@ mod summons;
 #[cfg(test)]
 mod tests;
 
+use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +27,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 pub(crate) use self::counter::Counter;
 pub(crate) use self::latest::{Edition, Sample};
 pub(crate) use self::mailbox::{Letter, Mailbox, Parcel, Slot, Stage};
-pub(crate) use self::queue::{MAX_WAITING, Place, Queue};
+pub(crate) use self::queue::{Admission, MAX_WAITING, Place, Queue};
 use self::schedule::Schedule;
 pub(crate) use self::shadow::{Reach, Shadow};
 pub(crate) use self::sleeper::{Sleeper, doze};
@@ -68,8 +69,18 @@ pub(crate) trait Driver: Send {
     /// [`Counter::serve`] between its exchanges.
     fn poll(&mut self, job: usize, counter: &mut Counter<'_>) -> impl Future<Output = Poll> + Send;
 
-    /// Runs one item of a command. A change must never be sent twice.
-    fn execute(&mut self, device: usize, step: &Step) -> impl Future<Output = Outcome> + Send;
+    /// Whether its polls show that the terminal is there.
+    fn is_polled(&self) -> bool {
+        !self.jobs().is_empty()
+    }
+
+    /// Runs one item of a command. A change must never be sent twice, nor after `deadline`.
+    fn execute(
+        &mut self,
+        device: usize,
+        step: &Step,
+        deadline: Option<Instant>,
+    ) -> impl Future<Output = Outcome> + Send;
 
     /// The three below are for a protocol that has history.
     fn refill(&self) -> Option<Refill> {
@@ -101,11 +112,13 @@ pub(crate) struct Poll {
     pub(crate) problem: Option<String>,
     /// For a job that has more to do: when to run it again, in place of its interval.
     pub(crate) again_in: Option<Duration>,
+    /// Peers that have newly been found to answer under one name.
+    pub(crate) rivals: Vec<SocketAddr>,
 }
 
 impl From<Contact> for Poll {
     fn from(contact: Contact) -> Self {
-        Self { entries: Vec::new(), contact, problem: None, again_in: None }
+        Self { entries: Vec::new(), contact, problem: None, again_in: None, rivals: Vec::new() }
     }
 }
 
@@ -147,14 +160,15 @@ async fn act<D: Driver>(
     let mut driver = new_driver();
     let jobs = driver.jobs();
     let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
-    let (shadow, mut counter) = (&terminal.shadow, Counter::new(terminal, journal));
+    let (shadow, mut counter) =
+        (&terminal.shadow, Counter::new(terminal, journal, driver.is_polled()));
     let (mut misses, mut refill) = (0, driver.refill().map(Box::new));
     if tokio::time::timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
         shadow.lost("has not logged in");
     }
     // Commands and polls take turns while both are waiting. Commands go first, and refill last.
     loop {
-        shadow.summons.take().into_iter().for_each(|job| schedule.hasten(job, Instant::now()));
+        shadow.summons.take().into_iter().for_each(|job| schedule.hasten(job));
         let (next, refill_due) = (schedule.next(), refill.as_deref().map(Refill::due));
         let poll_is_due = async {
             let Some((_, due)) = next else { return std::future::pending().await };
@@ -209,6 +223,7 @@ async fn act<D: Driver>(
             shadow.lost(poll.problem.as_deref().unwrap_or("no reply"));
         }
         shadow.set_problem(jobs[job].device, job, poll.problem);
+        shadow.note_conflict(&poll.rivals);
         let news = shadow.sift(jobs[job].device, job, poll.entries);
         if !news.is_empty() {
             journal.append(news).await;

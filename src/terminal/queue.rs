@@ -10,11 +10,23 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::Instant;
 use tracing::Span;
 
 use super::{Fault, Findings, Step};
 
+/// Of reads, and likewise of changes, so that reads cannot keep a change out.
 pub(crate) const MAX_WAITING: usize = 100;
+/// A change waits behind no more reads than these, or it would expire behind a flood of them.
+const MAX_READS_AHEAD: usize = 4;
+
+/// What the queue needs to know of a command.
+#[derive(Clone, Copy)]
+pub(crate) struct Admission {
+    pub(crate) is_change: bool,
+    /// It waits until the terminal is known to be online.
+    pub(crate) is_held: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Queue {
@@ -26,6 +38,7 @@ pub(crate) struct Queue {
 }
 
 struct Waiting {
+    admission: Admission,
     call: oneshot::Sender<()>,
     turn: Turn,
     requests: mpsc::WeakSender<Request>,
@@ -39,6 +52,7 @@ pub(super) struct Turn {
 
 pub(super) struct Request {
     pub(super) step: Step,
+    pub(super) deadline: Option<Instant>,
     pub(super) reply: oneshot::Sender<Result<Findings, Fault>>,
     /// Puts the command's id on what the driver logs.
     pub(super) span: Span,
@@ -52,18 +66,29 @@ pub(crate) struct Place {
 }
 
 impl Queue {
-    pub(crate) fn is_full(&self) -> bool {
-        self.waiting.lock().len() >= MAX_WAITING
+    pub(crate) fn is_full(&self, for_change: bool) -> bool {
+        let waiting = self.waiting.lock();
+        waiting.iter().filter(|it| it.admission.is_change == for_change).count() >= MAX_WAITING
+    }
+
+    pub(super) fn is_next_held(&self) -> bool {
+        self.waiting.lock().front().is_some_and(|next| next.admission.is_held)
     }
 
     pub(crate) fn waiting_for(&self, device: usize) -> usize {
         self.waiting.lock().iter().filter(|waiting| waiting.turn.device == device).count()
     }
 
-    pub(crate) fn join(self: &Arc<Self>, device: usize) -> Place {
+    pub(crate) fn join(self: &Arc<Self>, device: usize, admission: Admission) -> Place {
         let ((call, called), (sender, requests)) = (oneshot::channel(), mpsc::channel(1));
         let turn = Turn { device, requests };
-        self.waiting.lock().push_back(Waiting { call, turn, requests: sender.downgrade() });
+        let mut waiting = self.waiting.lock();
+        let mut at = waiting.len();
+        if admission.is_change {
+            let last_change = waiting.iter().rposition(|it| it.admission.is_change);
+            at = at.min(MAX_READS_AHEAD).max(last_change.map_or(0, |last| last + 1));
+        }
+        waiting.insert(at, Waiting { admission, call, turn, requests: sender.downgrade() });
         self.arrived.notify_one();
         Place { queue: self.clone(), called, requests: sender }
     }
@@ -84,7 +109,7 @@ impl Queue {
         if self.is_empty() {
             return None;
         }
-        let Waiting { call, turn, requests } = self.waiting.lock().pop_front()?;
+        let Waiting { call, turn, requests, .. } = self.waiting.lock().pop_front()?;
         *self.current.lock() = Some(requests);
         // If the command has gone, its turn ends at once.
         let _ = call.send(());
@@ -99,11 +124,18 @@ impl Place {
         let _ = (&mut self.called).await;
     }
 
-    pub(crate) async fn run(&self, step: Step) -> Result<Findings, Fault> {
+    pub(crate) async fn run(
+        &self,
+        step: Step,
+        deadline: Option<Instant>,
+    ) -> Result<Findings, Fault> {
         let (reply, result) = oneshot::channel();
-        let request = Request { step, reply, span: Span::current() };
+        let request = Request { step, deadline, reply, span: Span::current() };
         self.requests.send(request).await.map_err(|_| Fault::NotRun)?;
-        result.await.unwrap_or(Err(Fault::Panicked))
+        result.await.unwrap_or_else(|_| match self.queue.is_closed.load(Ordering::Relaxed) {
+            true => Err(Fault::Reloaded),
+            false => Err(Fault::Panicked),
+        })
     }
 }
 
@@ -111,5 +143,7 @@ impl Drop for Place {
     fn drop(&mut self) {
         self.called.close();
         self.queue.waiting.lock().retain(|waiting| !waiting.call.is_closed());
+        // The next one may not have to wait for what this one did.
+        self.queue.arrived.notify_one();
     }
 }

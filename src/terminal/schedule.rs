@@ -40,8 +40,9 @@ impl Schedule {
         self.slots[job].due = due;
     }
 
-    pub(super) fn hasten(&mut self, job: usize, now: Instant) {
-        self.set(job, self.slots[job].due.min(now));
+    /// It goes before those that are overdue.
+    pub(super) fn hasten(&mut self, job: usize) {
+        self.set(job, self.origin);
     }
 
     pub(super) fn done(&mut self, job: usize, was_silent: bool, now: Instant) {

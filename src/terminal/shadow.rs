@@ -1,6 +1,8 @@
 //! What is known of a terminal and its devices. It outlives the actor's restarts.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
 
 use metergate_support::Throttle;
 use metergate_telemetry::{Body, Event};
@@ -16,7 +18,10 @@ use super::summons::Summons;
 use crate::clock::{self, Clock};
 use crate::config::Device;
 use crate::journal::{Entry, Journal};
+use crate::link::CONFLICT_WINDOW;
 use crate::status::{DeviceStatus, Presence};
+
+const CONFLICT_REMINDER: Duration = Duration::from_hours(1);
 
 /// How a terminal's presence is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,8 +61,16 @@ struct State {
     skews: Vec<Skew>,
     /// By device, of those that have deadbands.
     sieves: BTreeMap<usize, Sieve>,
+    conflict: Option<Box<Conflict>>,
     presence_log: Throttle,
     problem_log: Throttle,
+}
+
+/// Several peers answer as this terminal.
+struct Conflict {
+    problem: String,
+    noticed: Instant,
+    declared: Instant,
 }
 
 impl Shadow {
@@ -80,6 +93,7 @@ impl Shadow {
             latest: devices.iter().map(|_| Latest::default()).collect(),
             skews: devices.iter().map(|_| Skew::default()).collect(),
             sieves: BTreeMap::new(),
+            conflict: None,
             presence_log: Throttle::default(),
             problem_log: Throttle::default(),
         };
@@ -131,6 +145,18 @@ impl Shadow {
 
     pub(crate) fn is_offline(&self) -> bool {
         self.state.lock().presence == Presence::Offline
+    }
+
+    pub(super) fn is_online(&self) -> bool {
+        self.state.lock().presence == Presence::Online
+    }
+
+    /// Resolves once it is known to be online.
+    pub(super) async fn heard_from(&self) {
+        let came_online = self.came_online.notified();
+        if !self.is_online() {
+            came_online.await;
+        }
     }
 
     pub(super) fn last_heard(&self) -> Instant {
@@ -211,12 +237,38 @@ impl Shadow {
         }
     }
 
+    /// Declares that its devices' values may come from any of these peers.
+    pub(crate) fn note_conflict(&self, peers: &[SocketAddr]) {
+        if peers.is_empty() {
+            return;
+        }
+        let listed = Vec::from_iter(peers.iter().map(SocketAddr::to_string)).join(", ");
+        let problem =
+            format!("several peers use its address, so its values may be mixed: {listed}");
+        let (mut state, noticed) = (self.state.lock(), Instant::now());
+        let declared = state.conflict.as_ref().map(|conflict| conflict.declared);
+        let declared =
+            declared.filter(|it| it.elapsed() < CONFLICT_REMINDER).unwrap_or_else(|| {
+                tracing::warn!("{}: {problem}", self.name);
+                let event = Event::new("address_conflict", &json!({ "peers": peers }));
+                self.journal.insist(self.for_each_device(event), Vec::new());
+                noticed
+            });
+        state.conflict = Some(Box::new(Conflict { problem, noticed, declared }));
+    }
+
+    fn for_each_device(&self, event: Event) -> Vec<Entry> {
+        let (event, stamp) = (Body::Event(event), self.clock.now());
+        self.devices.iter().map(|it| Entry::new(it.origin.clone(), stamp, None, &event)).collect()
+    }
+
     pub(super) fn status(&self, device: usize) -> DeviceStatus {
         let state = self.state.lock();
         let problem = state.problems.range((device, 0)..(device + 1, 0)).next();
+        let conflict = state.conflict.as_ref().filter(|it| it.noticed.elapsed() < CONFLICT_WINDOW);
         let last_error = match state.presence {
             Presence::Offline => Some(&state.offline_reason),
-            _ => problem.map(|(_, problem)| problem),
+            _ => conflict.map(|it| &it.problem).or(problem.map(|(_, problem)| problem)),
         };
         DeviceStatus {
             state: state.presence,
@@ -231,20 +283,15 @@ impl Shadow {
             return;
         }
         let online = state.presence == Presence::Online;
-        let event = Body::Event(if online {
+        let event = if online {
             Event::new("online", &json!({}))
         } else {
             Event::new(
                 "offline",
                 &json!({ "reason": state.offline_reason, "lastSeenTs": state.last_seen_ts }),
             )
-        });
-        let stamp = self.clock.now();
-        let entries = self
-            .devices
-            .iter()
-            .map(|device| Entry::new(device.origin.clone(), stamp, None, &event));
-        if self.journal.try_append(entries.collect()).is_err() {
+        };
+        if self.journal.try_append(self.for_each_device(event)).is_err() {
             return;
         }
         state.announced = state.presence;

@@ -140,6 +140,8 @@ pub(crate) enum Fault {
     LinkLost(String),
     Panicked,
     Interrupted,
+    /// A reload replaced the terminal before the reply.
+    Reloaded,
     NoReceipt(String),
     NoReceiptAsked,
     /// The network's receipts do not say which downlink they are for.
@@ -155,6 +157,7 @@ pub(crate) enum Fault {
     ClockUnsynced,
     JournalUnavailable,
     NotRun,
+    Expired,
     Undeliverable(String),
     // Either, by which limit it is.
     Broadcast(BroadcastLimit),
@@ -184,6 +187,7 @@ impl Fault {
                 | Self::LinkLost(_)
                 | Self::Panicked
                 | Self::Interrupted
+                | Self::Reloaded
                 | Self::NoReceipt(_)
                 | Self::NoReceiptAsked
                 | Self::Untraceable

@@ -31,7 +31,7 @@ impl Driver for Scripted {
         contact.into()
     }
 
-    async fn execute(&mut self, _: usize, _: &Step) -> Outcome {
+    async fn execute(&mut self, _: usize, _: &Step, _: Option<Instant>) -> Outcome {
         Fault::Unsupported.into()
     }
 }

@@ -7,6 +7,7 @@ use axum::response::Response;
 use subtle::ConstantTimeEq;
 
 use super::Hub;
+use super::server::Authorised;
 use crate::config::Grant;
 use crate::refusal::Refusal;
 
@@ -21,6 +22,7 @@ pub(super) async fn guard(
     let given = bearer.ok_or(Refusal::Unauthorized)?.1.trim().as_bytes();
     let grant = hub.grants.iter().find(|grant| grant.token.as_bytes().ct_eq(given).into());
     request.extensions_mut().insert(grant.ok_or(Refusal::Unauthorized)?.clone());
+    request.extensions().get().inspect(|it: &&Authorised| it.set());
     Ok(next.run(request).await)
 }
 

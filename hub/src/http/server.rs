@@ -1,12 +1,16 @@
 //! Takes connections, within limits that `axum::serve` does not have.
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use axum::Router;
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::task::AbortHandle;
 use tokio_util::task::TaskTracker;
 
 use crate::metrics::METRICS;
@@ -19,19 +23,36 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const BUFFER_BYTES: usize = 64 << 10;
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
+/// Whether a connection has shown a token. One that has not gives way to a newer one.
+#[derive(Clone, Default)]
+pub(super) struct Authorised(Arc<AtomicBool>);
+
+impl Authorised {
+    pub(super) fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 pub(crate) async fn serve(listener: TcpListener, router: Router, stop: Stop) {
     let (connections, mut failures) = (TaskTracker::new(), Failures::default());
+    let mut anonymous = VecDeque::<(Authorised, AbortHandle)>::new();
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
             () = stop.requested() => break,
         };
+        anonymous.retain(|(it, task)| !it.0.load(Ordering::Relaxed) && !task.is_finished());
+        let is_full = connections.len() >= MAX_CONNECTIONS;
         match accepted {
-            Ok(_) if connections.len() >= MAX_CONNECTIONS => {
+            Ok(_) if is_full && anonymous.is_empty() => {
                 failures.note("take a connection", format_args!("{MAX_CONNECTIONS} are open"));
             }
             Ok((stream, _)) => {
-                drop(connections.spawn(converse(stream, router.clone(), stop.clone())))
+                anonymous.pop_front_if(|_| is_full).inspect(|(_, oldest)| oldest.abort());
+                let authorised = Authorised::default();
+                let router = router.clone().layer(Extension(authorised.clone()));
+                let task = connections.spawn(converse(stream, router, stop.clone()));
+                anonymous.push_back((authorised, task.abort_handle()));
             }
             Err(error) => {
                 failures.note("take a connection", error);

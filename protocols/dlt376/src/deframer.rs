@@ -38,6 +38,11 @@ impl Deframer {
         }
     }
 
+    /// The start of a frame that is waiting for its rest.
+    pub fn waiting(&self) -> &[u8] {
+        &self.buffer[self.consumed..]
+    }
+
     /// Whether the start of a frame is waiting for its rest.
     pub fn is_waiting(&self) -> bool {
         self.consumed < self.buffer.len()

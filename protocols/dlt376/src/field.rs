@@ -102,7 +102,10 @@ pub(crate) fn fill(unit: &mut Unit, fields: &[Field], rest: &mut &[u8]) -> Optio
             Some(())
         };
         match *field {
-            Field::ReadTime => unit.read_time = bcd::minute_time(take(rest)?),
+            Field::ReadTime => {
+                unit.read_time = bcd::minute_time(take(rest)?);
+                unit.is_undated = unit.read_time.is_none();
+            }
             Field::TariffCount => {
                 tariffs = rest.split_off_first().copied().filter(|count| *count <= MAX_TARIFFS)?
             }

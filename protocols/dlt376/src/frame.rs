@@ -1,11 +1,11 @@
 use crate::field::take;
 use crate::{AddressWidth, TerminalAddress};
 
-const START: u8 = 0x68;
+pub(crate) const START: u8 = 0x68;
 const END: u8 = 0x16;
 const EDITION_2005: u8 = 1;
 /// `68 L L 68`.
-const HEADER_LENGTH: usize = 6;
+pub(crate) const HEADER_LENGTH: usize = 6;
 
 /// PW. The 2005 edition has only its first two bytes.
 pub type Password = [u8; 16];
@@ -186,7 +186,7 @@ impl Frame {
 }
 
 /// The protocol id, and the length from the control byte to the end of the auxiliary fields.
-fn decode_header(bytes: &[u8]) -> Result<(u8, usize), FrameError> {
+pub(crate) fn decode_header(bytes: &[u8]) -> Result<(u8, usize), FrameError> {
     let is_wrong = |offset: &usize| bytes.get(*offset).is_some_and(|byte| *byte != START);
     if let Some(offset) = [0, HEADER_LENGTH - 1].into_iter().find(is_wrong) {
         return Err(FrameError::Start { offset });

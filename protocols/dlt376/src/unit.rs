@@ -13,6 +13,8 @@ pub struct Unit {
     pub label: Option<Label>,
     /// When the terminal last read the meter, in the terminal's local time.
     pub read_time: Option<DateTime>,
+    /// It has a field for that, which holds no time. Its values can then be of any age.
+    pub is_undated: bool,
     /// Every field of the layout. A curve has one for each point, all of the same name.
     pub values: Named,
     /// What it repeats: the meters of an archive, or events.

@@ -5,12 +5,12 @@ use jiff::civil::DateTime;
 use crate::{Address, DataId, Edition, bcd};
 
 const WAKE_UP: u8 = 0xFE;
-const START: u8 = 0x68;
+pub(crate) const START: u8 = 0x68;
 const END: u8 = 0x16;
 /// Added to every data byte on the wire.
-const OFFSET: u8 = 0x33;
-const SECOND_START_AT: usize = 7;
-const HEADER_LENGTH: usize = 10;
+pub(crate) const OFFSET: u8 = 0x33;
+pub(crate) const SECOND_START_AT: usize = 7;
+pub(crate) const HEADER_LENGTH: usize = 10;
 
 const REPLY: u8 = 0x80;
 const ERROR: u8 = 0x40;
@@ -205,6 +205,6 @@ impl fmt::Display for Refusal {
     }
 }
 
-fn checksum(bytes: &[u8]) -> u8 {
+pub(crate) fn checksum(bytes: &[u8]) -> u8 {
     bytes.iter().fold(0, |sum, byte| sum.wrapping_add(*byte))
 }

@@ -10,6 +10,7 @@ mod format;
 mod frame;
 mod identifier;
 mod named;
+mod passwords;
 mod scanner;
 pub mod tariff;
 
@@ -19,6 +20,7 @@ pub use format::Format;
 pub use frame::{Frame, FrameError, Function, Message, Refusal};
 pub use identifier::{DataId, DataIdError, Edition};
 pub use named::{Lookup, Named};
+pub use passwords::hide_passwords;
 pub use scanner::ReplyScanner;
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Modbus addresses, values, read plans and RTU reply framing. No I/O and no clock.
 
 mod frame;
+mod marker;
 mod plan;
 mod point;
 mod register;
@@ -8,6 +9,7 @@ mod rtu;
 mod write;
 
 pub use frame::{Content, Frame, FrameError};
+pub use marker::{MarkerRead, ReadShape, markers, read_shape};
 pub use plan::{Block, Limits, plan};
 pub use point::{Chars, Kind, NoValue, Order, Point};
 pub use register::{Register, Table};

@@ -6,6 +6,7 @@ use crate::json::Json;
 pub const MAX_BODY_BYTES: usize = 256 * 1024;
 /// From one message.
 pub const MAX_EVENTS: usize = 1024;
+const UNREADABLE_TIME: &str = "its time is neither RFC 3339 with an offset, nor Unix time";
 const MAX_DETAIL_CHARS: usize = 200;
 
 /// One thing that a network says about one device.
@@ -68,6 +69,8 @@ pub struct Uplink {
     pub left_out: usize,
     pub dev_addr: Option<String>,
     pub counter: Option<u32>,
+    /// Its server takes a downlink with an expiry. ChirpStack before 4.6 drops such a one.
+    pub knows_expiry: bool,
     pub frequency_hz: Option<u32>,
     /// In dBm, at the radio that heard it best.
     pub rssi: Option<Number>,
@@ -143,6 +146,17 @@ pub(crate) fn of_entries(
         None => {}
     }
     Ok(events)
+}
+
+impl Kind {
+    /// An uplink whose `time` cannot be read may be of any age, and must not pass for a present one.
+    pub(crate) fn dated(self, time: &Json) -> Self {
+        let is_unreadable = !time.is_no_time() && !time.is_unset_time() && time.time().is_none();
+        match self {
+            Self::Uplink(_) if is_unreadable => Self::Undecoded(UNREADABLE_TIME),
+            kind => kind,
+        }
+    }
 }
 
 impl Uplink {

@@ -14,7 +14,7 @@ use crate::{MAX_BODY_BYTES, MAX_EVENTS, MessageError};
 
 const MAX_DEPTH: usize = 24;
 const MAX_ID_BYTES: usize = 128;
-/// The years 2000 to 2099. No count of seconds or ms from that span can pass for the other.
+/// The years 2000 to 2099. No time from that span can pass for one in another unit.
 const PLAUSIBLE_MS: Range<i64> = 946_684_800_000..4_102_444_800_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -136,11 +136,28 @@ impl Json {
         hex::decode(self.text()?).ok()
     }
 
-    /// In Unix ms, from RFC 3339, Unix seconds or Unix ms.
+    /// Whether a message that has this for its time says nothing of when it was true.
+    pub(crate) fn is_no_time(&self) -> bool {
+        self.is_null() || matches!(self.text(), Some("" | "undefined"))
+    }
+
+    /// Whether it is from a clock that has never been set: a time before 2000.
+    pub(crate) fn is_unset_time(&self) -> bool {
+        let seconds = match self.number() {
+            Some(number) => number.rounded_quotient(Number::integer(1)).filter(|it| *it >= 0),
+            None => self
+                .text()
+                .and_then(|it| it.parse::<jiff::Timestamp>().ok())
+                .map(|it| it.as_second().into()),
+        };
+        seconds.is_some_and(|it| it < (PLAUSIBLE_MS.start / 1000).into())
+    }
+
+    /// In Unix ms, from RFC 3339, or from Unix time in s, ms, µs or ns.
     pub(crate) fn time(&self) -> Option<i64> {
         let plausible = |ms: i128| ms.try_into().ok().filter(|ms| PLAUSIBLE_MS.contains(ms));
         match self.number() {
-            Some(number) => [0, -3]
+            Some(number) => [0, -3, 3, 6]
                 .into_iter()
                 .find_map(|exponent| plausible(number.rounded_quotient(Number::new(1, exponent))?)),
             None => {

@@ -18,23 +18,25 @@ type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
 pub(crate) fn read(bytes: &[u8], sheet: Option<&str>, language: Language) -> Result<Grid, String> {
     // The readers do arithmetic on numbers that the file gives them.
     panic::catch_unwind(|| {
-        check_unzipped_size(bytes, language)?;
+        let largest_part = check_unzipped_size(bytes, language)?;
         let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|_| damaged(language))?;
         match sheet {
             Some(name) => named_sheet(&mut workbook, name, language),
-            None => only_table(&mut workbook, language),
+            None => only_table(&mut workbook, largest_part, language),
         }
     })
     .unwrap_or_else(|_| Err(damaged(language)))
 }
 
-/// By unzipping, since the sizes that an archive declares need not be true.
-fn check_unzipped_size(bytes: &[u8], language: Language) -> Result<(), String> {
+/// By unzipping, since the sizes that an archive declares need not be true. Gives the size of
+/// the largest part.
+fn check_unzipped_size(bytes: &[u8], language: Language) -> Result<u64, String> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|_| damaged(language))?;
-    let mut room = MAX_UNZIPPED_BYTES;
+    let (mut room, mut largest) = (MAX_UNZIPPED_BYTES, 0);
     for index in 0..archive.len() {
         let mut part = archive.by_index(index).map_err(|_| damaged(language))?.take(room + 1);
         let size = io::copy(&mut part, &mut io::sink()).map_err(|_| damaged(language))?;
+        largest = size.max(largest);
         room = room.checked_sub(size).ok_or_else(|| {
             let limit = MAX_UNZIPPED_BYTES >> 20;
             say!(
@@ -44,7 +46,7 @@ fn check_unzipped_size(bytes: &[u8], language: Language) -> Result<(), String> {
             )
         })?;
     }
-    Ok(())
+    Ok(largest)
 }
 
 fn named_sheet(workbook: &mut Workbook, wanted: &str, language: Language) -> Result<Grid, String> {
@@ -64,7 +66,11 @@ fn named_sheet(workbook: &mut Workbook, wanted: &str, language: Language) -> Res
 }
 
 /// Passes over covers and revision lists, but never chooses between two tables.
-fn only_table(workbook: &mut Workbook, language: Language) -> Result<Grid, String> {
+fn only_table(
+    workbook: &mut Workbook,
+    largest_part: u64,
+    language: Language,
+) -> Result<Grid, String> {
     let names: Vec<String> = (workbook.sheets_metadata().iter())
         .filter(|it| it.typ == SheetType::WorkSheet && it.visible == SheetVisible::Visible)
         .map(|sheet| sheet.name.clone())
@@ -79,7 +85,12 @@ fn only_table(workbook: &mut Workbook, language: Language) -> Result<Grid, Strin
     };
     match &names[..] {
         [name] => return read_sheet(workbook, name, language),
-        many if many.len() > MAX_SHEETS => return Err(choose(many)),
+        // Any number of sheets can name the same part.
+        many if many.len() > MAX_SHEETS
+            || many.len() as u64 * largest_part > MAX_UNZIPPED_BYTES =>
+        {
+            return Err(choose(many));
+        }
         _ => {}
     }
     let (mut candidates, mut table) = (Vec::new(), Ok(Grid::default()));

@@ -2,6 +2,8 @@
 
 mod consumer;
 mod progress;
+#[cfg(test)]
+mod simulation;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -70,19 +72,10 @@ pub(crate) fn serve_topic(
     journal: Journal,
     uplink: Uplink,
 ) -> anyhow::Result<impl Future<Output = ()> + use<>> {
-    let (notes, progress) = (journal.notes(), Progress::load(&journal, &topic)?);
+    let progress = Progress::load(&journal, &topic)?;
     let consumer = Consumer { config: config.clone(), topic, uplink };
     let mut messages = consumer.spawn(progress.cursors())?;
-    let publishes = config.result_topic.is_some();
-    let mut intake = Intake {
-        desk,
-        journal,
-        notes,
-        publishes,
-        progress,
-        last_saved: HashMap::new(),
-        log: Throttle::default(),
-    };
+    let mut intake = Intake::new(desk, journal, progress, config.result_topic.is_some());
     Ok(async move {
         let mut clock = StepWatch::new();
         loop {
@@ -103,6 +96,11 @@ pub(crate) fn serve_topic(
 }
 
 impl Intake {
+    fn new(desk: Arc<Desk>, journal: Journal, progress: Progress, publishes: bool) -> Self {
+        let (notes, (last_saved, log)) = (journal.notes(), Default::default());
+        Self { desk, journal, notes, publishes, progress, last_saved, log }
+    }
+
     async fn take(&mut self, (message, position): Delivery) {
         let (partition, offset) = (message.partition(), message.offset());
         let place = || format!("partition {partition}, offset {offset} of {}", message.topic());
@@ -154,6 +152,7 @@ impl Intake {
         let submitted =
             Request::parse(message.payload().unwrap_or_default()).and_then(|mut request| {
                 request.cmd_id = Some(cmd_id.clone());
+                request.produced_ts = message.timestamp().to_millis();
                 match request.expires_at {
                     Some(_) => self.desk.submit(request, Route::Kafka, self.publishes),
                     None => Err(Refusal::Invalid("on Kafka it needs `expiresAt`".to_owned())),
@@ -172,7 +171,10 @@ impl Intake {
                 let result = RefusedResult {
                     cmd_id: &cmd_id,
                     device_id: device_id.as_deref(),
-                    state: CommandState::Failed,
+                    state: match refusal {
+                        Refusal::MayHaveRun => CommandState::Unknown,
+                        _ => CommandState::Failed,
+                    },
                     items: [],
                     refused,
                 };

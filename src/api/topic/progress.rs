@@ -67,7 +67,7 @@ fn entry(message: &impl Message) -> (i64, i64, Option<u32>) {
 impl Progress {
     pub(super) fn load(journal: &Journal, topic: &str) -> anyhow::Result<Self> {
         let (prefix, mut offsets) = (format!("{topic}/"), HashMap::new());
-        journal.despite_damage(|_| {
+        journal.despite_damage(|| {
             journal.notes().ascend(OFFSETS, &prefix, |key, offset| {
                 let partition = key.strip_prefix(&prefix).and_then(|it| it.parse::<i32>().ok());
                 offsets.extend(partition.zip(offset.parse::<i64>().ok()));

@@ -39,6 +39,12 @@ pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static
         Fault::Interrupted => {
             say("interrupted", "The agent stopped before the reply", "网关程序在收到应答前停止")
         }
+        Fault::Reloaded => say(
+            "interrupted",
+            "A reload restarted the terminal before the reply",
+            "重新加载配置时，终端在收到应答前被重启",
+        ),
+        Fault::Expired => say("expired", "Its time ran out before it was sent", "下发前已过期"),
         Fault::Denied(cause) => say(
             "denied",
             &format!("The device refused: {cause}"),
@@ -104,7 +110,7 @@ pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static
         ),
         Fault::Untraceable => say(
             UNCONFIRMED,
-            "The network has it, but no receipt can come: this network's name no downlink",
+            "The network has it, but no receipt can come: this network's receipts name no downlink",
             "网络已接收，但其回执不标明对应的下行，无法确认",
         ),
         Fault::NoReport => {
@@ -153,7 +159,7 @@ pub(in crate::command) fn ending(ending: &Ending, language: Language) -> Option<
             "Its time ran out before its turn, and it was never sent. Send a new one if it is still wanted.",
             "任务在执行前已过期，未下发。如仍需要，请重新发起。",
         ),
-        Ending::AgeUnknown => say(
+        Ending::AgeUnknown | Ending::AwaitsClock(_) => say(
             "expired",
             "The gateway rebooted and its clock is not synced, so the command may be stale, and was never sent. Send a new one if it is still wanted.",
             "网关已重启且时钟未同步，无法判断任务是否过期，故未下发。如仍需要，请重新发起。",

@@ -44,7 +44,6 @@ const SOLE_DEVICE: &str = "*";
 pub(crate) struct MqttBroker {
     pub(crate) address: String,
     pub(crate) host: String,
-    pub(crate) port: u16,
     /// Empty for one made of the gateway's id and the link's.
     pub(crate) client_id: String,
     pub(crate) login: Option<(String, String)>,
@@ -155,7 +154,6 @@ fn broker(table: Table<'_>, keys: &[&str]) -> Result<MqttBroker> {
     };
     Ok(MqttBroker {
         host: host.to_owned(),
-        port: port.parse().unwrap_or_default(),
         client_id: table.read("client_id", super::filled)?.unwrap_or_default(),
         login,
         tls,

@@ -5,7 +5,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::journal::Entry;
+
 const HOUR: Duration = Duration::from_hours(1);
+/// Terminals push whole days of curves at once, and a curve has a record for each of its points.
+const FROZEN_FOR_ONE: usize = 50;
 
 pub(super) struct Allowance {
     pub(super) per_hour: u32,
@@ -27,6 +31,11 @@ impl Allowance {
     /// A report is taken whole, so this may overdraw.
     pub(super) fn spend(&mut self, records: usize) {
         self.whole_at = self.whole_at.max(Instant::now()) + HOUR * records as u32 / self.per_hour;
+    }
+
+    pub(super) fn spend_on(&mut self, entries: &[Entry]) {
+        let frozen = entries.iter().filter(|entry| entry.is_frozen()).count();
+        self.spend(entries.len() - frozen + frozen.div_ceil(FROZEN_FOR_ONE));
     }
 
     /// True once an hour at most.

@@ -1,6 +1,6 @@
 //! Which meter is on which measuring point, as last read from the terminal's archive (F10).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use metergate_dlt376::{Lookup, MAX_PN, MeterPort, Part, TerminalAddress};
@@ -23,6 +23,8 @@ pub(super) struct Archive {
     /// Boxed, as the map takes room for eleven at once.
     meters: Mutex<BTreeMap<u16, Box<Installed>>>,
     is_in_doubt: AtomicBool,
+    /// The measuring points whose meters it has named since it was last in doubt.
+    confirmed: Mutex<BTreeSet<u16>>,
     /// Scans that want every meter, configured or not.
     surveyors: Mutex<Vec<oneshot::Sender<()>>>,
 }
@@ -50,15 +52,18 @@ impl Archive {
         Self {
             meters: Mutex::new(meters.collect()),
             is_in_doubt: true.into(),
+            confirmed: Mutex::default(),
             surveyors: Mutex::default(),
         }
     }
 
-    /// `None` also for a value that was frozen while an earlier meter may have been there.
+    /// `None` while the meter may have been replaced, and for a value that an earlier one may have frozen.
     pub(super) fn meter_id(&self, pn: u16, frozen_ts: Option<i64>) -> Option<String> {
         let meters = self.meters.lock();
         let meter = meters.get(&pn).filter(|it| frozen_ts.is_none() || frozen_ts >= it.since_ts);
-        meter.filter(|meter| !meter.is_removed).map(|meter| meter.meter_id.clone())
+        meter
+            .filter(|meter| !meter.is_removed && self.confirmed.lock().contains(&pn))
+            .map(|meter| meter.meter_id.clone())
     }
 
     /// By measuring point.
@@ -92,6 +97,7 @@ impl Archive {
 
     pub(super) fn doubt(&self) {
         self.is_in_doubt.store(true, Ordering::Relaxed);
+        self.confirmed.lock().clear();
     }
 
     pub(super) fn take_doubt(&self) -> bool {
@@ -118,6 +124,7 @@ pub(super) fn update(port: &Port, entries: &[Part]) -> Batch {
     news.values_mut().for_each(|meter| meter.is_removed = true);
     // If a measuring point is in two slots the last counts, or its meter would seem to keep changing.
     news.extend(entries.iter().filter_map(installed));
+    port.archive.confirmed.lock().extend(news.keys());
     for (pn, mut meter) in news {
         let old = port.archive.meters.lock().get(&pn).cloned();
         let replaced = old.as_deref().filter(|old| old.meter_id != meter.meter_id);

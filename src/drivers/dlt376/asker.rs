@@ -6,10 +6,11 @@ use std::time::Duration;
 use futures_channel::mpsc;
 use futures_util::StreamExt;
 use metergate_dlt376::{Afn, Decoded, Frame, Query, Undecoded, Verdict};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
 
 use super::port::{MAX_REPLY_FRAMES, Port};
+use crate::link;
 use crate::terminal::Fault;
 
 pub(super) struct Asker {
@@ -53,14 +54,35 @@ impl Asker {
 
     /// `timeout` is for each frame.
     pub(super) async fn ask_within(&mut self, query: &Query, timeout: Duration) -> Answer {
-        let line = self.shared_line.clone();
-        let _turn = match &line {
-            Some(line) => Some(line.lock().await),
-            None => None,
-        };
+        let _turn = self.turn().await;
+        self.ask_in_turn(query, timeout, None).await
+    }
+
+    /// `build` makes the request at the last moment. It is not sent after `deadline`.
+    pub(super) async fn change(
+        &mut self,
+        deadline: Option<Instant>,
+        build: impl FnOnce() -> Result<Query, Fault>,
+    ) -> Result<Answer, Fault> {
+        let turn = link::ready_by(deadline, async { Ok(self.turn().await) }).await;
+        let _turn = turn.map_err(|_| Fault::Expired)?;
+        Ok(self.ask_in_turn(&build()?, self.port.options.timeout, deadline).await)
+    }
+
+    async fn turn(&self) -> Option<OwnedMutexGuard<()>> {
+        Some(self.shared_line.clone()?.lock_owned().await)
+    }
+
+    async fn ask_in_turn(
+        &mut self,
+        query: &Query,
+        timeout: Duration,
+        deadline: Option<Instant>,
+    ) -> Answer {
         let mut answer = Answer::default();
         let number = self.port.numbers.lock().take();
-        answer.fault = self.exchange(query, number, timeout, &mut answer.frames).await.err();
+        answer.fault =
+            self.exchange(query, number, timeout, deadline, &mut answer.frames).await.err();
         if !std::mem::take(&mut self.has_timed_out) {
             self.port.numbers.lock().settle(number);
         }
@@ -75,11 +97,12 @@ impl Asker {
         query: &Query,
         number: u8,
         timeout: Duration,
+        deadline: Option<Instant>,
         frames: &mut Vec<Frame>,
     ) -> Result<(), Fault> {
         let may_resend = !query.changes_terminal() && !self.port.shadow.is_offline();
         let mut resends = if may_resend { self.port.options.resends } else { 0 };
-        let mut pending = self.send(query, number)?;
+        let mut pending = self.send(query, number, deadline)?;
         while frames.len() < MAX_REPLY_FRAMES.into() {
             match self.receive(&mut pending, frames.len() as u8, timeout).await {
                 Ok(reply) if reply.afn == Afn::CONFIRM => {
@@ -93,7 +116,7 @@ impl Asker {
                 // The same number, so that a terminal that did answer does not act twice.
                 Err(Fault::Timeout(_)) if resends > 0 => {
                     resends -= 1;
-                    pending = self.send(query, number)?;
+                    pending = self.send(query, number, deadline)?;
                 }
                 Err(fault) => return Err(fault),
             }
@@ -101,8 +124,10 @@ impl Asker {
         Err(Fault::BadReply(format!("more than {MAX_REPLY_FRAMES} frames")))
     }
 
-    fn send(&self, query: &Query, number: u8) -> Result<Pending, Fault> {
-        self.port.request(query, number).map(|(request, replies)| Pending { request, replies })
+    fn send(&self, query: &Query, number: u8, deadline: Option<Instant>) -> Result<Pending, Fault> {
+        self.port
+            .request(query, number, deadline)
+            .map(|(request, replies)| Pending { request, replies })
     }
 
     async fn receive(

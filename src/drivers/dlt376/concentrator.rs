@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::archivist::Archivist;
 use super::asker::Asker;
+use super::dropped;
 use super::forward::Forwarding;
 use super::harvest::Harvest;
 use super::items;
@@ -193,16 +194,24 @@ impl Concentrator {
                 again_in = self.archivist.step(&mut self.asker).await;
             }
         }
-        let again_in = again_in.unwrap_or_else(|fault| match fault {
+        let mut again_in = again_in.unwrap_or_else(|fault| match fault {
             Fault::Timeout(timeout) => Some((30 * timeout).min(EVENT_INTERVALS[1])),
             _ => Some(Duration::from_secs(1)),
         });
-        Poll { again_in, ..Contact::Inconclusive.into() }
+        if job == EVENTS_JOB && self.asker.port.declare_dropped(false) {
+            again_in = Some(again_in.map_or(dropped::QUIET, |it| it.min(dropped::QUIET)));
+        }
+        let problem = self.rings.problem().filter(|_| job == EVENTS_JOB);
+        Poll { again_in, problem, ..Contact::Inconclusive.into() }
     }
 
-    async fn set_clock(&mut self) -> Result<Findings, Fault> {
-        let time = self.asker.port.site.time_to_set().ok_or(Fault::ClockUnsynced)?;
-        let answer = self.asker.ask(&Query::set_clock(time).ok_or(Fault::ClockUnsynced)?).await;
+    async fn set_clock(&mut self, deadline: Option<Instant>) -> Result<Findings, Fault> {
+        let (port, mut time) = (self.asker.port.clone(), DateTime::default());
+        let build = || {
+            time = port.site.time_to_set().ok_or(Fault::ClockUnsynced)?;
+            Query::set_clock(time).ok_or(Fault::ClockUnsynced)
+        };
+        let answer = self.asker.change(deadline, build).await?;
         let unconfirmed = || Fault::BadReply("neither a confirm nor a denial".to_owned());
         let fault = answer.fault.or(answer.frames.first().map(|_| unconfirmed()));
         fault.map_or(Ok(records::clock(time)), Err)
@@ -226,6 +235,10 @@ impl Driver for Concentrator {
         own.into_iter().chain(self.polled.iter().filter_map(job)).collect()
     }
 
+    fn is_polled(&self) -> bool {
+        !self.polled.is_empty()
+    }
+
     async fn poll(&mut self, job: usize, counter: &mut Counter<'_>) -> Poll {
         (self.asker.heard, self.asker.silence) = (false, None);
         let port = self.asker.port.clone();
@@ -236,7 +249,7 @@ impl Driver for Concentrator {
         }
     }
 
-    async fn execute(&mut self, device: usize, step: &Step) -> Outcome {
+    async fn execute(&mut self, device: usize, step: &Step, deadline: Option<Instant>) -> Outcome {
         let (port, mut harvest) = (self.asker.port.clone(), Harvest::default());
         let heard_before = std::mem::take(&mut self.asker.heard);
         let result = match step {
@@ -244,7 +257,7 @@ impl Driver for Concentrator {
                 self.read(port.terminal.meter(device), name, &mut harvest, &mut Command).await
             }
             Step::Write(..) | Step::Downlink(_) => Err(Fault::Unsupported),
-            Step::SetClock => self.set_clock().await,
+            Step::SetClock => self.set_clock(deadline).await,
         };
         // For one that dials in, the connection alone says whether it is there.
         let heard = self.asker.heard && port.shadow.reach() == Reach::Polled;

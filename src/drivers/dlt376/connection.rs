@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_channel::mpsc;
 use futures_util::StreamExt;
-use metergate_dlt376::{Deframer, Frame, LinkTest};
+use metergate_dlt376::{Deframer, Frame, LinkTest, hide_passwords};
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -92,7 +92,10 @@ pub(super) async fn serve(
 impl Drop for Connection {
     fn drop(&mut self) {
         self.renew_ports();
-        self.ports.iter().for_each(|port| port.detach(&self.outbox, &self.ended));
+        for port in &self.ports {
+            port.declare_dropped(true);
+            port.detach(&self.outbox, &self.ended);
+        }
     }
 }
 
@@ -107,7 +110,8 @@ impl Connection {
             () = evicted(&mut self.guest) => Err("evicted".to_owned()),
             committed = first_commit(&mut self.unconfirmed) => Box::pin(self.confirm_first(committed)).await,
             Some(outgoing) = outgoing.next() => match outgoing {
-                Outgoing::Bytes(bytes) => Box::pin(self.write(&bytes)).await,
+                Outgoing::Bytes(_, Some(deadline)) if Instant::now() >= deadline => Ok(()),
+                Outgoing::Bytes(bytes, _) => Box::pin(self.write(&bytes)).await,
                 Outgoing::Replaced => {
                     self.renew_ports();
                     if self.ports.is_empty() { Err("replaced".to_owned()) } else { Ok(()) }
@@ -133,17 +137,39 @@ impl Connection {
     }
 
     fn trace(&self, kind: Sighting, bytes: &[u8]) {
-        match self.peer {
-            Some(peer) => self.board.tap.show(kind, peer, bytes),
-            None => self.board.tap.show(kind, "", bytes),
+        if self.board.tap.is_on() {
+            let mut bytes = bytes.to_vec();
+            hide_passwords(&mut bytes, self.board.options.width);
+            let peer = self.peer.map(|peer| peer.to_string()).unwrap_or_default();
+            self.board.tap.show(kind, peer, &bytes);
         }
+    }
+
+    /// The start of a frame is shown with its rest, since only the whole tells where its passwords are.
+    fn trace_arrival(&self) {
+        if self.board.tap.is_on() {
+            let (bytes, mut ahead) =
+                (self.deframer.waiting(), Deframer::new(self.board.options.width));
+            ahead.push(bytes);
+            while ahead.next_frame().is_some() {}
+            self.trace(Sighting::Received, &bytes[..bytes.len() - ahead.waiting().len()]);
+        }
+    }
+
+    fn skip_to_hidden_frame(&mut self) {
+        let waiting =
+            if self.board.tap.is_on() { self.deframer.waiting().to_vec() } else { Vec::new() };
+        self.deframer.skip_to_hidden_frame();
+        let skipped = waiting.len().saturating_sub(self.deframer.waiting().len());
+        self.trace(Sighting::Received, &waiting[..skipped]);
+        self.trace_arrival();
     }
 
     async fn take_in(&mut self, received: io::Result<Vec<u8>>) -> Result<(), Ended> {
         match received.as_deref() {
             Ok([]) => {
                 // A terminal that has stopped sending may still be waiting for its confirms.
-                self.deframer.skip_to_hidden_frame();
+                self.skip_to_hidden_frame();
                 self.handle_frames().await?;
                 while !self.unconfirmed.is_empty() {
                     self.await_first_commit().await?;
@@ -151,8 +177,8 @@ impl Connection {
                 Err("connection closed".to_owned())
             }
             Ok(bytes) => {
-                self.trace(Sighting::Received, bytes);
                 self.deframer.push(bytes);
+                self.trace_arrival();
                 self.last_bytes = Instant::now();
                 self.handle_frames().await
             }
@@ -162,9 +188,10 @@ impl Connection {
 
     async fn check_stall(&mut self) -> Result<(), Ended> {
         self.stall_check = None;
-        self.deframer.skip_to_hidden_frame();
+        self.skip_to_hidden_frame();
         self.handle_frames().await?;
         if self.last_bytes.elapsed() > STALL_LIMIT {
+            self.trace(Sighting::Received, self.deframer.waiting());
             (self.deframer, self.stall_check) = (Deframer::new(self.board.options.width), None);
         }
         Ok(())
@@ -194,6 +221,7 @@ impl Connection {
         let (is_reply, link_test) = (!frame.control.starts_exchange(), frame.link_test());
         // Not only by a login: after the agent restarts, a modem may redial and just carry on.
         if !port.is_attached(&self.outbox) && (is_reply || !self.adopt(&port, link_test)) {
+            port.note_dropped(&frame);
             return Ok(());
         }
         self.last_frame = Instant::now();
@@ -243,6 +271,7 @@ impl Connection {
     async fn record(&mut self, port: &Port, frame: &Frame, is_unasked: bool) -> Result<(), Ended> {
         let journal = &port.site.journal;
         if is_unasked && port.is_over_its_cap() {
+            port.note_dropped(frame);
             return Ok(());
         }
         if journal.room_soon().await.is_err() {
@@ -250,11 +279,12 @@ impl Connection {
                 "a report of {} is not confirmed, as the journal takes nothing",
                 frame.terminal
             ));
+            port.note_dropped(frame);
             return Ok(());
         }
         let batch = reports::take(port, frame);
         if is_unasked {
-            port.allowance.lock().spend(batch.entries.len());
+            port.allowance.lock().spend_on(&batch.entries);
         }
         journal.commit(batch);
         // Also for a resend, whose first copy may not be on disk yet.

@@ -30,7 +30,7 @@ pub(super) struct EventLog {
     open_outage: Option<(usize, u8)>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Position {
     pub(super) next: u8,

@@ -1,7 +1,9 @@
 //! Turns decoded units into records, and what could not be decoded into events.
 
+use std::collections::BTreeSet;
+
 use jiff::civil::DateTime;
-use metergate_dlt376::{Afn, Decoded, Frame, Identifier, Label, Unit};
+use metergate_dlt376::{Afn, Decoded, Frame, Identifier, Label, Undecoded, Unit};
 use metergate_telemetry::{Body, Event, Reading, Value};
 use serde_json::json;
 
@@ -31,29 +33,41 @@ struct Gathered {
 impl Harvest {
     pub(super) fn add(&mut self, port: &Port, frame: &Frame, decoded: Decoded) {
         let stamp = port.site.clock.now();
+        let mut undated = BTreeSet::new();
         for unit in decoded.units {
             match frame.afn {
                 Afn::HISTORY => self.add_history(port, &unit, stamp),
+                _ if unit.is_undated && unit.values.iter().any(|(_, value)| value.is_some()) => {
+                    undated.insert(unit.pn);
+                }
                 _ => self.add_unit(unit, stamp),
             }
         }
-        if let Some(undecoded) = decoded.undecoded {
-            let pairs = undecoded
-                .bytes
-                .first_chunk()
-                .map_or(Vec::new(), |bytes| Identifier(*bytes).pairs());
+        // One event, since it holds the whole frame.
+        if let Some(first) = undated.first() {
+            let pn = if undated.len() == 1 { *first } else { 0 };
+            self.add_undecoded(frame, pn, "invalid read time", frame.data.len(), stamp);
+        }
+        if let Some(Undecoded { bytes, reason }) = decoded.undecoded {
+            let pairs = bytes.first_chunk().map_or(Vec::new(), |bytes| Identifier(*bytes).pairs());
             let sole_pn = pairs
                 .first()
                 .map(|(pn, _)| *pn)
                 .filter(|first| pairs.iter().all(|(pn, _)| pn == first));
-            let detail = json!({
-                "reason": undecoded.reason,
-                "afn": frame.afn.0,
-                "hex": hex::encode_upper(undecoded.bytes),
-                "frame": hex::encode_upper(frame.encode()),
-            });
-            self.events.push((sole_pn.unwrap_or(0), stamp, Event::new("undecoded", &detail)));
+            self.add_undecoded(frame, sole_pn.unwrap_or(0), reason, bytes.len(), stamp);
         }
+    }
+
+    /// For the last `length` bytes of the frame's data.
+    fn add_undecoded(&mut self, frame: &Frame, pn: u16, reason: &str, length: usize, stamp: Stamp) {
+        let frame = frame.without_passwords();
+        let detail = json!({
+            "reason": reason,
+            "afn": frame.afn.0,
+            "hex": hex::encode_upper(&frame.data[frame.data.len().saturating_sub(length)..]),
+            "frame": hex::encode_upper(frame.encode()),
+        });
+        self.events.push((pn, stamp, Event::new("undecoded", &detail)));
     }
 
     /// What the meter itself has just said, so it has no read time.

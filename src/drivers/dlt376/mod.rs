@@ -9,6 +9,7 @@ mod archivist;
 mod asker;
 mod concentrator;
 mod connection;
+mod dropped;
 mod events;
 mod forward;
 mod harvest;
@@ -98,7 +99,10 @@ impl Switchboard {
     }
 
     async fn listen(self: Arc<Self>, listener: Listener) {
-        let report = |problem: &str| self.all_ports().iter().for_each(|it| it.shadow.lost(problem));
+        let report = |problem: Option<&str>| {
+            problem
+                .inspect(|problem| self.all_ports().iter().for_each(|it| it.shadow.lost(problem)));
+        };
         let serve = |stream, peer, guest| {
             connection::serve(self.clone(), Box::new(stream), Some(Arrival { peer, guest }))
         };

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_channel::mpsc;
 use jiff::civil::DateTime;
@@ -9,14 +10,17 @@ use metergate_dlt376::{Frame, Peer, Query};
 use metergate_telemetry::Origin;
 use parking_lot::Mutex;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::allowance::Allowance;
 use super::archive::Archive;
 use super::concentrator::{ARCHIVE_JOB, EVENTS_JOB};
+use super::dropped::Dropped;
 use super::numbers::Numbers;
 use crate::config::{Dlt376Options, Dlt376Terminal};
 use crate::drivers::records;
 use crate::journal::Entry;
+use crate::link::Takeovers;
 use crate::site::Site;
 use crate::terminal::{Fault, Reach, Shadow};
 
@@ -33,6 +37,10 @@ pub(super) struct Port {
     pub(super) archive: Archive,
     pub(super) allowance: Mutex<Allowance>,
     pub(super) numbers: Mutex<Numbers>,
+    /// Its rings may have gone round to where they were.
+    pub(super) rings_in_doubt: AtomicBool,
+    dropped: Mutex<Option<Box<Dropped>>>,
+    takeovers: Mutex<Takeovers>,
     /// EC1 and EC2 of the latest frame that had them.
     counters: Mutex<Option<[u8; 2]>>,
     /// So that the records of one meter share it.
@@ -54,7 +62,8 @@ struct Session {
 pub(super) type Outbox = mpsc::Sender<Outgoing>;
 
 pub(super) enum Outgoing {
-    Bytes(Vec<u8>),
+    /// They are not sent after the instant.
+    Bytes(Vec<u8>, Option<Instant>),
     /// A terminal of this connection has moved to another, or has a new port.
     Replaced,
 }
@@ -70,6 +79,9 @@ impl Port {
             archive: Archive::load(&site, shadow.name()),
             allowance: Allowance::new(options.max_records_per_hour, terminal.meters.len()).into(),
             numbers: Mutex::default(),
+            rings_in_doubt: true.into(),
+            dropped: Mutex::default(),
+            takeovers: Mutex::default(),
             counters: Mutex::default(),
             last_origin: Mutex::default(),
             session: Err("the link is not open yet".to_owned()).into(),
@@ -87,9 +99,10 @@ impl Port {
         let Ok(mut old) = std::mem::replace(&mut *self.session.lock(), Ok(session)) else { return };
         // If its outbox is full it is stuck, and ends at its write timeout.
         let _ = old.outbox.try_send(Outgoing::Replaced);
-        if let Some((previous, current)) =
-            old.peer.zip(peer).filter(|(old, new)| old.ip() != new.ip())
-        {
+        let Some((previous, current)) = old.peer.zip(peer) else { return };
+        self.takeovers.lock().note(previous, current);
+        self.shadow.note_conflict(&self.takeovers.lock().take_rivals());
+        if previous.ip() != current.ip() {
             tracing::warn!(
                 "{}: a connection from {current} replaces that from {previous}",
                 self.shadow.name()
@@ -120,6 +133,7 @@ impl Port {
     /// Anything may have happened to a terminal while it was away.
     pub(super) fn logged_in(&self) {
         self.archive_may_have_changed();
+        self.rings_in_doubt.store(true, Ordering::Relaxed);
         self.shadow.summons.summon(EVENTS_JOB);
     }
 
@@ -147,6 +161,10 @@ impl Port {
 
     /// For every frame from the terminal's own connection.
     pub(super) fn heard(&self, frame: &Frame) {
+        // On a line of the agent's own there may be no login.
+        if self.shadow.is_offline() {
+            self.logged_in();
+        }
         self.shadow.heard();
         if let Ok(session) = &mut *self.session.lock() {
             session.protocol_id = frame.protocol_id;
@@ -173,6 +191,31 @@ impl Port {
         allowance.is_spent()
     }
 
+    /// One that wants a confirm is not lost by this: its terminal knows.
+    pub(super) fn note_dropped(&self, frame: &Frame) {
+        if frame.control.starts_exchange()
+            && !frame.sequence.wants_confirm()
+            && frame.link_test().is_none()
+        {
+            let mut dropped = self.dropped.lock();
+            if dropped.is_none() {
+                self.shadow.summons.summon(EVENTS_JOB);
+            }
+            Dropped::add(&mut dropped);
+        }
+    }
+
+    /// Tells whether some are left to declare later.
+    pub(super) fn declare_dropped(&self, is_last_chance: bool) -> bool {
+        let (journal, mut dropped) = (&self.site.journal, self.dropped.lock());
+        let is_time =
+            |it: &mut Box<Dropped>| (is_last_chance || it.is_due()) && journal.refusal().is_none();
+        if let Some(dropped) = dropped.take_if(is_time) {
+            journal.insist(vec![self.event("reports_dropped", &dropped.detail())], Vec::new());
+        }
+        dropped.is_some()
+    }
+
     /// Counts a reply against the request that is waiting. False if it is one too many.
     pub(super) fn awaits_reply(&self) -> bool {
         let Ok(session) = &mut *self.session.lock() else { return false };
@@ -193,6 +236,7 @@ impl Port {
         &self,
         query: &Query,
         number: u8,
+        deadline: Option<Instant>,
     ) -> Result<(Frame, mpsc::Receiver<Frame>), Fault> {
         let mut session = self.session.lock();
         let session = session.as_mut().map_err(|reason| match self.shadow.reach() {
@@ -202,7 +246,7 @@ impl Port {
         let (address, width) = (self.terminal.address, self.options.width);
         let peer = Peer { address, width, protocol_id: session.protocol_id };
         let request = peer.frame(query, number, &self.terminal.password);
-        let sent = session.outbox.try_send(Outgoing::Bytes(request.encode()));
+        let sent = session.outbox.try_send(Outgoing::Bytes(request.encode(), deadline));
         sent.map_err(|_| Fault::LinkDown("the connection is stuck".to_owned()))?;
         let (sender, receiver) = mpsc::channel(MAX_REPLY_FRAMES.into());
         (session.replies, session.frames_awaited) = (Some(sender), MAX_REPLY_FRAMES);

@@ -9,7 +9,7 @@ use super::archive;
 use super::events::EventLog;
 use super::harvest::Harvest;
 use super::port::Port;
-use crate::history;
+use crate::history::{self, Offer};
 use crate::journal::{Batch, Change, Space};
 
 /// Under `<link>/<address>`, the digests of its latest reports.
@@ -34,21 +34,25 @@ pub(super) fn take(port: &Port, frame: &Frame) -> Batch {
     let decoded = frame.units();
     let is_dated =
         decoded.units.iter().any(|unit| unit.read_time.is_some() || unit.label.is_some());
-    let is_resend = recent
-        .iter()
-        .position(|it| *it == digest)
-        .is_some_and(|back| is_dated || back + 1 < NUMBERS);
-    if is_resend || frame.afn == Afn::CONFIRM || (is_reply && frame.afn == Afn::FORWARD) {
+    let back = recent.iter().position(|it| *it == digest);
+    let resent = back.filter(|back| is_dated || back + 1 < NUMBERS);
+    // After other reports, the same history again may be a change back.
+    let offer = match resent {
+        None => Offer::Pushed,
+        Some(1..) if frame.afn == Afn::HISTORY => Offer::PushedAgain,
+        Some(_) => return Batch::default(),
+    };
+    if frame.afn == Afn::CONFIRM || (is_reply && frame.afn == Afn::FORWARD) {
         return Batch::default();
     }
     recent.push_front(digest);
     recent.truncate(REMEMBERED);
-    let mut batch = records(port, frame, decoded);
+    let mut batch = records(port, frame, decoded, offer);
     batch.changes.push(Change::json(SPACE, port.shadow.name(), &recent));
     batch
 }
 
-fn records(port: &Port, frame: &Frame, mut decoded: Decoded) -> Batch {
+fn records(port: &Port, frame: &Frame, mut decoded: Decoded, offer: Offer) -> Batch {
     let mut batch = Batch::default();
     let parts: Vec<_> =
         decoded.units.iter_mut().flat_map(|unit| std::mem::take(&mut unit.parts)).collect();
@@ -66,9 +70,10 @@ fn records(port: &Port, frame: &Frame, mut decoded: Decoded) -> Batch {
             decoded = Decoded { units: Vec::new(), undecoded: Some(undecoded) };
         }
     }
+    decoded.undecoded.take_if(|_| offer == Offer::PushedAgain);
     let mut harvest = Harvest::default();
     harvest.add(port, frame, decoded);
-    batch.extend(history::admit(&port.site, std::mem::take(&mut harvest.frozen)));
+    batch.extend(history::admit(&port.site, std::mem::take(&mut harvest.frozen), offer));
     batch.entries.extend(harvest.into_entries(port));
     port.shadow.remember(&batch.entries);
     batch

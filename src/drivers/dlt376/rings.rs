@@ -1,9 +1,11 @@
 //! Follows the event counters, and reads each ring from where it was left.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use metergate_dlt376::{Afn, Frame, Lookup, Part, Query};
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::asker::Asker;
 use super::events::{self, EventLog, Position};
@@ -14,12 +16,19 @@ use crate::terminal::Fault;
 const COUNTERS: u16 = 7;
 const RECORDS_PER_QUERY: u8 = 8;
 const PAUSE_AT_THE_CAP: Duration = Duration::from_secs(10);
+/// A ring that has gone round exactly once has the same counter, and only its records show that.
+const CHECK_INTERVAL: Duration = Duration::from_hours(1);
+const TIMEOUTS_UNTIL_DECLARED: u32 = 3;
 const NAMES: [&str; 2] = ["important", "ordinary"];
 
 #[derive(Default)]
 pub(super) struct RingReader {
     /// While catching up: the counters, and the ring that is known to be as it was left.
     under_way: Option<([u8; 2], usize)>,
+    /// When each ring was last seen to be as it was left.
+    checked: [Option<Instant>; 2],
+    /// In a row, of reads of a ring that is known to have new events.
+    timeouts: u32,
 }
 
 struct Ring<'a> {
@@ -32,6 +41,11 @@ struct Ring<'a> {
 }
 
 impl RingReader {
+    pub(super) fn problem(&self) -> Option<String> {
+        (self.timeouts > 0)
+            .then(|| "the terminal has new events, and does not give them".to_owned())
+    }
+
     /// Reads a few records, and tells how soon to go on if there may be more.
     pub(super) async fn step(&mut self, asker: &mut Asker) -> Result<Option<Duration>, Fault> {
         let (port, (counters, verified)) = (asker.port.clone(), self.under_way.take().unzip());
@@ -48,51 +62,39 @@ impl RingReader {
         let is_behind = |ring: &usize| {
             positions[*ring].next != counters[*ring] || !positions[*ring].is_followed
         };
-        let Some(index) = (0..2).find(is_behind) else {
+        if port.rings_in_doubt.swap(false, Ordering::Relaxed) {
+            self.checked = [None; 2];
+        }
+        let is_unchecked = |ring: &usize| {
+            positions[*ring].anchor.is_some()
+                && self.checked[*ring].is_none_or(|it| it.elapsed() >= CHECK_INTERVAL)
+        };
+        let Some(index) = (0..2).find(is_behind).or((0..2).find(is_unchecked)) else {
             if let Some((index, position)) = log.open_outage() {
                 Ring::new(asker, index, counters).look_for_outages_end(position).await?;
             }
             return Ok(None);
         };
-        let (mut ring, mut position, mut notices) =
-            (Ring::new(asker, index, counters), positions[index], Vec::new());
-        let mut missing = |reason: &str, count: Option<usize>| {
-            let detail = json!({ "ring": NAMES[index], "reason": reason, "count": count });
-            notices.push(port.event("events_missing", &detail));
-        };
-        if verified != Some(index)
-            && let Some(start) = ring.fresh_start(position).await?
-        {
-            missing("overwritten", None);
-            position = Position { next: start, anchor: None, is_followed: false };
-        }
-        let records = ring.read_on(position.next).await?;
-        let absent = records.iter().filter(|record| record.is_none()).count();
-        if absent > 0 && position.is_followed {
-            missing("not_held", Some(absent));
-        }
-        let start = position.next;
-        position.next = start.wrapping_add(records.len() as u8);
-        position.anchor = match records.last() {
-            Some(last) => last.as_ref().map(|record| events::anchor(Some(record))),
-            // A ring that is empty so far needs one too.
-            None if position.anchor.is_none() && !position.is_followed => {
-                ring.read(start.wrapping_sub(1), 1).await.ok().map(|it| events::anchor(it.first()))
+        self.checked[index] = Some(Instant::now());
+        let ring = Ring::new(asker, index, counters);
+        match ring.advance(positions[index], verified == Some(index)).await {
+            Ok(counters) => (self.under_way, self.timeouts) = (Some((counters, index)), 0),
+            Err(Fault::Timeout(timeout)) if positions[index].next != counters[index] => {
+                self.timeouts = self.timeouts.saturating_add(1);
+                if self.timeouts < TIMEOUTS_UNTIL_DECLARED {
+                    return Ok(Some(timeout));
+                } else if self.timeouts == TIMEOUTS_UNTIL_DECLARED {
+                    let count = counters[index].wrapping_sub(positions[index].next);
+                    let detail =
+                        json!({ "ring": NAMES[index], "reason": "no_reply", "count": count });
+                    port.site
+                        .journal
+                        .insist(vec![port.event("events_missing", &detail)], Vec::new());
+                }
+                return Err(Fault::Timeout(timeout));
             }
-            None => position.anchor,
-        };
-        position.is_followed |= position.next == ring.counter();
-        port.site.journal.room().await;
-        let (mut log, mut entries): (_, Vec<Entry>) = (EventLog::open(&port), notices);
-        log.rings[index] = position;
-        for (record, offset) in records.iter().zip(0..) {
-            let place = (index, start.wrapping_add(offset));
-            entries.extend(record.iter().flat_map(|record| log.take_read(&port, record, place)));
+            Err(fault) => return Err(fault),
         }
-        entries.extend(ring.harvest.into_entries(&port));
-        port.allowance.lock().spend(entries.len());
-        port.site.journal.commit(Batch { entries, changes: vec![log.save(&port)] });
-        self.under_way = Some((ring.counters, index));
         Ok(Some(Duration::ZERO))
     }
 }
@@ -114,6 +116,50 @@ impl<'a> Ring<'a> {
 
     fn counter(&self) -> u8 {
         self.counters[self.index]
+    }
+
+    /// Journals the next few records, and gives the counters as they are then.
+    async fn advance(mut self, left_at: Position, is_verified: bool) -> Result<[u8; 2], Fault> {
+        let (port, index) = (self.asker.port.clone(), self.index);
+        let (mut position, mut notices) = (left_at, Vec::new());
+        let mut missing = |reason: &str, count: Option<usize>| {
+            let detail = json!({ "ring": NAMES[index], "reason": reason, "count": count });
+            notices.push(port.event("events_missing", &detail));
+        };
+        if !is_verified && let Some(start) = self.fresh_start(position).await? {
+            missing("overwritten", None);
+            position = Position { next: start, anchor: None, is_followed: false };
+        }
+        let records = self.read_on(position.next).await?;
+        let absent = records.iter().filter(|record| record.is_none()).count();
+        if absent > 0 && position.is_followed {
+            missing("not_held", Some(absent));
+        }
+        let start = position.next;
+        position.next = start.wrapping_add(records.len() as u8);
+        position.anchor = match records.last() {
+            Some(last) => last.as_ref().map(|record| events::anchor(Some(record))),
+            // A ring that is empty so far needs one too.
+            None if position.anchor.is_none() && !position.is_followed => {
+                self.read(start.wrapping_sub(1), 1).await.ok().map(|it| events::anchor(it.first()))
+            }
+            None => position.anchor,
+        };
+        position.is_followed |= position.next == self.counter();
+        if position == left_at {
+            return Ok(self.counters);
+        }
+        port.site.journal.room().await;
+        let (mut log, mut entries): (_, Vec<Entry>) = (EventLog::open(&port), notices);
+        log.rings[index] = position;
+        for (record, offset) in records.iter().zip(0..) {
+            let place = (index, start.wrapping_add(offset));
+            entries.extend(record.iter().flat_map(|record| log.take_read(&port, record, place)));
+        }
+        entries.extend(self.harvest.into_entries(&port));
+        port.allowance.lock().spend(entries.len());
+        port.site.journal.commit(Batch { entries, changes: vec![log.save(&port)] });
+        Ok(self.counters)
     }
 
     async fn look_for_outages_end(mut self, position: u8) -> Result<(), Fault> {

@@ -129,7 +129,8 @@ pub(super) async fn read(
         let decoded = asker.decode(reply);
         fault =
             fault.or(decoded.undecoded.as_ref().map(|it| Fault::BadReply(it.reason.to_owned())));
-        for unit in decoded.units.iter().filter(|unit| (unit.pn, unit.item) == (pn, item)) {
+        let dated = decoded.units.iter().filter(|unit| !unit.is_undated || afn == Afn::HISTORY);
+        for unit in dated.filter(|unit| (unit.pn, unit.item) == (pn, item)) {
             let wanted = unit
                 .values
                 .iter()

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use metergate_dlt645::{Address, Frame, ReplyScanner};
+use metergate_dlt645::{Address, DataId, Frame, Message, ReplyScanner};
+use tokio::time::Instant;
 
+use super::plan::id;
 use super::visit::Wire;
 use crate::config::Endpoint;
-use crate::link::{Exchange, Line, LinkError, Tap};
+use crate::link::{Dialogue, Exchange, Line, LinkError, Marker, Shape, Tap};
 use crate::site::Site;
 use crate::terminal::Fault;
 
@@ -17,6 +19,9 @@ const BYTE_GAP: Duration = Duration::from_millis(500);
 const START_OF_REPLY: usize = 14;
 /// For the meter that spoke last to turn its driver off.
 const SHORTEST_SILENCE: Duration = Duration::from_millis(5);
+/// In 2007 and in 1997: what nearly every meter has. Three are energies, and the last is the date.
+const MARKERS: [(u32, u32); 4] =
+    [(0x0000_0000, 0x9020), (0x0002_0000, 0x9011), (0x0001_0000, 0x9010), (0x0400_0101, 0xC010)];
 
 pub(super) struct Bus {
     pub(super) line: Arc<Line>,
@@ -26,25 +31,27 @@ pub(super) struct Bus {
 }
 
 impl Bus {
-    pub(super) async fn broadcast_time(&self, site: &Site) -> Result<(), Fault> {
+    pub(super) async fn broadcast_time(
+        &self,
+        site: &Site,
+        deadline: Option<Instant>,
+    ) -> Result<(), Fault> {
         let build = || Some(Frame::broadcast_time(site.time_to_set()?)?.encode());
-        let exchange = self.exchange_with(Address::BROADCAST, &[], false);
+        let to_all = Frame { address: Address::BROADCAST, control: 0, data: Vec::new() };
+        let exchange = Exchange { deadline, ..self.exchange_of(&to_all, &[]) };
         self.line.broadcast(exchange, build).await.map_err(|error| self.fault(error))
     }
 
-    pub(super) fn exchange_with<'a>(
-        &'a self,
-        address: Address,
-        request: &'a [u8],
-        is_live: bool,
-    ) -> Exchange<'a> {
+    /// `bytes` are those of `request`.
+    pub(super) fn exchange_of<'a>(&'a self, request: &Frame, bytes: &'a [u8]) -> Exchange<'a> {
         Exchange {
             endpoint: &self.endpoint,
             tap: &self.tap,
-            // The leading 1 keeps it apart from the Modbus units on the same line.
-            station: address.0.iter().fold(1, |station, byte| station << 8 | u64::from(*byte)),
-            station_is_live: is_live,
-            request,
+            station: station(request.address),
+            station_is_live: false,
+            request: bytes,
+            shape: MeterDialogue::shape(request),
+            deadline: None,
             reply_length: START_OF_REPLY,
             silence: self.endpoint.wire_time(4).max(SHORTEST_SILENCE),
             timeout: self.timeout,
@@ -57,15 +64,77 @@ impl Bus {
             LinkError::Timeout => Fault::Timeout(self.timeout),
             LinkError::Broken(cause) => Fault::LinkLost(cause),
             LinkError::Unusable(cause) => Fault::LinkDown(cause),
+            LinkError::Expired => Fault::Expired,
+            LinkError::OutOfStep => Fault::BadReply(error.to_string()),
         }
     }
 }
 
 impl Wire for &Bus {
     async fn exchange(&mut self, request: &Frame, is_live: bool) -> Result<Frame, Fault> {
-        let (bytes, mut scanner) = (request.encode(), ReplyScanner::new(request));
-        let exchange = self.exchange_with(request.address, &bytes, is_live);
-        let reply = self.line.exchange(exchange, |bytes| scanner.push(bytes)).await;
-        reply.map_err(|error| self.fault(error))
+        let mut dialogue = MeterDialogue { bus: self, address: request.address, is_live };
+        self.line.read(&mut dialogue, request).await.map_err(|error| self.fault(error))
     }
+}
+
+pub(super) struct MeterDialogue<'a> {
+    pub(super) bus: &'a Bus,
+    pub(super) address: Address,
+    pub(super) is_live: bool,
+}
+
+impl Dialogue for MeterDialogue<'_> {
+    type Request = Frame;
+    type Reply = Frame;
+
+    fn station(&self) -> u64 {
+        station(self.address)
+    }
+
+    fn timeout(&self) -> Duration {
+        self.bus.timeout
+    }
+
+    fn shape(request: &Frame) -> Shape {
+        Shape { function: request.control, subject: number(&request.data) }
+    }
+
+    fn frames(request: &Frame, reply: &Frame) -> [impl AsRef<[u8]>; 2] {
+        [request, reply].map(Frame::encode)
+    }
+
+    fn is_refusal(reply: &Frame) -> bool {
+        matches!(reply.message(), Message::Refusal(_))
+    }
+
+    fn markers(&self, request: &Frame) -> Vec<Marker<Frame>> {
+        let Message::Request { id: DataId { edition, .. }, .. } = request.message() else {
+            return Vec::new();
+        };
+        let read = |(of_2007, of_1997)| Frame::read(self.address, id(edition, of_2007, of_1997), 0);
+        let others = MARKERS.into_iter().map(read).filter(|marker| marker != request);
+        others.map(|request| Marker { request, has_own_function: false }).collect()
+    }
+
+    async fn exchange(
+        &mut self,
+        request: &Frame,
+        may_be_ignored: bool,
+    ) -> Result<Frame, LinkError> {
+        let (bytes, mut scanner) = (request.encode(), ReplyScanner::new(request));
+        let exchange = Exchange {
+            station_is_live: self.is_live && !may_be_ignored,
+            ..self.bus.exchange_of(request, &bytes)
+        };
+        self.bus.line.exchange(exchange, |bytes| scanner.push(bytes)).await
+    }
+}
+
+fn station(address: Address) -> u64 {
+    number(&address.0)
+}
+
+/// The leading 1 keeps a meter apart from the Modbus units on the same line.
+fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(1, |number, byte| number << 8 | u64::from(*byte))
 }

@@ -7,6 +7,8 @@ mod items;
 mod plan;
 mod prober;
 mod set_clock;
+#[cfg(test)]
+mod tests;
 mod visit;
 
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 use metergate_telemetry::Origin;
+use tokio::time::Instant;
 
 use self::bus::Bus;
 use self::freezes::Freeze;
@@ -46,6 +49,7 @@ pub(super) fn start(link: Dlt645Link, launcher: &mut Launcher<'_>) {
             acquaintance: Acquaintance::new(config.address, config.edition),
             origin: config.device.origin.clone(),
             standing: Standing::new(bus.line.probes.clone()),
+            conflicts_seen: 0,
             config: config.clone(),
             bus: bus.clone(),
             site: site.clone(),
@@ -83,6 +87,7 @@ struct Meter {
     acquaintance: Acquaintance,
     origin: Arc<Origin>,
     standing: Standing,
+    conflicts_seen: u64,
 }
 
 impl Meter {
@@ -149,11 +154,12 @@ impl Driver for Meter {
         Poll {
             entries: Vec::from_iter(records::reading(&self.site, origin, &all)),
             problem,
+            rivals: self.bus.line.rivals_since(&mut self.conflicts_seen),
             ..contact.into()
         }
     }
 
-    async fn execute(&mut self, _: usize, step: &Step) -> Outcome {
+    async fn execute(&mut self, _: usize, step: &Step, deadline: Option<Instant>) -> Outcome {
         match step {
             Step::Read(name) => {
                 let (mut result, heard) = self.read(name, false).await;
@@ -171,7 +177,7 @@ impl Driver for Meter {
             Step::Write(..) | Step::Downlink(_) => Fault::Unsupported.into(),
             Step::SetClock => {
                 let mut visit = self.acquaintance.visit(&*self.bus, false);
-                let result = set_clock::run(&self.site, &self.bus, &mut visit).await;
+                let result = set_clock::run(&self.site, &self.bus, &mut visit, deadline).await;
                 Outcome { result, entries: Vec::new(), heard: visit.heard }
             }
         }

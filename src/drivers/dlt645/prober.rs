@@ -44,7 +44,7 @@ impl Dlt645Prober {
             let is_whole = !address.has_wildcard() && !chorus(&heard, &request).meters.is_empty();
             (is_whole || heard.len() > MAX_HEARD_BYTES).then_some(())
         };
-        match self.0.line.exchange(self.0.exchange_with(address, &bytes, false), listen).await {
+        match self.0.line.exchange(self.0.exchange_of(&request, &bytes), listen).await {
             Ok(()) | Err(LinkError::Timeout) => Ok(chorus(&heard, &request)),
             Err(error) => Err(Miss::LinkDown(error.to_string())),
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use metergate_telemetry::Value;
+use tokio::time::Instant;
 
 use super::bus::Bus;
 use super::visit::Visit;
@@ -21,6 +22,7 @@ pub(super) async fn run(
     site: &Site,
     bus: &Bus,
     visit: &mut Visit<'_, &Bus>,
+    deadline: Option<Instant>,
 ) -> Result<Findings, Fault> {
     let now = site.time_to_set().ok_or(Fault::ClockUnsynced)?;
     let (today, line) = (now.date().to_string(), &bus.line.identity);
@@ -39,8 +41,8 @@ pub(super) async fn run(
         return Err(Fault::Broadcast(BroadcastLimit::OncePerDay));
     }
     site.journal.insist(Vec::new(), vec![Change::json(SPACE, line, &today)]);
-    let sent = bus.broadcast_time(site).await;
-    if matches!(sent, Err(Fault::LinkDown(_))) {
+    let sent = bus.broadcast_time(site, deadline).await;
+    if matches!(sent, Err(Fault::LinkDown(_) | Fault::Expired)) {
         site.journal.insist(Vec::new(), vec![Change::delete(SPACE, line)]);
     }
     sent?;

@@ -1,20 +1,23 @@
 //! One request to one unit, through tokio-modbus, with the checks that the crate leaves to its user.
 
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use humantime::format_duration;
-use metergate_modbus::{Block, ReplyScanner, Table};
+use metergate_modbus::{Block, ReadShape, Table};
 use socket2::{SockRef, Socket};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 use tokio_modbus::client::{Client as _, Context, rtu, tcp};
 use tokio_modbus::slave::SlaveContext;
 use tokio_modbus::{ExceptionCode, Request, Response, Slave};
 
-use crate::config::{Endpoint, ModbusTransport};
-use crate::link::{self, Exchange, Line, Lines, LinkError, Probes, Sighting, Tap, Tapped};
+use super::rtu::{Rtu, UnitDialogue, write_shape};
+use crate::config::ModbusTransport;
+use crate::link::{self, Lines, LinkError, Probes, Sighting, Tap, Tapped};
 
 const MAX_RTU_FRAME: usize = 256;
 
@@ -33,6 +36,8 @@ pub(super) enum Failure {
     /// As `Broken`, but the request never left.
     #[error("{0}")]
     Unsent(String),
+    #[error("{}", LinkError::Expired)]
+    Expired,
 }
 
 /// A link, as its units share it.
@@ -60,15 +65,6 @@ impl Connection {
         let peeked = self.socket.peek(&mut [MaybeUninit::uninit()]);
         peeked.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
     }
-}
-
-struct Rtu {
-    line: Arc<Line>,
-    endpoint: Endpoint,
-    echo: bool,
-    /// Whether the line has echoed a read, although `echo` says that it does not.
-    echo_seen: parking_lot::Mutex<Option<bool>>,
-    silence: Duration,
 }
 
 impl Channel {
@@ -103,17 +99,32 @@ impl Channel {
             }
         }
     }
+
+    pub(super) fn rivals_since(&self, seen: &mut u64) -> Vec<SocketAddr> {
+        match &self.route {
+            Route::Rtu(rtu) => rtu.line.rivals_since(seen),
+            Route::Tcp { .. } => Vec::new(),
+        }
+    }
 }
 
 pub(super) struct Client {
     channel: Arc<Channel>,
     unit: u8,
+    /// `None` where no value is published, and any reply that fits will do.
+    usual_reads: Option<Vec<ReadShape>>,
     answered_last: bool,
+    /// No request is sent after this.
+    pub(super) deadline: Option<Instant>,
 }
 
 impl Client {
-    pub(super) fn new(channel: Arc<Channel>, unit: u8) -> Self {
-        Self { channel, unit, answered_last: false }
+    pub(super) fn new(
+        channel: Arc<Channel>,
+        unit: u8,
+        usual_reads: Option<Vec<ReadShape>>,
+    ) -> Self {
+        Self { channel, unit, usual_reads, answered_last: false, deadline: None }
     }
 
     /// Whether the unit answered the latest request, if only with an exception.
@@ -121,12 +132,11 @@ impl Client {
         self.answered_last
     }
 
-    pub(super) fn may_echo_unnoticed(&self) -> bool {
-        matches!(&self.channel.route, Route::Rtu(rtu) if !rtu.echo && rtu.echo_seen.lock().is_none())
-    }
-
-    pub(super) fn owes_reply(&self) -> bool {
-        matches!(&self.channel.route, Route::Rtu(rtu) if rtu.line.debtors.lock().contains(&self.unit.into()))
+    /// Whether an echo, or the reply to an earlier request, could be taken for this write's.
+    pub(super) fn could_misread(&self, function: u8, address: u16) -> bool {
+        let Route::Rtu(rtu) = &self.channel.route else { return false };
+        (!rtu.echo && rtu.echo_seen.lock().is_none())
+            || !rtu.line.is_clear_for_change(self.unit.into(), write_shape(function, address))
     }
 
     /// Exactly the block's registers. Bits come as 0 or 1.
@@ -156,28 +166,8 @@ impl Client {
 
     pub(super) async fn call(&mut self, request: Request<'_>) -> Result<Response, Failure> {
         let outcome = match &self.channel.route {
-            Route::Tcp { address, connection } => {
-                self.call_tcp(address, &mut *connection.lock().await, request).await
-            }
-            Route::Rtu(rtu) => {
-                let is_answer =
-                    |outcome: &Result<_, _>| matches!(outcome, Ok(_) | Err(Failure::Exception(_)));
-                let (station, is_dtu) =
-                    (self.unit.into(), matches!(rtu.endpoint, Endpoint::Dtu(_)));
-                // Marked first, so that an exchange that is cut short counts too.
-                let was_owing = is_dtu && !rtu.line.debtors.lock().insert(station);
-                let mut outcome = self.call_rtu(rtu, request.clone()).await;
-                // It may answer an earlier request, but shows that whatever is owed is now coming.
-                if was_owing && is_answer(&outcome) && is_read(request.function_code().value()) {
-                    rtu.line.expect_late_reply(self.unit.into(), self.channel.timeout);
-                    outcome = self.call_rtu(rtu, request).await;
-                }
-                if is_answer(&outcome) || (!was_owing && matches!(outcome, Err(Failure::Unsent(_))))
-                {
-                    rtu.line.debtors.lock().remove(&station);
-                }
-                outcome
-            }
+            Route::Tcp { address, connection } => self.call_tcp(address, connection, request).await,
+            Route::Rtu(rtu) => self.call_rtu(rtu, request).await,
         };
         let outcome = outcome.map_err(|failure| match failure {
             Failure::Exception(
@@ -194,9 +184,11 @@ impl Client {
     async fn call_tcp(
         &self,
         address: &str,
-        slot: &mut Option<Connection>,
+        slot: &Mutex<Option<Connection>>,
         request: Request<'_>,
     ) -> Result<Response, Failure> {
+        let slot = link::ready_by(self.deadline, async { Ok(slot.lock().await) }).await;
+        let mut slot = slot.map_err(|error| self.failure(error, None))?;
         loop {
             let (mut connection, was_open) = match slot.take().filter(Connection::is_idle) {
                 Some(connection) => (connection, true),
@@ -231,7 +223,8 @@ impl Client {
     }
 
     async fn connect(&self, address: &str) -> Result<Connection, Failure> {
-        let stream = link::connect(address, self.channel.timeout).await;
+        let stream = link::connect(address, self.channel.timeout);
+        let stream = link::ready_by(self.deadline, stream).await;
         let stream = stream.map_err(|error| self.failure(error, None))?;
         let socket = SockRef::from(&stream).try_clone();
         let socket = socket.map_err(|error| Failure::Unsent(format!("{address}: {error}")))?;
@@ -254,40 +247,22 @@ impl Client {
         };
         let call = async { context.call(request).await.map_err(|error| internal(&error)) };
         let (answer, ()) = tokio::try_join!(call, relay)?;
-        if answer == Err(ExceptionCode::Acknowledge) {
-            rtu.line.expect_late_reply(self.unit.into(), self.channel.timeout);
-        }
         answer.map_err(Failure::Exception)
     }
 
     async fn exchange(&self, rtu: &Rtu, request: &[u8]) -> Result<Vec<u8>, Failure> {
-        let is_read = request.get(1).is_some_and(|function| is_read(*function));
-        let echo = rtu.echo || (!is_read && *rtu.echo_seen.lock() == Some(true));
-        let mut scanner = ReplyScanner::new(request, echo)
-            .ok_or_else(|| Failure::Unsent("unsupported request".to_owned()))?;
-        let exchange = Exchange {
-            endpoint: &rtu.endpoint,
+        let mut dialogue = UnitDialogue {
+            rtu,
             tap: &self.channel.tap,
-            station: self.unit.into(),
-            station_is_live: self.answered_last,
-            request,
-            reply_length: scanner.reply_length(),
-            silence: rtu.silence,
             timeout: self.channel.timeout,
-            byte_gap: Duration::ZERO,
+            deadline: self.deadline,
+            unit: self.unit,
+            usual_reads: self.usual_reads.as_deref(),
+            is_live: self.answered_last,
+            diagnosis: None,
         };
-        let reply =
-            rtu.line.exchange(exchange, |bytes| scanner.push(bytes).map(<[u8]>::to_vec)).await;
-        // A garbled exchange may have garbled the echo, so it proves nothing by showing none.
-        let was_clean = match &reply {
-            Ok(_) => true,
-            Err(error) => matches!(error, LinkError::Timeout) && scanner.diagnosis().is_none(),
-        };
-        if is_read && (was_clean || scanner.saw_undeclared_echo()) {
-            let mut echo_seen = rtu.echo_seen.lock();
-            *echo_seen = Some(scanner.saw_undeclared_echo() || *echo_seen == Some(true));
-        }
-        reply.map_err(|error| self.failure(error, scanner.diagnosis()))
+        let reply = dialogue.ask(request.to_vec()).await;
+        reply.map_err(|error| self.failure(error, dialogue.diagnosis))
     }
 
     fn failure(&self, error: LinkError, diagnosis: Option<&str>) -> Failure {
@@ -295,6 +270,8 @@ impl Client {
         match (error, diagnosis) {
             (LinkError::Broken(cause), _) => Failure::Broken(cause),
             (LinkError::Unusable(cause), _) => Failure::Unsent(cause),
+            (LinkError::Expired, _) => Failure::Expired,
+            (error @ LinkError::OutOfStep, _) => Failure::Unanswered(error.to_string()),
             (LinkError::Timeout, None) => Failure::Timeout(self.channel.timeout),
             (LinkError::Timeout, Some(hint)) => {
                 Failure::Unanswered(format!("no valid reply in {timeout}: {hint}"))

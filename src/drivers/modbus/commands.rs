@@ -126,6 +126,7 @@ impl From<Failure> for Fault {
             Failure::Unanswered(_) => Self::BadReply(text),
             Failure::Broken(_) => Self::LinkLost(text),
             Failure::Unsent(_) => Self::LinkDown(text),
+            Failure::Expired => Self::Expired,
         }
     }
 }

@@ -3,7 +3,10 @@
 mod client;
 mod commands;
 mod prober;
+mod rtu;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod writing;
 
 use std::collections::BTreeSet;
@@ -11,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_telemetry::{Body, Origin};
+use tokio::time::Instant;
 
 use self::client::{Channel, Client};
 pub(crate) use self::prober::ModbusProber;
@@ -45,6 +49,7 @@ struct Unit {
     site: Site,
     groups: Vec<Group>,
     standing: Standing,
+    conflicts_seen: u64,
 }
 
 struct Group {
@@ -55,14 +60,16 @@ struct Group {
 
 impl Unit {
     fn new(config: Arc<ModbusUnit>, channel: Arc<Channel>, site: Site) -> Self {
-        let groups = config
+        let groups: Vec<_> = config
             .devices
             .iter()
             .enumerate()
             .flat_map(|(index, device)| groups(index, device))
             .collect();
+        let usual_reads = BTreeSet::from_iter(groups.iter().flat_map(|it| it.sweep.usual_reads()));
         Self {
-            client: Client::new(channel.clone(), config.address),
+            client: Client::new(channel.clone(), config.address, Some(Vec::from_iter(usual_reads))),
+            conflicts_seen: 0,
             standing: Standing::new(channel.probes.clone()),
             config,
             channel,
@@ -107,13 +114,16 @@ impl Driver for Unit {
         Poll {
             entries: swept.reading.map(entry).into_iter().collect(),
             problem: swept.problem,
+            rivals: self.channel.rivals_since(&mut self.conflicts_seen),
             ..swept.contact.into()
         }
     }
 
-    async fn execute(&mut self, device: usize, step: &Step) -> Outcome {
+    async fn execute(&mut self, device: usize, step: &Step, deadline: Option<Instant>) -> Outcome {
         let device = &self.config.devices[device];
+        self.client.deadline = deadline;
         let outcome = commands::execute(device, step, &mut self.client, self.site.clock).await;
+        self.client.deadline = None;
         if outcome.heard {
             self.standing.note(true, Duration::ZERO);
         }

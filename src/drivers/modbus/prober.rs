@@ -31,13 +31,16 @@ impl ModbusProber {
         count: u16,
     ) -> Result<Vec<u16>, Miss> {
         let block = Block { start, count, members: Vec::new() };
-        Client::new(self.0.clone(), unit).read(&block).await.map_err(|it| miss(&it, it.to_string()))
+        Client::new(self.0.clone(), unit, None)
+            .read(&block)
+            .await
+            .map_err(|it| miss(&it, it.to_string()))
     }
 
     /// Reads all its points, as a poll does.
     pub(crate) async fn examine(&self, unit: u8, device: &ModbusDevice) -> Result<(), Miss> {
         let mut sweep = Sweep::new(device.points.iter(), device.limits);
-        let mut client = Client::new(self.0.clone(), unit);
+        let mut client = Client::new(self.0.clone(), unit, None);
         let swept = sweep.run(&mut client, Clock { trusted: false }).await;
         swept.failure.zip(swept.problem).map_or(Ok(()), |(failure, text)| Err(miss(&failure, text)))
     }
@@ -50,6 +53,6 @@ fn miss(failure: &Failure, text: String) -> Miss {
         // From a gateway, which is answering for a unit that has not.
         Failure::Unanswered(cause) if cause.starts_with("exception") => Miss::Silent(text),
         Failure::Unanswered(_) => Miss::Garbled(text),
-        Failure::Broken(_) | Failure::Unsent(_) => Miss::LinkDown(text),
+        Failure::Broken(_) | Failure::Unsent(_) | Failure::Expired => Miss::LinkDown(text),
     }
 }

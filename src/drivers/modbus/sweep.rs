@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use metergate_modbus::{Block, Limits, Point, plan};
+use metergate_modbus::{Block, Limits, Point, ReadShape, plan};
 use metergate_telemetry::{PointNames, Reading, Value};
 use tokio::time::Instant;
 use tokio_modbus::ExceptionCode;
@@ -56,6 +56,11 @@ impl Sweep {
         let (names, points): (Vec<_>, Vec<_>) =
             points.map(|point| (point.name.clone(), point.point.clone())).unzip();
         Self { names: names.into(), points, limits, reads: Vec::new(), needs_new_plan: true }
+    }
+
+    /// Of its requests to a device that refuses nothing.
+    pub(super) fn usual_reads(&self) -> Vec<ReadShape> {
+        plan(&self.points, self.limits, |_| true).iter().map(Block::shape).collect()
     }
 
     pub(super) async fn run(&mut self, client: &mut Client, clock: Clock) -> Swept {

@@ -1,6 +1,7 @@
 //! Takes the pushes of CTWing and OneNET. A 200 means that the push is on disk.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
@@ -14,6 +15,7 @@ use tokio::time::timeout;
 
 use super::cloud_api;
 use super::intake::{Arrival, Intake};
+use super::interruptions::Interruptions;
 use crate::config::{Cloud, Operator};
 use crate::link::Sighting;
 use crate::link::{self, Capacity, Guest};
@@ -25,10 +27,17 @@ const CAPACITY: Capacity = Capacity { connections: 256, guests: 128 };
 pub(super) struct Link {
     pub(super) config: Cloud,
     pub(super) intake: Intake,
+    interruptions: Interruptions,
+    /// A push has been turned away since the last that was taken.
+    has_refused: AtomicBool,
 }
 
 pub(super) async fn run(config: Cloud, intake: Intake) {
-    let (link, mut carriers) = (Arc::new(Link { config, intake }), JoinSet::new());
+    // A cloud tries a push a few times, and then drops it.
+    let interruptions = Interruptions::new(&intake.link, String::new(), &intake.site);
+    interruptions.declare("restart");
+    let link = Arc::new(Link { config, intake, interruptions, has_refused: false.into() });
+    let mut carriers = JoinSet::new();
     for node in link.intake.nodes.values().filter(|_| link.config.takes_commands()) {
         carriers.spawn(cloud_api::carry(link.clone(), node.clone()));
     }
@@ -42,7 +51,10 @@ pub(super) async fn run(config: Cloud, intake: Intake) {
             }
         }
     };
-    let report = |problem: &str| link.intake.notice.show(problem.to_owned());
+    let report = |problem: Option<&str>| match problem {
+        Some(problem) => link.intake.notice.show(problem.to_owned()),
+        None => link.intake.notice.clear(),
+    };
     link::accept_for_ever(&link.config.listener, || CAPACITY, report, serve).await;
 }
 
@@ -51,6 +63,7 @@ async fn push(State(link): State<Arc<Link>>, request: Request) -> (StatusCode, S
     match link.take(request).await {
         Ok(answer) => (StatusCode::OK, answer),
         Err((status, reason)) => {
+            link.has_refused.fetch_or(status == StatusCode::SERVICE_UNAVAILABLE, Ordering::Relaxed);
             notice.count("refused");
             notice.show(format!("a push was refused: {reason}"));
             (status, reason.to_owned())
@@ -64,7 +77,7 @@ impl Link {
             (StatusCode::FORBIDDEN, "its signature is missing or wrong");
         const UNAVAILABLE: (StatusCode, &str) =
             (StatusCode::SERVICE_UNAVAILABLE, "the journal is full, or cannot be written");
-        let (Self { config, intake }, (head, body)) = (self, request.into_parts());
+        let (Self { config, intake, .. }, (head, body)) = (self, request.into_parts());
         let last_level =
             head.uri.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
         let offered = percent_decode_str(last_level).decode_utf8_lossy();
@@ -95,7 +108,14 @@ impl Link {
             return Err(FORGED);
         }
         intake.site.journal.room_soon().await.map_err(|_| UNAVAILABLE)?;
+        timeout(BODY_TIMEOUT, intake.site.journal.room_for_bulk())
+            .await
+            .map_err(|_| UNAVAILABLE)?;
         intake.notice.clear();
+        if self.has_refused.swap(false, Ordering::Relaxed) {
+            self.interruptions.declare("journal_unavailable");
+        }
+        self.interruptions.note_working();
         match parsed {
             Ok(events) => intake.take(events, &Arrival { body: &body, ..Arrival::default() }),
             Err(MessageError::OtherProduct) => intake.notice.count("unconfigured"),

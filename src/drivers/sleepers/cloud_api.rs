@@ -66,13 +66,16 @@ impl Link {
             }
             let response = match &self.config.operator {
                 Operator::Ctwing { api: Some(api), .. } => {
-                    self.call(api.send(route, &letter.payload, life, now)).await?
+                    self.call(api.send(route, &letter.payload, life, now), Some(expiry)).await?
                 }
                 Operator::Onenet { api: Some((api, to)), .. } => {
                     let (repeats, expires_at) =
                         (letter.is_repeatable, now + life.as_millis() as i64);
-                    self.call(api.send(route, *to, &letter.payload, repeats, expires_at, now))
-                        .await?
+                    self.call(
+                        api.send(route, *to, &letter.payload, repeats, expires_at, now),
+                        Some(expiry),
+                    )
+                    .await?
                 }
                 _ => return Err(no_api()),
             };
@@ -101,7 +104,7 @@ impl Link {
             Operator::Onenet { api: Some((api, _)), .. } => api.query(route, reference, now),
             _ => return Err(no_api().into()),
         };
-        let response = self.call(request).await?;
+        let response = self.call(request, None).await?;
         Ok(self.read(&response, [ctwing::Api::parse_state, onenet::Api::parse_state])?)
     }
 
@@ -110,7 +113,7 @@ impl Link {
         let clock = self.intake.site.clock;
         if let Operator::Ctwing { api: Some(api), .. } = &self.config.operator
             && !clock.now().synced
-            && let Ok(response) = self.call(api.clock()).await
+            && let Ok(response) = self.call(api.clock(), None).await
             && let Some(time) = response.headers().get(ctwing::Api::CLOCK_HEADER)
             && let Some(time) = time.to_str().ok().and_then(|it| it.parse::<i64>().ok())
             && (FIRST_PLAUSIBLE_MS..10 * FIRST_PLAUSIBLE_MS).contains(&time)
@@ -130,13 +133,18 @@ impl Link {
         parse(response.status().as_u16(), response.body())
     }
 
-    async fn call(&self, request: Request) -> Result<Response<Bytes>, LinkError> {
+    async fn call(
+        &self,
+        request: Request,
+        deadline: Option<Instant>,
+    ) -> Result<Response<Bytes>, LinkError> {
         let builder = hyper::Request::builder().method(request.method).uri(request.url);
         let builder =
             request.headers.into_iter().fold(builder, |it, (name, value)| it.header(name, value));
         let request = builder.body(request.body.into());
         let request = request.map_err(|error| LinkError::Unusable(error.to_string()))?;
-        let response = http::call(request, self.config.tls.as_ref(), self.config.timeout).await;
+        let response =
+            http::call(request, self.config.tls.as_ref(), self.config.timeout, deadline).await;
         response.inspect_err(|error| self.intake.notice.warn(&format!("the cloud's API: {error}")))
     }
 }

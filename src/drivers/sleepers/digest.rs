@@ -1,12 +1,16 @@
 //! What one message brings for one device: its records, and its notes, for one and the same commit.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use metergate_networks::Uplink;
 use metergate_payload::Decoded;
-use metergate_telemetry::{Body, Reading, Value, Values};
+use metergate_telemetry::{Body, Origin, PointNames, Reading, Value, Values};
 use serde_json::json;
 
 use super::memory::Memory;
 use super::node::Node;
+use crate::clock::Stamp;
 use crate::journal::{Batch, Entry};
 
 /// Of a message that an event keeps.
@@ -22,6 +26,8 @@ pub(super) struct Digest<'a> {
     /// The first reason, and how many entries had one. They share one event.
     unread: Option<(String, usize)>,
     has_report: bool,
+    /// So that the entries of a batch share their names.
+    shapes: HashSet<PointNames>,
 }
 
 impl<'a> Digest<'a> {
@@ -33,6 +39,7 @@ impl<'a> Digest<'a> {
             memory: None,
             unread: None,
             has_report: false,
+            shapes: HashSet::new(),
         }
     }
 
@@ -81,15 +88,9 @@ impl<'a> Digest<'a> {
         }
         for (stored_at, mut values) in readings.into_iter().filter(|it| !it.1.is_empty()) {
             if let Some(stored_at) = stored_at {
-                let (origin, stamp) =
-                    (self.node.config.device.origin.clone(), self.node.site.clock.now());
-                self.batch.entries.push(Entry::frozen(
-                    origin,
-                    stamp,
-                    stored_at,
-                    None,
-                    reading(values),
-                ));
+                self.push(values, |origin, stamp, it| {
+                    Entry::frozen(origin, stamp, stored_at, None, it)
+                });
                 continue;
             }
             for (name, signal) in [("rssi", rssi), ("snr", snr)] {
@@ -103,21 +104,31 @@ impl<'a> Digest<'a> {
 
     /// What `is_aside` was asked by the network, and is not the device's own report.
     pub(super) fn values(&mut self, values: Values, time: Option<i64>, is_aside: bool) {
-        let Node { config, site, .. } = self.node;
         if !values.is_empty() {
             let memory = self.memory.get_or_insert_with(|| Memory::open(self.node));
-            memory.add(&values, time, site.clock.moment(), is_aside);
-            let body = Body::Reading(reading(values));
-            self.batch.entries.push(Entry::new(
-                config.device.origin.clone(),
-                site.clock.now(),
-                time,
-                &body,
-            ));
+            memory.add(&values, time, self.node.site.clock.moment(), is_aside);
+            self.push(values, |origin, stamp, it| {
+                Entry::new(origin, stamp, time, &Body::Reading(it))
+            });
         }
     }
 
+    fn push(&mut self, values: Values, entry: impl FnOnce(Arc<Origin>, Stamp, Reading) -> Entry) {
+        let Node { config, site, .. } = self.node;
+        let (names, values): (Vec<_>, _) =
+            values.0.into_iter().map(|(name, it)| (name, Some(it))).unzip();
+        let names = self.shapes.get(&names[..]).cloned().unwrap_or_else(|| names.into());
+        let entry =
+            entry(config.device.origin.clone(), site.clock.now(), Reading { names, values });
+        self.shapes.extend(entry.names().cloned());
+        self.batch.entries.push(entry);
+    }
+
     pub(super) fn commit(mut self) {
+        if !self.node.site.journal.could_hold(&self.batch.entries) {
+            (self.batch.entries, self.memory, self.unread) = Default::default();
+            self.not_read("its records would take over half of the journal");
+        }
         if let Some((reason, entries)) = self.unread.take() {
             let mut detail = undecoded(&reason, None, self.message);
             if entries > 1 {
@@ -132,12 +143,9 @@ impl<'a> Digest<'a> {
 
 /// The detail of an `undecoded` event.
 pub(super) fn undecoded(reason: &str, port: Option<u8>, bytes: &[u8]) -> serde_json::Value {
-    let hex = hex::encode_upper(&bytes[..bytes.len().min(MAX_KEPT_BYTES)]);
+    let mut kept = bytes[..bytes.len().min(MAX_KEPT_BYTES)].to_vec();
+    // Many a module passes a meter's frames through.
+    metergate_dlt645::hide_passwords(&mut kept);
+    let hex = hex::encode_upper(kept);
     json!({ "reason": reason, "port": port, "hex": hex })
-}
-
-fn reading(values: Values) -> Reading {
-    let (names, values): (Vec<_>, _) =
-        values.0.into_iter().map(|(name, it)| (name, Some(it))).unzip();
-    Reading { names: names.into(), values }
 }

@@ -100,11 +100,15 @@ impl Intake {
         let route =
             events.iter().rev().find_map(|event| event.route.clone()).or(seen.route.clone());
         let mut digest = Digest::new(node, arrival.body);
-        if route != seen.route || events.iter().any(|event| event.key.is_some()) {
-            seen.route = route;
-            digest.batch.changes.push(seen.save(node.id()));
+        let is_news = route != seen.route || events.iter().any(|event| event.key.is_some());
+        seen.route = route;
+        for event in events {
+            if let count @ 1.. = seen.follow(&event) {
+                digest.event("uplinks_missing", &json!({ "count": count }));
+            }
+            take_event(node, event, &mut digest);
         }
-        events.into_iter().for_each(|event| take_event(node, event, &mut digest));
+        digest.batch.changes.extend(is_news.then(|| seen.save(node.id())));
         digest.commit();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use metergate_telemetry::Values;
+use metergate_telemetry::{Value, Values};
 use serde::{Deserialize, Serialize};
 
 use super::node::Node;
@@ -13,6 +13,7 @@ use crate::terminal::Findings;
 const SPACE: Space = "sleeper.latest";
 /// The note is rewritten with every report, so older ones give way beyond these.
 const MAX_VALUES: usize = 128;
+const MAX_TEXT_BYTES: usize = 32 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Memory {
@@ -56,10 +57,15 @@ impl Memory {
         };
         let place = self.reports.iter().take_while(is_newer).count();
         self.reports.insert(place, Report { values: values.clone(), time, received, is_aside });
-        let mut names = std::collections::HashSet::new();
+        let (mut names, mut text_bytes) = (std::collections::HashSet::new(), 0);
         self.reports.retain_mut(|report| {
             let has_room = names.len() < MAX_VALUES;
-            report.values.0.retain(|(name, _)| has_room && names.insert(name.clone()));
+            report.values.0.retain(|(name, value)| {
+                let is_newest = has_room && names.insert(name.clone());
+                let (Value::Text(text), true) = (value, is_newest) else { return is_newest };
+                text_bytes += text.len();
+                text_bytes <= MAX_TEXT_BYTES
+            });
             !report.values.is_empty()
         });
     }

@@ -5,11 +5,13 @@ mod cloud;
 mod cloud_api;
 mod digest;
 mod intake;
+mod interruptions;
 mod memory;
 mod mqtt;
 mod node;
 mod radio;
 mod radios;
+mod replay_doubt;
 mod seen;
 
 use std::sync::Arc;
@@ -81,6 +83,7 @@ async fn send<T>(
     match &outcome {
         Ok(_) => return outcome.ok(),
         Err(LinkError::Unusable(cause)) => mailbox.take_back(id, cause),
+        Err(LinkError::Expired) => mailbox.take_back(id, ""),
         Err(error) => mailbox.lose_track(id, &error.to_string()),
     }
     None

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_networks::{Downlink, Feed, MAX_BODY_BYTES, MessageError, Publish, Receipts};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::task::{JoinSet, spawn_blocking, yield_now};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::intake::{Arrival, Intake};
+use super::interruptions::Interruptions;
 use super::node::Node;
 use super::seen::Seen;
 use crate::config::MqttFeed;
@@ -16,11 +17,17 @@ use crate::link::mqtt::{Inbox, Message, Session};
 use crate::terminal::{Mailbox, Parcel, Stage};
 
 const RETRY: Duration = Duration::from_secs(1);
+/// A longer message is read on a thread of its own.
+const QUICK_BYTES: usize = 4096;
+/// In `timeout`s: how long a network that tells of each downlink that it queues may take over that.
+const QUEUEING_PATIENCE: u32 = 6;
 
 struct Link {
     feed: Feed,
     session: Session,
     intake: Intake,
+    interruptions: Interruptions,
+    timeout: Duration,
 }
 
 pub(super) async fn run(config: MqttFeed, intake: Intake) {
@@ -28,39 +35,39 @@ pub(super) async fn run(config: MqttFeed, intake: Intake) {
     if broker.client_id.is_empty() {
         broker.client_id = format!("metergate-{}-{}", intake.site.gateway.device_id, intake.link);
     }
-    let (link, mut carriers) =
-        (Arc::new(Link { feed, session: Session::new(broker), intake }), JoinSet::new());
+    let (peer, timeout) = (format!("{} {}", broker.address, broker.client_id), broker.timeout);
+    let interruptions = Interruptions::new(&intake.link, peer, &intake.site);
+    let link =
+        Arc::new(Link { feed, session: Session::new(broker), intake, interruptions, timeout });
+    let mut carriers = JoinSet::new();
     for node in link.intake.nodes.values().filter(|_| takes_downlinks) {
         let (link, node) = (link.clone(), node.clone());
         carriers.spawn(async move { link.carry(&node).await });
     }
-    link.session.run(&link.feed.filters(), &*link, &link.intake.notice).await;
+    link.session.run(&link.feed.filters(), &link, &link.intake.notice).await;
 }
 
-impl Inbox for Link {
+impl Inbox for Arc<Link> {
     const MAX_BYTES: usize = MAX_BODY_BYTES;
 
+    fn connected(&self, has_session: bool) {
+        if !has_session {
+            self.interruptions.declare("session_lost");
+        } else if self.interruptions.has_qos_0() {
+            self.interruptions.declare("qos_0");
+        }
+        self.interruptions.note_working();
+    }
+
+    /// However fast messages come, the polls get their turn.
     async fn take(&self, message: &Message) {
-        let Self { feed, intake, .. } = self;
-        intake.site.journal.room().await;
-        let (topic, body) = (message.topic(), message.body());
-        intake.site.taps.of(&intake.link).show(Sighting::Received, topic, body);
-        let parsed = match message.whole_bytes {
-            bytes if bytes > MAX_BODY_BYTES => Err(MessageError::TooLarge(bytes)),
-            _ => feed.parse(topic, body),
-        };
-        let arrival =
-            Arrival { body, topic, is_repeat: message.is_repeat(), has_counters: feed.is_plain() };
-        match parsed {
-            // With no time of its own it would pass for a new reading, at every connection.
-            Ok(events) if message.is_retained() && events.iter().all(|it| it.time.is_some()) => {
-                intake.take(events, &arrival);
-            }
-            _ if message.is_retained() => intake.notice.count("retained"),
-            Ok(events) => intake.take(events, &arrival),
-            Err(error) => {
-                intake.refuse(feed.address_in(topic).as_deref(), &error.to_string(), body)
-            }
+        self.intake.site.journal.room_for_bulk().await;
+        if message.body.len() > QUICK_BYTES {
+            let (link, message) = (self.clone(), message.clone());
+            let _ = spawn_blocking(move || link.take_now(&message)).await;
+        } else {
+            self.take_now(message);
+            yield_now().await;
         }
     }
 
@@ -72,6 +79,30 @@ impl Inbox for Link {
 }
 
 impl Link {
+    fn take_now(&self, message: &Message) {
+        let (Self { feed, intake, .. }, Message { topic, body, .. }) = (self, message);
+        self.interruptions.note_qos(message.id.is_none());
+        self.interruptions.note_working();
+        intake.site.taps.of(&intake.link).show(Sighting::Received, topic, body);
+        let parsed = match message.whole_bytes {
+            bytes if bytes > MAX_BODY_BYTES => Err(MessageError::TooLarge(bytes)),
+            _ => feed.parse(topic, body),
+        };
+        let arrival =
+            Arrival { body, topic, is_repeat: message.is_repeat(), has_counters: feed.is_plain() };
+        match parsed {
+            // With no time of its own it would pass for a new reading, at every connection.
+            Ok(events) if message.is_retained && events.iter().all(|it| it.time.is_some()) => {
+                intake.take(events, &arrival);
+            }
+            _ if message.is_retained => intake.notice.count("retained"),
+            Ok(events) => intake.take(events, &arrival),
+            Err(error) => {
+                intake.refuse(feed.address_in(topic).as_deref(), &error.to_string(), body)
+            }
+        }
+    }
+
     async fn carry(&self, node: &Node) {
         let mailbox = &node.mailbox;
         let route = || match (Seen::open(node).route, self.feed.route_to(&node.config.address)) {
@@ -88,8 +119,8 @@ impl Link {
             }
             self.session.connected().await;
             let Some((parcel, route)) = mailbox.peek().zip(route()) else { continue };
-            match self.address(&parcel, &route) {
-                Ok(publish) => self.hand_over(mailbox, &parcel.id, publish).await,
+            match self.address(&parcel, &route, Seen::open(node).knows_expiry) {
+                Ok(publish) => self.hand_over(mailbox, &parcel, publish).await,
                 Err(error) => {
                     mailbox.leave(&parcel.id, None);
                     mailbox.advance(&parcel.id, Stage::Refused, &error.to_string());
@@ -98,7 +129,7 @@ impl Link {
         }
     }
 
-    fn address(&self, parcel: &Parcel, route: &str) -> anyhow::Result<Publish> {
+    fn address(&self, parcel: &Parcel, route: &str, knows_expiry: bool) -> anyhow::Result<Publish> {
         let (Parcel { id, letter, expiry }, now) = (parcel, self.intake.site.clock.now());
         let life = expiry.saturating_duration_since(Instant::now()).as_millis() as i64;
         let downlink = Downlink {
@@ -106,19 +137,31 @@ impl Link {
             port: letter.port.unwrap_or_default(),
             payload: &letter.payload,
             is_confirmed: letter.is_confirmed,
-            expires_at: now.synced.then_some(now.unix_ms + life),
+            expires_at: (now.synced && knows_expiry).then_some(now.unix_ms + life),
         };
         Ok(self.feed.downlink(route, &downlink)?)
     }
 
-    async fn hand_over(&self, mailbox: &Mailbox, id: &str, publish: Publish) {
+    async fn hand_over(&self, mailbox: &Mailbox, parcel: &Parcel, publish: Publish) {
+        let Parcel { id, expiry, .. } = parcel;
         let (reference, taken) = match publish.receipts {
             Receipts::ById(reference) => (Some(reference), Stage::Sent),
             Receipts::Anonymous => (None, Stage::Untraceable),
         };
-        let published = self.session.publish(publish.topic, publish.body);
+        let published = self.session.publish(publish.topic, publish.body, *expiry);
         match super::send(&self.intake.site, mailbox, id, reference, published).await {
-            Some(()) => mailbox.advance(id, taken, ""),
+            Some(Ok(())) => {
+                mailbox.advance(id, taken, "");
+                let told = mailbox.until(|it| (!it.awaits_first_news(id)).then_some(()));
+                if self.feed.tells_of_queueing()
+                    && timeout(QUEUEING_PATIENCE * self.timeout, told).await.is_err()
+                {
+                    let cause =
+                        "the network has not queued it; check the key's rights, and the device";
+                    mailbox.advance(id, Stage::Unconfirmed, cause);
+                }
+            }
+            Some(Err(reason)) => mailbox.advance(id, Stage::Refused, &reason),
             None => sleep(RETRY).await,
         }
     }

@@ -15,6 +15,9 @@ use crate::terminal::{
     Abilities, Fault, Findings, Letter, Mailbox, Queue, Shadow, Sleeper, Step, Unfit,
 };
 
+/// What one frame of a radio can bring.
+const FEW_RECORDS: usize = 64;
+
 /// What a network's downlinks are like.
 #[derive(Clone, Copy)]
 pub(super) struct Post {
@@ -69,7 +72,10 @@ impl Node {
             *self.reported.lock() = Some(Instant::now());
         }
         self.shadow.remember(&batch.entries);
-        self.site.journal.commit(batch);
+        match batch.entries.len() > FEW_RECORDS {
+            true => self.site.journal.commit_bulk(batch),
+            false => self.site.journal.commit(batch),
+        }
         self.mailbox.stir();
     }
 

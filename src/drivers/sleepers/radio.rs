@@ -15,9 +15,10 @@ use metergate_networks as networks;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::digest::Digest;
+use super::digest::{Digest, undecoded};
 use super::node::Node;
 use super::radios::{Outgoing, Radios};
+use super::replay_doubt::ReplayDoubt;
 use crate::config::{Radio, RadioKeys};
 use crate::journal::{Change, Space};
 use crate::link::Notice;
@@ -33,6 +34,11 @@ const SPACE: Space = "lorawan.session";
 struct Session {
     state: State,
     factory_resets: u16,
+    /// The latest loss of state that it has heeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    state_loss: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    doubt: Option<ReplayDoubt>,
 }
 
 struct Server {
@@ -111,20 +117,26 @@ impl Server {
             named.into_iter().flatten().filter_map(|it| Some((it, it.config.keys.as_ref()?)))
         {
             // Taking an unreadable session for a new one would let a replay in.
-            let Ok(session) = self.site.journal.try_note::<Session>(SPACE, &keys.session_name)
-            else {
+            let session = self.site.journal.try_note::<Session>(SPACE, &keys.session_name);
+            let (Ok(session), Ok(loss)) = (session, self.site.journal.state_loss()) else {
                 self.notice.count("dropped");
                 return None;
             };
-            let mut session = session.unwrap_or_default();
+            let (has_session, mut session) = (session.is_some(), session.unwrap_or_default());
             let before = session.clone();
+            if let Some(loss) = loss.filter(|loss| session.state_loss.as_ref() != Some(&loss.id)) {
+                session.doubt = ReplayDoubt::after(&loss, has_session, &self.site.clock.moment());
+                session.state_loss = Some(loss.id);
+            }
             if std::mem::replace(&mut session.factory_resets, keys.factory_resets)
                 != keys.factory_resets
             {
                 session.state.forget_nonces();
             }
             match keys.device.receive(&session.state, &self.plan, reception, heard_at) {
-                Ok(accepted) => return self.answer((node, keys), before, accepted, reception),
+                Ok(accepted) => {
+                    return self.answer((node, keys), [before, session], accepted, reception);
+                }
                 Err(Refusal::NotOurs) => {}
                 Err(Refusal::Forged) if refused.is_some() => {}
                 Err(refusal) => refused = Some((node, refusal)),
@@ -144,12 +156,19 @@ impl Server {
     fn answer(
         &self,
         (node, keys): (&Arc<Node>, &RadioKeys),
-        before: Session,
+        [before, mut session]: [Session; 2],
         accepted: Accepted,
         reception: &Reception,
     ) -> Option<Outgoing> {
         let (mailbox, mut digest) = (&node.mailbox, Digest::new(node, &[]));
+        let (interval, now) = (node.config.interval, self.site.clock.moment());
+        session.doubt.take_if(|doubt| doubt.is_ended_by(&accepted.event, interval, now));
         match &accepted.event {
+            Event::Uplink(uplink) if session.doubt.is_some() => {
+                self.notice.count("replays");
+                let reason = "the journal was restored or salvaged, so this may be an old frame";
+                digest.event("undecoded", &undecoded(reason, uplink.port, &uplink.payload));
+            }
             Event::Uplink(uplink) => {
                 node.shadow.heard();
                 self.notice.count("messages");
@@ -160,7 +179,7 @@ impl Server {
             Event::Join => self.notice.count("joins"),
             Event::Retransmission => self.notice.count("duplicates"),
         }
-        let parcel = mailbox.peek();
+        let parcel = mailbox.peek().filter(|_| session.doubt.is_none());
         let step = accepted.finish(parcel.as_ref().map(|parcel| Downlink {
             id: &parcel.id,
             port: parcel.letter.port.unwrap_or_default(),
@@ -177,14 +196,14 @@ impl Server {
             mailbox.leave(&parcel.id, None);
             mailbox.advance(&parcel.id, stage, &detail);
         }
-        let session = Session { state: step.state, factory_resets: keys.factory_resets };
+        session.state = step.state;
         if session != before {
             digest.batch.changes.push(Change::json(SPACE, &keys.session_name, &session));
             digest.commit();
             // It will not be sent again, so it does not wait for the next group commit.
             drop(self.site.journal.sync());
         }
-        let parcel = parcel.filter(|_| step.left_out.is_none()).map(|it| (node.clone(), it.id));
+        let parcel = parcel.filter(|_| step.left_out.is_none()).map(|it| (node.clone(), it));
         Some(Outgoing { reply: step.reply?, parcel })
     }
 }

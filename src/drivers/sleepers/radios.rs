@@ -10,7 +10,8 @@ use tokio::net::UdpSocket;
 
 use super::node::Node;
 use crate::config::Listener;
-use crate::link::{Notice, Sighting, Tap};
+use crate::link::{LinkError, Notice, Sighting, Tap};
+use crate::terminal::Parcel;
 
 const MAX_RADIOS: usize = 64;
 /// A forwarder asks every 5 s, so one that has not for this long is gone.
@@ -32,8 +33,7 @@ pub(super) struct Radios {
 
 pub(super) struct Outgoing {
     pub(super) reply: Reply,
-    /// The parcel in it, by its id.
-    pub(super) parcel: Option<(Arc<Node>, String)>,
+    pub(super) parcel: Option<(Arc<Node>, Parcel)>,
 }
 
 impl Radios {
@@ -86,9 +86,12 @@ impl Radios {
                     (*token, it.reply.radio) == (datagram.token, radio)
                 };
                 let answered = self.unanswered.iter().position(is_its);
-                if let Some((_, outgoing)) = answered.and_then(|it| self.unanswered.remove(it))
+                if let Some((_, mut outgoing)) = answered.and_then(|it| self.unanswered.remove(it))
                     && let Some(error) = error
                 {
+                    if error == "TX_POWER" {
+                        outgoing.reply.offer_weaker();
+                    }
                     self.transmit(outgoing, &format!("the radio says {error}"));
                 }
             }
@@ -103,6 +106,9 @@ impl Radios {
 
     /// In the first window that can still be met. `cause` is why none is, if none is.
     pub(super) fn transmit(&mut self, mut outgoing: Outgoing, cause: &str) {
+        if outgoing.parcel.as_ref().is_some_and(|(_, it)| it.expiry.into_std() <= Instant::now()) {
+            return self.give_up(outgoing, &LinkError::Expired.to_string());
+        }
         self.token = self.token.wrapping_add(1);
         let window = outgoing.reply.take_window(Instant::now());
         let sent = window.zip(self.addresses.get(&outgoing.reply.radio)).map(|(window, radio)| {
@@ -123,8 +129,8 @@ impl Radios {
     pub(super) fn give_up(&self, outgoing: Outgoing, cause: &str) {
         self.notice.count("missedWindows");
         self.notice.warn(&format!("a reply missed both windows: {cause}"));
-        if let Some((node, id)) = outgoing.parcel {
-            node.mailbox.take_back(&id, cause);
+        if let Some((node, parcel)) = outgoing.parcel {
+            node.mailbox.take_back(&parcel.id, cause);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use metergate_networks::Event;
+use metergate_networks::{Event, Kind, Uplink};
 use serde::{Deserialize, Serialize};
 
 use super::intake::Arrival;
@@ -14,6 +14,8 @@ const SPACE: Space = "sleeper.seen";
 const REMEMBERED: usize = 256;
 /// Hex digits. A new message is taken for a known one once in a million million.
 const KEY_LENGTH: usize = 12;
+/// A counter that falls by more has begun again.
+const MAX_REORDERING: u32 = 8;
 const MAX_TOPICS: usize = 64;
 /// A counter comes round again, so after this long only the broker can say that it is a repeat.
 const COUNTER_LIFE_MS: u64 = 60_000;
@@ -32,6 +34,10 @@ pub(super) struct Seen {
     /// The latest message of each topic, which the broker may have retained.
     topics: VecDeque<(u32, String)>,
     pub(super) route: Option<String>,
+    /// Its network server takes a downlink with an expiry.
+    pub(super) knows_expiry: bool,
+    /// The session's address, and its highest frame counter.
+    counter: Option<(Option<String>, u32)>,
 }
 
 impl Seen {
@@ -76,6 +82,27 @@ impl Seen {
             !is_known
         });
         remember(&mut self.keys, &news, room);
+    }
+
+    /// Gives how many uplinks before this event did not arrive.
+    pub(super) fn follow(&mut self, event: &Event) -> u32 {
+        let (dev_addr, counter) = match &event.kind {
+            Kind::Uplink(Uplink { dev_addr, counter: Some(counter), knows_expiry, .. }) => {
+                self.knows_expiry = *knows_expiry;
+                (dev_addr.clone(), *counter)
+            }
+            // After a join, some devices count from 0 and some from 1.
+            Kind::Join { dev_addr } => (dev_addr.clone(), 0),
+            _ => return 0,
+        };
+        let last = match self.counter.take() {
+            None => counter,
+            Some((before, last)) if before == dev_addr => last,
+            Some(_) => 0,
+        };
+        let is_late = counter > 1 && (1..=MAX_REORDERING).contains(&last.saturating_sub(counter));
+        self.counter = Some((dev_addr, if is_late { last } else { counter }));
+        counter.saturating_sub(last).saturating_sub(1)
     }
 
     pub(super) fn save(&self, device_id: &str) -> Change {

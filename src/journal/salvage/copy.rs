@@ -89,7 +89,7 @@ impl Copy {
         }
         let table = if !is_dropped {
             if self.saved.segment_bytes >= self.budget.segment_bytes(self.bytes) {
-                self.segments.begin(&self.connection, seq)?;
+                self.segments.begin(&self.connection, seq, self.budget.commit_bytes)?;
                 self.saved.segment_bytes = 0;
             }
             self.saved.segment_bytes += entry.size() as u64;
@@ -101,7 +101,7 @@ impl Copy {
             return Ok(());
         };
         (self.records, self.bytes) = (self.records + 1, self.bytes + entry.size() as u64);
-        self.segments.insert(&self.connection, table, (&run, seq), &entry)
+        self.segments.insert(&self.connection, table, (&run, seq), &entry).map(drop)
     }
 
     pub(super) fn flush(&self) -> rusqlite::Result<()> {

@@ -2,7 +2,7 @@
 //! lies under a damaged page or after a damaged frame. What it finds may be stale or wrong, so
 //! only a row that passes its own CRC counts. The layout is that of sqlite.org/fileformat.html.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
@@ -12,12 +12,16 @@ use crate::journal::schema::PAGE_BYTES;
 
 const PAGE: usize = PAGE_BYTES as usize;
 const WAL_HEADER: u64 = 32;
+const WAL_SALT_AT: u64 = 16;
 const FRAME_HEADER: u64 = 24;
 const TABLE_LEAF: u8 = 0x0D;
 const INDEX_LEAF: u8 = 0x0A;
 const INDEX_INTERIOR: u8 = 0x02;
 /// Far above any record, label or note.
 const MAX_PAYLOAD: usize = 16 << 20;
+
+/// It changes each time that the WAL begins again.
+type Salt = [u8; 8];
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Field<'a> {
@@ -44,16 +48,18 @@ pub(super) struct Pages {
 impl Pages {
     pub(super) fn new(database: Option<File>, wal: Option<File>) -> Self {
         let mut pages = Self { database, wal, newest_frames: HashMap::new() };
-        let salt = |header: &[u8; FRAME_HEADER as usize]| header[8..16].to_vec();
-        let first_salt = read(&pages.wal, frame_offset(0)).as_ref().map(salt);
-        for frame in 0..pages.frames() {
-            if let Some(header) = read(&pages.wal, frame_offset(frame))
-                && Some(salt(&header)) == first_salt
-                && let Some(number) = header.first_chunk()
-            {
-                pages.newest_frames.insert(u32::from_be_bytes(*number), frame);
-            }
-        }
+        let headers = (0..pages.frames()).filter_map(|frame| {
+            let header: [u8; FRAME_HEADER as usize] = read(&pages.wal, frame_offset(frame))?;
+            Some((frame, u32::from_be_bytes(*header.first_chunk()?), *header[8..].first_chunk()?))
+        });
+        let headers: Vec<(u32, u32, Salt)> = headers.collect();
+        // The WAL's own header and its first frames have the current one, but any may be damaged.
+        let salts = read(&pages.wal, WAL_SALT_AT).into_iter().chain(headers.iter().map(|it| it.2));
+        let mut seen = HashSet::new();
+        let current =
+            salts.filter(|salt| *salt != Salt::default()).find(|salt| !seen.insert(*salt));
+        let newest = headers.iter().filter(|it| Some(it.2) == current).map(|it| (it.1, it.0));
+        pages.newest_frames = newest.collect();
         pages
     }
 

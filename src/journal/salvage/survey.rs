@@ -124,6 +124,7 @@ impl Survey {
                             kind: Kind::of(kind)?,
                             origin: origin.clone(),
                             names: names.cloned(),
+                            has_own_names: false,
                             ingest_ts: ts,
                             body: body.to_vec(),
                         };

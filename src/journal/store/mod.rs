@@ -2,6 +2,7 @@
 //!
 //! After any error the store must be dropped, as what it remembers may be ahead of the file.
 
+mod give_up;
 mod trim;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, MAIN_DB};
 use serde_json::json;
 
+use super::census::Census;
 use super::codec::{Entry, Kind};
 use super::damage::Damaged;
 use super::salvage::Findings;
@@ -22,7 +24,7 @@ use super::schema::{self, PAGE_BYTES};
 use super::segments::Segments;
 use super::spans::{REPAIRS, Span};
 use super::volume::{Budget, Limits};
-use super::{Change, files, losses};
+use super::{Change, StateLoss, files, losses};
 use crate::clock::{self, Clock};
 use crate::config::{Gateway, WhenFull};
 
@@ -51,8 +53,6 @@ pub(super) struct Store {
     /// Nothing is left that may be dropped.
     pub(super) is_full: bool,
     pub(super) used_bytes: u64,
-    /// This run is the first after a salvage.
-    pub(super) follows_salvage: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -67,7 +67,7 @@ pub(super) struct Commit<'a> {
 
 impl Commit<'_> {
     fn bytes(&self) -> u64 {
-        let entries = self.entries.iter().map(Entry::size);
+        let entries = self.entries.iter().map(Entry::worst_size);
         entries.chain(self.changes.iter().map(Change::size)).sum::<usize>() as u64
     }
 }
@@ -80,6 +80,7 @@ impl Store {
         when_full: WhenFull,
         budget: Budget,
         mark: &Saved,
+        is_mark_original: bool,
     ) -> anyhow::Result<Self> {
         let path = gateway.data_dir.join(files::DATABASE);
         if files::size(&path) == 0 {
@@ -118,6 +119,17 @@ impl Store {
                 losses::damage(before.last_seq).apply(&connection)?;
             }
         }
+        let is_restored = before.has_dated_mark && !is_mark_original;
+        if is_restored {
+            tracing::warn!(
+                "the journal is a copy, as after a restore: waiting changes are not sent"
+            );
+        }
+        if format.is_none() || findings.is_some() || is_restored {
+            let at = Clock { trusted: gateway.trust_clock }.moment();
+            StateLoss { id: run.run_id.clone(), at, is_new_storage: format.is_none() }
+                .save(&connection)?;
+        }
         Ok(Self {
             segments: Segments::load(&connection)?,
             connection,
@@ -128,6 +140,7 @@ impl Store {
                 run_id: Some(run.run_id.clone()),
                 gateway_id: Some(gateway.id.clone()),
                 boot_id: clock::boot_id(),
+                has_dated_mark: true,
                 unrepaired_from: before.unrepaired_from.filter(|_| is_same_boot),
                 ..before
             },
@@ -140,7 +153,6 @@ impl Store {
             last_gap_seq: 0,
             is_full: false,
             used_bytes: u64::MAX,
-            follows_salvage: findings.is_some(),
         })
     }
 
@@ -226,9 +238,9 @@ impl Store {
             self.begin_segment()?;
         }
         let segment = self.segments.newest();
-        self.segments.insert(&self.connection, segment, (&self.run, seq), entry)?;
+        self.saved.segment_bytes +=
+            self.segments.insert(&self.connection, segment, (&self.run, seq), entry)?;
         self.saved.last_seq = seq;
-        self.saved.segment_bytes += entry.size() as u64;
         if !entry.is_synced() && self.saved.unrepaired_from.is_none() {
             (self.saved.unrepaired_from, self.must_save) = (Some(seq), true);
         }
@@ -247,7 +259,12 @@ impl Store {
 
     fn begin_segment(&mut self) -> rusqlite::Result<()> {
         (self.saved.segment_bytes, self.must_save) = (0, true);
-        self.segments.begin(&self.connection, self.saved.last_seq + 1)
+        let closed = self.segments.newest();
+        // While the broker keeps up, nothing will have to be chosen from it.
+        if self.saved.checkpoint < closed {
+            Census::take(&self.connection, closed, self.segments.first_label)?;
+        }
+        self.segments.begin(&self.connection, self.saved.last_seq + 1, self.budget.commit_bytes)
     }
 
     /// The rows stay as they are. Readers apply the repair, so it costs the same for any backlog.

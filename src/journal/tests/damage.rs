@@ -72,6 +72,18 @@ fn the_commits_after_a_damaged_frame_of_the_wal_are_salvaged() {
 }
 
 #[test]
+fn long_records_in_the_wal_outlive_the_header_of_its_first_frame() {
+    let mut site = Site::new();
+    site.config.max_size = 64 * MIB;
+    let mut run = site.run();
+    (0..20).for_each(|_| run.commit(&readings(1, 6000), 0));
+    let before = site.records();
+    drop(run);
+    overwrite(&site, files::WAL, 32, &[0; 24]);
+    assert_eq!(losses(&site, &before), [0; 0]);
+}
+
+#[test]
 fn a_kept_gap_that_vanishes_is_declared_again() {
     let site = Site::new();
     let mut run = site.run();

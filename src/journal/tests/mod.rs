@@ -259,6 +259,103 @@ fn a_lower_max_size_opens_whatever_the_file_has_free() {
     }
 }
 
+/// `count` readings of this device, each with 100 bytes of text.
+fn of_device(
+    id: &str,
+    count: usize,
+    is_frozen: bool,
+    name: impl Fn(usize) -> String,
+) -> Vec<Entry> {
+    let origin = Arc::new(Origin { device_id: id.into(), ..Default::default() });
+    let entry = |index| {
+        let (origin, now) = (origin.clone(), Clock { trusted: true }.now());
+        let reading = Reading {
+            names: [name(index)].into(),
+            values: vec![Some(Value::Text("x".repeat(100)))],
+        };
+        match is_frozen {
+            true => Entry::frozen(origin, now, 1, None, reading),
+            false => Entry::new(origin, now, None, &Body::Reading(reading)),
+        }
+    };
+    (0..count).map(entry).collect()
+}
+
+/// How many readings each device has left. Whatever is gone must be declared.
+fn held(site: &Site) -> HashMap<String, usize> {
+    let (records, mut counts) = (site.records(), HashMap::new());
+    let mut accounted = rangemap::RangeInclusiveSet::from_iter(gaps(&records));
+    accounted.extend(records.iter().map(|it| it.seq..=it.seq));
+    assert_eq!(accounted.len(), 1, "{accounted:?}");
+    assert!(bytes_on_disk(&site.gateway.data_dir) <= MIB && !site.path(files::DAMAGED).exists());
+    for reading in records.iter().filter(|it| matches!(it.body, Body::Reading(_))) {
+        *counts.entry(reading.origin.device_id.clone()).or_default() += 1;
+    }
+    counts
+}
+
+#[test]
+fn a_flooding_device_pushes_out_only_its_own_records_whatever_its_names() {
+    let site = Site::new();
+    let mut run = site.run();
+    for round in 0..200 {
+        run.commit(&of_device("flood", 50, false, |it| format!("name-{round}-{it}")), 0);
+        run.commit(&of_device(&format!("quiet-{}", round % 4), 2, false, |_| "p".into()), 0);
+        if round % 70 == 69 {
+            run = site.run();
+        }
+    }
+    let held = held(&site);
+    assert_eq!([0, 1, 2, 3].map(|it| held[&format!("quiet-{it}")]), [100; 4]);
+    assert!((200..5000).contains(&held["flood"]), "{held:?}");
+}
+
+#[test]
+fn frozen_history_is_the_last_to_go() {
+    let site = Site::new();
+    let mut run = site.run();
+    for round in 0..600 {
+        run.commit(&of_device(&format!("live-{}", round % 20), 20, false, |_| "p".into()), 0);
+        run.commit(&of_device("billed", 2, true, |_| "day_end_p".into()), 0);
+    }
+    assert_eq!(held(&site)["billed"], 1200);
+    (0..100).for_each(|_| run.commit(&of_device("billed", 100, true, |_| "day_end_p".into()), 0));
+    assert!((1200..5000).contains(&held(&site)["billed"]));
+}
+
+#[test]
+fn ever_new_names_never_stop_a_journal_that_is_full_of_acked_rows() {
+    for name_bytes in [10, 1100, 5000] {
+        let mut site = Site::new();
+        site.config.max_size = 32 * MIB;
+        let mut run = site.run();
+        (0..100).for_each(|_| run.commit(&readings(3, 100_000), run.saved().last_seq));
+        for round in 0..40 {
+            let name = |it| format!("{:x<name_bytes$}", format!("{round}-{it}"));
+            let count = 300_000 / (6 * name_bytes + 150);
+            run.commit(&of_device("panel", count, false, name), run.saved().last_seq);
+        }
+        assert!(bytes_on_disk(&site.gateway.data_dir) <= 32 * MIB);
+    }
+}
+
+#[test]
+fn only_new_copied_or_salvaged_storage_is_a_loss_of_state() {
+    let site = Site::new();
+    let loss = || {
+        Journal::with_writer(&site.gateway, site.config).unwrap().0.state_loss().unwrap().unwrap()
+    };
+    let first = loss();
+    assert!(first.is_new_storage && loss().id == first.id);
+    let mark = std::fs::read(site.path(files::MARK)).unwrap();
+    std::thread::sleep(Duration::from_millis(1100));
+    std::fs::write(site.path(files::MARK), mark).unwrap();
+    let restored = loss();
+    assert!(!restored.is_new_storage && restored.id != first.id && loss().id == restored.id);
+    std::fs::write(site.path(files::REPAIR_REQUEST), "").unwrap();
+    assert_ne!(loss().id, restored.id);
+}
+
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let site = Site::new();

@@ -12,6 +12,8 @@ const DATA_DELAY_S: u32 = 1;
 const JOIN_DELAY_S: u32 = 5;
 /// A forwarder needs 43 ms, and the uplink and the reply each take a while to travel.
 const LEAD: Duration = Duration::from_millis(100);
+/// More than the widest step in Semtech's own table of powers.
+const MOST_WEAKENED_DB: u8 = 6;
 
 /// A genuine frame. Look at its event, choose a downlink, and call [`Accepted::finish`].
 #[derive(Debug)]
@@ -84,13 +86,29 @@ pub struct Reply {
     pub radio: Eui,
     /// In order, each with the last moment to send it to the radio.
     chances: Vec<(Instant, Transmission)>,
+    taken: Option<(Instant, Transmission)>,
+    weakened_db: u8,
 }
 
 impl Reply {
     /// Takes the first window that can still be met. Call again only if the radio refuses it.
     pub fn take_window(&mut self, now: Instant) -> Option<Transmission> {
         self.chances.retain(|(deadline, _)| now <= *deadline);
-        (!self.chances.is_empty()).then(|| self.chances.remove(0).1)
+        self.taken = (!self.chances.is_empty()).then(|| self.chances.remove(0));
+        self.taken.clone().map(|(_, transmission)| transmission)
+    }
+
+    /// Puts the window that was last taken back, 1 dB weaker. An SX1301's forwarder takes off its
+    /// antenna's gain, and refuses what is then not in its table of powers.
+    pub fn offer_weaker(&mut self) {
+        match self.taken.take() {
+            Some((deadline, mut transmission)) if self.weakened_db < MOST_WEAKENED_DB => {
+                transmission.power_dbm = transmission.power_dbm.saturating_sub(1);
+                self.weakened_db += 1;
+                self.chances.insert(0, (deadline, transmission));
+            }
+            _ => self.weakened_db = 0,
+        }
     }
 }
 
@@ -176,6 +194,11 @@ impl Accepted {
             ))
         };
         let chances: Vec<_> = self.windows.iter().zip(rx1_delay_s..).filter_map(chance).collect();
-        (!chances.is_empty()).then_some(Reply { radio: packet.radio, chances })
+        (!chances.is_empty()).then_some(Reply {
+            radio: packet.radio,
+            chances,
+            taken: None,
+            weakened_db: 0,
+        })
     }
 }

@@ -37,7 +37,7 @@ pub fn parse_push(body: &[u8], product_id: Option<u64>) -> Result<Event, Message
         route: Some(device_id),
         time,
         key: is_unique.then(|| key(&[parts.join("\n").as_bytes(), content.to_string().as_bytes()])),
-        kind,
+        kind: kind.dated(&json["timestamp"]),
     })
 }
 

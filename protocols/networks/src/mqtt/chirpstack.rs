@@ -66,7 +66,7 @@ pub(super) fn parse(topic: &str, body: &[u8]) -> Result<Event, MessageError> {
         route: Some(topic.route()),
         time,
         key: identity.map(parts),
-        kind: read(&json),
+        kind: read(&json).dated(json["time"].or(&json["publishedAt"])),
         addresses: vec![topic.dev_eui],
     })
 }
@@ -85,8 +85,10 @@ fn uplink(json: &Json) -> Kind {
         is_encrypted: !json["joinServerContext"].members().is_empty(),
     }
     .kind();
-    if let (Kind::Uplink(uplink), Some(Err(_))) = (&mut kind, parsed) {
-        uplink.left_out += 1;
+    if let Kind::Uplink(uplink) = &mut kind {
+        uplink.left_out += usize::from(matches!(parsed, Some(Err(_))));
+        // This field came in the same release as the passing over of unknown ones.
+        uplink.knows_expiry = json["rxInfo"].items().iter().any(|it| !it["nsTime"].is_null());
     }
     kind
 }

@@ -83,6 +83,11 @@ impl Feed {
         matches!(self.0, Format::Plain(_))
     }
 
+    /// Whether the network reports each downlink that it has queued, and drops others without a word.
+    pub fn tells_of_queueing(&self) -> bool {
+        matches!(self.0, Format::Tts { .. })
+    }
+
     /// Versions 3 and 4 alike. Without an application's id, all of them.
     pub fn chirpstack(application: Option<&str>) -> Result<Self, FeedError> {
         Ok(Self(Format::Chirpstack { application: level(application)? }))

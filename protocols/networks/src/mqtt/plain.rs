@@ -21,7 +21,7 @@ pub struct Mapping {
     pub device_field: Option<String>,
     /// The device of every message, if neither does.
     pub address: Option<String>,
-    /// RFC 3339, Unix seconds or Unix ms. One from a clock that is not set counts as no time.
+    /// RFC 3339 or Unix time. In a message that comes alone, one from an unset clock counts as none.
     pub time_field: Option<String>,
     /// A message id or a counter.
     pub id_field: Option<String>,
@@ -98,10 +98,12 @@ impl Mapping {
         if self.matches(topic).is_none() {
             return Ok(vec![Event::ignored()]);
         }
-        of_entries(Json::parse(body)?.batch()?.iter().map(|it| Ok(vec![self.event(topic, it)?])))
+        let json = Json::parse(body)?;
+        let entries = json.batch()?;
+        of_entries(entries.iter().map(|it| Ok(vec![self.event(topic, it, entries.len() > 1)?])))
     }
 
-    fn event(&self, topic: &str, json: &Json) -> Result<Event, MessageError> {
+    fn event(&self, topic: &str, json: &Json, is_in_batch: bool) -> Result<Event, MessageError> {
         let field = |path: &Option<String>| path.as_ref().map_or(&Json::Null, |it| json.at(it));
         let address = self.address_in(topic).or_else(|| field(&self.device_field).id());
         let time = field(&self.time_field).time();
@@ -112,22 +114,17 @@ impl Mapping {
             route: None,
             time,
             key: is_unique.then(|| key(&[topic.as_bytes(), json.to_string().as_bytes()])),
-            kind: self.uplink(json).map_or_else(Kind::Undecoded, Kind::Uplink),
+            kind: match field(&self.time_field) {
+                // A batch is most likely from the device's store.
+                time if is_in_batch && time.is_unset_time() => {
+                    Kind::Undecoded("its time is from a clock that was not set")
+                }
+                time => self.uplink(json).map_or_else(Kind::Undecoded, Kind::Uplink).dated(time),
+            },
         })
     }
 
     fn uplink(&self, json: &Json) -> Result<Uplink, &'static str> {
-        let is_readable = |it: &str| {
-            it.is_empty() || it.parse::<f64>().is_ok() || it.parse::<jiff::Timestamp>().is_ok()
-        };
-        if self
-            .time_field
-            .as_ref()
-            .and_then(|path| json.at(path).text())
-            .is_some_and(|it| !is_readable(it))
-        {
-            return Err("its time is neither RFC 3339 with an offset, nor Unix time");
-        }
         let payload = match self.payload_field.as_ref().map(|(path, how)| (json.at(path), how)) {
             None | Some((Json::Null, _)) => None,
             Some((text, Encoding::Hex)) => Some(text.hex().ok_or("its payload is not hex")?),

@@ -75,7 +75,8 @@ pub(super) fn parse(topic: &str, body: &[u8]) -> Result<Event, MessageError> {
         "join" => Kind::Join { dev_addr: hex_or_base64(&device["dev_addr"], 4) },
         _ => news(end, &json, message),
     };
-    let time = message["received_at"].or(&json["received_at"]).time();
+    let received_at = message["received_at"].or(&json["received_at"]);
+    let (time, kind) = (received_at.time(), kind.dated(received_at));
     let is_unique = time.is_some()
         || !json["correlation_ids"].items().is_empty()
         || !message["f_cnt"].is_null();
@@ -126,8 +127,9 @@ pub(super) fn downlink(route: &str, downlink: &Downlink<'_>) -> Option<Publish> 
         "correlation_ids": [id],
     });
     if downlink.is_confirmed {
-        // Left to itself the server repeats it, whether or not that is safe.
-        entry["confirmed_retry"] = json!({ "max_attempts": 1 });
+        // Left to itself the server repeats it, whether or not that is safe. It counts from the
+        // `attempt` that it is given, so without one it would make two.
+        entry["confirmed_retry"] = json!({ "attempt": 1, "max_attempts": 1 });
     }
     let body = json!({ "downlinks": [entry] }).to_string();
     Some(Publish { topic: route.to_owned(), body, receipts: Receipts::ById(id) })

@@ -7,6 +7,16 @@ use crate::json::Json;
 use crate::points::{Flat, flatten};
 use crate::{Event, Kind, MessageError, Progress, Uplink};
 
+/// A query gives them by name, after CoAP's.
+const REFUSALS: &[&str] = &[
+    "BAD_REQUEST",
+    "METHOD_NOT_ALLOWED",
+    "NOT_ACCEPTABLE",
+    "NOT_ALLOWED",
+    "NOT_FOUND",
+    "UNAUTHORIZED",
+];
+
 pub(super) fn events(
     message: &Json,
     payload_stream: Option<&str>,
@@ -14,11 +24,12 @@ pub(super) fn events(
 ) -> Result<Vec<Event>, MessageError> {
     let (at, params) = (message["at"].time(), message["data"]["params"].members());
     let is_point = !message["ds_id"].is_null();
+    let point = || data_point(message, payload_stream).dated(&message["at"]);
     let found = match (message["type"].integer(), message["notifyType"].text()) {
         (_, Some("property")) => properties(params),
         (_, Some("event")) => params.iter().map(alert).collect(),
-        (Some(1), _) => vec![(at, data_point(message, payload_stream))],
-        (None, _) if is_point => vec![(at, data_point(message, payload_stream))],
+        (Some(1), _) => vec![(at, point())],
+        (None, _) if is_point => vec![(at, point())],
         (Some(7), _) => vec![(at, news(message)?)],
         _ => return Ok(vec![Event::ignored()]),
     };
@@ -58,7 +69,12 @@ fn data_point(message: &Json, payload_stream: Option<&str>) -> Kind {
 /// Each property has its own time, and those of one time make one uplink.
 fn properties(params: &[(String, Json)]) -> Vec<(Option<i64>, Kind)> {
     let mut by_time: BTreeMap<_, Flat> = BTreeMap::new();
+    let mut undated = None;
     for (name, param) in params {
+        if let kind @ Kind::Undecoded(_) = Kind::Uplink(Uplink::default()).dated(&param["time"]) {
+            undated = Some((None, kind));
+            continue;
+        }
         let value = if param.is_object() { &param["value"] } else { param };
         by_time.entry(param["time"].time()).or_default().add(name, value);
     }
@@ -66,7 +82,7 @@ fn properties(params: &[(String, Json)]) -> Vec<(Option<i64>, Kind)> {
         let (values, left_out) = flat.finish();
         (time, Kind::Uplink(Uplink { values, left_out, ..Uplink::default() }))
     };
-    by_time.into_iter().map(uplink).collect()
+    by_time.into_iter().map(uplink).chain(undated).collect()
 }
 
 fn alert((name, param): &(String, Json)) -> (Option<i64>, Kind) {
@@ -96,6 +112,7 @@ pub(super) fn state(command: &Json) -> (Progress, String) {
         (Some(6 | 8), _) | (_, Some("4")) => Progress::Unconfirmed,
         (None | Some(3 | 5), Some("0" | "SUCCESS")) => Progress::Received,
         (_, Some("1" | "2" | "3" | "6" | "8" | "9")) => Progress::Failed,
+        (_, Some(name)) if REFUSALS.contains(&name) => Progress::Failed,
         // The device answered, but not in a way that tells whether it obeyed.
         (_, Some(_)) => Progress::Unconfirmed,
         (None | Some(3 | 5), None) if is_from_device => Progress::Received,

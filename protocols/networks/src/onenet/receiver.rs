@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use aes::cipher::consts::U16;
 use aes::cipher::{BlockModeDecrypt, KeyIvInit};
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD, STANDARD as BASE64};
@@ -18,16 +19,19 @@ const MAX_QUERY_BYTES: usize = 2048;
 pub struct Receiver {
     /// Without one no signature is checked, and the caller must check a secret in the URL.
     pub token: Option<Secret>,
-    /// For the legacy platform's encrypted mode.
+    /// For either platform's encrypted mode.
     pub aes_key: Option<AesKey>,
     /// The data stream with the device's bytes, such as `3200_0_5505`. Without it, any value that
     /// is hex or a list of bytes is offered to the profile.
     pub payload_stream: Option<String>,
 }
 
-/// The console's `EncodingAESKey`.
 #[derive(Clone, PartialEq, Eq)]
-pub struct AesKey([u8; 32]);
+pub enum AesKey {
+    /// The console's `EncodingAESKey`.
+    Legacy([u8; 32]),
+    Current([u8; 16]),
+}
 
 impl Receiver {
     /// From the query of the GET that checks the address, the body to answer it with.
@@ -66,8 +70,11 @@ impl Receiver {
         let signature = envelope["msg_signature"].or(&envelope["signature"]).text();
         self.check(envelope["nonce"].id().as_deref(), signed, signature)?;
 
-        let messages = if is_encrypted {
-            let opened = self.aes_key.as_ref().and_then(|key| key.open(&envelope["enc_msg"]));
+        // The current platform leaves it in `msg`. No JSON object is base64.
+        let sealed = envelope["enc_msg"].or(&envelope["msg"]);
+        let is_sealed = sealed.base64().is_some_and(|it| !it.is_empty() && it.len() % 16 == 0);
+        let messages = if is_encrypted || is_sealed {
+            let opened = self.aes_key.as_ref().and_then(|key| key.open(sealed));
             Json::parse(&opened.ok_or(MessageError::Encrypted)?)?
         } else {
             Json::parse(signed.as_bytes())?
@@ -91,16 +98,34 @@ impl Receiver {
 }
 
 impl AesKey {
-    /// The message gives its own length, so the padding, whose block size varies, is not needed.
     fn open(&self, sealed: &Json) -> Option<Vec<u8>> {
         let mut bytes = sealed.base64()?;
-        let mut cipher =
-            cbc::Decryptor::<aes::Aes256>::new_from_slices(&self.0, &self.0[..16]).ok()?;
-        let (blocks, []) = bytes.as_chunks_mut::<16>() else { return None };
-        blocks.iter_mut().for_each(|block| cipher.decrypt_block(block.into()));
-        let (length, rest) = bytes.get(16..)?.split_first_chunk()?;
-        rest.get(..u32::from_be_bytes(*length).try_into().ok()?).map(<[u8]>::to_vec)
+        match self {
+            Self::Current(key) => {
+                decrypt(
+                    cbc::Decryptor::<aes::Aes128>::new_from_slices(key, key).ok()?,
+                    &mut bytes,
+                )?;
+                let padding = bytes.last().copied().filter(|it| (1..=16).contains(it))?;
+                bytes.get(..bytes.len().checked_sub(padding.into())?).map(<[u8]>::to_vec)
+            }
+            // The message gives its own length, so the padding, whose block size varies, is not needed.
+            Self::Legacy(key) => {
+                decrypt(
+                    cbc::Decryptor::<aes::Aes256>::new_from_slices(key, &key[..16]).ok()?,
+                    &mut bytes,
+                )?;
+                let (length, rest) = bytes.get(16..)?.split_first_chunk()?;
+                rest.get(..u32::from_be_bytes(*length).try_into().ok()?).map(<[u8]>::to_vec)
+            }
+        }
     }
+}
+
+fn decrypt(mut cipher: impl BlockModeDecrypt<BlockSize = U16>, bytes: &mut [u8]) -> Option<()> {
+    let (blocks, []) = bytes.as_chunks_mut::<16>() else { return None };
+    blocks.iter_mut().for_each(|block| cipher.decrypt_block(block.into()));
+    Some(())
 }
 
 impl FromStr for AesKey {
@@ -110,8 +135,10 @@ impl FromStr for AesKey {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let config = NO_PAD.with_decode_allow_trailing_bits(true);
         let bytes = GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(text);
-        let key = bytes.ok().and_then(|bytes| bytes.try_into().ok());
-        key.map(Self).ok_or(KeyError("the 43 characters of the EncodingAESKey"))
+        let legacy = bytes.ok().and_then(|bytes| bytes.try_into().ok()).map(Self::Legacy);
+        legacy.or(text.as_bytes().try_into().ok().map(Self::Current)).ok_or(KeyError(
+            "the 43 characters of the EncodingAESKey, or the current platform's 16",
+        ))
     }
 }
 

@@ -1,0 +1,84 @@
+//! Declares the times in which a network may have dropped messages that nobody can count.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::journal::{Change, Space};
+use crate::site::Site;
+
+/// By link.
+const SPACE: Space = "sleeper.link";
+const SAVE_INTERVAL: Duration = Duration::from_mins(1);
+
+/// The link was working then.
+#[derive(Serialize, Deserialize)]
+struct Working {
+    /// Another broker or client id has no session to lose.
+    peer: String,
+    ts: i64,
+    /// It has had messages that its broker does not keep.
+    #[serde(default)]
+    has_qos_0: bool,
+}
+
+pub(super) struct Interruptions {
+    link: String,
+    peer: String,
+    site: Site,
+    last_saved: Mutex<Option<Instant>>,
+    has_qos_0: AtomicBool,
+}
+
+impl Interruptions {
+    pub(super) fn new(link: &str, peer: String, site: &Site) -> Self {
+        let before = site.journal.note::<Working>(SPACE, link);
+        let has_qos_0 = before.is_some_and(|it| it.has_qos_0 && it.peer == peer).into();
+        Self {
+            link: link.to_owned(),
+            peer,
+            site: site.clone(),
+            last_saved: Mutex::default(),
+            has_qos_0,
+        }
+    }
+
+    pub(super) fn has_qos_0(&self) -> bool {
+        self.has_qos_0.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn note_qos(&self, is_0: bool) {
+        if is_0 && !self.has_qos_0.swap(true, Ordering::Relaxed) {
+            *self.last_saved.lock() = None;
+        }
+    }
+
+    pub(super) fn note_working(&self) {
+        let mut last_saved = self.last_saved.lock();
+        if last_saved.is_none_or(|it| it.elapsed() >= SAVE_INTERVAL) {
+            *last_saved = Some(Instant::now());
+            let (ts, has_qos_0) = (self.site.clock.now().unix_ms, self.has_qos_0());
+            let working = Working { peer: self.peer.clone(), ts, has_qos_0 };
+            self.site.journal.insist(Vec::new(), vec![Change::json(SPACE, &self.link, &working)]);
+        }
+    }
+
+    /// It says nothing of a link that has never worked.
+    pub(super) fn declare(&self, reason: &str) {
+        let Site { journal, gateway, .. } = &self.site;
+        if let Some(Working { peer, ts, .. }) = journal.note(SPACE, &self.link)
+            && peer == self.peer
+        {
+            tracing::warn!("link {}: messages may have been lost: {reason}", self.link);
+            let detail = json!({ "link": self.link, "reason": reason, "fromTs": ts });
+            journal.insist(
+                vec![self.site.event(gateway.clone(), "link_interrupted", &detail)],
+                Vec::new(),
+            );
+        }
+    }
+}
