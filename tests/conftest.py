@@ -10,6 +10,8 @@ from harness.api import Api
 from harness.brokers import MockCluster
 from harness.bus import Bus, Request
 from harness.hub import DLQ_TOPIC, Gateway, Hub
+from harness.lorawan import DEV_EUI
+from harness.mosquitto import Mosquitto
 from harness.servers import Influx
 from harness.terminal import Terminal
 
@@ -158,3 +160,20 @@ def hub(new_hub):
 @pytest.fixture
 def gateway(broker):
     return Gateway(broker)
+
+
+@pytest.fixture
+def mosquitto(tmp_path, closing):
+    return closing(Mosquitto(tmp_path))
+
+
+@pytest.fixture
+def feed(agent, broker, mosquitto):
+    def start(protocol="chirpstack", link=None, devices=None, **device):
+        link = {"protocol": protocol, "connect": mosquitto.address} | (link or {})
+        devices = devices or {"room": {"address": DEV_EUI} | device}
+        devices = {name: {"link": "feed"} | it for name, it in devices.items()}
+        agent.configure(broker, links={"feed": link}, devices=devices).start()
+        until(lambda: agent.link()["counts"].get("connections"), "the subscription")
+
+    return start

@@ -139,3 +139,14 @@ def test_systemd_accepts_the_unit(tmp_path):
     verify = ["systemd-analyze", "verify", "--recursive-errors=no", f"--root={tmp_path}"]
     answer = subprocess.run([*verify, "metergate.service"], capture_output=True, text=True)
     assert (answer.returncode, answer.stderr) == (0, "")
+
+
+def test_a_name_that_only_the_boxs_own_resolver_knows_is_found(agent, tmp_path, closing):
+    bus, getent = closing(Bus("tcp")), tmp_path / "getent"
+    getent.write_text('#!/bin/sh\necho "127.0.0.1       STREAM $3"\n')
+    getent.chmod(0o755)
+    # No name server is asked for a label of this length.
+    link = bus.link | {"connect": bus.link["connect"].replace("127.0.0.1", "x" * 64 + ".invalid")}
+    device = {"link": "bus", "address": 1, "points": [{"name": "p", "register": "40001"}]}
+    agent.configure(links={"bus": link}, devices={"d": device})
+    agent.start(wrapper=["/usr/bin/env", f"PATH={tmp_path}"]).until_state("d", "online")

@@ -1,5 +1,7 @@
 """CTWing and OneNET, against stand-ins."""
 
+import base64
+import json
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +9,9 @@ from decimal import Decimal
 from urllib.parse import urlencode
 
 import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher
+from cryptography.hazmat.primitives.ciphers.algorithms import AES
+from cryptography.hazmat.primitives.ciphers.modes import CBC
 
 from harness import until
 from harness.certificates import self_signed
@@ -164,3 +169,37 @@ def test_every_stream_of_a_device_is_remembered(agent, broker, api, closing):
     for number in range(20):
         cloud.push({"type": 1, "ds_id": f"p{number}", "at": NOW, "value": number})
     assert len(api.run("meter")["items"]) == 20
+
+
+@BOTH
+def test_the_time_in_which_a_cloud_may_have_dropped_pushes_is_declared(
+    start, agent, topic, operator
+):
+    start(operator)
+    assert not [it for it in drain(agent, topic).values() if it.get("event") == "link_interrupted"]
+    agent.kill()
+    killed = time.time() * 1000
+    agent.start()
+    [detail] = (it["detail"] for it in topic.events("link_interrupted"))
+    assert NOW < detail.pop("fromTs") < killed
+    assert detail == {"link": "cloud", "reason": "restart"}
+
+
+def test_onenets_secure_mode(start, topic):
+    key = b"0123456789abcdef"
+    cloud = start(Onenet, aes_key=key.decode())
+    plain = json.dumps({"imei": IMEI} | cloud.report(PAYLOAD, NOW + 5)).encode()
+    padding = 16 - len(plain) % 16
+    sealed = Cipher(AES(key), CBC(key)).encryptor().update(plain + bytes([padding]) * padding)
+    text = base64.b64encode(sealed).decode()
+    body = {"msg": text, "nonce": "abcdefgh", "signature": cloud.sign(text), "id": "1"}
+    assert cloud.request("POST", "/", json.dumps(body))[0] == 200
+    assert topic.readings("meter", 2)[1]["sourceTs"] == NOW + 5
+
+
+def test_a_refusal_that_onenet_gives_by_name_is_a_failure(start, api):
+    cloud = start(Onenet)
+    command = api.begin("meter", "downlink", hex="AA", repeatable=True)
+    api.until_state(command, "sent")
+    assert cloud.push(cloud.receipt(1) | {"confirm_status": "NOT_FOUND"}) == 200
+    assert api.outcome(command)["state"] == "failed" and len(cloud.commands) == 1

@@ -1,5 +1,6 @@
 """A command's life: its turn, its three deadlines, and every way out."""
 
+import functools
 import signal
 import threading
 import time
@@ -213,12 +214,15 @@ def test_a_repeated_id_runs_nothing(boiler, agent, api):
     assert len(lines) >= 3 and all("一/1" in line for line in lines)
 
 
-def test_the_task_list_is_bounded_and_forgets_no_named_command(boiler, api):
+def test_the_task_list_is_bounded_and_forgets_no_named_change(boiler, api):
     boiler(journal={"max_size": "1MiB"})
-    named = api.run("boiler", cmdId="kept", items=["flow"])
+    named = api.run("boiler", "write", cmdId="kept", values={"mode": 1})
     with ThreadPoolExecutor(20) as pool:
         ids = list(pool.map(lambda _: api.run("boiler", items=["flow"])["cmdId"], range(300)))
         assert api.call("GET", f"/v1/commands/{ids[0]}")[1]["error"] == "unknown_command"
-        errors = set(pool.map(lambda it: api.refusal("boiler", cmdId=f"n{it}"), range(200)))
+        errors = set(pool.map(lambda it: api.refusal("boiler", cmdId=f"r{it}"), range(300)))
+        assert errors == {(200, None)}
+        write = functools.partial(api.refusal, "boiler", "write", values={"mode": 2})
+        errors = set(pool.map(lambda it: write(cmdId=f"w{it}"), range(300)))
     assert errors == {(200, None), (429, "task_list_full")}
     assert api.task("kept") == named

@@ -76,13 +76,19 @@ def test_bad_requests_are_named(http):
     assert api.call("GET", "/v1/commands")[1]["commands"] == []
 
 
-def test_connections_are_bounded(http, agent, closing):
-    idle = [closing(http().connect()) for _ in range(512)]
-    assert closing(http().connect()).recv(1) == b""
-    assert agent.status()["running"]
-    while idle[-1].recv(4096):
-        pass
+def test_idle_sockets_give_way_to_a_caller_with_a_token(http, closing):
+    idle = [closing(http().connect()) for _ in range(600)]
     assert http().run("boiler")["state"] == "succeeded"
+    idle[0].settimeout(2)
+    assert idle[0].recv(1) == b""
+
+
+def test_the_read_token_cannot_take_the_other_ones_connections(http, closing):
+    for _ in range(600):
+        connection = closing(http().connect())
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nAuthorization: Bearer s3cret-view\r\n\r\n")
+        assert connection.recv(4096).startswith(b"HTTP/1.1 200")
+    assert http().run("boiler", "write", values={"mode": 1})["state"] == "succeeded"
 
 
 def test_the_list_is_paged_newest_first(boiler, api):

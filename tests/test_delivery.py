@@ -1,6 +1,7 @@
 """From the journal to the topic, through outages and crashes."""
 
 import collections
+import json
 import time
 
 import pytest
@@ -137,3 +138,15 @@ def test_upload_interval_holds_readings_back_until_the_stop(agent, broker, topic
     until(lambda: agent.journal()["backlog"] >= 30, "readings to gather")
     agent.stop()
     topic.through(agent.journal()["lastSeq"])
+
+
+def test_a_stop_commits_what_was_polled_on_a_slow_disk(agent, meters):
+    shim, site = agent.shim, meters(count=1, interval="100ms")
+    agent.configure(**site).start().until_state("meter-1", "online")
+    shim.sync_ms = 4000
+    time.sleep(5)
+    polled = len(site.bus.requests) - 1
+    agent.process.terminate()
+    assert agent.process.wait(70) == 0, agent.log
+    records = map(json.loads, agent.cli("journal", "export").stdout.splitlines())
+    assert {it["values"]["p0"] for it in records if "values" in it} >= set(range(1, polled + 1))

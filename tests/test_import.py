@@ -166,3 +166,10 @@ def test_a_table_without_functions_is_of_holding_registers_only_in_hex_and_with_
     assert metergate("import", table).returncode == 1
     answer = metergate("import", table, "--function", "04")
     assert answer.stdout.count('"input:') == 2 and "--function" not in answer.stderr
+
+
+def test_sheets_that_all_name_one_large_part_are_not_searched(imported):
+    file = io.BytesIO(xlsx(**{f"s{it}": [["a"]] for it in range(8)}))
+    with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/large.xml", b" " * (5 << 20))
+    assert "could be on any of the sheets" in refusal(imported(file.getvalue()))

@@ -332,3 +332,14 @@ def test_results_line_up_and_tasks_are_listed_in_chinese(boiler, agent):
     flow, missing = agent.cli("read", "boiler", "flow", "电压").stdout.splitlines()[:2]
     assert flow.startswith("成功  flow  ") and missing.startswith("失败  电压  此设备")
     assert re.search("抄读 +部分成功 +电压 此设备没有", agent.cli("tasks").stdout)
+
+
+def test_only_the_keys_value_chooses_the_language_of_a_syntax_error(check):
+    assert check('[gateway]\nlanguage = "en" # or "zh"\na = ').stderr.isascii()
+    assert not check("[gateway]\nlanguage = 'zh' # or 'en'\na = ").stderr.isascii()
+
+
+def test_the_cause_of_a_bad_frame_is_in_chinese():
+    answer = metergate("decode", "--language", "zh", "68 01 01 00 01 26 20 68 11 00 00 16")
+    assert answer.returncode == 1
+    assert_chinese(answer.stdout + answer.stderr)

@@ -21,15 +21,8 @@ from harness import free_port, until
 from harness.agent import BINARY, Agent, metergate
 from harness.bus import Bus
 from harness.promise import drain
+from harness.reports import trace
 from harness.terminal import energy_unit
-
-
-def trace(agent, link, *options):
-    """Gives the process once it is listening."""
-    command = [BINARY, "--config", agent.config, "trace", link, *map(str, options)]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    assert "Ctrl-C" in process.stderr.readline()
-    return process
 
 
 def lines(process):
@@ -48,7 +41,7 @@ def test_trace_shows_requests_replies_and_silences(boiler, agent, api, transport
     api.run("boiler", items=["mode"])
     sent, received, _, silence = frames = lines(process)
     assert [it["kind"] for it in frames] == ["sent", "received", "sent", "timeout"]
-    assert bytes.fromhex(sent["hex"]) == bus.requests[1].frame
+    assert bytes.fromhex(sent["hex"]) == bus.requests[-2].frame
     assert received["frame"]["values"] == {"+0": 1001} and 100 <= received["afterMs"] < 400
     assert silence["afterMs"] > 350
 

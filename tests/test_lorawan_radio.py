@@ -1,6 +1,7 @@
 """`lorawan-udp`, against a device that lora-packet plays."""
 
 import random
+import shutil
 import sqlite3
 import time
 from decimal import Decimal
@@ -290,3 +291,39 @@ def test_fixed_keys_keep_their_counters_under_another_label(site, agent, topic):
     radio.push(frame)
     until(lambda: {"duplicates", "replays"} & agent.link()["counts"].keys(), "the refusal")
     assert len(topic.readings("room")) == 1
+
+
+def test_a_frame_that_is_heard_again_after_a_restore_is_no_reading(site, agent, topic, tmp_path):
+    radio, device = site(interval="8s")
+    radio.push(device.uplink())
+    topic.readings("room")
+    agent.stop()
+    shutil.copytree(agent.data_dir, tmp_path / "backup", ignore=lambda *_: ["agent.sock"])
+    agent.start()
+    radio.pull()
+    radio.push(*(frames := [device.uplink() for _ in range(3)]))
+    topic.readings("room", 4)
+    agent.stop()
+    shutil.rmtree(agent.data_dir)
+    shutil.copytree(tmp_path / "backup", agent.data_dir)
+    agent.start()
+    radio.pull()
+    radio.push(*frames)
+    until_counted(agent, replays=3)
+    time.sleep(4.5)
+    radio.push(device.uplink())
+
+    def since_the_restore():
+        own = (it for it in topic.fetch() if it["runId"] == run and it["deviceId"] == "room")
+        return [it.get("event") for it in sorted(own, key=lambda it: it["seq"])]
+
+    run = agent.journal()["runId"]
+    until(lambda: None in since_the_restore(), "the new frame")
+    assert [it for it in since_the_restore() if it != "online"] == [*3 * ["undecoded"], None]
+
+
+def test_a_power_that_the_radio_refuses_is_lowered(site):
+    radio, device = site()
+    radio.push(device.uplink(confirmed=True))
+    first, second = radio.transmission(error="TX_POWER"), radio.transmission()
+    assert (second["powe"], second["frame"]) == (first["powe"] - 1, first["frame"])

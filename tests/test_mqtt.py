@@ -7,8 +7,6 @@ import time
 import uuid
 from decimal import Decimal
 
-import pytest
-
 from harness import free_port, until
 from harness.certificates import self_signed
 from harness.lorawan import DEV_EUI, MILESIGHT
@@ -32,23 +30,6 @@ def numbers(agent, topic, count):
     topic.readings("room", count)
     drain(agent, topic)
     return [it["values"]["number"] for it in topic.readings("room")]
-
-
-@pytest.fixture
-def mosquitto(tmp_path, closing):
-    return closing(Mosquitto(tmp_path))
-
-
-@pytest.fixture
-def feed(agent, broker, mosquitto):
-    def start(protocol="chirpstack", link=None, devices=None, **device):
-        link = {"protocol": protocol, "connect": mosquitto.address} | (link or {})
-        devices = devices or {"room": {"address": DEV_EUI} | device}
-        devices = {name: {"link": "feed"} | it for name, it in devices.items()}
-        agent.configure(broker, links={"feed": link}, devices=devices).start()
-        until(lambda: agent.link()["counts"].get("connections"), "the subscription")
-
-    return start
 
 
 def test_no_uplink_is_lost_or_doubled_by_kills_and_a_broker_restart(

@@ -132,8 +132,9 @@ def test_a_profile_file_and_a_variable_count_as_changes(agent, closing, tmp_path
     devices = {"pump": device | {"address": "${UNIT}"}}
     agent.configure(links={"bus": bus.link}, devices=devices).start()
     assert reload(agent)["unchanged"] == 1
+    before = agent.status()["configHash"]
     profile.write_text('points = [{ name = "flow", register = "holding:7" }]')
-    assert reload(agent)["restarted"] == ["pump"]
+    assert reload(agent)["restarted"] == ["pump"] and agent.status()["configHash"] != before
     (tmp_path / "metergate.env").write_text("UNIT=3")
     assert reload(agent)["restarted"] == ["pump"]
     until(lambda: (3, 7) in {(it.unit, it.offset) for it in bus.requests}, "the new poll")
@@ -248,3 +249,26 @@ def test_a_queued_write_does_not_follow_its_id_to_another_address(boiler, agent,
     reload(agent, devices={"boiler": agent.sections["devices"]["boiler"] | {"address": 9}})
     assert "address has changed" in api.outcome(queued)["message"]
     assert [it.unit for it in bus.writes] == [1]
+
+
+def test_a_port_that_is_taken_refuses_the_reload_and_shows_in_status(boiler, agent, closing):
+    port, taken = free_port(), closing(Bus("tcp")).link["connect"]
+    boiler(http={"listen": f"127.0.0.1:{port}", "token": "t"})
+    agent.config.write_text(agent.config.read_text().replace(f"127.0.0.1:{port}", taken))
+    refused = agent.cli("reload")
+    assert refused.returncode and f"cannot listen on {taken}" in refused.stderr
+    assert "httpError" not in Api(agent, port, "t").call("GET", "/v1/status")[1]
+    agent.stop()
+    agent.start()
+    assert taken in until(lambda: agent.status().get("httpError"), "the fault to show")
+
+
+def test_a_command_that_outlasts_a_reload_names_it(boiler, agent, api):
+    bus = boiler(link={"timeout": "1m"})
+    bus.script = lambda request: None
+    running = api.begin("boiler", "write", values={"mode": 1})
+    until(lambda: bus.writes, "the write")
+    reload(agent, devices={"boiler": agent.sections["devices"]["boiler"] | {"ct": 2}})
+    answer = api.outcome(running)
+    assert (answer["state"], answer["items"][0]["error"]) == ("unknown", "interrupted")
+    assert "reload" in answer["items"][0]["text"]

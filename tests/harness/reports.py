@@ -1,10 +1,11 @@
-"""What the agent's `status`, `doctor` and `audit` say."""
+"""What the agent's `status`, `doctor`, `trace` and `audit` say."""
 
 import json
 import re
+import subprocess
 
 from harness import until
-from harness.agent import metergate
+from harness.agent import BINARY, metergate
 
 
 def until_error(agent, text, seconds=40):
@@ -42,3 +43,11 @@ def assert_failures(checks, expected):
 def audit(config, *options):
     answer = metergate("--config", config, "audit", "--json", *options)
     return answer.returncode, *json.loads(answer.stdout)["gateways"]
+
+
+def trace(agent, link, *options):
+    """Gives the process once it is listening."""
+    command = [BINARY, "--config", agent.config, "trace", link, *map(str, options)]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    assert "Ctrl-C" in process.stderr.readline()
+    return process

@@ -79,8 +79,9 @@ def test_a_gateways_refusal_has_the_agents_status_and_leaves_the_id_free(relay, 
     assert hub.api.refusal("boiler", items=["flow"], cmdId="local") == (409, "cmd_id_conflict")
 
 
-def test_a_command_waits_for_its_gateway_and_expires_there(relay, site, broker):
-    hub = relay()
+def test_a_command_waits_for_its_gateway_and_expires_there(relay, site, agent, broker):
+    hub, bus = relay(), site()
+    agent.stop()
     stale = hub.api.begin("boiler", "write", values={"mode": 1}, ttlMs=1)
     patient = hub.api.begin("boiler", "write", values={"mode": 2}, whenOnline=True)
     until(lambda: "past its expiry" in hub.api.task(stale)["message"], "the expiry")
@@ -98,7 +99,7 @@ def test_a_command_waits_for_its_gateway_and_expires_there(relay, site, broker):
         until(lambda: len(broker.topic("commands.gw-01").fetch()) == 3, "the third command")
         hub.stop()
         assert waiting.result()[0] == 202
-    bus = site()
+    agent.start()
     hub.start()
     assert hub.api.outcome(stale)["state"] == "expired"
     assert hub.api.outcome(patient)["state"] == "succeeded" and len(writes(bus)) == 1

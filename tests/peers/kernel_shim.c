@@ -11,11 +11,12 @@
 #include <sys/timex.h>
 #include <threads.h>
 #include <time.h>
+#include <unistd.h>
 
 #define REAL(name) static __typeof__(name) *real; if (!real) real = dlsym(RTLD_NEXT, #name)
 
 static volatile struct {
-    int64_t shift_s, is_synced, skips_syncs, failing_syncs, status, maxerror, esterror, offset;
+    int64_t shift_s, is_synced, skips_syncs, failing_syncs, sync_ms, status, maxerror, esterror, offset;
 } *control;
 
 __attribute__((constructor)) static void map(void) {
@@ -78,6 +79,7 @@ int cnd_timedwait(cnd_t *condition, mtx_t *mutex, const struct timespec *end) {
             errno = EIO;                                                       \
             return -1;                                                         \
         }                                                                      \
+        usleep(1000 * control->sync_ms);                                       \
         return control->skips_syncs ? 0 : real(file);                          \
     }
 
