@@ -126,10 +126,10 @@ components:
     Task:
       anyOf:
         - $ref: "openapi.yaml#/components/schemas/Answer"
-        - description: The gateway refused it
+        - description: The gateway refused it. It is `unknown` if it may have run on earlier storage.
           type: object
           required: [cmdId, state, error, message]
-          properties: { state: { const: failed } }
+          properties: { state: { enum: [failed, unknown] } }
     Gateway:
       type: object
       required: [tenantId, gatewayId, lastHeartbeatTs, heartbeat, backlog, gaps]

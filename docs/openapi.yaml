@@ -283,6 +283,7 @@ components:
               description: By topic, why the status, result or command topic cannot be used.
               type: object
               additionalProperties: { type: string }
+        httpError: { type: string, description: "Why `[http]` cannot listen, if it cannot." }
         devices: { type: array, items: { $ref: "#/components/schemas/Device" } }
         links:
           description: Those whose devices are not polled.
