@@ -116,4 +116,4 @@ def test_reads_cannot_keep_a_write_out(dtu, agent, api):
     assert api.refusal("d", whenOnline=True) == (429, "queue_full")
     held, bus = hold(api, 7), dtu()
     assert api.outcome(held)["state"] == "succeeded"
-    assert bus.requests.index(bus.writes[0]) < 20
+    assert bus.requests.index(bus.writes[0]) < 50

@@ -152,7 +152,9 @@ impl Outstanding {
         let is_its = |it: &(Shape, Instant)| it.0 == marker && it.1.elapsed() < IGNORED_FOR;
         let is_useless =
             self.ignored_markers.iter().any(is_its) || (was_refused && self.markers_needed > 0);
-        let is_owed = self.runs.iter().any(|it| it.0 == marker);
+        // After a start none is crossed off, and two can take turns.
+        let counted = if self.markers_needed > 0 { 1 } else { MAX_RUNS };
+        let is_owed = self.runs.iter().rev().take(counted).any(|it| it.0 == marker);
         (!is_useless).then(|| [was_refused, is_owed, !self.has_answered(marker)])
     }
 
