@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Device;
-use crate::journal::{self, Standing};
+use crate::journal::{self, JournalHealth};
 use crate::language::Language;
 
 #[derive(Serialize, Deserialize)]
@@ -63,17 +63,17 @@ pub(crate) struct JournalStatus {
 }
 
 impl JournalStatus {
-    pub(crate) fn new(data_dir: &Path, standing: Standing) -> Self {
+    pub(crate) fn new(data_dir: &Path, health: JournalHealth) -> Self {
         let hours = |room: std::time::Duration| (room.as_secs_f64() / 3.6).floor() / 1000.0;
         Self {
-            last_seq: standing.last_seq,
-            acked_seq: standing.acked_seq,
-            backlog: standing.last_seq.saturating_sub(standing.acked_seq),
+            last_seq: health.last_seq,
+            acked_seq: health.acked_seq,
+            backlog: health.last_seq.saturating_sub(health.acked_seq),
             bytes: journal::bytes_on_disk(data_dir),
-            last_error: standing.problem,
-            run_id: standing.run_id,
-            hours_left: standing.room.map(hours),
-            unsent_gap_from: standing.unsent_gap_from,
+            last_error: health.problem,
+            run_id: health.run_id,
+            hours_left: health.room.map(hours),
+            unsent_gap_from: health.unsent_gap_from,
         }
     }
 }

@@ -17,7 +17,7 @@ const EXCERPT_BYTES: usize = 256;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Letter {
+pub(crate) struct DeadLetter {
     /// The same whenever this message is read again.
     pub(crate) id: String,
     pub(crate) reason: String,
@@ -39,7 +39,7 @@ pub(crate) struct Letter {
     truncated: bool,
 }
 
-impl Letter {
+impl DeadLetter {
     pub(crate) fn new(message: &OwnedMessage, fault: &Fault, points: Vec<String>) -> Self {
         let (topic, partition, offset) = (message.topic(), message.partition(), message.offset());
         let bytes = message.payload().unwrap_or_default();
@@ -82,10 +82,10 @@ pub(crate) struct DeadLetters {
 
 impl DeadLetters {
     /// Returns once the broker has them all.
-    pub(crate) fn post(&self, letters: &[Letter], stop: &Stop) -> Result<(), Stopped> {
+    pub(crate) fn post(&self, letters: &[DeadLetter], stop: &Stop) -> Result<(), Stopped> {
         let Some(first) = letters.first() else { return Ok(()) };
         let mut waiting = Vec::from_iter(letters);
-        stop.insist(format_args!("write to the DLQ, {}", self.topic), || {
+        stop.retry(format_args!("write to the DLQ, {}", self.topic), || {
             let outcomes = self.runtime.block_on(join_all(waiting.iter().map(|it| self.send(it))));
             let mut failed = outcomes.iter().map(Result::is_err);
             waiting.retain(|_| failed.next().unwrap_or(true));
@@ -100,8 +100,8 @@ impl DeadLetters {
         Ok(())
     }
 
-    async fn send(&self, letter: &Letter) -> anyhow::Result<()> {
-        let send = async |letter: &Letter| {
+    async fn send(&self, letter: &DeadLetter) -> anyhow::Result<()> {
+        let send = async |letter: &DeadLetter| {
             let headers = [("id", &*letter.id), ("reason", &*letter.reason)];
             // By the record's own key, so that a replay has each device's letters in order.
             let (key, json) = (letter.key.as_bytes(), serde_json::to_vec(letter)?);

@@ -10,13 +10,13 @@ use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 
 use crate::catalog::Catalog;
-use crate::commands::Desk;
+use crate::commands::CommandRelay;
 use crate::config::{Config, Kafka, Parsed};
 use crate::dlq::DeadLetters;
-use crate::history::{Keeper, Persistence, Watermarks};
+use crate::history::{BatchWriter, Persistence, Watermarks};
 use crate::kafka::{Group, GroupWatch, Outbox, Role};
 use crate::normalise::Normaliser;
-use crate::realtime::{Board, Fleet, Realtime, Relay};
+use crate::realtime::{GatewayStatuses, LiveTable, Realtime, RedisSync};
 use crate::redis::Redis;
 use crate::stop::{Failures, Stop, Stopped};
 use crate::store::Store;
@@ -26,7 +26,7 @@ use crate::{catalog, http};
 const STOP_GRACE: Duration = Duration::from_secs(8);
 
 pub(crate) struct Service {
-    pub(crate) board: Arc<Board>,
+    pub(crate) live_table: Arc<LiveTable>,
     stop: Stop,
     running: usize,
     endings: (Sender<anyhow::Result<()>>, Receiver<anyhow::Result<()>>),
@@ -47,12 +47,17 @@ impl Service {
             bound.with_context(|| format!("cannot listen on {address}"))
         });
         let listener = listener.transpose()?;
-        let (board, fleet) = (Arc::<Board>::default(), Arc::<Fleet>::default());
-        let mut service =
-            Self { board: board.clone(), stop: stop.clone(), running: 0, endings: channel() };
+        let (live_table, gateway_statuses) =
+            (Arc::<LiveTable>::default(), Arc::<GatewayStatuses>::default());
+        let mut service = Self {
+            live_table: live_table.clone(),
+            stop: stop.clone(),
+            running: 0,
+            endings: channel(),
+        };
 
         let normaliser = Normaliser { catalog: catalog.clone(), limits: config.limits };
-        let keeper = Keeper {
+        let batch_writer = BatchWriter {
             store: store.clone(),
             watermarks: Watermarks::new(redis.clone(), &config.kafka.persistence_group),
             late_window_ms: config.history.late_window.millis(),
@@ -61,35 +66,50 @@ impl Service {
         };
         let (outbox, topic) = (Outbox::new(&config.kafka)?, config.kafka.dlq_topic.to_string());
         let dead_letters = DeadLetters { outbox, topic, runtime: runtime.clone() };
-        let persistence = Persistence::new(normaliser.clone(), keeper, dead_letters, config);
+        let persistence = Persistence::new(normaliser.clone(), batch_writer, dead_letters, config);
         let group = service.join(&config.kafka, Role::Persistence)?;
         service.spawn("persistence", move |_| persistence.run(group))?;
 
         let logs_batches = config.log.batches;
-        let realtime =
-            Realtime { normaliser, board: board.clone(), fleet: fleet.clone(), logs_batches };
+        let realtime = Realtime {
+            normaliser,
+            live_table: live_table.clone(),
+            gateway_statuses: gateway_statuses.clone(),
+            logs_batches,
+        };
         let group = service.join(&config.kafka, Role::Realtime)?;
         service.spawn("realtime", move |stop| realtime.run(group, stop))?;
 
         let (catalog_changed, changes) = sync_channel(1);
         if let Some(redis) = redis {
-            let (board, fleet, instance) = (board.clone(), fleet.clone(), crate::random());
-            let relay = Relay { redis, board, fleet, instance, stop: stop.clone() };
-            let sharer = relay.clone();
+            let (live_table, gateway_statuses, instance) =
+                (live_table.clone(), gateway_statuses.clone(), crate::random());
+            let redis_sync =
+                RedisSync { redis, live_table, gateway_statuses, instance, stop: stop.clone() };
+            let sharer = redis_sync.clone();
             service.spawn("share", move |_| Ok(sharer.share()?))?;
-            service.spawn("listen", move |_| Ok(relay.listen(&catalog_changed)?))?;
+            service.spawn("listen", move |_| Ok(redis_sync.listen(&catalog_changed)?))?;
         }
-        let watch = CatalogWatch { catalog: catalog.clone(), board: board.clone(), changes };
+        let watch =
+            CatalogWatch { catalog: catalog.clone(), live_table: live_table.clone(), changes };
         let refresh = config.catalog.refresh.0;
         service.spawn("catalog", move |stop| Ok(watch.run(refresh, stop)?))?;
 
         if let Some((listener, http)) = listener.zip(config.http.as_ref()) {
-            let desk = Desk::new(&config.kafka, catalog.clone(), stop.clone())?.map(Arc::new);
-            if let Some(desk) = desk.clone() {
-                service.spawn("commands", move |_| desk.follow())?;
+            let command_relay =
+                CommandRelay::new(&config.kafka, catalog.clone(), stop.clone())?.map(Arc::new);
+            if let Some(command_relay) = command_relay.clone() {
+                service.spawn("commands", move |_| command_relay.follow())?;
             }
-            let parts =
-                http::Parts { grants: http.grants(), catalog, board, fleet, store, desk, stop };
+            let parts = http::Parts {
+                grants: http.grants(),
+                catalog,
+                live_table,
+                gateway_statuses,
+                store,
+                command_relay,
+                stop,
+            };
             let runtime = runtime.clone();
             service.spawn("http", move |stop| {
                 runtime.block_on(http::serve(listener, http::router(parts), stop.clone()));
@@ -140,7 +160,7 @@ impl Service {
 
 struct CatalogWatch {
     catalog: Arc<dyn Catalog>,
-    board: Arc<Board>,
+    live_table: Arc<LiveTable>,
     /// Word from Redis that it is worth looking now.
     changes: Receiver<()>,
 }
@@ -162,7 +182,7 @@ impl CatalogWatch {
                 }
                 is_board_stale |= has_changed;
                 if is_board_stale {
-                    self.board.conform(&*self.catalog)?;
+                    self.live_table.conform(&*self.catalog)?;
                 }
                 is_board_stale = false;
                 Ok(())

@@ -41,7 +41,7 @@ impl Stop {
     }
 
     /// Tries until it works.
-    pub(crate) fn insist<T>(
+    pub(crate) fn retry<T>(
         &self,
         what: impl Display,
         mut attempt: impl FnMut() -> anyhow::Result<T>,

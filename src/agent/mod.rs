@@ -15,11 +15,11 @@ use tokio::task::JoinSet;
 pub(crate) use self::overview::Overview;
 pub(crate) use self::reload::{Reloaded, Reloader};
 use crate::api;
-use crate::command::Desk;
+use crate::command::CommandService;
 use crate::config::{Config, Http, Kafka, Sections};
-use crate::drivers::Fleet;
+use crate::driver_context::DriverContext;
+use crate::drivers::LinkSupervisor;
 use crate::journal::{Journal, Ownership};
-use crate::site::Site;
 use crate::status::Status;
 use crate::uploader::{Sender, Uploader};
 
@@ -36,7 +36,7 @@ pub(crate) struct Agent {
     overview: Arc<Overview>,
     ownership: Ownership,
     uploader: Option<Uploader>,
-    fleet: Fleet,
+    link_supervisor: LinkSupervisor,
     routes: Routes,
     /// As they are running.
     sections: Sections,
@@ -63,18 +63,26 @@ impl Agent {
         let Config { path, gateway, journal, kafka, http, links, hash, sections, .. } = config;
         let task_room = journal.max_size / TASK_SHARE;
         let (journal, ownership) = Journal::open(&gateway, journal)?;
-        let site = Site::new(&gateway, journal.clone());
-        let mut fleet = Fleet::new(site.clone());
+        let context = DriverContext::new(&gateway, journal.clone());
+        let mut link_supervisor = LinkSupervisor::new(context.clone());
         let names = links.iter().map(|link| link.name.clone()).collect();
-        let terminals = fleet.apply(links).await;
-        let desk =
-            journal.despite_damage(|| Desk::open(&gateway, &journal, task_room, &terminals))?;
+        let terminals = link_supervisor.apply(links).await;
+        let command_service = journal
+            .despite_damage(|| CommandService::open(&gateway, &journal, task_room, &terminals))?;
         let (reloader, reloads) = Reloader::new();
-        let overview = Arc::new(Overview::new(path, desk, site, reloader));
+        let overview = Arc::new(Overview::new(path, command_service, context, reloader));
         overview.show(names, terminals, hash);
         let (uploader, routes, http_port) = Default::default();
-        let mut agent =
-            Self { overview, ownership, uploader, fleet, routes, sections, http_port, reloads };
+        let mut agent = Self {
+            overview,
+            ownership,
+            uploader,
+            link_supervisor,
+            routes,
+            sections,
+            http_port,
+            reloads,
+        };
         agent.start_uplink(kafka)?;
         agent.routes.socket.spawn(api::serve_socket(&gateway.data_dir, agent.overview.clone())?);
         agent.start_http(http);
@@ -83,19 +91,19 @@ impl Agent {
 
     fn start_uplink(&mut self, kafka: Option<Kafka>) -> anyhow::Result<()> {
         let (Some(kafka), overview) = (kafka, self.overview.clone()) else { return Ok(()) };
-        let Site { journal, clock, .. } = overview.site.clone();
+        let DriverContext { journal, clock, .. } = overview.context.clone();
         let uploader = self.uploader.insert(Uploader::start(&kafka, journal.clone(), clock)?);
         overview.set_uplink(Ok(uploader.uplink.clone()));
         if let Some(topic) = kafka.command_topic.clone() {
             self.routes.topic.spawn(api::serve_topic(
                 &kafka,
                 topic,
-                overview.desk.clone(),
+                overview.command_service.clone(),
                 journal,
                 uploader.uplink.clone(),
             )?);
         }
-        let tenant = overview.desk.gateway().tenant.clone();
+        let tenant = overview.command_service.gateway().tenant.clone();
         uploader.announce(Sender { tenant, clock }, move || overview.status())
     }
 
@@ -112,7 +120,7 @@ impl Agent {
     }
 
     pub(crate) fn journal(&self) -> Journal {
-        self.overview.site.journal.clone()
+        self.overview.context.journal.clone()
     }
 
     pub(crate) fn reloader(&self) -> Reloader {
@@ -132,7 +140,7 @@ impl Agent {
             let mut uploaders = self.uploader.iter().flat_map(|uploader| &uploader.threads);
             if self.ownership.writer.is_finished()
                 || uploaders.any(JoinHandle::is_finished)
-                || self.fleet.has_lost_a_task()
+                || self.link_supervisor.has_lost_a_task()
                 || self.routes.all().into_iter().any(|route| route.try_join_next().is_some())
             {
                 bail!("a part of the agent has stopped unexpectedly");
@@ -145,10 +153,10 @@ impl Agent {
     pub(crate) async fn stop(mut self, grace: Duration) -> anyhow::Result<()> {
         let (journal, started) = (self.journal(), Instant::now());
         drop(self.reloads);
-        self.overview.desk.stop(grace).await;
+        self.overview.command_service.stop(grace).await;
         // Closed first, so that links going down with the agent are not recorded as devices lost.
         journal.close();
-        self.fleet.stop().await;
+        self.link_supervisor.stop().await;
         let committed = tokio::time::timeout(LONGEST_COMMIT, journal.sync()).await;
         let upload_grace = grace.saturating_sub(started.elapsed()).max(SHORTEST_UPLOAD.min(grace));
         if let Some(uploader) = &self.uploader {

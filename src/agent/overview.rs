@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Reloader;
-use crate::command::Desk;
-use crate::site::Site;
+use crate::command::CommandService;
+use crate::driver_context::DriverContext;
 use crate::status::{JournalStatus, Status, UplinkStatus};
 use crate::terminal::Terminal;
 use crate::uploader::Uplink;
@@ -16,8 +16,8 @@ pub(super) const NO_KAFKA: &str = "[kafka] is not configured";
 
 pub(crate) struct Overview {
     pub(crate) config_path: PathBuf,
-    pub(crate) desk: Arc<Desk>,
-    pub(crate) site: Site,
+    pub(crate) command_service: Arc<CommandService>,
+    pub(crate) context: DriverContext,
     pub(crate) reloader: Reloader,
     /// Or why there is none.
     uplink: Mutex<Result<Uplink, &'static str>>,
@@ -36,12 +36,20 @@ struct Running {
 impl Overview {
     pub(super) fn new(
         config_path: PathBuf,
-        desk: Arc<Desk>,
-        site: Site,
+        command_service: Arc<CommandService>,
+        context: DriverContext,
         reloader: Reloader,
     ) -> Self {
         let (uplink, running) = (Err(NO_KAFKA).into(), Mutex::default());
-        Self { config_path, desk, site, reloader, uplink, running, http_error: Mutex::default() }
+        Self {
+            config_path,
+            command_service,
+            context,
+            reloader,
+            uplink,
+            running,
+            http_error: Mutex::default(),
+        }
     }
 
     pub(super) fn show(
@@ -81,7 +89,7 @@ impl Overview {
 
     pub(crate) fn status(&self) -> Status {
         let Running { terminals, config_hash, .. } = self.running.lock().clone();
-        let (gateway, uplink) = (self.desk.gateway(), self.uplink.lock().clone());
+        let (gateway, uplink) = (self.command_service.gateway(), self.uplink.lock().clone());
         let devices = terminals.iter().flat_map(|terminal| {
             (0..terminal.shadow.devices().len()).map(|device| terminal.status(device))
         });
@@ -90,12 +98,12 @@ impl Overview {
             running: true,
             language: gateway.language,
             config_hash: Some(config_hash),
-            journal: JournalStatus::new(&gateway.data_dir, self.site.journal.standing()),
+            journal: JournalStatus::new(&gateway.data_dir, self.context.journal.health()),
             uplink: uplink.map_or_else(UplinkStatus::down, |uplink| uplink.status()),
             http_error: self.http_error.lock().clone(),
             devices: devices.collect(),
-            links: self.site.board.list(),
-            unknown_terminals: self.site.strangers.list(),
+            links: self.context.board.list(),
+            unknown_terminals: self.context.unknown_terminals.list(),
         }
     }
 }

@@ -92,10 +92,10 @@ impl Agent {
         let (before, running) =
             (self.overview.terminals(), std::mem::replace(&mut self.sections, sections));
         let names = links.iter().map(|link| link.name.clone()).collect();
-        let terminals = self.fleet.apply(links).await;
-        self.overview.desk.retarget(&terminals);
+        let terminals = self.link_supervisor.apply(links).await;
+        self.overview.command_service.retarget(&terminals);
         let mut reloaded = Reloaded { warnings, ..Reloaded::between(&before, &terminals) };
-        self.overview.site.strangers.forget_all();
+        self.overview.context.unknown_terminals.forget_all();
         self.overview.show(names, terminals, hash);
         if sections.kafka != running.kafka {
             self.routes.topic.shutdown().await;

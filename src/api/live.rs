@@ -56,7 +56,7 @@ pub(super) fn stream(agent: Arc<Overview>, device_id: Option<String>) -> Respons
             let now = Edition::now();
             let count = if seen == Some(now) { 0 } else { terminals.len() };
             let updates = (0..count).flat_map(move |at| {
-                let tenant = &agent.desk.gateway().tenant;
+                let tenant = &agent.command_service.gateway().tenant;
                 updates(&terminals[at], tenant, device_id.as_deref(), seen.unwrap_or_default())
             });
             Some((stream::iter(updates), Some(now)))
@@ -72,7 +72,7 @@ fn updates(terminal: &Terminal, tenant: &str, only: Option<&str>, seen: Edition)
     let updates = wanted.filter_map(|(index, device)| {
         let samples = terminal.shadow.latest(index, seen).into_iter();
         let points = samples.map(|(name, sample)| LivePoint {
-            unit: terminal.abilities.unit(index, &name).or_else(|| points::unit(&name)),
+            unit: terminal.capabilities.unit(index, &name).or_else(|| points::unit(&name)),
             point_code: name,
             value: sample.value,
             source_ts: sample.source_ts,

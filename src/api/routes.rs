@@ -19,7 +19,7 @@ use serde_json::json;
 
 use super::{CLI_USER_AGENT, live, metrics, page};
 use crate::agent::Overview;
-use crate::command::{self, Desk, MAX_COMMAND_BYTES, MAX_WAIT, Refusal, Route, Target};
+use crate::command::{self, CommandService, MAX_COMMAND_BYTES, MAX_WAIT, Refusal, Route, Target};
 use crate::status::DeviceStatus;
 use crate::terminal::{Edition, Sample};
 
@@ -40,7 +40,7 @@ type Agent = State<Arc<Overview>>;
 
 pub(super) fn router(overview: Arc<Overview>) -> Router {
     let refuse = |refusal: fn() -> Refusal| {
-        move |State(agent): Agent| async move { refused(&agent.desk, &refusal()) }
+        move |State(agent): Agent| async move { refused(&agent.command_service, &refusal()) }
     };
     Router::new()
         .route("/v1/status", get(async |State(agent): Agent| Json(agent.confirmed_status().await)))
@@ -64,9 +64,9 @@ async fn guard(
     next: Next,
 ) -> Response {
     match access {
-        Access::Nothing => refused(&agent.desk, &Refusal::Unauthorized),
+        Access::Nothing => refused(&agent.command_service, &Refusal::Unauthorized),
         Access::ReadOnly if request.method() == Method::DELETE => {
-            refused(&agent.desk, &Refusal::Forbidden)
+            refused(&agent.command_service, &Refusal::Forbidden)
         }
         _ => next.run(request).await,
     }
@@ -78,7 +78,7 @@ async fn submit(
     headers: HeaderMap,
     body: Body,
 ) -> Response {
-    let desk = &agent.desk;
+    let command_service = &agent.command_service;
     let route = match access {
         Access::Local if headers.get(USER_AGENT).is_some_and(|it| it == CLI_USER_AGENT) => {
             Route::Cli
@@ -95,20 +95,20 @@ async fn submit(
             return Err(Refusal::Forbidden);
         }
         let wait = request.wait;
-        desk.submit(request, route, false)?.wait(wait).await
+        command_service.submit(request, route, false)?.wait(wait).await
     };
     match answer.await {
         Ok(answer) if !answer.state.is_final() => {
-            let message = Some(goes_on(&answer, desk));
+            let message = Some(goes_on(&answer, command_service));
             (StatusCode::ACCEPTED, Json(Answer { message, ..answer })).into_response()
         }
-        other => respond(desk, other),
+        other => respond(command_service, other),
     }
 }
 
-fn goes_on(answer: &Answer, desk: &Desk) -> String {
-    let (language, id) = (desk.gateway().language, &answer.cmd_id);
-    let outlook = match desk.is_stopping() {
+fn goes_on(answer: &Answer, command_service: &CommandService) -> String {
+    let (language, id) = (command_service.gateway().language, &answer.cmd_id);
+    let outlook = match command_service.is_stopping() {
         true => language.pick(
             "The agent is stopping. The command is kept, and runs after the next start if it has not expired.",
             "网关程序正在停止。任务已保留，重新启动后若未过期会自动执行。",
@@ -138,13 +138,16 @@ async fn find(
         if wait > MAX_WAIT {
             return Err(invalid(format!("`waitMs` must be at most {}", MAX_WAIT.as_millis())));
         }
-        agent.desk.find(&id.map_err(invalid)?)?.wait(wait).await
+        agent.command_service.find(&id.map_err(invalid)?)?.wait(wait).await
     };
-    respond(&agent.desk, answer.await)
+    respond(&agent.command_service, answer.await)
 }
 
 async fn cancel(State(agent): Agent, id: Result<Path<String>, PathRejection>) -> Response {
-    respond(&agent.desk, async { agent.desk.cancel(&id.map_err(invalid)?).await }.await)
+    respond(
+        &agent.command_service,
+        async { agent.command_service.cancel(&id.map_err(invalid)?).await }.await,
+    )
 }
 
 #[derive(Deserialize)]
@@ -161,12 +164,12 @@ async fn list(State(agent): Agent, query: Result<Query<Selection>, QueryRejectio
             let device_id = device_id.filter(|id| !id.is_empty());
             match limit.unwrap_or(DEFAULT_LISTED) {
                 limit @ 1..=MAX_LISTED => {
-                    agent.desk.list(device_id.as_deref(), before.as_deref(), limit)
+                    agent.command_service.list(device_id.as_deref(), before.as_deref(), limit)
                 }
                 _ => Err(invalid(format!("`limit` must be from 1 to {MAX_LISTED}"))),
             }
         });
-    respond(&agent.desk, listing)
+    respond(&agent.command_service, listing)
 }
 
 async fn device(State(agent): Agent, id: Result<Path<String>, PathRejection>) -> Response {
@@ -180,9 +183,12 @@ async fn device(State(agent): Agent, id: Result<Path<String>, PathRejection>) ->
     let shadow = |Target { terminal, index }| Shadow {
         status: terminal.status(index),
         latest: terminal.shadow.latest(index, Edition::default()),
-        items: terminal.abilities.items(index),
+        items: terminal.capabilities.items(index),
     };
-    respond(&agent.desk, id.map_err(invalid).and_then(|id| agent.desk.target(&id).map(shadow)))
+    respond(
+        &agent.command_service,
+        id.map_err(invalid).and_then(|id| agent.command_service.target(&id).map(shadow)),
+    )
 }
 
 #[derive(Deserialize)]
@@ -194,16 +200,20 @@ struct Filter {
 async fn stream(State(agent): Agent, query: Result<Query<Filter>, QueryRejection>) -> Response {
     let device_id = query.map_err(invalid).and_then(|Query(Filter { device_id })| {
         let device_id = device_id.filter(|id| !id.is_empty());
-        device_id.as_deref().map(|id| agent.desk.target(id)).transpose().map(|_| device_id)
+        device_id
+            .as_deref()
+            .map(|id| agent.command_service.target(id))
+            .transpose()
+            .map(|_| device_id)
     });
     match device_id {
         Ok(device_id) => live::stream(agent, device_id),
-        Err(refusal) => refused(&agent.desk, &refusal),
+        Err(refusal) => refused(&agent.command_service, &refusal),
     }
 }
 
 async fn metrics(State(agent): Agent) -> Response {
-    let text = metrics::render(&agent.confirmed_status().await, agent.site.clock.now().synced);
+    let text = metrics::render(&agent.confirmed_status().await, agent.context.clock.now().synced);
     ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
 }
 
@@ -211,14 +221,17 @@ fn invalid(cause: impl ToString) -> Refusal {
     Refusal::Invalid(cause.to_string())
 }
 
-fn respond(desk: &Desk, outcome: Result<impl Serialize, Refusal>) -> Response {
-    outcome.map_or_else(|refusal| refused(desk, &refusal), |body| Json(body).into_response())
+fn respond(command_service: &CommandService, outcome: Result<impl Serialize, Refusal>) -> Response {
+    outcome.map_or_else(
+        |refusal| refused(command_service, &refusal),
+        |body| Json(body).into_response(),
+    )
 }
 
-fn refused(desk: &Desk, refusal: &Refusal) -> Response {
+fn refused(command_service: &CommandService, refusal: &Refusal) -> Response {
     use Refusal::*;
     let status = match refusal {
-        Invalid(_) | Unfit(..) => StatusCode::BAD_REQUEST,
+        Invalid(_) | InvalidStep(..) => StatusCode::BAD_REQUEST,
         Unauthorized => StatusCode::UNAUTHORIZED,
         Forbidden => StatusCode::FORBIDDEN,
         UnknownRoute | OtherGateway | UnknownDevice | UnknownCommand => StatusCode::NOT_FOUND,
@@ -236,5 +249,5 @@ fn refused(desk: &Desk, refusal: &Refusal) -> Response {
     let headers = HeaderMap::from_iter(
         headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))),
     );
-    (status, headers, Json(refusal.explain(desk.gateway().language))).into_response()
+    (status, headers, Json(refusal.explain(command_service.gateway().language))).into_response()
 }

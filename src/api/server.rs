@@ -21,7 +21,7 @@ use super::routes::{Access, router};
 use super::{SOCKET_NAME, socket_path};
 use crate::agent::Overview;
 use crate::config::Http;
-use crate::link::{self, Guest};
+use crate::link::{self, PendingLogin};
 
 /// On the socket, and on TCP for each token and for none. Every caller that waits for a result holds one.
 const MAX_CONNECTIONS: usize = 512;
@@ -70,11 +70,11 @@ pub(crate) fn serve_socket(
 pub(crate) async fn serve_tcp(config: Http, overview: Arc<Overview>) {
     let (config, router) = (Arc::new(config), router(overview.clone()));
     let places = Places([(); 2].map(|()| Arc::new(Semaphore::new(MAX_CONNECTIONS))));
-    let serve = |stream, _, guest| {
-        serve_caller(stream, guest, router.clone(), config.clone(), places.clone())
+    let serve = |stream, _, pending_login| {
+        serve_caller(stream, pending_login, router.clone(), config.clone(), places.clone())
     };
     // The places and the guests are the limit, so that a new caller is never turned away.
-    let capacity = link::Capacity { connections: usize::MAX, guests: MAX_CONNECTIONS };
+    let capacity = link::Capacity { connections: usize::MAX, pending_logins: MAX_CONNECTIONS };
     let report = |problem: Option<&str>| overview.set_http_error(problem);
     link::accept_for_ever(&config.listener, || capacity, report, serve).await;
 }
@@ -86,7 +86,7 @@ struct Places([Arc<Semaphore>; 2]);
 /// Until a token has got it a place, the connection gives way to newer ones.
 async fn serve_caller(
     stream: TcpStream,
-    mut guest: Guest,
+    mut pending_login: PendingLogin,
     router: Router,
     config: Arc<Http>,
     Places([full, read_only]): Places,
@@ -105,10 +105,10 @@ async fn serve_caller(
     };
     let evicted = async move {
         let place = tokio::select! {
-            () = guest.evicted() => return,
+            () = pending_login.evicted() => return,
             place = offered.recv() => place,
         };
-        drop((guest, offered));
+        drop((pending_login, offered));
         let _held = place;
         std::future::pending().await
     };

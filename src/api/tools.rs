@@ -49,7 +49,7 @@ async fn trace(State(agent): Agent, Path(link): Path<String>) -> Response {
         let message = format!("the running agent has no link {link}; it has: {links}");
         return (StatusCode::NOT_FOUND, message).into_response();
     }
-    lines(stream::unfold(agent.site.taps.of(&link).listen(), |mut frames| async {
+    lines(stream::unfold(agent.context.taps.of(&link).listen(), |mut frames| async {
         let line = match frames.recv().await {
             Ok(traced) => TraceLine::Bytes(traced),
             Err(RecvError::Lagged(missed)) => TraceLine::Missed { missed },

@@ -55,7 +55,7 @@ pub(super) enum Evidence {
 
 /// What is known of one run's absent seqs.
 #[derive(Clone, Default)]
-struct Excuses {
+struct AbsenceReasons {
     declared: RangeInclusiveSet<u64>,
     retained_from: u64,
     pending_from: Option<u64>,
@@ -89,10 +89,10 @@ impl Verdict {
             two_boxes: chain.rivals(gateway),
             ..Self::default()
         };
-        let mut excuses = excuses(&chain);
-        excuse_the_cut(&mut excuses, &chain, gateway, &cuts);
+        let mut absence_reasons = absence_reasons(&chain);
+        excuse_the_cut(&mut absence_reasons, &chain, gateway, &cuts);
         if evidence == Evidence::Age {
-            excuse_only_the_old(&mut excuses, &chain);
+            excuse_only_the_old(&mut absence_reasons, &chain);
         }
         let current = chain.current(claim.and_then(|claim| claim.run_id.as_deref()));
         match (claim, current) {
@@ -100,20 +100,23 @@ impl Verdict {
                 chain.0[current].last = chain.0[current].last.max(claim.acked_seq);
                 let unacked = claim.is_fresh.then_some(claim.acked_seq.saturating_add(1));
                 let pending_from = unacked.into_iter().chain(claim.unsent_gap_from).min();
-                chain.lineage(current).for_each(|it| excuses[it].pending_from = pending_from);
+                chain
+                    .lineage(current)
+                    .for_each(|it| absence_reasons[it].pending_from = pending_from);
             }
             (Some(claim), None) if claim.acked_seq > 0 => {
-                let excuses = Excuses { retained_from: u64::MAX, ..Excuses::default() };
+                let absence_reasons =
+                    AbsenceReasons { retained_from: u64::MAX, ..AbsenceReasons::default() };
                 let run_id = claim.run_id.as_deref().unwrap_or_default();
-                verdict.count(run_id, [1, claim.acked_seq], &excuses, removed);
+                verdict.count(run_id, [1, claim.acked_seq], &absence_reasons, removed);
             }
             _ => {}
         }
         verdict.last_seq = current.map_or(0, |current| chain.0[current].last);
         let none = Seqs::default();
-        for (link, excuses) in chain.0.iter().zip(&excuses) {
+        for (link, absence_reasons) in chain.0.iter().zip(&absence_reasons) {
             link.seen.map_or(&none, |run| &run.seqs).absent(link.first..=link.last, |from, to| {
-                verdict.count(link.id, [from, to], excuses, removed);
+                verdict.count(link.id, [from, to], absence_reasons, removed);
             });
         }
         verdict
@@ -142,15 +145,21 @@ impl Verdict {
         self.missing = left;
     }
 
-    fn count(&mut self, run_id: &str, [from, to]: [u64; 2], excuses: &Excuses, removed: u64) {
+    fn count(
+        &mut self,
+        run_id: &str,
+        [from, to]: [u64; 2],
+        absence_reasons: &AbsenceReasons,
+        removed: u64,
+    ) {
         let mut declared = to - from + 1;
-        for undeclared in excuses.declared.gaps(&(from..=to)) {
+        for undeclared in absence_reasons.declared.gaps(&(from..=to)) {
             let (from, end) = (*undeclared.start(), undeclared.end().saturating_add(1));
             declared -= end - from;
             let expired =
-                (excuses.retained_from.clamp(from, end) - from).min(removed - self.expired);
+                (absence_reasons.retained_from.clamp(from, end) - from).min(removed - self.expired);
             let from = from + expired;
-            let pending_from = excuses.pending_from.map_or(end, |it| it.clamp(from, end));
+            let pending_from = absence_reasons.pending_from.map_or(end, |it| it.clamp(from, end));
             self.expired += expired;
             self.pending = self.pending.saturating_add(end - pending_from);
             if from < pending_from {
@@ -169,10 +178,10 @@ impl Verdict {
 }
 
 /// A gap speaks for a run and for those before it, but not for another branch.
-fn excuses(chain: &Chain<'_>) -> Vec<Excuses> {
-    let mut excuses = vec![Excuses::default(); chain.0.len()];
+fn absence_reasons(chain: &Chain<'_>) -> Vec<AbsenceReasons> {
+    let mut absence_reasons = vec![AbsenceReasons::default(); chain.0.len()];
     for (index, link) in chain.0.iter().enumerate().rev() {
-        let own = &mut excuses[index];
+        let own = &mut absence_reasons[index];
         if let Some(run) = link.seen {
             own.declared.extend(run.declared.iter().cloned());
         }
@@ -182,33 +191,39 @@ fn excuses(chain: &Chain<'_>) -> Vec<Excuses> {
         let inherited: Vec<_> =
             inherited.map(|it| *it.start()..=*it.end().min(before.end())).collect();
         own.declared.remove(before);
-        excuses[parent].declared.extend(inherited);
+        absence_reasons[parent].declared.extend(inherited);
     }
-    excuses
+    absence_reasons
 }
 
 /// Retention takes a partition's beginning, and so nothing after the first record that is left there.
-fn excuse_the_cut(excuses: &mut [Excuses], chain: &Chain<'_>, gateway: &Gateway, cuts: &[&Cut]) {
+fn excuse_the_cut(
+    absence_reasons: &mut [AbsenceReasons],
+    chain: &Chain<'_>,
+    gateway: &Gateway,
+    cuts: &[&Cut],
+) {
     for cut in cuts {
         let Some((run_id, seq)) = gateway.first_in(cut.partition) else {
-            return excuses.iter_mut().for_each(|it| it.retained_from = u64::MAX);
+            return absence_reasons.iter_mut().for_each(|it| it.retained_from = u64::MAX);
         };
         let run = chain.0.iter().position(|link| link.id == run_id);
         for (depth, index) in run.into_iter().flat_map(|run| chain.lineage(run)).enumerate() {
             let retained_from = if depth == 0 { *seq } else { u64::MAX };
-            excuses[index].retained_from = excuses[index].retained_from.max(retained_from);
+            absence_reasons[index].retained_from =
+                absence_reasons[index].retained_from.max(retained_from);
         }
     }
 }
 
 /// What follows a record that is too young to expire is younger still.
-fn excuse_only_the_old(excuses: &mut [Excuses], chain: &Chain<'_>) {
+fn excuse_only_the_old(absence_reasons: &mut [AbsenceReasons], chain: &Chain<'_>) {
     let mut young_from = Vec::<u64>::new();
-    for (link, excuses) in chain.0.iter().zip(excuses) {
+    for (link, absence_reasons) in chain.0.iter().zip(absence_reasons) {
         let inherited = link.parent.map(|it| young_from[it]).filter(|seq| *seq < link.first);
         let own = link.seen.and_then(|run| run.first_young);
         let first = inherited.or(own).unwrap_or(u64::MAX);
-        excuses.retained_from = excuses.retained_from.min(first);
+        absence_reasons.retained_from = absence_reasons.retained_from.min(first);
         young_from.push(first);
     }
 }

@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use metergate_dlt376::AddressWidth;
 use serde_json::json;
 
-use super::{BAD_USAGE, Format, Tongue};
+use super::{BAD_USAGE, Format, LanguageOption};
 use crate::config::load_profile;
 use crate::explain::{self, explain};
 use crate::language::Language;
@@ -27,13 +27,13 @@ pub(super) struct Options {
     #[arg(long, requires = "profile")]
     port: Option<u8>,
     #[command(flatten)]
-    tongue: Tongue,
+    language_option: LanguageOption,
     #[command(flatten)]
     format: Format,
 }
 
 pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
-    let (language, mut out) = (options.tongue.or_configured(config), std::io::stdout());
+    let (language, mut out) = (options.language_option.or_configured(config), std::io::stdout());
     let bytes = match parse(&options.hex.join(" "), language) {
         Ok(bytes) => bytes,
         Err(message) => {

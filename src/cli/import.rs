@@ -11,7 +11,7 @@ use metergate_modbus::Table;
 use metergate_point_table::{Encoding, MAX_FILE_BYTES, Problems};
 use serde_json::json;
 
-use super::{FAILED, Format, Tongue, printable};
+use super::{FAILED, Format, LanguageOption, printable};
 use crate::config::built_in_profiles;
 use crate::language::Language;
 
@@ -33,12 +33,12 @@ pub(super) struct Options {
         .map(|code| if code.ends_with('3') { Table::Holding } else { Table::Input }))]
     function: Option<Table>,
     #[command(flatten)]
-    tongue: Tongue,
+    language_option: LanguageOption,
 }
 
 pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
-    let Options { file, encoding, sheet, function, tongue } = options;
-    let (language, mut bytes) = (tongue.or_configured(config), Vec::new());
+    let Options { file, encoding, sheet, function, language_option } = options;
+    let (language, mut bytes) = (language_option.or_configured(config), Vec::new());
     File::open(&file)
         .and_then(|it| it.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", file.display()))?;

@@ -150,14 +150,14 @@ struct Format {
 
 /// For commands that need no configuration.
 #[derive(clap::Args, Clone, Copy)]
-struct Tongue {
+struct LanguageOption {
     /// [default: that of the configuration, if there is one]
     #[arg(long, value_parser = PossibleValuesParser::new(["en", "zh"])
         .map(|code| if code == "zh" { Language::Chinese } else { Language::English }))]
     language: Option<Language>,
 }
 
-impl Tongue {
+impl LanguageOption {
     fn or_configured(self, config: &Path) -> Language {
         self.language.unwrap_or_else(|| configured_language(config))
     }

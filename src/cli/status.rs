@@ -28,7 +28,7 @@ pub(super) async fn fetch(path: &Path, gateway: &Gateway) -> anyhow::Result<Stat
 }
 
 fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
-    let standing = journal::standing_on_disk(&gateway.data_dir)?;
+    let health = journal::standing_on_disk(&gateway.data_dir)?;
     // The journal's figures are wanted most when a broken file keeps the agent from starting.
     let devices =
         Config::load(path).map(|config| config.devices().map(DeviceStatus::unknown).collect());
@@ -37,7 +37,7 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
         running: false,
         language: gateway.language,
         config_hash: None,
-        journal: JournalStatus::new(&gateway.data_dir, standing),
+        journal: JournalStatus::new(&gateway.data_dir, health),
         uplink: UplinkStatus::down("the agent is not running"),
         http_error: None,
         devices: devices.unwrap_or_default(),

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{Format, printable};
 use crate::api::{Client, TraceLine};
 use crate::config::{Config, Gateway};
-use crate::explain::{Failure, Sheet, explain};
+use crate::explain::{Failure, FrameFields, explain};
 use crate::link::{Sighting, Traced};
 
 /// How long the rest of an incomplete frame is waited for.
@@ -135,7 +135,7 @@ impl Printer {
         traced: &Traced,
         after_ms: Option<i64>,
         text: Option<&str>,
-        decoded: Option<Result<Sheet, Failure>>,
+        decoded: Option<Result<FrameFields, Failure>>,
     ) -> String {
         let (Gateway { language, timezone, .. }, Traced { ts, kind, peer, bytes }) =
             (&self.gateway, traced);

@@ -6,10 +6,10 @@ use std::time::Duration;
 use metergate_telemetry::{Answer, CommandState};
 use tokio::time::{Instant, timeout};
 
-use super::ledger::Task;
-use super::life::{self, Ending, Open, Plan};
 use super::request::{Action, MAX_ITEMS};
-use super::{Books, Desk, Refusal, Request, Route, Target, Ticket};
+use super::task_runner::{self, Ending, Open, Plan};
+use super::task_store::Task;
+use super::{CommandService, Refusal, Request, Route, Target, TaskState, Ticket};
 use crate::clock::Moment;
 use crate::journal::StateLoss;
 use crate::terminal::{Admission, MAX_WAITING, Step, Terminal};
@@ -20,7 +20,7 @@ const MAX_OPEN: usize = 10_000;
 const MORE_OPEN_FOR_CHANGES: usize = 1000;
 const CLOCK_CHECK: Duration = Duration::from_secs(1);
 
-impl Desk {
+impl CommandService {
     /// With `publish`, the outcome also goes to the result topic.
     pub(crate) fn submit(
         self: &Arc<Self>,
@@ -37,8 +37,8 @@ impl Desk {
         if self.is_stopping() {
             return Err(Refusal::Stopping);
         }
-        let books = &mut *self.books.lock();
-        if let Some(ticket) = self.repeat(books, &request, publish)? {
+        let task_state = &mut *self.task_state.lock();
+        if let Some(ticket) = self.repeat(task_state, &request, publish)? {
             return Ok(ticket);
         }
         let (now, is_change) = (self.clock.moment(), request.changes_device());
@@ -50,12 +50,12 @@ impl Desk {
         let steps = steps(target, &request.action)?;
         let life = life_left(&request, target, &now)?;
         if !life.is_zero() {
-            has_place(books, target, Admission { is_change, is_held: request.when_online })?;
+            has_place(task_state, target, Admission { is_change, is_held: request.when_online })?;
         }
         if let Some(cause) = self.journal.refusal() {
             return Err(Refusal::Journal(cause));
         }
-        if !books.ledger.make_room(&now, is_change)? {
+        if !task_state.task_store.make_room(&now, is_change)? {
             return Err(Refusal::TaskListFull);
         }
         let mut task = Task {
@@ -82,30 +82,30 @@ impl Desk {
             action: request.action,
             accepted: now,
         };
-        self.journal.insist(Vec::new(), books.ledger.add(&mut task));
+        self.journal.force_append(Vec::new(), task_state.task_store.add(&mut task));
         if is_change {
             // An older change must not follow it.
             let is_its =
                 |open: &mut Arc<Open>| open.task.lock().answer.device_id == task.answer.device_id;
-            books
+            task_state
                 .awaiting_clock
                 .extract_if(.., is_its)
                 .for_each(|it| it.replan(Err(Ending::AgeUnknown)));
         }
         let plan = plan(&task, target, steps, life);
-        Ok(life::begin(self, books, task, plan))
+        Ok(task_runner::begin(self, task_state, task, plan))
     }
 
     /// The first outcome, if the request's id is known.
     fn repeat(
         &self,
-        books: &mut Books,
+        task_state: &mut TaskState,
         request: &Request,
         publish: bool,
     ) -> Result<Option<Ticket>, Refusal> {
         let Some(cmd_id) = &request.cmd_id else { return Ok(None) };
-        let Books { ledger, open, .. } = books;
-        let stored = if open.contains_key(cmd_id) { None } else { ledger.find(cmd_id)? };
+        let TaskState { task_store, open, .. } = task_state;
+        let stored = if open.contains_key(cmd_id) { None } else { task_store.find(cmd_id)? };
         let mut answer = |task: &mut Task| {
             if task.answer.device_id != request.device_id
                 || !task.action.is_same_as(&request.action)
@@ -115,10 +115,10 @@ impl Desk {
             if publish {
                 task.publish = true;
                 let changes = match task.answer.state.is_final() {
-                    true => ledger.result(&self.gateway, &request.device_id, &task.answer),
-                    false => ledger.update(task),
+                    true => task_store.result(&self.gateway, &request.device_id, &task.answer),
+                    false => task_store.update(task),
                 };
-                self.journal.insist(Vec::new(), changes);
+                self.journal.force_append(Vec::new(), changes);
                 drop(self.journal.sync());
             }
             tracing::info!(cmdId = cmd_id, "repeated, and not run again");
@@ -138,14 +138,14 @@ impl Desk {
             task.answer.state = CommandState::Running;
         }
         let (plan, cmd_id) = (self.plan_again(&task), task.answer.cmd_id.clone());
-        let (awaits_clock, books) =
-            (matches!(plan, Err(Ending::AwaitsClock(_))), &mut *self.books.lock());
-        life::begin(self, books, task, plan);
+        let (awaits_clock, task_state) =
+            (matches!(plan, Err(Ending::AwaitsClock(_))), &mut *self.task_state.lock());
+        task_runner::begin(self, task_state, task, plan);
         if awaits_clock {
-            if books.awaiting_clock.is_empty() {
-                self.lives.spawn(self.clone().replan_at_sync());
+            if task_state.awaiting_clock.is_empty() {
+                self.runners.spawn(self.clone().replan_at_sync());
             }
-            books.awaiting_clock.push(books.open[&cmd_id].clone());
+            task_state.awaiting_clock.push(task_state.open[&cmd_id].clone());
         }
     }
 
@@ -155,7 +155,7 @@ impl Desk {
                 return;
             }
         }
-        let awaiting = std::mem::take(&mut self.books.lock().awaiting_clock);
+        let awaiting = std::mem::take(&mut self.task_state.lock().awaiting_clock);
         for open in awaiting {
             let task = open.task.lock();
             if !task.answer.state.is_final() {
@@ -167,7 +167,7 @@ impl Desk {
     /// After a reload. Commands for a terminal that was replaced are vetted again, and keep their order.
     pub(crate) fn retarget(&self, terminals: &[Arc<Terminal>]) {
         let before = std::mem::replace(&mut *self.targets.lock(), super::targets(terminals));
-        let mut open = Vec::from_iter(self.books.lock().open.values().cloned());
+        let mut open = Vec::from_iter(self.task_state.lock().open.values().cloned());
         open.sort_by_key(|open| open.task.lock().number);
         for open in open {
             let task = open.task.lock();
@@ -210,9 +210,9 @@ impl Desk {
 }
 
 fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
-    let (abilities, mut steps) = (&target.terminal.abilities, action.steps());
+    let (capabilities, mut steps) = (&target.terminal.capabilities, action.steps());
     if steps.is_empty() {
-        steps = abilities.usual_items(target.index).into_iter().map(Step::Read).collect();
+        steps = capabilities.usual_items(target.index).into_iter().map(Step::Read).collect();
     }
     if steps.len() > MAX_ITEMS {
         return Err(Refusal::Invalid(format!(
@@ -220,9 +220,9 @@ fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
         )));
     }
     for step in &steps {
-        abilities
-            .vet(target.index, step)
-            .map_err(|unfit| Refusal::Unfit(step.item().to_owned(), unfit))?;
+        capabilities
+            .validate(target.index, step)
+            .map_err(|invalid| Refusal::InvalidStep(step.item().to_owned(), invalid))?;
     }
     Ok(steps)
 }
@@ -247,14 +247,14 @@ fn precedes(request: &Request, loss: &StateLoss, now: &Moment) -> bool {
     now.synced && request.produced_ts.is_some_and(|produced| produced < lost_ts)
 }
 
-fn has_place(books: &Books, target: &Target, admission: Admission) -> Result<(), Refusal> {
+fn has_place(task_state: &TaskState, target: &Target, admission: Admission) -> Result<(), Refusal> {
     let (terminal, Admission { is_change, is_held }) = (&target.terminal, admission);
     if terminal.shadow.is_offline() && !is_held && terminal.sleeper.is_none() {
         Err(Refusal::Offline(terminal.status(target.index).last_error.unwrap_or_default()))
     } else if terminal.queue.is_full(is_change) {
         Err(Refusal::QueueFull(MAX_WAITING))
-    } else if books.open.len() >= MAX_OPEN + usize::from(is_change) * MORE_OPEN_FOR_CHANGES {
-        Err(Refusal::QueueFull(books.open.len()))
+    } else if task_state.open.len() >= MAX_OPEN + usize::from(is_change) * MORE_OPEN_FOR_CHANGES {
+        Err(Refusal::QueueFull(task_state.open.len()))
     } else {
         Ok(())
     }

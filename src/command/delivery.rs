@@ -5,9 +5,11 @@ use std::time::Duration;
 use metergate_telemetry::{CommandState, ItemResult};
 use tokio::time::{Instant, sleep_until};
 
-use super::life::{Ending, Life, Plan};
-use super::text::{Narrator, leaves_doubt};
-use crate::terminal::{Fault, Finding, Findings, Letter, Sleeper, Slot, Stage, Step};
+use super::task_runner::{Ending, Plan, TaskRunner};
+use super::text::{ResultFormatter, leaves_doubt};
+use crate::terminal::{
+    DownlinkState, Fault, PointValue, PointValues, QueuedDownlink, Sleeper, Stage, Step,
+};
 
 /// A radio can refuse a downlink until its second receive window.
 const RADIO_DOUBT: Duration = Duration::from_secs(3);
@@ -19,16 +21,20 @@ enum Outcome {
     Stopping,
 }
 
-impl Life {
+impl TaskRunner {
     /// `None` if the agent stops, or a reload replaces the link, first.
     pub(super) async fn deliver(&self, mut plan: Plan, sleeper: &dyn Sleeper) -> Option<Ending> {
-        let (origin, desk) = (plan.origin.clone(), &self.desk);
-        let narrator = Narrator { gateway: &desk.gateway, origin: &origin, clock_is_synced: false };
+        let (origin, command_service) = (plan.origin.clone(), &self.command_service);
+        let formatter = ResultFormatter {
+            gateway: &command_service.gateway,
+            origin: &origin,
+            clock_is_synced: false,
+        };
         let answer = self.open.task.lock().answer.clone();
         let (mut items, is_read) = (answer.items, !answer.action.changes_device());
         let recall = |steps: &[Step], asked: Result<(), Fault>| {
             let recall = |step: &Step| asked.clone().and_then(|()| sleeper.recall(step.item()));
-            let items = narrator.items(steps, &steps.iter().map(recall).collect::<Vec<_>>());
+            let items = formatter.items(steps, &steps.iter().map(recall).collect::<Vec<_>>());
             Some(Ending::Ran { items, in_doubt: false })
         };
         if is_read && sleeper.letter(&plan.steps[0]).is_none() {
@@ -50,7 +56,7 @@ impl Life {
                 Outcome::Done(result) => result,
             };
             let results = [result.map(|()| delivered(sleeper, step))];
-            items.extend(narrator.items(std::slice::from_ref(step), &results));
+            items.extend(formatter.items(std::slice::from_ref(step), &results));
             // The next letter takes this one's place in the mailbox, so the task must know first.
             self.save(CommandState::Sent, items.clone());
         }
@@ -60,7 +66,7 @@ impl Life {
     async fn follow(
         &self,
         sleeper: &dyn Sleeper,
-        letter: Letter,
+        letter: QueuedDownlink,
         plan: &Plan,
         done: &[ItemResult],
     ) -> Outcome {
@@ -107,13 +113,13 @@ impl Life {
                     return Outcome::Done(Err(Fault::NoReceiptAsked));
                 }
                 () = sleep_until(plan.expiry) => return end_of(&slot, Ending::Expired),
-                () = self.desk.stopping.cancelled() => return Outcome::Stopping,
+                () = self.command_service.stopping.cancelled() => return Outcome::Stopping,
                 () = self.open.replanned.notified() => return Outcome::Stopping,
             }
         }
     }
 
-    async fn tell(&self, slot: &Slot, done: &[ItemResult]) {
+    async fn tell(&self, slot: &DownlinkState, done: &[ItemResult]) {
         let state = match slot.stage {
             _ if slot.may_have_arrived || !done.is_empty() => CommandState::Sent,
             Stage::Waiting => CommandState::Queued,
@@ -125,7 +131,7 @@ impl Life {
             self.open.show(CommandState::Running, done.to_vec());
             self.save(state, done.to_vec());
             // If it fails, the mailbox still knows.
-            let _ = self.desk.journal.sync().await;
+            let _ = self.command_service.journal.sync().await;
         }
         self.open.show(state, done.to_vec());
     }
@@ -137,7 +143,7 @@ impl Life {
     }
 }
 
-fn end_of(slot: &Slot, unsent: Ending) -> Outcome {
+fn end_of(slot: &DownlinkState, unsent: Ending) -> Outcome {
     match slot.stage {
         _ if !slot.has_left() && slot.detail.is_empty() => Outcome::Unsent(unsent),
         _ if !slot.has_left() => Outcome::Done(Err(Fault::LinkDown(slot.detail.clone()))),
@@ -146,8 +152,9 @@ fn end_of(slot: &Slot, unsent: Ending) -> Outcome {
     }
 }
 
-fn delivered(sleeper: &dyn Sleeper, step: &Step) -> Findings {
-    let Step::Write(name, value) = step else { return Findings::default() };
-    let point = Finding { unit: sleeper.unit(name), ..Finding::new(name, Some(value.clone())) };
-    Findings { points: vec![point], ..Findings::default() }
+fn delivered(sleeper: &dyn Sleeper, step: &Step) -> PointValues {
+    let Step::Write(name, value) = step else { return PointValues::default() };
+    let point =
+        PointValue { unit: sleeper.unit(name), ..PointValue::new(name, Some(value.clone())) };
+    PointValues { points: vec![point], ..PointValues::default() }
 }

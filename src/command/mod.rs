@@ -1,14 +1,14 @@
 //! Commands, whichever route they came by: admission, durable tasks, results.
 //!
-//! The [`Desk`] decides at once, without awaiting, so nothing comes between a check and what it
-//! guards. Each accepted command then lives in a task of its own, see `life.rs`.
+//! The [`CommandService`] decides at once, without awaiting, so nothing comes between a check and what it
+//! guards. Each accepted command then lives in a task of its own, see `task_runner.rs`.
 
 mod admission;
 mod delivery;
-mod ledger;
-mod life;
 mod refusal;
 mod request;
+mod task_runner;
+mod task_store;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -25,34 +25,34 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::ledger::Ledger;
-use self::life::Open;
 pub(crate) use self::refusal::{Refusal, Refused};
 pub(crate) use self::request::{DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Request, Route, is_id};
+use self::task_runner::Open;
+use self::task_store::TaskStore;
 pub(crate) use self::ticket::Ticket;
 use crate::clock::Clock;
 use crate::config::{Device, Gateway};
-use crate::journal::{Change, Journal};
+use crate::journal::{Journal, NoteChange};
 use crate::terminal::Terminal;
 
 /// For the commit of the commands that a stop has cut short.
 const LAST_COMMIT_GRACE: Duration = Duration::from_millis(500);
 
-pub(crate) struct Desk {
+pub(crate) struct CommandService {
     gateway: Gateway,
     clock: Clock,
     journal: Journal,
     targets: Mutex<HashMap<String, Target>>,
-    books: Mutex<Books>,
-    lives: TaskTracker,
+    task_state: Mutex<TaskState>,
+    runners: TaskTracker,
     /// No command is accepted or started.
     stopping: CancellationToken,
     /// Nor may one go on.
     interrupted: CancellationToken,
 }
 
-struct Books {
-    ledger: Ledger,
+struct TaskState {
+    task_store: TaskStore,
     /// By id, until their outcome is on disk.
     open: HashMap<String, Arc<Open>>,
     /// Held changes from before a reboot, oldest first, until a sync tells their age.
@@ -89,7 +89,7 @@ pub(crate) struct Listing {
     pub(crate) more: bool,
 }
 
-impl Desk {
+impl CommandService {
     /// Takes up the commands that the last run left open. `room` is for tasks, in bytes.
     pub(crate) fn open(
         gateway: &Gateway,
@@ -97,20 +97,24 @@ impl Desk {
         room: u64,
         terminals: &[Arc<Terminal>],
     ) -> anyhow::Result<Arc<Self>> {
-        let (ledger, unfinished) = Ledger::open(journal.clone(), room)?;
+        let (task_store, unfinished) = TaskStore::open(journal.clone(), room)?;
         let state_loss = journal.state_loss()?.map(|loss| loss.id);
-        let desk = Arc::new(Self {
+        let command_service = Arc::new(Self {
             gateway: gateway.clone(),
             clock: Clock { trusted: gateway.trust_clock },
             journal: journal.clone(),
             targets: targets(terminals).into(),
-            books: Mutex::new(Books { ledger, open: HashMap::new(), awaiting_clock: Vec::new() }),
-            lives: TaskTracker::new(),
+            task_state: Mutex::new(TaskState {
+                task_store,
+                open: HashMap::new(),
+                awaiting_clock: Vec::new(),
+            }),
+            runners: TaskTracker::new(),
             stopping: CancellationToken::new(),
             interrupted: CancellationToken::new(),
         });
-        unfinished.into_iter().for_each(|task| desk.resume(task, state_loss.as_ref()));
-        Ok(desk)
+        unfinished.into_iter().for_each(|task| command_service.resume(task, state_loss.as_ref()));
+        Ok(command_service)
     }
 
     pub(crate) fn gateway(&self) -> &Gateway {
@@ -122,11 +126,11 @@ impl Desk {
     }
 
     pub(crate) fn find(&self, cmd_id: &str) -> Result<Ticket, Refusal> {
-        let books = self.books.lock();
-        if let Some(open) = books.open.get(cmd_id) {
+        let task_state = self.task_state.lock();
+        if let Some(open) = task_state.open.get(cmd_id) {
             return Ok(open.ticket());
         }
-        let task = books.ledger.find(cmd_id)?.ok_or(Refusal::UnknownCommand)?;
+        let task = task_state.task_store.find(cmd_id)?.ok_or(Refusal::UnknownCommand)?;
         Ok(Ticket::settled(task.answer))
     }
 
@@ -136,11 +140,13 @@ impl Desk {
         before: Option<&str>,
         limit: usize,
     ) -> Result<Listing, Refusal> {
-        let books = self.books.lock();
-        let before = before.map(|id| books.ledger.find(id)?.ok_or(Refusal::UnknownCommand));
-        let mut listing = books.ledger.list(device_id, before.transpose()?.as_ref(), limit)?;
+        let task_state = self.task_state.lock();
+        let before =
+            before.map(|id| task_state.task_store.find(id)?.ok_or(Refusal::UnknownCommand));
+        let mut listing =
+            task_state.task_store.list(device_id, before.transpose()?.as_ref(), limit)?;
         for answer in &mut listing.commands {
-            if let Some(now) = books.open.get(&answer.cmd_id).and_then(|open| open.shown()) {
+            if let Some(now) = task_state.open.get(&answer.cmd_id).and_then(|open| open.shown()) {
                 *answer = now;
             }
         }
@@ -150,7 +156,7 @@ impl Desk {
     /// A read can be cancelled at any time, and a change only until it starts.
     pub(crate) async fn cancel(&self, cmd_id: &str) -> Result<Answer, Refusal> {
         let ticket = self.find(cmd_id)?;
-        let open = self.books.lock().open.get(cmd_id).cloned();
+        let open = self.task_state.lock().open.get(cmd_id).cloned();
         if open.is_some_and(|open| !open.cancel()) {
             return Err(Refusal::NotCancellable);
         }
@@ -167,10 +173,10 @@ impl Desk {
         &self,
         device_id: &str,
         result: &impl Serialize,
-        mut changes: Vec<Change>,
+        mut changes: Vec<NoteChange>,
     ) {
-        changes.extend(self.books.lock().ledger.result(&self.gateway, device_id, result));
-        self.journal.insist(Vec::new(), changes);
+        changes.extend(self.task_state.lock().task_store.result(&self.gateway, device_id, result));
+        self.journal.force_append(Vec::new(), changes);
         drop(self.journal.sync());
     }
 
@@ -181,11 +187,11 @@ impl Desk {
     /// Queued commands stay on disk, running ones get `grace`, and every caller is woken.
     pub(crate) async fn stop(&self, grace: Duration) {
         self.stopping.cancel();
-        self.lives.close();
-        if timeout(grace, self.lives.wait()).await.is_err() {
+        self.runners.close();
+        if timeout(grace, self.runners.wait()).await.is_err() {
             self.interrupted.cancel();
-            let _ = timeout(LAST_COMMIT_GRACE, self.lives.wait()).await;
+            let _ = timeout(LAST_COMMIT_GRACE, self.runners.wait()).await;
         }
-        self.books.lock().open.values().for_each(|open| open.release_callers());
+        self.task_state.lock().open.values().for_each(|open| open.release_callers());
     }
 }

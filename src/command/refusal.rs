@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::request::MAX_COMMAND_BYTES;
 use super::text::printable;
 use crate::language::Language;
-use crate::terminal::Unfit;
+use crate::terminal::InvalidStep;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
@@ -19,7 +19,7 @@ pub(crate) enum Refusal {
     UnknownDevice,
     UnknownCommand,
     /// With the item's name.
-    Unfit(String, Unfit),
+    InvalidStep(String, InvalidStep),
     ClockUnsynced,
     Conflict,
     /// It is a change from before the journal lost its record of what has run.
@@ -104,8 +104,8 @@ impl Refusal {
                 "No command with this id is known. `metergate tasks` lists those that are.",
                 "找不到此编号的命令。可用 `metergate tasks` 查看任务记录。",
             ),
-            Self::Unfit(item, unfit) => {
-                let (code, cause) = explain_unfit(unfit, language);
+            Self::InvalidStep(item, invalid) => {
+                let (code, cause) = explain_unfit(invalid, language);
                 say(
                     code,
                     &format!("{item}: {cause}. Nothing was sent."),
@@ -169,62 +169,64 @@ impl Refusal {
     }
 }
 
-fn explain_unfit(unfit: &Unfit, language: Language) -> (&'static str, String) {
+fn explain_unfit(invalid: &InvalidStep, language: Language) -> (&'static str, String) {
     let say =
         |code, english: &str, chinese: &str| (code, language.pick(english, chinese).to_owned());
-    match unfit {
-        Unfit::Unsupported => say(
+    match invalid {
+        InvalidStep::Unsupported => say(
             "unsupported",
             "this device's protocol has no such action",
             "此设备的协议不支持该操作",
         ),
-        Unfit::UnknownPoint => say(
+        InvalidStep::UnknownPoint => say(
             "unknown_point",
             "the device has no such point; `metergate check` lists them",
             "设备没有这个点位，可用 `metergate check` 查看",
         ),
-        Unfit::NotWritable => say(
+        InvalidStep::NotWritable => say(
             "not_writable",
             "the point does not have `writable = true`",
             "点位未配置 `writable = true`",
         ),
-        Unfit::NotANumber => say("invalid_value", "the value must be a number", "取值必须是数字"),
-        Unfit::NotABool => say(
+        InvalidStep::NotANumber => {
+            say("invalid_value", "the value must be a number", "取值必须是数字")
+        }
+        InvalidStep::NotABool => say(
             "invalid_value",
             "the value must be true, false, 1 or 0",
             "取值必须是 true、false、1 或 0",
         ),
-        Unfit::OutOfRange(Some([least, greatest])) => say(
+        InvalidStep::OutOfRange(Some([least, greatest])) => say(
             "out_of_range",
             &format!("the value must be from {least} to {greatest}"),
             &format!("取值必须在 {least} 到 {greatest} 之间"),
         ),
-        Unfit::OutOfRange(None) => say(
+        InvalidStep::OutOfRange(None) => say(
             "out_of_range",
             "the value is too large for the point's type",
             "取值超出点位类型的范围",
         ),
-        Unfit::NotInProfile => say(
+        InvalidStep::NotInProfile => say(
             "not_writable",
             "the device's profile has no such write; `metergate check` lists them",
             "设备的 profile 没有定义这个写入项，可用 `metergate check` 查看",
         ),
-        Unfit::BetweenSteps(step) => say(
+        InvalidStep::BetweenSteps(step) => say(
             "invalid_value",
             &format!("the value goes in steps of {step}"),
             &format!("取值的步长为 {step}"),
         ),
-        Unfit::Port => say(
+        InvalidStep::Port => say(
             "invalid_value",
             "LoRaWAN needs a port from 1 to 223",
             "LoRaWAN 需要 1 到 223 的端口号",
         ),
-        Unfit::TooLong(max_bytes) => say(
+        InvalidStep::TooLong(max_bytes) => say(
             "out_of_range",
             &format!("this network carries {max_bytes} bytes at most"),
             &format!("此网络最多传送 {max_bytes} 字节"),
         ),
-        Unfit::BadText { max_bytes } => say(
+        InvalidStep::BadText { max_bytes } => say(
             "out_of_range",
             &format!("the text must have at most {max_bytes} bytes, and no NUL"),
             &format!("文本不得超过 {max_bytes} 字节，且不能含 NUL"),

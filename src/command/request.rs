@@ -7,7 +7,7 @@ use metergate_telemetry::{Command, Value, Values, Verb};
 use serde::{Deserialize, Serialize};
 
 use super::Refusal;
-use crate::terminal::{Letter, Step};
+use crate::terminal::{QueuedDownlink, Step};
 
 pub(crate) const MAX_COMMAND_BYTES: usize = 64 << 10;
 pub(super) const MAX_ITEMS: usize = 256;
@@ -48,7 +48,7 @@ pub(super) enum Action {
     Read(Vec<String>),
     Write(Values),
     SetClock,
-    Downlink(Letter),
+    Downlink(QueuedDownlink),
 }
 
 impl Request {
@@ -129,7 +129,7 @@ impl Request {
     }
 }
 
-fn letter(command: &Command) -> Result<Option<Letter>, String> {
+fn letter(command: &Command) -> Result<Option<QueuedDownlink>, String> {
     let Command { action, port, hex, confirmed, repeatable, .. } = command;
     if *action != Verb::Downlink
         && (port.is_some() || hex.is_some() || confirmed.or(*repeatable).is_some())
@@ -138,7 +138,7 @@ fn letter(command: &Command) -> Result<Option<Letter>, String> {
     }
     let Some(hex) = hex else { return Ok(None) };
     let payload = hex::decode(hex.replace(' ', "")).ok().filter(|bytes| !bytes.is_empty());
-    Ok(Some(Letter {
+    Ok(Some(QueuedDownlink {
         port: *port,
         payload: payload.ok_or("`hex` must be one or more bytes, with two hex digits to each")?,
         is_confirmed: confirmed.unwrap_or(true),

@@ -6,8 +6,8 @@ use tokio::time::{Instant, sleep};
 use super::*;
 use crate::journal::tests::Site;
 use crate::terminal::{
-    Abilities, Contact, Counter, Driver, Fault, Finding, Findings, Job, Outcome, Poll, Reach,
-    Shadow, Step, Unfit, supervise,
+    Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValue,
+    PointValues, Poll, Reach, Shadow, Step, supervise,
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ impl Driver for Scripted {
         vec![Job { device: 0, interval: self.poll_interval }]
     }
 
-    async fn poll(&mut self, _: usize, _: &mut Counter<'_>) -> Poll {
+    async fn poll(&mut self, _: usize, _: &mut CommandServer<'_>) -> Poll {
         self.seen.lock().push("poll".into());
         sleep(SECOND).await;
         Contact::Inconclusive.into()
@@ -36,7 +36,7 @@ impl Driver for Scripted {
         self.seen.lock().push(step.item().into());
         let fate = step.item().split(' ').next().unwrap();
         sleep(if fate == "slow" { 20 * SECOND } else { SECOND }).await;
-        let points = vec![Finding::new("point", Some(Value::Number(Number::integer(1))))];
+        let points = vec![PointValue::new("point", Some(Value::Number(Number::integer(1))))];
         let result = match fate {
             "timeout" => Err(Fault::Timeout(SECOND)),
             "denied" => Err(Fault::Denied("no".into())),
@@ -45,25 +45,25 @@ impl Driver for Scripted {
                 Err(Fault::LinkLost("gone".into()))
             }
             "panic" => panic!("a driver's bug"),
-            _ => Ok(Findings { points, ..Findings::default() }),
+            _ => Ok(PointValues { points, ..PointValues::default() }),
         };
         Outcome { result, entries: Vec::new(), heard: false }
     }
 }
 
-impl Abilities for Scripted {
+impl Capabilities for Scripted {
     fn usual_items(&self, _: usize) -> Vec<String> {
         vec!["ok".into()]
     }
 
-    fn vet(&self, _: usize, _: &Step) -> Result<(), Unfit> {
+    fn validate(&self, _: usize, _: &Step) -> Result<(), InvalidStep> {
         Ok(())
     }
 }
 
 struct Bench {
     site: Site,
-    desk: Arc<Desk>,
+    command_service: Arc<CommandService>,
     driver: Scripted,
 }
 
@@ -86,13 +86,14 @@ impl Bench {
         let terminal = Arc::new(Terminal {
             shadow,
             queue: Arc::default(),
-            abilities: Arc::new(driver.clone()),
+            capabilities: Arc::new(driver.clone()),
             sleeper: None,
         });
         let template = driver.clone();
         tokio::spawn(supervise(terminal.clone(), journal.clone(), move || template.clone()));
-        let desk = Desk::open(&site.gateway, &journal, room, &[terminal]).unwrap();
-        Self { site, desk, driver }
+        let command_service =
+            CommandService::open(&site.gateway, &journal, room, &[terminal]).unwrap();
+        Self { site, command_service, driver }
     }
 
     fn roomy() -> Self {
@@ -101,7 +102,11 @@ impl Bench {
 
     fn submit(&self, mut command: serde_json::Value) -> Result<Ticket, Refusal> {
         command["deviceId"] = "meter".into();
-        self.desk.submit(Request::parse(command.to_string().as_bytes())?, Route::Http, false)
+        self.command_service.submit(
+            Request::parse(command.to_string().as_bytes())?,
+            Route::Http,
+            false,
+        )
     }
 
     fn read(&self, items: &[&str]) -> Ticket {
@@ -172,7 +177,7 @@ async fn a_full_list_forgets_unnamed_tasks_then_reads_and_never_a_recent_named_c
         outcome(bench.read(&[])).await;
         outcome(bench.submit(json!({ "action": "read", "cmdId": id.to_string() })).unwrap()).await;
     }
-    let listed = bench.desk.list(Some("meter"), None, 100).unwrap().commands;
+    let listed = bench.command_service.list(Some("meter"), None, 100).unwrap().commands;
     assert!(listed.len() < 10 && listed.last() == Some(&first), "{listed:?}");
     let mut taken = 0;
     while let Ok(ticket) = named(taken + 1) {
@@ -245,7 +250,7 @@ async fn play(happenings: Vec<Happening>) {
                 }
             }
             Happening::Cancel(index) if !accepted.is_empty() => {
-                drop(bench.desk.cancel(&index.get(&accepted).0).await)
+                drop(bench.command_service.cancel(&index.get(&accepted).0).await)
             }
             Happening::Cancel(_) => {}
             Happening::Pause(ms) => sleep(Duration::from_millis(ms)).await,
@@ -256,7 +261,7 @@ async fn play(happenings: Vec<Happening>) {
     for (cmd_id, items, finals) in accepted {
         let finals =
             timeout(Duration::from_mins(30), finals).await.expect("it never ended").unwrap();
-        assert_eq!(finals, [outcome(bench.desk.find(&cmd_id).unwrap()).await]);
+        assert_eq!(finals, [outcome(bench.command_service.find(&cmd_id).unwrap()).await]);
         let (answer, seen) = (&finals[0], bench.seen());
         let sent: Vec<_> =
             items.iter().map(|item| seen.iter().filter(|it| *it == item).count()).collect();

@@ -7,7 +7,7 @@ use nix::unistd::{Gid, Group, Uid, User, geteuid};
 
 use super::{Report, Verdict, Words};
 use crate::config::{Config, Endpoint, Link, Protocol};
-use crate::scan::{Miss, News, Request, Session, Setting};
+use crate::scan::{Miss, Request, ScanEvent, Session, Setting};
 use crate::status::{DeviceStatus, Presence, Status};
 
 /// `status` is that of the running agent.
@@ -141,8 +141,8 @@ async fn polled(
     let mut session = Session::start(Config::load(path)?, request).await?;
     while let Some(news) = session.next().await? {
         match news {
-            News::Examined(id, None) => report.on("device", id).ok(["answers", "应答正常"]),
-            News::Examined(id, Some(miss)) => {
+            ScanEvent::Examined(id, None) => report.on("device", id).ok(["answers", "应答正常"]),
+            ScanEvent::Examined(id, Some(miss)) => {
                 let [english, chinese] = fix(&miss, link);
                 report.on("device", id).blame(Verdict::Failed, miss.text(), [&english, &chinese]);
             }

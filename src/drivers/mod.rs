@@ -2,14 +2,14 @@
 
 mod dlt376;
 mod dlt645;
-mod fleet;
+mod failure_counts;
+mod link_supervisor;
 mod modbus;
 mod records;
 mod sleepers;
-mod strikes;
 
 pub(crate) use self::dlt376::archived_meters;
 pub(crate) use self::dlt645::Dlt645Prober;
-pub(crate) use self::fleet::Fleet;
-use self::fleet::Launcher;
+use self::link_supervisor::Launcher;
+pub(crate) use self::link_supervisor::LinkSupervisor;
 pub(crate) use self::modbus::ModbusProber;

@@ -6,22 +6,26 @@ use jiff::civil::DateTime;
 use metergate_telemetry::{Body, Number, Origin, Reading, Value};
 use serde_json::json;
 
+use crate::driver_context::DriverContext;
 use crate::journal::Entry;
-use crate::site::Site;
-use crate::terminal::{Finding, Findings};
+use crate::terminal::{PointValue, PointValues};
 
 /// Of what has just been read from the meter itself. `None` if there is no value.
-pub(super) fn reading(site: &Site, origin: Arc<Origin>, findings: &Findings) -> Option<Entry> {
-    let found = findings.points.iter().filter(|point| point.value.is_some());
+pub(super) fn reading(
+    context: &DriverContext,
+    origin: Arc<Origin>,
+    point_values: &PointValues,
+) -> Option<Entry> {
+    let found = point_values.points.iter().filter(|point| point.value.is_some());
     let (names, values): (Vec<_>, _) = found.map(|it| (it.name.clone(), it.value.clone())).unzip();
-    let body = Body::Reading(Reading { names: site.shapes.share(names), values });
-    findings.has_values().then(|| Entry::new(origin, site.clock.now(), None, &body))
+    let body = Body::Reading(Reading { names: context.shapes.share(names), values });
+    point_values.has_values().then(|| Entry::new(origin, context.clock.now(), None, &body))
 }
 
 /// `origin` has the new number.
-pub(super) fn meter_changed(site: &Site, origin: Arc<Origin>, previous: &str) -> Entry {
+pub(super) fn meter_changed(context: &DriverContext, origin: Arc<Origin>, previous: &str) -> Entry {
     let detail = json!({ "previous": previous, "current": origin.meter_id });
-    site.event(origin, "meter_changed", &detail)
+    context.event(origin, "meter_changed", &detail)
 }
 
 pub(super) fn with_meter_id(origin: &Arc<Origin>, meter_id: Option<String>) -> Arc<Origin> {
@@ -31,15 +35,15 @@ pub(super) fn with_meter_id(origin: &Arc<Origin>, meter_id: Option<String>) -> A
     }
 }
 
-pub(super) fn clock(time: DateTime) -> Findings {
-    Findings::of([("clock".to_owned(), Some(Value::Text(time.to_string())))])
+pub(super) fn clock(time: DateTime) -> PointValues {
+    PointValues::of([("clock".to_owned(), Some(Value::Text(time.to_string())))])
 }
 
 /// Adds the seconds by which a `clock` that has just been read is ahead of the gateway's.
-pub(super) fn add_clock_drift(site: &Site, findings: &mut Findings) {
-    let clock = findings.value("clock").and_then(|clock| clock.to_string().parse().ok());
-    if let Some(clock) = clock.filter(|_| findings.value("clock_drift").is_none()) {
-        let drift = Number::integer(site.drift(clock).as_secs().into());
-        findings.points.push(Finding::new("clock_drift", Some(Value::Number(drift))));
+pub(super) fn add_clock_drift(context: &DriverContext, point_values: &mut PointValues) {
+    let clock = point_values.value("clock").and_then(|clock| clock.to_string().parse().ok());
+    if let Some(clock) = clock.filter(|_| point_values.value("clock_drift").is_none()) {
+        let drift = Number::integer(context.drift(clock).as_secs().into());
+        point_values.points.push(PointValue::new("clock_drift", Some(Value::Number(drift))));
     }
 }

@@ -1,7 +1,7 @@
 use metergate_dlt376::{AddressWidth, Afn, Frame, FrameError, Label, Part, Unit};
 
 use super::words::Phrase;
-use super::{Failure, Sheet};
+use super::{Failure, FrameFields};
 
 const AFNS: &[(u8, Phrase)] = &[
     (0x00, ("0x00, confirm or deny", "0x00 确认/否认")),
@@ -48,7 +48,7 @@ const ITEMS: &[(u8, u16, Phrase)] = &[
 pub(super) fn explain(
     bytes: &[u8],
     width: Option<AddressWidth>,
-) -> Result<(Sheet, usize), Failure> {
+) -> Result<(FrameFields, usize), Failure> {
     let decoded = Frame::decode(bytes, width.unwrap_or_default());
     let (frame, length) = decoded.map_err(|error| failure(error, bytes))?;
     let is_understood =
@@ -72,13 +72,13 @@ fn failure(error: FrameError, bytes: &[u8]) -> Failure {
     Failure { protocol: "dlt376", check, offset, message: error.to_string() }
 }
 
-fn describe(frame: &Frame) -> Sheet {
+fn describe(frame: &Frame) -> FrameFields {
     let decoded = frame.units();
     let (direction, way) = match frame.control.is_uplink() {
         true => ("up", ("from the terminal", "上行，终端发出")),
         false => ("down", ("from the master", "下行，主站发出")),
     };
-    Sheet::default()
+    FrameFields::default()
         .text("protocol", "dlt376")
         .number("protocolId", frame.protocol_id)
         .meaning(frame.is_2005_edition().then_some(("the 2005 edition", "2005 版")))
@@ -114,15 +114,15 @@ fn describe(frame: &Frame) -> Sheet {
         .list("units", decoded.units.iter().map(|unit| describe_unit(frame.afn, unit)))
 }
 
-fn describe_unit(afn: Afn, unit: &Unit) -> Sheet {
+fn describe_unit(afn: Afn, unit: &Unit) -> FrameFields {
     let meaning = ITEMS.iter().find(|(known, item, _)| (*known, *item) == (afn.0, unit.item));
-    let sheet = Sheet::default()
+    let sheet = FrameFields::default()
         .number("pn", unit.pn)
         .number("fn", unit.item)
         .meaning(meaning.map(|it| it.2));
     let sheet = match unit.label {
         Some(Label::Curve { start, minutes, points }) => {
-            let point = |(at, values)| Sheet::default().text("frozenAt", at).values(values);
+            let point = |(at, values)| FrameFields::default().text("frozenAt", at).values(values);
             let sheet =
                 sheet.text("label", start).number("stepMinutes", minutes).number("count", points);
             return sheet.list("points", unit.frozen().into_iter().map(point));
@@ -136,7 +136,7 @@ fn describe_unit(afn: Afn, unit: &Unit) -> Sheet {
         None => sheet,
     };
     let record = |part: &Part| {
-        let sheet = Sheet::default().text("name", part.name).values(part.values.clone());
+        let sheet = FrameFields::default().text("name", part.name).values(part.values.clone());
         // An archive's entry holds the meter's password.
         sheet.maybe((afn == Afn::EVENTS).then_some(&part.bytes), |sheet, bytes| {
             sheet.hex("hex", bytes)

@@ -1,8 +1,8 @@
 use metergate_dlt645::{DataId, Frame, FrameError, Function, Layout, Message};
 
-use super::{Failure, Sheet, WAKE_UP};
+use super::{Failure, FrameFields, WAKE_UP};
 
-pub(super) fn explain(bytes: &[u8]) -> Result<(Sheet, usize), Failure> {
+pub(super) fn explain(bytes: &[u8]) -> Result<(FrameFields, usize), Failure> {
     let (frame, length) = Frame::decode(bytes).map_err(|error| {
         let (check, offset) = match error {
             FrameError::Incomplete => ("length", bytes.len()),
@@ -16,18 +16,18 @@ pub(super) fn explain(bytes: &[u8]) -> Result<(Sheet, usize), Failure> {
 }
 
 /// The frame that carries it is valid whatever it holds, so a fault is only a field.
-pub(super) fn explain_forwarded(bytes: &[u8]) -> Sheet {
+pub(super) fn explain_forwarded(bytes: &[u8]) -> FrameFields {
     let skipped = bytes.iter().take_while(|byte| **byte == WAKE_UP).count();
     match explain(&bytes[skipped..]) {
         Ok((sheet, _)) => sheet,
         Err(Failure { offset, message, .. }) => {
             let reason = format_args!("not DL/T 645 at its offset {}: {message}", skipped + offset);
-            Sheet::default().hex("undecoded", bytes).text("reason", reason)
+            FrameFields::default().hex("undecoded", bytes).text("reason", reason)
         }
     }
 }
 
-fn describe(frame: &Frame) -> Sheet {
+fn describe(frame: &Frame) -> FrameFields {
     let (function, meaning, edition) = match frame.function() {
         Function::Read(edition) => ("read", ("read data", "读数据"), Some(edition)),
         Function::ReadNext(edition) => ("read-next", ("read on", "读后续数据"), Some(edition)),
@@ -39,7 +39,7 @@ fn describe(frame: &Frame) -> Sheet {
         true => ("up", ("from the meter", "电表应答")),
         false => ("down", ("from the master", "主站请求")),
     };
-    let sheet = Sheet::default()
+    let sheet = FrameFields::default()
         .text("protocol", "dlt645")
         .maybe(edition, |sheet, edition| sheet.number("edition", edition.year()))
         .text("address", frame.address)
@@ -50,7 +50,7 @@ fn describe(frame: &Frame) -> Sheet {
         .meaning(meaning)
         .flag("more", frame.has_more())
         .hex("data", &frame.data);
-    let subject = |sheet: Sheet, id: DataId, number: Option<u8>| {
+    let subject = |sheet: FrameFields, id: DataId, number: Option<u8>| {
         sheet
             .text("identifier", id)
             .maybe(number, |sheet, number| sheet.number("frameNumber", number))

@@ -1,7 +1,7 @@
 use metergate_lorawan::Frame;
 use metergate_payload::Profile;
 
-use super::{Failure, Sheet};
+use super::{Failure, FrameFields};
 
 /// The crate's name for each field, and ours.
 const KEYS: [(&str, &str); 14] = [
@@ -22,9 +22,9 @@ const KEYS: [(&str, &str); 14] = [
 ];
 
 /// Without its keys a frame has no check, so this is only for bytes that are nothing else.
-pub(super) fn explain(bytes: &[u8]) -> Option<Sheet> {
+pub(super) fn explain(bytes: &[u8]) -> Option<FrameFields> {
     let frame = Frame::recognise(bytes).ok()?;
-    let mut sheet = Sheet::default().text("protocol", "lorawan").text("type", frame.kind());
+    let mut sheet = FrameFields::default().text("protocol", "lorawan").text("type", frame.kind());
     for (name, value) in frame.fields().0 {
         let (_, key) = KEYS.iter().find(|(known, _)| *known == name)?;
         sheet = sheet.field(key, value);
@@ -33,7 +33,11 @@ pub(super) fn explain(bytes: &[u8]) -> Option<Sheet> {
 }
 
 /// A sensor's own bytes, once they are decrypted.
-pub(crate) fn payload(profile: &Profile, port: Option<u8>, bytes: &[u8]) -> Result<Sheet, Failure> {
+pub(crate) fn payload(
+    profile: &Profile,
+    port: Option<u8>,
+    bytes: &[u8],
+) -> Result<FrameFields, Failure> {
     let decoded = profile.decode(port, bytes).map_err(|error| Failure {
         protocol: "payload",
         check: "profile",
@@ -41,7 +45,7 @@ pub(crate) fn payload(profile: &Profile, port: Option<u8>, bytes: &[u8]) -> Resu
         message: error.to_string(),
     })?;
     let time = |ts| jiff::Timestamp::from_millisecond(ts).unwrap_or_default();
-    let sheet = |sheet: Sheet, reading: metergate_payload::Reading| {
+    let sheet = |sheet: FrameFields, reading: metergate_payload::Reading| {
         let units =
             reading.values.0.iter().map(|(name, _)| profile.unit(name).unwrap_or_default().into());
         let units = units.collect();
@@ -54,7 +58,7 @@ pub(crate) fn payload(profile: &Profile, port: Option<u8>, bytes: &[u8]) -> Resu
     let (stored, present): (Vec<_>, Vec<_>) =
         decoded.readings.into_iter().partition(|reading| reading.stored_at.is_some());
     let unread = Some(&bytes[bytes.len() - decoded.unread..]).filter(|it| !it.is_empty());
-    let head = Sheet::default().maybe(unread, |sheet, unread| sheet.hex("undecoded", unread));
-    let stored = stored.into_iter().map(|reading| sheet(Sheet::default(), reading));
+    let head = FrameFields::default().maybe(unread, |sheet, unread| sheet.hex("undecoded", unread));
+    let stored = stored.into_iter().map(|reading| sheet(FrameFields::default(), reading));
     Ok(present.into_iter().fold(head, sheet).list("stored", stored))
 }

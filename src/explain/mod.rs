@@ -2,15 +2,15 @@
 
 mod dlt376;
 mod dlt645;
+mod frame_fields;
 mod lorawan;
 mod modbus;
-mod sheet;
 mod words;
 
 use metergate_dlt376::AddressWidth;
 
+pub(crate) use self::frame_fields::FrameFields;
 pub(crate) use self::lorawan::payload;
-pub(crate) use self::sheet::Sheet;
 use crate::language::Language;
 
 const WAKE_UP: u8 = 0xFE;
@@ -43,11 +43,11 @@ impl Failure {
 }
 
 /// Without a `width`, whichever makes sense of a DL/T 376.1 frame is taken.
-pub(crate) fn explain(bytes: &[u8], width: Option<AddressWidth>) -> Result<Sheet, Failure> {
+pub(crate) fn explain(bytes: &[u8], width: Option<AddressWidth>) -> Result<FrameFields, Failure> {
     let skipped = bytes.iter().take_while(|byte| **byte == WAKE_UP).count();
     let bare = &bytes[skipped..];
     let placed = |failure: Failure| Failure { offset: skipped + failure.offset, ..failure };
-    let whole = |protocol, (sheet, length): (Sheet, usize)| match bare.len() - length {
+    let whole = |protocol, (sheet, length): (FrameFields, usize)| match bare.len() - length {
         0 => Ok(sheet),
         more => {
             let message = format!("{more} more bytes follow the frame; give one frame at a time");

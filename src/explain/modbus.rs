@@ -2,7 +2,7 @@ use metergate_modbus::{Content, Frame, FrameError};
 use metergate_telemetry::{Number, Value};
 
 use super::words::Phrase;
-use super::{Failure, Sheet};
+use super::{Failure, FrameFields};
 
 const FUNCTIONS: &[(u8, Phrase)] = &[
     (0x01, ("read coils", "读线圈")),
@@ -26,7 +26,7 @@ const EXCEPTIONS: &[(u8, Phrase)] = &[
     (0x0B, ("no reply behind the gateway", "网关后的设备无应答")),
 ];
 
-pub(super) fn explain(bytes: &[u8]) -> Result<Sheet, Failure> {
+pub(super) fn explain(bytes: &[u8]) -> Result<FrameFields, Failure> {
     let Frame { transaction, unit, function, content } = Frame::decode(bytes).map_err(|error| {
         let (protocol, check, offset) = match error {
             FrameError::Incomplete => ("modbus-rtu", "length", bytes.len()),
@@ -44,7 +44,7 @@ pub(super) fn explain(bytes: &[u8]) -> Result<Sheet, Failure> {
         };
         values.into_iter().enumerate().map(named).collect()
     };
-    let sheet = Sheet::default()
+    let sheet = FrameFields::default()
         .text("protocol", if transaction.is_some() { "modbus-tcp" } else { "modbus-rtu" })
         .maybe(transaction, |sheet, transaction| sheet.number("transaction", transaction))
         .number("unit", unit)

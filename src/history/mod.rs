@@ -1,12 +1,12 @@
 //! Values that a device froze at fixed instants: each is journaled once, whether it was pushed or
 //! fetched, and those that were missed are fetched again. It knows no protocol.
 
-mod book;
 mod digests;
 mod refill;
 mod runs;
 mod series;
-mod track;
+mod series_progress;
+mod series_refill;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,12 +14,12 @@ use std::sync::Arc;
 use jiff::civil::DateTime;
 use metergate_telemetry::{Origin, Value};
 
-use self::book::Book;
 pub(crate) use self::refill::Refill;
 pub(crate) use self::series::{Plan, Series};
+use self::series_progress::SeriesProgress;
 use crate::clock::Stamp;
+use crate::driver_context::DriverContext;
 use crate::journal::{Batch, Entry};
-use crate::site::Site;
 use crate::terminal::Fault;
 
 /// What one device held at one instant. Times are the device's own.
@@ -56,7 +56,7 @@ pub(crate) enum Offer {
 
 /// Consecutive instants of one series.
 #[derive(Clone, Copy)]
-pub(crate) struct Want {
+pub(crate) struct FetchRequest {
     /// An index into the shadow's devices.
     pub(crate) device: usize,
     pub(crate) series: Series,
@@ -80,18 +80,21 @@ pub(crate) struct Fetched {
 }
 
 /// The records of what is not yet in the journal. Commit them before the next `await`.
-pub(crate) fn admit(site: &Site, frozen: Vec<Frozen>, offer: Offer) -> Batch {
-    let mut books = BTreeMap::<_, Vec<Frozen>>::new();
+pub(crate) fn admit(context: &DriverContext, frozen: Vec<Frozen>, offer: Offer) -> Batch {
+    let mut task_state = BTreeMap::<_, Vec<Frozen>>::new();
     for frozen in frozen {
-        books.entry((frozen.origin.device_id.clone(), frozen.series)).or_default().push(frozen);
+        task_state
+            .entry((frozen.origin.device_id.clone(), frozen.series))
+            .or_default()
+            .push(frozen);
     }
     let mut batch = Batch::default();
-    for ((device_id, series), frozen) in books {
-        let mut book = Book::open(site, &device_id, series);
-        let entries = book.admit(site, frozen, offer);
+    for ((device_id, series), frozen) in task_state {
+        let mut progress = SeriesProgress::open(context, &device_id, series);
+        let entries = progress.admit(context, frozen, offer);
         if !entries.is_empty() {
             batch.entries.extend(entries);
-            batch.changes.push(book.save(&device_id, series));
+            batch.changes.push(progress.save(&device_id, series));
         }
     }
     batch

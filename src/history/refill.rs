@@ -6,11 +6,11 @@ use std::time::Duration;
 use jiff::civil::DateTime;
 use tokio::time::Instant;
 
-use super::book::{Book, FIRST_PLAUSIBLE_YEAR};
-use super::track::Track;
+use super::series_progress::{FIRST_PLAUSIBLE_YEAR, SeriesProgress};
+use super::series_refill::SeriesRefill;
 use crate::config::Device;
-use crate::site::Site;
-use crate::terminal::{Counter, Driver};
+use crate::driver_context::DriverContext;
+use crate::terminal::{CommandServer, Driver};
 
 /// How soon a step of the clock, or room after a gap, is noticed.
 const TICK: Duration = Duration::from_secs(5);
@@ -20,9 +20,9 @@ const GREATEST_LEAD: Duration = Duration::from_hours(366 * 24);
 const GREATEST_LAG: Duration = Duration::from_hours(24);
 
 pub(crate) struct Refill {
-    site: Site,
+    context: DriverContext,
     /// They take turns.
-    tracks: VecDeque<Track>,
+    refills: VecDeque<SeriesRefill>,
     /// What the devices need after an instant to have stored its values.
     delay: Duration,
     due: Instant,
@@ -34,20 +34,21 @@ pub(crate) struct Refill {
 impl Refill {
     /// `None` if none of a terminal's devices has `history`.
     pub(crate) fn new<'a>(
-        site: &Site,
+        context: &DriverContext,
         devices: impl Iterator<Item = &'a Device>,
         delay: Duration,
     ) -> Option<Self> {
-        let tracks = devices.enumerate().flat_map(|(index, device)| {
+        let refills = devices.enumerate().flat_map(|(index, device)| {
             device
                 .history
                 .iter()
-                .map(move |plan| Track::new(index, device.origin.clone(), plan.clone()))
+                .map(move |plan| SeriesRefill::new(index, device.origin.clone(), plan.clone()))
         });
-        let (site, tracks, due) = (site.clone(), VecDeque::from_iter(tracks), Instant::now());
-        (!tracks.is_empty()).then(|| Self {
-            site,
-            tracks,
+        let (context, refills, due) =
+            (context.clone(), VecDeque::from_iter(refills), Instant::now());
+        (!refills.is_empty()).then(|| Self {
+            context,
+            refills,
             delay,
             due,
             gap_seen: 0,
@@ -63,20 +64,20 @@ impl Refill {
     pub(crate) async fn run(
         &mut self,
         driver: &mut impl Driver,
-        counter: &mut Counter<'_>,
+        counter: &mut CommandServer<'_>,
     ) -> bool {
         self.due = Instant::now() + TICK;
-        if self.site.journal.refusal().is_some() {
+        if self.context.journal.refusal().is_some() {
             return false;
         }
         self.rewind_over_gaps();
         let Some((now, lag)) = self.now(driver).await else { return false };
-        let waits = self.tracks.iter().map(|track| track.wait(now)).enumerate();
+        let waits = self.refills.iter().map(|refill| refill.wait(now)).enumerate();
         let Some((index, wait)) = waits.min_by_key(|(_, wait)| *wait) else { return false };
         let mut heard = false;
         if wait.is_zero() {
-            heard = self.tracks[index].advance(&self.site, (now, lag), driver, counter).await;
-            self.tracks.rotate_left(index + 1);
+            heard = self.refills[index].advance(&self.context, (now, lag), driver, counter).await;
+            self.refills.rotate_left(index + 1);
         }
         self.due = Instant::now() + wait.min(TICK);
         heard
@@ -90,11 +91,11 @@ impl Refill {
         }
         let theirs =
             self.device_time.and_then(|(asked, it)| Some(it?.saturating_add(asked.elapsed())));
-        let ours = self.site.local_now();
+        let ours = self.context.local_now();
         let may_lead = |theirs: &DateTime| {
             let is_credible =
                 ours.year() < FIRST_PLAUSIBLE_YEAR || *theirs < ours.saturating_add(GREATEST_LEAD);
-            is_credible && !self.site.clock.now().synced
+            is_credible && !self.context.clock.now().synced
         };
         let now = theirs.filter(may_lead).map_or(ours, |theirs| theirs.max(ours));
         let lag = theirs.and_then(|theirs| now.duration_since(theirs).try_into().ok());
@@ -104,29 +105,29 @@ impl Refill {
 
     /// There is room again once the broker has acked as far as the latest gap.
     fn rewind_over_gaps(&mut self) {
-        let (site, journal) = (&self.site, &self.site.journal);
+        let (context, journal) = (&self.context, &self.context.journal);
         let progress = journal.progress();
         if progress.last_gap_seq <= self.gap_seen || progress.acked_seq < progress.last_gap_seq {
             return;
         }
         self.gap_seen = progress.last_gap_seq;
         let (last_damage, mut changes) = (journal.last_damage(), Vec::new());
-        for track in &mut self.tracks {
-            let (device_id, series) = (&track.origin.device_id, track.plan.series);
+        for refill in &mut self.refills {
+            let (device_id, series) = (&refill.origin.device_id, refill.plan.series);
             let losses = journal.losses(device_id);
             if losses.is_empty() && last_damage == 0 {
                 continue;
             }
-            let mut book = Book::open(site, device_id, series);
-            if book.heed_damage(last_damage) || !losses.is_empty() {
+            let mut progress = SeriesProgress::open(context, device_id, series);
+            if progress.heed_damage(last_damage) || !losses.is_empty() {
                 for (lost, forget) in losses {
-                    book.rewind(site, series, &lost);
+                    progress.rewind(context, series, &lost);
                     changes.push(forget);
                 }
-                changes.push(book.save(device_id, series));
-                track.reset();
+                changes.push(progress.save(device_id, series));
+                refill.reset();
             }
         }
-        journal.insist(Vec::new(), changes);
+        journal.force_append(Vec::new(), changes);
     }
 }

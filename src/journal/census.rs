@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::codec::{Kind, REFILLABLE, ROW_OVERHEAD};
-use super::notes::{self, Change, Space};
+use super::notes::{self, NoteChange, Space};
 
 /// By the segment's first seq.
 const SPACE: Space = "journal.census";
@@ -66,7 +66,7 @@ impl Census {
         census.heaviest.extend(by_origin);
         census.heaviest.sort_by_key(|(origin, bytes)| (std::cmp::Reverse(*bytes), *origin));
         census.heaviest.truncate(HEAVIEST);
-        Change::json(SPACE, segment.to_string(), &census).apply(connection).map(|()| census)
+        NoteChange::json(SPACE, segment.to_string(), &census).apply(connection).map(|()| census)
     }
 
     pub(super) fn saved(connection: &Connection, segment: u64) -> anyhow::Result<Option<Self>> {
@@ -75,7 +75,7 @@ impl Census {
     }
 
     pub(super) fn forget(connection: &Connection, segment: u64) -> rusqlite::Result<()> {
-        Change::delete(SPACE, segment.to_string()).apply(connection)
+        NoteChange::delete(SPACE, segment.to_string()).apply(connection)
     }
 
     pub(super) fn bytes_of(&self, origins: &[i64]) -> u64 {

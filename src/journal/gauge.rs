@@ -10,7 +10,7 @@ use super::volume::Limits;
 const AVERAGING: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Standing {
+pub(crate) struct JournalHealth {
     pub(crate) run_id: Option<String>,
     pub(crate) last_seq: u64,
     pub(crate) acked_seq: u64,
@@ -22,7 +22,7 @@ pub(crate) struct Standing {
     pub(crate) problem: Option<String>,
 }
 
-impl Standing {
+impl JournalHealth {
     pub(super) fn of(saved: &Saved, acked_seq: u64) -> Self {
         let unsent_gaps = saved.unsent_gaps.filter(|gaps| gaps.newest_seq > acked_seq);
         Self {
@@ -61,7 +61,7 @@ impl Gauge {
         self.saved.clone_from(saved);
     }
 
-    pub(super) fn standing(&self, acked_seq: u64) -> Standing {
+    pub(super) fn health(&self, acked_seq: u64) -> JournalHealth {
         let Saved { last_seq, dropped_through, .. } = self.saved;
         let acked_share = acked_seq.saturating_sub(dropped_through) as f64
             / last_seq.saturating_sub(dropped_through).max(1) as f64;
@@ -69,7 +69,7 @@ impl Gauge {
         let seconds_seen = AVERAGING.as_secs_f64() * (1.0 - weight(self.began));
         let rate = self.recent_bytes * weight(self.updated) / seconds_seen;
         let room = Duration::try_from_secs_f64(room.max(0.0) / rate).ok();
-        Standing { room, ..Standing::of(&self.saved, acked_seq) }
+        JournalHealth { room, ..JournalHealth::of(&self.saved, acked_seq) }
     }
 }
 

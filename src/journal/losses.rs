@@ -6,7 +6,7 @@ use metergate_telemetry::{Origin, PointNames};
 use rusqlite::Connection;
 
 use super::labels::Resolved;
-use super::{Change, Journal, Space, codec};
+use super::{Journal, NoteChange, Space, codec};
 
 /// One note for each device, under `<deviceId>:<seq of the latest gap>`.
 const SPACE: Space = "lost";
@@ -18,9 +18,9 @@ pub(crate) type Spans = BTreeMap<String, [i64; 2]>;
 
 impl Journal {
     /// What was dropped of a device's history, each with the change that forgets it.
-    pub(crate) fn losses(&self, device_id: &str) -> Vec<(Spans, Change)> {
+    pub(crate) fn losses(&self, device_id: &str) -> Vec<(Spans, NoteChange)> {
         let notes = self.notes_under(SPACE, &format!("{device_id}:"));
-        notes.into_iter().map(|(key, spans)| (spans, Change::delete(SPACE, key))).collect()
+        notes.into_iter().map(|(key, spans)| (spans, NoteChange::delete(SPACE, key))).collect()
     }
 
     /// The last seq before the latest damage, which may have hit anything. 0 if there was none.
@@ -29,8 +29,8 @@ impl Journal {
     }
 }
 
-pub(super) fn damage(to_seq: u64) -> Change {
-    Change::json(SPACE, DAMAGE, &to_seq)
+pub(super) fn damage(to_seq: u64) -> NoteChange {
+    NoteChange::json(SPACE, DAMAGE, &to_seq)
 }
 
 /// Notes the unacked history in a segment that is about to be dropped.
@@ -66,7 +66,7 @@ pub(super) fn note_segment(
         for earlier in take_earlier.query_map((SPACE, &device_id), |row| row.get::<_, String>(0))? {
             widen(&mut spans, serde_json::from_str::<Spans>(&earlier?).unwrap_or_default());
         }
-        Change::json(SPACE, format!("{device_id}:{gap_seq}"), &spans).apply(connection)?;
+        NoteChange::json(SPACE, format!("{device_id}:{gap_seq}"), &spans).apply(connection)?;
     }
     Ok(())
 }

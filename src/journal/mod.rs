@@ -12,11 +12,10 @@ mod codec;
 mod damage;
 mod files;
 mod gauge;
-mod keeper;
 mod labels;
-mod lens;
 mod losses;
 mod notes;
+mod read_connection;
 mod reader;
 mod rows;
 mod salvage;
@@ -28,6 +27,7 @@ mod shared;
 mod spans;
 mod state_loss;
 mod store;
+mod store_supervisor;
 #[cfg(test)]
 pub(crate) mod tests;
 mod view;
@@ -47,10 +47,10 @@ use tokio::sync::{Notify, oneshot};
 pub(crate) use self::codec::Entry;
 pub(crate) use self::damage::is_damage;
 pub(crate) use self::files::bytes_on_disk;
-pub(crate) use self::gauge::Standing;
-use self::lens::Watch;
+pub(crate) use self::gauge::JournalHealth;
 pub(crate) use self::losses::Spans;
-pub(crate) use self::notes::{Change, Notes, Space};
+pub(crate) use self::notes::{NoteChange, Notes, Space};
+use self::read_connection::DamageSignal;
 pub(crate) use self::reader::Reader;
 pub(crate) use self::rows::Head;
 use self::shared::{Shared, State};
@@ -91,7 +91,7 @@ impl Progress {
 #[derive(Default)]
 pub(crate) struct Batch {
     pub(crate) entries: Vec<Entry>,
-    pub(crate) changes: Vec<Change>,
+    pub(crate) changes: Vec<NoteChange>,
 }
 
 impl Batch {
@@ -124,7 +124,7 @@ impl Journal {
     }
 
     fn with_writer(gateway: &Gateway, config: JournalConfig) -> anyhow::Result<(Self, Writer)> {
-        let watch = Watch::new(&gateway.data_dir);
+        let watch = DamageSignal::new(&gateway.data_dir);
         let shared = Arc::new(Shared {
             gateway: gateway.clone(),
             config,
@@ -149,7 +149,7 @@ impl Journal {
         struct QueuedOnDrop<'a>(&'a Journal, Vec<Entry>);
         impl Drop for QueuedOnDrop<'_> {
             fn drop(&mut self) {
-                self.0.insist(std::mem::take(&mut self.1), Vec::new());
+                self.0.force_append(std::mem::take(&mut self.1), Vec::new());
             }
         }
         let _entries = QueuedOnDrop(self, entries);
@@ -163,7 +163,7 @@ impl Journal {
     }
 
     /// Waits until there is room, for a caller that then reads notes and calls
-    /// [`Journal::insist`] with no `await` in between.
+    /// [`Journal::force_append`] with no `await` in between.
     pub(crate) async fn room(&self) {
         self.when(|state| self.0.has_room(state).then_some(())).await;
     }
@@ -186,7 +186,7 @@ impl Journal {
 
     /// Queues entries and changes for one and the same commit, even if the journal is full or
     /// failing. For finishing what was begun while it had room: the caller bounds how much that is.
-    pub(crate) fn insist(&self, entries: Vec<Entry>, changes: Vec<Change>) {
+    pub(crate) fn force_append(&self, entries: Vec<Entry>, changes: Vec<NoteChange>) {
         if !(entries.is_empty() && changes.is_empty()) {
             let mut state = self.0.state.lock();
             self.0.enqueue_changes(&mut state, changes);
@@ -194,9 +194,9 @@ impl Journal {
         }
     }
 
-    /// As [`Journal::insist`].
+    /// As [`Journal::force_append`].
     pub(crate) fn commit(&self, batch: Batch) {
-        self.insist(batch.entries, batch.changes);
+        self.force_append(batch.entries, batch.changes);
     }
 
     /// As [`Journal::commit`], after [`Journal::room_for_bulk`]. It takes no room from other sources.
@@ -248,7 +248,7 @@ impl Journal {
     }
 
     /// Commits a gap with changes, even into a full journal, and blocks until they are on disk.
-    pub(crate) fn declare(&self, gap: Gap, changes: Vec<Change>) -> Result<(), Refused> {
+    pub(crate) fn declare(&self, gap: Gap, changes: Vec<NoteChange>) -> Result<(), Refused> {
         let entry = store::gateway_entry(&self.0.gateway, &Body::Gap(gap));
         let receipt = {
             let mut state = self.0.state.lock();
@@ -289,14 +289,14 @@ impl Journal {
         self.0.state.lock().newest.replace(HashMap::new()).unwrap_or_default()
     }
 
-    pub(crate) fn standing(&self) -> Standing {
+    pub(crate) fn health(&self) -> JournalHealth {
         let damage = self.0.watch.damage();
         let damage = damage.map(|cause| {
             format!("it is damaged, and a salvage is under way or waits for room: {cause}")
         });
         let state = self.0.state.lock();
         let problem = state.refusal.clone().or(damage);
-        Standing { problem, ..state.gauge.standing(state.progress.acked_seq) }
+        JournalHealth { problem, ..state.gauge.health(state.progress.acked_seq) }
     }
 
     pub(crate) fn max_size(&self) -> u64 {

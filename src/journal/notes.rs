@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::Journal;
 use super::damage::Damaged;
-use super::lens::{Lens, Watch};
+use super::read_connection::{DamageSignal, ReadConnection};
 
 const CACHE_KIB: i64 = 64;
 pub(super) const ASCENDING: &str = "SELECT * FROM note WHERE space = ?1 AND key > ?2 ORDER BY key";
@@ -21,13 +21,13 @@ const NOTES_PER_SNAPSHOT: usize = 500;
 pub(crate) type Space = &'static str;
 
 #[derive(Clone)]
-pub(crate) struct Change {
+pub(crate) struct NoteChange {
     space: Space,
     key: String,
     value: Option<String>,
 }
 
-impl Change {
+impl NoteChange {
     pub(crate) fn put(space: Space, key: impl Into<String>, value: impl Into<String>) -> Self {
         Self { space, key: key.into(), value: Some(value.into()) }
     }
@@ -101,11 +101,11 @@ fn unreadable(error: &anyhow::Error) {
 }
 
 /// Reads what has been committed.
-pub(crate) struct Notes(Lens);
+pub(crate) struct Notes(ReadConnection);
 
 impl Notes {
-    pub(super) fn new(watch: Arc<Watch>) -> Self {
-        Self(Lens::new(watch, CACHE_KIB))
+    pub(super) fn new(watch: Arc<DamageSignal>) -> Self {
+        Self(ReadConnection::new(watch, CACHE_KIB))
     }
 
     pub(crate) fn get(&self, space: Space, key: &str) -> anyhow::Result<Option<String>> {

@@ -8,7 +8,7 @@ use metergate_telemetry::Record;
 use rusqlite::Connection;
 
 use super::damage::Damaged;
-use super::lens::{Lens, Watch};
+use super::read_connection::{DamageSignal, ReadConnection};
 use super::rows::{Head, Rows};
 use super::saved::Saved;
 use super::schema::{self, KEPT};
@@ -17,14 +17,14 @@ use super::spans::{self, HOLES};
 const CACHE_KIB: i64 = 256;
 
 pub(crate) struct Reader {
-    lens: Lens,
+    reading: ReadConnection,
     /// With the generation of the database whose labels it has cached.
     rows: (u64, Rows),
 }
 
 impl Reader {
-    pub(super) fn new(watch: Arc<Watch>) -> Self {
-        Self { lens: Lens::new(watch, CACHE_KIB), rows: (0, Rows::new()) }
+    pub(super) fn new(watch: Arc<DamageSignal>) -> Self {
+        Self { reading: ReadConnection::new(watch, CACHE_KIB), rows: (0, Rows::new()) }
     }
 
     /// Hands over the records of `seqs` in order, until `take` has had enough. They must all be
@@ -51,7 +51,7 @@ impl Reader {
     ) -> anyhow::Result<()> {
         let (first, last) = seqs.into_inner();
         *through = first - 1;
-        self.lens.with(|connection, generation| {
+        self.reading.with(|connection, generation| {
             if self.rows.0 != generation {
                 self.rows = (generation, Rows::new());
             }

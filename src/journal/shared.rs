@@ -9,10 +9,10 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
 use super::gauge::Gauge;
-use super::lens::Watch;
+use super::read_connection::DamageSignal;
 use super::sent::Sent;
 use super::volume::Budget;
-use super::{Change, Entry, Notes, Progress, Receipt};
+use super::{Entry, NoteChange, Notes, Progress, Receipt};
 use crate::config::{Gateway, JournalConfig};
 
 pub(super) struct Shared {
@@ -24,16 +24,16 @@ pub(super) struct Shared {
     pub(super) room_changed: Notify,
     pub(super) followers: Mutex<Vec<Thread>>,
     pub(super) notes: Mutex<Notes>,
-    pub(super) watch: Arc<Watch>,
+    pub(super) watch: Arc<DamageSignal>,
     pub(super) sent: Arc<Mutex<Option<Sent>>>,
 }
 
 #[derive(Default)]
 pub(super) struct State {
     pub(super) queue: Vec<Entry>,
-    pub(super) changes: Vec<Change>,
+    pub(super) changes: Vec<NoteChange>,
     /// The changes that the writer has taken, until they can be read from the file.
-    pub(super) committing: Arc<[Change]>,
+    pub(super) committing: Arc<[NoteChange]>,
     pub(super) queued_bytes: usize,
     /// The part of that which does not count against polls and reports.
     pub(super) bulk_bytes: usize,
@@ -72,8 +72,8 @@ impl Shared {
         }
     }
 
-    pub(super) fn enqueue_changes(&self, state: &mut State, changes: Vec<Change>) {
-        state.queued_bytes += changes.iter().map(Change::size).sum::<usize>();
+    pub(super) fn enqueue_changes(&self, state: &mut State, changes: Vec<NoteChange>) {
+        state.queued_bytes += changes.iter().map(NoteChange::size).sum::<usize>();
         state.changes.extend(changes);
     }
 

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::notes::{self, Change, Space};
+use super::notes::{self, NoteChange, Space};
 
 /// Where rows may be missing: a salvage could not read them, or a full journal has dropped them from
 /// among others. They are acked, or named in a gap.
@@ -29,7 +29,7 @@ impl Span {
     }
 
     pub(super) fn save(self, connection: &Connection, space: Space) -> rusqlite::Result<()> {
-        Change::json(space, key(self.to_seq), &self).apply(connection)
+        NoteChange::json(space, key(self.to_seq), &self).apply(connection)
     }
 }
 
@@ -51,7 +51,7 @@ pub(super) fn next(
 pub(super) fn add_hole(connection: &Connection, from_seq: u64, to_seq: u64) -> anyhow::Result<()> {
     let mut hole = Span { from_seq, to_seq, boot_ts: None };
     while let Some(other) = next(connection, HOLES, from_seq)?.filter(|it| it.from_seq <= to_seq) {
-        Change::delete(HOLES, key(other.to_seq)).apply(connection)?;
+        NoteChange::delete(HOLES, key(other.to_seq)).apply(connection)?;
         hole.from_seq = hole.from_seq.min(other.from_seq);
         hole.to_seq = hole.to_seq.max(other.to_seq);
     }

@@ -5,7 +5,7 @@
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Journal, Space};
+use super::{Journal, NoteChange, Space};
 use crate::clock::Moment;
 
 const SPACE: Space = "journal.reset";
@@ -22,7 +22,7 @@ pub(crate) struct StateLoss {
 
 impl StateLoss {
     pub(super) fn save(&self, connection: &Connection) -> rusqlite::Result<()> {
-        Change::json(SPACE, "", self).apply(connection)
+        NoteChange::json(SPACE, "", self).apply(connection)
     }
 }
 

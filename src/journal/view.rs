@@ -9,19 +9,19 @@ use metergate_telemetry::Record;
 use rangemap::RangeInclusiveSet;
 
 use super::damage::is_damage;
-use super::lens::{Lens, Watch};
+use super::read_connection::{DamageSignal, ReadConnection};
 use super::rows::Head;
 use super::saved::Saved;
 use super::schema::{self, KEPT};
 use super::sent::Sent;
-use super::{Notes, Reader, Standing, files};
+use super::{JournalHealth, Notes, Reader, files};
 
 /// A snapshot keeps the agent from reusing its WAL, so each covers few records.
 const SEQS_PER_SNAPSHOT: u64 = 500;
 
 pub(crate) struct View {
-    watch: Arc<Watch>,
-    lens: Lens,
+    watch: Arc<DamageSignal>,
+    reading: ReadConnection,
     reader: Reader,
     saved: Saved,
     /// The lowest seq that is held.
@@ -32,19 +32,19 @@ pub(crate) struct View {
 }
 
 /// For when no agent is running. A journal that does not exist yet is empty.
-pub(crate) fn standing_on_disk(data_dir: &Path) -> anyhow::Result<Standing> {
+pub(crate) fn standing_on_disk(data_dir: &Path) -> anyhow::Result<JournalHealth> {
     let mark = Saved::marked(data_dir);
     if mark.last_seq == 0 && files::size(&data_dir.join(files::DATABASE)) == 0 {
-        return Ok(Standing::default());
+        return Ok(JournalHealth::default());
     }
-    let damaged = |cause| Standing {
+    let damaged = |cause| JournalHealth {
         problem: Some(format!("the journal is damaged, and the next start salvages it: {cause}")),
-        ..Standing::of(&mark, mark.checkpoint)
+        ..JournalHealth::of(&mark, mark.checkpoint)
     };
     match View::open(data_dir) {
         Ok(view) => Ok(view.saved.reaches(&mark).map_or_else(
             |cause| damaged(cause.to_string()),
-            |()| Standing::of(&view.saved, view.saved.checkpoint),
+            |()| JournalHealth::of(&view.saved, view.saved.checkpoint),
         )),
         Err(error) if is_damage(&error) => Ok(damaged(error.root_cause().to_string())),
         Err(error) => Err(error),
@@ -53,15 +53,15 @@ pub(crate) fn standing_on_disk(data_dir: &Path) -> anyhow::Result<Standing> {
 
 impl View {
     pub(crate) fn open(data_dir: &Path) -> anyhow::Result<Self> {
-        let (path, watch) = (data_dir.join(files::DATABASE), Watch::new(data_dir));
+        let (path, watch) = (data_dir.join(files::DATABASE), DamageSignal::new(data_dir));
         // Read first, as a running agent writes it last.
         let mark = Saved::marked(data_dir);
         if files::size(&path) == 0 {
             Saved::default().reaches(&mark)?;
             bail!("there is no journal in {} yet", data_dir.display());
         }
-        let lens = Lens::new(watch.clone(), 256);
-        let loaded = lens.with(|connection, _| {
+        let reading = ReadConnection::new(watch.clone(), 256);
+        let loaded = reading.with(|connection, _| {
             let snapshot = connection.unchecked_transaction()?;
             if schema::format(&snapshot)?.is_none() {
                 Saved::default().reaches(&mark)?;
@@ -83,7 +83,7 @@ impl View {
             unreadable.insert(saved.last_seq + 1..=mark.last_seq);
         }
         let reader = Reader::new(watch.clone());
-        Ok(Self { watch, lens, reader, saved, first_seq, unreadable, failures_in_a_row: 0 })
+        Ok(Self { watch, reading, reader, saved, first_seq, unreadable, failures_in_a_row: 0 })
     }
 
     /// As of the opening. Acked rows at its start may be dropped meanwhile.
@@ -156,7 +156,7 @@ impl View {
     pub(crate) fn check_tables(&self) -> Vec<String> {
         let check = |table| {
             let sql = format!("PRAGMA integrity_check({table})");
-            let found = self.lens.with(|it, _| Ok(it.query_row(&sql, [], |row| row.get(0))?));
+            let found = self.reading.with(|it, _| Ok(it.query_row(&sql, [], |row| row.get(0))?));
             found.unwrap_or_else(|error| format!("{error:#}"))
         };
         let tables = ["state", "segment", "label", "note"].into_iter();

@@ -7,9 +7,9 @@ use anyhow::Context;
 use metergate_support::Throttle;
 use tokio::sync::oneshot;
 
-use super::keeper::{Keeper, Open};
 use super::store::Commit;
-use super::{Change, Entry, Shared, State};
+use super::store_supervisor::{Open, StoreSupervisor};
+use super::{Entry, NoteChange, Shared, State};
 use crate::config::WhenFull;
 
 /// Commits that someone waits on are this far apart at least, so that a crowd shares its syncs.
@@ -25,7 +25,7 @@ const CHORE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Writer {
     shared: Arc<Shared>,
-    keeper: Keeper,
+    supervisor: StoreSupervisor,
     last_commit: Instant,
     last_save: Instant,
     acked_at_last_commit: u64,
@@ -34,7 +34,7 @@ pub(super) struct Writer {
 
 struct Work {
     entries: Vec<Entry>,
-    changes: Arc<[Change]>,
+    changes: Arc<[NoteChange]>,
     waiters: Vec<oneshot::Sender<()>>,
     acked: u64,
     is_last: bool,
@@ -44,14 +44,14 @@ impl Writer {
     /// Makes the run's first commit.
     pub(super) fn start(shared: Arc<Shared>) -> anyhow::Result<Self> {
         let Shared { gateway, config, budget, watch, sent, .. } = &*shared;
-        let mut keeper =
-            Keeper::new(gateway, config.when_full, *budget, watch.clone(), sent.clone())?;
-        keeper.commit(Commit::default())?;
-        keeper.shrink()?;
+        let mut supervisor =
+            StoreSupervisor::new(gateway, config.when_full, *budget, watch.clone(), sent.clone())?;
+        supervisor.commit(Commit::default())?;
+        supervisor.shrink()?;
         let now = Instant::now();
         let (last_commit, last_save, log) = (now, now, Throttle::default());
         let mut writer =
-            Self { shared, keeper, last_commit, last_save, acked_at_last_commit: 0, log };
+            Self { shared, supervisor, last_commit, last_save, acked_at_last_commit: 0, log };
         writer.publish(&[]);
         Ok(writer)
     }
@@ -77,7 +77,7 @@ impl Writer {
                     // Whoever stopped waiting needs no answer.
                     let _ = waiter.send(());
                 }
-                if let Err(error) = self.keeper.tidy(work.is_last) {
+                if let Err(error) = self.supervisor.tidy(work.is_last) {
                     self.put_back(Vec::new(), Vec::new(), &error);
                 }
             }
@@ -95,7 +95,8 @@ impl Writer {
             if due.is_some_and(|due| due <= now) {
                 return;
             } else if now >= next_look {
-                let has_chores = || self.keeper.open().is_some() && self.keeper.has_chores();
+                let has_chores =
+                    || self.supervisor.open().is_some() && self.supervisor.has_chores();
                 if parking_lot::MutexGuard::unlocked(&mut state, has_chores) {
                     return;
                 }
@@ -124,7 +125,7 @@ impl Writer {
 
     fn due(&self, state: &State) -> Option<Instant> {
         let now = Some(self.last_commit);
-        let Some(Open { store, .. }) = self.keeper.open() else {
+        let Some(Open { store, .. }) = self.supervisor.open() else {
             return if state.finished { now } else { Some(self.last_commit + RETRY_INTERVAL) };
         };
         let interval = self.shared.config.commit_interval;
@@ -147,12 +148,12 @@ impl Writer {
     }
 
     fn commit(&mut self, work: &Work) -> anyhow::Result<()> {
-        let saved = |keeper: &Keeper| {
-            keeper
+        let saved = |supervisor: &StoreSupervisor| {
+            supervisor
                 .open()
                 .map(|open| (open.store.saved().checkpoint, open.store.saved().dropped_through))
         };
-        let (checkpoint, dropped_before) = saved(&self.keeper).unwrap_or((0, u64::MAX));
+        let (checkpoint, dropped_before) = saved(&self.supervisor).unwrap_or((0, u64::MAX));
         let save_is_due =
             work.acked > checkpoint && self.last_save.elapsed() >= CHECKPOINT_RIPENESS;
         let commit = Commit {
@@ -162,11 +163,12 @@ impl Writer {
             saves_checkpoint: save_is_due || work.is_last,
             repair: None,
         };
-        self.keeper.commit(commit).context("cannot write the journal")?;
+        self.supervisor.commit(commit).context("cannot write the journal")?;
         if save_is_due {
             self.last_save = Instant::now();
         }
-        if saved(&self.keeper).is_some_and(|(_, dropped)| dropped > dropped_before.max(work.acked))
+        if saved(&self.supervisor)
+            .is_some_and(|(_, dropped)| dropped > dropped_before.max(work.acked))
         {
             self.log.warn("the journal is full: its oldest records were dropped unsent, and declared in a gap");
         }
@@ -174,7 +176,7 @@ impl Writer {
     }
 
     fn publish(&mut self, committed: &[Entry]) {
-        let Some(Open { store, limits, .. }) = self.keeper.open() else { return };
+        let Some(Open { store, limits, .. }) = self.supervisor.open() else { return };
         let refusal = store.is_full.then(|| {
             let cause = match (limits.is_disk_short, self.shared.config.when_full) {
                 (true, _) => "the disk is full",
@@ -205,7 +207,7 @@ impl Writer {
     fn put_back(
         &mut self,
         mut entries: Vec<Entry>,
-        mut changes: Vec<Change>,
+        mut changes: Vec<NoteChange>,
         error: &anyhow::Error,
     ) {
         self.log.warn(format_args!("{error:#}"));

@@ -14,8 +14,8 @@ use tokio::net::TcpStream;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
-use super::listener::{self, Capacity, Guest};
-use super::{LinkError, Strangers, Takeovers};
+use super::listener::{self, Capacity, PendingLogin};
+use super::{LinkError, Takeovers, UnknownTerminals};
 use crate::config::{Dtu, Listener, MAX_PACKET_BYTES};
 
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -28,7 +28,7 @@ const SHORTEST_REMOVED: usize = 4;
 const BUFFER_BYTES: usize = 1024;
 
 /// Where one DTU's newest connection waits for its line.
-pub(super) struct Dock {
+pub(super) struct DtuSlot {
     pub(super) link: String,
     pub(super) dtu: Dtu,
     arrived: Mutex<Option<DuplexStream>>,
@@ -40,7 +40,7 @@ pub(super) struct Dock {
     conflicts: Mutex<(u64, Vec<SocketAddr>)>,
 }
 
-impl Dock {
+impl DtuSlot {
     pub(super) fn new(link: &str, dtu: Dtu) -> Self {
         let (arrived, arrival, current, takeovers, conflicts) = Default::default();
         Self { link: link.to_owned(), dtu, arrived, arrival, current, takeovers, conflicts }
@@ -119,65 +119,77 @@ impl Dock {
 }
 
 /// The DTUs that dial one address.
-pub(super) struct Harbour {
+pub(super) struct DtuListener {
     listener: Listener,
     /// By registration.
-    docks: Mutex<BTreeMap<Vec<u8>, Arc<Dock>>>,
-    strangers: Arc<Strangers>,
+    dtu_slots: Mutex<BTreeMap<Vec<u8>, Arc<DtuSlot>>>,
+    unknown_terminals: Arc<UnknownTerminals>,
     log: Mutex<Throttle>,
 }
 
-impl Harbour {
-    pub(super) fn new(listener: Listener, strangers: Arc<Strangers>) -> Self {
-        Self { listener, docks: Mutex::default(), strangers, log: Mutex::default() }
+impl DtuListener {
+    pub(super) fn new(listener: Listener, unknown_terminals: Arc<UnknownTerminals>) -> Self {
+        Self { listener, dtu_slots: Mutex::default(), unknown_terminals, log: Mutex::default() }
     }
 
     /// They replace the ones that it had. False if there is none.
-    pub(super) fn take_docks(&self, new: Vec<Arc<Dock>>) -> bool {
-        let new = new.into_iter().map(|dock| (dock.dtu.registration.clone(), dock)).collect();
-        let mut docks = self.docks.lock();
-        for (registration, old) in std::mem::replace(&mut *docks, new) {
-            if !docks.get(&registration).is_some_and(|dock| Arc::ptr_eq(dock, &old)) {
+    pub(super) fn take_docks(&self, new: Vec<Arc<DtuSlot>>) -> bool {
+        let new =
+            new.into_iter().map(|dtu_slot| (dtu_slot.dtu.registration.clone(), dtu_slot)).collect();
+        let mut dtu_slots = self.dtu_slots.lock();
+        for (registration, old) in std::mem::replace(&mut *dtu_slots, new) {
+            if !dtu_slots.get(&registration).is_some_and(|dtu_slot| Arc::ptr_eq(dtu_slot, &old)) {
                 old.current.lock().take();
             }
         }
-        !docks.is_empty()
+        !dtu_slots.is_empty()
     }
 
     pub(super) async fn listen_for_ever(self: Arc<Self>) {
-        let serve = |socket, peer, guest| self.clone().serve(socket, peer, guest);
-        let capacity = || Capacity::for_peers(self.docks.lock().len());
+        let serve = |socket, peer, pending_login| self.clone().serve(socket, peer, pending_login);
+        let capacity = || Capacity::for_peers(self.dtu_slots.lock().len());
         listener::accept_for_ever(&self.listener, capacity, |_| {}, serve).await;
     }
 
-    async fn serve(self: Arc<Self>, mut socket: TcpStream, peer: SocketAddr, mut guest: Guest) {
+    async fn serve(
+        self: Arc<Self>,
+        mut socket: TcpStream,
+        peer: SocketAddr,
+        mut pending_login: PendingLogin,
+    ) {
         let mut received = Vec::new();
-        let dock = tokio::select! {
-            () = guest.evicted() => None,
-            dock = timeout(REGISTRATION_TIMEOUT, self.identify(&mut socket, &mut received)) => {
-                dock.ok().flatten()
+        let dtu_slot = tokio::select! {
+            () = pending_login.evicted() => None,
+            dtu_slot = timeout(REGISTRATION_TIMEOUT, self.identify(&mut socket, &mut received)) => {
+                dtu_slot.ok().flatten()
             }
         };
-        drop(guest);
-        if let Some(dock) = dock {
-            let ended = dock.serve(socket, peer).await;
-            tracing::debug!("{}: the connection from {peer} has ended: {ended:?}", dock.link);
+        drop(pending_login);
+        if let Some(dtu_slot) = dtu_slot {
+            let ended = dtu_slot.serve(socket, peer).await;
+            tracing::debug!("{}: the connection from {peer} has ended: {ended:?}", dtu_slot.link);
         } else if !received.is_empty()
-            && let Some(first) = self.docks.lock().values().min_by_key(|dock| &dock.link)
+            && let Some(first) =
+                self.dtu_slots.lock().values().min_by_key(|dtu_slot| &dtu_slot.link)
         {
             let (link, name) = (&first.link, notation(&received));
             self.log.lock().warn(format_args!("{link}, from {peer}: DTU {name} is not configured"));
-            self.strangers.saw(link, name, Some(peer));
+            self.unknown_terminals.saw(link, name, Some(peer));
         }
     }
 
     /// Reads a byte at a time, so that whatever follows the registration stays in the socket.
-    async fn identify(&self, socket: &mut TcpStream, received: &mut Vec<u8>) -> Option<Arc<Dock>> {
+    async fn identify(
+        &self,
+        socket: &mut TcpStream,
+        received: &mut Vec<u8>,
+    ) -> Option<Arc<DtuSlot>> {
         while received.len() <= MAX_PACKET_BYTES {
             let onwards = (Bound::Included(&received[..]), Bound::Unbounded);
-            let next = self.docks.lock().range::<[u8], _>(onwards).next().map(|it| it.1.clone());
-            match next.filter(|dock| dock.dtu.registration.starts_with(received)) {
-                Some(dock) if dock.dtu.registration == *received => return Some(dock),
+            let next =
+                self.dtu_slots.lock().range::<[u8], _>(onwards).next().map(|it| it.1.clone());
+            match next.filter(|dtu_slot| dtu_slot.dtu.registration.starts_with(received)) {
+                Some(dtu_slot) if dtu_slot.dtu.registration == *received => return Some(dtu_slot),
                 Some(_) => received.push(socket.read_u8().await.ok()?),
                 None => {
                     received.push(timeout(STRANGER_PATIENCE, socket.read_u8()).await.ok()?.ok()?)

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
-use super::dtu::Dock;
+use super::dtu::DtuSlot;
 use super::outstanding::{Outstanding, SHORTEST_FRAME};
 use super::{LinkError, Probes, Shape, Sighting, Stream, Tap};
 use crate::config::Endpoint;
@@ -37,7 +37,7 @@ pub(crate) struct Line {
     outstanding: Mutex<HashMap<u64, Outstanding>>,
     /// Counts the bytes that came in frames other than the awaited reply.
     strays: AtomicUsize,
-    dock: Option<Arc<Dock>>,
+    dtu_slot: Option<Arc<DtuSlot>>,
     pub(crate) probes: Arc<Probes>,
 }
 
@@ -67,16 +67,20 @@ pub(crate) struct Exchange<'a> {
 }
 
 impl Line {
-    pub(super) fn new(endpoint: &Endpoint, dock: Option<Arc<Dock>>, timeout: Duration) -> Self {
+    pub(super) fn new(
+        endpoint: &Endpoint,
+        dtu_slot: Option<Arc<DtuSlot>>,
+        timeout: Duration,
+    ) -> Self {
         // A request of the agent's previous run may still be answered, unless by a new connection.
-        let busy_until = Instant::now() + if dock.is_some() { Duration::ZERO } else { timeout };
+        let busy_until = Instant::now() + if dtu_slot.is_some() { Duration::ZERO } else { timeout };
         Self {
             identity: endpoint.identity(),
             wire: Wire { open: None, busy_until }.into(),
             held: Mutex::default(),
             outstanding: Mutex::default(),
             strays: AtomicUsize::default(),
-            dock,
+            dtu_slot,
             probes: Arc::default(),
         }
     }
@@ -171,7 +175,7 @@ impl Line {
 
     /// The DTUs that have been taking the line from each other, if that is news since `seen`.
     pub(crate) fn rivals_since(&self, seen: &mut u64) -> Vec<SocketAddr> {
-        self.dock.as_ref().map_or(Vec::new(), |dock| dock.rivals_since(seen))
+        self.dtu_slot.as_ref().map_or(Vec::new(), |dtu_slot| dtu_slot.rivals_since(seen))
     }
 
     pub(super) fn strays(&self) -> usize {
@@ -202,7 +206,7 @@ impl Line {
     ) -> Result<tokio::sync::MutexGuard<'_, Wire>, LinkError> {
         let get_ready = async {
             let mut wire = self.turn(exchange.station).await;
-            self.note_unwanted(wire.make_quiet(exchange, self.dock.as_deref()).await?);
+            self.note_unwanted(wire.make_quiet(exchange, self.dtu_slot.as_deref()).await?);
             Ok(wire)
         };
         super::ready_by(exchange.deadline, get_ready).await
@@ -232,7 +236,7 @@ impl Wire {
     async fn make_quiet(
         &mut self,
         exchange: &Exchange<'_>,
-        dock: Option<&Dock>,
+        dtu_slot: Option<&DtuSlot>,
     ) -> Result<usize, LinkError> {
         sleep_until(self.busy_until).await;
         if let Some((endpoint, stream)) = &mut self.open
@@ -242,8 +246,8 @@ impl Wire {
             return Ok(discarded);
         }
         self.open = None;
-        let stream = match dock {
-            Some(dock) => Box::new(dock.stream(exchange.timeout).await?),
+        let stream = match dtu_slot {
+            Some(dtu_slot) => Box::new(dtu_slot.stream(exchange.timeout).await?),
             None => super::open(exchange.endpoint, exchange.timeout).await?,
         };
         let drained =

@@ -8,26 +8,26 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
-use super::dtu::{Dock, Harbour};
-use super::{Line, Strangers};
+use super::dtu::{DtuListener, DtuSlot};
+use super::{Line, UnknownTerminals};
 use crate::config::{Endpoint, Listener};
 
 pub(crate) struct Lines {
-    strangers: Arc<Strangers>,
+    unknown_terminals: Arc<UnknownTerminals>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    lines: HashMap<String, (Arc<Line>, Option<Arc<Dock>>)>,
-    harbours: HashMap<Listener, (Arc<Harbour>, JoinSet<()>)>,
+    lines: HashMap<String, (Arc<Line>, Option<Arc<DtuSlot>>)>,
+    dtu_listeners: HashMap<Listener, (Arc<DtuListener>, JoinSet<()>)>,
     /// By link and address.
     connections: HashMap<(String, String), Arc<dyn Any + Send + Sync>>,
 }
 
 impl Lines {
-    pub(crate) fn new(strangers: Arc<Strangers>) -> Self {
-        Self { strangers, state: Mutex::default() }
+    pub(crate) fn new(unknown_terminals: Arc<UnknownTerminals>) -> Self {
+        Self { unknown_terminals, state: Mutex::default() }
     }
 
     /// A DTU's line is of use only after [`Lines::settle`].
@@ -35,11 +35,13 @@ impl Lines {
         let dtu = if let Endpoint::Dtu(dtu) = endpoint { Some(dtu) } else { None };
         let lines = &mut self.state.lock().lines;
         match lines.get(&endpoint.identity()) {
-            Some((line, dock)) if dock.as_ref().map(|dock| &dock.dtu) == dtu => line.clone(),
+            Some((line, dtu_slot)) if dtu_slot.as_ref().map(|dtu_slot| &dtu_slot.dtu) == dtu => {
+                line.clone()
+            }
             _ => {
-                let dock = dtu.map(|dtu| Arc::new(Dock::new(link, dtu.clone())));
-                let line = Arc::new(Line::new(endpoint, dock.clone(), timeout));
-                lines.insert(endpoint.identity(), (line.clone(), dock));
+                let dtu_slot = dtu.map(|dtu| Arc::new(DtuSlot::new(link, dtu.clone())));
+                let line = Arc::new(Line::new(endpoint, dtu_slot.clone(), timeout));
+                lines.insert(endpoint.identity(), (line.clone(), dtu_slot));
                 line
             }
         }
@@ -51,7 +53,7 @@ impl Lines {
         let lines = &self.state.lock().lines;
         lines
             .get(&endpoint.identity())
-            .and_then(|(_, dock)| dock.as_ref())
+            .and_then(|(_, dtu_slot)| dtu_slot.as_ref())
             .is_some_and(|it| it.dtu != *dtu)
     }
 
@@ -68,23 +70,24 @@ impl Lines {
 
     /// Closes the lines that nobody holds, and listens for the DTUs of the others.
     pub(crate) fn settle(&self) {
-        let State { lines, harbours, connections } = &mut *self.state.lock();
+        let State { lines, dtu_listeners, connections } = &mut *self.state.lock();
         connections.retain(|_, connection| Arc::strong_count(connection) > 1);
         lines.retain(|_, (line, _)| Arc::strong_count(line) > 1);
-        let mut docks = HashMap::<Listener, Vec<_>>::new();
-        for dock in lines.values().filter_map(|(_, dock)| dock.clone()) {
-            docks.entry(dock.dtu.listener.clone()).or_default().push(dock);
+        let mut dtu_slots = HashMap::<Listener, Vec<_>>::new();
+        for dtu_slot in lines.values().filter_map(|(_, dtu_slot)| dtu_slot.clone()) {
+            dtu_slots.entry(dtu_slot.dtu.listener.clone()).or_default().push(dtu_slot);
         }
-        for listener in docks.keys() {
-            harbours.entry(listener.clone()).or_insert_with(|| {
-                let harbour = Harbour::new(listener.clone(), self.strangers.clone());
-                let (harbour, mut task) = (Arc::new(harbour), JoinSet::new());
-                task.spawn(harbour.clone().listen_for_ever());
-                (harbour, task)
+        for listener in dtu_slots.keys() {
+            dtu_listeners.entry(listener.clone()).or_insert_with(|| {
+                let dtu_listener =
+                    DtuListener::new(listener.clone(), self.unknown_terminals.clone());
+                let (dtu_listener, mut task) = (Arc::new(dtu_listener), JoinSet::new());
+                task.spawn(dtu_listener.clone().listen_for_ever());
+                (dtu_listener, task)
             });
         }
-        harbours.retain(|listener, (harbour, _)| {
-            harbour.take_docks(docks.remove(listener).unwrap_or_default())
+        dtu_listeners.retain(|listener, (dtu_listener, _)| {
+            dtu_listener.take_docks(dtu_slots.remove(listener).unwrap_or_default())
         });
     }
 
@@ -97,7 +100,7 @@ impl Lines {
     }
 
     pub(crate) fn has_lost_a_task(&self) -> bool {
-        self.state.lock().harbours.values_mut().any(|(_, task)| task.try_join_next().is_some())
+        self.state.lock().dtu_listeners.values_mut().any(|(_, task)| task.try_join_next().is_some())
     }
 
     pub(crate) fn close(&self) {

@@ -20,21 +20,21 @@ const SPARE_GUESTS: usize = 256;
 pub(crate) struct Capacity {
     /// Past these, new ones are refused.
     pub(crate) connections: usize,
-    /// Past these, the oldest [`Guest`] is evicted.
-    pub(crate) guests: usize,
+    /// Past these, the oldest [`PendingLogin`] is evicted.
+    pub(crate) pending_logins: usize,
 }
 
 impl Capacity {
     /// All may dial at once, and each again before its old connection is known to be dead.
     pub(crate) fn for_peers(peers: usize) -> Self {
-        Self { connections: 2 * (peers + SPARE_GUESTS), guests: peers + SPARE_GUESTS }
+        Self { connections: 2 * (peers + SPARE_GUESTS), pending_logins: peers + SPARE_GUESTS }
     }
 }
 
 /// A connection's place among those that have not said who they are. Drop it once it has.
-pub(crate) struct Guest(oneshot::Receiver<()>);
+pub(crate) struct PendingLogin(oneshot::Receiver<()>);
 
-impl Guest {
+impl PendingLogin {
     /// Resolves when the place is needed for a newer connection. Refusing that instead would let
     /// idle sockets lock the real terminals out.
     pub(crate) async fn evicted(&mut self) {
@@ -50,7 +50,7 @@ pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>
     config: &Listener,
     capacity: impl Fn() -> Capacity,
     report: impl Fn(Option<&str>),
-    serve: impl Fn(TcpStream, SocketAddr, Guest) -> Serve,
+    serve: impl Fn(TcpStream, SocketAddr, PendingLogin) -> Serve,
 ) {
     let (address, mut log) = (config.address, Throttle::default());
     let listener = loop {
@@ -66,14 +66,15 @@ pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>
     };
     report(None);
     tracing::info!("listening on {address}");
-    let (mut connections, mut guests) = (JoinSet::new(), VecDeque::<oneshot::Sender<()>>::new());
+    let (mut connections, mut pending_logins) =
+        (JoinSet::new(), VecDeque::<oneshot::Sender<()>>::new());
     loop {
         let accepted = listener
             .accept()
             .await
             .and_then(|(stream, peer)| socket::tune(&stream).map(|()| (stream, peer)));
         while connections.try_join_next().is_some() {}
-        let Capacity { connections: max_connections, guests: max_guests } = capacity();
+        let Capacity { connections: max_connections, pending_logins: max_guests } = capacity();
         match accepted {
             Ok((_, peer)) if !config.allows(peer.ip()) => {
                 log.warn(format_args!("{address}: refused {peer}, which is not in `allow`"))
@@ -85,18 +86,18 @@ pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>
             }
             Ok((stream, peer)) => {
                 // Not at every call, which would be quadratic when all dial at once.
-                if guests.len() >= max_guests.min(guests.capacity()) {
-                    guests.retain(|guest| !guest.is_closed());
+                if pending_logins.len() >= max_guests.min(pending_logins.capacity()) {
+                    pending_logins.retain(|pending_login| !pending_login.is_closed());
                 }
-                if guests.len() >= max_guests {
+                if pending_logins.len() >= max_guests {
                     log.warn(format_args!(
                         "{address}: {max_guests} connections have not logged in; closing the oldest"
                     ));
-                    guests.pop_front();
+                    pending_logins.pop_front();
                 }
-                let (place, guest) = oneshot::channel();
-                guests.push_back(place);
-                connections.spawn(serve(stream, peer, Guest(guest)));
+                let (place, pending_login) = oneshot::channel();
+                pending_logins.push_back(place);
+                connections.spawn(serve(stream, peer, PendingLogin(pending_login)));
             }
             Err(error) => {
                 log.warn(format_args!("{address}: cannot accept a connection: {error}"));

@@ -1,11 +1,11 @@
 //! Serial ports and sockets, and the turns that terminals take on them. No protocol's bytes.
 
-mod board;
 mod dialogue;
 mod dtu;
 pub(crate) mod http;
 mod line;
 mod lines;
+mod link_statuses;
 mod listener;
 pub(crate) mod mqtt;
 mod outstanding;
@@ -14,26 +14,26 @@ mod serial;
 #[cfg(test)]
 pub(crate) mod simulation;
 mod socket;
-mod strangers;
 mod takeovers;
 mod tap;
+mod unknown_terminals;
 
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 
-pub(crate) use self::board::{Board, Notice};
 pub(crate) use self::dialogue::{Dialogue, Marker};
 pub(crate) use self::line::{Exchange, Line};
 pub(crate) use self::lines::Lines;
-pub(crate) use self::listener::{Capacity, Guest, accept_for_ever};
+pub(crate) use self::link_statuses::{LinkReporter, LinkStatuses};
+pub(crate) use self::listener::{Capacity, PendingLogin, accept_for_ever};
 pub(crate) use self::outstanding::Shape;
-pub(crate) use self::probes::{Probes, Standing};
+pub(crate) use self::probes::{Liveness, Probes};
 pub(crate) use self::socket::connect;
-pub(crate) use self::strangers::Strangers;
 pub(crate) use self::takeovers::{CONFLICT_WINDOW, Takeovers};
 pub(crate) use self::tap::{Sighting, Tap, Tapped, Taps, Traced};
+pub(crate) use self::unknown_terminals::UnknownTerminals;
 use crate::config::Endpoint;
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}

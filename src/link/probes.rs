@@ -42,13 +42,13 @@ impl Probes {
 }
 
 /// Whether one terminal counts among its bus's live ones, or its dead.
-pub(crate) struct Standing {
+pub(crate) struct Liveness {
     probes: Arc<Probes>,
     is_live: bool,
     misses: u32,
 }
 
-impl Standing {
+impl Liveness {
     pub(crate) fn new(probes: Arc<Probes>) -> Self {
         Self { probes, is_live: false, misses: 0 }
     }
@@ -77,7 +77,7 @@ impl Standing {
     }
 }
 
-impl Drop for Standing {
+impl Drop for Liveness {
     fn drop(&mut self) {
         self.set_live(false);
     }

@@ -9,7 +9,7 @@ use anyhow::{anyhow, bail};
 use metergate_dlt645::{Address, Edition};
 
 use super::settings::variants;
-use super::{Find, Kind, Miss, News, Scan, Setting};
+use super::{Find, Kind, Miss, Scan, ScanEvent, Setting};
 use crate::config::{Dlt645Link, Endpoint};
 use crate::drivers::Dlt645Prober;
 
@@ -48,7 +48,7 @@ impl Scan {
         let total = lines.len() as u64;
         for (line, done) in lines.into_iter().zip(0..) {
             let (setting, timeout) = (Setting::of(&line), self.request.timeout.unwrap_or(usual));
-            self.tell(News::Progress { done, total, setting: setting.clone() }).await?;
+            self.tell(ScanEvent::Progress { done, total, setting: setting.clone() }).await?;
             let mut search = Search {
                 scan: self,
                 link,
@@ -103,7 +103,7 @@ impl Scan {
                     break;
                 }
             }
-            self.tell(News::Examined(meter.device.id().to_owned(), miss)).await?;
+            self.tell(ScanEvent::Examined(meter.device.id().to_owned(), miss)).await?;
         }
         Ok(())
     }
@@ -120,7 +120,7 @@ impl Search<'_> {
             for digits in 0..100_u8 {
                 let (done, total) = (100 * at as u64 + u64::from(digits), 100 * calls.len() as u64);
                 self.scan
-                    .tell(News::Progress { done, total, setting: self.setting.clone() })
+                    .tell(ScanEvent::Progress { done, total, setting: self.setting.clone() })
                     .await?;
                 let mut address = crowd;
                 address.0[depth] = (digits / 10) << 4 | (digits % 10);
@@ -152,11 +152,11 @@ impl Search<'_> {
                     device_id: configured.map(|it| it.device.id().to_owned()),
                     ..Find::new(Kind::Dlt645, meter)
                 };
-                self.scan.tell(News::Found(find)).await?;
+                self.scan.tell(ScanEvent::Found(find)).await?;
             }
         }
         if chorus.is_garbled {
-            self.scan.tell(News::Garbled(self.setting.clone())).await?;
+            self.scan.tell(ScanEvent::Garbled(self.setting.clone())).await?;
         }
         Ok((!chorus.meters.is_empty(), chorus.is_garbled))
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::{Find, Kind, News, Scan};
+use super::{Find, Kind, Scan, ScanEvent};
 use crate::agent::Overview;
 use crate::config::{Dlt376Link, Link, Network, Protocol};
 use crate::drivers::archived_meters;
@@ -21,9 +21,9 @@ impl Scan {
             Protocol::Sleepers(link) if matches!(link.network, Network::Radio(_)) => Kind::Lorawan,
             Protocol::Sleepers(_) => Kind::Sensor,
         };
-        for stranger in agent.site.strangers.list() {
+        for stranger in agent.context.unknown_terminals.list() {
             if stranger.link == link.name {
-                self.tell(News::Found(Find::new(kind, stranger.address))).await?;
+                self.tell(ScanEvent::Found(Find::new(kind, stranger.address))).await?;
             }
         }
         match &link.protocol {
@@ -38,14 +38,16 @@ impl Scan {
         terminals.retain(|it| named.is_empty() || named.contains(&it.address.to_string()));
         if terminals.len() <= MAX_SURVEYED {
             let surveys = Vec::from_iter(terminals.iter().filter_map(|it| {
-                let running =
-                    it.devices().find_map(|device| agent.desk.target(device.id()).ok())?;
-                running.terminal.abilities.survey()
+                let running = it
+                    .devices()
+                    .find_map(|device| agent.command_service.target(device.id()).ok())?;
+                running.terminal.capabilities.survey()
             }));
             let _ = tokio::time::timeout(SURVEY_PATIENCE, join_all(surveys)).await;
         }
         for terminal in terminals {
-            for (pn, meter_id) in archived_meters(&agent.site, &self.request.link, terminal.address)
+            for (pn, meter_id) in
+                archived_meters(&agent.context, &self.request.link, terminal.address)
             {
                 let configured = terminal.meters.iter().find(|meter| meter.pn == pn);
                 let find = Find {
@@ -54,7 +56,7 @@ impl Scan {
                     device_id: configured.map(|meter| meter.device.id().to_owned()),
                     ..Find::new(Kind::Meter, terminal.address)
                 };
-                self.tell(News::Found(find)).await?;
+                self.tell(ScanEvent::Found(find)).await?;
             }
         }
         Ok(())

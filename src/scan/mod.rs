@@ -36,7 +36,7 @@ pub(crate) struct Request {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum News {
+pub(crate) enum ScanEvent {
     Progress {
         done: u64,
         total: u64,
@@ -110,7 +110,7 @@ struct Scan {
     request: Request,
     lines: Arc<Lines>,
     tap: Tap,
-    news: mpsc::Sender<News>,
+    news: mpsc::Sender<ScanEvent>,
 }
 
 /// Closes what only the scan had opened, however it ends.
@@ -125,16 +125,16 @@ pub(crate) fn start(
     config: Config,
     request: Request,
     agent: Option<Arc<Overview>>,
-) -> mpsc::Receiver<News> {
-    let site = agent.as_ref().map(|agent| &agent.site);
+) -> mpsc::Receiver<ScanEvent> {
+    let context = agent.as_ref().map(|agent| &agent.context);
     let (news, receiver) = mpsc::channel(16);
-    let lines = site.map_or_else(|| Lines::new(Arc::default()).into(), |it| it.lines.clone());
+    let lines = context.map_or_else(|| Lines::new(Arc::default()).into(), |it| it.lines.clone());
     let link = config.links.into_iter().find(|link| link.name == request.link);
-    let tap = site.filter(|_| link.is_some()).map(|site| site.taps.of(&request.link));
+    let tap = context.filter(|_| link.is_some()).map(|context| context.taps.of(&request.link));
     let scan = Scan { request, lines, tap: tap.unwrap_or_default(), news };
     tokio::spawn(async move {
         let outcome = scan.run(link, agent.as_deref()).await;
-        let _ = scan.tell(News::Ended(outcome.map_err(|error| format!("{error:#}")))).await;
+        let _ = scan.tell(ScanEvent::Ended(outcome.map_err(|error| format!("{error:#}")))).await;
     });
     receiver
 }
@@ -162,7 +162,7 @@ impl Scan {
         }
     }
 
-    async fn tell(&self, news: News) -> anyhow::Result<()> {
+    async fn tell(&self, news: ScanEvent) -> anyhow::Result<()> {
         self.news.send(news).await.ok().context("nobody is listening")
     }
 

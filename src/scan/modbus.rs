@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use metergate_modbus::{Register, Table};
 
 use super::settings::variants;
-use super::{Find, Kind, Miss, News, Scan, Setting};
+use super::{Find, Kind, Miss, Scan, ScanEvent, Setting};
 use crate::config::{Endpoint, ModbusLink, ModbusTransport, standard_silence};
 use crate::drivers::ModbusProber;
 
@@ -66,7 +66,7 @@ impl Scan {
                 let id = device.device.id().to_owned();
                 if self.request.examine.contains(&id) {
                     let miss = prober.examine(unit.address, device).await.err();
-                    self.tell(News::Examined(id, miss)).await?;
+                    self.tell(ScanEvent::Examined(id, miss)).await?;
                 }
             }
         }
@@ -84,7 +84,7 @@ impl Scan {
             SHOWN_REGISTERS.into_iter().filter(|it| start.offset.checked_add(it - 1).is_some())
         {
             match prober.read(unit, start, count).await {
-                Ok(words) => return self.tell(News::Registers(words)).await,
+                Ok(words) => return self.tell(ScanEvent::Registers(words)).await,
                 Err(Miss::Refused(text)) => cause = text,
                 // Some devices meet a read past their last register with silence.
                 Err(Miss::Silent(text))
@@ -149,7 +149,8 @@ impl Search<'_> {
         let baud = |transport| setting_of(transport).map(|it| it.baud);
         let can_hear = baud(transport) == baud(&link.transport);
         for &unit in units {
-            scan.tell(News::Progress { done: self.done, total, setting: setting.clone() }).await?;
+            scan.tell(ScanEvent::Progress { done: self.done, total, setting: setting.clone() })
+                .await?;
             self.done += 1;
             let configured = link.units.iter().find(|it| it.address == unit);
             let device_id = configured.and_then(|it| Some(it.devices().next()?.id().to_owned()));
@@ -162,10 +163,10 @@ impl Search<'_> {
                         device_id,
                         ..Find::new(Kind::Modbus, unit)
                     };
-                    scan.tell(News::Found(find)).await?;
+                    scan.tell(ScanEvent::Found(find)).await?;
                 }
                 Err(Miss::Silent(_)) => {}
-                Err(Miss::Garbled(_)) => scan.tell(News::Garbled(setting.clone())).await?,
+                Err(Miss::Garbled(_)) => scan.tell(ScanEvent::Garbled(setting.clone())).await?,
                 Err(Miss::LinkDown(cause)) => bail!(cause),
             }
         }

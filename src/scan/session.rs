@@ -4,13 +4,13 @@ use anyhow::{Context, anyhow};
 use hyper::Method;
 use tokio::sync::mpsc;
 
-use super::{News, Request};
+use super::{Request, ScanEvent};
 use crate::api::{Client, Feed};
 use crate::config::Config;
 
 pub(crate) enum Session {
     InAgent(Feed),
-    Here(mpsc::Receiver<News>),
+    Here(mpsc::Receiver<ScanEvent>),
 }
 
 impl Session {
@@ -24,13 +24,13 @@ impl Session {
     }
 
     /// `None` once it has ended well.
-    pub(crate) async fn next(&mut self) -> anyhow::Result<Option<News>> {
+    pub(crate) async fn next(&mut self) -> anyhow::Result<Option<ScanEvent>> {
         let news = match self {
             Self::InAgent(feed) => feed.next().await?,
             Self::Here(news) => news.recv().await.context("the scan has failed")?,
         };
         match news {
-            News::Ended(outcome) => outcome.map(|()| None).map_err(|cause| anyhow!(cause)),
+            ScanEvent::Ended(outcome) => outcome.map(|()| None).map_err(|cause| anyhow!(cause)),
             news => Ok(Some(news)),
         }
     }

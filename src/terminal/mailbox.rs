@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::journal::{Change, Journal, Space};
+use crate::journal::{Journal, NoteChange, Space};
 
 const SPACE: Space = "sleeper.post";
 const MAX_ATTEMPTS: u8 = 3;
@@ -17,7 +17,7 @@ const MAX_EARLY_NEWS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Letter {
+pub(crate) struct QueuedDownlink {
     pub(crate) port: Option<u8>,
     #[serde(with = "hex")]
     pub(crate) payload: Vec<u8>,
@@ -48,7 +48,7 @@ pub(crate) enum Stage {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Slot {
+pub(crate) struct DownlinkState {
     id: String,
     attempt: u8,
     is_repeatable: bool,
@@ -62,17 +62,17 @@ pub(crate) struct Slot {
 
 /// One attempt, for a link to send.
 #[derive(Clone)]
-pub(crate) struct Parcel {
+pub(crate) struct DownlinkAttempt {
     pub(crate) id: String,
-    pub(crate) letter: Letter,
+    pub(crate) letter: QueuedDownlink,
     pub(crate) expiry: Instant,
 }
 
 #[derive(Default)]
 struct Contents {
-    slot: Option<Slot>,
+    slot: Option<DownlinkState>,
     /// For as long as its command wants it sent.
-    letter: Option<(Letter, Instant)>,
+    letter: Option<(QueuedDownlink, Instant)>,
     /// The latest attempt that the network has told of.
     told_of: Option<String>,
     /// A cloud's push can overtake the answer that tells its reference.
@@ -91,7 +91,7 @@ pub(crate) struct Posted<'a> {
     contents: watch::Receiver<Contents>,
 }
 
-impl Slot {
+impl DownlinkState {
     fn attempt_id(&self) -> String {
         format!("{}.{}", self.id, self.attempt)
     }
@@ -128,8 +128,10 @@ impl Slot {
 
 impl Mailbox {
     pub(crate) fn open(device_id: &str, journal: &Journal) -> Self {
-        let mut slot: Option<Slot> = journal.note(SPACE, device_id);
-        slot.iter_mut().filter(|slot| slot.stage == Stage::Leaving).for_each(Slot::lose_track);
+        let mut slot: Option<DownlinkState> = journal.note(SPACE, device_id);
+        slot.iter_mut()
+            .filter(|slot| slot.stage == Stage::Leaving)
+            .for_each(DownlinkState::lose_track);
         let contents = watch::Sender::new(Contents { slot, ..Contents::default() });
         Self { device_id: device_id.to_owned(), journal: journal.clone(), contents }
     }
@@ -140,9 +142,9 @@ impl Mailbox {
     }
 
     /// Nothing of it is sent after `expiry`. The same `id` takes up where an earlier run left off.
-    pub(crate) fn post(&self, id: &str, letter: Letter, expiry: Instant) -> Posted<'_> {
+    pub(crate) fn post(&self, id: &str, letter: QueuedDownlink, expiry: Instant) -> Posted<'_> {
         self.contents.send_modify(|contents| {
-            let new = || Slot {
+            let new = || DownlinkState {
                 id: id.to_owned(),
                 attempt: 0,
                 is_repeatable: letter.is_repeatable,
@@ -158,11 +160,11 @@ impl Mailbox {
     }
 
     /// What is waiting to be sent.
-    pub(crate) fn peek(&self) -> Option<Parcel> {
+    pub(crate) fn peek(&self) -> Option<DownlinkAttempt> {
         let contents = self.contents.borrow();
         let slot = contents.slot.as_ref().filter(|slot| slot.stage == Stage::Waiting)?;
         let (letter, expiry) = contents.letter.clone().filter(|it| Instant::now() < it.1)?;
-        Some(Parcel { id: slot.attempt_id(), letter, expiry })
+        Some(DownlinkAttempt { id: slot.attempt_id(), letter, expiry })
     }
 
     /// The id and the reference of what the network has, while a command waits for its receipt.
@@ -248,18 +250,19 @@ impl Mailbox {
         }
     }
 
-    fn change(&self, id: &str, change: impl FnOnce(&mut Slot)) {
+    fn change(&self, id: &str, change: impl FnOnce(&mut DownlinkState)) {
         self.contents.send_modify(|contents| {
             if let Some(slot) = contents.slot.as_mut().filter(|slot| slot.attempt_id() == id) {
                 change(slot);
-                self.journal.insist(Vec::new(), vec![Change::json(SPACE, &self.device_id, slot)]);
+                self.journal
+                    .force_append(Vec::new(), vec![NoteChange::json(SPACE, &self.device_id, slot)]);
             }
         });
     }
 }
 
 impl Posted<'_> {
-    pub(crate) fn slot(&mut self) -> Slot {
+    pub(crate) fn slot(&mut self) -> DownlinkState {
         self.contents.borrow_and_update().slot.clone().expect("posting fills the slot")
     }
 

@@ -1,17 +1,17 @@
 //! One actor per terminal: it runs one exchange at a time, for polls and commands, and knows no
 //! protocol.
 
-mod counter;
+mod command_server;
+mod deadband_filter;
 mod latest;
 mod mailbox;
+mod poll_trigger;
 mod queue;
 mod schedule;
 mod shadow;
-mod sieve;
 mod skew;
 mod sleeper;
 mod step;
-mod summons;
 #[cfg(test)]
 mod tests;
 
@@ -24,17 +24,17 @@ use futures_util::FutureExt;
 use jiff::civil::DateTime;
 use tokio::time::{Instant, sleep, sleep_until};
 
-pub(crate) use self::counter::Counter;
+pub(crate) use self::command_server::CommandServer;
 pub(crate) use self::latest::{Edition, Sample};
-pub(crate) use self::mailbox::{Letter, Mailbox, Parcel, Slot, Stage};
-pub(crate) use self::queue::{Admission, MAX_WAITING, Place, Queue};
+pub(crate) use self::mailbox::{DownlinkAttempt, DownlinkState, Mailbox, QueuedDownlink, Stage};
+pub(crate) use self::queue::{Admission, MAX_WAITING, Queue, QueueSlot};
 use self::schedule::Schedule;
 pub(crate) use self::shadow::{Reach, Shadow};
-pub(crate) use self::sleeper::{Sleeper, doze};
+pub(crate) use self::sleeper::{Sleeper, run_sleeper};
 pub(crate) use self::step::{
-    Abilities, BroadcastLimit, Fault, Finding, Findings, Outcome, Step, Unfit,
+    BroadcastLimit, Capabilities, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,
 };
-use crate::history::{Fetched, Refill, Want};
+use crate::history::{FetchRequest, Fetched, Refill};
 use crate::journal::{Entry, Journal};
 use crate::status::DeviceStatus;
 
@@ -51,7 +51,7 @@ const LONGEST_RESTART_PAUSE: Duration = Duration::from_mins(5);
 pub(crate) struct Terminal {
     pub(crate) shadow: Arc<Shadow>,
     pub(crate) queue: Arc<Queue>,
-    pub(crate) abilities: Arc<dyn Abilities>,
+    pub(crate) capabilities: Arc<dyn Capabilities>,
     pub(crate) sleeper: Option<Arc<dyn Sleeper>>,
 }
 
@@ -66,8 +66,12 @@ pub(crate) trait Driver: Send {
     fn jobs(&self) -> Vec<Job>;
 
     /// Runs the job with this index in [`Driver::jobs`]. A job that can take long calls
-    /// [`Counter::serve`] between its exchanges.
-    fn poll(&mut self, job: usize, counter: &mut Counter<'_>) -> impl Future<Output = Poll> + Send;
+    /// [`CommandServer::serve`] between its exchanges.
+    fn poll(
+        &mut self,
+        job: usize,
+        counter: &mut CommandServer<'_>,
+    ) -> impl Future<Output = Poll> + Send;
 
     /// Whether its polls show that the terminal is there.
     fn is_polled(&self) -> bool {
@@ -87,7 +91,11 @@ pub(crate) trait Driver: Send {
         None
     }
 
-    fn fetch(&mut self, _: Want, _: &mut Counter<'_>) -> impl Future<Output = Fetched> + Send {
+    fn fetch(
+        &mut self,
+        _: FetchRequest,
+        _: &mut CommandServer<'_>,
+    ) -> impl Future<Output = Fetched> + Send {
         async { Fetched { has_no_store: true, ..Fetched::default() } }
     }
 
@@ -161,14 +169,14 @@ async fn act<D: Driver>(
     let jobs = driver.jobs();
     let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
     let (shadow, mut counter) =
-        (&terminal.shadow, Counter::new(terminal, journal, driver.is_polled()));
+        (&terminal.shadow, CommandServer::new(terminal, journal, driver.is_polled()));
     let (mut misses, mut refill) = (0, driver.refill().map(Box::new));
     if tokio::time::timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
         shadow.lost("has not logged in");
     }
     // Commands and polls take turns while both are waiting. Commands go first, and refill last.
     loop {
-        shadow.summons.take().into_iter().for_each(|job| schedule.hasten(job));
+        shadow.poll_trigger.take().into_iter().for_each(|job| schedule.hasten(job));
         let (next, refill_due) = (schedule.next(), refill.as_deref().map(Refill::due));
         let poll_is_due = async {
             let Some((_, due)) = next else { return std::future::pending().await };
@@ -183,7 +191,7 @@ async fn act<D: Driver>(
         tokio::select! {
             biased;
             () = counter.wanted() => counter.serve(&mut driver).await,
-            () = shadow.summons.changed() => continue,
+            () = shadow.poll_trigger.changed() => continue,
             () = poll_is_due => {}
             () = refill_is_due => {}
         }

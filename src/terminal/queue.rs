@@ -13,7 +13,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 use tracing::Span;
 
-use super::{Fault, Findings, Step};
+use super::{Fault, PointValues, Step};
 
 /// Of reads, and likewise of changes, so that reads cannot keep a change out.
 pub(crate) const MAX_WAITING: usize = 100;
@@ -53,13 +53,13 @@ pub(super) struct Turn {
 pub(super) struct Request {
     pub(super) step: Step,
     pub(super) deadline: Option<Instant>,
-    pub(super) reply: oneshot::Sender<Result<Findings, Fault>>,
+    pub(super) reply: oneshot::Sender<Result<PointValues, Fault>>,
     /// Puts the command's id on what the driver logs.
     pub(super) span: Span,
 }
 
 /// The command's end. Dropping it leaves the queue, or ends the turn.
-pub(crate) struct Place {
+pub(crate) struct QueueSlot {
     queue: Arc<Queue>,
     called: oneshot::Receiver<()>,
     requests: mpsc::Sender<Request>,
@@ -79,7 +79,7 @@ impl Queue {
         self.waiting.lock().iter().filter(|waiting| waiting.turn.device == device).count()
     }
 
-    pub(crate) fn join(self: &Arc<Self>, device: usize, admission: Admission) -> Place {
+    pub(crate) fn join(self: &Arc<Self>, device: usize, admission: Admission) -> QueueSlot {
         let ((call, called), (sender, requests)) = (oneshot::channel(), mpsc::channel(1));
         let turn = Turn { device, requests };
         let mut waiting = self.waiting.lock();
@@ -90,7 +90,7 @@ impl Queue {
         }
         waiting.insert(at, Waiting { admission, call, turn, requests: sender.downgrade() });
         self.arrived.notify_one();
-        Place { queue: self.clone(), called, requests: sender }
+        QueueSlot { queue: self.clone(), called, requests: sender }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -117,7 +117,7 @@ impl Queue {
     }
 }
 
-impl Place {
+impl QueueSlot {
     /// Resolves when it is this command's turn. Await it once.
     pub(crate) async fn called(&mut self) {
         // Only dropping this place takes it out of the queue uncalled.
@@ -128,7 +128,7 @@ impl Place {
         &self,
         step: Step,
         deadline: Option<Instant>,
-    ) -> Result<Findings, Fault> {
+    ) -> Result<PointValues, Fault> {
         let (reply, result) = oneshot::channel();
         let request = Request { step, deadline, reply, span: Span::current() };
         self.requests.send(request).await.map_err(|_| Fault::NotRun)?;
@@ -139,7 +139,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for QueueSlot {
     fn drop(&mut self) {
         self.called.close();
         self.queue.waiting.lock().retain(|waiting| !waiting.call.is_closed());

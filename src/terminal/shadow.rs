@@ -11,10 +11,10 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::deadband_filter::DeadbandFilter;
 use super::latest::{Edition, Latest, Sample};
-use super::sieve::Sieve;
+use super::poll_trigger::PollTrigger;
 use super::skew::Skew;
-use super::summons::Summons;
 use crate::clock::{self, Clock};
 use crate::config::Device;
 use crate::journal::{Entry, Journal};
@@ -40,7 +40,7 @@ pub(crate) struct Shadow {
     clock: Clock,
     state: Mutex<State>,
     came_online: Notify,
-    pub(crate) summons: Summons,
+    pub(crate) poll_trigger: PollTrigger,
 }
 
 struct State {
@@ -60,7 +60,7 @@ struct State {
     latest: Vec<Latest>,
     skews: Vec<Skew>,
     /// By device, of those that have deadbands.
-    sieves: BTreeMap<usize, Sieve>,
+    deadband_filters: BTreeMap<usize, DeadbandFilter>,
     conflict: Option<Box<Conflict>>,
     presence_log: Throttle,
     problem_log: Throttle,
@@ -92,7 +92,7 @@ impl Shadow {
             problems: BTreeMap::new(),
             latest: devices.iter().map(|_| Latest::default()).collect(),
             skews: devices.iter().map(|_| Skew::default()).collect(),
-            sieves: BTreeMap::new(),
+            deadband_filters: BTreeMap::new(),
             conflict: None,
             presence_log: Throttle::default(),
             problem_log: Throttle::default(),
@@ -105,7 +105,7 @@ impl Shadow {
             clock,
             state: Mutex::new(state),
             came_online: Notify::new(),
-            summons: Summons::default(),
+            poll_trigger: PollTrigger::default(),
         }
     }
 
@@ -130,7 +130,7 @@ impl Shadow {
     pub(crate) fn lost(&self, reason: &str) {
         let mut state = self.state.lock();
         state.presence = Presence::Offline;
-        state.sieves.clear();
+        state.deadband_filters.clear();
         reason.clone_into(&mut state.offline_reason);
         self.announce(&mut state);
     }
@@ -197,19 +197,20 @@ impl Shadow {
             if entry.is_live() {
                 state.latest[device].add(entry);
                 // The next poll must be compared with this, and not with the poll before.
-                state.sieves.remove(&device);
+                state.deadband_filters.remove(&device);
             }
             if let Some(event) = state.skews[device].check(entry) {
                 let event =
                     Entry::new(entry.origin().clone(), self.clock.now(), None, &Body::Event(event));
-                self.journal.insist(vec![event], Vec::new());
+                self.journal.force_append(vec![event], Vec::new());
             }
         }
     }
 
     /// As [`Shadow::remember`], for a poll. Gives what is worth journaling.
     pub(super) fn sift(&self, device: usize, job: usize, entries: Vec<Entry>) -> Vec<Entry> {
-        let mut sieve = self.state.lock().sieves.remove(&device).unwrap_or_default();
+        let mut deadband_filter =
+            self.state.lock().deadband_filters.remove(&device).unwrap_or_default();
         self.remember(&entries);
         let Device { deadbands, origin, .. } = &self.devices[device];
         if deadbands.by_point.is_empty() {
@@ -217,8 +218,8 @@ impl Shadow {
         }
         let is_own = |entry: &Entry| entry.origin().device_id == origin.device_id;
         let (own, others): (_, Vec<_>) = entries.into_iter().partition(is_own);
-        let news = sieve.sift(job, own, deadbands);
-        self.state.lock().sieves.insert(device, sieve);
+        let news = deadband_filter.sift(job, own, deadbands);
+        self.state.lock().deadband_filters.insert(device, deadband_filter);
         [others, news].concat()
     }
 
@@ -251,7 +252,7 @@ impl Shadow {
             declared.filter(|it| it.elapsed() < CONFLICT_REMINDER).unwrap_or_else(|| {
                 tracing::warn!("{}: {problem}", self.name);
                 let event = Event::new("address_conflict", &json!({ "peers": peers }));
-                self.journal.insist(self.for_each_device(event), Vec::new());
+                self.journal.force_append(self.for_each_device(event), Vec::new());
                 noticed
             });
         state.conflict = Some(Box::new(Conflict { problem, noticed, declared }));

@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::{Fault, Findings, Letter, MISSES_UNTIL_OFFLINE, Mailbox, Step, Terminal};
+use super::{Fault, MISSES_UNTIL_OFFLINE, Mailbox, PointValues, QueuedDownlink, Step, Terminal};
 
 /// What commands need of such a terminal.
 pub(crate) trait Sleeper: Send + Sync {
     fn mailbox(&self) -> &Mailbox;
 
     /// For a step that has been vetted. `None` for a read that the device cannot be asked for.
-    fn letter(&self, step: &Step) -> Option<Letter>;
+    fn letter(&self, step: &Step) -> Option<QueuedDownlink>;
 
     /// From what it has last reported.
-    fn recall(&self, item: &str) -> Result<Findings, Fault>;
+    fn recall(&self, item: &str) -> Result<PointValues, Fault>;
 
     fn unit(&self, point: &str) -> Option<String>;
 
@@ -23,7 +23,7 @@ pub(crate) trait Sleeper: Send + Sync {
 }
 
 /// Gives commands their turns, and judges the terminal by how long it has been silent.
-pub(crate) async fn doze(terminal: &Terminal, interval: Duration) {
+pub(crate) async fn run_sleeper(terminal: &Terminal, interval: Duration) {
     let Terminal { shadow, queue, .. } = terminal;
     let give_turns = async {
         loop {

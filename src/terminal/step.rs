@@ -5,7 +5,7 @@ use std::time::Duration;
 use metergate_telemetry::{Number, Value};
 use tokio::sync::oneshot;
 
-use super::Letter;
+use super::QueuedDownlink;
 use crate::journal::Entry;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub(crate) enum Step {
     Read(String),
     Write(String, Value),
     SetClock,
-    Downlink(Letter),
+    Downlink(QueuedDownlink),
 }
 
 impl Step {
@@ -28,7 +28,7 @@ impl Step {
 }
 
 /// What is known of a terminal's commands without asking it. Devices go by their shadow's index.
-pub(crate) trait Abilities: Send + Sync {
+pub(crate) trait Capabilities: Send + Sync {
     /// What a read that names no items reads.
     fn usual_items(&self, device: usize) -> Vec<String>;
 
@@ -48,11 +48,11 @@ pub(crate) trait Abilities: Send + Sync {
     }
 
     /// Refuses a change before any part of its command is sent. Reads fail item by item.
-    fn vet(&self, device: usize, step: &Step) -> Result<(), Unfit>;
+    fn validate(&self, device: usize, step: &Step) -> Result<(), InvalidStep>;
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Unfit {
+pub(crate) enum InvalidStep {
     Unsupported,
     UnknownPoint,
     NotWritable,
@@ -67,7 +67,7 @@ pub(crate) enum Unfit {
 }
 
 pub(crate) struct Outcome {
-    pub(crate) result: Result<Findings, Fault>,
+    pub(crate) result: Result<PointValues, Fault>,
     pub(crate) entries: Vec<Entry>,
     /// Whether the terminal was heard, if only with a refusal.
     pub(crate) heard: bool,
@@ -81,8 +81,8 @@ impl From<Fault> for Outcome {
 
 /// At least one point has a value.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Findings {
-    pub(crate) points: Vec<Finding>,
+pub(crate) struct PointValues {
+    pub(crate) points: Vec<PointValue>,
     /// When the values were true, if the device said.
     pub(crate) source_ts: Option<i64>,
     /// If they were reported earlier.
@@ -90,22 +90,22 @@ pub(crate) struct Findings {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Finding {
+pub(crate) struct PointValue {
     pub(crate) name: String,
     pub(crate) value: Option<Value>,
     /// If the configuration gives one.
     pub(crate) unit: Option<String>,
 }
 
-impl Finding {
+impl PointValue {
     pub(crate) fn new(name: impl Into<String>, value: Option<Value>) -> Self {
         Self { name: name.into(), value, unit: None }
     }
 }
 
-impl Findings {
+impl PointValues {
     pub(crate) fn of(values: impl IntoIterator<Item = (String, Option<Value>)>) -> Self {
-        let points = values.into_iter().map(|(name, value)| Finding::new(name, value)).collect();
+        let points = values.into_iter().map(|(name, value)| PointValue::new(name, value)).collect();
         Self { points, ..Self::default() }
     }
 

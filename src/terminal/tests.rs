@@ -23,7 +23,7 @@ impl Driver for Scripted {
         vec![Job { device: 0, interval: Duration::from_millis(self.interval_ms) }]
     }
 
-    async fn poll(&mut self, _: usize, _: &mut Counter<'_>) -> Poll {
+    async fn poll(&mut self, _: usize, _: &mut CommandServer<'_>) -> Poll {
         let now = self.origin.elapsed().as_millis() as u64;
         self.polls.lock().push(now);
         let (duration_ms, contact) = (self.script)(now);
@@ -36,13 +36,13 @@ impl Driver for Scripted {
     }
 }
 
-impl Abilities for Scripted {
+impl Capabilities for Scripted {
     fn usual_items(&self, _: usize) -> Vec<String> {
         Vec::new()
     }
 
-    fn vet(&self, _: usize, _: &Step) -> Result<(), Unfit> {
-        Err(Unfit::Unsupported)
+    fn validate(&self, _: usize, _: &Step) -> Result<(), InvalidStep> {
+        Err(InvalidStep::Unsupported)
     }
 }
 
@@ -80,9 +80,9 @@ impl Bench {
         let driver =
             Scripted { interval_ms, script, origin: Instant::now(), polls: Arc::default() };
         let polls = driver.polls.clone();
-        let abilities = Arc::new(driver.clone());
+        let capabilities = Arc::new(driver.clone());
         let terminal =
-            Terminal { shadow: shadow.clone(), queue: Arc::default(), abilities, sleeper: None };
+            Terminal { shadow: shadow.clone(), queue: Arc::default(), capabilities, sleeper: None };
         tokio::spawn(supervise(terminal.into(), self.journal.clone(), move || driver.clone()));
         (shadow, polls)
     }

@@ -6,7 +6,7 @@ use metergate_kafka::ClientError;
 use metergate_support::Throttle;
 
 use super::drain::Drain;
-use super::inquiry::TopicFault;
+use super::isolate_rejected::TopicFault;
 use super::producer::Stalled;
 use super::reports::Reports;
 use super::undelivered::Undelivered;

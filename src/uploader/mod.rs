@@ -2,14 +2,14 @@
 
 mod drain;
 mod health;
-mod herald;
-mod inquiry;
+mod isolate_rejected;
 mod pacer;
 mod producer;
 mod quarantine;
 mod reports;
 mod resend;
-mod results;
+mod result_publisher;
+mod status_publisher;
 mod timestamps;
 mod undelivered;
 mod uplink;
@@ -19,14 +19,14 @@ mod worker;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use self::herald::Herald;
-pub(crate) use self::herald::Sender;
 use self::producer::Connector;
 pub(crate) use self::producer::Message;
 pub(crate) use self::quarantine::quarantined;
 pub(crate) use self::resend::Resender;
-use self::results::Courier;
-pub(crate) use self::results::{post_result, results_exceed};
+use self::result_publisher::ResultPublisher;
+pub(crate) use self::result_publisher::{post_result, results_exceed};
+pub(crate) use self::status_publisher::Sender;
+use self::status_publisher::StatusPublisher;
 use self::uplink::Stopped;
 pub(crate) use self::uplink::Uplink;
 use self::worker::Worker;
@@ -54,7 +54,8 @@ impl Uploader {
         uploader.spawn("uploader", || worker.run())?;
         if let Some(topic) = config.result_topic.clone() {
             let (connector, journal, uplink) = uploader.parts(vec![topic.clone()]);
-            uploader.spawn("results", || Courier { connector, topic, journal, uplink }.run())?;
+            uploader
+                .spawn("results", || ResultPublisher { connector, topic, journal, uplink }.run())?;
         }
         Ok(uploader)
     }
@@ -67,7 +68,9 @@ impl Uploader {
     ) -> anyhow::Result<()> {
         let Some(topic) = self.connector.config.status_topic.clone() else { return Ok(()) };
         let (connector, journal, uplink) = self.parts(vec![topic.clone()]);
-        self.spawn("status", || Herald { connector, topic, journal, uplink, sender, status }.run())
+        self.spawn("status", || {
+            StatusPublisher { connector, topic, journal, uplink, sender, status }.run()
+        })
     }
 
     /// Lets the threads end once everything is acked, or at `deadline`.

@@ -6,7 +6,7 @@ use metergate_telemetry::{Gap, Record};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::journal::{Change, Journal, Notes, Space};
+use crate::journal::{Journal, NoteChange, Notes, Space};
 
 const SPACE: Space = "quarantine";
 /// The oldest give way beyond these, or beyond this share of `max_size`.
@@ -32,12 +32,12 @@ pub(super) fn put(journal: &Journal, record: &Record, error: &str) -> anyhow::Re
     let (mut changes, mut count, mut bytes) = (Vec::new(), 0, 0);
     if value.len() <= room {
         (count, bytes) = (1, value.len());
-        changes.push(Change::json(SPACE, &key, &kept));
+        changes.push(NoteChange::json(SPACE, &key, &kept));
     }
     journal.notes().descend(SPACE, &key, |older, text| {
         (count, bytes) = (count + 1, bytes + text.len());
         if count > MAX_RECORDS || bytes > room {
-            changes.push(Change::delete(SPACE, older));
+            changes.push(NoteChange::delete(SPACE, older));
         }
         ControlFlow::Continue(())
     })?;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
-use super::inquiry::LONGEST_RUN;
+use super::isolate_rejected::LONGEST_RUN;
 use super::pacer::Pacer;
 use super::producer::{Connector, Message, Producer};
 use super::reports::Reports;

@@ -63,7 +63,9 @@ impl Worker {
             let Err(error) = self.send_batches(&mut window) else { return };
             let error = match error.downcast_ref::<Undelivered>() {
                 Some(refusal) if refusal.blames_a_record() => {
-                    match self.inquire(window.end_of(refusal.batch), refusal.blames_the_size()) {
+                    match self
+                        .isolate_rejected(window.end_of(refusal.batch), refusal.blames_the_size())
+                    {
                         Ok(()) => continue,
                         Err(error) => error,
                     }

@@ -34,12 +34,12 @@ pub(super) struct Cached {
 
 struct Revision {
     id: String,
-    devices: Shelf<[Device]>,
-    models: Shelf<Rules>,
-    gateways: Shelf<Gateways>,
+    devices: CachedEntries<[Device]>,
+    models: CachedEntries<Rules>,
+    gateways: CachedEntries<Gateways>,
 }
 
-type Shelf<T> = Mutex<LruCache<String, (Arc<T>, Instant)>>;
+type CachedEntries<T> = Mutex<LruCache<String, (Arc<T>, Instant)>>;
 
 impl Revision {
     fn new(id: String) -> Arc<Self> {
@@ -64,7 +64,7 @@ impl Cached {
 
     fn look_up<E: DeserializeOwned, T: ?Sized>(
         &self,
-        (revision, shelf): (&Revision, &Shelf<T>),
+        (revision, shelf): (&Revision, &CachedEntries<T>),
         (lookup, key): (Lookup, &str),
         build: impl FnOnce(E) -> anyhow::Result<Arc<T>>,
     ) -> anyhow::Result<Arc<T>> {

@@ -16,7 +16,7 @@ use tokio::runtime::Handle;
 use crate::config::Config;
 use crate::kafka::Outbox;
 use crate::message::now_ms;
-use crate::realtime::Board;
+use crate::realtime::LiveTable;
 use crate::service::Service;
 use crate::stop::Stop;
 use crate::store::{DeclaredGap, Row, Store, WriteError};
@@ -35,12 +35,12 @@ const TICK: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-struct Notebook {
+struct RecordingStore {
     is_down: AtomicBool,
     rows: Mutex<Vec<(String, i64, String)>>,
 }
 
-impl Store for Notebook {
+impl Store for RecordingStore {
     fn write(&self, rows: &[Row<'_>]) -> Result<(), WriteError> {
         self.check().map_err(WriteError::Unavailable)?;
         for row in rows {
@@ -79,7 +79,7 @@ pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
         .topics()
         .values()
         .try_for_each(|it| cluster.create_topic(&it.to_string(), 2, 1))?;
-    let (store, outbox) = (Arc::<Notebook>::default(), Outbox::new(&config.kafka)?);
+    let (store, outbox) = (Arc::<RecordingStore>::default(), Outbox::new(&config.kafka)?);
     let service = Service::start(&config, store.clone(), runtime, Stop::default())?;
 
     println!(
@@ -112,13 +112,16 @@ pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
         std::thread::sleep(TICK);
         let start = Instant::now();
         while start.elapsed() < PATIENCE
-            && (live(&service.board).values().filter(|it| it.0 == first_ts + 1000 * second).count()
+            && (live(&service.live_table)
+                .values()
+                .filter(|it| it.0 == first_ts + 1000 * second)
+                .count()
                 < METERS.len()
                 || !OUTAGE.contains(&second) && store.rows.lock().len() < due(second).len())
         {
             std::thread::sleep(TICK / 20);
         }
-        let (live, rows) = (live(&service.board), store.rows.lock().clone());
+        let (live, rows) = (live(&service.live_table), store.rows.lock().clone());
         let stored = rows[shown..].iter().map(|(meter, ts, value)| {
             format!("{meter} {value} of second {}", (ts - first_ts) / 1000)
         });
@@ -151,10 +154,10 @@ fn reading(meter: &str, at: i64, second: i64, first_ts: i64) -> anyhow::Result<S
 }
 
 /// Each meter's time and value, as the stream would send them.
-fn live(board: &Board) -> HashMap<String, (i64, String)> {
-    let shown = board.changed_after(0, |_| true).0.into_iter().filter_map(|key| {
+fn live(live_table: &LiveTable) -> HashMap<String, (i64, String)> {
+    let shown = live_table.changed_after(0, |_| true).0.into_iter().filter_map(|key| {
         let line: serde_json::Value =
-            serde_json::from_str(board.lines(&key, 0, |_| true).first()?).ok()?;
+            serde_json::from_str(live_table.lines(&key, 0, |_| true).first()?).ok()?;
         let point = &line["points"][0];
         let text = format!("{:.2} {}", point["value"].as_f64()?, point["unit"].as_str()?);
         Some((key.1.clone(), (point["sourceTs"].as_i64()?, text)))

@@ -14,8 +14,8 @@ use serde::Serialize;
 use tokio::runtime::Handle;
 
 use crate::config::{Config, Kafka};
-use crate::dlq::Letter;
-use crate::history::{Keeper, Watermarks};
+use crate::dlq::DeadLetter;
+use crate::history::{BatchWriter, Watermarks};
 use crate::kafka::Reader;
 use crate::message::{Event, Head, now_ms};
 use crate::normalise::{Body, Normal, Normaliser, Record};
@@ -100,7 +100,7 @@ fn replay(
     let begun = serde_json::json!({ "user": user, "topic": config.kafka.dlq_topic.to_string(), "only": choice });
     record(&*store, &run_id, "dlq_replay_began", &begun)?;
 
-    let mut keeper = Keeper {
+    let mut batch_writer = BatchWriter {
         store: store.clone(),
         watermarks: Watermarks::new(None, ""),
         late_window_ms: i64::MAX,
@@ -112,11 +112,11 @@ fn replay(
         report.letters += 1;
         records.extend(report.check(&letter, &normaliser)?.map(|record| (report.letters, record)));
         match records.len() {
-            LETTERS_PER_BATCH => report.store(&mut keeper, &std::mem::take(&mut records)),
+            LETTERS_PER_BATCH => report.store(&mut batch_writer, &std::mem::take(&mut records)),
             _ => Ok(()),
         }
     })?;
-    report.store(&mut keeper, &records)?;
+    report.store(&mut batch_writer, &records)?;
     record(&*store, &run_id, "dlq_replay_ended", &report)?;
 
     let Report { letters, written, thinned, still_refused } = &report;
@@ -132,7 +132,7 @@ fn replay(
 impl Report {
     fn check(
         &mut self,
-        letter: &Letter,
+        letter: &DeadLetter,
         normaliser: &Normaliser,
     ) -> anyhow::Result<Option<Box<Record>>> {
         let normal =
@@ -159,14 +159,14 @@ impl Report {
 
     fn store(
         &mut self,
-        keeper: &mut Keeper,
+        batch_writer: &mut BatchWriter,
         records: &[(usize, Box<Record>)],
     ) -> anyhow::Result<()> {
-        let kept = keeper.keep(records, "dead letters")?;
+        let kept = batch_writer.keep(records, "dead letters")?;
         (self.written, self.thinned) =
             (self.written + kept.tally.written, self.thinned + kept.tally.skipped);
         kept.failures.iter().for_each(|failure| drop(self.refuse(failure.fault.reason)));
-        keeper.move_watermarks(kept);
+        batch_writer.move_watermarks(kept);
         Ok(())
     }
 }
@@ -199,7 +199,7 @@ fn record(
 fn read(
     config: &Kafka,
     choice: &Choice,
-    mut take: impl FnMut(Letter) -> anyhow::Result<()>,
+    mut take: impl FnMut(DeadLetter) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let (topic, mut heard) = (&config.dlq_topic, Instant::now());
     let mut reader = Reader::new(config, vec![topic.clone()]);
@@ -208,7 +208,7 @@ fn read(
     while !reader.has_caught_up() {
         ensure!(heard.elapsed() < LONGEST_SILENCE, "the broker has stopped answering");
         let Ok(Some(message)) = reader.poll() else { continue };
-        match serde_json::from_slice::<Letter>(message.payload().unwrap_or_default()) {
+        match serde_json::from_slice::<DeadLetter>(message.payload().unwrap_or_default()) {
             Ok(it) if has(&choice.reason, &it.reason) && has(&choice.id, &it.id) => take(it)?,
             Ok(_) => {}
             Err(_) => tracing::warn!(

@@ -1,7 +1,7 @@
 //! Commands, relayed to their devices' gateways. The gateway judges and runs them, once to an id.
 
-mod ledger;
 mod task;
+mod task_index;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +9,8 @@ use std::time::Duration;
 use metergate_telemetry::{Command, Verb};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use self::ledger::{Address, Filed, Ledger};
-pub(crate) use self::task::Standing;
+pub(crate) use self::task::TaskStatus;
+use self::task_index::{Address, Filed, TaskIndex};
 use crate::catalog::{Catalog, is_id};
 use crate::config::{Kafka, Topic};
 use crate::kafka::Outbox;
@@ -25,16 +25,16 @@ const DEFAULT_HELD_TTL_MS: u64 = 86_400_000;
 const MAX_TTL_MS: u64 = 7 * DEFAULT_HELD_TTL_MS;
 const READY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Desk {
+pub(crate) struct CommandRelay {
     config: Kafka,
     topics: [Topic; 2],
     catalog: Arc<dyn Catalog>,
     outbox: Outbox,
-    ledger: Ledger,
+    task_index: TaskIndex,
     stop: Stop,
 }
 
-impl Desk {
+impl CommandRelay {
     /// `None` without the two topics.
     pub(crate) fn new(
         config: &Kafka,
@@ -50,16 +50,16 @@ impl Desk {
             topics,
             catalog,
             outbox,
-            ledger: Ledger::default(),
+            task_index: TaskIndex::default(),
             stop,
         }))
     }
 
     pub(crate) fn follow(&self) -> anyhow::Result<()> {
-        self.ledger.follow(&self.config, self.topics.each_ref(), &self.stop)
+        self.task_index.follow(&self.config, self.topics.each_ref(), &self.stop)
     }
 
-    pub(crate) async fn submit(&self, mut command: Command) -> Result<Standing, Refusal> {
+    pub(crate) async fn submit(&self, mut command: Command) -> Result<TaskStatus, Refusal> {
         check(&command)?;
         let deadline = deadline(command.wait_ms.take().unwrap_or(DEFAULT_WAIT_MS))?;
         let address = self.address(&command).await?;
@@ -72,7 +72,7 @@ impl Desk {
             let task = task.ok_or(Refusal::UnknownCommand)?;
             // Another caller may have used the id at the same moment.
             match task.is_refused() || task.is_held_by(&command) != Some(false) {
-                true => task.standing(&address.cmd_id).ok_or(Refusal::UnknownCommand),
+                true => task.status(&address.cmd_id).ok_or(Refusal::UnknownCommand),
                 false => Err(Refusal::Conflict),
             }
         })
@@ -84,7 +84,7 @@ impl Desk {
         tenant: Option<&str>,
         cmd_id: &str,
         wait_ms: u64,
-    ) -> Result<Standing, Refusal> {
+    ) -> Result<TaskStatus, Refusal> {
         let deadline = deadline(wait_ms)?;
         self.ready().await?;
         let look = |namesakes: &[Filed]| {
@@ -94,7 +94,7 @@ impl Desk {
             if visible().any(|other| other.tenant != found.tenant) {
                 return Err(Refusal::SeveralTenants);
             }
-            found.task.standing(cmd_id).ok_or(Refusal::UnknownCommand)
+            found.task.status(cmd_id).ok_or(Refusal::UnknownCommand)
         };
         match self.wait(cmd_id, deadline, look).await {
             // Another instance may have taken it a moment ago.
@@ -109,13 +109,13 @@ impl Desk {
         (tenant, device): (Option<&str>, Option<&str>),
         before: Option<&str>,
         limit: usize,
-    ) -> Result<Vec<Standing>, Refusal> {
+    ) -> Result<Vec<TaskStatus>, Refusal> {
         self.ready().await?;
         let is_wanted = |it: &Filed| {
             tenant.is_none_or(|id| id == it.tenant)
                 && device.is_none_or(|id| id == it.task.device_id)
         };
-        self.ledger.list(is_wanted, before, limit).ok_or(Refusal::UnknownCommand)
+        self.task_index.list(is_wanted, before, limit).ok_or(Refusal::UnknownCommand)
     }
 
     async fn address(&self, command: &Command) -> Result<Address, Refusal> {
@@ -139,7 +139,7 @@ impl Desk {
 
     /// If the ledger cannot tell, the gateway will.
     fn is_repeat(&self, address: &Address, command: &Command) -> Result<bool, Refusal> {
-        self.ledger.view(&address.cmd_id, |namesakes| {
+        self.task_index.view(&address.cmd_id, |namesakes| {
             let mut held = namesakes.iter().filter(|it| it.tenant == address.tenant);
             match held.find(|it| !it.task.is_refused()) {
                 Some(filed) => match filed.task.is_held_by(command) {
@@ -165,8 +165,8 @@ impl Desk {
         command.cmd_id = Some(cmd_id.clone());
         let json = serde_json::to_vec(command).map_err(Refusal::invalid)?;
 
-        if self.ledger.view(cmd_id, |namesakes| namesakes.iter().any(|it| it.is_at(address))) {
-            self.ledger.edit(address, |task| task.forget_repeated_refusals());
+        if self.task_index.view(cmd_id, |namesakes| namesakes.iter().any(|it| it.is_at(address))) {
+            self.task_index.edit(address, |task| task.forget_repeated_refusals());
         }
         // One key to a gateway keeps its commands in order.
         let (topic, key) = (self.topics[0].of(gateway), format!("{tenant}:{gateway}"));
@@ -175,14 +175,14 @@ impl Desk {
                 tracing::warn!(cmdId = ?cmd_id, "cannot write a command to {topic}: {error}");
                 Refusal::Broker { cmd_id: cmd_id.clone() }
             })?;
-        self.ledger.edit(address, |task| task.attempt(command, offset, now));
+        self.task_index.edit(address, |task| task.attempt(command, offset, now));
         let (device, action) = (&command.device_id, command.action.name());
         tracing::info!(cmdId = ?cmd_id, ?tenant, ?gateway, ?device, action, "relayed a command");
         Ok(())
     }
 
     async fn ready(&self) -> Result<(), Refusal> {
-        let mut is_ready = self.ledger.is_ready.subscribe();
+        let mut is_ready = self.task_index.is_ready.subscribe();
         let waited = timeout(READY_TIMEOUT, is_ready.wait_for(|is_ready| *is_ready)).await;
         waited.map(drop).map_err(|_| Refusal::Starting)
     }
@@ -191,18 +191,18 @@ impl Desk {
         &self,
         cmd_id: &str,
         deadline: Instant,
-        look: impl Fn(&[Filed]) -> Result<Standing, Refusal>,
-    ) -> Result<Standing, Refusal> {
-        let mut changes = self.ledger.is_ready.subscribe();
+        look: impl Fn(&[Filed]) -> Result<TaskStatus, Refusal>,
+    ) -> Result<TaskStatus, Refusal> {
+        let mut changes = self.task_index.is_ready.subscribe();
         loop {
-            let standing = self.ledger.view(cmd_id, &look)?;
-            if !matches!(standing, Standing::Open(_)) {
-                return Ok(standing);
+            let status = self.task_index.view(cmd_id, &look)?;
+            if !matches!(status, TaskStatus::Open(_)) {
+                return Ok(status);
             }
             tokio::select! {
                 _ = changes.changed() => {}
-                () = sleep_until(deadline) => return Ok(standing),
-                () = self.stop.requested() => return Ok(standing),
+                () = sleep_until(deadline) => return Ok(status),
+                () = self.stop.requested() => return Ok(status),
             }
         }
     }

@@ -47,7 +47,7 @@ pub(super) struct Outcome {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(crate) enum Standing {
+pub(crate) enum TaskStatus {
     Open(Box<Answer>),
     Answered(Box<RawValue>),
     Refused(Box<RawValue>),
@@ -94,12 +94,12 @@ impl Task {
         self.in_force().map(|attempt| attempt.body == body(command))
     }
 
-    pub(super) fn standing(&self, cmd_id: &str) -> Option<Standing> {
+    pub(super) fn status(&self, cmd_id: &str) -> Option<TaskStatus> {
         if let Some(answer) = &self.answer {
-            return Some(Standing::Answered(answer.clone()));
+            return Some(TaskStatus::Answered(answer.clone()));
         }
         if self.is_refused() {
-            return self.last_refusal.clone().map(Standing::Refused);
+            return self.last_refusal.clone().map(TaskStatus::Refused);
         }
         let attempt = self.in_force()?;
         let message = match attempt.expires_at.is_some_and(|expiry| expiry < now_ms()) {
@@ -108,7 +108,7 @@ impl Task {
             }
             false => "It is on the command topic, and the gateway has not answered yet.",
         };
-        Some(Standing::Open(Box::new(Answer {
+        Some(TaskStatus::Open(Box::new(Answer {
             cmd_id: cmd_id.to_owned(),
             device_id: self.device_id.clone(),
             action: attempt.action,
@@ -173,7 +173,7 @@ mod tests {
                 }
             }
             assert_eq!(task.is_held_by(&command("b")), Some(true));
-            assert!(matches!(task.standing("c"), Some(Standing::Answered(_))));
+            assert!(matches!(task.status("c"), Some(TaskStatus::Answered(_))));
         }
     }
 }

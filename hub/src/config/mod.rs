@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::topic::Topic;
-pub(crate) use self::values::{Parsed, Properties, Span, Text};
+pub(crate) use self::values::{ConfigString, Parsed, Properties, Span};
 use crate::store::MAX_ROWS_PER_WRITE;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -36,15 +36,15 @@ pub(crate) struct Config {
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Kafka {
-    pub(crate) brokers: Text,
+    pub(crate) brokers: ConfigString,
     pub(crate) raw_topic: Topic,
     pub(crate) dlq_topic: Topic,
     pub(crate) event_topic: Option<Topic>,
     pub(crate) status_topic: Option<Topic>,
     pub(crate) command_topic: Option<Topic>,
     pub(crate) result_topic: Option<Topic>,
-    pub(crate) realtime_group: Text,
-    pub(crate) persistence_group: Text,
+    pub(crate) realtime_group: ConfigString,
+    pub(crate) persistence_group: ConfigString,
     pub(crate) properties: Properties,
 }
 
@@ -106,8 +106,8 @@ impl Kafka {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Http {
     pub(crate) listen: Parsed<SocketAddr>,
-    token: Text,
-    read_token: Option<Text>,
+    token: ConfigString,
+    read_token: Option<ConfigString>,
     #[serde(default)]
     tokens: Vec<Grant>,
 }
@@ -115,16 +115,19 @@ pub(crate) struct Http {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Grant {
-    pub(crate) token: Text,
-    pub(crate) tenant: Option<Text>,
+    pub(crate) token: ConfigString,
+    pub(crate) tenant: Option<ConfigString>,
     #[serde(default)]
     pub(crate) read_only: bool,
 }
 
 impl Http {
     pub(crate) fn grants(&self) -> Vec<Grant> {
-        let grant =
-            |token: &Text, read_only| Grant { token: token.clone(), tenant: None, read_only };
+        let grant = |token: &ConfigString, read_only| Grant {
+            token: token.clone(),
+            tenant: None,
+            read_only,
+        };
         let mut grants = vec![grant(&self.token, false)];
         grants.extend(self.read_token.iter().map(|token| grant(token, true)));
         grants.extend(self.tokens.iter().cloned());
@@ -151,7 +154,7 @@ impl Http {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Catalog {
     pub(crate) file: Option<Parsed<PathBuf>>,
-    pub(crate) postgres: Option<Text>,
+    pub(crate) postgres: Option<ConfigString>,
     pub(crate) refresh: Span,
     pub(crate) cache_ttl: Span,
 }
@@ -170,8 +173,8 @@ impl Default for Catalog {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Redis {
-    pub(crate) url: Text,
-    pub(crate) prefix: Option<Text>,
+    pub(crate) url: ConfigString,
+    pub(crate) prefix: Option<ConfigString>,
     pub(crate) cooldown: Option<Span>,
 }
 
@@ -200,13 +203,13 @@ impl Default for History {
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Influx {
-    pub(crate) url: Text,
-    pub(crate) database: Option<Text>,
-    pub(crate) username: Option<Text>,
-    pub(crate) password: Option<Text>,
-    pub(crate) org: Option<Text>,
-    pub(crate) bucket: Option<Text>,
-    pub(crate) token: Option<Text>,
+    pub(crate) url: ConfigString,
+    pub(crate) database: Option<ConfigString>,
+    pub(crate) username: Option<ConfigString>,
+    pub(crate) password: Option<ConfigString>,
+    pub(crate) org: Option<ConfigString>,
+    pub(crate) bucket: Option<ConfigString>,
+    pub(crate) token: Option<ConfigString>,
     pub(crate) timeout: Option<Span>,
 }
 

@@ -28,9 +28,9 @@ const LONGEST_SPAN: Duration = Duration::from_hours(100 * 366 * 24);
 
 /// It may be a secret, so no error repeats it and it has no `Debug`.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct Text(String);
+pub(crate) struct ConfigString(String);
 
-impl Deref for Text {
+impl Deref for ConfigString {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -38,13 +38,13 @@ impl Deref for Text {
     }
 }
 
-impl From<&str> for Text {
+impl From<&str> for ConfigString {
     fn from(text: &str) -> Self {
         Self(text.to_owned())
     }
 }
 
-impl<'de> Deserialize<'de> for Text {
+impl<'de> Deserialize<'de> for ConfigString {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match toml::Value::deserialize(deserializer)? {
             toml::Value::String(text) if text.is_empty() => Err("this cannot be empty".to_owned()),
@@ -78,7 +78,7 @@ pub(crate) struct Parsed<T>(pub(crate) T);
 
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Text::deserialize(deserializer)?.trim().parse().map(Self).map_err(D::Error::custom)
+        ConfigString::deserialize(deserializer)?.trim().parse().map(Self).map_err(D::Error::custom)
     }
 }
 

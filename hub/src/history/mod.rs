@@ -2,9 +2,9 @@
 //!
 //! A batch that is cut short is read again by someone, and storing a row twice changes nothing.
 
-mod keeper;
-mod mark;
+mod batch_writer;
 mod resends;
+mod watermark;
 mod watermarks;
 
 use std::time::Instant;
@@ -13,11 +13,11 @@ use hashlink::LruCache;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 
-pub(crate) use self::keeper::Keeper;
-use self::keeper::{Failure, Tally};
+pub(crate) use self::batch_writer::BatchWriter;
+use self::batch_writer::{Failure, Tally};
 use self::resends::Resends;
 pub(crate) use self::watermarks::Watermarks;
-use crate::dlq::{DeadLetters, Letter};
+use crate::dlq::{DeadLetter, DeadLetters};
 use crate::kafka::{Group, Role};
 use crate::metrics::METRICS;
 use crate::normalise::{Body, Normal, Normaliser, Record};
@@ -29,7 +29,7 @@ const UNKNOWN_NAMES_PER_LOG: usize = 20;
 
 pub(crate) struct Persistence {
     normaliser: Normaliser,
-    keeper: Keeper,
+    batch_writer: BatchWriter,
     dead_letters: DeadLetters,
     resends: Resends,
     /// Those that the log has had.
@@ -40,13 +40,13 @@ pub(crate) struct Persistence {
 impl Persistence {
     pub(crate) fn new(
         normaliser: Normaliser,
-        keeper: Keeper,
+        batch_writer: BatchWriter,
         dead_letters: DeadLetters,
         config: &crate::config::Config,
     ) -> Self {
         Self {
             normaliser,
-            keeper,
+            batch_writer,
             dead_letters,
             resends: Resends::new(config.history.resend_window),
             unknown_names: LruCache::new(MAX_UNKNOWN_NAMES),
@@ -56,9 +56,9 @@ impl Persistence {
 
     pub(crate) fn run(mut self, mut group: Group) -> anyhow::Result<()> {
         loop {
-            let batch = group.next_batch(&self.keeper.stop)?;
+            let batch = group.next_batch(&self.batch_writer.stop)?;
             if group.has_rebalanced() {
-                self.keeper.watermarks.doubt();
+                self.batch_writer.watermarks.doubt();
             }
             self.take(&batch)?;
             group.commit(&batch);
@@ -71,7 +71,7 @@ impl Persistence {
         let (mut records, mut failures) = (Vec::new(), Vec::new());
         for (at, message) in batch.iter().enumerate() {
             let normal =
-                self.keeper.stop.insist(format_args!("check {}", Place(message)), || {
+                self.batch_writer.stop.retry(format_args!("check {}", Place(message)), || {
                     self.normaliser.normalise(message.payload().unwrap_or_default())
                 })?;
             let fate = match normal {
@@ -90,15 +90,15 @@ impl Persistence {
         }
         let resent_or_ignored = batch.len() - records.len() - failures.len();
         let filtered = self.filtered(&records, &mut failures);
-        let mut kept = self.keeper.keep(&records, &Place(&batch[0]).to_string())?;
+        let mut kept = self.batch_writer.keep(&records, &Place(&batch[0]).to_string())?;
         let (tally, sampling) = (kept.tally, start.elapsed() - kept.tally.writing);
 
         let too_late = kept.failures.len() - tally.refused;
         failures.append(&mut kept.failures);
         let letters = letters(batch, failures);
-        self.dead_letters.post(&letters, &self.keeper.stop)?;
+        self.dead_letters.post(&letters, &self.batch_writer.stop)?;
         let moving = Instant::now();
-        self.keeper.move_watermarks(kept);
+        self.batch_writer.move_watermarks(kept);
 
         let Tally { written, skipped, refused, out_of_order, writing } = tally;
         let fates = [
@@ -167,12 +167,12 @@ impl Persistence {
 }
 
 /// One to a message and a reason.
-fn letters(batch: &[OwnedMessage], mut failures: Vec<Failure<'_>>) -> Vec<Letter> {
+fn letters(batch: &[OwnedMessage], mut failures: Vec<Failure<'_>>) -> Vec<DeadLetter> {
     failures.sort_by_key(|failure| (failure.at, failure.fault.reason));
     let groups = failures.chunk_by(|a, b| (a.at, a.fault.reason) == (b.at, b.fault.reason));
     let letter = |group: &[Failure<'_>]| {
         let points = group.iter().filter_map(|failure| failure.point.map(str::to_owned));
-        Letter::new(&batch[group[0].at], &group[0].fault, points.collect())
+        DeadLetter::new(&batch[group[0].at], &group[0].fault, points.collect())
     };
     groups.map(letter).collect()
 }

@@ -7,14 +7,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::mark::Mark;
+use super::watermark::Watermark;
 use crate::message::Head;
 use crate::redis::{Redis, STATE_TTL, jittered};
 
 const SWEEP: Duration = Duration::from_hours(1);
 
 /// By point.
-pub(super) type Marks = HashMap<Arc<str>, Mark>;
+pub(super) type Marks = HashMap<Arc<str>, Watermark>;
 /// By tenant and device.
 pub(super) type Draft<'a> = HashMap<(&'a str, &'a str), Marks>;
 

@@ -11,7 +11,7 @@ use metergate_telemetry::Command;
 use serde::{Deserialize, Serialize};
 
 use super::{Hub, Parts};
-use crate::commands::{Desk, Standing};
+use crate::commands::{CommandRelay, TaskStatus};
 use crate::config::Grant;
 use crate::refusal::{Refusal, status_of};
 
@@ -24,7 +24,7 @@ pub(super) async fn submit(
     State(hub): Hub,
     Extension(grant): Extension<Grant>,
     body: Body,
-) -> Result<(StatusCode, Json<Standing>), Refusal> {
+) -> Result<(StatusCode, Json<TaskStatus>), Refusal> {
     let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_COMMAND_BYTES)).await;
     let body = body.map_err(|_| Refusal::invalid("its body did not arrive in time"))?;
     let body = body.map_err(|_| Refusal::TooLarge)?;
@@ -33,16 +33,16 @@ pub(super) async fn submit(
         return Err(Refusal::Forbidden);
     }
     command.tenant_id = grant.scope(command.tenant_id)?;
-    let standing = desk(&hub)?.submit(command).await?;
-    let status = match &standing {
-        Standing::Open(_) => StatusCode::ACCEPTED,
-        Standing::Answered(_) => StatusCode::OK,
-        Standing::Refused(result) => {
+    let status = command_relay(&hub)?.submit(command).await?;
+    let code = match &status {
+        TaskStatus::Open(_) => StatusCode::ACCEPTED,
+        TaskStatus::Answered(_) => StatusCode::OK,
+        TaskStatus::Refused(result) => {
             let result: serde_json::Value = serde_json::from_str(result.get()).unwrap_or_default();
             status_of(result["error"].as_str().unwrap_or_default())
         }
     };
-    Ok((status, Json(standing)))
+    Ok((code, Json(status)))
 }
 
 #[derive(Deserialize)]
@@ -58,10 +58,10 @@ pub(super) async fn find(
     Extension(grant): Extension<Grant>,
     id: Result<Path<String>, PathRejection>,
     query: Result<Query<Lookup>, QueryRejection>,
-) -> Result<Json<Standing>, Refusal> {
+) -> Result<Json<TaskStatus>, Refusal> {
     let (id, Query(lookup)) = (id.map_err(Refusal::invalid)?, query.map_err(Refusal::invalid)?);
     let tenant = grant.scope(lookup.tenant_id)?;
-    desk(&hub)?.find(tenant.as_deref(), &id, lookup.wait_ms).await.map(Json)
+    command_relay(&hub)?.find(tenant.as_deref(), &id, lookup.wait_ms).await.map(Json)
 }
 
 #[derive(Deserialize)]
@@ -75,7 +75,7 @@ pub(super) struct Selection {
 
 #[derive(Serialize)]
 pub(super) struct Listing {
-    commands: Vec<Standing>,
+    commands: Vec<TaskStatus>,
     more: bool,
 }
 
@@ -90,12 +90,12 @@ pub(super) async fn list(
         limit.ok_or_else(|| Refusal::invalid(format!("`limit` must be from 1 to {MAX_LISTED}")))?;
     let tenant = grant.scope(tenant_id)?;
     let owner = (tenant.as_deref(), device_id.as_deref().filter(|id| !id.is_empty()));
-    let mut commands = desk(&hub)?.list(owner, before.as_deref(), limit + 1).await?;
+    let mut commands = command_relay(&hub)?.list(owner, before.as_deref(), limit + 1).await?;
     let more = commands.len() > limit;
     commands.truncate(limit);
     Ok(Json(Listing { commands, more }))
 }
 
-fn desk(hub: &Parts) -> Result<&Desk, Refusal> {
-    hub.desk.as_deref().ok_or(Refusal::NoCommandTopic)
+fn command_relay(hub: &Parts) -> Result<&CommandRelay, Refusal> {
+    hub.command_relay.as_deref().ok_or(Refusal::NoCommandTopic)
 }

@@ -45,11 +45,11 @@ pub(super) async fn list(
     let listing = blocking(move || {
         let stored = hub.store.gaps();
         let gaps_complete = stored.is_ok();
-        stored.into_iter().flatten().for_each(|gap| hub.fleet.declare(gap));
+        stored.into_iter().flatten().for_each(|gap| hub.gateway_statuses.declare(gap));
         let known = hub.catalog.gateways()?;
         let wanted = known.iter().filter(|(its, _)| tenant.as_ref().is_none_or(|only| only == its));
         let gateways = wanted.map(|key| {
-            let (heartbeat, gaps) = hub.fleet.of(key);
+            let (heartbeat, gaps) = hub.gateway_statuses.of(key);
             Gateway {
                 tenant_id: key.0.clone(),
                 gateway_id: key.1.clone(),

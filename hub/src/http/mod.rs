@@ -17,10 +17,10 @@ use serde_json::json;
 
 pub(crate) use self::server::serve;
 use crate::catalog::Catalog;
-use crate::commands::Desk;
+use crate::commands::CommandRelay;
 use crate::config::Grant;
 use crate::metrics::METRICS;
-use crate::realtime::{Board, Fleet};
+use crate::realtime::{GatewayStatuses, LiveTable};
 use crate::refusal::Refusal;
 use crate::stop::Stop;
 use crate::store::Store;
@@ -28,10 +28,10 @@ use crate::store::Store;
 pub(crate) struct Parts {
     pub(crate) grants: Vec<Grant>,
     pub(crate) catalog: Arc<dyn Catalog>,
-    pub(crate) board: Arc<Board>,
-    pub(crate) fleet: Arc<Fleet>,
+    pub(crate) live_table: Arc<LiveTable>,
+    pub(crate) gateway_statuses: Arc<GatewayStatuses>,
     pub(crate) store: Arc<dyn Store>,
-    pub(crate) desk: Option<Arc<Desk>>,
+    pub(crate) command_relay: Option<Arc<CommandRelay>>,
     pub(crate) stop: Stop,
 }
 

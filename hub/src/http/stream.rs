@@ -69,17 +69,18 @@ pub(super) async fn open(
     query: Result<Query<Vec<(String, String)>>, QueryRejection>,
 ) -> Result<impl IntoResponse, Refusal> {
     let filter = Arc::new(Filter::new(&grant, query.map_err(Refusal::invalid)?.0)?);
-    let (mut changes, board, stop) = (hub.board.changes(), hub.board.clone(), hub.stop.clone());
+    let (mut changes, live_table, stop) =
+        (hub.live_table.changes(), hub.live_table.clone(), hub.stop.clone());
     changes.mark_changed();
     let rounds = stream::unfold((changes, 0), move |(mut changes, seen)| {
-        let (board, filter) = (board.clone(), filter.clone());
+        let (live_table, filter) = (live_table.clone(), filter.clone());
         async move {
             changes.changed().await.ok()?;
-            let (devices, edition) = board.changed_after(seen, |key| filter.has_device(key));
+            let (devices, edition) = live_table.changed_after(seen, |key| filter.has_device(key));
             // A device's values are read only when the client is ready for them.
             let lines = devices
                 .into_iter()
-                .flat_map(move |key| board.lines(&key, seen, |point| filter.has_point(point)));
+                .flat_map(move |key| live_table.lines(&key, seen, |point| filter.has_point(point)));
             Some((stream::iter(lines), (changes, edition)))
         }
     });

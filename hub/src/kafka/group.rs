@@ -109,7 +109,7 @@ impl Group {
             };
             if end.is_none() && self.must_rejoin.swap(false, Ordering::Relaxed) {
                 let what = self.describe("rejoin");
-                self.consumer = stop.insist(what, || Self::subscribe(&self.config, self.role))?;
+                self.consumer = stop.retry(what, || Self::subscribe(&self.config, self.role))?;
                 self.cursors.as_mut().map(std::mem::take);
             }
             match self.poll(wait)? {

@@ -34,7 +34,7 @@ impl GroupWatch {
     pub(crate) fn run(&mut self, must_rejoin: &AtomicBool, stop: &Stop) -> Result<(), Stopped> {
         let group = [self.role.name()];
         loop {
-            let lag = stop.insist("measure a group's lag", || {
+            let lag = stop.retry("measure a group's lag", || {
                 // No figure is better than the last one, which may be 0.
                 self.measure(must_rejoin)
                     .inspect_err(|_| drop(METRICS.lag.remove_label_values(&group)))

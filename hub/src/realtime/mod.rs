@@ -1,8 +1,8 @@
 //! The realtime group. It knows nothing of intervals, watermarks or the store.
 
-mod board;
-mod fleet;
-mod relay;
+mod gateway_statuses;
+mod live_table;
+mod redis_sync;
 mod values;
 
 use std::collections::HashMap;
@@ -12,11 +12,11 @@ use std::time::Instant;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 
-pub(crate) use self::board::Board;
-use self::board::Origin;
-pub(crate) use self::fleet::Fleet;
-use self::fleet::Heartbeat;
-pub(crate) use self::relay::Relay;
+pub(crate) use self::gateway_statuses::GatewayStatuses;
+use self::gateway_statuses::Heartbeat;
+pub(crate) use self::live_table::LiveTable;
+use self::live_table::Origin;
+pub(crate) use self::redis_sync::RedisSync;
 pub(crate) use self::values::DeviceKey;
 use self::values::LiveValues;
 use crate::kafka::{Group, Role};
@@ -31,8 +31,8 @@ const MAX_HEARTBEAT_BYTES: usize = 16 << 10;
 
 pub(crate) struct Realtime {
     pub(crate) normaliser: Normaliser,
-    pub(crate) board: Arc<Board>,
-    pub(crate) fleet: Arc<Fleet>,
+    pub(crate) live_table: Arc<LiveTable>,
+    pub(crate) gateway_statuses: Arc<GatewayStatuses>,
     pub(crate) logs_batches: bool,
 }
 
@@ -74,7 +74,7 @@ impl Realtime {
                     batch.devices.entry(key).or_default().add(&head, reading.points);
                 }
                 Record { head, body: Body::Gap(gap) } => {
-                    self.fleet.declare(DeclaredGap::new(head, gap));
+                    self.gateway_statuses.declare(DeclaredGap::new(head, gap));
                 }
                 _ => {}
             },
@@ -83,7 +83,7 @@ impl Realtime {
             {
                 let heartbeat =
                     Heartbeat { heard_ts: now_ms(), message: serde_json::from_slice(json)? };
-                self.fleet.hear((tenant_id, gateway_id), heartbeat, Origin::Own);
+                self.gateway_statuses.hear((tenant_id, gateway_id), heartbeat, Origin::Own);
             }
             // The persistence group tells the DLQ.
             Normal::Refused(_) | Normal::Heartbeat(_) => return Ok("refused"),
@@ -96,8 +96,8 @@ impl Realtime {
         let coalesced = batch.devices.values().map(|values| values.0.len()).sum();
         let devices = batch.devices.into_iter();
         let published =
-            devices.map(|(key, values)| self.board.merge(key, values, Origin::Own)).sum();
-        self.board.announce();
+            devices.map(|(key, values)| self.live_table.merge(key, values, Origin::Own)).sum();
+        self.live_table.announce();
 
         let fates =
             [("received", batch.received), ("coalesced", coalesced), ("published", published)];

@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout};
 use self::consumer::{Consumer, Delivery};
 use self::progress::Progress;
 use crate::clock::StepWatch;
-use crate::command::{Desk, Refusal, Refused, Request, Route, is_id};
+use crate::command::{CommandService, Refusal, Refused, Request, Route, is_id};
 use crate::config::Kafka;
 use crate::journal::{Journal, Notes};
 use crate::uploader::{self, Uplink};
@@ -56,7 +56,7 @@ struct RefusedResult<'a> {
 }
 
 struct Intake {
-    desk: Arc<Desk>,
+    command_service: Arc<CommandService>,
     journal: Journal,
     notes: Notes,
     publishes: bool,
@@ -68,14 +68,14 @@ struct Intake {
 pub(crate) fn serve_topic(
     config: &Kafka,
     topic: String,
-    desk: Arc<Desk>,
+    command_service: Arc<CommandService>,
     journal: Journal,
     uplink: Uplink,
 ) -> anyhow::Result<impl Future<Output = ()> + use<>> {
     let progress = Progress::load(&journal, &topic)?;
     let consumer = Consumer { config: config.clone(), topic, uplink };
     let mut messages = consumer.spawn(progress.cursors())?;
-    let mut intake = Intake::new(desk, journal, progress, config.result_topic.is_some());
+    let mut intake = Intake::new(command_service, journal, progress, config.result_topic.is_some());
     Ok(async move {
         let mut clock = StepWatch::new();
         loop {
@@ -96,15 +96,20 @@ pub(crate) fn serve_topic(
 }
 
 impl Intake {
-    fn new(desk: Arc<Desk>, journal: Journal, progress: Progress, publishes: bool) -> Self {
+    fn new(
+        command_service: Arc<CommandService>,
+        journal: Journal,
+        progress: Progress,
+        publishes: bool,
+    ) -> Self {
         let (notes, (last_saved, log)) = (journal.notes(), Default::default());
-        Self { desk, journal, notes, publishes, progress, last_saved, log }
+        Self { command_service, journal, notes, publishes, progress, last_saved, log }
     }
 
     async fn take(&mut self, (message, position): Delivery) {
         let (partition, offset) = (message.partition(), message.offset());
         let place = || format!("partition {partition}, offset {offset} of {}", message.topic());
-        let gateway = self.desk.gateway();
+        let gateway = self.command_service.gateway();
         match serde_json::from_slice::<Address<'_>>(message.payload().unwrap_or_default()) {
             Ok(to) if to.tenant_id != gateway.tenant || to.gateway_id != gateway.id => {}
             Ok(_) if self.progress.was_answered(&message) => {
@@ -128,14 +133,14 @@ impl Intake {
         let last_saved = self.last_saved.entry(partition).or_insert_with(Instant::now);
         if last_saved.elapsed() > IGNORED_SAVE_INTERVAL {
             *last_saved = Instant::now();
-            self.journal.insist(Vec::new(), self.progress.changes(partition));
+            self.journal.force_append(Vec::new(), self.progress.changes(partition));
         }
     }
 
     fn is_ready(&self) -> bool {
         let is_backed_up =
             || uploader::results_exceed(&self.notes, MAX_WAITING_RESULT_BYTES).unwrap_or(true);
-        !(self.desk.is_stopping()
+        !(self.command_service.is_stopping()
             || self.journal.refusal().is_some()
             || (self.publishes && is_backed_up()))
     }
@@ -154,14 +159,14 @@ impl Intake {
                 request.cmd_id = Some(cmd_id.clone());
                 request.produced_ts = message.timestamp().to_millis();
                 match request.expires_at {
-                    Some(_) => self.desk.submit(request, Route::Kafka, self.publishes),
+                    Some(_) => self.command_service.submit(request, Route::Kafka, self.publishes),
                     None => Err(Refusal::Invalid("on Kafka it needs `expiresAt`".to_owned())),
                 }
             });
         self.progress.note_answered(message);
         let changes = self.progress.changes(message.partition());
         if let Err(refusal) = submitted {
-            let refused = refusal.explain(self.desk.gateway().language);
+            let refused = refusal.explain(self.command_service.gateway().language);
             self.log.warn(format_args!(
                 "refused a command from Kafka: {} cmdId={cmd_id}",
                 refused.error
@@ -180,9 +185,9 @@ impl Intake {
                 };
                 // In one commit, or a crash could leave a message that was refused to be read again.
                 let key = device_id.as_deref().unwrap_or(&address.gateway_id);
-                return self.desk.publish(key, &result, changes);
+                return self.command_service.publish(key, &result, changes);
             }
         }
-        self.journal.insist(Vec::new(), changes);
+        self.journal.force_append(Vec::new(), changes);
     }
 }

@@ -10,7 +10,7 @@ use metergate_kafka::{Cursors, Mark, Position};
 use rdkafka::Message;
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{Change, Journal, Space};
+use crate::journal::{Journal, NoteChange, Space};
 
 // Both by `<topic>/<partition>`.
 const OFFSETS: Space = "command.offset";
@@ -103,14 +103,14 @@ impl Progress {
         self.partitions.entry(message.partition()).or_default().answered.insert(entry(message));
     }
 
-    pub(super) fn changes(&self, number: i32) -> Vec<Change> {
+    pub(super) fn changes(&self, number: i32) -> Vec<NoteChange> {
         let Some(Partition { position, answered }) = self.partitions.get(&number) else {
             return Vec::new();
         };
         let key = format!("{}/{number}", self.topic);
         vec![
-            Change::put(OFFSETS, &key, position.next_offset().unwrap_or(0).to_string()),
-            Change::json(READ, &key, &Stored { position: position.to_string(), answered }),
+            NoteChange::put(OFFSETS, &key, position.next_offset().unwrap_or(0).to_string()),
+            NoteChange::json(READ, &key, &Stored { position: position.to_string(), answered }),
         ]
     }
 }

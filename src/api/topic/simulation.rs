@@ -18,13 +18,13 @@ use super::Intake;
 use super::progress::Progress;
 use crate::chance::{Chance, seeds};
 use crate::clock::{self, Clock};
-use crate::command::{Desk, Request, Route};
+use crate::command::{CommandService, Request, Route};
 use crate::config::Device;
 use crate::journal::Journal;
 use crate::journal::tests::Site;
 use crate::terminal::{
-    Abilities, Contact, Counter, Driver, Fault, Findings, Job, Outcome, Poll, Reach, Shadow, Step,
-    Terminal, Unfit, supervise,
+    Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
+    Poll, Reach, Shadow, Step, Terminal, supervise,
 };
 
 const ROUTES: [Route; 4] = [Route::Cli, Route::Socket, Route::Http, Route::Kafka];
@@ -63,7 +63,7 @@ impl Driver for Valve {
         Vec::new()
     }
 
-    async fn poll(&mut self, _: usize, _: &mut Counter<'_>) -> Poll {
+    async fn poll(&mut self, _: usize, _: &mut CommandServer<'_>) -> Poll {
         Contact::Inconclusive.into()
     }
 
@@ -77,17 +77,17 @@ impl Driver for Valve {
         self.0.lock().applied[number] += 1;
         sleep(TICK).await;
         let result =
-            if write.loses_reply { Err(Fault::Timeout(TICK)) } else { Ok(Findings::default()) };
+            if write.loses_reply { Err(Fault::Timeout(TICK)) } else { Ok(PointValues::default()) };
         Outcome { result, entries: Vec::new(), heard: false }
     }
 }
 
-impl Abilities for Valve {
+impl Capabilities for Valve {
     fn usual_items(&self, _: usize) -> Vec<String> {
         Vec::new()
     }
 
-    fn vet(&self, _: usize, _: &Step) -> Result<(), Unfit> {
+    fn validate(&self, _: usize, _: &Step) -> Result<(), InvalidStep> {
         Ok(())
     }
 }
@@ -102,7 +102,12 @@ fn body(number: usize, write: Write) -> Vec<u8> {
 }
 
 /// A caller that has had no final answer asks again under the same id, unless the storage was reset.
-async fn call(world: Arc<Mutex<World>>, desk: Arc<Desk>, number: usize, may_repeat: bool) {
+async fn call(
+    world: Arc<Mutex<World>>,
+    command_service: Arc<CommandService>,
+    number: usize,
+    may_repeat: bool,
+) {
     let write = world.lock().writes[number];
     let was_sent = world.lock().is_sent[number];
     if !world.lock().told[number].is_empty() || (was_sent && !may_repeat) {
@@ -111,11 +116,11 @@ async fn call(world: Arc<Mutex<World>>, desk: Arc<Desk>, number: usize, may_repe
     sleep(write.at).await;
     world.lock().is_sent[number] = true;
     let request = Request::parse(&body(number, write)).unwrap();
-    let state = match desk.submit(request, write.route, false) {
+    let state = match command_service.submit(request, write.route, false) {
         Ok(ticket) => {
             if write.is_cancelled {
                 sleep(2 * TICK).await;
-                drop(desk.cancel(&number.to_string()).await);
+                drop(command_service.cancel(&number.to_string()).await);
             }
             ticket.wait(Duration::from_hours(1)).await.unwrap().state
         }
@@ -162,19 +167,24 @@ async fn live(
     let (devices, clock) = (vec![Device { origin, ..Device::default() }], Clock { trusted: true });
     let shadow = Arc::new(Shadow::new("t".into(), Reach::DialsIn, devices, journal.clone(), clock));
     let (valve, queue) = (Valve(world.clone()), Arc::default());
-    let abilities = Arc::new(valve.clone());
-    let terminal = Arc::new(Terminal { shadow: shadow.clone(), queue, abilities, sleeper: None });
+    let capabilities = Arc::new(valve.clone());
+    let terminal =
+        Arc::new(Terminal { shadow: shadow.clone(), queue, capabilities, sleeper: None });
     tokio::spawn(supervise(terminal.clone(), journal.clone(), move || valve.clone()));
     tokio::spawn(async move {
         sleep(offline).await;
         shadow.heard();
     });
-    let desk = Desk::open(&site.gateway, &journal, u64::MAX / 2, &[terminal]).unwrap();
+    let command_service =
+        CommandService::open(&site.gateway, &journal, u64::MAX / 2, &[terminal]).unwrap();
     for number in (0..WRITES).filter(|it| ROUTES[it % ROUTES.len()] != Route::Kafka) {
-        tokio::spawn(call(world.clone(), desk.clone(), number, may_repeat));
+        tokio::spawn(call(world.clone(), command_service.clone(), number, may_repeat));
     }
     let progress = Progress::load(&journal, "c").unwrap();
-    tokio::spawn(consume(world.clone(), Intake::new(desk, journal.clone(), progress, true)));
+    tokio::spawn(consume(
+        world.clone(),
+        Intake::new(command_service, journal.clone(), progress, true),
+    ));
     sleep(life).await;
     publish_results(&journal, &mut world.lock());
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::{FAILED, Format, printable};
 use crate::config::Config;
 use crate::language::Language;
-use crate::scan::{Find, News, Request, Session, Setting};
+use crate::scan::{Find, Request, ScanEvent, Session, Setting};
 
 const MAX_NAMED_SETTINGS: usize = 6;
 const MAX_ADDRESSES: usize = 1000;
@@ -86,19 +86,19 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
         // What was found so far is printed however it ends.
         let news = tokio::select! { news = session.next() => news, () = &mut stop => Ok(None) };
         match news {
-            Ok(Some(News::Progress { done, total, setting })) => {
+            Ok(Some(ScanEvent::Progress { done, total, setting })) => {
                 bar.set_length(total);
                 bar.set_position(done);
                 bar.set_message(setting.map(|it| format!("{it} ")).unwrap_or_default());
             }
-            Ok(Some(News::Found(find))) => {
+            Ok(Some(ScanEvent::Found(find))) => {
                 bar.suspend(|| eprintln!("{}", describe(&find, language)));
                 finds.push(find);
             }
-            Ok(Some(News::Garbled(setting))) if !garbled.contains(&setting) => {
+            Ok(Some(ScanEvent::Garbled(setting))) if !garbled.contains(&setting) => {
                 garbled.push(setting)
             }
-            Ok(Some(News::Registers(words))) => {
+            Ok(Some(ScanEvent::Registers(words))) => {
                 bar.finish_and_clear();
                 let register = options.register.unwrap_or_default().parse()?;
                 writeln!(out, "{}", registers::show(register, &words, options.format, language))?;

@@ -4,7 +4,7 @@ use metergate_telemetry::{Number, Origin, Value};
 
 use crate::language::Language;
 use crate::points::{Ratio, label, meaning};
-use crate::terminal::{Finding, Findings};
+use crate::terminal::{PointValue, PointValues};
 
 /// CT, then PT.
 pub(super) struct Ratios {
@@ -16,7 +16,7 @@ pub(super) struct Ratios {
 impl Ratios {
     pub(super) fn new<'a>(
         origin: &Origin,
-        read: impl Iterator<Item = &'a Findings> + Clone,
+        read: impl Iterator<Item = &'a PointValues> + Clone,
     ) -> Self {
         let own = |name| read.clone().find_map(|it| it.number(name)).filter(|it| it.digits > 0);
         Self { configured: [origin.ct, origin.pt], own: [own("ct"), own("pt")] }
@@ -66,16 +66,16 @@ fn pair([ct, pt]: [Option<Number>; 2], language: Language) -> String {
 
 pub(super) fn describe(
     item: &str,
-    findings: &Findings,
+    point_values: &PointValues,
     ratios: &Ratios,
     language: Language,
 ) -> String {
     let is_time_of_another =
         |name: &str| name.strip_suffix("_time").is_some_and(|it| meaning(it).is_some());
-    let points = findings.points.iter().filter(|point| !is_time_of_another(&point.name));
-    let describe = |point: &Finding| {
+    let points = point_values.points.iter().filter(|point| !is_time_of_another(&point.name));
+    let describe = |point: &PointValue| {
         let mut text = amount(point, point.value.as_ref()?, ratios, language);
-        if let Some(time) = findings.value(&format!("{}_time", point.name)) {
+        if let Some(time) = point_values.value(&format!("{}_time", point.name)) {
             let time = time.to_string().replace('T', " ");
             text += &language.pick(format!(" at {time}"), format!("（{time}）"));
         }
@@ -89,11 +89,15 @@ pub(super) fn describe(
     };
     let text = language.list(&Vec::from_iter(points.filter_map(describe)));
     let is_multiplied =
-        |point: &Finding| meaning(&point.name).is_some_and(|(it, _)| it.ratio != Ratio::None);
-    if findings.points.iter().any(is_multiplied) { text + &ratios.conflict(language) } else { text }
+        |point: &PointValue| meaning(&point.name).is_some_and(|(it, _)| it.ratio != Ratio::None);
+    if point_values.points.iter().any(is_multiplied) {
+        text + &ratios.conflict(language)
+    } else {
+        text
+    }
 }
 
-fn amount(point: &Finding, value: &Value, ratios: &Ratios, language: Language) -> String {
+fn amount(point: &PointValue, value: &Value, ratios: &Ratios, language: Language) -> String {
     let own_unit = point.unit.as_deref();
     let (Value::Number(number), Some((meaning, _))) = (value, meaning(&point.name)) else {
         return with_unit(value, own_unit.unwrap_or_default());

@@ -3,7 +3,7 @@
 use metergate_telemetry::ItemResult;
 
 use super::settings::span;
-use crate::command::life::Ending;
+use crate::command::task_runner::Ending;
 use crate::language::Language;
 use crate::terminal::{BroadcastLimit, Fault, Step};
 

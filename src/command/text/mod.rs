@@ -15,32 +15,32 @@ pub(super) use self::faults::{ending, leaves_doubt};
 use crate::config::Gateway;
 use crate::language::Language;
 use crate::points;
-use crate::terminal::{Fault, Findings, Step};
+use crate::terminal::{Fault, PointValues, Step};
 
-pub(super) struct Narrator<'a> {
+pub(super) struct ResultFormatter<'a> {
     pub(super) gateway: &'a Gateway,
     pub(super) origin: &'a Origin,
     pub(super) clock_is_synced: bool,
 }
 
-impl Narrator<'_> {
+impl ResultFormatter<'_> {
     /// One for each result so far.
     pub(super) fn items(
         &self,
         steps: &[Step],
-        results: &[Result<Findings, Fault>],
+        results: &[Result<PointValues, Fault>],
     ) -> Vec<ItemResult> {
         let reads = steps.iter().zip(results).filter(|(step, _)| matches!(step, Step::Read(_)));
         let ratios = Ratios::new(self.origin, reads.filter_map(|(_, result)| result.as_ref().ok()));
-        let item = |(step, result): (&Step, &Result<Findings, Fault>)| {
+        let item = |(step, result): (&Step, &Result<PointValues, Fault>)| {
             let (error, text) = match result {
-                Ok(findings) => (None, self.success(step, findings, &ratios)),
+                Ok(point_values) => (None, self.success(step, point_values, &ratios)),
                 Err(fault) => {
                     let (code, text) = faults::fault(step, fault, self.language());
                     (Some(code.to_owned()), text)
                 }
             };
-            let points = result.iter().flat_map(|findings| &findings.points);
+            let points = result.iter().flat_map(|point_values| &point_values.points);
             ItemResult {
                 item: step.item().to_owned(),
                 ok: error.is_none(),
@@ -49,27 +49,30 @@ impl Narrator<'_> {
                 values: Values(
                     points.filter_map(|it| Some((it.name.clone(), it.value.clone()?))).collect(),
                 ),
-                source_ts: result.as_ref().ok().and_then(|findings| findings.source_ts),
+                source_ts: result.as_ref().ok().and_then(|point_values| point_values.source_ts),
                 age_ms: result.as_ref().ok().and_then(|it| Some(it.age?.as_millis() as u64)),
             }
         };
         steps.iter().zip(results).map(item).collect()
     }
 
-    fn success(&self, step: &Step, findings: &Findings, ratios: &Ratios) -> String {
+    fn success(&self, step: &Step, point_values: &PointValues, ratios: &Ratios) -> String {
         let language = self.language();
-        let Step::Read(item) = step else { return changed(step, findings, language) };
+        let Step::Read(item) = step else { return changed(step, point_values, language) };
         let special = match item.as_str() {
             "ratio" => ratios.describe(language),
-            "tariff" => settings::tariff_periods(findings, language),
-            "clock" => settings::clocks(findings, self),
-            "status" => status_words::describe(findings, language),
+            "tariff" => settings::tariff_periods(point_values, language),
+            "clock" => settings::clocks(point_values, self),
+            "status" => status_words::describe(point_values, language),
             _ => None,
         };
-        let mut parts =
-            vec![special.unwrap_or_else(|| amounts::describe(item, findings, ratios, language))];
-        let missing =
-            findings.points.iter().filter(|it| it.value.is_none() && !it.name.ends_with("_time"));
+        let mut parts = vec![
+            special.unwrap_or_else(|| amounts::describe(item, point_values, ratios, language)),
+        ];
+        let missing = point_values
+            .points
+            .iter()
+            .filter(|it| it.value.is_none() && !it.name.ends_with("_time"));
         let missing: Vec<_> = missing.map(|point| points::label(&point.name, language)).collect();
         if !missing.is_empty() {
             parts.push(format!(
@@ -78,11 +81,13 @@ impl Narrator<'_> {
                 language.list(&missing)
             ));
         }
-        if let Some(time) = findings.source_ts.and_then(|ts| Timestamp::from_millisecond(ts).ok()) {
+        if let Some(time) =
+            point_values.source_ts.and_then(|ts| Timestamp::from_millisecond(ts).ok())
+        {
             let time = self.gateway.timezone.to_datetime(time).strftime("%F %H:%M");
             parts.push(format!("{}{time}", language.pick("meter read at ", "抄表时间 ")));
         }
-        if let Some(age) = findings.age {
+        if let Some(age) = point_values.age {
             let age = settings::span(Duration::from_secs(age.as_secs()), language);
             parts.push(language.pick(format!("reported {age} ago"), format!("{age}前上报")));
         }
@@ -94,8 +99,9 @@ impl Narrator<'_> {
     }
 }
 
-fn changed(step: &Step, findings: &Findings, language: Language) -> String {
-    let Some((point, held)) = findings.points.first().and_then(|it| Some((it, it.value.as_ref()?)))
+fn changed(step: &Step, point_values: &PointValues, language: Language) -> String {
+    let Some((point, held)) =
+        point_values.points.first().and_then(|it| Some((it, it.value.as_ref()?)))
     else {
         return language.pick("The device has received it", "设备已确认收到").to_owned();
     };
@@ -110,7 +116,7 @@ fn changed(step: &Step, findings: &Findings, language: Language) -> String {
         {
             language.pick(format!(", the nearest to {asked}"), format!("（{asked} 的最接近值）"))
         }
-        (Step::SetClock, _) if findings.value("broadcast").is_some() => language
+        (Step::SetClock, _) if point_values.value("broadcast").is_some() => language
             .pick(
                 ", by a broadcast that reaches every meter on the bus",
                 "（广播校时，总线上的所有电表都会收到）",

@@ -4,38 +4,44 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 
-use super::Narrator;
+use super::ResultFormatter;
 use crate::language::Language;
 use crate::points::tariff_name;
-use crate::terminal::{Finding, Findings};
+use crate::terminal::{PointValue, PointValues};
 
-pub(super) fn tariff_periods(findings: &Findings, language: Language) -> Option<String> {
-    let describe = |point: &Finding| {
+pub(super) fn tariff_periods(point_values: &PointValues, language: Language) -> Option<String> {
+    let describe = |point: &PointValue| {
         let name = tariff_name(point.name.strip_prefix("tariff_t")?.parse().ok()?, language);
         let periods = point.value.as_ref()?.to_string().replace(',', language.pick(", ", "、"));
         Some(format!("{name}{}{periods}", language.pick(" ", "时段：")))
     };
-    let tariffs: Vec<_> = findings.points.iter().filter_map(describe).collect();
+    let tariffs: Vec<_> = point_values.points.iter().filter_map(describe).collect();
     (!tariffs.is_empty()).then(|| tariffs.join(language.pick("; ", "；")))
 }
 
-pub(super) fn clocks(findings: &Findings, narrator: &Narrator<'_>) -> Option<String> {
-    let language = narrator.language();
-    let time = |name| findings.value(name)?.to_string().parse::<DateTime>().ok();
+pub(super) fn clocks(
+    point_values: &PointValues,
+    formatter: &ResultFormatter<'_>,
+) -> Option<String> {
+    let language = formatter.language();
+    let time = |name| point_values.value(name)?.to_string().parse::<DateTime>().ok();
     let terminal = time("clock").map(|clock| {
-        let gateway = match narrator.clock_is_synced {
+        let gateway = match formatter.clock_is_synced {
             true => language.pick("the gateway", "网关"),
             false => {
                 language.pick("the gateway, whose clock is not synced", "网关（其时钟未同步）")
             }
         };
-        let seconds = findings.number("clock_drift").and_then(|drift| drift.digits.try_into().ok());
+        let seconds =
+            point_values.number("clock_drift").and_then(|drift| drift.digits.try_into().ok());
         describe(language.pick("Clock ", "时钟："), clock, seconds, gateway, language)
     });
     // The terminal noted when it read the meter's clock, but only to the minute.
     let meter = time("meter_clock").map(|clock| {
-        let shown = narrator.gateway.timezone.to_timestamp(clock).ok().map(|time| time.as_second());
-        let minutes = shown.zip(findings.source_ts).map(|(shown, read)| shown / 60 - read / 60_000);
+        let shown =
+            formatter.gateway.timezone.to_timestamp(clock).ok().map(|time| time.as_second());
+        let minutes =
+            shown.zip(point_values.source_ts).map(|(shown, read)| shown / 60 - read / 60_000);
         let terminal = language.pick("the terminal", "终端");
         describe(
             language.pick("Meter's clock ", "电表时钟："),

@@ -1,7 +1,7 @@
 //! The alarms in a meter's status words, as DL/T 645 numbers their bits.
 
 use crate::language::Language;
-use crate::terminal::Findings;
+use crate::terminal::PointValues;
 
 type Bits = &'static [(u8, &'static str, &'static str)];
 
@@ -62,10 +62,10 @@ const WORDS: [(&str, Bits, Option<char>); 9] = [
     ("supply_status", SUPPLY_1997, None),
 ];
 
-pub(super) fn describe(findings: &Findings, language: Language) -> Option<String> {
+pub(super) fn describe(point_values: &PointValues, language: Language) -> Option<String> {
     let (mut alarms, mut has_words) = (Vec::new(), false);
     for (name, bits, phase) in WORDS {
-        let Some(word) = findings.number(name) else { continue };
+        let Some(word) = point_values.number(name) else { continue };
         has_words = true;
         let prefix = phase
             .map(|it| language.pick(format!("phase {it} "), format!("{it} 相")))

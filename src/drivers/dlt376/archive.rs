@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::port::Port;
+use super::terminal_channel::TerminalChannel;
+use crate::driver_context::DriverContext;
 use crate::drivers::records;
-use crate::journal::{Batch, Change, Space};
-use crate::site::Site;
+use crate::journal::{Batch, NoteChange, Space};
 
 /// Under `<link>/<address>:<pn>`.
 const SPACE: Space = "archive";
@@ -44,9 +44,9 @@ struct Installed {
 }
 
 impl Archive {
-    pub(super) fn load(site: &Site, terminal: &str) -> Self {
+    pub(super) fn load(context: &DriverContext, terminal: &str) -> Self {
         let prefix = format!("{terminal}:");
-        let notes = site.journal.notes_under(SPACE, &prefix).into_iter();
+        let notes = context.journal.notes_under(SPACE, &prefix).into_iter();
         let meters =
             notes.filter_map(|(key, meter)| Some((key[prefix.len()..].parse().ok()?, meter)));
         Self {
@@ -107,34 +107,38 @@ impl Archive {
 
 /// The measuring point and the number of each meter that a terminal was last found to have.
 pub(crate) fn archived_meters(
-    site: &Site,
+    context: &DriverContext,
     link: &str,
     terminal: TerminalAddress,
 ) -> Vec<(u16, String)> {
-    let meters = Archive::load(site, &format!("{link}/{terminal}")).meters.into_inner();
+    let meters = Archive::load(context, &format!("{link}/{terminal}")).meters.into_inner();
     meters.into_iter().filter(|(_, it)| !it.is_removed).map(|(pn, it)| (pn, it.meter_id)).collect()
 }
 
 /// Takes in the archive's entries. The batch must be committed.
-pub(super) fn update(port: &Port, entries: &[Part]) -> Batch {
+pub(super) fn update(channel: &TerminalChannel, entries: &[Part]) -> Batch {
     let mut batch = Batch::default();
-    let mut news = port.archive.meters.lock().clone();
+    let mut news = channel.archive.meters.lock().clone();
     // Whatever these slots held before is gone, unless it is named again below.
     news.retain(|_, meter| entries.iter().any(|it| it.values.integer("slot") == Some(meter.slot)));
     news.values_mut().for_each(|meter| meter.is_removed = true);
     // If a measuring point is in two slots the last counts, or its meter would seem to keep changing.
     news.extend(entries.iter().filter_map(installed));
-    port.archive.confirmed.lock().extend(news.keys());
+    channel.archive.confirmed.lock().extend(news.keys());
     for (pn, mut meter) in news {
-        let old = port.archive.meters.lock().get(&pn).cloned();
+        let old = channel.archive.meters.lock().get(&pn).cloned();
         let replaced = old.as_deref().filter(|old| old.meter_id != meter.meter_id);
-        let now = replaced.map(|_| port.site.clock.now().unix_ms);
+        let now = replaced.map(|_| channel.context.clock.now().unix_ms);
         meter.since_ts = now.or(old.as_ref().and_then(|old| old.since_ts));
         if old.as_ref() != Some(&meter) {
-            batch.changes.push(Change::json(SPACE, format!("{}:{pn}", port.shadow.name()), &meter));
-            port.archive.meters.lock().insert(pn, meter);
+            batch.changes.push(NoteChange::json(
+                SPACE,
+                format!("{}:{pn}", channel.shadow.name()),
+                &meter,
+            ));
+            channel.archive.meters.lock().insert(pn, meter);
             let event = |old: &Installed| {
-                records::meter_changed(&port.site, port.origin(pn, None), &old.meter_id)
+                records::meter_changed(&channel.context, channel.origin(pn, None), &old.meter_id)
             };
             batch.entries.extend(replaced.map(event));
         }

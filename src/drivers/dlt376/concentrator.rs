@@ -7,18 +7,20 @@ use jiff::civil::DateTime;
 use metergate_dlt376::Query;
 use tokio::time::Instant;
 
-use super::archivist::Archivist;
-use super::asker::Asker;
+use super::archive_reader::ArchiveReader;
 use super::dropped;
 use super::forward::Forwarding;
-use super::harvest::Harvest;
 use super::items;
+use super::record_builder::RecordBuilder;
+use super::requester::Requester;
 use super::rings::RingReader;
 use super::search::{self, Ignored, Search};
 use crate::config::Meter;
 use crate::drivers::{dlt645, records};
-use crate::history::{Fetched, Refill, Want};
-use crate::terminal::{Contact, Counter, Driver, Fault, Findings, Job, Outcome, Poll, Reach, Step};
+use crate::history::{FetchRequest, Fetched, Refill};
+use crate::terminal::{
+    CommandServer, Contact, Driver, Fault, Job, Outcome, PointValues, Poll, Reach, Step,
+};
 
 /// First, so that even the first readings have their `meterId`.
 pub(super) const ARCHIVE_JOB: usize = 0;
@@ -32,26 +34,26 @@ const FREEZE_DELAY: Duration = Duration::from_mins(1);
 const FORWARD_REST: Duration = Duration::from_hours(1);
 
 pub(super) struct Concentrator {
-    pub(super) asker: Asker,
+    pub(super) requester: Requester,
     pub(super) ignored: Ignored,
     forwarding: Forwarding,
     /// By measuring point and item, when a poll last fell back on forwarding in vain.
     forwarded_in_vain: HashMap<(u16, String), Instant>,
-    archivist: Archivist,
+    archive_reader: ArchiveReader,
     rings: RingReader,
     /// The places among the terminal's devices of the meters that are polled.
     polled: Vec<usize>,
 }
 
 /// What happens between the requests of one item.
-trait Interlude: Send {
+trait BetweenRequests: Send {
     const IS_POLL: bool;
 
     fn pass(&mut self, concentrator: &mut Concentrator) -> impl Future<Output = ()> + Send;
 }
 
 /// A poll can take several timeouts, which a command should not have to wait for.
-impl Interlude for Counter<'_> {
+impl BetweenRequests for CommandServer<'_> {
     const IS_POLL: bool = true;
 
     async fn pass(&mut self, concentrator: &mut Concentrator) {
@@ -61,55 +63,55 @@ impl Interlude for Counter<'_> {
 
 struct Command;
 
-impl Interlude for Command {
+impl BetweenRequests for Command {
     const IS_POLL: bool = false;
 
     async fn pass(&mut self, _: &mut Concentrator) {}
 }
 
 impl Concentrator {
-    pub(super) fn new(asker: Asker) -> Self {
-        let terminal = &asker.port.terminal;
+    pub(super) fn new(requester: Requester) -> Self {
+        let terminal = &requester.channel.terminal;
         let is_polled = |device: &usize| {
             terminal.meter(*device).is_some_and(|it| it.polling.names().next().is_some())
         };
         let polled = (0..=terminal.meters.len()).filter(is_polled).collect();
-        let (ignored, forwarding, forwarded_in_vain, archivist, rings) = Default::default();
-        Self { asker, ignored, forwarding, forwarded_in_vain, archivist, rings, polled }
+        let (ignored, forwarding, forwarded_in_vain, archive_reader, rings) = Default::default();
+        Self { requester, ignored, forwarding, forwarded_in_vain, archive_reader, rings, polled }
     }
 
     /// An item or a point: from the terminal's store, or else from the meter behind it.
-    async fn read<I: Interlude>(
+    async fn read<I: BetweenRequests>(
         &mut self,
         meter: Option<&Meter>,
         name: &str,
-        harvest: &mut Harvest,
-        interlude: &mut I,
-    ) -> Result<Findings, Fault> {
+        builder: &mut RecordBuilder,
+        between_requests: &mut I,
+    ) -> Result<PointValues, Fault> {
         let is_custom = meter.is_some_and(|meter| meter.polling.point(name).is_some());
         let (families, point) = if is_custom { (&[][..], None) } else { items::families(name) };
         let mut search = Search::new(meter.map_or(0, |meter| meter.pn), families, None);
-        while search.advance(&mut self.asker, &mut self.ignored, harvest).await {
-            records::add_clock_drift(&self.asker.port.site, &mut search.findings);
+        while search.advance(&mut self.requester, &mut self.ignored, builder).await {
+            records::add_clock_drift(&self.requester.channel.context, &mut search.point_values);
             if search.source().is_some() {
-                interlude.pass(self).await;
+                between_requests.pass(self).await;
             }
         }
-        search.findings.points.retain(|it| point.is_none_or(|point| it.name == point));
+        search.point_values.points.retain(|it| point.is_none_or(|point| it.name == point));
         let fault = match search.fault() {
-            None if search.findings.has_values() => return Ok(search.findings),
+            None if search.point_values.has_values() => return Ok(search.point_values),
             fault => fault.unwrap_or(Fault::NoData),
         };
         let is_poll = I::IS_POLL;
         let forwarded = match (meter, &fault) {
-            (Some(meter), Fault::Unsupported) => self.forward(meter, name, is_poll, harvest).await,
+            (Some(meter), Fault::Unsupported) => self.forward(meter, name, is_poll, builder).await,
             (Some(meter), Fault::Denied(_) | Fault::NoData) => {
-                self.fall_back(meter, name, is_poll, harvest).await
+                self.fall_back(meter, name, is_poll, builder).await
             }
             _ => None,
         };
         match (forwarded, fault) {
-            (Some(Ok(findings)), _) => Ok(findings),
+            (Some(Ok(point_values)), _) => Ok(point_values),
             (Some(Err(fault)), Fault::Unsupported) => Err(fault),
             (None, Fault::Unsupported) if is_custom || name == "frequency" => Err(Fault::Denied(
                 "its archive has no DL/T 645 meter on this point to forward to".to_owned(),
@@ -124,14 +126,14 @@ impl Concentrator {
         meter: &Meter,
         name: &str,
         is_poll: bool,
-        harvest: &mut Harvest,
-    ) -> Option<Result<Findings, Fault>> {
+        builder: &mut RecordBuilder,
+    ) -> Option<Result<PointValues, Fault>> {
         let key = (meter.pn, name.to_owned());
         if is_poll && self.forwarded_in_vain.get(&key).is_some_and(|it| it.elapsed() < FORWARD_REST)
         {
             return None;
         }
-        let result = self.forward(meter, name, is_poll, harvest).await?;
+        let result = self.forward(meter, name, is_poll, builder).await?;
         if is_poll && result.is_err() {
             self.forwarded_in_vain.insert(key, Instant::now());
         }
@@ -143,75 +145,76 @@ impl Concentrator {
         meter: &Meter,
         name: &str,
         is_poll: bool,
-        harvest: &mut Harvest,
-    ) -> Option<Result<Findings, Fault>> {
+        builder: &mut RecordBuilder,
+    ) -> Option<Result<PointValues, Fault>> {
         // Boxed since it is large and rare, and thousands of terminals may be polled at once.
-        let result = Box::pin(self.forwarding.read(&mut self.asker, meter, name, is_poll)).await?;
-        result
-            .iter()
-            .for_each(|findings| harvest.add_forwarded(&self.asker.port, meter.pn, findings));
+        let result =
+            Box::pin(self.forwarding.read(&mut self.requester, meter, name, is_poll)).await?;
+        result.iter().for_each(|point_values| {
+            builder.add_forwarded(&self.requester.channel, meter.pn, point_values)
+        });
         Some(result)
     }
 
-    async fn poll_meter(&mut self, meter: &Meter, counter: &mut Counter<'_>) -> Poll {
-        let (mut harvest, mut missing, mut cause) = (Harvest::default(), Vec::new(), None);
+    async fn poll_meter(&mut self, meter: &Meter, counter: &mut CommandServer<'_>) -> Poll {
+        let (mut builder, mut missing, mut cause) = (RecordBuilder::default(), Vec::new(), None);
         for (index, name) in meter.polling.names().enumerate() {
             if index > 0 {
                 counter.serve(self).await;
             }
-            if let Err(fault) = self.read(Some(meter), name, &mut harvest, counter).await {
+            if let Err(fault) = self.read(Some(meter), name, &mut builder, counter).await {
                 missing.push(name);
                 cause = Some(fault);
             }
         }
-        let is_polled = self.asker.port.shadow.reach() == Reach::Polled;
+        let is_polled = self.requester.channel.shadow.reach() == Reach::Polled;
         let is_cut_off =
-            self.asker.silence.as_ref().is_some_and(|it| !matches!(it, Fault::Timeout(_)));
-        let contact = match (is_polled, self.asker.heard) {
+            self.requester.silence.as_ref().is_some_and(|it| !matches!(it, Fault::Timeout(_)));
+        let contact = match (is_polled, self.requester.heard) {
             _ if is_cut_off => Contact::Silent,
             (true, true) => Contact::Answered,
-            (true, false) if self.asker.silence.is_some() => Contact::Silent,
+            (true, false) if self.requester.silence.is_some() => Contact::Silent,
             _ => Contact::Inconclusive,
         };
         let problem = cause.filter(|_| is_polled || !is_cut_off).map(|cause| {
             format!("{} of pn {}: {}", missing.join(" and "), meter.pn, dlt645::describe(&cause))
         });
-        Poll { entries: harvest.into_entries(&self.asker.port), problem, ..contact.into() }
+        Poll { entries: builder.into_entries(&self.requester.channel), problem, ..contact.into() }
     }
 
     /// Terminals may ignore these for good, so their silence says nothing about the terminal.
-    async fn keep_house(&mut self, job: usize, counter: &mut Counter<'_>) -> Poll {
-        let options = self.asker.port.options;
+    async fn keep_house(&mut self, job: usize, counter: &mut CommandServer<'_>) -> Poll {
+        let options = self.requester.channel.options;
         let mut again_in = Ok(None);
-        if self.asker.port.shadow.is_offline() {
+        if self.requester.channel.shadow.is_offline() {
             again_in = Ok(Some(EVENT_INTERVALS[0]));
         } else if job == EVENTS_JOB && options.read_events {
-            again_in = self.rings.step(&mut self.asker).await;
+            again_in = self.rings.step(&mut self.requester).await;
         } else if job == ARCHIVE_JOB && options.read_archive {
-            again_in = self.archivist.step(&mut self.asker).await;
-            while again_in.is_ok() && self.archivist.is_urgent() {
+            again_in = self.archive_reader.step(&mut self.requester).await;
+            while again_in.is_ok() && self.archive_reader.is_urgent() {
                 counter.serve(self).await;
-                again_in = self.archivist.step(&mut self.asker).await;
+                again_in = self.archive_reader.step(&mut self.requester).await;
             }
         }
         let mut again_in = again_in.unwrap_or_else(|fault| match fault {
             Fault::Timeout(timeout) => Some((30 * timeout).min(EVENT_INTERVALS[1])),
             _ => Some(Duration::from_secs(1)),
         });
-        if job == EVENTS_JOB && self.asker.port.declare_dropped(false) {
+        if job == EVENTS_JOB && self.requester.channel.declare_dropped(false) {
             again_in = Some(again_in.map_or(dropped::QUIET, |it| it.min(dropped::QUIET)));
         }
         let problem = self.rings.problem().filter(|_| job == EVENTS_JOB);
         Poll { again_in, problem, ..Contact::Inconclusive.into() }
     }
 
-    async fn set_clock(&mut self, deadline: Option<Instant>) -> Result<Findings, Fault> {
-        let (port, mut time) = (self.asker.port.clone(), DateTime::default());
+    async fn set_clock(&mut self, deadline: Option<Instant>) -> Result<PointValues, Fault> {
+        let (channel, mut time) = (self.requester.channel.clone(), DateTime::default());
         let build = || {
-            time = port.site.time_to_set().ok_or(Fault::ClockUnsynced)?;
+            time = channel.context.time_to_set().ok_or(Fault::ClockUnsynced)?;
             Query::set_clock(time).ok_or(Fault::ClockUnsynced)
         };
-        let answer = self.asker.change(deadline, build).await?;
+        let answer = self.requester.change(deadline, build).await?;
         let unconfirmed = || Fault::BadReply("neither a confirm nor a denial".to_owned());
         let fault = answer.fault.or(answer.frames.first().map(|_| unconfirmed()));
         fault.map_or(Ok(records::clock(time)), Err)
@@ -220,7 +223,7 @@ impl Concentrator {
 
 impl Driver for Concentrator {
     fn jobs(&self) -> Vec<Job> {
-        let terminal = &self.asker.port.terminal;
+        let terminal = &self.requester.channel.terminal;
         let [shortest, longest] = EVENT_INTERVALS;
         let events = terminal
             .meters
@@ -239,10 +242,12 @@ impl Driver for Concentrator {
         !self.polled.is_empty()
     }
 
-    async fn poll(&mut self, job: usize, counter: &mut Counter<'_>) -> Poll {
-        (self.asker.heard, self.asker.silence) = (false, None);
-        let port = self.asker.port.clone();
-        match job.checked_sub(FIRST_METER_JOB).and_then(|job| port.terminal.meter(self.polled[job]))
+    async fn poll(&mut self, job: usize, counter: &mut CommandServer<'_>) -> Poll {
+        (self.requester.heard, self.requester.silence) = (false, None);
+        let channel = self.requester.channel.clone();
+        match job
+            .checked_sub(FIRST_METER_JOB)
+            .and_then(|job| channel.terminal.meter(self.polled[job]))
         {
             Some(meter) => self.poll_meter(meter, counter).await,
             None => self.keep_house(job, counter).await,
@@ -250,35 +255,40 @@ impl Driver for Concentrator {
     }
 
     async fn execute(&mut self, device: usize, step: &Step, deadline: Option<Instant>) -> Outcome {
-        let (port, mut harvest) = (self.asker.port.clone(), Harvest::default());
-        let heard_before = std::mem::take(&mut self.asker.heard);
+        let (channel, mut builder) = (self.requester.channel.clone(), RecordBuilder::default());
+        let heard_before = std::mem::take(&mut self.requester.heard);
         let result = match step {
             Step::Read(name) => {
-                self.read(port.terminal.meter(device), name, &mut harvest, &mut Command).await
+                self.read(channel.terminal.meter(device), name, &mut builder, &mut Command).await
             }
             Step::Write(..) | Step::Downlink(_) => Err(Fault::Unsupported),
             Step::SetClock => self.set_clock(deadline).await,
         };
         // For one that dials in, the connection alone says whether it is there.
-        let heard = self.asker.heard && port.shadow.reach() == Reach::Polled;
-        self.asker.heard |= heard_before;
-        Outcome { result, entries: harvest.into_entries(&port), heard }
+        let heard = self.requester.heard && channel.shadow.reach() == Reach::Polled;
+        self.requester.heard |= heard_before;
+        Outcome { result, entries: builder.into_entries(&channel), heard }
     }
 
     fn refill(&self) -> Option<Refill> {
-        Refill::new(&self.asker.port.site, self.asker.port.terminal.devices(), FREEZE_DELAY)
+        Refill::new(
+            &self.requester.channel.context,
+            self.requester.channel.terminal.devices(),
+            FREEZE_DELAY,
+        )
     }
 
-    async fn fetch(&mut self, want: Want, counter: &mut Counter<'_>) -> Fetched {
-        let port = self.asker.port.clone();
-        let meter = port.terminal.meter(want.device).expect("only meters have history");
+    async fn fetch(&mut self, want: FetchRequest, counter: &mut CommandServer<'_>) -> Fetched {
+        let channel = self.requester.channel.clone();
+        let meter = channel.terminal.meter(want.device).expect("only meters have history");
         self.fetch_history(meter, want, counter).await
     }
 
     async fn device_time(&mut self) -> Result<DateTime, Fault> {
         let source = items::TERMINAL_CLOCK;
-        let findings =
-            search::read(&mut self.asker, source, 0, None, &mut Harvest::default()).await?;
-        findings.value("clock").and_then(|it| it.to_string().parse().ok()).ok_or(Fault::NoData)
+        let point_values =
+            search::read(&mut self.requester, source, 0, None, &mut RecordBuilder::default())
+                .await?;
+        point_values.value("clock").and_then(|it| it.to_string().parse().ok()).ok_or(Fault::NoData)
     }
 }

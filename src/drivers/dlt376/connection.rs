@@ -13,10 +13,10 @@ use metergate_dlt376::{Deframer, Frame, LinkTest, hide_passwords};
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::port::{Outbox, Outgoing, Port};
-use super::{Switchboard, reports};
+use super::terminal_channel::{Outbox, Outgoing, TerminalChannel};
+use super::{LinkState, reports};
 use crate::journal::Receipt;
-use crate::link::{Guest, Sighting, Stream};
+use crate::link::{PendingLogin, Sighting, Stream};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_mins(1);
 /// Three of the usual heartbeat periods, and a little.
@@ -37,20 +37,20 @@ type Ended = String;
 /// Of a connection that dialled in.
 pub(super) struct Arrival {
     pub(super) peer: SocketAddr,
-    pub(super) guest: Guest,
+    pub(super) pending_login: PendingLogin,
 }
 
 struct Connection {
-    board: Arc<Switchboard>,
+    board: Arc<LinkState>,
     stream: Box<dyn Stream>,
     /// `None` on a line that the agent opened, where every terminal of the link is from the start.
     peer: Option<SocketAddr>,
     /// While it speaks for no terminal that is configured.
-    guest: Option<Guest>,
+    pending_login: Option<PendingLogin>,
     outbox: Outbox,
     deframer: Deframer,
     /// More than one if terminals are cascaded.
-    ports: Vec<Arc<Port>>,
+    channels: Vec<Arc<TerminalChannel>>,
     unconfirmed: VecDeque<(Receipt, Vec<u8>)>,
     last_frame: Instant,
     last_bytes: Instant,
@@ -59,22 +59,23 @@ struct Connection {
 }
 
 pub(super) async fn serve(
-    board: Arc<Switchboard>,
+    board: Arc<LinkState>,
     stream: Box<dyn Stream>,
     arrival: Option<Arrival>,
 ) {
     let (outbox, mut outgoing) = mpsc::channel(OUTBOX_FRAMES);
-    let (peer, guest) = arrival.map(|arrival| (arrival.peer, arrival.guest)).unzip();
-    let ports: Vec<_> = if peer.is_none() { board.all_ports() } else { Vec::new() };
-    ports.iter().for_each(|port| port.attach(&outbox, None));
+    let (peer, pending_login) =
+        arrival.map(|arrival| (arrival.peer, arrival.pending_login)).unzip();
+    let channels: Vec<_> = if peer.is_none() { board.all_channels() } else { Vec::new() };
+    channels.iter().for_each(|channel| channel.attach(&outbox, None));
     let mut connection = Connection {
         deframer: Deframer::new(board.options.width),
         board,
         stream,
         peer,
-        guest,
+        pending_login,
         outbox,
-        ports,
+        channels,
         unconfirmed: VecDeque::new(),
         last_frame: Instant::now(),
         last_bytes: Instant::now(),
@@ -91,30 +92,30 @@ pub(super) async fn serve(
 /// Also after a panic, no terminal stays attached to a connection that is gone.
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.renew_ports();
-        for port in &self.ports {
-            port.declare_dropped(true);
-            port.detach(&self.outbox, &self.ended);
+        self.renew_channels();
+        for channel in &self.channels {
+            channel.declare_dropped(true);
+            channel.detach(&self.outbox, &self.ended);
         }
     }
 }
 
 impl Connection {
     async fn step(&mut self, outgoing: &mut mpsc::Receiver<Outgoing>) -> Result<(), Ended> {
-        let patience = if self.ports.is_empty() { LOGIN_TIMEOUT } else { IDLE_TIMEOUT };
+        let patience = if self.channels.is_empty() { LOGIN_TIMEOUT } else { IDLE_TIMEOUT };
         // On a line of the agent's own, silence only means that nothing was asked.
         let expiry = self.peer.map_or_else(Instant::now, |_| self.last_frame) + patience;
         // The work is boxed, so that a connection that waits holds little memory.
         tokio::select! {
             biased;
-            () = evicted(&mut self.guest) => Err("evicted".to_owned()),
+            () = evicted(&mut self.pending_login) => Err("evicted".to_owned()),
             committed = first_commit(&mut self.unconfirmed) => Box::pin(self.confirm_first(committed)).await,
             Some(outgoing) = outgoing.next() => match outgoing {
                 Outgoing::Bytes(_, Some(deadline)) if Instant::now() >= deadline => Ok(()),
                 Outgoing::Bytes(bytes, _) => Box::pin(self.write(&bytes)).await,
                 Outgoing::Replaced => {
-                    self.renew_ports();
-                    if self.ports.is_empty() { Err("replaced".to_owned()) } else { Ok(()) }
+                    self.renew_channels();
+                    if self.channels.is_empty() { Err("replaced".to_owned()) } else { Ok(()) }
                 }
             },
             () = sleep_until(self.stall_check.map_or(expiry, |check| check.min(expiry))) => {
@@ -131,9 +132,10 @@ impl Connection {
         }
     }
 
-    fn renew_ports(&mut self) {
-        let current = self.ports.iter().filter_map(|port| self.board.port(port.terminal.address));
-        self.ports = current.filter(|port| port.is_attached(&self.outbox)).collect();
+    fn renew_channels(&mut self) {
+        let current =
+            self.channels.iter().filter_map(|channel| self.board.channel(channel.terminal.address));
+        self.channels = current.filter(|channel| channel.is_attached(&self.outbox)).collect();
     }
 
     fn trace(&self, kind: Sighting, bytes: &[u8]) {
@@ -212,66 +214,75 @@ impl Connection {
     }
 
     async fn handle(&mut self, frame: Frame) -> Result<(), Ended> {
-        let Some(port) = self.board.port(frame.terminal) else {
+        let Some(channel) = self.board.channel(frame.terminal) else {
             let address = frame.terminal;
             self.warn(format_args!("terminal {address} is not configured, and is not answered"));
-            self.board.site.strangers.saw(&self.board.name, address.to_string(), self.peer);
+            self.board.context.unknown_terminals.saw(
+                &self.board.name,
+                address.to_string(),
+                self.peer,
+            );
             return Ok(());
         };
         let (is_reply, link_test) = (!frame.control.starts_exchange(), frame.link_test());
         // Not only by a login: after the agent restarts, a modem may redial and just carry on.
-        if !port.is_attached(&self.outbox) && (is_reply || !self.adopt(&port, link_test)) {
-            port.note_dropped(&frame);
+        if !channel.is_attached(&self.outbox) && (is_reply || !self.adopt(&channel, link_test)) {
+            channel.note_dropped(&frame);
             return Ok(());
         }
         self.last_frame = Instant::now();
         if link_test == Some(LinkTest::Logout) && self.peer.is_some() {
-            port.detach(&self.outbox, "logged out");
-            self.ports.retain(|known| !Arc::ptr_eq(known, &port));
-            return self.write(&frame.confirm(port.terminal.confirm).encode()).await;
+            channel.detach(&self.outbox, "logged out");
+            self.channels.retain(|known| !Arc::ptr_eq(known, &channel));
+            return self.write(&frame.confirm(channel.terminal.confirm).encode()).await;
         }
-        port.heard(&frame);
+        channel.heard(&frame);
         if is_reply {
-            let is_awaited = port.awaits_reply();
+            let is_awaited = channel.awaits_reply();
             if frame.sequence.wants_confirm() {
-                self.record(&port, &frame, !is_awaited).await?;
+                self.record(&channel, &frame, !is_awaited).await?;
             }
-            port.deliver(frame);
+            channel.deliver(frame);
             Ok(())
         } else if link_test.is_some() {
             if link_test == Some(LinkTest::Login) {
-                port.logged_in();
+                channel.logged_in();
             }
-            self.write(&frame.confirm(port.terminal.confirm).encode()).await
+            self.write(&frame.confirm(channel.terminal.confirm).encode()).await
         } else {
-            self.record(&port, &frame, true).await
+            self.record(&channel, &frame, true).await
         }
     }
 
     /// False if the terminal may not come online now.
-    fn adopt(&mut self, port: &Arc<Port>, link_test: Option<LinkTest>) -> bool {
+    fn adopt(&mut self, channel: &Arc<TerminalChannel>, link_test: Option<LinkTest>) -> bool {
         // A logout from elsewhere is confirmed, but must not end the terminal's real connection.
         if link_test == Some(LinkTest::Logout) {
             return true;
         }
-        if port.is_over_its_cap() {
+        if channel.is_over_its_cap() {
             return false;
         }
         // For the `online` and `offline` events of its devices.
-        port.allowance.lock().spend(2 * port.shadow.devices().len());
-        port.attach(&self.outbox, self.peer);
-        port.logged_in();
-        self.ports.retain(|known| !Arc::ptr_eq(known, port));
-        self.ports.push(port.clone());
-        self.guest = None;
+        channel.rate_limit.lock().spend(2 * channel.shadow.devices().len());
+        channel.attach(&self.outbox, self.peer);
+        channel.logged_in();
+        self.channels.retain(|known| !Arc::ptr_eq(known, channel));
+        self.channels.push(channel.clone());
+        self.pending_login = None;
         true
     }
 
     /// Journals a frame's data. Its confirm, if it wants one, goes out after the commit or never.
-    async fn record(&mut self, port: &Port, frame: &Frame, is_unasked: bool) -> Result<(), Ended> {
-        let journal = &port.site.journal;
-        if is_unasked && port.is_over_its_cap() {
-            port.note_dropped(frame);
+    async fn record(
+        &mut self,
+        channel: &TerminalChannel,
+        frame: &Frame,
+        is_unasked: bool,
+    ) -> Result<(), Ended> {
+        let journal = &channel.context.journal;
+        if is_unasked && channel.is_over_its_cap() {
+            channel.note_dropped(frame);
             return Ok(());
         }
         if journal.room_soon().await.is_err() {
@@ -279,18 +290,18 @@ impl Connection {
                 "a report of {} is not confirmed, as the journal takes nothing",
                 frame.terminal
             ));
-            port.note_dropped(frame);
+            channel.note_dropped(frame);
             return Ok(());
         }
-        let batch = reports::take(port, frame);
+        let batch = reports::take(channel, frame);
         if is_unasked {
-            port.allowance.lock().spend_on(&batch.entries);
+            channel.rate_limit.lock().spend_on(&batch.entries);
         }
         journal.commit(batch);
         // Also for a resend, whose first copy may not be on disk yet.
         let receipt = journal.sync();
         if frame.sequence.wants_confirm() {
-            self.unconfirmed.push_back((receipt, frame.confirm(port.terminal.confirm).encode()));
+            self.unconfirmed.push_back((receipt, frame.confirm(channel.terminal.confirm).encode()));
         }
         if self.unconfirmed.len() >= MAX_UNCONFIRMED {
             self.await_first_commit().await
@@ -334,9 +345,9 @@ fn receive(stream: &mut Box<dyn Stream>) -> impl Future<Output = io::Result<Vec<
     })
 }
 
-async fn evicted(guest: &mut Option<Guest>) {
-    match guest {
-        Some(guest) => guest.evicted().await,
+async fn evicted(pending_login: &mut Option<PendingLogin>) {
+    match pending_login {
+        Some(pending_login) => pending_login.evicted().await,
         None => std::future::pending().await,
     }
 }

@@ -7,9 +7,9 @@ use metergate_dlt376::{Lookup, MAX_PN, POWER_EVENT, Part};
 use metergate_telemetry::{Body, Event, Value, Values};
 use serde::{Deserialize, Serialize};
 
-use super::port::Port;
 use super::reports::digest;
-use crate::journal::{Change, Entry, Space};
+use super::terminal_channel::TerminalChannel;
+use crate::journal::{Entry, NoteChange, Space};
 
 /// Under `<link>/<address>`.
 const SPACE: Space = "events";
@@ -41,28 +41,28 @@ pub(super) struct Position {
 }
 
 impl EventLog {
-    pub(super) fn open(port: &Port) -> Self {
-        port.site.journal.note(SPACE, port.shadow.name()).unwrap_or_default()
+    pub(super) fn open(channel: &TerminalChannel) -> Self {
+        channel.context.journal.note(SPACE, channel.shadow.name()).unwrap_or_default()
     }
 
-    pub(super) fn save(&self, port: &Port) -> Change {
-        Change::json(SPACE, port.shadow.name(), self)
+    pub(super) fn save(&self, channel: &TerminalChannel) -> NoteChange {
+        NoteChange::json(SPACE, channel.shadow.name(), self)
     }
 
     /// A pushed record has no position, so only its content tells a repeat.
-    pub(super) fn take_pushed(&mut self, port: &Port, record: &Part) -> Vec<Entry> {
+    pub(super) fn take_pushed(&mut self, channel: &TerminalChannel, record: &Part) -> Vec<Entry> {
         let digest = digest(&[&record.bytes]);
         if self.recent.contains(&digest) {
             return Vec::new();
         }
         remember(&mut self.pushed, digest);
-        self.take(port, record, digest)
+        self.take(channel, record, digest)
     }
 
     /// Two records of a ring are two events even if they are alike, but each may have been pushed.
     pub(super) fn take_read(
         &mut self,
-        port: &Port,
+        channel: &TerminalChannel,
         record: &Part,
         place: (usize, u8),
     ) -> Vec<Entry> {
@@ -70,7 +70,7 @@ impl EventLog {
         let twin = self.pushed.iter().position(|pushed| *pushed == digest);
         let entries = match twin.and_then(|twin| self.pushed.remove(twin)) {
             Some(_) => Vec::new(),
-            None => self.take(port, record, digest),
+            None => self.take(channel, record, digest),
         };
         if self.is_of_open_outage(record) {
             self.open_outage = Some(place);
@@ -85,7 +85,7 @@ impl EventLog {
     /// With what now lies at [`EventLog::open_outage`]. `None` if nothing has changed.
     pub(super) fn take_outage_again(
         &mut self,
-        port: &Port,
+        channel: &TerminalChannel,
         record: Option<&Part>,
     ) -> Option<Vec<Entry>> {
         let Some(record) = record.filter(|record| self.is_of_open_outage(record)) else {
@@ -94,7 +94,7 @@ impl EventLog {
         };
         let time = |name| record.values.parse::<DateTime>(name);
         (time("on_time") >= time("off_time"))
-            .then(|| self.take(port, record, digest(&[&record.bytes])))
+            .then(|| self.take(channel, record, digest(&[&record.bytes])))
     }
 
     fn is_of_open_outage(&self, record: &Part) -> bool {
@@ -102,16 +102,16 @@ impl EventLog {
         off.is_some_and(|off| Some(off.to_string()) == self.last_power_off)
     }
 
-    fn take(&mut self, port: &Port, record: &Part, digest: u64) -> Vec<Entry> {
+    fn take(&mut self, channel: &TerminalChannel, record: &Part, digest: u64) -> Vec<Entry> {
         remember(&mut self.recent, digest);
         if matches!(record.name, "parameters_changed" | "parameters_lost" | "terminal_initialised")
         {
-            port.archive_may_have_changed();
+            channel.archive_may_have_changed();
         }
         let time = |name| record.values.parse::<DateTime>(name);
         let (off, on) = (time("off_time"), time("on_time"));
         if record.name != POWER_EVENT || off.or(on).is_none() {
-            return vec![entry(port, record, record.name, time("time"))];
+            return vec![entry(channel, record, record.name, time("time"))];
         }
         // When the power goes, some terminals fill in when it last came.
         let on = on.filter(|on| Some(*on) >= off);
@@ -121,7 +121,7 @@ impl EventLog {
         let both = [(POWER_EVENT, off.filter(|_| !is_told)), ("power_on", on)];
         both.into_iter()
             .filter(|it| it.1.is_some())
-            .map(|(name, at)| entry(port, record, name, at))
+            .map(|(name, at)| entry(channel, record, name, at))
             .collect()
     }
 }
@@ -142,12 +142,17 @@ fn remember(digests: &mut VecDeque<u64>, digest: u64) {
     digests.push_back(digest);
 }
 
-fn entry(port: &Port, record: &Part, name: &str, at: Option<DateTime>) -> Entry {
+fn entry(channel: &TerminalChannel, record: &Part, name: &str, at: Option<DateTime>) -> Entry {
     let fields = record.values.iter().filter_map(|(name, it)| Some((name.clone(), it.clone()?)));
     let hex = ("hex".to_owned(), Value::Text(hex::encode_upper(&record.bytes)));
     let detail = serde_json::to_string(&Values(fields.chain([hex]).collect()));
     let event = Event { name: name.to_owned(), detail: detail.expect("values are always JSON") };
     let pn = record.values.integer("pn").filter(|pn| *pn <= MAX_PN).unwrap_or(0);
-    let device_ts = at.and_then(|time| port.site.unix_ms(time));
-    Entry::new(port.origin(pn, None), port.site.clock.now(), device_ts, &Body::Event(event))
+    let device_ts = at.and_then(|time| channel.context.unix_ms(time));
+    Entry::new(
+        channel.origin(pn, None),
+        channel.context.clock.now(),
+        device_ts,
+        &Body::Event(event),
+    )
 }

@@ -6,20 +6,20 @@ use std::time::Duration;
 use metergate_dlt376::{MeterPort, Query};
 use metergate_dlt645::{Frame, ReplyScanner};
 
-use super::asker::Asker;
+use super::requester::Requester;
 use crate::config::Meter;
-use crate::drivers::dlt645::{Acquaintance, Wire};
-use crate::terminal::{Fault, Findings};
+use crate::drivers::dlt645::{MeterState, Wire};
+use crate::terminal::{Fault, PointValues};
 
 /// A terminal tries a silent meter this often before it answers.
 const TRIES: u32 = 3;
 
 /// By measuring point.
 #[derive(Default)]
-pub(super) struct Forwarding(HashMap<u16, Acquaintance>);
+pub(super) struct Forwarding(HashMap<u16, MeterState>);
 
 struct Forward<'a> {
-    asker: &'a mut Asker,
+    requester: &'a mut Requester,
     to: MeterPort,
 }
 
@@ -27,27 +27,27 @@ impl Forwarding {
     /// `None` unless the archive says where the meter is, and that it speaks DL/T 645.
     pub(super) async fn read(
         &mut self,
-        asker: &mut Asker,
+        requester: &mut Requester,
         meter: &Meter,
         name: &str,
         is_poll: bool,
-    ) -> Option<Result<Findings, Fault>> {
-        let (to, address, edition) = asker.port.archive.route(meter.pn)?;
-        let new = || Acquaintance::new(address, Some(edition));
+    ) -> Option<Result<PointValues, Fault>> {
+        let (to, address, edition) = requester.channel.archive.route(meter.pn)?;
+        let new = || MeterState::new(address, Some(edition));
         let known = self.0.entry(meter.pn).or_insert_with(new);
         if known.address != address {
             *known = new();
         }
-        Some(known.visit(Forward { asker, to }, is_poll).read(name, &meter.polling).await)
+        Some(known.reader(Forward { requester, to }, is_poll).read(name, &meter.polling).await)
     }
 }
 
 impl Wire for Forward<'_> {
     async fn exchange(&mut self, request: &Frame, _: bool) -> Result<Frame, Fault> {
-        let options = self.asker.port.options;
+        let options = self.requester.channel.options;
         let wait = Duration::from_secs(options.forward_seconds.into());
         let query = Query::forward(self.to, options.forward_seconds, request);
-        let answer = self.asker.ask_within(&query, TRIES * wait + options.timeout).await;
+        let answer = self.requester.ask_within(&query, TRIES * wait + options.timeout).await;
         let units = answer.frames.iter().flat_map(|frame| frame.units().units);
         let mut scanner = ReplyScanner::new(request);
         let reply =

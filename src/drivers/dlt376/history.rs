@@ -6,12 +6,12 @@ use jiff::ToSpan;
 use metergate_dlt376::Label;
 
 use super::concentrator::Concentrator;
-use super::harvest::Harvest;
 use super::items::{self, Source};
+use super::record_builder::RecordBuilder;
 use super::search::{self, Search};
 use crate::config::Meter;
-use crate::history::{Fetched, Series, Want};
-use crate::terminal::{Counter, Fault};
+use crate::history::{FetchRequest, Fetched, Series};
+use crate::terminal::{CommandServer, Fault};
 
 /// A window that is refused is probed at both ends, and at every so many points.
 const PROBE_SPACING: usize = 12;
@@ -20,17 +20,17 @@ const PROBE_SPACING: usize = 12;
 struct Curve {
     pn: u16,
     item: u16,
-    want: Want,
+    want: FetchRequest,
 }
 
 impl Concentrator {
     pub(super) async fn fetch_history(
         &mut self,
         meter: &Meter,
-        want: Want,
-        counter: &mut Counter<'_>,
+        want: FetchRequest,
+        counter: &mut CommandServer<'_>,
     ) -> Fetched {
-        let (mut harvest, date) = (Harvest::default(), want.first.date());
+        let (mut builder, date) = (RecordBuilder::default(), want.first.date());
         let freeze = match want.series {
             Series::DayEnd => Some((items::DAY_END, Label::Day(date.saturating_sub(1.day())))),
             Series::MonthEnd => {
@@ -41,7 +41,7 @@ impl Concentrator {
         let mut fault = None;
         if let Some((families, label)) = freeze {
             let mut search = Search::new(meter.pn, families, Some(label));
-            while search.advance(&mut self.asker, &mut self.ignored, &mut harvest).await {
+            while search.advance(&mut self.requester, &mut self.ignored, &mut builder).await {
                 counter.serve(self).await;
             }
             fault = search.loose_end();
@@ -52,17 +52,17 @@ impl Concentrator {
                     .find(|(quantity, _)| name.strip_prefix("curve_") == Some(quantity))
                     .expect("the configuration takes only these");
                 let read = self
-                    .read_curve(Curve { pn: meter.pn, item, want }, &mut harvest, counter)
+                    .read_curve(Curve { pn: meter.pn, item, want }, &mut builder, counter)
                     .await;
                 fault = fault.or(read.err());
             }
         }
         // A reply may hold more than was asked for, and the engine takes only this device's.
-        let mut frozen = std::mem::take(&mut harvest.frozen);
+        let mut frozen = std::mem::take(&mut builder.frozen);
         frozen.retain(|it| it.series == want.series && it.origin.device_id == meter.device.id());
         Fetched {
             frozen,
-            entries: harvest.into_entries(&self.asker.port),
+            entries: builder.into_entries(&self.requester.channel),
             fault,
             ..Fetched::default()
         }
@@ -72,19 +72,19 @@ impl Concentrator {
     async fn read_curve(
         &mut self,
         curve: Curve,
-        harvest: &mut Harvest,
-        counter: &mut Counter<'_>,
+        builder: &mut RecordBuilder,
+        counter: &mut CommandServer<'_>,
     ) -> Result<(), Fault> {
         let mut windows = Vec::from_iter(std::iter::once(0..curve.want.count));
         while let Some(window) = windows.pop() {
-            let end = self.read_window(&curve, window.clone(), harvest, counter).await?;
+            let end = self.read_window(&curve, window.clone(), builder, counter).await?;
             if end > window.start {
                 windows.extend(Some(end..window.end).filter(|rest| !rest.is_empty()));
             } else if window.len() > 1 {
                 for probe in
                     (window.start..window.end - 1).step_by(PROBE_SPACING).chain([window.end - 1])
                 {
-                    if self.read_window(&curve, probe..probe + 1, harvest, counter).await? > probe {
+                    if self.read_window(&curve, probe..probe + 1, builder, counter).await? > probe {
                         let middle = window.start.midpoint(window.end);
                         windows.extend([middle..window.end, window.start..middle]);
                         break;
@@ -100,8 +100,8 @@ impl Concentrator {
         &mut self,
         &Curve { pn, item, want }: &Curve,
         window: Range<u8>,
-        harvest: &mut Harvest,
-        counter: &mut Counter<'_>,
+        builder: &mut RecordBuilder,
+        counter: &mut CommandServer<'_>,
     ) -> Result<u8, Fault> {
         counter.serve(self).await;
         let all = Label::Curve { start: want.first, minutes: want.step, points: want.count };
@@ -110,11 +110,11 @@ impl Concentrator {
             minutes: want.step,
             points: window.len() as u8,
         };
-        let before = harvest.frozen.len();
+        let before = builder.frozen.len();
         let read =
-            search::read(&mut self.asker, Source::curve(item), pn, Some(label), harvest).await;
+            search::read(&mut self.requester, Source::curve(item), pn, Some(label), builder).await;
         read.err().filter(|fault| !fault.is_an_answer()).map_or(Ok(()), Err)?;
-        let last = harvest.frozen[before..].iter().map(|frozen| frozen.at).max();
+        let last = builder.frozen[before..].iter().map(|frozen| frozen.at).max();
         Ok(window.start
             + window.take_while(|index| Some(all.instant(*index)) <= last).count() as u8)
     }

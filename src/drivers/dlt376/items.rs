@@ -2,9 +2,9 @@
 
 use metergate_dlt376::Afn;
 
-use super::port::Port;
+use super::terminal_channel::TerminalChannel;
 use crate::points::item_of;
-use crate::terminal::{Abilities, Step, Unfit};
+use crate::terminal::{Capabilities, InvalidStep, Step};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Source {
@@ -89,7 +89,7 @@ pub(super) fn families(name: &str) -> (Families, Option<&str>) {
     }
 }
 
-impl Abilities for Port {
+impl Capabilities for TerminalChannel {
     fn usual_items(&self, device: usize) -> Vec<String> {
         let items = match self.terminal.meter(device) {
             Some(_) => ["energy", "instant"],
@@ -115,10 +115,10 @@ impl Abilities for Port {
         })
     }
 
-    fn vet(&self, _: usize, step: &Step) -> Result<(), Unfit> {
+    fn validate(&self, _: usize, step: &Step) -> Result<(), InvalidStep> {
         match step {
             Step::Read(_) | Step::SetClock => Ok(()),
-            Step::Write(..) | Step::Downlink(_) => Err(Unfit::Unsupported),
+            Step::Write(..) | Step::Downlink(_) => Err(InvalidStep::Unsupported),
         }
     }
 }

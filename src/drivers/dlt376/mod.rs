@@ -1,25 +1,25 @@
 //! DL/T 376.1: terminals are polled, and also report unasked.
 //!
 //! A connection's task answers whatever the terminal starts, so confirms never wait behind a
-//! poll. The terminal's actor sends its requests through the [`Port`].
+//! poll. The terminal's actor sends its requests through the [`TerminalChannel`].
 
-mod allowance;
 mod archive;
-mod archivist;
-mod asker;
+mod archive_reader;
 mod concentrator;
 mod connection;
 mod dropped;
 mod events;
 mod forward;
-mod harvest;
 mod history;
 mod items;
 mod numbers;
-mod port;
+mod record_builder;
+mod record_rate_limit;
 mod reports;
+mod requester;
 mod rings;
 mod search;
+mod terminal_channel;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -30,55 +30,57 @@ use metergate_support::Throttle;
 use parking_lot::Mutex;
 
 pub(crate) use self::archive::archived_meters;
-use self::asker::Asker;
 use self::concentrator::Concentrator;
 use self::connection::Arrival;
-use self::port::Port;
+use self::requester::Requester;
+use self::terminal_channel::TerminalChannel;
 use super::Launcher;
 use crate::config::{Dlt376Link, Dlt376Options, Endpoint, Listener};
+use crate::driver_context::DriverContext;
 use crate::link::{self, Tap};
-use crate::site::Site;
 use crate::terminal::Reach;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(1);
 
 /// What the connections of one link share.
-struct Switchboard {
+struct LinkState {
     name: String,
-    site: Site,
+    context: DriverContext,
     options: Dlt376Options,
     /// A reload replaces some of them under the open connections.
-    ports: Mutex<HashMap<TerminalAddress, Arc<Port>>>,
+    channels: Mutex<HashMap<TerminalAddress, Arc<TerminalChannel>>>,
     tap: Tap,
     log: Mutex<Throttle>,
 }
 
 pub(super) fn start(link: Dlt376Link, launcher: &mut Launcher<'_>) {
-    let (Dlt376Link { line, options, terminals, .. }, site, name) =
-        (link, launcher.site, launcher.name);
+    let (Dlt376Link { line, options, terminals, .. }, context, name) =
+        (link, launcher.context, launcher.name);
     let reach = if matches!(line, Endpoint::Dtu(_)) { Reach::DialsIn } else { Reach::Polled };
-    let board = launcher.shared(|| Switchboard {
+    let board = launcher.shared(|| LinkState {
         name: name.to_owned(),
-        site: site.clone(),
+        context: context.clone(),
         options,
-        ports: Mutex::default(),
-        tap: site.taps.of(name),
+        channels: Mutex::default(),
+        tap: context.taps.of(name),
         log: Mutex::default(),
     });
     let configured: HashSet<_> = terminals.iter().map(|terminal| terminal.address).collect();
-    let removed = Vec::from_iter(board.ports.lock().extract_if(|it, _| !configured.contains(it)));
-    removed.iter().for_each(|(_, port)| port.hand_over(None));
+    let removed =
+        Vec::from_iter(board.channels.lock().extract_if(|it, _| !configured.contains(it)));
+    removed.iter().for_each(|(_, channel)| channel.hand_over(None));
     let shared_line = (reach == Reach::Polled).then(Arc::default);
     for terminal in terminals {
         let Some(shadow) = launcher.new_shadow(terminal.address, reach, terminal.devices()) else {
             continue;
         };
-        let port = Arc::new(Port::new(terminal, options, shadow.clone(), site.clone()));
-        let replaced = board.ports.lock().insert(port.terminal.address, port.clone());
-        replaced.inspect(|old| old.hand_over(Some(&port)));
+        let channel =
+            Arc::new(TerminalChannel::new(terminal, options, shadow.clone(), context.clone()));
+        let replaced = board.channels.lock().insert(channel.terminal.address, channel.clone());
+        replaced.inspect(|old| old.hand_over(Some(&channel)));
         let shared_line = shared_line.clone();
-        launcher.terminal(shadow, port.clone(), move || {
-            Concentrator::new(Asker::new(port.clone(), shared_line.clone()))
+        launcher.terminal(shadow, channel.clone(), move || {
+            Concentrator::new(Requester::new(channel.clone(), shared_line.clone()))
         });
     }
     if let Some(part) = launcher.link_part() {
@@ -89,24 +91,25 @@ pub(super) fn start(link: Dlt376Link, launcher: &mut Launcher<'_>) {
     }
 }
 
-impl Switchboard {
-    fn port(&self, address: TerminalAddress) -> Option<Arc<Port>> {
-        self.ports.lock().get(&address).cloned()
+impl LinkState {
+    fn channel(&self, address: TerminalAddress) -> Option<Arc<TerminalChannel>> {
+        self.channels.lock().get(&address).cloned()
     }
 
-    fn all_ports(&self) -> Vec<Arc<Port>> {
-        self.ports.lock().values().cloned().collect()
+    fn all_channels(&self) -> Vec<Arc<TerminalChannel>> {
+        self.channels.lock().values().cloned().collect()
     }
 
     async fn listen(self: Arc<Self>, listener: Listener) {
         let report = |problem: Option<&str>| {
-            problem
-                .inspect(|problem| self.all_ports().iter().for_each(|it| it.shadow.lost(problem)));
+            problem.inspect(|problem| {
+                self.all_channels().iter().for_each(|it| it.shadow.lost(problem))
+            });
         };
-        let serve = |stream, peer, guest| {
-            connection::serve(self.clone(), Box::new(stream), Some(Arrival { peer, guest }))
+        let serve = |stream, peer, pending_login| {
+            connection::serve(self.clone(), Box::new(stream), Some(Arrival { peer, pending_login }))
         };
-        let capacity = || link::Capacity::for_peers(self.ports.lock().len());
+        let capacity = || link::Capacity::for_peers(self.channels.lock().len());
         link::accept_for_ever(&listener, capacity, report, serve).await;
     }
 
@@ -119,9 +122,10 @@ impl Switchboard {
                     task.spawn(connection::serve(self.clone(), stream, None));
                     task.join_next().await;
                 }
-                Err(error) => {
-                    self.all_ports().iter().for_each(|port| port.is_down(&error.to_string()))
-                }
+                Err(error) => self
+                    .all_channels()
+                    .iter()
+                    .for_each(|channel| channel.is_down(&error.to_string())),
             }
             tokio::time::sleep(REOPEN_PAUSE).await;
         }

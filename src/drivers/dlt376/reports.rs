@@ -7,10 +7,10 @@ use metergate_dlt376::{Afn, Decoded, Frame, Undecoded};
 
 use super::archive;
 use super::events::EventLog;
-use super::harvest::Harvest;
-use super::port::Port;
+use super::record_builder::RecordBuilder;
+use super::terminal_channel::TerminalChannel;
 use crate::history::{self, Offer};
-use crate::journal::{Batch, Change, Space};
+use crate::journal::{Batch, NoteChange, Space};
 
 /// Under `<link>/<address>`, the digests of its latest reports.
 const SPACE: Space = "reports";
@@ -25,12 +25,12 @@ pub(super) fn digest(parts: &[&[u8]]) -> u64 {
 }
 
 /// Commit the batch before the next `await`.
-pub(super) fn take(port: &Port, frame: &Frame) -> Batch {
+pub(super) fn take(channel: &TerminalChannel, frame: &Frame) -> Batch {
     let is_reply = !frame.control.starts_exchange();
     // The counters and the time label may differ in a resend.
     let digest = digest(&[&[is_reply.into(), frame.afn.0, frame.sequence.number()], &frame.data]);
     let mut recent: VecDeque<u64> =
-        port.site.journal.note(SPACE, port.shadow.name()).unwrap_or_default();
+        channel.context.journal.note(SPACE, channel.shadow.name()).unwrap_or_default();
     let decoded = frame.units();
     let is_dated =
         decoded.units.iter().any(|unit| unit.read_time.is_some() || unit.label.is_some());
@@ -47,23 +47,24 @@ pub(super) fn take(port: &Port, frame: &Frame) -> Batch {
     }
     recent.push_front(digest);
     recent.truncate(REMEMBERED);
-    let mut batch = records(port, frame, decoded, offer);
-    batch.changes.push(Change::json(SPACE, port.shadow.name(), &recent));
+    let mut batch = records(channel, frame, decoded, offer);
+    batch.changes.push(NoteChange::json(SPACE, channel.shadow.name(), &recent));
     batch
 }
 
-fn records(port: &Port, frame: &Frame, mut decoded: Decoded, offer: Offer) -> Batch {
+fn records(channel: &TerminalChannel, frame: &Frame, mut decoded: Decoded, offer: Offer) -> Batch {
     let mut batch = Batch::default();
     let parts: Vec<_> =
         decoded.units.iter_mut().flat_map(|unit| std::mem::take(&mut unit.parts)).collect();
     match frame.afn {
         Afn::EVENTS => {
-            let mut log = EventLog::open(port);
-            batch.entries = parts.iter().flat_map(|record| log.take_pushed(port, record)).collect();
-            batch.changes.push(log.save(port));
+            let mut log = EventLog::open(channel);
+            batch.entries =
+                parts.iter().flat_map(|record| log.take_pushed(channel, record)).collect();
+            batch.changes.push(log.save(channel));
             decoded.units.clear();
         }
-        Afn::PARAMETERS => batch = archive::update(port, &parts),
+        Afn::PARAMETERS => batch = archive::update(channel, &parts),
         Afn::CURRENT_DATA | Afn::HISTORY | Afn::CONFIGURATION => {}
         _ => {
             let undecoded = Undecoded { bytes: frame.data.clone(), reason: "not a report" };
@@ -71,10 +72,10 @@ fn records(port: &Port, frame: &Frame, mut decoded: Decoded, offer: Offer) -> Ba
         }
     }
     decoded.undecoded.take_if(|_| offer == Offer::PushedAgain);
-    let mut harvest = Harvest::default();
-    harvest.add(port, frame, decoded);
-    batch.extend(history::admit(&port.site, std::mem::take(&mut harvest.frozen), offer));
-    batch.entries.extend(harvest.into_entries(port));
-    port.shadow.remember(&batch.entries);
+    let mut builder = RecordBuilder::default();
+    builder.add(channel, frame, decoded);
+    batch.extend(history::admit(&channel.context, std::mem::take(&mut builder.frozen), offer));
+    batch.entries.extend(builder.into_entries(channel));
+    channel.shadow.remember(&batch.entries);
     batch
 }

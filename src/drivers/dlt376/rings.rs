@@ -7,9 +7,9 @@ use metergate_dlt376::{Afn, Frame, Lookup, Part, Query};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::asker::Asker;
 use super::events::{self, EventLog, Position};
-use super::harvest::Harvest;
+use super::record_builder::RecordBuilder;
+use super::requester::Requester;
 use crate::journal::{Batch, Entry};
 use crate::terminal::Fault;
 
@@ -32,12 +32,12 @@ pub(super) struct RingReader {
 }
 
 struct Ring<'a> {
-    asker: &'a mut Asker,
+    requester: &'a mut Requester,
     index: usize,
     /// Of both rings, as the latest reply has them.
     counters: [u8; 2],
     /// Of records that could not be decoded.
-    harvest: Harvest,
+    builder: RecordBuilder,
 }
 
 impl RingReader {
@@ -47,22 +47,26 @@ impl RingReader {
     }
 
     /// Reads a few records, and tells how soon to go on if there may be more.
-    pub(super) async fn step(&mut self, asker: &mut Asker) -> Result<Option<Duration>, Fault> {
-        let (port, (counters, verified)) = (asker.port.clone(), self.under_way.take().unzip());
-        if port.is_over_its_cap() {
+    pub(super) async fn step(
+        &mut self,
+        requester: &mut Requester,
+    ) -> Result<Option<Duration>, Fault> {
+        let (channel, (counters, verified)) =
+            (requester.channel.clone(), self.under_way.take().unzip());
+        if channel.is_over_its_cap() {
             return Ok(Some(PAUSE_AT_THE_CAP));
         }
         let counters = match counters {
             Some(counters) => Some(counters),
-            None => ask_counters(asker).await?,
+            None => ask_counters(requester).await?,
         };
         let Some(counters) = counters else { return Ok(None) };
-        let log = EventLog::open(&port);
+        let log = EventLog::open(&channel);
         let positions = log.rings;
         let is_behind = |ring: &usize| {
             positions[*ring].next != counters[*ring] || !positions[*ring].is_followed
         };
-        if port.rings_in_doubt.swap(false, Ordering::Relaxed) {
+        if channel.rings_in_doubt.swap(false, Ordering::Relaxed) {
             self.checked = [None; 2];
         }
         let is_unchecked = |ring: &usize| {
@@ -71,12 +75,12 @@ impl RingReader {
         };
         let Some(index) = (0..2).find(is_behind).or((0..2).find(is_unchecked)) else {
             if let Some((index, position)) = log.open_outage() {
-                Ring::new(asker, index, counters).look_for_outages_end(position).await?;
+                Ring::new(requester, index, counters).look_for_outages_end(position).await?;
             }
             return Ok(None);
         };
         self.checked[index] = Some(Instant::now());
-        let ring = Ring::new(asker, index, counters);
+        let ring = Ring::new(requester, index, counters);
         match ring.advance(positions[index], verified == Some(index)).await {
             Ok(counters) => (self.under_way, self.timeouts) = (Some((counters, index)), 0),
             Err(Fault::Timeout(timeout)) if positions[index].next != counters[index] => {
@@ -87,9 +91,10 @@ impl RingReader {
                     let count = counters[index].wrapping_sub(positions[index].next);
                     let detail =
                         json!({ "ring": NAMES[index], "reason": "no_reply", "count": count });
-                    port.site
+                    channel
+                        .context
                         .journal
-                        .insist(vec![port.event("events_missing", &detail)], Vec::new());
+                        .force_append(vec![channel.event("events_missing", &detail)], Vec::new());
                 }
                 return Err(Fault::Timeout(timeout));
             }
@@ -101,17 +106,17 @@ impl RingReader {
 
 /// Those in a resent frame may be old, which would look like a ring that has gone round.
 /// So they count only for a terminal that does not answer this.
-async fn ask_counters(asker: &mut Asker) -> Result<Option<[u8; 2]>, Fault> {
-    let answer = asker.ask(&Query::unit(Afn::CURRENT_DATA, 0, COUNTERS)).await;
-    match answer.frames.first().and_then(Frame::counters).or(asker.port.counters()) {
+async fn ask_counters(requester: &mut Requester) -> Result<Option<[u8; 2]>, Fault> {
+    let answer = requester.ask(&Query::unit(Afn::CURRENT_DATA, 0, COUNTERS)).await;
+    match answer.frames.first().and_then(Frame::counters).or(requester.channel.counters()) {
         None => answer.whole().map(|_| None),
         counters => Ok(counters),
     }
 }
 
 impl<'a> Ring<'a> {
-    fn new(asker: &'a mut Asker, index: usize, counters: [u8; 2]) -> Self {
-        Self { asker, index, counters, harvest: Harvest::default() }
+    fn new(requester: &'a mut Requester, index: usize, counters: [u8; 2]) -> Self {
+        Self { requester, index, counters, builder: RecordBuilder::default() }
     }
 
     fn counter(&self) -> u8 {
@@ -120,11 +125,11 @@ impl<'a> Ring<'a> {
 
     /// Journals the next few records, and gives the counters as they are then.
     async fn advance(mut self, left_at: Position, is_verified: bool) -> Result<[u8; 2], Fault> {
-        let (port, index) = (self.asker.port.clone(), self.index);
+        let (channel, index) = (self.requester.channel.clone(), self.index);
         let (mut position, mut notices) = (left_at, Vec::new());
         let mut missing = |reason: &str, count: Option<usize>| {
             let detail = json!({ "ring": NAMES[index], "reason": reason, "count": count });
-            notices.push(port.event("events_missing", &detail));
+            notices.push(channel.event("events_missing", &detail));
         };
         if !is_verified && let Some(start) = self.fresh_start(position).await? {
             missing("overwritten", None);
@@ -149,25 +154,25 @@ impl<'a> Ring<'a> {
         if position == left_at {
             return Ok(self.counters);
         }
-        port.site.journal.room().await;
-        let (mut log, mut entries): (_, Vec<Entry>) = (EventLog::open(&port), notices);
+        channel.context.journal.room().await;
+        let (mut log, mut entries): (_, Vec<Entry>) = (EventLog::open(&channel), notices);
         log.rings[index] = position;
         for (record, offset) in records.iter().zip(0..) {
             let place = (index, start.wrapping_add(offset));
-            entries.extend(record.iter().flat_map(|record| log.take_read(&port, record, place)));
+            entries.extend(record.iter().flat_map(|record| log.take_read(&channel, record, place)));
         }
-        entries.extend(self.harvest.into_entries(&port));
-        port.allowance.lock().spend(entries.len());
-        port.site.journal.commit(Batch { entries, changes: vec![log.save(&port)] });
+        entries.extend(self.builder.into_entries(&channel));
+        channel.rate_limit.lock().spend(entries.len());
+        channel.context.journal.commit(Batch { entries, changes: vec![log.save(&channel)] });
         Ok(self.counters)
     }
 
     async fn look_for_outages_end(mut self, position: u8) -> Result<(), Fault> {
-        let (records, port) = (self.read(position, 1).await?, &self.asker.port);
-        port.site.journal.room().await;
-        let mut log = EventLog::open(port);
-        if let Some(entries) = log.take_outage_again(port, records.first()) {
-            port.site.journal.commit(Batch { entries, changes: vec![log.save(port)] });
+        let (records, channel) = (self.read(position, 1).await?, &self.requester.channel);
+        channel.context.journal.room().await;
+        let mut log = EventLog::open(channel);
+        if let Some(entries) = log.take_outage_again(channel, records.first()) {
+            channel.context.journal.commit(Batch { entries, changes: vec![log.save(channel)] });
         }
         Ok(())
     }
@@ -206,14 +211,14 @@ impl<'a> Ring<'a> {
     /// Empty if the terminal refuses, or answers for other positions.
     async fn read(&mut self, start: u8, count: u8) -> Result<Vec<Part>, Fault> {
         let query = Query::events(self.index as u16 + 1, start, start.wrapping_add(count));
-        let frames = self.asker.ask(&query).await.whole()?;
+        let frames = self.requester.ask(&query).await.whole()?;
         let mut units = Vec::new();
         for frame in &frames {
             let mut decoded = frame.units();
             units.append(&mut decoded.units);
             // The connection has journaled a reply that wants a confirm.
             if count == 1 && !frame.sequence.wants_confirm() {
-                self.harvest.add(&self.asker.port, frame, decoded);
+                self.builder.add(&self.requester.channel, frame, decoded);
             }
         }
         if units.first().is_none_or(|unit| unit.values.integer("start") != Some(start)) {

@@ -2,14 +2,14 @@
 
 use metergate_dlt376::{Afn, Label, Query};
 
-use super::asker::Asker;
-use super::harvest::Harvest;
 use super::items::{Families, Source};
-use crate::drivers::strikes::Strikes;
-use crate::terminal::{Fault, Finding, Findings};
+use super::record_builder::RecordBuilder;
+use super::requester::Requester;
+use crate::drivers::failure_counts::FailureCounts;
+use crate::terminal::{Fault, PointValue, PointValues};
 
 /// By measuring point, the units that were ignored while others were answered.
-pub(super) type Ignored = Strikes<(u16, Source)>;
+pub(super) type Ignored = FailureCounts<(u16, Source)>;
 
 pub(super) struct Search {
     /// 0 for the terminal itself.
@@ -21,15 +21,15 @@ pub(super) struct Search {
     families: Families,
     /// Within the first of `families`.
     next: usize,
-    pub(super) findings: Findings,
+    pub(super) point_values: PointValues,
     faults: Vec<(Source, Fault)>,
     answered: Vec<Source>,
 }
 
 impl Search {
     pub(super) fn new(pn: u16, all: Families, label: Option<Label>) -> Self {
-        let (findings, faults, answered) = Default::default();
-        Self { pn, label, all, families: all, next: 0, findings, faults, answered }
+        let (point_values, faults, answered) = Default::default();
+        Self { pn, label, all, families: all, next: 0, point_values, faults, answered }
     }
 
     pub(super) fn source(&self) -> Option<Source> {
@@ -39,9 +39,9 @@ impl Search {
     /// Makes the next request. False once there is none.
     pub(super) async fn advance(
         &mut self,
-        asker: &mut Asker,
+        requester: &mut Requester,
         ignored: &mut Ignored,
-        harvest: &mut Harvest,
+        builder: &mut RecordBuilder,
     ) -> bool {
         let Some(source) = self.source() else {
             self.note_ignored(ignored);
@@ -50,17 +50,17 @@ impl Search {
         let result =
             match ignored.is_resting(&(self.pn, source)) || (self.pn == 0 && !source.of_terminal) {
                 true => Err(None),
-                false => read(asker, source, self.pn, self.label, harvest).await.map_err(Some),
+                false => read(requester, source, self.pn, self.label, builder).await.map_err(Some),
             };
         self.note(source, result);
         true
     }
 
     /// A unit that was not asked for has no fault.
-    fn note(&mut self, source: Source, result: Result<Findings, Option<Fault>>) {
+    fn note(&mut self, source: Source, result: Result<PointValues, Option<Fault>>) {
         match result {
-            Ok(findings) => {
-                self.findings.absorb(findings);
+            Ok(point_values) => {
+                self.point_values.absorb(point_values);
                 self.answered.push(source);
                 self.next += 1;
             }
@@ -70,9 +70,9 @@ impl Search {
                     self.families = &self.families[1..];
                 } else {
                     let is_applicable = source.of_terminal || self.pn > 0;
-                    self.findings
+                    self.point_values
                         .points
-                        .extend(is_applicable.then(|| Finding::new(source.point, None)));
+                        .extend(is_applicable.then(|| PointValue::new(source.point, None)));
                     self.next += 1;
                 }
             }
@@ -109,24 +109,24 @@ impl Search {
     }
 }
 
-/// Reads one unit, and adds what is to be journaled to `harvest`.
+/// Reads one unit, and adds what is to be journaled to `builder`.
 pub(super) async fn read(
-    asker: &mut Asker,
+    requester: &mut Requester,
     source: Source,
     pn: u16,
     label: Option<Label>,
-    harvest: &mut Harvest,
-) -> Result<Findings, Fault> {
+    builder: &mut RecordBuilder,
+) -> Result<PointValues, Fault> {
     let Source { afn, item, prefixes, .. } = source;
     let pn = if source.of_terminal { 0 } else { pn };
     let query = match label {
         Some(label) => Query::history(pn, item, label).ok_or(Fault::NoData)?,
         None => Query::unit(afn, pn, item),
     };
-    let answer = asker.ask(&query).await;
-    let (mut findings, mut fault) = (Findings::default(), answer.fault);
+    let answer = requester.ask(&query).await;
+    let (mut point_values, mut fault) = (PointValues::default(), answer.fault);
     for reply in &answer.frames {
-        let decoded = asker.decode(reply);
+        let decoded = requester.decode(reply);
         fault =
             fault.or(decoded.undecoded.as_ref().map(|it| Fault::BadReply(it.reason.to_owned())));
         let dated = decoded.units.iter().filter(|unit| !unit.is_undated || afn == Afn::HISTORY);
@@ -135,18 +135,21 @@ pub(super) async fn read(
                 .values
                 .iter()
                 .filter(|(name, _)| prefixes.iter().any(|it| name.starts_with(it)));
-            findings.points.extend(wanted.map(|(name, value)| Finding::new(name, value.clone())));
-            findings.source_ts = unit.read_time.and_then(|time| asker.port.site.unix_ms(time));
+            point_values
+                .points
+                .extend(wanted.map(|(name, value)| PointValue::new(name, value.clone())));
+            point_values.source_ts =
+                unit.read_time.and_then(|time| requester.channel.context.unix_ms(time));
         }
         // The connection has journaled a reply that wants a confirm. History sorts itself out.
         if !reply.sequence.wants_confirm() || afn == Afn::HISTORY {
-            harvest.add(&asker.port, reply, decoded);
+            builder.add(&requester.channel, reply, decoded);
         }
     }
     match fault {
         // The rest of a curve may be in the frames that did not come.
         Some(fault) if afn == Afn::HISTORY && !fault.is_an_answer() => Err(fault),
-        _ if findings.has_values() => Ok(findings),
+        _ if point_values.has_values() => Ok(point_values),
         _ => Err(fault.unwrap_or(Fault::NoData)),
     }
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use metergate_dlt645::{Address, DataId, Frame, Message, ReplyScanner};
 use tokio::time::Instant;
 
+use super::meter_reader::Wire;
 use super::plan::id;
-use super::visit::Wire;
 use crate::config::Endpoint;
+use crate::driver_context::DriverContext;
 use crate::link::{Dialogue, Exchange, Line, LinkError, Marker, Shape, Tap};
-use crate::site::Site;
 use crate::terminal::Fault;
 
 /// The most that a meter may leave between two bytes.
@@ -33,10 +33,10 @@ pub(super) struct Bus {
 impl Bus {
     pub(super) async fn broadcast_time(
         &self,
-        site: &Site,
+        context: &DriverContext,
         deadline: Option<Instant>,
     ) -> Result<(), Fault> {
-        let build = || Some(Frame::broadcast_time(site.time_to_set()?)?.encode());
+        let build = || Some(Frame::broadcast_time(context.time_to_set()?)?.encode());
         let to_all = Frame { address: Address::BROADCAST, control: 0, data: Vec::new() };
         let exchange = Exchange { deadline, ..self.exchange_of(&to_all, &[]) };
         self.line.broadcast(exchange, build).await.map_err(|error| self.fault(error))

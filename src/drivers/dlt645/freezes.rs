@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use jiff::civil::DateTime;
 use metergate_dlt645::{DataId, Edition, Lookup, Named};
 
-use super::visit::{Visit, Wire};
+use super::meter_reader::{MeterReader, Wire};
 use crate::history::Series;
 use crate::terminal::Fault;
 
@@ -21,7 +21,7 @@ pub(super) enum Freeze {
     NoStore,
 }
 
-impl<W: Wire> Visit<'_, W> {
+impl<W: Wire> MeterReader<'_, W> {
     pub(super) async fn freeze(&mut self, midnight: DateTime) -> Result<Freeze, Fault> {
         if self.edition().await? == Edition::Y1997 {
             return Ok(Freeze::NoStore);

@@ -4,21 +4,21 @@ use jiff::civil::{Date, DateTime};
 use metergate_dlt645::{DataId, Edition, Layout, Lookup, Named, tariff};
 use metergate_telemetry::Value;
 
+use super::meter_reader::{MeterReader, Wire};
 use super::plan::{self, Group, MAX_TARIFFS, USUAL_TARIFFS, id};
-use super::visit::{Visit, Wire};
 use crate::config::Polling;
 use crate::drivers::records;
-use crate::terminal::{Fault, Findings};
+use crate::terminal::{Fault, PointValues};
 
 const TABLE_ENTRIES: u32 = 14;
 
-impl<W: Wire> Visit<'_, W> {
+impl<W: Wire> MeterReader<'_, W> {
     /// `name` is a custom point, an item, or a point of an item.
     pub(in crate::drivers) async fn read(
         &mut self,
         name: &str,
         polling: &Polling,
-    ) -> Result<Findings, Fault> {
+    ) -> Result<PointValues, Fault> {
         let (edition, custom, mut values) =
             (self.edition().await?, polling.point(name), Vec::new());
         self.problem = None;
@@ -30,12 +30,12 @@ impl<W: Wire> Visit<'_, W> {
             None => self.gather(name, edition, &mut values).await,
         };
         let was_answered = values.iter().any(|(_, value)| value.is_none());
-        let mut findings = Findings::of(values);
-        if let Some(point) = findings.points.first_mut() {
+        let mut point_values = PointValues::of(values);
+        if let Some(point) = point_values.points.first_mut() {
             point.unit = custom.and_then(|custom| custom.unit.clone());
         }
-        if findings.has_values() {
-            return Ok(findings);
+        if point_values.has_values() {
+            return Ok(point_values);
         }
         let otherwise = if was_answered { Fault::NoData } else { Fault::Unsupported };
         Err(ended.err().or(self.problem.take()).unwrap_or(otherwise))
@@ -54,8 +54,8 @@ impl<W: Wire> Visit<'_, W> {
                 values.extend(self.tariff_periods(edition).await?.into_iter().flatten())
             }
             ("clock", _) => {
-                let findings = self.clock().await?.map(records::clock).unwrap_or_default();
-                values.extend(findings.points.into_iter().map(|it| (it.name, it.value)));
+                let point_values = self.clock().await?.map(records::clock).unwrap_or_default();
+                values.extend(point_values.points.into_iter().map(|it| (it.name, it.value)));
             }
             (_, Some(id)) => values.extend(self.known(id).await?.into_iter().flatten()),
             (_, None) => {

@@ -1,15 +1,15 @@
 //! DL/T 645: a terminal is one meter. How it is read does not depend on the wire, so the DL/T 376.1
-//! driver uses the same [`Acquaintance`] to read through a concentrator.
+//! driver uses the same [`MeterState`] to read through a concentrator.
 
 mod bus;
 mod freezes;
 mod items;
+mod meter_reader;
 mod plan;
 mod prober;
 mod set_clock;
 #[cfg(test)]
 mod tests;
-mod visit;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,44 +20,45 @@ use tokio::time::Instant;
 
 use self::bus::Bus;
 use self::freezes::Freeze;
+pub(super) use self::meter_reader::{MeterState, Wire};
 pub(crate) use self::prober::Dlt645Prober;
-pub(super) use self::visit::{Acquaintance, Wire};
 use super::{Launcher, records};
 use crate::config::{Dlt645Link, Dlt645Meter};
-use crate::history::{Fetched, Frozen, Refill, Source, Want};
-use crate::journal::{Change, Space};
-use crate::link::Standing;
-use crate::site::Site;
+use crate::driver_context::DriverContext;
+use crate::history::{FetchRequest, Fetched, Frozen, Refill, Source};
+use crate::journal::{NoteChange, Space};
+use crate::link::Liveness;
 use crate::terminal::{
-    Abilities, Contact, Counter, Driver, Fault, Findings, Job, Outcome, Poll, Reach, Step, Unfit,
+    Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
+    Poll, Reach, Step,
 };
 
 /// By device, the meter's number.
 const SPACE: Space = "meter";
 
 pub(super) fn start(link: Dlt645Link, launcher: &mut Launcher<'_>) {
-    let (site, name, timeout) = (launcher.site, launcher.name, link.timeout);
-    let (line, tap) = (site.lines.get(name, &link.line, timeout), site.taps.of(name));
+    let (context, name, timeout) = (launcher.context, launcher.name, link.timeout);
+    let (line, tap) = (context.lines.get(name, &link.line, timeout), context.taps.of(name));
     let bus = launcher.shared(|| Bus { line, endpoint: link.line, timeout, tap });
     for config in link.meters.into_iter().map(Arc::new) {
         let devices = std::iter::once(&config.device);
         let Some(shadow) = launcher.new_shadow(config.address, Reach::Polled, devices) else {
             continue;
         };
-        let (bus, site) = (bus.clone(), launcher.site.clone());
+        let (bus, context) = (bus.clone(), launcher.context.clone());
         launcher.terminal(shadow, config.clone(), move || Meter {
-            acquaintance: Acquaintance::new(config.address, config.edition),
+            meter_state: MeterState::new(config.address, config.edition),
             origin: config.device.origin.clone(),
-            standing: Standing::new(bus.line.probes.clone()),
+            liveness: Liveness::new(bus.line.probes.clone()),
             conflicts_seen: 0,
             config: config.clone(),
             bus: bus.clone(),
-            site: site.clone(),
+            context: context.clone(),
         });
     }
 }
 
-impl Abilities for Dlt645Meter {
+impl Capabilities for Dlt645Meter {
     fn usual_items(&self, _: usize) -> Vec<String> {
         let points = self.polling.points.iter().map(|point| point.name.clone());
         ["energy", "instant"].map(String::from).into_iter().chain(points).collect()
@@ -71,9 +72,9 @@ impl Abilities for Dlt645Meter {
         self.polling.point(point)?.unit.clone()
     }
 
-    fn vet(&self, _: usize, step: &Step) -> Result<(), Unfit> {
+    fn validate(&self, _: usize, step: &Step) -> Result<(), InvalidStep> {
         if matches!(step, Step::Write(..) | Step::Downlink(_)) {
-            Err(Unfit::Unsupported)
+            Err(InvalidStep::Unsupported)
         } else {
             Ok(())
         }
@@ -83,32 +84,34 @@ impl Abilities for Dlt645Meter {
 struct Meter {
     config: Arc<Dlt645Meter>,
     bus: Arc<Bus>,
-    site: Site,
-    acquaintance: Acquaintance,
+    context: DriverContext,
+    meter_state: MeterState,
     origin: Arc<Origin>,
-    standing: Standing,
+    liveness: Liveness,
     conflicts_seen: u64,
 }
 
 impl Meter {
     /// With whether the meter was heard.
-    async fn read(&mut self, name: &str, is_poll: bool) -> (Result<Findings, Fault>, bool) {
-        let mut visit = self.acquaintance.visit(&*self.bus, is_poll);
-        (visit.read(name, &self.config.polling).await, visit.heard)
+    async fn read(&mut self, name: &str, is_poll: bool) -> (Result<PointValues, Fault>, bool) {
+        let mut reader = self.meter_state.reader(&*self.bus, is_poll);
+        (reader.read(name, &self.config.polling).await, reader.heard)
     }
 
     /// With the number that the meter last answered under.
     fn origin(&mut self) -> Arc<Origin> {
-        let meter_id = self.acquaintance.own_address.map(|address| address.to_string());
+        let meter_id = self.meter_state.own_address.map(|address| address.to_string());
         if meter_id.is_some() && meter_id != self.origin.meter_id {
-            let (site, device_id) = (&self.site, self.config.device.id());
+            let (context, device_id) = (&self.context, self.config.device.id());
             self.origin = records::with_meter_id(&self.origin, meter_id.clone());
-            let previous: Option<String> = site.journal.note(SPACE, device_id);
+            let previous: Option<String> = context.journal.note(SPACE, device_id);
             if previous != meter_id {
                 let event =
-                    previous.map(|it| records::meter_changed(site, self.origin.clone(), &it));
-                site.journal
-                    .insist(Vec::from_iter(event), vec![Change::json(SPACE, device_id, &meter_id)]);
+                    previous.map(|it| records::meter_changed(context, self.origin.clone(), &it));
+                context.journal.force_append(
+                    Vec::from_iter(event),
+                    vec![NoteChange::json(SPACE, device_id, &meter_id)],
+                );
             }
         }
         self.origin.clone()
@@ -123,10 +126,10 @@ impl Driver for Meter {
         )
     }
 
-    async fn poll(&mut self, _: usize, counter: &mut Counter<'_>) -> Poll {
+    async fn poll(&mut self, _: usize, counter: &mut CommandServer<'_>) -> Poll {
         let (config, probes) = (self.config.clone(), self.bus.line.probes.clone());
-        let mut turn = if self.standing.is_dead() { Some(probes.turn().await) } else { None };
-        let (mut all, mut problem, mut heard) = (Findings::default(), None, false);
+        let mut turn = if self.liveness.is_dead() { Some(probes.turn().await) } else { None };
+        let (mut all, mut problem, mut heard) = (PointValues::default(), None, false);
         for name in config.polling.names() {
             if heard {
                 turn = None;
@@ -135,8 +138,8 @@ impl Driver for Meter {
             let (result, answered) = self.read(name, true).await;
             heard |= answered;
             match result {
-                Ok(findings) => all.absorb(findings),
-                Err(fault) if !self.acquaintance.is_live() => {
+                Ok(point_values) => all.absorb(point_values),
+                Err(fault) if !self.meter_state.is_live() => {
                     problem = Some(describe(&fault));
                     break;
                 }
@@ -144,15 +147,15 @@ impl Driver for Meter {
             }
         }
         if !all.has_values() {
-            self.acquaintance.forgive();
+            self.meter_state.forgive();
         }
         let editions = if config.edition.is_some() { 1 } else { 2 };
-        self.standing.note(heard, editions * self.bus.timeout);
+        self.liveness.note(heard, editions * self.bus.timeout);
         drop(turn);
         let (origin, contact) =
             (self.origin(), if heard { Contact::Answered } else { Contact::Silent });
         Poll {
-            entries: Vec::from_iter(records::reading(&self.site, origin, &all)),
+            entries: Vec::from_iter(records::reading(&self.context, origin, &all)),
             problem,
             rivals: self.bus.line.rivals_since(&mut self.conflicts_seen),
             ..contact.into()
@@ -164,33 +167,33 @@ impl Driver for Meter {
             Step::Read(name) => {
                 let (mut result, heard) = self.read(name, false).await;
                 if matches!(result, Err(Fault::Denied(_))) {
-                    self.acquaintance.doubt_edition();
+                    self.meter_state.doubt_edition();
                 }
                 let origin = self.origin();
                 let entry =
-                    result.as_ref().ok().and_then(|it| records::reading(&self.site, origin, it));
+                    result.as_ref().ok().and_then(|it| records::reading(&self.context, origin, it));
                 result
                     .iter_mut()
-                    .for_each(|findings| records::add_clock_drift(&self.site, findings));
+                    .for_each(|point_values| records::add_clock_drift(&self.context, point_values));
                 Outcome { result, entries: Vec::from_iter(entry), heard }
             }
             Step::Write(..) | Step::Downlink(_) => Fault::Unsupported.into(),
             Step::SetClock => {
-                let mut visit = self.acquaintance.visit(&*self.bus, false);
-                let result = set_clock::run(&self.site, &self.bus, &mut visit, deadline).await;
-                Outcome { result, entries: Vec::new(), heard: visit.heard }
+                let mut reader = self.meter_state.reader(&*self.bus, false);
+                let result = set_clock::run(&self.context, &self.bus, &mut reader, deadline).await;
+                Outcome { result, entries: Vec::new(), heard: reader.heard }
             }
         }
     }
 
     fn refill(&self) -> Option<Refill> {
-        Refill::new(&self.site, std::iter::once(&self.config.device), Duration::ZERO)
+        Refill::new(&self.context, std::iter::once(&self.config.device), Duration::ZERO)
     }
 
-    async fn fetch(&mut self, want: Want, _: &mut Counter<'_>) -> Fetched {
-        let mut visit = self.acquaintance.visit(&*self.bus, false);
-        let freeze = visit.freeze(want.first).await;
-        let mut fetched = Fetched { heard: visit.heard, ..Fetched::default() };
+    async fn fetch(&mut self, want: FetchRequest, _: &mut CommandServer<'_>) -> Fetched {
+        let mut reader = self.meter_state.reader(&*self.bus, false);
+        let freeze = reader.freeze(want.first).await;
+        let mut fetched = Fetched { heard: reader.heard, ..Fetched::default() };
         let (at, source, values) = match freeze {
             Ok(Freeze::Found(at, values)) => (at, Source::Store(Some(at)), values),
             Ok(Freeze::NotHeld) => return fetched,
@@ -206,7 +209,7 @@ impl Driver for Meter {
                 (want.first, Source::Poll, values.collect())
             }
         };
-        let (origin, stamp) = (self.origin(), self.site.clock.now());
+        let (origin, stamp) = (self.origin(), self.context.clock.now());
         fetched.frozen.push(Frozen {
             origin,
             series: want.series,
@@ -220,7 +223,7 @@ impl Driver for Meter {
     }
 
     async fn device_time(&mut self) -> Result<DateTime, Fault> {
-        self.acquaintance.visit(&*self.bus, false).clock().await?.ok_or(Fault::NoData)
+        self.meter_state.reader(&*self.bus, false).clock().await?.ok_or(Fault::NoData)
     }
 }
 

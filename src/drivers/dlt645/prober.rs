@@ -18,7 +18,7 @@ pub(crate) struct Dlt645Prober(Bus);
 
 /// Everything that came in reply to one call.
 #[derive(Default)]
-pub(crate) struct Chorus {
+pub(crate) struct WildcardReplies {
     pub(crate) meters: Vec<Address>,
     /// As when several answer at once.
     pub(crate) is_garbled: bool,
@@ -35,23 +35,27 @@ impl Dlt645Prober {
     }
 
     /// Asks for the total energy. After a call with wildcards, it hears every meter out.
-    pub(crate) async fn call(&self, address: Address, edition: Edition) -> Result<Chorus, Miss> {
+    pub(crate) async fn call(
+        &self,
+        address: Address,
+        edition: Edition,
+    ) -> Result<WildcardReplies, Miss> {
         let energy = if edition == Edition::Y2007 { "00010000" } else { "9010" };
         let request = Frame::read(address, energy.parse().expect("it is an identifier"), 0);
         let (bytes, mut heard) = (request.encode(), Vec::new());
         let listen = |received: &[u8]| {
             heard.extend(received);
-            let is_whole = !address.has_wildcard() && !chorus(&heard, &request).meters.is_empty();
+            let is_whole = !address.has_wildcard() && !replies(&heard, &request).meters.is_empty();
             (is_whole || heard.len() > MAX_HEARD_BYTES).then_some(())
         };
         match self.0.line.exchange(self.0.exchange_of(&request, &bytes), listen).await {
-            Ok(()) | Err(LinkError::Timeout) => Ok(chorus(&heard, &request)),
+            Ok(()) | Err(LinkError::Timeout) => Ok(replies(&heard, &request)),
             Err(error) => Err(Miss::LinkDown(error.to_string())),
         }
     }
 }
 
-fn chorus(mut bytes: &[u8], request: &Frame) -> Chorus {
+fn replies(mut bytes: &[u8], request: &Frame) -> WildcardReplies {
     let (mut meters, mut stray) = (Vec::new(), 0);
     while let [first, rest @ ..] = bytes {
         bytes = match Frame::decode(bytes) {
@@ -66,5 +70,5 @@ fn chorus(mut bytes: &[u8], request: &Frame) -> Chorus {
             }
         };
     }
-    Chorus { meters, is_garbled: stray >= SHORTEST_GARBLE }
+    WildcardReplies { meters, is_garbled: stray >= SHORTEST_GARBLE }
 }

@@ -6,11 +6,11 @@ use metergate_telemetry::Value;
 use tokio::time::Instant;
 
 use super::bus::Bus;
-use super::visit::Visit;
+use super::meter_reader::MeterReader;
+use crate::driver_context::DriverContext;
 use crate::drivers::records;
-use crate::journal::{Change, Space};
-use crate::site::Site;
-use crate::terminal::{BroadcastLimit, Fault, Finding, Findings};
+use crate::journal::{NoteChange, Space};
+use crate::terminal::{BroadcastLimit, Fault, PointValue, PointValues};
 
 /// By line, the local date of its latest broadcast.
 const SPACE: Space = "broadcast";
@@ -19,38 +19,39 @@ const GREATEST_CORRECTION: Duration = Duration::from_mins(5);
 const MINUTES_FROM_MIDNIGHT: i16 = 10;
 
 pub(super) async fn run(
-    site: &Site,
+    context: &DriverContext,
     bus: &Bus,
-    visit: &mut Visit<'_, &Bus>,
+    reader: &mut MeterReader<'_, &Bus>,
     deadline: Option<Instant>,
-) -> Result<Findings, Fault> {
-    let now = site.time_to_set().ok_or(Fault::ClockUnsynced)?;
+) -> Result<PointValues, Fault> {
+    let now = context.time_to_set().ok_or(Fault::ClockUnsynced)?;
     let (today, line) = (now.date().to_string(), &bus.line.identity);
     let minute = i16::from(now.hour()) * 60 + i16::from(now.minute());
     if !(MINUTES_FROM_MIDNIGHT..24 * 60 - MINUTES_FROM_MIDNIGHT).contains(&minute) {
         return Err(Fault::Broadcast(BroadcastLimit::NearMidnight));
     }
     let unsent = |fault: Fault| Fault::LinkDown(super::describe(&fault));
-    let drift = visit.clock().await.map_err(unsent)?.map(|clock| site.drift(clock).unsigned_abs());
+    let drift =
+        reader.clock().await.map_err(unsent)?.map(|clock| context.drift(clock).unsigned_abs());
     if let Some(drift) = drift.filter(|drift| *drift > GREATEST_CORRECTION) {
         return Err(Fault::Broadcast(BroadcastLimit::TooFarOff(Duration::from_secs(
             drift.as_secs(),
         ))));
     }
-    if site.journal.note(SPACE, line) == Some(today.clone()) {
+    if context.journal.note(SPACE, line) == Some(today.clone()) {
         return Err(Fault::Broadcast(BroadcastLimit::OncePerDay));
     }
-    site.journal.insist(Vec::new(), vec![Change::json(SPACE, line, &today)]);
-    let sent = bus.broadcast_time(site, deadline).await;
+    context.journal.force_append(Vec::new(), vec![NoteChange::json(SPACE, line, &today)]);
+    let sent = bus.broadcast_time(context, deadline).await;
     if matches!(sent, Err(Fault::LinkDown(_) | Fault::Expired)) {
-        site.journal.insist(Vec::new(), vec![Change::delete(SPACE, line)]);
+        context.journal.force_append(Vec::new(), vec![NoteChange::delete(SPACE, line)]);
     }
     sent?;
     // A second at each end for rounding, and the time that frames take.
     let tolerance = Duration::from_secs(2) + bus.timeout;
-    let clock = visit.clock().await.ok().flatten();
-    let clock = clock.filter(|clock| site.drift(*clock).unsigned_abs() <= tolerance);
-    let mut findings = records::clock(clock.ok_or(Fault::Broadcast(BroadcastLimit::NotTaken))?);
-    findings.points.push(Finding::new("broadcast", Some(Value::Bool(true))));
-    Ok(findings)
+    let clock = reader.clock().await.ok().flatten();
+    let clock = clock.filter(|clock| context.drift(*clock).unsigned_abs() <= tolerance);
+    let mut point_values = records::clock(clock.ok_or(Fault::Broadcast(BroadcastLimit::NotTaken))?);
+    point_values.points.push(PointValue::new("broadcast", Some(Value::Bool(true))));
+    Ok(point_values)
 }

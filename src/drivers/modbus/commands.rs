@@ -9,9 +9,11 @@ use crate::clock::Clock;
 use crate::config::{ModbusDevice, ModbusUnit, NamedPoint};
 use crate::journal::Entry;
 use crate::points::item_of;
-use crate::terminal::{Abilities, Contact, Fault, Finding, Findings, Outcome, Step, Unfit};
+use crate::terminal::{
+    Capabilities, Contact, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,
+};
 
-impl Abilities for ModbusUnit {
+impl Capabilities for ModbusUnit {
     fn usual_items(&self, device: usize) -> Vec<String> {
         let device = &self.devices[device];
         let mut items: Vec<String> = Vec::new();
@@ -28,11 +30,11 @@ impl Abilities for ModbusUnit {
         named(&self.devices[device], point)?.unit.clone()
     }
 
-    fn vet(&self, device: usize, step: &Step) -> Result<(), Unfit> {
+    fn validate(&self, device: usize, step: &Step) -> Result<(), InvalidStep> {
         match step {
             Step::Read(_) => Ok(()),
             Step::Write(name, value) => prepare(&self.devices[device], name, value).map(drop),
-            Step::SetClock | Step::Downlink(_) => Err(Unfit::Unsupported),
+            Step::SetClock | Step::Downlink(_) => Err(InvalidStep::Unsupported),
         }
     }
 }
@@ -65,7 +67,7 @@ async fn read(device: &ModbusDevice, item: &str, client: &mut Client, clock: Clo
     };
     let points = points.into_iter().zip(reading.values.clone()).map(finding).collect();
     Outcome {
-        result: Ok(Findings { points, ..Findings::default() }),
+        result: Ok(PointValues { points, ..PointValues::default() }),
         entries: vec![Entry::new(
             device.device.origin.clone(),
             stamp,
@@ -81,9 +83,10 @@ async fn write(device: &ModbusDevice, name: &str, value: &Value, client: &mut Cl
         return Fault::Unsupported.into();
     };
     let written = client.write(point.point.register, &write).await;
-    let findings = Findings { points: vec![finding((point, Some(held)))], ..Findings::default() };
+    let point_values =
+        PointValues { points: vec![finding((point, Some(held)))], ..PointValues::default() };
     Outcome {
-        result: written.map(|()| findings).map_err(Fault::from),
+        result: written.map(|()| point_values).map_err(Fault::from),
         entries: Vec::new(),
         heard: client.answered_last(),
     }
@@ -93,16 +96,16 @@ fn prepare<'a>(
     device: &'a ModbusDevice,
     name: &str,
     value: &Value,
-) -> Result<(&'a NamedPoint, Write, Value), Unfit> {
-    let point = named(device, name).ok_or(Unfit::UnknownPoint)?;
+) -> Result<(&'a NamedPoint, Write, Value), InvalidStep> {
+    let point = named(device, name).ok_or(InvalidStep::UnknownPoint)?;
     if !point.writable {
-        return Err(Unfit::NotWritable);
+        return Err(InvalidStep::NotWritable);
     }
     let (write, held) = point.point.encode(value).map_err(|error| match error {
-        WriteError::NotANumber => Unfit::NotANumber,
-        WriteError::NotABool => Unfit::NotABool,
-        WriteError::OutOfRange(range) => Unfit::OutOfRange(range),
-        WriteError::BadText(max_bytes) => Unfit::BadText { max_bytes },
+        WriteError::NotANumber => InvalidStep::NotANumber,
+        WriteError::NotABool => InvalidStep::NotABool,
+        WriteError::OutOfRange(range) => InvalidStep::OutOfRange(range),
+        WriteError::BadText(max_bytes) => InvalidStep::BadText { max_bytes },
     })?;
     Ok((point, write, held))
 }
@@ -111,8 +114,8 @@ fn named<'a>(device: &'a ModbusDevice, name: &str) -> Option<&'a NamedPoint> {
     device.points.iter().find(|point| point.name == name)
 }
 
-fn finding((point, value): (&NamedPoint, Option<Value>)) -> Finding {
-    Finding { name: point.name.clone(), value, unit: point.unit.clone() }
+fn finding((point, value): (&NamedPoint, Option<Value>)) -> PointValue {
+    PointValue { name: point.name.clone(), value, unit: point.unit.clone() }
 }
 
 impl From<Failure> for Fault {

@@ -21,23 +21,23 @@ pub(crate) use self::prober::ModbusProber;
 use self::sweep::Sweep;
 use super::Launcher;
 use crate::config::{ModbusDevice, ModbusLink, ModbusUnit};
-use crate::history::{Fetched, Frozen, Refill, Source, Want};
+use crate::driver_context::DriverContext;
+use crate::history::{FetchRequest, Fetched, Frozen, Refill, Source};
 use crate::journal::Entry;
-use crate::link::Standing;
-use crate::site::Site;
-use crate::terminal::{Contact, Counter, Driver, Job, Outcome, Poll, Reach, Step};
+use crate::link::Liveness;
+use crate::terminal::{CommandServer, Contact, Driver, Job, Outcome, Poll, Reach, Step};
 
 pub(super) fn start(link: ModbusLink, launcher: &mut Launcher<'_>) {
-    let (Site { lines, taps, .. }, name) = (launcher.site, launcher.name);
+    let (DriverContext { lines, taps, .. }, name) = (launcher.context, launcher.name);
     let channel =
         launcher.shared(|| Channel::new(name, link.transport, link.timeout, lines, taps.of(name)));
     for unit in link.units.into_iter().map(Arc::new) {
         let Some(shadow) = launcher.new_shadow(unit.address, Reach::Polled, unit.devices()) else {
             continue;
         };
-        let (channel, site) = (channel.clone(), launcher.site.clone());
+        let (channel, context) = (channel.clone(), launcher.context.clone());
         launcher.terminal(shadow, unit.clone(), move || {
-            Unit::new(unit.clone(), channel.clone(), site.clone())
+            Unit::new(unit.clone(), channel.clone(), context.clone())
         });
     }
 }
@@ -46,9 +46,9 @@ struct Unit {
     config: Arc<ModbusUnit>,
     client: Client,
     channel: Arc<Channel>,
-    site: Site,
+    context: DriverContext,
     groups: Vec<Group>,
-    standing: Standing,
+    liveness: Liveness,
     conflicts_seen: u64,
 }
 
@@ -59,7 +59,7 @@ struct Group {
 }
 
 impl Unit {
-    fn new(config: Arc<ModbusUnit>, channel: Arc<Channel>, site: Site) -> Self {
+    fn new(config: Arc<ModbusUnit>, channel: Arc<Channel>, context: DriverContext) -> Self {
         let groups: Vec<_> = config
             .devices
             .iter()
@@ -70,10 +70,10 @@ impl Unit {
         Self {
             client: Client::new(channel.clone(), config.address, Some(Vec::from_iter(usual_reads))),
             conflicts_seen: 0,
-            standing: Standing::new(channel.probes.clone()),
+            liveness: Liveness::new(channel.probes.clone()),
             config,
             channel,
-            site,
+            context,
             groups,
         }
     }
@@ -100,13 +100,13 @@ impl Driver for Unit {
         self.groups.iter().map(|group| group.job).collect()
     }
 
-    async fn poll(&mut self, job: usize, _: &mut Counter<'_>) -> Poll {
+    async fn poll(&mut self, job: usize, _: &mut CommandServer<'_>) -> Poll {
         let probes = &self.channel.probes;
-        let _turn = if self.standing.is_dead() { Some(probes.turn().await) } else { None };
+        let _turn = if self.liveness.is_dead() { Some(probes.turn().await) } else { None };
         let group = &mut self.groups[job];
-        let swept = group.sweep.run(&mut self.client, self.site.clock).await;
+        let swept = group.sweep.run(&mut self.client, self.context.clock).await;
         if swept.contact != Contact::Inconclusive {
-            self.standing.note(swept.contact == Contact::Answered, self.channel.timeout);
+            self.liveness.note(swept.contact == Contact::Answered, self.channel.timeout);
         }
         let entry = |(stamp, reading)| {
             Entry::new(group.origin.clone(), stamp, None, &Body::Reading(reading))
@@ -122,25 +122,25 @@ impl Driver for Unit {
     async fn execute(&mut self, device: usize, step: &Step, deadline: Option<Instant>) -> Outcome {
         let device = &self.config.devices[device];
         self.client.deadline = deadline;
-        let outcome = commands::execute(device, step, &mut self.client, self.site.clock).await;
+        let outcome = commands::execute(device, step, &mut self.client, self.context.clock).await;
         self.client.deadline = None;
         if outcome.heard {
-            self.standing.note(true, Duration::ZERO);
+            self.liveness.note(true, Duration::ZERO);
         }
         outcome
     }
 
     fn refill(&self) -> Option<Refill> {
-        Refill::new(&self.site, self.config.devices(), Duration::ZERO)
+        Refill::new(&self.context, self.config.devices(), Duration::ZERO)
     }
 
     /// A Modbus device stores nothing, so its day's end is a poll at midnight.
-    async fn fetch(&mut self, want: Want, _: &mut Counter<'_>) -> Fetched {
+    async fn fetch(&mut self, want: FetchRequest, _: &mut CommandServer<'_>) -> Fetched {
         let mut fetched = Fetched { has_no_store: true, ..Fetched::default() };
         if want.is_fresh {
             let device = &self.config.devices[want.device];
             let mut sweep = Sweep::new(device.points.iter(), device.limits);
-            let swept = sweep.run(&mut self.client, self.site.clock).await;
+            let swept = sweep.run(&mut self.client, self.context.clock).await;
             fetched.heard = swept.contact == Contact::Answered;
             fetched.frozen.extend(swept.reading.map(|(stamp, reading)| {
                 Frozen {

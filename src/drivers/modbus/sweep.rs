@@ -32,7 +32,7 @@ pub(super) struct Sweep {
 
 struct Read {
     block: Block,
-    strikes: u8,
+    failure_counts: u8,
     parked: Option<Parked>,
 }
 
@@ -118,7 +118,7 @@ impl Sweep {
 
     fn accept(&mut self, at: usize, words: &[u16], values: &mut [Option<Value>]) {
         let read = &mut self.reads[at];
-        read.strikes = 0;
+        read.failure_counts = 0;
         self.needs_new_plan |= read.parked.take().is_some();
         for &index in &read.block.members {
             let point = &self.points[index];
@@ -136,15 +136,16 @@ impl Sweep {
         match failure {
             Failure::Exception(IllegalFunction | IllegalDataAddress | IllegalDataValue) => {}
             Failure::Exception(Acknowledge | ServerDeviceBusy) => return false,
-            _ if read.strikes + 1 < STRIKES => {
-                read.strikes += 1;
+            _ if read.failure_counts + 1 < STRIKES => {
+                read.failure_counts += 1;
                 return false;
             }
             _ => {}
         }
         if let Some(halves) = read.block.halves(&self.points) {
-            let strikes = read.strikes;
-            self.reads.splice(at..=at, halves.map(|block| Read { block, strikes, parked: None }));
+            let failure_counts = read.failure_counts;
+            self.reads
+                .splice(at..=at, halves.map(|block| Read { block, failure_counts, parked: None }));
             return true;
         }
         self.needs_new_plan |= read.parked.is_none();
@@ -161,8 +162,10 @@ impl Sweep {
         let parked: HashSet<usize> =
             self.reads.iter().flat_map(|read| read.block.members.iter().copied()).collect();
         let blocks = plan(&self.points, self.limits, |index| !parked.contains(&index));
-        self.reads
-            .splice(..0, blocks.into_iter().map(|block| Read { block, strikes: 0, parked: None }));
+        self.reads.splice(
+            ..0,
+            blocks.into_iter().map(|block| Read { block, failure_counts: 0, parked: None }),
+        );
     }
 
     fn describe(&self, at: usize, failure: &Failure) -> String {

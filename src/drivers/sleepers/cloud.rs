@@ -18,11 +18,11 @@ use super::intake::{Arrival, Intake};
 use super::interruptions::Interruptions;
 use crate::config::{Cloud, Operator};
 use crate::link::Sighting;
-use crate::link::{self, Capacity, Guest};
+use crate::link::{self, Capacity, PendingLogin};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The port is open to the internet, so a new connection displaces the oldest.
-const CAPACITY: Capacity = Capacity { connections: 256, guests: 128 };
+const CAPACITY: Capacity = Capacity { connections: 256, pending_logins: 128 };
 
 pub(super) struct Link {
     pub(super) config: Cloud,
@@ -34,7 +34,7 @@ pub(super) struct Link {
 
 pub(super) async fn run(config: Cloud, intake: Intake) {
     // A cloud tries a push a few times, and then drops it.
-    let interruptions = Interruptions::new(&intake.link, String::new(), &intake.site);
+    let interruptions = Interruptions::new(&intake.link, String::new(), &intake.context);
     interruptions.declare("restart");
     let link = Arc::new(Link { config, intake, interruptions, has_refused: false.into() });
     let mut carriers = JoinSet::new();
@@ -42,30 +42,30 @@ pub(super) async fn run(config: Cloud, intake: Intake) {
         carriers.spawn(cloud_api::carry(link.clone(), node.clone()));
     }
     let router = Router::new().fallback(push).with_state(link.clone());
-    let serve = |stream, _, mut guest: Guest| {
+    let serve = |stream, _, mut pending_login: PendingLogin| {
         let served = link::http::serve(stream, router.clone());
         async move {
             tokio::select! {
                 () = served => {}
-                () = guest.evicted() => {}
+                () = pending_login.evicted() => {}
             }
         }
     };
     let report = |problem: Option<&str>| match problem {
-        Some(problem) => link.intake.notice.show(problem.to_owned()),
-        None => link.intake.notice.clear(),
+        Some(problem) => link.intake.reporter.show(problem.to_owned()),
+        None => link.intake.reporter.clear(),
     };
     link::accept_for_ever(&link.config.listener, || CAPACITY, report, serve).await;
 }
 
 async fn push(State(link): State<Arc<Link>>, request: Request) -> (StatusCode, String) {
-    let notice = &link.intake.notice;
+    let reporter = &link.intake.reporter;
     match link.take(request).await {
         Ok(answer) => (StatusCode::OK, answer),
         Err((status, reason)) => {
             link.has_refused.fetch_or(status == StatusCode::SERVICE_UNAVAILABLE, Ordering::Relaxed);
-            notice.count("refused");
-            notice.show(format!("a push was refused: {reason}"));
+            reporter.count("refused");
+            reporter.show(format!("a push was refused: {reason}"));
             (status, reason.to_owned())
         }
     }
@@ -97,7 +97,7 @@ impl Link {
         let body = body.map_err(|_| {
             (StatusCode::PAYLOAD_TOO_LARGE, "its body is over 256 KiB, or cut short")
         })?;
-        intake.site.taps.of(&intake.link).show(Sighting::Received, "", &body);
+        intake.context.taps.of(&intake.link).show(Sighting::Received, "", &body);
         let parsed = match &config.operator {
             Operator::Ctwing { product_id, .. } => {
                 ctwing::parse_push(&body, *product_id).map(|it| vec![it])
@@ -107,21 +107,21 @@ impl Link {
         if parsed == Err(MessageError::Signature) {
             return Err(FORGED);
         }
-        intake.site.journal.room_soon().await.map_err(|_| UNAVAILABLE)?;
-        timeout(BODY_TIMEOUT, intake.site.journal.room_for_bulk())
+        intake.context.journal.room_soon().await.map_err(|_| UNAVAILABLE)?;
+        timeout(BODY_TIMEOUT, intake.context.journal.room_for_bulk())
             .await
             .map_err(|_| UNAVAILABLE)?;
-        intake.notice.clear();
+        intake.reporter.clear();
         if self.has_refused.swap(false, Ordering::Relaxed) {
             self.interruptions.declare("journal_unavailable");
         }
         self.interruptions.note_working();
         match parsed {
             Ok(events) => intake.take(events, &Arrival { body: &body, ..Arrival::default() }),
-            Err(MessageError::OtherProduct) => intake.notice.count("unconfigured"),
+            Err(MessageError::OtherProduct) => intake.reporter.count("unconfigured"),
             Err(error) => intake.refuse(None, &error.to_string(), &body),
         }
         // For a duplicate too, since its first copy may not be committed yet.
-        intake.site.journal.sync().await.map(|()| String::new()).map_err(|_| UNAVAILABLE)
+        intake.context.journal.sync().await.map(|()| String::new()).map_err(|_| UNAVAILABLE)
     }
 }

@@ -11,11 +11,11 @@ use tokio::time::{Instant, sleep, timeout};
 use super::cloud::Link;
 use super::intake::stage;
 use super::node::Node;
-use super::seen::Seen;
+use super::recent_messages::RecentMessages;
 use crate::clock::FIRST_PLAUSIBLE_MS;
 use crate::config::Operator;
 use crate::link::{LinkError, http};
-use crate::terminal::{Mailbox, Parcel, Stage};
+use crate::terminal::{DownlinkAttempt, Mailbox, Stage};
 
 /// The pauses between tries, and between questions, double from the link's `timeout` up to this.
 const LONGEST_PAUSE: Duration = Duration::from_mins(30);
@@ -24,7 +24,7 @@ pub(super) async fn carry(link: Arc<Link>, node: Arc<Node>) {
     let (mailbox, mut pause) = (&node.mailbox, link.config.timeout);
     loop {
         mailbox.until(|it| it.peek().map(drop).or(it.outstanding().map(drop))).await;
-        let route = Seen::open(&node).route;
+        let route = RecentMessages::open(&node).route;
         let route = route.unwrap_or_else(|| node.config.address.clone());
         let outstanding = mailbox.outstanding();
         let is_settled = match &outstanding {
@@ -39,7 +39,7 @@ pub(super) async fn carry(link: Arc<Link>, node: Arc<Node>) {
             }
         };
         if !is_settled && outstanding.is_none() {
-            let waiting = mailbox.peek().map(|parcel| parcel.id);
+            let waiting = mailbox.peek().map(|attempt| attempt.id);
             let replaced = mailbox.until(|it| (it.peek().map(|it| it.id) != waiting).then_some(()));
             tokio::select! {
                 () = sleep(pause) => {}
@@ -58,7 +58,7 @@ impl Link {
     /// False if the cloud has not answered.
     async fn send(&self, mailbox: &Mailbox, route: &str) -> bool {
         let now = self.now().await;
-        let Some(Parcel { id, letter, expiry }) = mailbox.peek() else { return true };
+        let Some(DownlinkAttempt { id, letter, expiry }) = mailbox.peek() else { return true };
         let life = expiry.saturating_duration_since(Instant::now());
         let hand_over = async {
             if now < FIRST_PLAUSIBLE_MS {
@@ -86,7 +86,7 @@ impl Link {
                 answer => Ok(answer),
             }
         };
-        match super::send(&self.intake.site, mailbox, &id, None, hand_over).await {
+        match super::send(&self.intake.context, mailbox, &id, None, hand_over).await {
             Some(Ok(Answer { id: reference, progress, detail })) => {
                 mailbox.advance(&id, stage(progress).unwrap_or(Stage::Sent), &detail);
                 mailbox.name(&id, reference.unwrap_or_default());
@@ -110,7 +110,7 @@ impl Link {
 
     /// CTWing refuses a time that is 30 s off, and tells its own.
     async fn now(&self) -> i64 {
-        let clock = self.intake.site.clock;
+        let clock = self.intake.context.clock;
         if let Operator::Ctwing { api: Some(api), .. } = &self.config.operator
             && !clock.now().synced
             && let Ok(response) = self.call(api.clock(), None).await
@@ -145,7 +145,8 @@ impl Link {
         let request = request.map_err(|error| LinkError::Unusable(error.to_string()))?;
         let response =
             http::call(request, self.config.tls.as_ref(), self.config.timeout, deadline).await;
-        response.inspect_err(|error| self.intake.notice.warn(&format!("the cloud's API: {error}")))
+        response
+            .inspect_err(|error| self.intake.reporter.warn(&format!("the cloud's API: {error}")))
     }
 }
 

@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::digest::{Digest, undecoded};
+use super::message_records::{MessageRecords, undecoded};
 use super::node::Node;
-use super::seen::Seen;
+use super::recent_messages::RecentMessages;
+use crate::driver_context::DriverContext;
 use crate::journal::Entry;
-use crate::link::Notice;
-use crate::site::Site;
+use crate::link::LinkReporter;
 use crate::terminal::Stage;
 
 /// Messages that cannot be read at all, for a link in an hour. The rest are only counted.
@@ -36,15 +36,26 @@ pub(super) struct Intake {
     pub(super) link: String,
     /// By address.
     pub(super) nodes: HashMap<String, Arc<Node>>,
-    pub(super) site: Site,
-    pub(super) notice: Arc<Notice>,
+    pub(super) context: DriverContext,
+    pub(super) reporter: Arc<LinkReporter>,
     malformed: Mutex<(Instant, u32)>,
 }
 
 impl Intake {
-    pub(super) fn new(link: &str, nodes: Vec<Arc<Node>>, site: Site, notice: Arc<Notice>) -> Self {
+    pub(super) fn new(
+        link: &str,
+        nodes: Vec<Arc<Node>>,
+        context: DriverContext,
+        reporter: Arc<LinkReporter>,
+    ) -> Self {
         let nodes = nodes.into_iter().map(|node| (node.config.address.clone(), node)).collect();
-        Self { link: link.to_owned(), nodes, site, notice, malformed: (Instant::now(), 0).into() }
+        Self {
+            link: link.to_owned(),
+            nodes,
+            context,
+            reporter,
+            malformed: (Instant::now(), 0).into(),
+        }
     }
 
     /// Call it once the journal has room.
@@ -54,12 +65,14 @@ impl Intake {
             let known =
                 event.addresses.iter().find_map(|address| self.nodes.get_key_value(address));
             match (known, event.addresses.first(), &event.kind) {
-                (.., Kind::Ignored) => self.notice.count("ignored"),
+                (.., Kind::Ignored) => self.reporter.count("ignored"),
                 (Some((address, _)), ..) => by_device.entry(address).or_default().push(event),
                 (None, None, Kind::Undecoded(reason)) => nameless = Some(*reason),
                 (None, address, _) => {
-                    self.notice.count("unconfigured");
-                    address.inspect(|it| self.site.strangers.saw(&self.link, (*it).clone(), None));
+                    self.reporter.count("unconfigured");
+                    address.inspect(|it| {
+                        self.context.unknown_terminals.saw(&self.link, (*it).clone(), None)
+                    });
                 }
             }
         }
@@ -73,14 +86,14 @@ impl Intake {
 
     /// Keeps a message that cannot be read. It is the gateway's, unless it names its device.
     pub(super) fn refuse(&self, address: Option<&str>, reason: &str, message: &[u8]) {
-        self.notice.count("malformed");
+        self.reporter.count("malformed");
         let (since, count) = &mut *self.malformed.lock();
         if since.elapsed() > Duration::from_hours(1) {
             (*since, *count) = (Instant::now(), 0);
         }
         *count = count.saturating_add(1);
         let node = address.and_then(|address| self.nodes.get(address));
-        let origin = node.map_or(&self.site.gateway, |node| &node.config.device.origin).clone();
+        let origin = node.map_or(&self.context.gateway, |node| &node.config.device.origin).clone();
         let (name, mut detail) = match *count {
             ..=MAX_MALFORMED => ("undecoded", undecoded(reason, None, message)),
             count if count == MAX_MALFORMED + 1 => {
@@ -89,48 +102,55 @@ impl Intake {
             _ => return,
         };
         detail["link"] = json!(self.link);
-        self.site.journal.insist(vec![self.site.event(origin, name, &detail)], Vec::new());
+        self.context
+            .journal
+            .force_append(vec![self.context.event(origin, name, &detail)], Vec::new());
     }
 
     fn take_events(&self, node: &Node, mut events: Vec<Event>, arrival: &Arrival<'_>) {
-        let (mut seen, count) = (Seen::open(node), events.len());
-        seen.admit(&mut events, arrival, self.site.clock.now().unix_ms);
-        self.notice.add("duplicates", count - events.len());
-        self.notice.add("messages", events.len());
+        let (mut recent, count) = (RecentMessages::open(node), events.len());
+        recent.admit(&mut events, arrival, self.context.clock.now().unix_ms);
+        self.reporter.add("duplicates", count - events.len());
+        self.reporter.add("messages", events.len());
         let route =
-            events.iter().rev().find_map(|event| event.route.clone()).or(seen.route.clone());
-        let mut digest = Digest::new(node, arrival.body);
-        let is_news = route != seen.route || events.iter().any(|event| event.key.is_some());
-        seen.route = route;
+            events.iter().rev().find_map(|event| event.route.clone()).or(recent.route.clone());
+        let mut records = MessageRecords::new(node, arrival.body);
+        let is_news = route != recent.route || events.iter().any(|event| event.key.is_some());
+        recent.route = route;
         for event in events {
-            if let count @ 1.. = seen.follow(&event) {
-                digest.event("uplinks_missing", &json!({ "count": count }));
+            if let count @ 1.. = recent.follow(&event) {
+                records.event("uplinks_missing", &json!({ "count": count }));
             }
-            take_event(node, event, &mut digest);
+            take_event(node, event, &mut records);
         }
-        digest.batch.changes.extend(is_news.then(|| seen.save(node.id())));
-        digest.commit();
+        records.batch.changes.extend(is_news.then(|| recent.save(node.id())));
+        records.commit();
     }
 }
 
-fn take_event(node: &Node, event: Event, digest: &mut Digest<'_>) {
+fn take_event(node: &Node, event: Event, records: &mut MessageRecords<'_>) {
     if !matches!(event.kind, Kind::Downlink { .. } | Kind::Problem { .. }) {
         node.shadow.heard();
     }
     match event.kind {
         Kind::Uplink(uplink) => {
             node.shadow.set_problem(0, 0, None);
-            digest.uplink(uplink, event.time);
+            records.uplink(uplink, event.time);
         }
-        Kind::Status(values) => digest.values(values, event.time, true),
-        Kind::Undecoded(reason) => digest.not_read(reason),
-        Kind::Join { dev_addr } => digest.event("joined", &json!({ "devAddr": dev_addr })),
+        Kind::Status(values) => records.values(values, event.time, true),
+        Kind::Undecoded(reason) => records.not_read(reason),
+        Kind::Join { dev_addr } => records.event("joined", &json!({ "devAddr": dev_addr })),
         Kind::Alert { name, values } => {
             let values = serde_json::to_string(&values).unwrap_or_default();
             let detail = format!(r#"{{"name":{},"values":{values}}}"#, json!(name));
             let body = Body::Event(telemetry::Event { name: "alert".to_owned(), detail });
             let origin = node.config.device.origin.clone();
-            digest.batch.entries.push(Entry::new(origin, node.site.clock.now(), event.time, &body));
+            records.batch.entries.push(Entry::new(
+                origin,
+                node.context.clock.now(),
+                event.time,
+                &body,
+            ));
         }
         Kind::Downlink { ids, progress, detail } => {
             stage(progress).inspect(|stage| node.mailbox.hear(ids, *stage, detail));

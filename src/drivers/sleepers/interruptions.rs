@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::journal::{Change, Space};
-use crate::site::Site;
+use crate::driver_context::DriverContext;
+use crate::journal::{NoteChange, Space};
 
 /// By link.
 const SPACE: Space = "sleeper.link";
@@ -29,19 +29,19 @@ struct Working {
 pub(super) struct Interruptions {
     link: String,
     peer: String,
-    site: Site,
+    context: DriverContext,
     last_saved: Mutex<Option<Instant>>,
     has_qos_0: AtomicBool,
 }
 
 impl Interruptions {
-    pub(super) fn new(link: &str, peer: String, site: &Site) -> Self {
-        let before = site.journal.note::<Working>(SPACE, link);
+    pub(super) fn new(link: &str, peer: String, context: &DriverContext) -> Self {
+        let before = context.journal.note::<Working>(SPACE, link);
         let has_qos_0 = before.is_some_and(|it| it.has_qos_0 && it.peer == peer).into();
         Self {
             link: link.to_owned(),
             peer,
-            site: site.clone(),
+            context: context.clone(),
             last_saved: Mutex::default(),
             has_qos_0,
         }
@@ -61,22 +61,24 @@ impl Interruptions {
         let mut last_saved = self.last_saved.lock();
         if last_saved.is_none_or(|it| it.elapsed() >= SAVE_INTERVAL) {
             *last_saved = Some(Instant::now());
-            let (ts, has_qos_0) = (self.site.clock.now().unix_ms, self.has_qos_0());
+            let (ts, has_qos_0) = (self.context.clock.now().unix_ms, self.has_qos_0());
             let working = Working { peer: self.peer.clone(), ts, has_qos_0 };
-            self.site.journal.insist(Vec::new(), vec![Change::json(SPACE, &self.link, &working)]);
+            self.context
+                .journal
+                .force_append(Vec::new(), vec![NoteChange::json(SPACE, &self.link, &working)]);
         }
     }
 
     /// It says nothing of a link that has never worked.
     pub(super) fn declare(&self, reason: &str) {
-        let Site { journal, gateway, .. } = &self.site;
+        let DriverContext { journal, gateway, .. } = &self.context;
         if let Some(Working { peer, ts, .. }) = journal.note(SPACE, &self.link)
             && peer == self.peer
         {
             tracing::warn!("link {}: messages may have been lost: {reason}", self.link);
             let detail = json!({ "link": self.link, "reason": reason, "fromTs": ts });
-            journal.insist(
-                vec![self.site.event(gateway.clone(), "link_interrupted", &detail)],
+            journal.force_append(
+                vec![self.context.event(gateway.clone(), "link_interrupted", &detail)],
                 Vec::new(),
             );
         }

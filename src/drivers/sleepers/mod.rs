@@ -3,62 +3,63 @@
 
 mod cloud;
 mod cloud_api;
-mod digest;
 mod intake;
 mod interruptions;
-mod memory;
+mod message_records;
 mod mqtt;
 mod node;
 mod radio;
 mod radios;
+mod recent_messages;
 mod replay_doubt;
-mod seen;
+mod stored_values;
 
 use std::sync::Arc;
 
-use self::node::{Node, Post};
+use self::node::{DownlinkLimits, Node};
 use super::Launcher;
 use crate::config::{Network, SleeperDevice, SleeperLink};
+use crate::driver_context::DriverContext;
 use crate::link::LinkError;
-use crate::site::Site;
 use crate::terminal::{self, Mailbox, Reach, Terminal};
 
 /// The link's fingerprint takes in its devices, so either all of this is running or none.
 pub(super) fn start(link: SleeperLink, launcher: &mut Launcher<'_>) {
     let SleeperLink { network, devices, .. } = link;
     let post = match &network {
-        Network::Radio(_) => Some(Post::LORAWAN),
-        Network::Mqtt(feed) => feed.takes_downlinks.then_some(Post::LORAWAN),
-        Network::Cloud(cloud) => cloud.takes_commands().then_some(Post::CLOUD),
+        Network::Radio(_) => Some(DownlinkLimits::LORAWAN),
+        Network::Mqtt(feed) => feed.takes_downlinks.then_some(DownlinkLimits::LORAWAN),
+        Network::Cloud(cloud) => cloud.takes_commands().then_some(DownlinkLimits::CLOUD),
     };
     let nodes = devices.into_iter().filter_map(|device| launch(device, post, launcher)).collect();
-    let (site, name) = (launcher.site.clone(), launcher.name);
+    let (context, name) = (launcher.context.clone(), launcher.name);
     let Some(part) = launcher.link_part() else { return };
-    let notice = site.board.add(name);
+    let reporter = context.board.add(name);
     match network {
         Network::Radio(radio) => {
-            part.tasks.spawn(radio::run(name.into(), radio, nodes, site, notice))
+            part.tasks.spawn(radio::run(name.into(), radio, nodes, context, reporter))
         }
         Network::Mqtt(feed) => {
-            part.tasks.spawn(mqtt::run(*feed, intake::Intake::new(name, nodes, site, notice)))
+            part.tasks.spawn(mqtt::run(*feed, intake::Intake::new(name, nodes, context, reporter)))
         }
-        Network::Cloud(cloud) => {
-            part.tasks.spawn(cloud::run(*cloud, intake::Intake::new(name, nodes, site, notice)))
-        }
+        Network::Cloud(cloud) => part
+            .tasks
+            .spawn(cloud::run(*cloud, intake::Intake::new(name, nodes, context, reporter))),
     };
 }
 
 fn launch(
     config: SleeperDevice,
-    post: Option<Post>,
+    post: Option<DownlinkLimits>,
     launcher: &mut Launcher<'_>,
 ) -> Option<Arc<Node>> {
     let (devices, interval) = (std::iter::once(&config.device), config.interval);
     let shadow = launcher.new_shadow(&config.address, Reach::Polled, devices)?;
-    let node = Arc::new(Node::new(config, post, shadow.clone(), launcher.site));
-    let (queue, abilities) = (node.queue.clone(), node.clone());
-    let terminal = Arc::new(Terminal { shadow, queue, abilities, sleeper: Some(node.clone()) });
-    launcher.actor(terminal.clone(), async move { terminal::doze(&terminal, interval).await });
+    let node = Arc::new(Node::new(config, post, shadow.clone(), launcher.context));
+    let (queue, capabilities) = (node.queue.clone(), node.clone());
+    let terminal = Arc::new(Terminal { shadow, queue, capabilities, sleeper: Some(node.clone()) });
+    launcher
+        .actor(terminal.clone(), async move { terminal::run_sleeper(&terminal, interval).await });
     Some(node)
 }
 
@@ -69,14 +70,14 @@ fn contain(work: impl FnOnce()) -> bool {
 
 /// Sends a parcel once the journal knows that it may have left. On `None` the mailbox has been told.
 async fn send<T>(
-    site: &Site,
+    context: &DriverContext,
     mailbox: &Mailbox,
     id: &str,
     reference: Option<String>,
     hand_over: impl Future<Output = Result<T, LinkError>>,
 ) -> Option<T> {
     mailbox.leave(id, reference);
-    let outcome = match site.journal.sync().await {
+    let outcome = match context.journal.sync().await {
         Ok(()) => hand_over.await,
         Err(_) => Err(LinkError::Unusable("the journal cannot be written".to_owned())),
     };

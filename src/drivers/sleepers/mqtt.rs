@@ -10,11 +10,11 @@ use tokio::time::{Instant, sleep, timeout};
 use super::intake::{Arrival, Intake};
 use super::interruptions::Interruptions;
 use super::node::Node;
-use super::seen::Seen;
+use super::recent_messages::RecentMessages;
 use crate::config::MqttFeed;
 use crate::link::Sighting;
 use crate::link::mqtt::{Inbox, Message, Session};
-use crate::terminal::{Mailbox, Parcel, Stage};
+use crate::terminal::{DownlinkAttempt, Mailbox, Stage};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// A longer message is read on a thread of its own.
@@ -33,10 +33,11 @@ struct Link {
 pub(super) async fn run(config: MqttFeed, intake: Intake) {
     let MqttFeed { mut broker, feed, takes_downlinks, .. } = config;
     if broker.client_id.is_empty() {
-        broker.client_id = format!("metergate-{}-{}", intake.site.gateway.device_id, intake.link);
+        broker.client_id =
+            format!("metergate-{}-{}", intake.context.gateway.device_id, intake.link);
     }
     let (peer, timeout) = (format!("{} {}", broker.address, broker.client_id), broker.timeout);
-    let interruptions = Interruptions::new(&intake.link, peer, &intake.site);
+    let interruptions = Interruptions::new(&intake.link, peer, &intake.context);
     let link =
         Arc::new(Link { feed, session: Session::new(broker), intake, interruptions, timeout });
     let mut carriers = JoinSet::new();
@@ -44,7 +45,7 @@ pub(super) async fn run(config: MqttFeed, intake: Intake) {
         let (link, node) = (link.clone(), node.clone());
         carriers.spawn(async move { link.carry(&node).await });
     }
-    link.session.run(&link.feed.filters(), &link, &link.intake.notice).await;
+    link.session.run(&link.feed.filters(), &link, &link.intake.reporter).await;
 }
 
 impl Inbox for Arc<Link> {
@@ -61,7 +62,7 @@ impl Inbox for Arc<Link> {
 
     /// However fast messages come, the polls get their turn.
     async fn take(&self, message: &Message) {
-        self.intake.site.journal.room_for_bulk().await;
+        self.intake.context.journal.room_for_bulk().await;
         if message.body.len() > QUICK_BYTES {
             let (link, message) = (self.clone(), message.clone());
             let _ = spawn_blocking(move || link.take_now(&message)).await;
@@ -72,7 +73,7 @@ impl Inbox for Arc<Link> {
     }
 
     async fn commit(&self) {
-        while self.intake.site.journal.sync().await.is_err() {
+        while self.intake.context.journal.sync().await.is_err() {
             sleep(RETRY).await;
         }
     }
@@ -83,7 +84,7 @@ impl Link {
         let (Self { feed, intake, .. }, Message { topic, body, .. }) = (self, message);
         self.interruptions.note_qos(message.id.is_none());
         self.interruptions.note_working();
-        intake.site.taps.of(&intake.link).show(Sighting::Received, topic, body);
+        intake.context.taps.of(&intake.link).show(Sighting::Received, topic, body);
         let parsed = match message.whole_bytes {
             bytes if bytes > MAX_BODY_BYTES => Err(MessageError::TooLarge(bytes)),
             _ => feed.parse(topic, body),
@@ -95,7 +96,7 @@ impl Link {
             Ok(events) if message.is_retained && events.iter().all(|it| it.time.is_some()) => {
                 intake.take(events, &arrival);
             }
-            _ if message.is_retained => intake.notice.count("retained"),
+            _ if message.is_retained => intake.reporter.count("retained"),
             Ok(events) => intake.take(events, &arrival),
             Err(error) => {
                 intake.refuse(feed.address_in(topic).as_deref(), &error.to_string(), body)
@@ -105,32 +106,41 @@ impl Link {
 
     async fn carry(&self, node: &Node) {
         let mailbox = &node.mailbox;
-        let route = || match (Seen::open(node).route, self.feed.route_to(&node.config.address)) {
-            // The link may have been pointed at another application since it was learnt.
-            (Some(learnt), Some(own)) if own.split('/').take(2).ne(learnt.split('/').take(2)) => {
-                Some(own)
-            }
-            (learnt, own) => learnt.or(own),
-        };
+        let route =
+            || match (RecentMessages::open(node).route, self.feed.route_to(&node.config.address)) {
+                // The link may have been pointed at another application since it was learnt.
+                (Some(learnt), Some(own))
+                    if own.split('/').take(2).ne(learnt.split('/').take(2)) =>
+                {
+                    Some(own)
+                }
+                (learnt, own) => learnt.or(own),
+            };
         loop {
             mailbox.until(|it| it.peek().and_then(|_| route())).await;
-            if let Some(parcel) = mailbox.peek().filter(|_| !self.session.is_connected()) {
-                mailbox.take_back(&parcel.id, "the MQTT broker is not connected");
+            if let Some(attempt) = mailbox.peek().filter(|_| !self.session.is_connected()) {
+                mailbox.take_back(&attempt.id, "the MQTT broker is not connected");
             }
             self.session.connected().await;
-            let Some((parcel, route)) = mailbox.peek().zip(route()) else { continue };
-            match self.address(&parcel, &route, Seen::open(node).knows_expiry) {
-                Ok(publish) => self.hand_over(mailbox, &parcel, publish).await,
+            let Some((attempt, route)) = mailbox.peek().zip(route()) else { continue };
+            match self.address(&attempt, &route, RecentMessages::open(node).knows_expiry) {
+                Ok(publish) => self.hand_over(mailbox, &attempt, publish).await,
                 Err(error) => {
-                    mailbox.leave(&parcel.id, None);
-                    mailbox.advance(&parcel.id, Stage::Refused, &error.to_string());
+                    mailbox.leave(&attempt.id, None);
+                    mailbox.advance(&attempt.id, Stage::Refused, &error.to_string());
                 }
             }
         }
     }
 
-    fn address(&self, parcel: &Parcel, route: &str, knows_expiry: bool) -> anyhow::Result<Publish> {
-        let (Parcel { id, letter, expiry }, now) = (parcel, self.intake.site.clock.now());
+    fn address(
+        &self,
+        attempt: &DownlinkAttempt,
+        route: &str,
+        knows_expiry: bool,
+    ) -> anyhow::Result<Publish> {
+        let (DownlinkAttempt { id, letter, expiry }, now) =
+            (attempt, self.intake.context.clock.now());
         let life = expiry.saturating_duration_since(Instant::now()).as_millis() as i64;
         let downlink = Downlink {
             id,
@@ -142,14 +152,14 @@ impl Link {
         Ok(self.feed.downlink(route, &downlink)?)
     }
 
-    async fn hand_over(&self, mailbox: &Mailbox, parcel: &Parcel, publish: Publish) {
-        let Parcel { id, expiry, .. } = parcel;
+    async fn hand_over(&self, mailbox: &Mailbox, attempt: &DownlinkAttempt, publish: Publish) {
+        let DownlinkAttempt { id, expiry, .. } = attempt;
         let (reference, taken) = match publish.receipts {
             Receipts::ById(reference) => (Some(reference), Stage::Sent),
             Receipts::Anonymous => (None, Stage::Untraceable),
         };
         let published = self.session.publish(publish.topic, publish.body, *expiry);
-        match super::send(&self.intake.site, mailbox, id, reference, published).await {
+        match super::send(&self.intake.context, mailbox, id, reference, published).await {
             Some(Ok(())) => {
                 mailbox.advance(id, taken, "");
                 let told = mailbox.until(|it| (!it.awaits_first_news(id)).then_some(()));

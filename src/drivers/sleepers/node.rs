@@ -7,12 +7,13 @@ use metergate_payload::{Downlink, WriteError};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::memory::Memory;
+use super::stored_values::StoredValues;
 use crate::config::SleeperDevice;
+use crate::driver_context::DriverContext;
 use crate::journal::Batch;
-use crate::site::Site;
 use crate::terminal::{
-    Abilities, Fault, Findings, Letter, Mailbox, Queue, Shadow, Sleeper, Step, Unfit,
+    Capabilities, Fault, InvalidStep, Mailbox, PointValues, Queue, QueuedDownlink, Shadow, Sleeper,
+    Step,
 };
 
 /// What one frame of a radio can bring.
@@ -20,13 +21,13 @@ const FEW_RECORDS: usize = 64;
 
 /// What a network's downlinks are like.
 #[derive(Clone, Copy)]
-pub(super) struct Post {
+pub(super) struct DownlinkLimits {
     /// It has ports, and receipts only where they are asked for.
     is_lorawan: bool,
     max_bytes: usize,
 }
 
-impl Post {
+impl DownlinkLimits {
     pub(super) const LORAWAN: Self =
         Self { is_lorawan: true, max_bytes: metergate_lorawan::MAX_PAYLOAD_BYTES };
     pub(super) const CLOUD: Self =
@@ -39,26 +40,27 @@ pub(super) struct Node {
     pub(super) queue: Arc<Queue>,
     pub(super) mailbox: Mailbox,
     /// `None` if nothing can be sent to it.
-    post: Option<Post>,
-    pub(super) site: Site,
+    post: Option<DownlinkLimits>,
+    pub(super) context: DriverContext,
     reported: Mutex<Option<Instant>>,
 }
 
 impl Node {
     pub(super) fn new(
         config: SleeperDevice,
-        post: Option<Post>,
+        post: Option<DownlinkLimits>,
         shadow: Arc<Shadow>,
-        site: &Site,
+        context: &DriverContext,
     ) -> Self {
-        let (mailbox, site) = (Mailbox::open(config.device.id(), &site.journal), site.clone());
+        let (mailbox, context) =
+            (Mailbox::open(config.device.id(), &context.journal), context.clone());
         Self {
             config,
             shadow,
             queue: Arc::default(),
             mailbox,
             post,
-            site,
+            context,
             reported: Mutex::default(),
         }
     }
@@ -73,16 +75,16 @@ impl Node {
         }
         self.shadow.remember(&batch.entries);
         match batch.entries.len() > FEW_RECORDS {
-            true => self.site.journal.commit_bulk(batch),
-            false => self.site.journal.commit(batch),
+            true => self.context.journal.commit_bulk(batch),
+            false => self.context.journal.commit(batch),
         }
         self.mailbox.stir();
     }
 
-    fn downlink(&self, step: &Step) -> Result<Letter, Unfit> {
+    fn downlink(&self, step: &Step) -> Result<QueuedDownlink, InvalidStep> {
         let (post, profile) =
-            (self.post.ok_or(Unfit::Unsupported)?, self.config.profile.as_deref());
-        let letter = |Downlink { port, payload, is_repeatable }| Letter {
+            (self.post.ok_or(InvalidStep::Unsupported)?, self.config.profile.as_deref());
+        let letter = |Downlink { port, payload, is_repeatable }| QueuedDownlink {
             port,
             payload,
             is_confirmed: true,
@@ -91,26 +93,26 @@ impl Node {
         let letter = match step {
             Step::Downlink(letter) => letter.clone(),
             Step::Read(_) => {
-                letter(profile.and_then(|it| it.read()).ok_or(Unfit::Unsupported)?.clone())
+                letter(profile.and_then(|it| it.read()).ok_or(InvalidStep::Unsupported)?.clone())
             }
-            Step::Write(name, value) => {
-                letter(profile.ok_or(Unfit::NotInProfile)?.write(name, value).map_err(unfit)?)
-            }
-            Step::SetClock => return Err(Unfit::Unsupported),
+            Step::Write(name, value) => letter(
+                profile.ok_or(InvalidStep::NotInProfile)?.write(name, value).map_err(invalid)?,
+            ),
+            Step::SetClock => return Err(InvalidStep::Unsupported),
         };
         let has_port =
             letter.port.is_some_and(|it| metergate_lorawan::APPLICATION_PORTS.contains(&it));
         match post.is_lorawan {
-            _ if letter.payload.len() > post.max_bytes => Err(Unfit::TooLong(post.max_bytes)),
-            true => has_port.then_some(letter).ok_or(Unfit::Port),
-            false => Ok(Letter { is_confirmed: true, ..letter }),
+            _ if letter.payload.len() > post.max_bytes => Err(InvalidStep::TooLong(post.max_bytes)),
+            true => has_port.then_some(letter).ok_or(InvalidStep::Port),
+            false => Ok(QueuedDownlink { is_confirmed: true, ..letter }),
         }
     }
 }
 
-impl Abilities for Node {
+impl Capabilities for Node {
     fn usual_items(&self, _: usize) -> Vec<String> {
-        let known = Memory::open(self).names();
+        let known = StoredValues::open(self).names();
         let can_be_asked = self.letter(&Step::Read(String::new())).is_some();
         if known.is_empty() || can_be_asked { vec!["instant".to_owned()] } else { known }
     }
@@ -119,7 +121,7 @@ impl Abilities for Node {
         Sleeper::unit(self, point)
     }
 
-    fn vet(&self, _: usize, step: &Step) -> Result<(), Unfit> {
+    fn validate(&self, _: usize, step: &Step) -> Result<(), InvalidStep> {
         if matches!(step, Step::Read(_)) { Ok(()) } else { self.downlink(step).map(drop) }
     }
 }
@@ -129,19 +131,22 @@ impl Sleeper for Node {
         &self.mailbox
     }
 
-    fn letter(&self, step: &Step) -> Option<Letter> {
+    fn letter(&self, step: &Step) -> Option<QueuedDownlink> {
         self.downlink(step).ok()
     }
 
-    fn recall(&self, item: &str) -> Result<Findings, Fault> {
-        let found = Memory::open(self).recall(item, &self.site.clock.moment());
+    fn recall(&self, item: &str) -> Result<PointValues, Fault> {
+        let found = StoredValues::open(self).recall(item, &self.context.clock.moment());
         let is_unknown = self.config.profile.as_ref().is_some_and(|it| !it.has_point(item));
-        let mut findings = match found {
+        let mut point_values = match found {
             None if is_unknown && item != "instant" => return Err(Fault::Unsupported),
             found => found.ok_or(Fault::NoData)?,
         };
-        findings.points.iter_mut().for_each(|point| point.unit = Sleeper::unit(self, &point.name));
-        Ok(findings)
+        point_values
+            .points
+            .iter_mut()
+            .for_each(|point| point.unit = Sleeper::unit(self, &point.name));
+        Ok(point_values)
     }
 
     fn unit(&self, point: &str) -> Option<String> {
@@ -155,12 +160,12 @@ impl Sleeper for Node {
     }
 }
 
-fn unfit(error: WriteError) -> Unfit {
+fn invalid(error: WriteError) -> InvalidStep {
     match error {
-        WriteError::NotWritable => Unfit::NotInProfile,
-        WriteError::NotBool => Unfit::NotABool,
-        WriteError::NotNumber => Unfit::NotANumber,
-        WriteError::Range { min, max } => Unfit::OutOfRange(Some([min, max])),
-        WriteError::Step(step) => Unfit::BetweenSteps(step),
+        WriteError::NotWritable => InvalidStep::NotInProfile,
+        WriteError::NotBool => InvalidStep::NotABool,
+        WriteError::NotNumber => InvalidStep::NotANumber,
+        WriteError::Range { min, max } => InvalidStep::OutOfRange(Some([min, max])),
+        WriteError::Step(step) => InvalidStep::BetweenSteps(step),
     }
 }

@@ -15,15 +15,15 @@ use metergate_networks as networks;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::digest::{Digest, undecoded};
+use super::message_records::{MessageRecords, undecoded};
 use super::node::Node;
 use super::radios::{Outgoing, Radios};
 use super::replay_doubt::ReplayDoubt;
 use crate::config::{Radio, RadioKeys};
-use crate::journal::{Change, Space};
-use crate::link::Notice;
+use crate::driver_context::DriverContext;
+use crate::journal::{NoteChange, Space};
+use crate::link::LinkReporter;
 use crate::link::Sighting;
-use crate::site::Site;
 use crate::terminal::Stage;
 
 /// By DevEUI, so that a device keeps its session under another name.
@@ -44,8 +44,8 @@ struct Session {
 struct Server {
     link: String,
     plan: Plan,
-    site: Site,
-    notice: Arc<Notice>,
+    context: DriverContext,
+    reporter: Arc<LinkReporter>,
     by_eui: HashMap<Eui, Arc<Node>>,
     by_address: HashMap<DevAddr, Vec<Arc<Node>>>,
 }
@@ -54,12 +54,12 @@ pub(super) async fn run(
     link: String,
     radio: Radio,
     nodes: Vec<Arc<Node>>,
-    site: Site,
-    notice: Arc<Notice>,
+    context: DriverContext,
+    reporter: Arc<LinkReporter>,
 ) {
-    let mut radios = Radios::bind(radio.listener, notice.clone(), site.taps.of(&link)).await;
+    let mut radios = Radios::bind(radio.listener, reporter.clone(), context.taps.of(&link)).await;
     let (by_eui, by_address) = Default::default();
-    let mut server = Server { link, plan: radio.plan, site, notice, by_eui, by_address };
+    let mut server = Server { link, plan: radio.plan, context, reporter, by_eui, by_address };
     for (node, keys) in nodes.iter().filter_map(|it| Some((it, it.config.keys.as_ref()?))) {
         server.by_eui.insert(keys.device.dev_eui, node.clone());
         server.by_address.entry(keys.device.dev_addr()).or_default().push(node.clone());
@@ -75,14 +75,14 @@ pub(super) async fn run(
                 false => radios.give_up(outgoing, "the journal cannot be written"),
             },
             () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => {
-                let has_room = server.site.journal.room_soon().await.is_ok();
+                let has_room = server.context.journal.room_soon().await.is_ok();
                 let Some(reception) = gatherer.pop(Instant::now()) else { continue };
                 let mut outgoing = None;
                 if !has_room || !super::contain(|| outgoing = server.take(&reception)) {
-                    server.notice.count("dropped");
+                    server.reporter.count("dropped");
                 }
                 if let Some(outgoing) = outgoing {
-                    let committed = server.site.journal.sync();
+                    let committed = server.context.journal.sync();
                     committing.push_back(async { (committed.await.is_ok(), outgoing) });
                 }
             }
@@ -90,7 +90,7 @@ pub(super) async fn run(
                 for packet in packets {
                     radios.tap.show(Sighting::Received, packet.radio, &packet.frame);
                     let can_reply = radios.can_reply(packet.radio);
-                    server.notice.add("dropped", (!gatherer.push(packet, can_reply, Instant::now())).into());
+                    server.reporter.add("dropped", (!gatherer.push(packet, can_reply, Instant::now())).into());
                 }
             }
         }
@@ -108,24 +108,25 @@ impl Server {
             _ => None,
         };
         if let (None, Ok(Frame::JoinRequest(request))) = (named, &frame) {
-            self.site.strangers.saw(&self.link, request.dev_eui.to_string(), None);
+            self.context.unknown_terminals.saw(&self.link, request.dev_eui.to_string(), None);
         }
-        let now = self.site.clock.now();
+        let now = self.context.clock.now();
         let heard_at = now.synced.then(|| now.unix_ms - reception.at.elapsed().as_millis() as i64);
         let mut refused = None;
         for (node, keys) in
             named.into_iter().flatten().filter_map(|it| Some((it, it.config.keys.as_ref()?)))
         {
             // Taking an unreadable session for a new one would let a replay in.
-            let session = self.site.journal.try_note::<Session>(SPACE, &keys.session_name);
-            let (Ok(session), Ok(loss)) = (session, self.site.journal.state_loss()) else {
-                self.notice.count("dropped");
+            let session = self.context.journal.try_note::<Session>(SPACE, &keys.session_name);
+            let (Ok(session), Ok(loss)) = (session, self.context.journal.state_loss()) else {
+                self.reporter.count("dropped");
                 return None;
             };
             let (has_session, mut session) = (session.is_some(), session.unwrap_or_default());
             let before = session.clone();
             if let Some(loss) = loss.filter(|loss| session.state_loss.as_ref() != Some(&loss.id)) {
-                session.doubt = ReplayDoubt::after(&loss, has_session, &self.site.clock.moment());
+                session.doubt =
+                    ReplayDoubt::after(&loss, has_session, &self.context.clock.moment());
                 session.state_loss = Some(loss.id);
             }
             if std::mem::replace(&mut session.factory_resets, keys.factory_resets)
@@ -142,13 +143,13 @@ impl Server {
                 Err(refusal) => refused = Some((node, refusal)),
             }
         }
-        self.notice.count(match refused {
+        self.reporter.count(match refused {
             None => "neighbours",
             Some((_, Refusal::Forged)) => "forged",
             Some(_) => "replays",
         });
         if let Some((node, refusal)) = refused {
-            self.notice.show(format!("a frame for {} was refused: {refusal}", node.id()));
+            self.reporter.show(format!("a frame for {} was refused: {refusal}", node.id()));
         }
         None
     }
@@ -160,51 +161,51 @@ impl Server {
         accepted: Accepted,
         reception: &Reception,
     ) -> Option<Outgoing> {
-        let (mailbox, mut digest) = (&node.mailbox, Digest::new(node, &[]));
-        let (interval, now) = (node.config.interval, self.site.clock.moment());
+        let (mailbox, mut records) = (&node.mailbox, MessageRecords::new(node, &[]));
+        let (interval, now) = (node.config.interval, self.context.clock.moment());
         session.doubt.take_if(|doubt| doubt.is_ended_by(&accepted.event, interval, now));
         match &accepted.event {
             Event::Uplink(uplink) if session.doubt.is_some() => {
-                self.notice.count("replays");
+                self.reporter.count("replays");
                 let reason = "the journal was restored or salvaged, so this may be an old frame";
-                digest.event("undecoded", &undecoded(reason, uplink.port, &uplink.payload));
+                records.event("undecoded", &undecoded(reason, uplink.port, &uplink.payload));
             }
             Event::Uplink(uplink) => {
                 node.shadow.heard();
-                self.notice.count("messages");
+                self.reporter.count("messages");
                 let problem = (!accepted.can_reply()).then(|| LeftOut::NoWindow.to_string());
                 node.shadow.set_problem(0, 0, problem);
-                record((node, keys), uplink.clone(), reception, &mut digest);
+                record((node, keys), uplink.clone(), reception, &mut records);
             }
-            Event::Join => self.notice.count("joins"),
-            Event::Retransmission => self.notice.count("duplicates"),
+            Event::Join => self.reporter.count("joins"),
+            Event::Retransmission => self.reporter.count("duplicates"),
         }
-        let parcel = mailbox.peek().filter(|_| session.doubt.is_none());
-        let step = accepted.finish(parcel.as_ref().map(|parcel| Downlink {
-            id: &parcel.id,
-            port: parcel.letter.port.unwrap_or_default(),
-            payload: &parcel.letter.payload,
-            is_confirmed: parcel.letter.is_confirmed,
+        let attempt = mailbox.peek().filter(|_| session.doubt.is_none());
+        let step = accepted.finish(attempt.as_ref().map(|attempt| Downlink {
+            id: &attempt.id,
+            port: attempt.letter.port.unwrap_or_default(),
+            payload: &attempt.letter.payload,
+            is_confirmed: attempt.letter.is_confirmed,
             has_more: node.queue.waiting_for(0) > 0,
         }));
-        let parcel = parcel
+        let attempt = attempt
             .filter(|_| !matches!(step.left_out, Some(LeftOut::NotAnUplink | LeftOut::NoWindow)));
-        if let Some(parcel) = &parcel {
+        if let Some(attempt) = &attempt {
             let (stage, detail) = step
                 .left_out
                 .map_or((Stage::OnAir, String::new()), |why| (Stage::Refused, why.to_string()));
-            mailbox.leave(&parcel.id, None);
-            mailbox.advance(&parcel.id, stage, &detail);
+            mailbox.leave(&attempt.id, None);
+            mailbox.advance(&attempt.id, stage, &detail);
         }
         session.state = step.state;
         if session != before {
-            digest.batch.changes.push(Change::json(SPACE, &keys.session_name, &session));
-            digest.commit();
+            records.batch.changes.push(NoteChange::json(SPACE, &keys.session_name, &session));
+            records.commit();
             // It will not be sent again, so it does not wait for the next group commit.
-            drop(self.site.journal.sync());
+            drop(self.context.journal.sync());
         }
-        let parcel = parcel.filter(|_| step.left_out.is_none()).map(|it| (node.clone(), it));
-        Some(Outgoing { reply: step.reply?, parcel })
+        let attempt = attempt.filter(|_| step.left_out.is_none()).map(|it| (node.clone(), it));
+        Some(Outgoing { reply: step.reply?, attempt })
     }
 }
 
@@ -212,7 +213,7 @@ fn record(
     (node, keys): (&Node, &RadioKeys),
     uplink: Uplink,
     reception: &Reception,
-    digest: &mut Digest<'_>,
+    records: &mut MessageRecords<'_>,
 ) {
     if let Some(receipt) = &uplink.receipt {
         let (stage, detail) = match receipt.delivery {
@@ -224,12 +225,12 @@ fn record(
     }
     if uplink.starts_session && matches!(keys.device.credentials, Credentials::Otaa { .. }) {
         let detail = json!({ "devAddr": keys.device.dev_addr().to_string() });
-        digest.event("joined", &detail);
+        records.event("joined", &detail);
     }
     if uplink.missed > 0 {
-        digest.event("uplinks_missing", &json!({ "count": uplink.missed }));
+        records.event("uplinks_missing", &json!({ "count": uplink.missed }));
     }
     let (port, rssi, snr) = (uplink.port, reception.packet.rssi, reception.packet.snr);
     let payload = port.map(|_| uplink.payload);
-    digest.uplink(networks::Uplink { port, payload, rssi, snr, ..Default::default() }, None);
+    records.uplink(networks::Uplink { port, payload, rssi, snr, ..Default::default() }, None);
 }

@@ -10,8 +10,8 @@ use tokio::net::UdpSocket;
 
 use super::node::Node;
 use crate::config::Listener;
-use crate::link::{LinkError, Notice, Sighting, Tap};
-use crate::terminal::Parcel;
+use crate::link::{LinkError, LinkReporter, Sighting, Tap};
+use crate::terminal::DownlinkAttempt;
 
 const MAX_RADIOS: usize = 64;
 /// A forwarder asks every 5 s, so one that has not for this long is gone.
@@ -23,7 +23,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub(super) struct Radios {
     socket: UdpSocket,
     listener: Listener,
-    notice: Arc<Notice>,
+    reporter: Arc<LinkReporter>,
     pub(super) tap: Tap,
     /// The source of each radio's latest PULL_DATA.
     addresses: HashMap<Eui, (SocketAddr, Instant)>,
@@ -33,25 +33,25 @@ pub(super) struct Radios {
 
 pub(super) struct Outgoing {
     pub(super) reply: Reply,
-    pub(super) parcel: Option<(Arc<Node>, Parcel)>,
+    pub(super) attempt: Option<(Arc<Node>, DownlinkAttempt)>,
 }
 
 impl Radios {
     /// Tries until it can, since the interface may come up later.
-    pub(super) async fn bind(listener: Listener, notice: Arc<Notice>, tap: Tap) -> Self {
+    pub(super) async fn bind(listener: Listener, reporter: Arc<LinkReporter>, tap: Tap) -> Self {
         let socket = loop {
             match UdpSocket::bind(listener.address).await {
                 Ok(socket) => break socket,
                 Err(error) => {
-                    notice.warn(&format!("cannot listen on {}: {error}", listener.address))
+                    reporter.warn(&format!("cannot listen on {}: {error}", listener.address))
                 }
             }
             tokio::time::sleep(RETRY_PAUSE).await;
         };
         tracing::info!("listening on {} (UDP)", listener.address);
-        notice.show("no packet forwarder has asked for downlinks yet".to_owned());
+        reporter.show("no packet forwarder has asked for downlinks yet".to_owned());
         let (addresses, unanswered, token) = Default::default();
-        Self { socket, listener, notice, tap, addresses, unanswered, token }
+        Self { socket, listener, reporter, tap, addresses, unanswered, token }
     }
 
     /// Takes one datagram, and gives its packets. It can be cancelled without loss.
@@ -68,14 +68,14 @@ impl Radios {
         }
         match datagram.message {
             Message::PushData { packets, corrupt, unreadable, .. } => {
-                self.notice.add("noise", corrupt);
-                self.notice.add("malformed", unreadable);
+                self.reporter.add("noise", corrupt);
+                self.reporter.add("malformed", unreadable);
                 return packets;
             }
             Message::PullData { radio } => {
                 self.addresses.retain(|_, (_, asked)| asked.elapsed() < RADIO_LIFE);
                 if self.addresses.is_empty() {
-                    self.notice.clear();
+                    self.reporter.clear();
                 }
                 if self.addresses.len() < MAX_RADIOS || self.addresses.contains_key(&radio) {
                     self.addresses.insert(radio, (peer, Instant::now()));
@@ -106,7 +106,7 @@ impl Radios {
 
     /// In the first window that can still be met. `cause` is why none is, if none is.
     pub(super) fn transmit(&mut self, mut outgoing: Outgoing, cause: &str) {
-        if outgoing.parcel.as_ref().is_some_and(|(_, it)| it.expiry.into_std() <= Instant::now()) {
+        if outgoing.attempt.as_ref().is_some_and(|(_, it)| it.expiry.into_std() <= Instant::now()) {
             return self.give_up(outgoing, &LinkError::Expired.to_string());
         }
         self.token = self.token.wrapping_add(1);
@@ -119,7 +119,7 @@ impl Radios {
         if !matches!(sent, Some(Ok(_))) {
             return self.give_up(outgoing, cause);
         }
-        self.notice.count("downlinks");
+        self.reporter.count("downlinks");
         if self.unanswered.len() == MAX_UNANSWERED {
             self.unanswered.pop_front();
         }
@@ -127,16 +127,16 @@ impl Radios {
     }
 
     pub(super) fn give_up(&self, outgoing: Outgoing, cause: &str) {
-        self.notice.count("missedWindows");
-        self.notice.warn(&format!("a reply missed both windows: {cause}"));
-        if let Some((node, parcel)) = outgoing.parcel {
-            node.mailbox.take_back(&parcel.id, cause);
+        self.reporter.count("missedWindows");
+        self.reporter.warn(&format!("a reply missed both windows: {cause}"));
+        if let Some((node, attempt)) = outgoing.attempt {
+            node.mailbox.take_back(&attempt.id, cause);
         }
     }
 
     fn drop_datagram(&self, what: &str, why: String) -> Vec<Packet> {
-        self.notice.count(what);
-        self.notice.show(format!("a datagram was dropped: {why}"));
+        self.reporter.count(what);
+        self.reporter.show(format!("a datagram was dropped: {why}"));
         Vec::new()
     }
 }

@@ -24,8 +24,8 @@ use self::pages::Pages;
 use self::room::Room;
 pub(super) use self::room::fits;
 use self::survey::{Found, Survey};
-use super::lens::open_read_only;
-use super::notes::{self, Change, Space};
+use super::notes::{self, NoteChange, Space};
+use super::read_connection::open_read_only;
 use super::saved::Saved;
 use super::spans::REPAIRS;
 use super::volume::{Budget, Disk};
@@ -46,12 +46,12 @@ pub(super) struct Findings {
 impl Findings {
     pub(super) fn take(connection: &Connection) -> anyhow::Result<Option<Self>> {
         let Some(text) = notes::get(connection, FINDINGS, "")? else { return Ok(None) };
-        Change::delete(FINDINGS, "").apply(connection)?;
+        NoteChange::delete(FINDINGS, "").apply(connection)?;
         Ok(Some(serde_json::from_str(&text)?))
     }
 
     fn leave(&self, connection: &Connection) -> rusqlite::Result<()> {
-        Change::json(FINDINGS, "", self).apply(connection)
+        NoteChange::json(FINDINGS, "", self).apply(connection)
     }
 
     pub(super) fn records(&self) -> impl Iterator<Item = Body> {
@@ -126,7 +126,7 @@ impl Salvage<'_> {
         // This lets SQLite read a file that is shorter than its header says.
         old.as_ref().map(|old| old.pragma_update(None, "writable_schema", true));
         let stored = old.as_ref().and_then(|old| Saved::stored(old).ok());
-        let (mut saved, acked) = self.standing(stored);
+        let (mut saved, acked) = self.health(stored);
         let free = Disk::of(self.data_dir)?.free;
         ensure!(fits(free) || room.make_first(saved.checkpoint)?, "the disk is full");
         if free < room.survey.leaves.len() as u64 * schema::PAGE_BYTES + self.budget.wal_bytes {
@@ -145,7 +145,7 @@ impl Salvage<'_> {
     }
 
     /// What is known of the old database, and how far the broker has acked.
-    fn standing(&self, stored: Option<Saved>) -> (Saved, u64) {
+    fn health(&self, stored: Option<Saved>) -> (Saved, u64) {
         let (mark, stored) = (self.mark, stored.as_ref().unwrap_or(self.mark));
         let newer = if stored.last_seq > mark.last_seq { stored } else { mark };
         let acked = mark.checkpoint.max(stored.checkpoint);

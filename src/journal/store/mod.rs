@@ -24,7 +24,7 @@ use super::schema::{self, PAGE_BYTES};
 use super::segments::Segments;
 use super::spans::{REPAIRS, Span};
 use super::volume::{Budget, Limits};
-use super::{Change, StateLoss, files, losses};
+use super::{NoteChange, StateLoss, files, losses};
 use crate::clock::{self, Clock};
 use crate::config::{Gateway, WhenFull};
 
@@ -58,7 +58,7 @@ pub(super) struct Store {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Commit<'a> {
     pub(super) entries: &'a [Entry],
-    pub(super) changes: &'a [Change],
+    pub(super) changes: &'a [NoteChange],
     pub(super) acked: u64,
     pub(super) saves_checkpoint: bool,
     /// If the clock has been synced: how far records have left the box, and when it booted.
@@ -68,7 +68,7 @@ pub(super) struct Commit<'a> {
 impl Commit<'_> {
     fn bytes(&self) -> u64 {
         let entries = self.entries.iter().map(Entry::worst_size);
-        entries.chain(self.changes.iter().map(Change::size)).sum::<usize>() as u64
+        entries.chain(self.changes.iter().map(NoteChange::size)).sum::<usize>() as u64
     }
 }
 

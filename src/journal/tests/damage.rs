@@ -100,8 +100,8 @@ fn a_kept_gap_that_vanishes_is_declared_again() {
 fn notes_are_salvaged_but_for_one_that_fails_its_crc() {
     let site = Site::new();
     let mut run = site.run();
-    let changes = ["a", "b", "c"].map(|key| Change::put("space", key, "1"));
-    run.keeper.commit(Commit { changes: &changes, ..Commit::default() }).unwrap();
+    let changes = ["a", "b", "c"].map(|key| NoteChange::put("space", key, "1"));
+    run.supervisor.commit(Commit { changes: &changes, ..Commit::default() }).unwrap();
     site.sql("UPDATE note SET value = '2' WHERE key = 'b'");
     let notes = Notes::new(run.watch.clone());
     assert!(notes.get("space", "b").is_err());

@@ -10,8 +10,8 @@ use metergate_telemetry::{Number, Origin, Reading, Value};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use super::keeper::Keeper;
 use super::store::Commit;
+use super::store_supervisor::StoreSupervisor;
 use super::*;
 use crate::config::WhenFull;
 
@@ -23,9 +23,9 @@ pub(crate) struct Site {
 
 /// A run of the journal that commits only when a test says so.
 struct Run {
-    keeper: Keeper,
+    supervisor: StoreSupervisor,
     reader: Reader,
-    watch: Arc<Watch>,
+    watch: Arc<DamageSignal>,
 }
 
 impl Site {
@@ -63,13 +63,18 @@ impl Site {
 
     fn run(&self) -> Run {
         let (data_dir, config) = (&self.gateway.data_dir, self.config);
-        let (watch, budget) = (Watch::new(data_dir), Budget::new(config.max_size, data_dir));
-        let mut keeper =
-            Keeper::new(&self.gateway, config.when_full, budget, watch.clone(), Arc::default())
-                .unwrap();
-        keeper.commit(Commit::default()).unwrap();
-        keeper.shrink().unwrap();
-        Run { keeper, reader: Reader::new(watch.clone()), watch }
+        let (watch, budget) = (DamageSignal::new(data_dir), Budget::new(config.max_size, data_dir));
+        let mut supervisor = StoreSupervisor::new(
+            &self.gateway,
+            config.when_full,
+            budget,
+            watch.clone(),
+            Arc::default(),
+        )
+        .unwrap();
+        supervisor.commit(Commit::default()).unwrap();
+        supervisor.shrink().unwrap();
+        Run { supervisor, reader: Reader::new(watch.clone()), watch }
     }
 
     pub(crate) fn records(&self) -> Vec<Record> {
@@ -99,17 +104,19 @@ impl Site {
 
 impl Run {
     fn commit(&mut self, entries: &[Entry], acked: u64) {
-        self.keeper.commit(Commit { entries, acked, ..Commit::default() }).unwrap();
-        self.keeper.tidy(false).unwrap();
+        self.supervisor.commit(Commit { entries, acked, ..Commit::default() }).unwrap();
+        self.supervisor.tidy(false).unwrap();
     }
 
     fn stop(mut self, acked: u64) {
-        self.keeper.commit(Commit { acked, saves_checkpoint: true, ..Commit::default() }).unwrap();
-        self.keeper.tidy(true).unwrap();
+        self.supervisor
+            .commit(Commit { acked, saves_checkpoint: true, ..Commit::default() })
+            .unwrap();
+        self.supervisor.tidy(true).unwrap();
     }
 
     fn saved(&self) -> &saved::Saved {
-        self.keeper.open().unwrap().store.saved()
+        self.supervisor.open().unwrap().store.saved()
     }
 
     /// As the uploader does: damage that it meets is salvaged, and it reads again.
@@ -124,7 +131,7 @@ impl Run {
                 Ok(through) => return (records, through),
                 Err(error) => assert!(self.watch.damage().is_some(), "{error:#}"),
             }
-            self.keeper.allow_salvage();
+            self.supervisor.allow_salvage();
             self.commit(&[], acked);
         }
         panic!("{:?} after a salvage", self.watch.damage());
@@ -146,7 +153,7 @@ fn readings(count: usize, text_bytes: usize) -> Vec<Entry> {
 
 async fn submit(journal: &Journal, entries: Vec<Entry>) -> Result<Receipt, Refused> {
     journal.room_soon().await?;
-    journal.insist(entries, Vec::new());
+    journal.force_append(entries, Vec::new());
     Ok(journal.sync())
 }
 

@@ -75,9 +75,9 @@ impl Model {
 
     /// A checkpoint can be the first to see harm. The next commit then salvages.
     fn tidy(&self, run: &mut Run) {
-        if let Err(error) = run.keeper.tidy(false) {
+        if let Err(error) = run.supervisor.tidy(false) {
             assert!(self.was_harmed, "{error:#}");
-            run.keeper.allow_salvage();
+            run.supervisor.allow_salvage();
             run.commit(&[], self.acked);
         }
     }
@@ -85,8 +85,8 @@ impl Model {
     /// Harm that the last checkpoint sees is left to the next start.
     fn stop(&self, mut run: Run) {
         let last = Commit { acked: self.acked, saves_checkpoint: true, ..Commit::default() };
-        run.keeper.commit(last).unwrap();
-        if let Err(error) = run.keeper.tidy(true) {
+        run.supervisor.commit(last).unwrap();
+        if let Err(error) = run.supervisor.tidy(true) {
             assert!(self.was_harmed, "{error:#}");
         }
     }
@@ -118,14 +118,14 @@ fn play(steps: Vec<Step>) -> Vec<Record> {
     let (site, mut model) = (Site::new(), Model::default());
     let mut run = site.run();
     for step in steps {
-        run.keeper.allow_salvage();
+        run.supervisor.allow_salvage();
         match step {
             Step::Append { text_bytes } => {
                 let entries = readings(24_000 / (text_bytes + 50), text_bytes);
-                run.keeper
+                run.supervisor
                     .commit(Commit { entries: &entries, acked: model.acked, ..Commit::default() })
                     .unwrap();
-                let first = run.keeper.open().unwrap().store.first_entry_seq;
+                let first = run.supervisor.open().unwrap().store.first_entry_seq;
                 assert!(first > model.last_seq);
                 model
                     .readings
@@ -136,9 +136,11 @@ fn play(steps: Vec<Step>) -> Vec<Record> {
             Step::FailCommit => {
                 let too_many = readings(300, 4000);
                 assert!(
-                    run.keeper.commit(Commit { entries: &too_many, ..Commit::default() }).is_err()
+                    run.supervisor
+                        .commit(Commit { entries: &too_many, ..Commit::default() })
+                        .is_err()
                 );
-                run.keeper.allow_salvage();
+                run.supervisor.allow_salvage();
                 run.commit(&[], model.acked);
             }
             Step::Crash(harm) => {

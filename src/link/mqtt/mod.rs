@@ -16,7 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio::time::{Instant, interval_at, sleep, timeout};
 
 use self::packets::{Incoming, KEEP_ALIVE, PING, Packet, Refused, Version, Welcome};
-use super::{LinkError, Notice, Stream};
+use super::{LinkError, LinkReporter, Stream};
 use crate::config::MqttBroker;
 
 /// Of messages that wait to be journaled. Beyond them the socket is not read.
@@ -83,7 +83,12 @@ impl Session {
         Self { broker, outbox, publishing, unacked }
     }
 
-    pub(crate) async fn run(&self, filters: &[String], inbox: &impl Inbox, notice: &Notice) {
+    pub(crate) async fn run(
+        &self,
+        filters: &[String],
+        inbox: &impl Inbox,
+        reporter: &LinkReporter,
+    ) {
         let mut retry = FIRST_RETRY;
         loop {
             let began = Instant::now();
@@ -91,11 +96,11 @@ impl Session {
                 (mpsc::unbounded_channel(), mpsc::unbounded_channel());
             let converse = async {
                 let received =
-                    Received { filters, notice, outbox: outbox.clone(), messages: sender };
+                    Received { filters, reporter, outbox: outbox.clone(), messages: sender };
                 let Err(error) = self.converse(inbox, received, outgoing).await;
                 self.outbox.send_replace(None);
                 self.unacked.lock().take();
-                notice.warn(&format!("{}: {error:#}", self.broker.address));
+                reporter.warn(&format!("{}: {error:#}", self.broker.address));
             };
             tokio::join!(converse, journal(messages, inbox, &outbox));
             retry = if began.elapsed() > LONGEST_RETRY { FIRST_RETRY } else { retry };
@@ -212,7 +217,7 @@ impl Session {
         mut reader: impl AsyncRead + Unpin,
         welcome: &Welcome,
         max_bytes: usize,
-        Received { filters, notice, outbox, messages }: Received<'_>,
+        Received { filters, reporter, outbox, messages }: Received<'_>,
     ) -> anyhow::Result<Infallible> {
         let room = Arc::new(Semaphore::new(INBOX_BYTES));
         loop {
@@ -225,10 +230,10 @@ impl Session {
                     let taken = match timeout(KEEP_ALIVE / 2, take_room()).await {
                         Ok(taken) => taken?,
                         Err(_) => {
-                            notice.warn(
+                            reporter.warn(
                                 "the journal takes nothing, so messages at QoS 0 are being lost",
                             );
-                            take_room().await.inspect(|_| notice.clear())?
+                            take_room().await.inspect(|_| reporter.clear())?
                         }
                     };
                     messages.send((message, taken)).ok().context("the inbox is closed")?;
@@ -240,11 +245,11 @@ impl Session {
                     let problem =
                         format!("the broker refuses to subscribe to {}", refused.join(", "));
                     match refused.len() {
-                        0 => notice.clear(),
-                        count if count < filters.len() => notice.warn(&problem),
+                        0 => reporter.clear(),
+                        count if count < filters.len() => reporter.warn(&problem),
                         _ => bail!(problem),
                     }
-                    notice.count("connections");
+                    reporter.count("connections");
                     self.outbox.send_replace(Some(outbox.clone()));
                 }
                 Incoming::Acked(id, verdict) => {
@@ -260,7 +265,7 @@ impl Session {
 /// Where one connection's packets go.
 struct Received<'a> {
     filters: &'a [String],
-    notice: &'a Notice,
+    reporter: &'a LinkReporter,
     outbox: mpsc::UnboundedSender<Outgoing>,
     /// Each with its share of `INBOX_BYTES`.
     messages: mpsc::UnboundedSender<(Message, OwnedSemaphorePermit)>,

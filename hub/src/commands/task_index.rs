@@ -1,0 +1,155 @@
+//! The latest tasks. Every instance reads both topics whole, so each has them all, also after a
+//! restart, and needs no store of its own.
+
+use std::time::{Duration, Instant};
+
+use hashlink::LinkedHashMap;
+use metergate_telemetry::Command;
+use parking_lot::Mutex;
+use rdkafka::Message;
+use tokio::sync::watch;
+
+use super::task::{Outcome, Task, TaskStatus};
+use crate::catalog::is_id;
+use crate::config::{Kafka, Topic};
+use crate::kafka::Reader;
+use crate::stop::{Failures, Stop};
+
+const MAX_BYTES: usize = 256 << 20;
+const DISCOVERY: Duration = Duration::from_secs(5);
+
+pub(super) struct Address {
+    pub(super) tenant: String,
+    pub(super) gateway: String,
+    pub(super) cmd_id: String,
+}
+
+#[derive(Default)]
+pub(super) struct TaskIndex {
+    state: Mutex<IndexState>,
+    /// Whether the topics have been read to their ends once. It is sent at each change.
+    pub(super) is_ready: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct IndexState {
+    /// By `cmdId`, the one that was touched longest ago first.
+    tasks: LinkedHashMap<String, Vec<Filed>>,
+    bytes: usize,
+}
+
+pub(super) struct Filed {
+    pub(super) tenant: String,
+    pub(super) gateway: String,
+    pub(super) task: Task,
+}
+
+impl TaskIndex {
+    pub(super) fn edit(&self, address: &Address, edit: impl FnOnce(&mut Task)) {
+        let Address { tenant, gateway, cmd_id } = address;
+        let mut state = self.state.lock();
+        let mut namesakes = state.tasks.remove(cmd_id).unwrap_or_default();
+        state.bytes -= bytes(&namesakes);
+        let known = namesakes.iter().position(|it| it.tenant == *tenant && it.gateway == *gateway);
+        let mut filed = known.map(|at| namesakes.remove(at)).unwrap_or_else(|| Filed {
+            tenant: tenant.clone(),
+            gateway: gateway.clone(),
+            task: Task::default(),
+        });
+        edit(&mut filed.task);
+        namesakes.push(filed);
+        state.bytes += bytes(&namesakes);
+        state.tasks.insert(cmd_id.clone(), namesakes);
+        while state.bytes > MAX_BYTES
+            && let Some((_, oldest)) = state.tasks.pop_front()
+        {
+            state.bytes -= bytes(&oldest);
+        }
+        drop(state);
+        self.is_ready.send_modify(|_| {});
+    }
+
+    /// Looks at every tenant's and gateway's task of this id.
+    pub(super) fn view<T>(&self, cmd_id: &str, view: impl FnOnce(&[Filed]) -> T) -> T {
+        view(self.state.lock().tasks.get(cmd_id).map_or(&[], Vec::as_slice))
+    }
+
+    /// Newest first. `None` if `before` is no task.
+    pub(super) fn list(
+        &self,
+        is_wanted: impl Fn(&Filed) -> bool,
+        before: Option<&str>,
+        limit: usize,
+    ) -> Option<Vec<TaskStatus>> {
+        let state = self.state.lock();
+        let all = state.tasks.iter().flat_map(|(id, all)| all.iter().map(move |it| (id, it)));
+        let mut wanted = Vec::from_iter(all.filter(|(_, filed)| is_wanted(filed)));
+        wanted.sort_unstable_by_key(|(id, filed)| std::cmp::Reverse((filed.task.ts, *id)));
+        let first = match before {
+            Some(before) => 1 + wanted.iter().rposition(|(id, _)| *id == before)?,
+            None => 0,
+        };
+        let statuses = wanted[first..].iter().filter_map(|(id, filed)| filed.task.status(id));
+        Some(statuses.take(limit).collect())
+    }
+
+    pub(super) fn follow(
+        &self,
+        config: &Kafka,
+        [commands, results]: [&Topic; 2],
+        stop: &Stop,
+    ) -> anyhow::Result<()> {
+        let mut reader = Reader::new(config, vec![commands.clone(), results.clone()]);
+        stop.retry("read the command and result topics", || reader.discover())?;
+        let (mut discovered, mut failures) = (Instant::now(), Failures::default());
+        loop {
+            stop.check()?;
+            if discovered.elapsed() > DISCOVERY {
+                reader.discover().map_err(|it| failures.note("look for new topics", it)).ok();
+                discovered = Instant::now();
+            }
+            if !*self.is_ready.borrow() && reader.has_caught_up() {
+                self.is_ready.send_replace(true);
+            }
+            match reader.poll() {
+                Ok(Some(message)) if commands.covers(message.topic()) => self.command(&message),
+                Ok(Some(message)) => self.result(message.payload().unwrap_or_default()),
+                Ok(None) => continue,
+                Err(error) => {
+                    failures.note("read the command and result topics", error);
+                    continue;
+                }
+            };
+        }
+    }
+
+    /// `None` for what another producer wrote and no caller could look up.
+    fn command(&self, message: &impl Message) -> Option<()> {
+        let command: Command = serde_json::from_slice(message.payload()?).ok()?;
+        let ts = message.timestamp().to_millis().unwrap_or_default();
+        let Command { tenant_id, gateway_id, cmd_id, .. } = command.clone();
+        let address = Address::new(tenant_id?, gateway_id?, cmd_id?)?;
+        self.edit(&address, |task| task.attempt(&command, message.offset(), ts));
+        Some(())
+    }
+
+    fn result(&self, json: &[u8]) -> Option<()> {
+        let outcome: Outcome = serde_json::from_slice(json).ok()?;
+        let Outcome { tenant_id, gateway_id, cmd_id, .. } = &outcome;
+        let address = Address::new(tenant_id.clone(), gateway_id.clone(), cmd_id.clone())?;
+        let json = serde_json::from_slice(json).ok()?;
+        self.edit(&address, |task| task.settle(outcome, json));
+        Some(())
+    }
+}
+
+impl Address {
+    fn new(tenant: String, gateway: String, cmd_id: String) -> Option<Self> {
+        let is_fit = [&tenant, &gateway, &cmd_id].into_iter().all(|id| is_id(id));
+        is_fit.then_some(Self { tenant, gateway, cmd_id })
+    }
+}
+
+fn bytes(namesakes: &[Filed]) -> usize {
+    namesakes.iter().map(|filed| filed.task.bytes()).sum()
+}

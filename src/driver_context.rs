@@ -1,0 +1,81 @@
+//! What every driver needs of its surroundings.
+
+use std::sync::Arc;
+
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use metergate_telemetry::{Body, Event, Origin};
+
+use crate::clock::Clock;
+use crate::config::Gateway;
+use crate::journal::{Entry, Journal};
+use crate::link::{Lines, LinkStatuses, Taps, UnknownTerminals};
+use crate::shapes::Shapes;
+
+#[derive(Clone)]
+pub(crate) struct DriverContext {
+    pub(crate) journal: Journal,
+    pub(crate) clock: Clock,
+    /// Of the devices' own clocks.
+    pub(crate) timezone: TimeZone,
+    pub(crate) unknown_terminals: Arc<UnknownTerminals>,
+    pub(crate) board: Arc<LinkStatuses>,
+    pub(crate) lines: Arc<Lines>,
+    pub(crate) taps: Arc<Taps>,
+    pub(crate) shapes: Arc<Shapes>,
+    /// For records that are about no device.
+    pub(crate) gateway: Arc<Origin>,
+}
+
+impl DriverContext {
+    pub(crate) fn new(gateway: &Gateway, journal: Journal) -> Self {
+        let unknown_terminals = Arc::<UnknownTerminals>::default();
+        Self {
+            journal,
+            clock: Clock { trusted: gateway.trust_clock },
+            timezone: gateway.timezone.clone(),
+            lines: Arc::new(Lines::new(unknown_terminals.clone())),
+            unknown_terminals,
+            board: Arc::default(),
+            taps: Arc::default(),
+            shapes: Arc::default(),
+            gateway: gateway.origin(),
+        }
+    }
+
+    /// Of this moment, by the gateway's clock.
+    pub(crate) fn event(
+        &self,
+        origin: Arc<Origin>,
+        name: &str,
+        detail: &serde_json::Value,
+    ) -> Entry {
+        Entry::new(origin, self.clock.now(), None, &Body::Event(Event::new(name, detail)))
+    }
+
+    pub(crate) fn unix_ms(&self, device_time: DateTime) -> Option<i64> {
+        Some(self.timezone.to_timestamp(device_time).ok()?.as_millisecond())
+    }
+
+    pub(crate) fn local(&self, unix_ms: i64) -> DateTime {
+        self.timezone.to_datetime(Timestamp::from_millisecond(unix_ms).unwrap_or_default())
+    }
+
+    /// What a right clock on a device shows now, if the gateway's own is right.
+    pub(crate) fn local_now(&self) -> DateTime {
+        self.local(self.clock.now().unix_ms)
+    }
+
+    /// To the nearest second. `None` unless the gateway's clock is fit to set others by.
+    pub(crate) fn time_to_set(&self) -> Option<DateTime> {
+        let now = self.clock.now();
+        let time = self.local((now.unix_ms + 500) / 1000 * 1000);
+        (now.synced && (2000..2100).contains(&time.year())).then_some(time)
+    }
+
+    /// How far a device's clock, which has just been read, is ahead of the gateway's.
+    pub(crate) fn drift(&self, device_time: DateTime) -> SignedDuration {
+        device_time.duration_since(self.local_now())
+    }
+}

@@ -1,0 +1,182 @@
+//! One request to a terminal, and the frames that answer it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_channel::mpsc;
+use futures_util::StreamExt;
+use metergate_dlt376::{Afn, Decoded, Frame, Query, Undecoded, Verdict};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::time::{Instant, timeout_at};
+
+use super::terminal_channel::{MAX_REPLY_FRAMES, TerminalChannel};
+use crate::link;
+use crate::terminal::Fault;
+
+pub(super) struct Requester {
+    pub(super) channel: Arc<TerminalChannel>,
+    /// Held during an exchange, where several terminals are on one line.
+    shared_line: Option<Arc<Mutex<()>>>,
+    /// In the present exchange, whose number then stays owed even if a resend is answered.
+    has_timed_out: bool,
+    /// Since the caller last reset them.
+    pub(super) heard: bool,
+    pub(super) silence: Option<Fault>,
+}
+
+/// The frames that came, and why there are none or not all.
+#[derive(Default)]
+pub(super) struct Answer {
+    pub(super) frames: Vec<Frame>,
+    pub(super) fault: Option<Fault>,
+}
+
+impl Answer {
+    /// A denial is a whole answer of no frames.
+    pub(super) fn whole(self) -> Result<Vec<Frame>, Fault> {
+        self.fault.filter(|fault| !fault.is_an_answer()).map_or(Ok(self.frames), Err)
+    }
+}
+
+struct Pending {
+    request: Frame,
+    replies: mpsc::Receiver<Frame>,
+}
+
+impl Requester {
+    pub(super) fn new(channel: Arc<TerminalChannel>, shared_line: Option<Arc<Mutex<()>>>) -> Self {
+        Self { channel, shared_line, has_timed_out: false, heard: false, silence: None }
+    }
+
+    pub(super) async fn ask(&mut self, query: &Query) -> Answer {
+        self.ask_within(query, self.channel.options.timeout).await
+    }
+
+    /// `timeout` is for each frame.
+    pub(super) async fn ask_within(&mut self, query: &Query, timeout: Duration) -> Answer {
+        let _turn = self.turn().await;
+        self.ask_in_turn(query, timeout, None).await
+    }
+
+    /// `build` makes the request at the last moment. It is not sent after `deadline`.
+    pub(super) async fn change(
+        &mut self,
+        deadline: Option<Instant>,
+        build: impl FnOnce() -> Result<Query, Fault>,
+    ) -> Result<Answer, Fault> {
+        let turn = link::ready_by(deadline, async { Ok(self.turn().await) }).await;
+        let _turn = turn.map_err(|_| Fault::Expired)?;
+        Ok(self.ask_in_turn(&build()?, self.channel.options.timeout, deadline).await)
+    }
+
+    async fn turn(&self) -> Option<OwnedMutexGuard<()>> {
+        Some(self.shared_line.clone()?.lock_owned().await)
+    }
+
+    async fn ask_in_turn(
+        &mut self,
+        query: &Query,
+        timeout: Duration,
+        deadline: Option<Instant>,
+    ) -> Answer {
+        let mut answer = Answer::default();
+        let number = self.channel.numbers.lock().take();
+        answer.fault =
+            self.exchange(query, number, timeout, deadline, &mut answer.frames).await.err();
+        if !std::mem::take(&mut self.has_timed_out) {
+            self.channel.numbers.lock().settle(number);
+        }
+        if let Some(fault) = answer.fault.clone().filter(|fault| !fault.is_an_answer()) {
+            self.silence = Some(fault);
+        }
+        answer
+    }
+
+    async fn exchange(
+        &mut self,
+        query: &Query,
+        number: u8,
+        timeout: Duration,
+        deadline: Option<Instant>,
+        frames: &mut Vec<Frame>,
+    ) -> Result<(), Fault> {
+        let may_resend = !query.changes_terminal() && !self.channel.shadow.is_offline();
+        let mut resends = if may_resend { self.channel.options.resends } else { 0 };
+        let mut pending = self.send(query, number, deadline)?;
+        while frames.len() < MAX_REPLY_FRAMES.into() {
+            match self.receive(&mut pending, frames.len() as u8, timeout).await {
+                Ok(reply) if reply.afn == Afn::CONFIRM => {
+                    return judge(query, reply.verdict_on(&pending.request));
+                }
+                Ok(reply) if reply.sequence.is_last() => {
+                    frames.push(reply);
+                    return Ok(());
+                }
+                Ok(reply) => frames.push(reply),
+                // The same number, so that a terminal that did answer does not act twice.
+                Err(Fault::Timeout(_)) if resends > 0 => {
+                    resends -= 1;
+                    pending = self.send(query, number, deadline)?;
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+        Err(Fault::BadReply(format!("more than {MAX_REPLY_FRAMES} frames")))
+    }
+
+    fn send(&self, query: &Query, number: u8, deadline: Option<Instant>) -> Result<Pending, Fault> {
+        self.channel
+            .request(query, number, deadline)
+            .map(|(request, replies)| Pending { request, replies })
+    }
+
+    async fn receive(
+        &mut self,
+        pending: &mut Pending,
+        index: u8,
+        timeout: Duration,
+    ) -> Result<Frame, Fault> {
+        let deadline = Instant::now() + timeout;
+        loop {
+            match timeout_at(deadline, pending.replies.next()).await {
+                Ok(Some(reply)) if reply.answers(&pending.request, index) => {
+                    self.heard = true;
+                    return Ok(reply);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return Err(Fault::LinkLost("the connection ended".to_owned())),
+                Err(_) => {
+                    self.has_timed_out = true;
+                    return Err(Fault::Timeout(timeout));
+                }
+            }
+        }
+    }
+
+    /// One unit was asked for, so anything left over means that it had the wrong length.
+    pub(super) fn decode(&self, reply: &Frame) -> Decoded {
+        let mut decoded = reply.units();
+        let base = self.channel.terminal.tariff_base;
+        let named = decoded.units.iter_mut().try_for_each(|unit| unit.name_tariff_periods(base));
+        let reason = decoded.undecoded.as_ref().map(|undecoded| undecoded.reason);
+        match reason.or(named.err()) {
+            Some(reason) => Decoded {
+                units: Vec::new(),
+                undecoded: Some(Undecoded { bytes: reply.data.clone(), reason }),
+            },
+            None => decoded,
+        }
+    }
+}
+
+/// What an AFN 00 means as the answer to `query`.
+fn judge(query: &Query, verdict: Option<Verdict>) -> Result<(), Fault> {
+    let denied = |cause: &str| Err(Fault::Denied(cause.to_owned()));
+    match verdict {
+        Some(Verdict::NotAuthenticated) => denied("AFN 00 F4, it wants the utility's keys"),
+        _ if !query.changes_terminal() => denied("AFN 00, no such data"),
+        Some(Verdict::Confirmed) => Ok(()),
+        Some(Verdict::Denied) => denied("AFN 00; check its `password`"),
+        None => Err(Fault::BadReply("neither a confirm nor a denial".to_owned())),
+    }
+}
