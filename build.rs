@@ -3,11 +3,9 @@
 // Zig takes the option only in this form.
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(narrow_time)");
     println!("cargo::rustc-link-arg=-Wl,-wrap,getaddrinfo");
     let is = |name, value| std::env::var(name).is_ok_and(|it| it == value);
     if is("CARGO_CFG_TARGET_ENV", "musl") && is("CARGO_CFG_TARGET_POINTER_WIDTH", "32") {
-        println!("cargo::rustc-cfg=narrow_time");
         println!("cargo::rustc-link-arg=-Wl,-wrap,clock_gettime");
     }
 }

@@ -7,11 +7,11 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use metergate_telemetry::{Body, Event, Origin};
 
-use crate::clock::Clock;
 use crate::config::Gateway;
-use crate::journal::{Entry, Journal};
 use crate::link::{Lines, LinkStatuses, Taps, UnknownTerminals};
 use crate::shapes::Shapes;
+use metergate_journal::{Entry, Journal};
+use metergate_support::clock::Clock;
 
 #[derive(Clone)]
 pub(crate) struct DriverContext {
@@ -40,7 +40,7 @@ impl DriverContext {
             board: Arc::default(),
             taps: Arc::default(),
             shapes: Arc::default(),
-            gateway: gateway.origin(),
+            gateway: gateway.owner().origin(),
         }
     }
 

@@ -6,7 +6,6 @@ mod audit;
 #[cfg(test)]
 mod chance;
 mod cli;
-mod clock;
 mod command;
 mod config;
 mod doctor;
@@ -15,7 +14,6 @@ mod drivers;
 mod explain;
 mod heap;
 mod history;
-mod journal;
 mod kafka;
 mod language;
 mod libc_wraps;
@@ -26,6 +24,8 @@ mod shapes;
 mod simulator;
 mod status;
 mod terminal;
+#[cfg(test)]
+mod test_site;
 mod uploader;
 
 #[doc(hidden)]

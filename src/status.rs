@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Device;
-use crate::journal::{self, JournalHealth};
 use crate::language::Language;
+use metergate_journal::{self as journal, JournalHealth};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

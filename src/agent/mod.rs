@@ -9,6 +9,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail, ensure};
+use metergate_journal::{Journal, Ownership};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -19,7 +20,6 @@ use crate::command::CommandService;
 use crate::config::{Config, Http, Kafka, Sections};
 use crate::driver_context::DriverContext;
 use crate::drivers::LinkSupervisor;
-use crate::journal::{Journal, Ownership};
 use crate::status::Status;
 use crate::uploader::{Sender, Uploader};
 
@@ -62,7 +62,7 @@ impl Agent {
     pub(crate) async fn start(config: Config) -> anyhow::Result<Self> {
         let Config { path, gateway, journal, kafka, http, links, hash, sections, .. } = config;
         let task_room = journal.max_size / TASK_SHARE;
-        let (journal, ownership) = Journal::open(&gateway, journal)?;
+        let (journal, ownership) = Journal::open(&gateway.owner(), journal)?;
         let context = DriverContext::new(&gateway, journal.clone());
         let mut link_supervisor = LinkSupervisor::new(context.clone());
         let names = links.iter().map(|link| link.name.clone()).collect();

@@ -38,7 +38,7 @@ impl Retention {
             if !cuts.is_empty()
                 && let kept_ms @ 0.. = kept_ms(config, &topic).await
             {
-                let old_before_ms = crate::clock::unix_ms().saturating_sub(kept_ms);
+                let old_before_ms = metergate_support::clock::unix_ms().saturating_sub(kept_ms);
                 retention.old_before_ms = retention.old_before_ms.max(old_before_ms);
             }
             retention.cuts.extend(cuts);

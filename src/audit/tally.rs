@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::retention::Retention;
 use super::seqs::{BLOCK_BYTES, Seqs};
-use crate::clock::FIRST_PLAUSIBLE_MS;
+use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 
 const MAX_BYTES: usize = 256 << 20;
 const RUN_BYTES: usize = 400;

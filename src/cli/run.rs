@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::agent::Agent;
 use crate::config::Config;
 use crate::heap;
-use crate::journal::Journal;
+use metergate_journal::Journal;
 
 /// For running commands and the last upload. With the last commits, this keeps the exit within 10 s.
 const STOP_GRACE: Duration = Duration::from_secs(5);

@@ -6,9 +6,9 @@ use bytesize::ByteSize;
 use hyper::Method;
 
 use super::Format;
+use crate::api;
 use crate::config::{Config, Gateway};
 use crate::status::{DeviceStatus, JournalStatus, Presence, Status, UplinkState, UplinkStatus};
-use crate::{api, journal};
 
 pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     let gateway = Config::load_gateway(path)?;
@@ -28,7 +28,7 @@ pub(super) async fn fetch(path: &Path, gateway: &Gateway) -> anyhow::Result<Stat
 }
 
 fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
-    let health = journal::standing_on_disk(&gateway.data_dir)?;
+    let health = metergate_journal::standing_on_disk(&gateway.data_dir)?;
     // The journal's figures are wanted most when a broken file keeps the agent from starting.
     let devices =
         Config::load(path).map(|config| config.devices().map(DeviceStatus::unknown).collect());

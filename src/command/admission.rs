@@ -10,9 +10,9 @@ use super::request::{Action, MAX_ITEMS};
 use super::task_runner::{self, Ending, Open, Plan};
 use super::task_store::Task;
 use super::{CommandService, Refusal, Request, Route, Target, TaskState, Ticket};
-use crate::clock::Moment;
-use crate::journal::StateLoss;
 use crate::terminal::{Admission, MAX_WAITING, Step, Terminal};
+use metergate_journal::StateLoss;
+use metergate_support::clock::Moment;
 
 /// Over all terminals.
 const MAX_OPEN: usize = 10_000;

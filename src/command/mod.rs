@@ -18,6 +18,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_journal::{Journal, NoteChange};
+use metergate_support::clock::Clock;
 use metergate_telemetry::{Answer, CommandState};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -30,9 +32,7 @@ pub(crate) use self::request::{DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Reques
 use self::task_runner::Open;
 use self::task_store::TaskStore;
 pub(crate) use self::ticket::Ticket;
-use crate::clock::Clock;
 use crate::config::{Device, Gateway};
-use crate::journal::{Journal, NoteChange};
 use crate::terminal::Terminal;
 
 /// For the commit of the commands that a stop has cut short.

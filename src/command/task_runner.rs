@@ -23,8 +23,8 @@ use super::task_store::{Task, json};
 use super::text::{self, ResultFormatter};
 use super::ticket::Shown;
 use super::{CommandService, Refusal, Route, TaskState, Ticket};
-use crate::journal::Entry;
 use crate::terminal::{Fault, PointValues, QueueSlot, QueuedDownlink, Sleeper, Step};
+use metergate_journal::Entry;
 
 const COMMIT_RETRY: Duration = Duration::from_secs(1);
 

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::request::Action;
 use super::{Listing, Route};
-use crate::clock::Moment;
 use crate::config::Gateway;
-use crate::journal::{Journal, NoteChange, Notes, Space};
 use crate::uploader;
+use metergate_journal::{Journal, NoteChange, Notes, Space};
+use metergate_support::clock::Moment;
 
 const TASKS: Space = "task";
 const TALLY: Space = "task.tally";

@@ -4,11 +4,11 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::journal::tests::Site;
 use crate::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValue,
     PointValues, Poll, Reach, Shadow, Step, supervise,
 };
+use crate::test_site::Site;
 
 const SECOND: Duration = Duration::from_secs(1);
 const FATES: &[&str] = &["ok", "ok", "ok", "slow", "timeout", "denied", "lost", "panic"];

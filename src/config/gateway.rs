@@ -1,12 +1,11 @@
 //! `[gateway]` and `[journal]`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::{ByteSize, GIB, MIB};
 use jiff::tz::TimeZone;
-use metergate_telemetry::Origin;
+use metergate_journal::{Options, Owner, WhenFull};
 
 use super::Result;
 use super::field::Field;
@@ -29,9 +28,9 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
-    /// Of the records about the gateway itself.
-    pub(crate) fn origin(&self) -> Arc<Origin> {
-        Arc::new(Origin { device_id: self.id.clone(), ..Origin::default() })
+    pub(crate) fn owner(&self) -> Owner {
+        let Self { id, tenant, data_dir, trust_clock, .. } = self.clone();
+        Owner { id, tenant, data_dir, trust_clock }
     }
 
     pub(super) fn read(field: Field<'_>) -> Result<Self> {
@@ -58,46 +57,21 @@ impl Gateway {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct JournalConfig {
-    pub(crate) max_size: u64,
-    pub(crate) commit_interval: Duration,
-    pub(crate) when_full: WhenFull,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum WhenFull {
-    DropOldest,
-    Stop,
-}
-
-impl Default for JournalConfig {
-    fn default() -> Self {
-        Self {
-            max_size: GIB,
-            commit_interval: Duration::from_secs(1),
-            when_full: WhenFull::DropOldest,
-        }
-    }
-}
-
-impl JournalConfig {
-    pub(super) fn read(field: Option<Field<'_>>) -> Result<Self> {
-        let default = Self::default();
-        let Some(field) = field else { return Ok(default) };
-        let table = field.table(&["max_size", "commit_interval", "when_full"])?;
-        let intervals = Duration::from_millis(10)..=Duration::from_hours(1);
-        let policies = [("drop-oldest", WhenFull::DropOldest), ("stop", WhenFull::Stop)];
-        Ok(Self {
-            max_size: table.read("max_size", size)?.unwrap_or(default.max_size),
-            commit_interval: table
-                .read("commit_interval", |field| field.duration(intervals))?
-                .unwrap_or(default.commit_interval),
-            when_full: table
-                .read("when_full", |field| field.choice(&policies))?
-                .unwrap_or(default.when_full),
-        })
-    }
+pub(super) fn read_journal(field: Option<Field<'_>>) -> Result<Options> {
+    let default = Options::default();
+    let Some(field) = field else { return Ok(default) };
+    let table = field.table(&["max_size", "commit_interval", "when_full"])?;
+    let intervals = Duration::from_millis(10)..=Duration::from_hours(1);
+    let policies = [("drop-oldest", WhenFull::DropOldest), ("stop", WhenFull::Stop)];
+    Ok(Options {
+        max_size: table.read("max_size", size)?.unwrap_or(default.max_size),
+        commit_interval: table
+            .read("commit_interval", |field| field.duration(intervals))?
+            .unwrap_or(default.commit_interval),
+        when_full: table
+            .read("when_full", |field| field.choice(&policies))?
+            .unwrap_or(default.when_full),
+    })
 }
 
 fn size(field: Field<'_>) -> Result<u64> {

@@ -26,7 +26,7 @@ pub(crate) use self::dlt376::{Dlt376Link, Dlt376Options, Dlt376Terminal, Meter};
 pub(crate) use self::dlt645::{Dlt645Link, Dlt645Meter};
 use self::document::Document;
 pub(crate) use self::fingerprint::Fingerprint;
-pub(crate) use self::gateway::{Gateway, JournalConfig, WhenFull};
+pub(crate) use self::gateway::Gateway;
 pub(crate) use self::http::Http;
 pub(crate) use self::kafka::Kafka;
 pub(crate) use self::links::{Link, Protocol};
@@ -61,7 +61,7 @@ const SECTIONS: &[&str] =
 pub(crate) struct Config {
     pub(crate) path: PathBuf,
     pub(crate) gateway: Gateway,
-    pub(crate) journal: JournalConfig,
+    pub(crate) journal: metergate_journal::Options,
     pub(crate) kafka: Option<Kafka>,
     pub(crate) http: Option<Http>,
     pub(crate) links: Vec<Link>,
@@ -98,7 +98,7 @@ impl Config {
         let document = Document::load(path)?;
         let root = document.root().table(SECTIONS)?;
         let gateway = Gateway::read(root.require("gateway")?)?;
-        let journal = JournalConfig::read(root.get("journal"))?;
+        let journal = gateway::read_journal(root.get("journal"))?;
         let kafka = root.read("kafka", |field| Kafka::read(field, &gateway.id))?;
         let http = root.read("http", Http::read)?.flatten();
         let mut links = links::read(root.get("links"))?;

@@ -18,7 +18,7 @@ pub(crate) fn bundle(path: &Path, checks: &[Check], status: Option<&Status>) -> 
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "architecture": std::env::consts::ARCH,
-        "createdTs": crate::clock::unix_ms(),
+        "createdTs": metergate_support::clock::unix_ms(),
         "checks": checks,
         "status": status,
         "configuration": Config::load(path).and_then(|config| config.without_secrets()).ok(),

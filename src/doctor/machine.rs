@@ -9,9 +9,9 @@ use nix::sys::statfs::{JFFS2_SUPER_MAGIC, TMPFS_MAGIC, statfs};
 use nix::sys::statvfs::{FsFlags, statvfs};
 
 use super::{Report, Verdict};
-use crate::clock::{Clock, FIRST_PLAUSIBLE_MS};
 use crate::config::Config;
 use crate::status::{JournalStatus, Status};
+use metergate_support::clock::{Clock, FIRST_PLAUSIBLE_MS};
 
 const LEAST_FREE_BYTES: u64 = 32 * MIB;
 const LEAST_HOURS: f64 = 72.0;

@@ -7,8 +7,8 @@ use metergate_telemetry::{Body, Number, Origin, Reading, Value};
 use serde_json::json;
 
 use crate::driver_context::DriverContext;
-use crate::journal::Entry;
 use crate::terminal::{PointValue, PointValues};
+use metergate_journal::Entry;
 
 /// Of what has just been read from the meter itself. `None` if there is no value.
 pub(super) fn reading(

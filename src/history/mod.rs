@@ -12,14 +12,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::civil::DateTime;
+use metergate_journal::{Batch, Entry};
+use metergate_support::clock::Stamp;
 use metergate_telemetry::{Origin, Value};
 
 pub(crate) use self::refill::Refill;
 pub(crate) use self::series::{Plan, Series};
 use self::series_progress::SeriesProgress;
-use crate::clock::Stamp;
 use crate::driver_context::DriverContext;
-use crate::journal::{Batch, Entry};
 use crate::terminal::Fault;
 
 /// What one device held at one instant. Times are the device's own.

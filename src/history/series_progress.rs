@@ -10,7 +10,7 @@ use super::digests::Digests;
 use super::runs::Runs;
 use super::{Frozen, Offer, Series, Source};
 use crate::driver_context::DriverContext;
-use crate::journal::{Entry, NoteChange, Space, Spans};
+use metergate_journal::{Entry, NoteChange, Space, Spans};
 
 const SPACE: Space = "history";
 /// A time before this year is from a clock that has lost its battery.

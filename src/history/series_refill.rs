@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use super::series_progress::{Missing, SeriesProgress};
 use super::{FetchRequest, Fetched, Offer, Plan, Series};
 use crate::driver_context::DriverContext;
-use crate::journal::Entry;
 use crate::terminal::{CommandServer, Driver, Fault};
+use metergate_journal::Entry;
 
 /// A day's points at 15 minutes, which fit any terminal's frame.
 const CURVE_WINDOW: u8 = 96;

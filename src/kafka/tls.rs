@@ -10,8 +10,8 @@ use openssl::asn1::Asn1Time;
 use openssl::ssl::{HandshakeError, SslConnector, SslMethod};
 use openssl::x509::X509;
 
-use crate::clock::{self, FIRST_PLAUSIBLE_MS};
 use crate::config::Kafka;
+use metergate_support::clock::{self, FIRST_PLAUSIBLE_MS};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 // OpenSSL's X509_V_ERR_ codes.

@@ -1,9 +1,6 @@
 //! Stands in for calls of the C library, for all code in the binary. `build.rs` names them.
 #![expect(unsafe_code, reason = "these are called from C and from the standard library")]
 
-#[cfg(narrow_time)]
+#[cfg(all(target_env = "musl", target_pointer_width = "32"))]
 mod clock;
 mod names;
-
-#[cfg(narrow_time)]
-pub(crate) use self::clock::unix_ms;

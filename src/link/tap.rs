@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::broadcast;
 
-use crate::clock;
+use metergate_support::clock;
 
 /// A tracer that falls further behind is told how many it has missed.
 const BUFFERED_FRAMES: usize = 512;

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 
 use parking_lot::Mutex;
 
-use crate::clock;
 use crate::status::UnknownTerminal;
+use metergate_support::clock;
 
 const MAX_LISTED: usize = 256;
 

@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::queue::{Request, Turn};
 use super::{Driver, Fault, Terminal};
-use crate::journal::Journal;
+use metergate_journal::Journal;
 
 /// A command that has had the terminal this long lets a poll that is due go before its next item.
 const SLICE: Duration = Duration::from_secs(5);

@@ -6,7 +6,7 @@ use metergate_telemetry::{Number, Value};
 use tokio::time::Instant;
 
 use crate::config::{Band, Deadbands};
-use crate::journal::Entry;
+use metergate_journal::Entry;
 
 /// For one device. A new one lets everything through once.
 #[derive(Default)]

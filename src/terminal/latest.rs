@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use metergate_telemetry::Value;
 use serde::Serialize;
 
-use crate::journal::Entry;
+use metergate_journal::Entry;
 
 /// Sets of points that are kept for one device. Polls make a few, and commands a few more.
 const MAX_READINGS: usize = 32;

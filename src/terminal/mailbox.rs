@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::journal::{Journal, NoteChange, Space};
+use metergate_journal::{Journal, NoteChange, Space};
 
 const SPACE: Space = "sleeper.post";
 const MAX_ATTEMPTS: u8 = 3;

@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use jiff::civil::DateTime;
+use metergate_journal::{Entry, Journal};
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub(crate) use self::command_server::CommandServer;
@@ -35,7 +36,6 @@ pub(crate) use self::step::{
     BroadcastLimit, Capabilities, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,
 };
 use crate::history::{FetchRequest, Fetched, Refill};
-use crate::journal::{Entry, Journal};
 use crate::status::DeviceStatus;
 
 /// Silent polls in a row after which a terminal is offline.

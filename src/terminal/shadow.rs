@@ -15,11 +15,11 @@ use super::deadband_filter::DeadbandFilter;
 use super::latest::{Edition, Latest, Sample};
 use super::poll_trigger::PollTrigger;
 use super::skew::Skew;
-use crate::clock::{self, Clock};
 use crate::config::Device;
-use crate::journal::{Entry, Journal};
 use crate::link::CONFLICT_WINDOW;
 use crate::status::{DeviceStatus, Presence};
+use metergate_journal::{Entry, Journal};
+use metergate_support::clock::{self, Clock};
 
 const CONFLICT_REMINDER: Duration = Duration::from_hours(1);
 

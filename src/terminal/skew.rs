@@ -6,8 +6,8 @@ use metergate_telemetry::Event;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::clock::FIRST_PLAUSIBLE_MS;
-use crate::journal::Entry;
+use metergate_journal::Entry;
+use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 
 const GREATEST_LEAD_MS: i64 = 10 * 60_000;
 /// A concentrator's reading is as old as its last round of the meters.

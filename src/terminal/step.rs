@@ -6,7 +6,7 @@ use metergate_telemetry::{Number, Value};
 use tokio::sync::oneshot;
 
 use super::QueuedDownlink;
-use crate::journal::Entry;
+use metergate_journal::Entry;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Step {

@@ -1,11 +1,11 @@
+use metergate_journal::Ownership;
+use metergate_support::clock::Clock;
 use metergate_telemetry::{Body, Origin};
 use parking_lot::Mutex;
 
 use super::*;
-use crate::clock::Clock;
 use crate::config::Device;
-use crate::journal::Ownership;
-use crate::journal::tests::Site;
+use crate::test_site::Site;
 
 /// Takes the time since the start in ms, and gives how long the poll takes and how it ends.
 type Script = fn(u64) -> (u64, Contact);
@@ -55,7 +55,7 @@ struct Bench {
 impl Bench {
     fn new() -> Self {
         let site = Site::new();
-        let (journal, ownership) = Journal::open(&site.gateway, site.config).unwrap();
+        let (journal, ownership) = Journal::open(&site.gateway.owner(), site.config).unwrap();
         Self { site, journal, ownership }
     }
 

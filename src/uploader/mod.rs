@@ -19,6 +19,9 @@ mod worker;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use metergate_journal::Journal;
+use metergate_support::clock::Clock;
+
 use self::producer::Connector;
 pub(crate) use self::producer::Message;
 pub(crate) use self::quarantine::quarantined;
@@ -30,9 +33,7 @@ use self::status_publisher::StatusPublisher;
 use self::uplink::Stopped;
 pub(crate) use self::uplink::Uplink;
 use self::worker::Worker;
-use crate::clock::Clock;
 use crate::config::Kafka;
-use crate::journal::Journal;
 use crate::status::Status;
 
 const IDLE_WAKE: Duration = Duration::from_secs(1);

@@ -14,9 +14,9 @@ use super::reports::{Collector, Reports};
 use super::timestamps::Timestamps;
 use super::undelivered::Undelivered;
 use super::window::BatchNumber;
-use crate::clock::{Clock, StepWatch};
 use crate::config::Kafka;
 use crate::kafka;
+use metergate_support::clock::{Clock, StepWatch};
 
 const PROPERTIES: &[(&str, &str)] = &[
     ("enable.idempotence", "true"),
@@ -131,7 +131,7 @@ impl Connector {
             client: Arc::new(kafka::settings(config, &properties).create(Collector::default())?),
             id: getrandom::u64().map_err(anyhow::Error::msg)?,
             topics: self.topics.clone(),
-            clock: StepWatch::new(),
+            clock: StepWatch::default(),
             timestamps: self.timestamps.clone(),
             refusals: 0,
             next_look: Instant::now(),

@@ -6,7 +6,7 @@ use metergate_telemetry::{Gap, Record};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::journal::{Journal, NoteChange, Notes, Space};
+use metergate_journal::{Journal, NoteChange, Notes, Space};
 
 const SPACE: Space = "quarantine";
 /// The oldest give way beyond these, or beyond this share of `max_size`.

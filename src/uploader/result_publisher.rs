@@ -8,7 +8,7 @@ use anyhow::ensure;
 
 use super::producer::{Connector, Message};
 use super::{IDLE_WAKE, Stopped, Uplink};
-use crate::journal::{Journal, NoteChange, Notes, Space};
+use metergate_journal::{Journal, NoteChange, Notes, Space};
 
 const OUTBOX: Space = "result";
 const BATCH_BYTES: usize = 256 << 10;

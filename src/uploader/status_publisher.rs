@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::producer::{Connector, Message, Producer};
 use super::{IDLE_WAKE, Uplink};
-use crate::clock::Clock;
-use crate::journal::{Journal, Reader};
 use crate::status::{Presence, Status, UplinkState};
+use metergate_journal::{Journal, Reader};
+use metergate_support::clock::Clock;
 
 const LATEST_INTERVAL: Duration = Duration::from_secs(2);
 const LATEST_PER_SEND: usize = 200;

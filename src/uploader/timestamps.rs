@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::clock::{FIRST_PLAUSIBLE_MS, Stamp};
+use metergate_support::clock::{FIRST_PLAUSIBLE_MS, Stamp};
 
 /// Kafka's word for no timestamp.
 const NONE: i64 = -1;

@@ -13,8 +13,8 @@ use super::producer::{Connector, Message, Producer, SENDS};
 use super::undelivered::Undelivered;
 use super::window::Window;
 use super::{IDLE_WAKE, Stopped, Uplink, pause_for_acks};
-use crate::clock::{Clock, FIRST_PLAUSIBLE_MS};
-use crate::journal::{Journal, Reader};
+use metergate_journal::{Journal, Reader};
+use metergate_support::clock::{Clock, FIRST_PLAUSIBLE_MS};
 
 /// With these, memory stays flat however large the records or the backlog.
 const MAX_BATCH_BYTES: usize = 4 << 20;

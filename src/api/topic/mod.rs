@@ -9,7 +9,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_journal::{Journal, Notes};
 use metergate_support::Throttle;
+use metergate_support::clock::StepWatch;
 use metergate_telemetry::{CommandState, ItemResult};
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
@@ -19,10 +21,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::consumer::{Consumer, Delivery};
 use self::progress::Progress;
-use crate::clock::StepWatch;
 use crate::command::{CommandService, Refusal, Refused, Request, Route, is_id};
 use crate::config::Kafka;
-use crate::journal::{Journal, Notes};
 use crate::uploader::{self, Uplink};
 
 /// No more commands are read while this much of their results is undelivered.
@@ -77,7 +77,7 @@ pub(crate) fn serve_topic(
     let mut messages = consumer.spawn(progress.cursors())?;
     let mut intake = Intake::new(command_service, journal, progress, config.result_topic.is_some());
     Ok(async move {
-        let mut clock = StepWatch::new();
+        let mut clock = StepWatch::default();
         loop {
             match timeout(STEP_CHECK, messages.recv()).await {
                 Ok(Some(delivery)) => intake.take(delivery).await,

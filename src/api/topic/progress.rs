@@ -10,7 +10,7 @@ use metergate_kafka::{Cursors, Mark, Position};
 use rdkafka::Message;
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{Journal, NoteChange, Space};
+use metergate_journal::{Journal, NoteChange, Space};
 
 // Both by `<topic>/<partition>`.
 const OFFSETS: Space = "command.offset";

@@ -17,15 +17,15 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Intake;
 use super::progress::Progress;
 use crate::chance::{Chance, seeds};
-use crate::clock::{self, Clock};
 use crate::command::{CommandService, Request, Route};
 use crate::config::Device;
-use crate::journal::Journal;
-use crate::journal::tests::Site;
 use crate::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
     Poll, Reach, Shadow, Step, Terminal, supervise,
 };
+use crate::test_site::Site;
+use metergate_journal::Journal;
+use metergate_support::clock::{self, Clock};
 
 const ROUTES: [Route; 4] = [Route::Cli, Route::Socket, Route::Http, Route::Kafka];
 const WRITES: usize = 8;

@@ -9,13 +9,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use metergate_journal as journal;
 use tokio::time::{Instant, sleep};
 
 use self::broker::Broker;
 use super::Format;
 use crate::agent::Agent;
 use crate::config::Config;
-use crate::journal;
 use crate::simulator::{Setup, Simulator};
 use crate::status::{Presence, Status};
 

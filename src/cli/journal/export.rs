@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use metergate_journal::View;
 use metergate_telemetry::{Body, Number, Record, Value};
 
 use super::selection::Selection;
 use crate::cli::local_time;
 use crate::config::{Config, Gateway};
-use crate::journal::View;
 
 const COLUMNS: [&str; 17] = [
     "tenantId",

@@ -9,10 +9,11 @@ mod verify;
 use std::path::Path;
 use std::process::ExitCode;
 
+use metergate_journal::View;
+
 use self::selection::Selection;
 use super::PARTLY_DONE;
 use crate::config::Gateway;
-use crate::journal::View;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Tool {

@@ -7,7 +7,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use metergate_telemetry::Record;
 
-use crate::journal::{Head, View};
+use metergate_journal::{Head, View};
 
 #[derive(clap::Args, Default, PartialEq)]
 pub(super) struct Selection {

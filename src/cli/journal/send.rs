@@ -14,9 +14,9 @@ use serde_json::json;
 use super::selection::Selection;
 use crate::cli::{Format, PARTLY_DONE};
 use crate::config::{Config, Kafka};
-use crate::journal::View;
 use crate::language::Language;
 use crate::uploader::{self, Message, Resender};
+use metergate_journal::View;
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
 const BAD_LINES_SHOWN: u64 = 10;

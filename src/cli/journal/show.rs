@@ -3,12 +3,12 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::ExitCode;
 
+use metergate_journal::View;
 use metergate_telemetry::{Body, ClockState, Record};
 
 use super::selection::Selection;
 use crate::cli::{Format, local_time, printable, progress, table};
 use crate::config::{Config, Gateway};
-use crate::journal::View;
 use crate::uploader;
 
 /// The newest records are looked for backwards, in steps of this many seqs.

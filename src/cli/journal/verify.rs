@@ -4,12 +4,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use metergate_journal::{self as journal, View};
 use serde::Serialize;
 
 use super::selection::Selection;
 use crate::cli::{FAILED, Format, printable};
 use crate::config::{Config, Gateway};
-use crate::journal::{self, View};
 
 const MAX_LISTED: usize = 20;
 

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use super::terminal_channel::TerminalChannel;
 use crate::driver_context::DriverContext;
 use crate::drivers::records;
-use crate::journal::{Batch, NoteChange, Space};
+use metergate_journal::{Batch, NoteChange, Space};
 
 /// Under `<link>/<address>:<pn>`.
 const SPACE: Space = "archive";

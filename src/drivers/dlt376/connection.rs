@@ -15,8 +15,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::terminal_channel::{Outbox, Outgoing, TerminalChannel};
 use super::{LinkState, reports};
-use crate::journal::Receipt;
 use crate::link::{PendingLogin, Sighting, Stream};
+use metergate_journal::Receipt;
 
 const LOGIN_TIMEOUT: Duration = Duration::from_mins(1);
 /// Three of the usual heartbeat periods, and a little.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::clock;
+use metergate_support::clock;
 
 /// They are declared once no more have come for this long.
 pub(super) const QUIET: Duration = Duration::from_secs(5);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reports::digest;
 use super::terminal_channel::TerminalChannel;
-use crate::journal::{Entry, NoteChange, Space};
+use metergate_journal::{Entry, NoteChange, Space};
 
 /// Under `<link>/<address>`.
 const SPACE: Space = "events";

@@ -8,10 +8,10 @@ use metergate_telemetry::{Body, Event, Reading, Value};
 use serde_json::json;
 
 use super::terminal_channel::TerminalChannel;
-use crate::clock::Stamp;
 use crate::history::{Frozen, Series, Source};
-use crate::journal::Entry;
 use crate::terminal::PointValues;
+use metergate_journal::Entry;
+use metergate_support::clock::Stamp;
 
 /// What one report, or the replies of one poll, held.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::journal::Entry;
+use metergate_journal::Entry;
 
 const HOUR: Duration = Duration::from_hours(1);
 /// Terminals push whole days of curves at once, and a curve has a record for each of its points.

@@ -10,7 +10,7 @@ use super::events::EventLog;
 use super::record_builder::RecordBuilder;
 use super::terminal_channel::TerminalChannel;
 use crate::history::{self, Offer};
-use crate::journal::{Batch, NoteChange, Space};
+use metergate_journal::{Batch, NoteChange, Space};
 
 /// Under `<link>/<address>`, the digests of its latest reports.
 const SPACE: Space = "reports";

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::events::{self, EventLog, Position};
 use super::record_builder::RecordBuilder;
 use super::requester::Requester;
-use crate::journal::{Batch, Entry};
 use crate::terminal::Fault;
+use metergate_journal::{Batch, Entry};
 
 const COUNTERS: u16 = 7;
 const RECORDS_PER_QUERY: u8 = 8;

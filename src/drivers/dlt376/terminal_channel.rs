@@ -20,9 +20,9 @@ use super::record_rate_limit::RecordRateLimit;
 use crate::config::{Dlt376Options, Dlt376Terminal};
 use crate::driver_context::DriverContext;
 use crate::drivers::records;
-use crate::journal::Entry;
 use crate::link::Takeovers;
 use crate::terminal::{Fault, Reach, Shadow};
+use metergate_journal::Entry;
 
 /// More than the frames of any reply that is asked for.
 pub(super) const MAX_REPLY_FRAMES: u8 = 32;

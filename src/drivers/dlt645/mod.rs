@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::civil::DateTime;
+use metergate_journal::{NoteChange, Space};
 use metergate_telemetry::Origin;
 use tokio::time::Instant;
 
@@ -26,7 +27,6 @@ use super::{Launcher, records};
 use crate::config::{Dlt645Link, Dlt645Meter};
 use crate::driver_context::DriverContext;
 use crate::history::{FetchRequest, Fetched, Frozen, Refill, Source};
-use crate::journal::{NoteChange, Space};
 use crate::link::Liveness;
 use crate::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,

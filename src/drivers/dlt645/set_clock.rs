@@ -9,8 +9,8 @@ use super::bus::Bus;
 use super::meter_reader::MeterReader;
 use crate::driver_context::DriverContext;
 use crate::drivers::records;
-use crate::journal::{NoteChange, Space};
 use crate::terminal::{BroadcastLimit, Fault, PointValue, PointValues};
+use metergate_journal::{NoteChange, Space};
 
 /// By line, the local date of its latest broadcast.
 const SPACE: Space = "broadcast";

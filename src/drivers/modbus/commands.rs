@@ -5,13 +5,13 @@ use metergate_telemetry::{Body, Value};
 
 use super::client::{Client, Failure};
 use super::sweep::Sweep;
-use crate::clock::Clock;
 use crate::config::{ModbusDevice, ModbusUnit, NamedPoint};
-use crate::journal::Entry;
 use crate::points::item_of;
 use crate::terminal::{
     Capabilities, Contact, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,
 };
+use metergate_journal::Entry;
+use metergate_support::clock::Clock;
 
 impl Capabilities for ModbusUnit {
     fn usual_items(&self, device: usize) -> Vec<String> {

@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_journal::Entry;
 use metergate_telemetry::{Body, Origin};
 use tokio::time::Instant;
 
@@ -23,7 +24,6 @@ use super::Launcher;
 use crate::config::{ModbusDevice, ModbusLink, ModbusUnit};
 use crate::driver_context::DriverContext;
 use crate::history::{FetchRequest, Fetched, Frozen, Refill, Source};
-use crate::journal::Entry;
 use crate::link::Liveness;
 use crate::terminal::{CommandServer, Contact, Driver, Job, Outcome, Poll, Reach, Step};
 

@@ -7,10 +7,10 @@ use metergate_modbus::{Block, Register};
 
 use super::client::{Channel, Client, Failure};
 use super::sweep::Sweep;
-use crate::clock::Clock;
 use crate::config::{ModbusDevice, ModbusTransport};
 use crate::link::{Lines, Tap};
 use crate::scan::Miss;
+use metergate_support::clock::Clock;
 
 pub(crate) struct ModbusProber(Arc<Channel>);
 

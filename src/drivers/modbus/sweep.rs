@@ -12,9 +12,9 @@ use tokio::time::Instant;
 use tokio_modbus::ExceptionCode;
 
 use super::client::{Client, Failure};
-use crate::clock::{Clock, Stamp};
 use crate::config::NamedPoint;
 use crate::terminal::Contact;
+use metergate_support::clock::{Clock, Stamp};
 
 /// Some devices meet a bad address with silence or a vague exception. This many in a row, from a
 /// unit that is otherwise answering, count as a refusal.

@@ -12,10 +12,10 @@ use super::cloud::Link;
 use super::intake::stage;
 use super::node::Node;
 use super::recent_messages::RecentMessages;
-use crate::clock::FIRST_PLAUSIBLE_MS;
 use crate::config::Operator;
 use crate::link::{LinkError, http};
 use crate::terminal::{DownlinkAttempt, Mailbox, Stage};
+use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 
 /// The pauses between tries, and between questions, double from the link's `timeout` up to this.
 const LONGEST_PAUSE: Duration = Duration::from_mins(30);

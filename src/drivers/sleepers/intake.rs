@@ -14,9 +14,9 @@ use super::message_records::{MessageRecords, undecoded};
 use super::node::Node;
 use super::recent_messages::RecentMessages;
 use crate::driver_context::DriverContext;
-use crate::journal::Entry;
 use crate::link::LinkReporter;
 use crate::terminal::Stage;
+use metergate_journal::Entry;
 
 /// Messages that cannot be read at all, for a link in an hour. The rest are only counted.
 const MAX_MALFORMED: u32 = 600;

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::driver_context::DriverContext;
-use crate::journal::{NoteChange, Space};
+use metergate_journal::{NoteChange, Space};
 
 /// By link.
 const SPACE: Space = "sleeper.link";

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::node::Node;
 use super::stored_values::StoredValues;
-use crate::clock::Stamp;
-use crate::journal::{Batch, Entry};
+use metergate_journal::{Batch, Entry};
+use metergate_support::clock::Stamp;
 
 /// Of a message that an event keeps.
 const MAX_KEPT_BYTES: usize = 4096;

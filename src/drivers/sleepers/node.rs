@@ -10,11 +10,11 @@ use tokio::time::Instant;
 use super::stored_values::StoredValues;
 use crate::config::SleeperDevice;
 use crate::driver_context::DriverContext;
-use crate::journal::Batch;
 use crate::terminal::{
     Capabilities, Fault, InvalidStep, Mailbox, PointValues, Queue, QueuedDownlink, Shadow, Sleeper,
     Step,
 };
+use metergate_journal::Batch;
 
 /// What one frame of a radio can bring.
 const FEW_RECORDS: usize = 64;

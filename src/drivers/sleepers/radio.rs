@@ -21,10 +21,10 @@ use super::radios::{Outgoing, Radios};
 use super::replay_doubt::ReplayDoubt;
 use crate::config::{Radio, RadioKeys};
 use crate::driver_context::DriverContext;
-use crate::journal::{NoteChange, Space};
 use crate::link::LinkReporter;
 use crate::link::Sighting;
 use crate::terminal::Stage;
+use metergate_journal::{NoteChange, Space};
 
 /// By DevEUI, so that a device keeps its session under another name.
 const SPACE: Space = "lorawan.session";

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::intake::Arrival;
 use super::node::Node;
-use crate::journal::{NoteChange, Space};
+use metergate_journal::{NoteChange, Space};
 
 const SPACE: Space = "sleeper.seen";
 /// Far more than a broker has unacknowledged, or a cloud repeats.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use metergate_lorawan::Event;
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Moment;
-use crate::journal::StateLoss;
+use metergate_journal::StateLoss;
+use metergate_support::clock::Moment;
 
 /// Old frames come in a burst, and a live device goes on sending.
 const LONGEST_BURST: Duration = Duration::from_mins(1);

@@ -6,9 +6,9 @@ use metergate_telemetry::{Value, Values};
 use serde::{Deserialize, Serialize};
 
 use super::node::Node;
-use crate::clock::Moment;
-use crate::journal::{NoteChange, Space};
 use crate::terminal::PointValues;
+use metergate_journal::{NoteChange, Space};
+use metergate_support::clock::Moment;
 
 const SPACE: Space = "sleeper.latest";
 /// The note is rewritten with every report, so older ones give way beyond these.
