@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use metergate_telemetry::{Body, Event, Origin};
 
-use crate::config::Gateway;
 use crate::link::{Lines, LinkStatuses, Taps, UnknownTerminals};
+use crate::settings::Gateway;
 use crate::shapes::Shapes;
 use metergate_journal::{Entry, Journal};
 use metergate_support::clock::Clock;
@@ -20,7 +20,7 @@ pub(crate) struct DriverContext {
     /// Of the devices' own clocks.
     pub(crate) timezone: TimeZone,
     pub(crate) unknown_terminals: Arc<UnknownTerminals>,
-    pub(crate) board: Arc<LinkStatuses>,
+    pub(crate) link_statuses: Arc<LinkStatuses>,
     pub(crate) lines: Arc<Lines>,
     pub(crate) taps: Arc<Taps>,
     pub(crate) shapes: Arc<Shapes>,
@@ -37,7 +37,7 @@ impl DriverContext {
             timezone: gateway.timezone.clone(),
             lines: Arc::new(Lines::new(unknown_terminals.clone())),
             unknown_terminals,
-            board: Arc::default(),
+            link_statuses: Arc::default(),
             taps: Arc::default(),
             shapes: Arc::default(),
             gateway: gateway.owner().origin(),

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Device;
 use crate::language::Language;
+use crate::settings::Device;
 use metergate_journal::{self as journal, JournalHealth};
 
 #[derive(Serialize, Deserialize)]

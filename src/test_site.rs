@@ -5,7 +5,7 @@ use metergate_journal::{Journal, Options, View};
 use metergate_telemetry::Record;
 use tempfile::TempDir;
 
-use crate::config::Gateway;
+use crate::settings::Gateway;
 
 pub(crate) struct Site {
     pub(crate) gateway: Gateway,

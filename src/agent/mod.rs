@@ -1,6 +1,5 @@
 //! Puts the parts together, and takes them apart in the order that loses nothing.
 
-mod overview;
 mod reload;
 
 use std::pin::pin;
@@ -13,13 +12,12 @@ use metergate_journal::{Journal, Ownership};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-pub(crate) use self::overview::Overview;
-pub(crate) use self::reload::{Reloaded, Reloader};
-use crate::api;
+use crate::api::{self, AgentHandle, ReloadRequest, Reloader};
 use crate::command::CommandService;
-use crate::config::{Config, Http, Kafka, Sections};
+use crate::config::{Config, Sections};
 use crate::driver_context::DriverContext;
-use crate::drivers::LinkSupervisor;
+use crate::protocol::LinkSupervisor;
+use crate::settings::{Http, Kafka};
 use crate::status::Status;
 use crate::uploader::{Sender, Uploader};
 
@@ -33,7 +31,7 @@ const LONGEST_COMMIT: Duration = Duration::from_mins(1);
 const CHECKPOINT_GRACE: Duration = Duration::from_secs(4);
 
 pub(crate) struct Agent {
-    overview: Arc<Overview>,
+    handle: Arc<AgentHandle>,
     ownership: Ownership,
     uploader: Option<Uploader>,
     link_supervisor: LinkSupervisor,
@@ -41,7 +39,7 @@ pub(crate) struct Agent {
     /// As they are running.
     sections: Sections,
     http_port: Option<u16>,
-    reloads: mpsc::Receiver<reload::Request>,
+    reloads: mpsc::Receiver<ReloadRequest>,
 }
 
 /// The ways in. They outlive the other parts at a stop, to answer their callers.
@@ -70,11 +68,11 @@ impl Agent {
         let command_service = journal
             .despite_damage(|| CommandService::open(&gateway, &journal, task_room, &terminals))?;
         let (reloader, reloads) = Reloader::new();
-        let overview = Arc::new(Overview::new(path, command_service, context, reloader));
-        overview.show(names, terminals, hash);
+        let handle = Arc::new(AgentHandle::new(path, command_service, context, reloader));
+        handle.show(names, terminals, hash);
         let (uploader, routes, http_port) = Default::default();
         let mut agent = Self {
-            overview,
+            handle,
             ownership,
             uploader,
             link_supervisor,
@@ -84,47 +82,47 @@ impl Agent {
             reloads,
         };
         agent.start_uplink(kafka)?;
-        agent.routes.socket.spawn(api::serve_socket(&gateway.data_dir, agent.overview.clone())?);
+        agent.routes.socket.spawn(api::serve_socket(&gateway.data_dir, agent.handle.clone())?);
         agent.start_http(http);
         Ok(agent)
     }
 
     fn start_uplink(&mut self, kafka: Option<Kafka>) -> anyhow::Result<()> {
-        let (Some(kafka), overview) = (kafka, self.overview.clone()) else { return Ok(()) };
-        let DriverContext { journal, clock, .. } = overview.context.clone();
+        let (Some(kafka), handle) = (kafka, self.handle.clone()) else { return Ok(()) };
+        let DriverContext { journal, clock, .. } = handle.context.clone();
         let uploader = self.uploader.insert(Uploader::start(&kafka, journal.clone(), clock)?);
-        overview.set_uplink(Ok(uploader.uplink.clone()));
+        handle.set_uplink(Ok(uploader.uplink.clone()));
         if let Some(topic) = kafka.command_topic.clone() {
             self.routes.topic.spawn(api::serve_topic(
                 &kafka,
                 topic,
-                overview.command_service.clone(),
+                handle.command_service.clone(),
                 journal,
                 uploader.uplink.clone(),
             )?);
         }
-        let tenant = overview.command_service.gateway().tenant.clone();
-        uploader.announce(Sender { tenant, clock }, move || overview.status())
+        let tenant = handle.command_service.gateway().tenant.clone();
+        uploader.announce(Sender { tenant, clock }, move || handle.status())
     }
 
     fn start_http(&mut self, http: Option<Http>) {
         self.http_port = http.as_ref().map(|http| http.listener.address.port());
-        self.overview.set_http_error(None);
+        self.handle.set_http_error(None);
         if let Some(http) = http {
-            self.routes.http.spawn(api::serve_tcp(http, self.overview.clone()));
+            self.routes.http.spawn(api::serve_tcp(http, self.handle.clone()));
         }
     }
 
     pub(crate) fn status(&self) -> Status {
-        self.overview.status()
+        self.handle.status()
     }
 
     pub(crate) fn journal(&self) -> Journal {
-        self.overview.context.journal.clone()
+        self.handle.context.journal.clone()
     }
 
     pub(crate) fn reloader(&self) -> Reloader {
-        self.overview.reloader.clone()
+        self.handle.reloader.clone()
     }
 
     /// Fails if a part that the agent cannot work without has died, so that it gets restarted.
@@ -153,7 +151,7 @@ impl Agent {
     pub(crate) async fn stop(mut self, grace: Duration) -> anyhow::Result<()> {
         let (journal, started) = (self.journal(), Instant::now());
         drop(self.reloads);
-        self.overview.command_service.stop(grace).await;
+        self.handle.command_service.stop(grace).await;
         // Closed first, so that links going down with the agent are not recorded as devices lost.
         journal.close();
         self.link_supervisor.stop().await;

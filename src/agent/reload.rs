@@ -7,11 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot};
 
-use super::overview::NO_KAFKA;
 use super::{Agent, stop_uploader};
+use crate::api::{NO_KAFKA, ReloadRequest, Reloaded};
 use crate::config::Config;
 use crate::terminal::Terminal;
 use crate::uploader::try_producer;
@@ -19,43 +17,13 @@ use crate::uploader::try_producer;
 /// For the acks of what is in flight, which is otherwise sent again.
 const UPLOAD_GRACE: Duration = Duration::from_secs(1);
 
-/// The error is why the file was refused.
-type Outcome = Result<Reloaded, String>;
-
-pub(super) struct Request(oneshot::Sender<Outcome>);
-
-#[derive(Clone)]
-pub(crate) struct Reloader(mpsc::Sender<Request>);
-
-/// Devices by their ids.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Reloaded {
-    pub(crate) added: Vec<String>,
-    pub(crate) removed: Vec<String>,
-    pub(crate) restarted: Vec<String>,
-    pub(crate) unchanged: usize,
-    /// `kafka` and `http`, if they have changed.
-    pub(crate) sections: Vec<String>,
-    pub(crate) warnings: Vec<String>,
-}
-
-impl Reloader {
-    pub(super) fn new() -> (Self, mpsc::Receiver<Request>) {
-        let (sender, receiver) = mpsc::channel(1);
-        (Self(sender), receiver)
-    }
-
-    pub(crate) async fn reload(&self) -> Outcome {
-        let (reply, outcome) = oneshot::channel();
-        let _ = self.0.send(Request(reply)).await;
-        outcome.await.unwrap_or_else(|_| Err("the agent is stopping".to_owned()))
-    }
-}
-
 impl Agent {
     /// An error here is not the file's, and ends the agent, which then starts with the new file.
-    pub(super) async fn reload(&mut self, Request(reply): Request) -> anyhow::Result<()> {
-        let (path, running) = (self.overview.config_path.clone(), self.sections);
+    pub(super) async fn reload(
+        &mut self,
+        ReloadRequest(reply): ReloadRequest,
+    ) -> anyhow::Result<()> {
+        let (path, running) = (self.handle.config_path.clone(), self.sections);
         let http_port = self.http_port;
         let load = move || {
             let config = Config::load(&path)?;
@@ -90,19 +58,19 @@ impl Agent {
     async fn apply(&mut self, config: Config) -> anyhow::Result<Reloaded> {
         let Config { kafka, http, links, hash, sections, warnings, .. } = config;
         let (before, running) =
-            (self.overview.terminals(), std::mem::replace(&mut self.sections, sections));
+            (self.handle.terminals(), std::mem::replace(&mut self.sections, sections));
         let names = links.iter().map(|link| link.name.clone()).collect();
         let terminals = self.link_supervisor.apply(links).await;
-        self.overview.command_service.retarget(&terminals);
+        self.handle.command_service.retarget(&terminals);
         let mut reloaded = Reloaded { warnings, ..Reloaded::between(&before, &terminals) };
-        self.overview.context.unknown_terminals.forget_all();
-        self.overview.show(names, terminals, hash);
+        self.handle.context.unknown_terminals.forget_all();
+        self.handle.show(names, terminals, hash);
         if sections.kafka != running.kafka {
             self.routes.topic.shutdown().await;
             if let Some(uploader) = self.uploader.take() {
                 stop_uploader(&uploader, UPLOAD_GRACE).await;
             }
-            self.overview.set_uplink(Err(NO_KAFKA));
+            self.handle.set_uplink(Err(NO_KAFKA));
             self.start_uplink(kafka)?;
             reloaded.sections.push("kafka".to_owned());
         }

@@ -13,7 +13,7 @@ use metergate_telemetry::{Number, Value};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use crate::agent::Overview;
+use crate::api::AgentHandle;
 use crate::points;
 use crate::terminal::{Edition, Terminal};
 
@@ -41,7 +41,7 @@ pub(crate) struct LivePoint {
     pub(crate) source_ts: i64,
 }
 
-pub(super) fn stream(agent: Arc<Overview>, device_id: Option<String>) -> Response {
+pub(super) fn stream(agent: Arc<AgentHandle>, device_id: Option<String>) -> Response {
     let running = agent.terminals();
     let rounds = stream::unfold(None, move |seen: Option<Edition>| {
         let (agent, device_id, terminals) = (agent.clone(), device_id.clone(), running.clone());

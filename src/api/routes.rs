@@ -17,9 +17,10 @@ use metergate_telemetry::Answer;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{CLI_USER_AGENT, live, metrics, page};
-use crate::agent::Overview;
+use super::{live, metrics, page};
+use crate::api::AgentHandle;
 use crate::command::{self, CommandService, MAX_COMMAND_BYTES, MAX_WAIT, Refusal, Route, Target};
+use crate::socket::CLI_USER_AGENT;
 use crate::status::DeviceStatus;
 use crate::terminal::{Edition, Sample};
 
@@ -36,9 +37,9 @@ pub(super) enum Access {
     Nothing,
 }
 
-type Agent = State<Arc<Overview>>;
+type Agent = State<Arc<AgentHandle>>;
 
-pub(super) fn router(overview: Arc<Overview>) -> Router {
+pub(super) fn router(handle: Arc<AgentHandle>) -> Router {
     let refuse = |refusal: fn() -> Refusal| {
         move |State(agent): Agent| async move { refused(&agent.command_service, &refusal()) }
     };
@@ -51,10 +52,10 @@ pub(super) fn router(overview: Arc<Overview>) -> Router {
         .route("/v1/commands/{id}", get(find).delete(cancel))
         .method_not_allowed_fallback(refuse(|| Refusal::WrongMethod))
         .fallback(refuse(|| Refusal::UnknownRoute))
-        .layer(middleware::from_fn_with_state(overview.clone(), guard))
+        .layer(middleware::from_fn_with_state(handle.clone(), guard))
         .route("/healthz", get(async || Json(json!({ "ok": true }))))
         .merge(page::router())
-        .with_state(overview)
+        .with_state(handle)
 }
 
 async fn guard(

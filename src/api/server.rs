@@ -18,10 +18,10 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use super::routes::{Access, router};
-use super::{SOCKET_NAME, socket_path};
-use crate::agent::Overview;
-use crate::config::Http;
+use crate::api::AgentHandle;
 use crate::link::{self, PendingLogin};
+use crate::settings::Http;
+use crate::socket::{SOCKET_NAME, socket_path};
 
 /// On the socket, and on TCP for each token and for none. Every caller that waits for a result holds one.
 const MAX_CONNECTIONS: usize = 512;
@@ -29,7 +29,7 @@ const MAX_CONNECTIONS: usize = 512;
 /// Binds the socket. The caller must own the data directory.
 pub(crate) fn serve_socket(
     data_dir: &Path,
-    overview: Arc<Overview>,
+    handle: Arc<AgentHandle>,
 ) -> anyhow::Result<impl Future<Output = ()> + use<>> {
     let bind = || {
         let (_directory, path) = socket_path(data_dir)?;
@@ -42,8 +42,8 @@ pub(crate) fn serve_socket(
     };
     let listener = bind()
         .with_context(|| format!("cannot listen on {}", data_dir.join(SOCKET_NAME).display()))?;
-    let tools = super::tools::router(overview.clone());
-    let router = router(overview).merge(tools).layer(Extension(Access::Local));
+    let tools = super::tools::router(handle.clone());
+    let router = router(handle).merge(tools).layer(Extension(Access::Local));
     Ok(async move {
         let (mut connections, mut log) = (JoinSet::new(), Throttle::default());
         loop {
@@ -67,15 +67,15 @@ pub(crate) fn serve_socket(
     })
 }
 
-pub(crate) async fn serve_tcp(config: Http, overview: Arc<Overview>) {
-    let (config, router) = (Arc::new(config), router(overview.clone()));
+pub(crate) async fn serve_tcp(config: Http, handle: Arc<AgentHandle>) {
+    let (config, router) = (Arc::new(config), router(handle.clone()));
     let places = Places([(); 2].map(|()| Arc::new(Semaphore::new(MAX_CONNECTIONS))));
     let serve = |stream, _, pending_login| {
         serve_caller(stream, pending_login, router.clone(), config.clone(), places.clone())
     };
     // The places and the guests are the limit, so that a new caller is never turned away.
     let capacity = link::Capacity { connections: usize::MAX, pending_logins: MAX_CONNECTIONS };
-    let report = |problem: Option<&str>| overview.set_http_error(problem);
+    let report = |problem: Option<&str>| handle.set_http_error(problem);
     link::accept_for_ever(&config.listener, || capacity, report, serve).await;
 }
 

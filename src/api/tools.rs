@@ -13,12 +13,13 @@ use futures_util::{Stream, StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::error::RecvError;
 
-use crate::agent::Overview;
+use crate::api::AgentHandle;
 use crate::config::Config;
 use crate::link::Traced;
+use crate::protocol::scan::{Request, RunningAgent};
 use crate::scan;
 
-type Agent = State<Arc<Overview>>;
+type Agent = State<Arc<AgentHandle>>;
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
@@ -30,12 +31,12 @@ pub(crate) enum TraceLine {
     },
 }
 
-pub(super) fn router(overview: Arc<Overview>) -> Router {
+pub(super) fn router(handle: Arc<AgentHandle>) -> Router {
     Router::new()
         .route("/cli/reload", post(reload))
         .route("/cli/trace/{link}", get(trace))
         .route("/cli/scan", post(scan))
-        .with_state(overview)
+        .with_state(handle)
 }
 
 async fn reload(State(agent): Agent) -> Response {
@@ -60,11 +61,13 @@ async fn trace(State(agent): Agent, Path(link): Path<String>) -> Response {
 }
 
 /// By the file as it is now, so that a link can be scanned before it is reloaded.
-async fn scan(State(agent): Agent, Json(request): Json<scan::Request>) -> Response {
+async fn scan(State(agent): Agent, Json(request): Json<Request>) -> Response {
     let path = agent.config_path.clone();
     match tokio::task::spawn_blocking(move || Config::load(&path)).await {
         Ok(Ok(config)) => {
-            let mut news = scan::start(config, request, Some(agent));
+            let (context, command_service) = (agent.context.clone(), agent.command_service.clone());
+            let mut news =
+                scan::start(config, request, Some(RunningAgent { context, command_service }));
             lines(stream::poll_fn(move |context| news.poll_recv(context)))
         }
         Ok(Err(error)) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),

@@ -21,7 +21,7 @@ use self::source::{Source, Stretch};
 use self::tally::Tally;
 use self::verdict::Evidence;
 pub(crate) use self::verdict::Verdict;
-use crate::config::Kafka;
+use crate::settings::Kafka;
 use crate::status::JournalStatus;
 
 /// A live gateway's batches land in their partitions at different moments.

@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use crate::config::Kafka;
+use crate::settings::Kafka;
 
 const NOT_ALLOWED: RDKafkaErrorCode = RDKafkaErrorCode::TopicAuthorizationFailed;
 const POLL: Duration = Duration::from_millis(200);

@@ -4,7 +4,8 @@ use std::path::Path;
 use serde_json::json;
 
 use super::Format;
-use crate::config::{Config, Device, ModbusDevice, Polling, Protocol};
+use crate::config::Config;
+use crate::protocol::PointRow;
 
 pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     let mut out = std::io::stdout();
@@ -50,51 +51,9 @@ pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
 
 /// Shows each register as it is resolved, since manuals disagree on where numbering starts.
 fn points(config: &Config) -> Vec<[String; 5]> {
-    let row = |device: &Device, name: &str, address: String, unit: &Option<String>, writable| {
-        let access = if writable { "rw" } else { "r" };
-        [device.id(), name, &address, unit.as_deref().unwrap_or_default(), access].map(String::from)
-    };
-    let custom = |device, polling: &Polling| -> Vec<_> {
-        polling
-            .points
-            .iter()
-            .map(|it| row(device, &it.name, it.id.to_string(), &it.unit, false))
-            .collect()
-    };
-    let mut rows = Vec::new();
-    for link in &config.links {
-        match &link.protocol {
-            Protocol::Modbus(link) => {
-                for ModbusDevice { device, points, .. } in
-                    link.units.iter().flat_map(|it| &it.devices)
-                {
-                    rows.extend(points.iter().map(|it| {
-                        row(device, &it.name, it.point.register.to_string(), &it.unit, it.writable)
-                    }));
-                }
-            }
-            Protocol::Dlt376(link) => {
-                let meters = link.terminals.iter().flat_map(|terminal| &terminal.meters);
-                rows.extend(meters.flat_map(|meter| custom(&meter.device, &meter.polling)));
-            }
-            Protocol::Sleepers(link) => {
-                for (device, profile) in
-                    link.devices.iter().filter_map(|it| Some((&it.device, it.profile.as_ref()?)))
-                {
-                    let reads =
-                        profile.point_names().into_iter().map(|name| (name, "uplink", false));
-                    let writes = profile.writable_names().map(|name| (name, "downlink", true));
-                    rows.extend(reads.chain(writes).map(|(name, way, writable)| {
-                        row(device, name, way.into(), &profile.unit(name).map(Into::into), writable)
-                    }));
-                }
-            }
-            Protocol::Dlt645(link) => {
-                rows.extend(
-                    link.meters.iter().flat_map(|meter| custom(&meter.device, &meter.polling)),
-                );
-            }
-        }
-    }
-    rows
+    let rows = config.links.iter().flat_map(|link| link.config.points());
+    Vec::from_iter(rows.map(|PointRow { device, name, address, unit, is_writable }| {
+        let access = if is_writable { "rw" } else { "r" };
+        [device.id(), name, &address, unit.unwrap_or_default(), access].map(String::from)
+    }))
 }

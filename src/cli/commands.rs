@@ -10,10 +10,10 @@ use hyper::{Method, StatusCode};
 use metergate_telemetry::{Answer, Command, CommandState, Value};
 
 use super::{BAD_USAGE, FAILED, Format, PARTLY_DONE, results, url_escaped};
-use crate::api::{Client, Reply};
 use crate::command::{DEFAULT_WAIT, Refused};
 use crate::config::Config;
 use crate::language::Language;
+use crate::socket::{Client, Reply};
 
 #[derive(clap::Args)]
 pub(super) struct Order {

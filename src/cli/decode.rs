@@ -3,13 +3,13 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use metergate_dlt376::AddressWidth;
 use serde_json::json;
 
 use super::{BAD_USAGE, Format, LanguageOption};
-use crate::config::load_profile;
-use crate::explain::{self, explain};
+use crate::drivers::load_profile;
+use crate::drivers::{explain, explain_payload};
 use crate::language::Language;
+use crate::protocol::decode::Hints;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -18,8 +18,8 @@ pub(super) struct Options {
     hex: Vec<String>,
     /// Of a DL/T 376.1 terminal number [default: whichever fits]
     #[arg(long, value_parser = PossibleValuesParser::new(["2", "4"])
-        .map(|bytes| if bytes == "4" { AddressWidth::Four } else { AddressWidth::Two }))]
-    address_bytes: Option<AddressWidth>,
+        .map(|bytes| if bytes == "4" { 4u8 } else { 2 }))]
+    address_bytes: Option<u8>,
     /// The bytes are a sensor's payload, laid out as this built-in profile or file says
     #[arg(long, value_name = "PROFILE", conflicts_with = "address_bytes")]
     profile: Option<String>,
@@ -42,8 +42,8 @@ pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
         }
     };
     let explained = match &options.profile {
-        Some(name) => explain::payload(&load_profile(name, name.as_ref())?, options.port, &bytes),
-        None => explain(&bytes, options.address_bytes),
+        Some(name) => explain_payload(&load_profile(name, name.as_ref())?, options.port, &bytes),
+        None => explain(&bytes, Hints { address_bytes: options.address_bytes }),
     };
     match explained {
         Ok(sheet) if options.format.json => writeln!(out, "{}", serde_json::to_string(&sheet)?)?,

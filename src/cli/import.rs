@@ -12,7 +12,7 @@ use metergate_point_table::{Encoding, MAX_FILE_BYTES, Problems};
 use serde_json::json;
 
 use super::{FAILED, Format, LanguageOption, printable};
-use crate::config::built_in_profiles;
+use crate::drivers::built_in_profiles;
 use crate::language::Language;
 
 #[derive(clap::Args)]

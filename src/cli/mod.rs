@@ -29,8 +29,9 @@ use metergate_telemetry::{Command as Wanted, Value, Values, Verb};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
-use crate::config::{Config, ConfigError, Gateway};
+use crate::config::Config;
 use crate::language::Language;
+use crate::settings::{ConfigError, Gateway};
 
 const FAILED: u8 = 1;
 /// Or a bad configuration.
@@ -131,7 +132,7 @@ enum Command {
     /// Take simulated devices through a broker outage and a restart, and count what arrives
     Demo(demo::Options),
     /// Run simulated devices alone, and print a configuration that reads them
-    Simulate(crate::simulator::Setup),
+    Simulate(crate::drivers::Setup),
     /// Print completions for a shell
     Completions {
         /// The shell

@@ -5,9 +5,10 @@ use std::time::Duration;
 use hyper::Method;
 
 use super::Format;
-use crate::agent::Reloaded;
-use crate::api::Client;
-use crate::config::{Config, ConfigError};
+use crate::api::Reloaded;
+use crate::config::Config;
+use crate::settings::ConfigError;
+use crate::socket::Client;
 
 /// Commands on terminals that have changed are let finish first.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -4,8 +4,8 @@ use anstyle::AnsiColor;
 use metergate_telemetry::{Answer, CommandState, ItemResult, Verb};
 
 use crate::command::Listing;
-use crate::config::Gateway;
 use crate::language::Language;
+use crate::settings::Gateway;
 
 pub(super) fn answer(answer: &Answer, language: Language) -> String {
     // A Chinese character takes two columns.

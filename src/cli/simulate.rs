@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use crate::simulator::{Setup, Simulator};
+use crate::drivers::{Setup, Simulator};
 
 pub(super) async fn run(setup: Setup) -> anyhow::Result<()> {
     let stop_signal = super::stop_signal()?;

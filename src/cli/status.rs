@@ -6,8 +6,9 @@ use bytesize::ByteSize;
 use hyper::Method;
 
 use super::Format;
-use crate::api;
-use crate::config::{Config, Gateway};
+use crate::config::Config;
+use crate::settings::Gateway;
+use crate::socket::Client;
 use crate::status::{DeviceStatus, JournalStatus, Presence, Status, UplinkState, UplinkStatus};
 
 pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
@@ -19,7 +20,7 @@ pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
 }
 
 pub(super) async fn fetch(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
-    match api::Client::connect(&gateway.data_dir).await? {
+    match Client::connect(&gateway.data_dir).await? {
         Some(client) => {
             client.call(Method::GET, "/v1/status", Vec::new(), Duration::ZERO).await?.parse()
         }

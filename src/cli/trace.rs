@@ -10,10 +10,14 @@ use hyper::Method;
 use serde_json::json;
 
 use super::{Format, printable};
-use crate::api::{Client, TraceLine};
-use crate::config::{Config, Gateway};
-use crate::explain::{Failure, FrameFields, explain};
+use crate::api::TraceLine;
+use crate::config::Config;
+use crate::drivers::explain;
 use crate::link::{Sighting, Traced};
+use crate::protocol::FrameFields;
+use crate::protocol::decode::{Failure, Hints};
+use crate::settings::Gateway;
+use crate::socket::Client;
 
 /// How long the rest of an incomplete frame is waited for.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -77,9 +81,9 @@ impl Printer {
             None => self.flush()?,
         }
         let is_marked = |bytes: &[u8]| bytes.iter().find(|it| **it != 0xFE) == Some(&MARKS.0);
-        while is_marked(&traced.bytes) && explain(&traced.bytes, None).is_err() {
+        while is_marked(&traced.bytes) && explain(&traced.bytes, Hints::default()).is_err() {
             let mut ends = (1..traced.bytes.len()).filter(|end| traced.bytes[end - 1] == MARKS.1);
-            match ends.find(|end| explain(&traced.bytes[..*end], None).is_ok()) {
+            match ends.find(|end| explain(&traced.bytes[..*end], Hints::default()).is_ok()) {
                 Some(end) => {
                     let bytes = traced.bytes.drain(..end).collect();
                     self.print(&Traced { bytes, peer: traced.peer.clone(), ..traced })?;
@@ -111,8 +115,8 @@ impl Printer {
         }
         let text =
             str::from_utf8(&traced.bytes).ok().filter(|it| it.trim_start().starts_with(['{', '[']));
-        let decoded =
-            (text.is_none() && !traced.bytes.is_empty()).then(|| explain(&traced.bytes, None));
+        let decoded = (text.is_none() && !traced.bytes.is_empty())
+            .then(|| explain(&traced.bytes, Hints::default()));
         let line = if self.options.format.json {
             let mut line = json!(traced);
             (line["afterMs"], line["text"]) = (after_ms.into(), text.into());

@@ -10,9 +10,10 @@ use hyper::Method;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::{Format, printable};
-use crate::api::{Client, Ended, Update};
+use crate::api::Update;
 use crate::config::Config;
 use crate::points;
+use crate::socket::{Client, Ended};
 
 const REDRAW: Duration = Duration::from_millis(500);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";

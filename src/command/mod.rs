@@ -5,6 +5,7 @@
 
 mod admission;
 mod delivery;
+pub(crate) mod outbox;
 mod refusal;
 mod request;
 mod task_runner;
@@ -32,7 +33,7 @@ pub(crate) use self::request::{DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Reques
 use self::task_runner::Open;
 use self::task_store::TaskStore;
 pub(crate) use self::ticket::Ticket;
-use crate::config::{Device, Gateway};
+use crate::settings::{Device, Gateway};
 use crate::terminal::Terminal;
 
 /// For the commit of the commands that a stop has cut short.

@@ -7,10 +7,10 @@ use anyhow::Context;
 use metergate_telemetry::Answer;
 use serde::{Deserialize, Serialize};
 
+use super::outbox;
 use super::request::Action;
 use super::{Listing, Route};
-use crate::config::Gateway;
-use crate::uploader;
+use crate::settings::Gateway;
 use metergate_journal::{Journal, NoteChange, Notes, Space};
 use metergate_support::clock::Moment;
 
@@ -231,10 +231,7 @@ impl TaskStore {
         let value =
             json(&Addressed { tenant_id: &gateway.tenant, gateway_id: &gateway.id, result });
         let message_key = format!("{}:{device_id}", gateway.tenant);
-        vec![
-            uploader::post_result(key(self.next_number()), &message_key, &value),
-            self.save_tally(),
-        ]
+        vec![outbox::post_result(key(self.next_number()), &message_key, &value), self.save_tally()]
     }
 
     /// With its place in `ENDED`. A named read goes last: repeating one does no harm.

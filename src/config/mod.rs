@@ -1,59 +1,14 @@
 //! Reads and checks the configuration once. Everything else gets valid, typed values.
 
-mod deadband;
 mod devices;
-mod dlt376;
-mod dlt645;
-mod document;
-mod field;
-mod fingerprint;
-mod gateway;
-mod http;
-mod kafka;
 mod links;
-mod modbus;
-mod points;
-mod polling;
-mod sleepers;
-mod transport;
-mod variables;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::deadband::{Band, Deadbands};
-pub(crate) use self::devices::Device;
-pub(crate) use self::dlt376::{Dlt376Link, Dlt376Options, Dlt376Terminal, Meter};
-pub(crate) use self::dlt645::{Dlt645Link, Dlt645Meter};
-use self::document::Document;
-pub(crate) use self::fingerprint::Fingerprint;
-pub(crate) use self::gateway::Gateway;
-pub(crate) use self::http::Http;
-pub(crate) use self::kafka::Kafka;
-pub(crate) use self::links::{Link, Protocol};
-pub(crate) use self::modbus::{
-    ModbusDevice, ModbusLink, ModbusTransport, ModbusUnit, built_in_profiles, standard_silence,
-};
-pub(crate) use self::points::NamedPoint;
-pub(crate) use self::polling::Polling;
-pub(crate) use self::sleepers::{
-    Cloud, MqttBroker, MqttFeed, Network, Operator, Radio, RadioKeys, SleeperDevice, SleeperLink,
-    load_profile,
-};
-pub(crate) use self::transport::{Dtu, Endpoint, FRAMINGS, Listener, MAX_PACKET_BYTES, SerialPort};
 use crate::language::Language;
-
-/// Says where the configuration is wrong and why. It never shows a variable's value.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct ConfigError(String);
-
-impl ConfigError {
-    pub(crate) fn new(message: String) -> Self {
-        Self(message)
-    }
-}
-
-type Result<T> = std::result::Result<T, ConfigError>;
+use crate::protocol::Link;
+use crate::settings::document::{self, Document};
+use crate::settings::{ConfigError, Device, Fingerprint, Gateway, Http, Kafka, Result, gateway};
 
 const SECTIONS: &[&str] =
     &["include", "gateway", "journal", "kafka", "http", "links", "devices", "terminals"];
@@ -87,7 +42,7 @@ impl Sections {
             _ if self.journal != running.journal => "journal",
             _ => return Ok(()),
         };
-        Err(ConfigError(format!(
+        Err(ConfigError::new(format!(
             "a change in [{changed}] needs a restart: systemctl restart metergate"
         )))
     }
@@ -159,7 +114,9 @@ impl Config {
         self.links.iter().find(|link| link.name == name).ok_or_else(|| {
             let names = Vec::from_iter(self.links.iter().map(|link| link.name.as_str())).join(", ");
             let (name, names) = (name.escape_debug(), if names.is_empty() { "-" } else { &names });
-            ConfigError(format!("the configuration has no [links.{name}]; its links are: {names}"))
+            ConfigError::new(format!(
+                "the configuration has no [links.{name}]; its links are: {names}"
+            ))
         })
     }
 

@@ -6,8 +6,12 @@ use std::path::Path;
 use nix::unistd::{Gid, Group, Uid, User, geteuid};
 
 use super::{Report, Verdict, Words};
-use crate::config::{Config, Endpoint, Link, Protocol};
-use crate::scan::{Miss, Request, ScanEvent, Session, Setting};
+use crate::config::Config;
+use crate::protocol::Link;
+use crate::protocol::scan::{Miss, Request, ScanEvent};
+use crate::protocol::serial_settings::Setting;
+use crate::scan::Session;
+use crate::settings::Endpoint;
 use crate::status::{DeviceStatus, Presence, Status};
 
 /// `status` is that of the running agent.
@@ -30,8 +34,8 @@ pub(super) async fn examine(report: &mut Report<'_>, config: &Config, status: Op
         let known = Vec::from_iter(
             status.iter().flat_map(|it| &it.devices).filter(|it| it.link == link.name),
         );
-        match link.protocol {
-            Protocol::Modbus(_) | Protocol::Dlt645(_) => {
+        match link.protocol.is_polled {
+            true => {
                 if let Err(error) = polled(report, &config.path, link, &known).await {
                     let fix = ["Run doctor again.", "请重新运行 doctor。"];
                     report.on("link", &link.name).blame(

@@ -10,8 +10,8 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, timeout};
 
 use super::{Report, Verdict, Words, topics};
-use crate::config::Kafka;
 use crate::kafka::{self, TlsFault};
+use crate::settings::Kafka;
 use crate::status::{Status, UplinkState};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(6);

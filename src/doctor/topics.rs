@@ -10,7 +10,7 @@ use rdkafka::metadata::MetadataTopic;
 
 use super::kafka::PATIENCE;
 use super::{Report, Verdict, Words};
-use crate::config::Kafka;
+use crate::settings::Kafka;
 
 /// What the largest reading needs.
 const LEAST_MESSAGE_BYTES: i64 = 256 << 10;

@@ -1,15 +1,33 @@
-//! One driver per protocol: each turns jobs into exchanges, and replies into records.
+//! One folder for each protocol, with all that is its own: keys, driver, scan, decoder and simulator.
 
 mod dlt376;
 mod dlt645;
 mod failure_counts;
-mod link_supervisor;
 mod modbus;
 mod records;
+mod simulated_load;
+mod simulated_site;
 mod sleepers;
 
-pub(crate) use self::dlt376::archived_meters;
-pub(crate) use self::dlt645::Dlt645Prober;
-use self::link_supervisor::Launcher;
-pub(crate) use self::link_supervisor::LinkSupervisor;
-pub(crate) use self::modbus::ModbusProber;
+pub(crate) use self::simulated_site::{Setup, Simulator};
+pub(crate) use self::sleepers::{explain_payload, load_profile};
+use crate::protocol::decode::{Failure, Hints};
+use crate::protocol::{FrameFields, Protocol};
+
+pub(crate) static PROTOCOLS: &[&Protocol] =
+    &[&modbus::PROTOCOL, &dlt376::PROTOCOL, &dlt645::PROTOCOL, &sleepers::PROTOCOL];
+
+/// Explains one frame, of whichever protocol it is most like. The first wins a tie.
+pub(crate) fn explain(bytes: &[u8], hints: Hints) -> Result<FrameFields, Failure> {
+    let guesses = PROTOCOLS.iter().rev().filter_map(|protocol| (protocol.decode)(bytes, hints));
+    guesses.max_by_key(|it| it.likeness).expect("any bytes could be a damaged Modbus frame").outcome
+}
+
+/// The kind, the name and the text of each.
+pub(crate) fn built_in_profiles() -> impl Iterator<Item = (&'static str, &'static str, &'static str)>
+{
+    let modbus = modbus::BUILT_IN_PROFILES.iter().map(|(name, text)| ("modbus", *name, *text));
+    modbus.chain(
+        metergate_payload::Profile::built_in_texts().map(|(name, text)| ("payload", name, text)),
+    )
+}

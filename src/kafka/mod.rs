@@ -10,7 +10,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::error::RDKafkaErrorCode;
 
 pub(crate) use self::tls::TlsFault;
-use crate::config::Kafka;
+use crate::settings::Kafka;
 
 /// Notices a silent link, yet lets a request of the producer's through at 30 kbit/s.
 const SOCKET_TIMEOUT_MS: &str = "30000";

@@ -10,7 +10,7 @@ use openssl::asn1::Asn1Time;
 use openssl::ssl::{HandshakeError, SslConnector, SslMethod};
 use openssl::x509::X509;
 
-use crate::config::Kafka;
+use crate::settings::Kafka;
 use metergate_support::clock::{self, FIRST_PLAUSIBLE_MS};
 
 const TIMEOUT: Duration = Duration::from_secs(3);

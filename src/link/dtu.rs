@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use super::listener::{self, Capacity, PendingLogin};
 use super::{LinkError, Takeovers, UnknownTerminals};
-use crate::config::{Dtu, Listener, MAX_PACKET_BYTES};
+use crate::settings::{Dtu, Listener, MAX_PACKET_BYTES};
 
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(30);
 /// For the rest of a registration that is not known, so that `status` shows all of it.

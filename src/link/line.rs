@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use super::dtu::DtuSlot;
 use super::outstanding::{Outstanding, SHORTEST_FRAME};
 use super::{LinkError, Probes, Shape, Sighting, Stream, Tap};
-use crate::config::Endpoint;
+use crate::settings::Endpoint;
 
 /// Added to the wait for a late reply, for the jitter of adapters and schedulers.
 const SHORTEST_MARGIN: Duration = Duration::from_millis(100);

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use super::dtu::{DtuListener, DtuSlot};
 use super::{Line, UnknownTerminals};
-use crate::config::{Endpoint, Listener};
+use crate::settings::{Endpoint, Listener};
 
 pub(crate) struct Lines {
     unknown_terminals: Arc<UnknownTerminals>,

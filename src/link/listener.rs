@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::socket;
-use crate::config::Listener;
+use crate::settings::Listener;
 
 /// After an outage, every terminal dials at once.
 const BACKLOG: u32 = 4096;

@@ -7,7 +7,6 @@ mod line;
 mod lines;
 mod link_statuses;
 mod listener;
-pub(crate) mod mqtt;
 mod outstanding;
 mod probes;
 mod serial;
@@ -29,12 +28,12 @@ pub(crate) use self::lines::Lines;
 pub(crate) use self::link_statuses::{LinkReporter, LinkStatuses};
 pub(crate) use self::listener::{Capacity, PendingLogin, accept_for_ever};
 pub(crate) use self::outstanding::Shape;
-pub(crate) use self::probes::{Liveness, Probes};
-pub(crate) use self::socket::connect;
+pub(crate) use self::probes::{Liveness, MISSES_UNTIL_OFFLINE, Probes};
+pub(crate) use self::socket::{connect, connect_with};
 pub(crate) use self::takeovers::{CONFLICT_WINDOW, Takeovers};
 pub(crate) use self::tap::{Sighting, Tap, Tapped, Taps, Traced};
 pub(crate) use self::unknown_terminals::UnknownTerminals;
-use crate::config::Endpoint;
+use crate::settings::Endpoint;
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}

@@ -7,7 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::terminal::MISSES_UNTIL_OFFLINE;
+/// Silent polls in a row after which a terminal is offline.
+pub(crate) const MISSES_UNTIL_OFFLINE: u32 = 3;
 
 /// All the dead terminals together get one part in this many of the bus's time.
 const SHARE: u32 = 20;

@@ -1,7 +1,7 @@
 use tokio_serial::{SerialPortBuilderExt, SerialStream};
 
 use super::LinkError;
-use crate::config::SerialPort;
+use crate::settings::SerialPort;
 
 pub(super) fn open(port: &SerialPort) -> Result<SerialStream, LinkError> {
     let builder = tokio_serial::new(port.path.to_string_lossy(), port.baud);

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Lines;
 use crate::chance::Chance;
-use crate::config::{Dtu, Endpoint, Listener};
+use crate::settings::{Dtu, Endpoint, Listener};
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(1);
 const BAD_RUNS: usize = 6;

@@ -30,7 +30,7 @@ pub(crate) async fn connect(address: &str, timeout: Duration) -> Result<TcpStrea
 }
 
 /// With `tls`, the certificate must be for `host`.
-pub(super) async fn connect_with(
+pub(crate) async fn connect_with(
     address: &str,
     host: &str,
     tls: Option<&native_tls::TlsConnector>,

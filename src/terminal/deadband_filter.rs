@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use metergate_telemetry::{Number, Value};
 use tokio::time::Instant;
 
-use crate::config::{Band, Deadbands};
+use crate::settings::{Band, Deadbands};
 use metergate_journal::Entry;
 
 /// For one device. A new one lets everything through once.

@@ -3,6 +3,7 @@
 
 mod command_server;
 mod deadband_filter;
+pub(crate) mod history;
 mod latest;
 mod mailbox;
 mod poll_trigger;
@@ -26,6 +27,7 @@ use metergate_journal::{Entry, Journal};
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub(crate) use self::command_server::CommandServer;
+use self::history::{FetchRequest, Fetched, Refill};
 pub(crate) use self::latest::{Edition, Sample};
 pub(crate) use self::mailbox::{DownlinkAttempt, DownlinkState, Mailbox, QueuedDownlink, Stage};
 pub(crate) use self::queue::{Admission, MAX_WAITING, Queue, QueueSlot};
@@ -35,11 +37,9 @@ pub(crate) use self::sleeper::{Sleeper, run_sleeper};
 pub(crate) use self::step::{
     BroadcastLimit, Capabilities, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,
 };
-use crate::history::{FetchRequest, Fetched, Refill};
+use crate::link::MISSES_UNTIL_OFFLINE;
 use crate::status::DeviceStatus;
 
-/// Silent polls in a row after which a terminal is offline.
-pub(crate) const MISSES_UNTIL_OFFLINE: u32 = 3;
 /// How long after a start a terminal that dials in may take, before it is announced as offline.
 const FIRST_LOGIN_GRACE: Duration = Duration::from_mins(15);
 /// Refill gives way to polls, but not for longer than this.
@@ -70,7 +70,7 @@ pub(crate) trait Driver: Send {
     fn poll(
         &mut self,
         job: usize,
-        counter: &mut CommandServer<'_>,
+        command_server: &mut CommandServer<'_>,
     ) -> impl Future<Output = Poll> + Send;
 
     /// Whether its polls show that the terminal is there.
@@ -168,7 +168,7 @@ async fn act<D: Driver>(
     let mut driver = new_driver();
     let jobs = driver.jobs();
     let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
-    let (shadow, mut counter) =
+    let (shadow, mut command_server) =
         (&terminal.shadow, CommandServer::new(terminal, journal, driver.is_polled()));
     let (mut misses, mut refill) = (0, driver.refill().map(Box::new));
     if tokio::time::timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
@@ -190,7 +190,7 @@ async fn act<D: Driver>(
         };
         tokio::select! {
             biased;
-            () = counter.wanted() => counter.serve(&mut driver).await,
+            () = command_server.wanted() => command_server.serve(&mut driver).await,
             () = shadow.poll_trigger.changed() => continue,
             () = poll_is_due => {}
             () = refill_is_due => {}
@@ -203,15 +203,15 @@ async fn act<D: Driver>(
         if let Some(refill) =
             refill.as_deref_mut().filter(is_refills_turn).filter(|_| !shadow.is_offline())
         {
-            if Box::pin(refill.run(&mut driver, &mut counter)).await {
+            if Box::pin(refill.run(&mut driver, &mut command_server)).await {
                 misses = 0;
                 shadow.heard();
             }
             continue;
         }
         let Some((job, _)) = next else { continue };
-        let poll = Box::pin(driver.poll(job, &mut counter)).await;
-        if counter.take_heard() {
+        let poll = Box::pin(driver.poll(job, &mut command_server)).await;
+        if command_server.take_heard() {
             misses = 0;
         }
         schedule.done(job, poll.contact == Contact::Silent, Instant::now());

@@ -4,7 +4,7 @@ use metergate_telemetry::{Body, Origin};
 use parking_lot::Mutex;
 
 use super::*;
-use crate::config::Device;
+use crate::settings::Device;
 use crate::test_site::Site;
 
 /// Takes the time since the start in ms, and gives how long the poll takes and how it ends.

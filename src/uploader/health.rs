@@ -12,7 +12,7 @@ use super::reports::Reports;
 use super::undelivered::Undelivered;
 use super::uplink::{FIRST_RETRY, LONGEST_RETRY};
 use super::{Stopped, Uplink};
-use crate::config::Kafka;
+use crate::settings::Kafka;
 use crate::status::UplinkState;
 
 /// A link that swallows bytes raises no error, so silence for this long counts as down.

@@ -27,13 +27,12 @@ pub(crate) use self::producer::Message;
 pub(crate) use self::quarantine::quarantined;
 pub(crate) use self::resend::Resender;
 use self::result_publisher::ResultPublisher;
-pub(crate) use self::result_publisher::{post_result, results_exceed};
 pub(crate) use self::status_publisher::Sender;
 use self::status_publisher::StatusPublisher;
 use self::uplink::Stopped;
 pub(crate) use self::uplink::Uplink;
 use self::worker::Worker;
-use crate::config::Kafka;
+use crate::settings::Kafka;
 use crate::status::Status;
 
 const IDLE_WAKE: Duration = Duration::from_secs(1);

@@ -14,8 +14,8 @@ use super::reports::{Collector, Reports};
 use super::timestamps::Timestamps;
 use super::undelivered::Undelivered;
 use super::window::BatchNumber;
-use crate::config::Kafka;
 use crate::kafka;
+use crate::settings::Kafka;
 use metergate_support::clock::{Clock, StepWatch};
 
 const PROPERTIES: &[(&str, &str)] = &[

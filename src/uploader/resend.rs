@@ -10,7 +10,7 @@ use super::producer::{Connector, Message, Producer};
 use super::reports::Reports;
 use super::timestamps::MOST_REFUSALS;
 use super::undelivered::Undelivered;
-use crate::config::Kafka;
+use crate::settings::Kafka;
 
 /// A person is waiting, so a broker that is silent for this long ends the work.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -2,36 +2,14 @@
 //!
 //! It has a producer of its own, so that neither a backlog nor a missing topic holds up the other.
 
-use std::ops::ControlFlow;
-
 use anyhow::ensure;
 
 use super::producer::{Connector, Message};
 use super::{IDLE_WAKE, Stopped, Uplink};
-use metergate_journal::{Journal, NoteChange, Notes, Space};
+use crate::command::outbox::{OUTBOX, waiting};
+use metergate_journal::{Journal, NoteChange};
 
-const OUTBOX: Space = "result";
 const BATCH_BYTES: usize = 256 << 10;
-
-/// Results are sent in the order of their positions, which must rise. `key` has no line break.
-pub(crate) fn post_result(position: String, key: &str, value: &str) -> NoteChange {
-    NoteChange::put(OUTBOX, position, format!("{key}\n{value}"))
-}
-
-/// Whether at least this many bytes of results are waiting.
-pub(crate) fn results_exceed(notes: &Notes, limit: usize) -> anyhow::Result<bool> {
-    Ok(waiting(notes, "", limit)?.iter().map(|(_, text)| text.len()).sum::<usize>() >= limit)
-}
-
-fn waiting(notes: &Notes, after: &str, limit: usize) -> anyhow::Result<Vec<(String, String)>> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    notes.ascend(OUTBOX, after, |position, text| {
-        bytes += text.len();
-        batch.push((position, text));
-        if bytes < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
-    Ok(batch)
-}
 
 pub(super) struct ResultPublisher {
     pub(super) connector: Connector,

@@ -9,7 +9,7 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::OwnedMessage;
 use tokio::sync::mpsc;
 
-use crate::config::Kafka;
+use crate::settings::Kafka;
 use crate::uploader::Uplink;
 
 const PROPERTIES: &[(&str, &str)] = &[

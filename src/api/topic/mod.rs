@@ -21,9 +21,10 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::consumer::{Consumer, Delivery};
 use self::progress::Progress;
+use crate::command::outbox;
 use crate::command::{CommandService, Refusal, Refused, Request, Route, is_id};
-use crate::config::Kafka;
-use crate::uploader::{self, Uplink};
+use crate::settings::Kafka;
+use crate::uploader::Uplink;
 
 /// No more commands are read while this much of their results is undelivered.
 const MAX_WAITING_RESULT_BYTES: usize = 64 << 10;
@@ -139,7 +140,7 @@ impl Intake {
 
     fn is_ready(&self) -> bool {
         let is_backed_up =
-            || uploader::results_exceed(&self.notes, MAX_WAITING_RESULT_BYTES).unwrap_or(true);
+            || outbox::results_exceed(&self.notes, MAX_WAITING_RESULT_BYTES).unwrap_or(true);
         !(self.command_service.is_stopping()
             || self.journal.refusal().is_some()
             || (self.publishes && is_backed_up()))

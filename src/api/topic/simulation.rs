@@ -18,7 +18,7 @@ use super::Intake;
 use super::progress::Progress;
 use crate::chance::{Chance, seeds};
 use crate::command::{CommandService, Request, Route};
-use crate::config::Device;
+use crate::settings::Device;
 use crate::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
     Poll, Reach, Shadow, Step, Terminal, supervise,

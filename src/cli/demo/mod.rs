@@ -16,7 +16,7 @@ use self::broker::Broker;
 use super::Format;
 use crate::agent::Agent;
 use crate::config::Config;
-use crate::simulator::{Setup, Simulator};
+use crate::drivers::{Setup, Simulator};
 use crate::status::{Presence, Status};
 
 const TOPIC: &str = "metergate.demo";

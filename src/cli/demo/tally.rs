@@ -8,7 +8,7 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use crate::audit::Audit;
-use crate::config::Kafka;
+use crate::settings::Kafka;
 
 const PATIENCE: Duration = Duration::from_secs(4);
 

@@ -10,7 +10,8 @@ use metergate_telemetry::{Body, Number, Record, Value};
 
 use super::selection::Selection;
 use crate::cli::local_time;
-use crate::config::{Config, Gateway};
+use crate::config::Config;
+use crate::settings::Gateway;
 
 const COLUMNS: [&str; 17] = [
     "tenantId",

@@ -13,7 +13,7 @@ use metergate_journal::View;
 
 use self::selection::Selection;
 use super::PARTLY_DONE;
-use crate::config::Gateway;
+use crate::settings::Gateway;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Tool {

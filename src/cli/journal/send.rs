@@ -13,8 +13,9 @@ use serde_json::json;
 
 use super::selection::Selection;
 use crate::cli::{Format, PARTLY_DONE};
-use crate::config::{Config, Kafka};
+use crate::config::Config;
 use crate::language::Language;
+use crate::settings::Kafka;
 use crate::uploader::{self, Message, Resender};
 use metergate_journal::View;
 

@@ -8,7 +8,8 @@ use metergate_telemetry::{Body, ClockState, Record};
 
 use super::selection::Selection;
 use crate::cli::{Format, local_time, printable, progress, table};
-use crate::config::{Config, Gateway};
+use crate::config::Config;
+use crate::settings::Gateway;
 use crate::uploader;
 
 /// The newest records are looked for backwards, in steps of this many seqs.

@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::selection::Selection;
 use crate::cli::{FAILED, Format, printable};
-use crate::config::{Config, Gateway};
+use crate::config::Config;
+use crate::settings::Gateway;
 
 const MAX_LISTED: usize = 20;
 

@@ -14,7 +14,9 @@ use serde_json::json;
 use super::{FAILED, Format, printable};
 use crate::config::Config;
 use crate::language::Language;
-use crate::scan::{Find, Request, ScanEvent, Session, Setting};
+use crate::protocol::scan::{Find, Request, ScanEvent};
+use crate::protocol::serial_settings::Setting;
+use crate::scan::Session;
 
 const MAX_NAMED_SETTINGS: usize = 6;
 const MAX_ADDRESSES: usize = 1000;
@@ -117,7 +119,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
     }
     outcome?;
     if finds.is_empty() {
-        eprintln!("{}", advice(&garbled, paste.is_polled, language));
+        eprintln!("{}", advice(&garbled, paste.protocol.is_polled, language));
     }
     Ok(if finds.is_empty() { FAILED.into() } else { ExitCode::SUCCESS })
 }

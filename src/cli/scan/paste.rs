@@ -4,9 +4,12 @@ use std::collections::HashSet;
 
 use serde_json::json;
 
-use crate::config::{Config, ConfigError, Protocol};
+use crate::config::Config;
 use crate::language::Language;
-use crate::scan::{Find, Kind, Setting};
+use crate::protocol::Protocol;
+use crate::protocol::scan::{DTU, Find, Stanza};
+use crate::protocol::serial_settings::Setting;
+use crate::settings::ConfigError;
 
 pub(super) struct Paste {
     link: String,
@@ -14,22 +17,20 @@ pub(super) struct Paste {
     /// What another link to the same listening port must repeat.
     dtu_link: String,
     taken_ids: HashSet<String>,
-    pub(super) is_polled: bool,
+    pub(super) protocol: &'static Protocol,
 }
 
 impl Paste {
     pub(super) fn new(config: &Config, name: &str) -> Result<Self, ConfigError> {
         let link = config.link(name)?;
-        let protocol =
-            if matches!(link.protocol, Protocol::Modbus(_)) { "modbus-rtu" } else { "dlt645" };
         let listen = link.listener().map(|(it, _)| it.address.to_string());
         let names = config.links.iter().map(|link| link.name.clone());
         Ok(Self {
             link: name.to_owned(),
             setting: link.endpoint().and_then(Setting::of),
-            dtu_link: format!("protocol = \"{protocol}\"\nlisten = {}\n", json!(listen)),
+            dtu_link: format!("protocol = \"{}\"\nlisten = {}\n", link.variant, json!(listen)),
             taken_ids: config.devices().map(|it| it.id().to_owned()).chain(names).collect(),
-            is_polled: matches!(link.protocol, Protocol::Modbus(_) | Protocol::Dlt645(_)),
+            protocol: link.protocol,
         })
     }
 
@@ -66,29 +67,12 @@ impl Paste {
         let quoted =
             |text: &str| json!(text.replace("${", "$${")).to_string().replace('\x7f', "\\u007F");
         let (link, address) = (quoted(&self.link), quoted(&find.address));
-        let device = |address: &str, more: &str| {
-            format!("[devices.{id}]\nlink = {link}\naddress = {address}\n{more}")
-        };
-        let choose = language.pick(
-            "# A stand-in. Replace it with profile = \"NAME\": see `metergate profiles` and `import`.",
-            "# 此点位仅作占位，请换成 profile = \"名称\"，见 `metergate profiles` 和 `import`。",
-        );
-        let points = "points = [{ name = \"register_0\", register = \"holding:0\" }]";
-        match find.kind {
-            Kind::Modbus => device(&find.address, &format!("{choose}\n{points}\n")),
-            Kind::Dlt645 if find.edition == Some(1997) => device(&address, "edition = \"1997\"\n"),
-            Kind::Dlt645 | Kind::Sensor => device(&address, ""),
-            Kind::Meter => device(&address, &format!("pn = {}\n", find.pn.unwrap_or_default())),
-            Kind::Terminal => format!("[terminals.{id}]\nlink = {link}\naddress = {address}\n"),
-            Kind::Dtu => format!("[links.{id}]\n{}registration = {address}\n", self.dtu_link),
-            Kind::Lorawan => {
-                let hint = language.pick(
-                    "# Its AppKey goes in metergate.env:",
-                    "# AppKey 请写在 metergate.env 中：",
-                );
-                let variable = id.to_uppercase().replace('-', "_");
-                device(&address, &format!("{hint}\napp_key = \"${{{variable}_KEY}}\"\n"))
-            }
+        if find.kind == DTU {
+            return format!("[links.{id}]\n{}registration = {address}\n", self.dtu_link);
         }
+        let Stanza { section, has_numeric_address, more } =
+            (self.protocol.stanza)(find, id, language);
+        let address = if has_numeric_address { &find.address } else { &address };
+        format!("[{section}.{id}]\nlink = {link}\naddress = {address}\n{more}")
     }
 }

@@ -12,9 +12,9 @@ use metergate_telemetry::{ItemResult, Origin, Value, Values};
 
 use self::amounts::Ratios;
 pub(super) use self::faults::{ending, leaves_doubt};
-use crate::config::Gateway;
 use crate::language::Language;
 use crate::points;
+use crate::settings::Gateway;
 use crate::terminal::{Fault, PointValues, Step};
 
 pub(super) struct ResultFormatter<'a> {

@@ -8,6 +8,7 @@ use metergate_dlt376::Query;
 use tokio::time::Instant;
 
 use super::archive_reader::ArchiveReader;
+use super::config::Meter;
 use super::dropped;
 use super::forward::Forwarding;
 use super::items;
@@ -15,9 +16,8 @@ use super::record_builder::RecordBuilder;
 use super::requester::Requester;
 use super::rings::RingReader;
 use super::search::{self, Ignored, Search};
-use crate::config::Meter;
 use crate::drivers::{dlt645, records};
-use crate::history::{FetchRequest, Fetched, Refill};
+use crate::terminal::history::{FetchRequest, Fetched, Refill};
 use crate::terminal::{
     CommandServer, Contact, Driver, Fault, Job, Outcome, PointValues, Poll, Reach, Step,
 };

@@ -6,8 +6,8 @@ use std::time::Duration;
 use metergate_dlt376::{MeterPort, Query};
 use metergate_dlt645::{Frame, ReplyScanner};
 
+use super::config::Meter;
 use super::requester::Requester;
-use crate::config::Meter;
 use crate::drivers::dlt645::{MeterState, Wire};
 use crate::terminal::{Fault, PointValues};
 

@@ -6,11 +6,12 @@ use jiff::ToSpan;
 use metergate_dlt376::Label;
 
 use super::concentrator::Concentrator;
+use super::config::Meter;
 use super::items::{self, Source};
 use super::record_builder::RecordBuilder;
 use super::search::{self, Search};
-use crate::config::Meter;
-use crate::history::{FetchRequest, Fetched, Series};
+use crate::settings::Series;
+use crate::terminal::history::{FetchRequest, Fetched};
 use crate::terminal::{CommandServer, Fault};
 
 /// A window that is refused is probed at both ends, and at every so many points.

@@ -6,8 +6,11 @@
 mod archive;
 mod archive_reader;
 mod concentrator;
+mod config;
 mod connection;
+mod decode;
 mod dropped;
+mod entry;
 mod events;
 mod forward;
 mod history;
@@ -18,7 +21,9 @@ mod record_rate_limit;
 mod reports;
 mod requester;
 mod rings;
+mod scan;
 mod search;
+pub(super) mod simulator;
 mod terminal_channel;
 
 use std::collections::{HashMap, HashSet};
@@ -29,15 +34,16 @@ use metergate_dlt376::TerminalAddress;
 use metergate_support::Throttle;
 use parking_lot::Mutex;
 
-pub(crate) use self::archive::archived_meters;
 use self::concentrator::Concentrator;
+use self::config::{Dlt376Link, Dlt376Options};
 use self::connection::Arrival;
+pub(super) use self::entry::PROTOCOL;
 use self::requester::Requester;
 use self::terminal_channel::TerminalChannel;
-use super::Launcher;
-use crate::config::{Dlt376Link, Dlt376Options, Endpoint, Listener};
 use crate::driver_context::DriverContext;
 use crate::link::{self, Tap};
+use crate::protocol::Launcher;
+use crate::settings::{Endpoint, Listener};
 use crate::terminal::Reach;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(1);
@@ -53,7 +59,7 @@ struct LinkState {
     log: Mutex<Throttle>,
 }
 
-pub(super) fn start(link: Dlt376Link, launcher: &mut Launcher<'_>) {
+fn start(link: Dlt376Link, launcher: &mut Launcher<'_>) {
     let (Dlt376Link { line, options, terminals, .. }, context, name) =
         (link, launcher.context, launcher.name);
     let reach = if matches!(line, Endpoint::Dtu(_)) { Reach::DialsIn } else { Reach::Polled };

@@ -8,8 +8,9 @@ use metergate_telemetry::{Body, Event, Reading, Value};
 use serde_json::json;
 
 use super::terminal_channel::TerminalChannel;
-use crate::history::{Frozen, Series, Source};
+use crate::settings::Series;
 use crate::terminal::PointValues;
+use crate::terminal::history::{Frozen, Source};
 use metergate_journal::Entry;
 use metergate_support::clock::Stamp;
 

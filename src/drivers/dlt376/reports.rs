@@ -9,7 +9,7 @@ use super::archive;
 use super::events::EventLog;
 use super::record_builder::RecordBuilder;
 use super::terminal_channel::TerminalChannel;
-use crate::history::{self, Offer};
+use crate::terminal::history::{self, Offer};
 use metergate_journal::{Batch, NoteChange, Space};
 
 /// Under `<link>/<address>`, the digests of its latest reports.

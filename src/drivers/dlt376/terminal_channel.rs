@@ -14,10 +14,10 @@ use tokio::time::Instant;
 
 use super::archive::Archive;
 use super::concentrator::{ARCHIVE_JOB, EVENTS_JOB};
+use super::config::{Dlt376Options, Dlt376Terminal};
 use super::dropped::Dropped;
 use super::numbers::Numbers;
 use super::record_rate_limit::RecordRateLimit;
-use crate::config::{Dlt376Options, Dlt376Terminal};
 use crate::driver_context::DriverContext;
 use crate::drivers::records;
 use crate::link::Takeovers;

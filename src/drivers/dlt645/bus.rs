@@ -8,9 +8,9 @@ use tokio::time::Instant;
 
 use super::meter_reader::Wire;
 use super::plan::id;
-use crate::config::Endpoint;
 use crate::driver_context::DriverContext;
 use crate::link::{Dialogue, Exchange, Line, LinkError, Marker, Shape, Tap};
+use crate::settings::Endpoint;
 use crate::terminal::Fault;
 
 /// The most that a meter may leave between two bytes.

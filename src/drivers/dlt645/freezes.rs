@@ -6,7 +6,7 @@ use jiff::civil::DateTime;
 use metergate_dlt645::{DataId, Edition, Lookup, Named};
 
 use super::meter_reader::{MeterReader, Wire};
-use crate::history::Series;
+use crate::settings::Series;
 use crate::terminal::Fault;
 
 const FREEZE_TIME: u32 = 0x0506_0000;

@@ -6,7 +6,7 @@ use metergate_telemetry::Value;
 
 use super::meter_reader::{MeterReader, Wire};
 use super::plan::{self, Group, MAX_TARIFFS, USUAL_TARIFFS, id};
-use crate::config::Polling;
+use crate::drivers::dlt645::Polling;
 use crate::drivers::records;
 use crate::terminal::{Fault, PointValues};
 

@@ -2,12 +2,18 @@
 //! driver uses the same [`MeterState`] to read through a concentrator.
 
 mod bus;
+mod config;
+pub(super) mod decode;
+mod entry;
 mod freezes;
 mod items;
 mod meter_reader;
 mod plan;
+mod polling;
 mod prober;
+mod scan;
 mod set_clock;
+pub(super) mod simulator;
 #[cfg(test)]
 mod tests;
 
@@ -20,14 +26,16 @@ use metergate_telemetry::Origin;
 use tokio::time::Instant;
 
 use self::bus::Bus;
+use self::config::{Dlt645Link, Dlt645Meter};
+pub(super) use self::entry::PROTOCOL;
 use self::freezes::Freeze;
 pub(super) use self::meter_reader::{MeterState, Wire};
-pub(crate) use self::prober::Dlt645Prober;
-use super::{Launcher, records};
-use crate::config::{Dlt645Link, Dlt645Meter};
+pub(super) use self::polling::Polling;
+use super::records;
 use crate::driver_context::DriverContext;
-use crate::history::{FetchRequest, Fetched, Frozen, Refill, Source};
 use crate::link::Liveness;
+use crate::protocol::Launcher;
+use crate::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
 use crate::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
     Poll, Reach, Step,
@@ -36,7 +44,7 @@ use crate::terminal::{
 /// By device, the meter's number.
 const SPACE: Space = "meter";
 
-pub(super) fn start(link: Dlt645Link, launcher: &mut Launcher<'_>) {
+fn start(link: Dlt645Link, launcher: &mut Launcher<'_>) {
     let (context, name, timeout) = (launcher.context, launcher.name, link.timeout);
     let (line, tap) = (context.lines.get(name, &link.line, timeout), context.taps.of(name));
     let bus = launcher.shared(|| Bus { line, endpoint: link.line, timeout, tap });

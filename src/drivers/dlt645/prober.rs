@@ -5,9 +5,9 @@ use std::time::Duration;
 use metergate_dlt645::{Address, Edition, Frame};
 
 use super::bus::Bus;
-use crate::config::Endpoint;
 use crate::link::{Lines, LinkError, Tap};
-use crate::scan::Miss;
+use crate::protocol::scan::Miss;
+use crate::settings::Endpoint;
 
 const WAKE_UP: u8 = 0xFE;
 /// Fewer stray bytes than this are the noise of a driver turning on.

@@ -4,9 +4,9 @@ use super::Wire;
 use super::bus::{Bus, MeterDialogue};
 use super::plan::id;
 use crate::chance::seeds;
-use crate::config::Endpoint;
 use crate::link::simulation::{Peers, Polled, TIMEOUT, gives_a_wrong_value};
 use crate::link::{Lines, Tap};
+use crate::settings::Endpoint;
 
 const METERS: [&str; 2] = ["101", "102"];
 /// A meter has the totals, and refuses the tariffs.

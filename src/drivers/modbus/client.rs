@@ -15,8 +15,8 @@ use tokio_modbus::client::{Client as _, Context, rtu, tcp};
 use tokio_modbus::slave::SlaveContext;
 use tokio_modbus::{ExceptionCode, Request, Response, Slave};
 
+use super::config::ModbusTransport;
 use super::rtu::{Rtu, UnitDialogue, write_shape};
-use crate::config::ModbusTransport;
 use crate::link::{self, Lines, LinkError, Probes, Sighting, Tap, Tapped};
 
 const MAX_RTU_FRAME: usize = 256;

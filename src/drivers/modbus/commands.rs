@@ -4,8 +4,9 @@ use metergate_modbus::{Write, WriteError};
 use metergate_telemetry::{Body, Value};
 
 use super::client::{Client, Failure};
+use super::config::{ModbusDevice, ModbusUnit};
+use super::points::NamedPoint;
 use super::sweep::Sweep;
-use crate::config::{ModbusDevice, ModbusUnit, NamedPoint};
 use crate::points::item_of;
 use crate::terminal::{
     Capabilities, Contact, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,

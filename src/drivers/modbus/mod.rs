@@ -2,8 +2,14 @@
 
 mod client;
 mod commands;
+mod config;
+mod decode;
+mod entry;
+mod points;
 mod prober;
 mod rtu;
+mod scan;
+pub(super) mod simulator;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -18,16 +24,17 @@ use metergate_telemetry::{Body, Origin};
 use tokio::time::Instant;
 
 use self::client::{Channel, Client};
-pub(crate) use self::prober::ModbusProber;
+pub(super) use self::config::BUILT_IN_PROFILES;
+use self::config::{ModbusDevice, ModbusLink, ModbusUnit};
+pub(super) use self::entry::PROTOCOL;
 use self::sweep::Sweep;
-use super::Launcher;
-use crate::config::{ModbusDevice, ModbusLink, ModbusUnit};
 use crate::driver_context::DriverContext;
-use crate::history::{FetchRequest, Fetched, Frozen, Refill, Source};
 use crate::link::Liveness;
+use crate::protocol::Launcher;
+use crate::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
 use crate::terminal::{CommandServer, Contact, Driver, Job, Outcome, Poll, Reach, Step};
 
-pub(super) fn start(link: ModbusLink, launcher: &mut Launcher<'_>) {
+fn start(link: ModbusLink, launcher: &mut Launcher<'_>) {
     let (DriverContext { lines, taps, .. }, name) = (launcher.context, launcher.name);
     let channel =
         launcher.shared(|| Channel::new(name, link.transport, link.timeout, lines, taps.of(name)));

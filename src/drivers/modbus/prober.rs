@@ -6,10 +6,10 @@ use std::time::Duration;
 use metergate_modbus::{Block, Register};
 
 use super::client::{Channel, Client, Failure};
+use super::config::{ModbusDevice, ModbusTransport};
 use super::sweep::Sweep;
-use crate::config::{ModbusDevice, ModbusTransport};
 use crate::link::{Lines, Tap};
-use crate::scan::Miss;
+use crate::protocol::scan::Miss;
 use metergate_support::clock::Clock;
 
 pub(crate) struct ModbusProber(Arc<Channel>);

@@ -7,8 +7,8 @@ use metergate_modbus::{ReadShape, ReplyScanner, markers, read_shape};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::config::Endpoint;
 use crate::link::{Dialogue, Exchange, Line, LinkError, Marker, Shape, Tap};
+use crate::settings::Endpoint;
 
 const EXCEPTION_FLAG: u8 = 0x80;
 /// "Acknowledge", and a gateway's two words for a silent unit. The real reply may yet follow.

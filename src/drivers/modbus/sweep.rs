@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tokio_modbus::ExceptionCode;
 
 use super::client::{Client, Failure};
-use crate::config::NamedPoint;
+use super::points::NamedPoint;
 use crate::terminal::Contact;
 use metergate_support::clock::{Clock, Stamp};
 

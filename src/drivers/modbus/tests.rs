@@ -5,10 +5,11 @@ use crc::{CRC_16_MODBUS, Crc};
 use metergate_modbus::{Block, Register, Table};
 
 use super::client::{Channel, Client};
+use super::config::ModbusTransport;
 use crate::chance::seeds;
-use crate::config::{Endpoint, ModbusTransport};
 use crate::link::simulation::{Peers, Polled, TIMEOUT, gives_a_wrong_value};
 use crate::link::{Lines, Tap};
+use crate::settings::Endpoint;
 
 const UNITS: [u8; 2] = [1, 2];
 /// Their replies look alike. The last is refused.

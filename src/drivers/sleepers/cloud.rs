@@ -14,9 +14,9 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::cloud_api;
+use super::config::{Cloud, Operator};
 use super::intake::{Arrival, Intake};
 use super::interruptions::Interruptions;
-use crate::config::{Cloud, Operator};
 use crate::link::Sighting;
 use crate::link::{self, Capacity, PendingLogin};
 

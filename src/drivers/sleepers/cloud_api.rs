@@ -9,10 +9,10 @@ use metergate_networks::{Answer, AnswerError, Request, ctwing, onenet};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::cloud::Link;
+use super::config::Operator;
 use super::intake::stage;
 use super::node::Node;
 use super::recent_messages::RecentMessages;
-use crate::config::Operator;
 use crate::link::{LinkError, http};
 use crate::terminal::{DownlinkAttempt, Mailbox, Stage};
 use metergate_support::clock::FIRST_PLAUSIBLE_MS;

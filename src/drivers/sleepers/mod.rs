@@ -3,28 +3,36 @@
 
 mod cloud;
 mod cloud_api;
+mod config;
+mod decode;
+mod entry;
 mod intake;
 mod interruptions;
 mod message_records;
 mod mqtt;
+mod mqtt_client;
 mod node;
 mod radio;
 mod radios;
 mod recent_messages;
 mod replay_doubt;
+pub(super) mod simulator;
 mod stored_values;
 
 use std::sync::Arc;
 
+pub(crate) use self::config::load_profile;
+use self::config::{Network, SleeperDevice, SleeperLink};
+pub(crate) use self::decode::payload as explain_payload;
+pub(super) use self::entry::PROTOCOL;
 use self::node::{DownlinkLimits, Node};
-use super::Launcher;
-use crate::config::{Network, SleeperDevice, SleeperLink};
 use crate::driver_context::DriverContext;
 use crate::link::LinkError;
+use crate::protocol::Launcher;
 use crate::terminal::{self, Mailbox, Reach, Terminal};
 
 /// The link's fingerprint takes in its devices, so either all of this is running or none.
-pub(super) fn start(link: SleeperLink, launcher: &mut Launcher<'_>) {
+fn start(link: SleeperLink, launcher: &mut Launcher<'_>) {
     let SleeperLink { network, devices, .. } = link;
     let post = match &network {
         Network::Radio(_) => Some(DownlinkLimits::LORAWAN),
@@ -34,7 +42,7 @@ pub(super) fn start(link: SleeperLink, launcher: &mut Launcher<'_>) {
     let nodes = devices.into_iter().filter_map(|device| launch(device, post, launcher)).collect();
     let (context, name) = (launcher.context.clone(), launcher.name);
     let Some(part) = launcher.link_part() else { return };
-    let reporter = context.board.add(name);
+    let reporter = context.link_statuses.add(name);
     match network {
         Network::Radio(radio) => {
             part.tasks.spawn(radio::run(name.into(), radio, nodes, context, reporter))

@@ -7,13 +7,13 @@ use metergate_networks::{Downlink, Feed, MAX_BODY_BYTES, MessageError, Publish, 
 use tokio::task::{JoinSet, spawn_blocking, yield_now};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::config::MqttFeed;
 use super::intake::{Arrival, Intake};
 use super::interruptions::Interruptions;
+use super::mqtt_client::{Inbox, Message, Session};
 use super::node::Node;
 use super::recent_messages::RecentMessages;
-use crate::config::MqttFeed;
 use crate::link::Sighting;
-use crate::link::mqtt::{Inbox, Message, Session};
 use crate::terminal::{DownlinkAttempt, Mailbox, Stage};
 
 const RETRY: Duration = Duration::from_secs(1);

@@ -7,8 +7,8 @@ use metergate_payload::{Downlink, WriteError};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::config::SleeperDevice;
 use super::stored_values::StoredValues;
-use crate::config::SleeperDevice;
 use crate::driver_context::DriverContext;
 use crate::terminal::{
     Capabilities, Fault, InvalidStep, Mailbox, PointValues, Queue, QueuedDownlink, Shadow, Sleeper,

@@ -15,11 +15,11 @@ use metergate_networks as networks;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::config::{Radio, RadioKeys};
 use super::message_records::{MessageRecords, undecoded};
 use super::node::Node;
 use super::radios::{Outgoing, Radios};
 use super::replay_doubt::ReplayDoubt;
-use crate::config::{Radio, RadioKeys};
 use crate::driver_context::DriverContext;
 use crate::link::LinkReporter;
 use crate::link::Sighting;

@@ -9,8 +9,8 @@ use metergate_lorawan::{Datagram, Eui, Message, Packet, Reply};
 use tokio::net::UdpSocket;
 
 use super::node::Node;
-use crate::config::Listener;
 use crate::link::{LinkError, LinkReporter, Sighting, Tap};
+use crate::settings::Listener;
 use crate::terminal::DownlinkAttempt;
 
 const MAX_RADIOS: usize = 64;

@@ -1,0 +1,109 @@
+//! The running agent, as its routes see it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Reloader;
+use crate::command::CommandService;
+use crate::driver_context::DriverContext;
+use crate::status::{JournalStatus, Status, UplinkStatus};
+use crate::terminal::Terminal;
+use crate::uploader::Uplink;
+
+pub(crate) const NO_KAFKA: &str = "[kafka] is not configured";
+
+pub(crate) struct AgentHandle {
+    pub(crate) config_path: PathBuf,
+    pub(crate) command_service: Arc<CommandService>,
+    pub(crate) context: DriverContext,
+    pub(crate) reloader: Reloader,
+    /// Or why there is none.
+    uplink: Mutex<Result<Uplink, &'static str>>,
+    running: Mutex<Running>,
+    http_error: Mutex<Option<String>>,
+}
+
+/// What a reload replaces.
+#[derive(Clone, Default)]
+struct Running {
+    links: Arc<[String]>,
+    terminals: Arc<[Arc<Terminal>]>,
+    config_hash: String,
+}
+
+impl AgentHandle {
+    pub(crate) fn new(
+        config_path: PathBuf,
+        command_service: Arc<CommandService>,
+        context: DriverContext,
+        reloader: Reloader,
+    ) -> Self {
+        let (uplink, running) = (Err(NO_KAFKA).into(), Mutex::default());
+        Self {
+            config_path,
+            command_service,
+            context,
+            reloader,
+            uplink,
+            running,
+            http_error: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn show(
+        &self,
+        links: Vec<String>,
+        terminals: Vec<Arc<Terminal>>,
+        config_hash: String,
+    ) {
+        *self.running.lock() =
+            Running { links: links.into(), terminals: terminals.into(), config_hash };
+    }
+
+    pub(crate) fn set_uplink(&self, uplink: Result<Uplink, &'static str>) {
+        *self.uplink.lock() = uplink;
+    }
+
+    pub(crate) fn set_http_error(&self, error: Option<&str>) {
+        *self.http_error.lock() = error.map(str::to_owned);
+    }
+
+    pub(crate) fn links(&self) -> Arc<[String]> {
+        self.running.lock().links.clone()
+    }
+
+    pub(crate) fn terminals(&self) -> Arc<[Arc<Terminal>]> {
+        self.running.lock().terminals.clone()
+    }
+
+    /// For somebody who looks. It may wait some seconds for a broker that has been silent.
+    pub(crate) async fn confirmed_status(&self) -> Status {
+        let uplink = self.uplink.lock().clone();
+        if let Ok(uplink) = uplink {
+            uplink.confirm().await;
+        }
+        self.status()
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        let Running { terminals, config_hash, .. } = self.running.lock().clone();
+        let (gateway, uplink) = (self.command_service.gateway(), self.uplink.lock().clone());
+        let devices = terminals.iter().flat_map(|terminal| {
+            (0..terminal.shadow.devices().len()).map(|device| terminal.status(device))
+        });
+        Status {
+            gateway_id: gateway.id.clone(),
+            running: true,
+            language: gateway.language,
+            config_hash: Some(config_hash),
+            journal: JournalStatus::new(&gateway.data_dir, self.context.journal.health()),
+            uplink: uplink.map_or_else(UplinkStatus::down, |uplink| uplink.status()),
+            http_error: self.http_error.lock().clone(),
+            devices: devices.collect(),
+            links: self.context.link_statuses.list(),
+            unknown_terminals: self.context.unknown_terminals.list(),
+        }
+    }
+}

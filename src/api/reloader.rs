@@ -1,0 +1,37 @@
+//! Asks the agent to reload its configuration.
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
+
+/// The error is why the file was refused.
+type Outcome = Result<Reloaded, String>;
+
+pub(crate) struct ReloadRequest(pub(crate) oneshot::Sender<Outcome>);
+
+#[derive(Clone)]
+pub(crate) struct Reloader(mpsc::Sender<ReloadRequest>);
+
+/// Devices by their ids.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Reloaded {
+    pub(crate) added: Vec<String>,
+    pub(crate) removed: Vec<String>,
+    pub(crate) restarted: Vec<String>,
+    pub(crate) unchanged: usize,
+    /// `kafka` and `http`, if they have changed.
+    pub(crate) sections: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Reloader {
+    pub(crate) fn new() -> (Self, mpsc::Receiver<ReloadRequest>) {
+        let (sender, receiver) = mpsc::channel(1);
+        (Self(sender), receiver)
+    }
+
+    pub(crate) async fn reload(&self) -> Outcome {
+        let (reply, outcome) = oneshot::channel();
+        let _ = self.0.send(ReloadRequest(reply)).await;
+        outcome.await.unwrap_or_else(|_| Err("the agent is stopping".to_owned()))
+    }
+}

@@ -1,0 +1,189 @@
+//! DL/T 376.1 links, their terminals, and the meters behind those.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use metergate_dlt376::{
+    AddressWidth, CURVE_STEPS, ConfirmStyle, MAX_PN, Password, TerminalAddress,
+};
+
+use crate::drivers::dlt645::Polling;
+use crate::settings::field::{Field, Table};
+use crate::settings::{Device, Endpoint, Plan, Result, Series, values};
+
+pub(super) const LINK_KEYS: &[&str] = &[
+    "address_bytes",
+    "confirm",
+    "resends",
+    "forward_timeout",
+    "read_events",
+    "read_archive",
+    "max_records_per_hour",
+];
+pub(super) const DEVICE_KEYS: &[&str] = &["pn", "read", "points", "curves", "curve_interval"];
+pub(super) const TERMINAL_KEYS: &[&str] =
+    &["link", "address", "password", "tariff_base", "confirm"];
+
+const USUAL_CURVES: [&str; 2] = ["active_power", "energy_import"];
+
+pub(crate) struct Dlt376Link {
+    /// With `listen`, terminals dial in and each has a connection of its own.
+    pub(crate) line: Endpoint,
+    pub(crate) options: Dlt376Options,
+    pub(crate) terminals: Vec<Dlt376Terminal>,
+    confirm: ConfirmStyle,
+    positions: HashMap<TerminalAddress, usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Dlt376Options {
+    pub(crate) width: AddressWidth,
+    pub(crate) timeout: Duration,
+    pub(crate) resends: u8,
+    /// How long a terminal is told to wait for a meter.
+    pub(crate) forward_seconds: u8,
+    pub(crate) read_events: bool,
+    pub(crate) read_archive: bool,
+    pub(crate) max_records_per_hour: Option<u32>,
+}
+
+pub(crate) struct Dlt376Terminal {
+    pub(crate) address: TerminalAddress,
+    /// The concentrator itself, if `[terminals]` names it.
+    pub(crate) itself: Option<Device>,
+    pub(crate) meters: Vec<Meter>,
+    pub(crate) password: Password,
+    /// The byte that stands for tariff 1 in its table of periods.
+    pub(crate) tariff_base: u8,
+    pub(crate) confirm: ConfirmStyle,
+}
+
+pub(crate) struct Meter {
+    pub(crate) device: Device,
+    pub(crate) pn: u16,
+    pub(crate) polling: Polling,
+}
+
+impl Dlt376Link {
+    pub(super) fn read(table: Table<'_>) -> Result<Self> {
+        table.forbid(&["registration", "heartbeat"], "dlt376, whose terminals log in")?;
+        let line = Endpoint::read(table, 9600)?;
+        let timeout = values::timeout(table, Duration::from_secs(10))?;
+        let widths = [("2", AddressWidth::Two), ("4", AddressWidth::Four)];
+        let forward_timeouts = Duration::from_secs(1)..=Duration::from_secs(127);
+        let forward_timeout = table.read("forward_timeout", |it| it.duration(forward_timeouts))?;
+        // A terminal's own TCP connection loses nothing.
+        let usual_resends = if matches!(line, Endpoint::Dtu(_)) { 0 } else { 2 };
+        let options = Dlt376Options {
+            width: table.read("address_bytes", |field| field.choice(&widths))?.unwrap_or_default(),
+            timeout,
+            resends: table.read("resends", |field| field.integer(0..=3))?.unwrap_or(usual_resends),
+            forward_seconds: forward_timeout.unwrap_or(timeout).as_secs().clamp(1, 127) as u8,
+            read_events: table.read("read_events", Field::flag)?.unwrap_or(true),
+            read_archive: table.read("read_archive", Field::flag)?.unwrap_or(true),
+            max_records_per_hour: table
+                .read("max_records_per_hour", |field| field.integer(10..=u32::MAX))?,
+        };
+        let confirm = table.read("confirm", confirm_style)?.unwrap_or_default();
+        Ok(Self { line, options, terminals: Vec::new(), confirm, positions: HashMap::new() })
+    }
+
+    pub(super) fn read_terminal(&mut self, table: Table<'_>) -> Result<()> {
+        let terminal = self.terminal(table)?;
+        if let Some(other) = &terminal.itself {
+            return Err(table
+                .require("address")?
+                .refuse(format!("is also the address of {}", other.id())));
+        }
+        terminal.itself = Some(Device::read(table, terminal.address.to_string(), &[])?);
+        terminal.confirm = table.read("confirm", confirm_style)?.unwrap_or(terminal.confirm);
+        terminal.password = table.read("password", password)?.unwrap_or_default();
+        terminal.tariff_base =
+            table.read("tariff_base", |field| field.integer(0..=1))?.unwrap_or(0);
+        Ok(())
+    }
+
+    pub(super) fn read_device(&mut self, table: Table<'_>) -> Result<()> {
+        let terminal = self.terminal(table)?;
+        let pn = table.read("pn", |field| field.integer(1..=MAX_PN))?.unwrap_or(1);
+        if let Some(other) = terminal.meters.iter().find(|meter| meter.pn == pn) {
+            return Err(table
+                .field
+                .error(format!("has the same address and pn as {}", other.device.id())));
+        }
+        let mut device = Device::read(table, format!("{}/{pn}", terminal.address), &Series::ALL)?;
+        if let Some(plan) = device.history.iter_mut().find(|plan| plan.series == Series::Curve) {
+            read_curves(table, plan)?;
+        }
+        let polling = Polling::read(table, Duration::from_mins(15))?;
+        terminal.meters.push(Meter { device: polling.add_deadbands(device, table)?, pn, polling });
+        Ok(())
+    }
+
+    fn terminal(&mut self, table: Table<'_>) -> Result<&mut Dlt376Terminal> {
+        let field = table.require("address")?;
+        let address: TerminalAddress = field.parse()?;
+        if address.number > u16::MAX.into() && self.options.width == AddressWidth::Two {
+            return Err(field.refuse("is above 65535, which needs `address_bytes = 4` on its link"));
+        }
+        let position = *self.positions.entry(address).or_insert_with(|| {
+            self.terminals.push(Dlt376Terminal {
+                address,
+                itself: None,
+                // Most have one, and there may be thousands.
+                meters: Vec::with_capacity(1),
+                password: Password::default(),
+                tariff_base: 0,
+                confirm: self.confirm,
+            });
+            self.terminals.len() - 1
+        });
+        Ok(&mut self.terminals[position])
+    }
+}
+
+fn read_curves(table: Table<'_>, plan: &mut Plan) -> Result<()> {
+    let minutes = table.read("curve_interval", |field| {
+        let (interval, steps) = (field.interval()?, CURVE_STEPS.map(|(_, minutes)| minutes));
+        let step = steps.into_iter().find(|step| Duration::from_mins((*step).into()) == interval);
+        step.ok_or_else(|| field.refuse("is not 1m, 5m, 15m, 30m or 1h"))
+    })?;
+    let curves = table.read("curves", curves)?.unwrap_or_else(|| USUAL_CURVES.to_vec());
+    plan.step = minutes.unwrap_or(15);
+    plan.points = curves.iter().map(|name| format!("{}_{name}", plan.series.name())).collect();
+    Ok(())
+}
+
+fn curves(field: Field<'_>) -> Result<Vec<&'static str>> {
+    let all: Vec<_> = metergate_dlt376::curves().map(|(name, _)| (name, name)).collect();
+    let listed = field.list()?.into_iter().map(|name| name.choice(&all));
+    match listed.collect::<Result<BTreeSet<_>>>()? {
+        names if names.is_empty() => Err(field.error("is empty")),
+        names => Ok(names.into_iter().collect()),
+    }
+}
+
+fn confirm_style(field: Field<'_>) -> Result<ConfirmStyle> {
+    field.choice(&[("f3", ConfirmStyle::ByIdentifier), ("f1", ConfirmStyle::All)])
+}
+
+fn password(field: Field<'_>) -> Result<Password> {
+    let (text, mut password) = (field.text()?, Password::default());
+    match password.get_mut(..text.len()) {
+        Some(start) => start.copy_from_slice(text.as_bytes()),
+        None => hex::decode_to_slice(text, &mut password)
+            .map_err(|_| field.error("is neither 32 hex digits nor text of at most 16 bytes"))?,
+    }
+    Ok(password)
+}
+
+impl Dlt376Terminal {
+    /// The meter at this place among [`Dlt376Terminal::devices`].
+    pub(crate) fn meter(&self, device: usize) -> Option<&Meter> {
+        self.meters.get(device.checked_sub(self.itself.is_some().into())?)
+    }
+
+    pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> + Clone {
+        self.itself.iter().chain(self.meters.iter().map(|meter| &meter.device))
+    }
+}

@@ -1,0 +1,160 @@
+use metergate_dlt376::{AddressWidth, Afn, Frame, FrameError, Label, Part, Unit};
+
+use crate::drivers::dlt645::decode::explain_forwarded;
+use crate::protocol::FrameFields;
+use crate::protocol::decode::{Decoded, Failure, Hints, marked_frame};
+use crate::protocol::frame_words::Phrase;
+
+const AFNS: &[(u8, Phrase)] = &[
+    (0x00, ("0x00, confirm or deny", "0x00 确认/否认")),
+    (0x01, ("0x01, reset", "0x01 复位")),
+    (0x02, ("0x02, link test", "0x02 链路接口检测")),
+    (0x03, ("0x03, relay station", "0x03 中继站命令")),
+    (0x04, ("0x04, set parameters", "0x04 设置参数")),
+    (0x05, ("0x05, control", "0x05 控制命令")),
+    (0x06, ("0x06, authentication", "0x06 身份认证")),
+    (0x08, ("0x08, cascaded report", "0x08 级联终端上报")),
+    (0x09, ("0x09, configuration and version", "0x09 终端配置及版本")),
+    (0x0A, ("0x0A, query parameters", "0x0A 查询参数")),
+    (0x0B, ("0x0B, task data", "0x0B 任务数据")),
+    (0x0C, ("0x0C, current data", "0x0C 1 类数据")),
+    (0x0D, ("0x0D, history", "0x0D 2 类数据")),
+    (0x0E, ("0x0E, events", "0x0E 3 类数据")),
+    (0x0F, ("0x0F, file transfer", "0x0F 文件传输")),
+    (0x10, ("0x10, forwarding", "0x10 数据转发")),
+];
+
+/// By AFN and Fn, those whose values do not speak for them.
+const ITEMS: &[(u8, u16, Phrase)] = &[
+    (0x00, 1, ("all confirmed", "全部确认")),
+    (0x00, 2, ("all denied", "全部否认")),
+    (0x00, 3, ("confirmed by identifier", "按数据单元确认")),
+    (0x00, 4, ("authentication failed", "安全认证失败")),
+    (0x01, 1, ("restart", "硬件初始化")),
+    (0x01, 2, ("erase data", "数据区初始化")),
+    (0x01, 3, ("factory reset", "参数及全体数据区初始化")),
+    (0x01, 4, ("erase all but the way to the master", "除通信参数外初始化")),
+    (0x02, 1, ("login", "登录")),
+    (0x02, 2, ("logout", "退出登录")),
+    (0x02, 3, ("heartbeat", "心跳")),
+    (0x04, 10, ("meter archive", "电表档案")),
+    (0x05, 29, ("allow reports", "允许主动上报")),
+    (0x05, 31, ("set the clock", "对时")),
+    (0x05, 37, ("forbid reports", "禁止主动上报")),
+    (0x0A, 10, ("meter archive", "电表档案")),
+    (0x0E, 1, ("important events", "重要事件")),
+    (0x0E, 2, ("ordinary events", "一般事件")),
+    (0x10, 1, ("transparent forwarding", "透明转发")),
+];
+
+pub(super) fn decode(bytes: &[u8], hints: Hints) -> Option<Decoded> {
+    let width =
+        hints.address_bytes.map(|it| if it == 4 { AddressWidth::Four } else { AddressWidth::Two });
+    let lengths_agree = |bare: &[u8]| {
+        bare.get(1..3).is_some_and(|length| bare.get(3..5) == Some(length) && length != [0, 0])
+    };
+    marked_frame(bytes, "dlt376", 5, lengths_agree, |bare| explain(bare, width))
+}
+
+/// Without a `width`, whichever makes sense of the frame is taken.
+fn explain(bytes: &[u8], width: Option<AddressWidth>) -> Result<(FrameFields, usize), Failure> {
+    let decoded = Frame::decode(bytes, width.unwrap_or_default());
+    let (frame, length) = decoded.map_err(|error| failure(error, bytes))?;
+    let is_understood =
+        |frame: &Frame| frame.units().undecoded.is_none() && !frame.units().units.is_empty();
+    let wide = Frame::decode(bytes, AddressWidth::Four).ok().map(|(frame, _)| frame);
+    let wide = wide
+        .filter(|wide| width.is_none() && frame.units().units.is_empty() && is_understood(wide));
+    Ok((describe(&wide.unwrap_or(frame)), length))
+}
+
+fn failure(error: FrameError, bytes: &[u8]) -> Failure {
+    let (check, offset) = match error {
+        FrameError::Incomplete => ("length", bytes.len()),
+        FrameError::Start { offset } => ("start", offset),
+        FrameError::LengthsDiffer => ("length", 3),
+        FrameError::ProtocolId => ("protocol id", 1),
+        FrameError::Length => ("length", 1),
+        FrameError::End { offset } => ("end", offset),
+        FrameError::Checksum { offset, .. } => ("checksum", offset),
+    };
+    Failure { protocol: "dlt376", check, offset, message: error.to_string() }
+}
+
+fn describe(frame: &Frame) -> FrameFields {
+    let decoded = frame.units();
+    let (direction, way) = match frame.control.is_uplink() {
+        true => ("up", ("from the terminal", "上行，终端发出")),
+        false => ("down", ("from the master", "下行，主站发出")),
+    };
+    FrameFields::default()
+        .text("protocol", "dlt376")
+        .number("protocolId", frame.protocol_id)
+        .meaning(frame.is_2005_edition().then_some(("the 2005 edition", "2005 版")))
+        .hex("control", [frame.control.0])
+        .text("direction", direction)
+        .meaning(way)
+        .flag("startsExchange", frame.control.starts_exchange())
+        .text("address", frame.terminal)
+        .text("terminalHex", format_args!("{:04X}", frame.terminal.number))
+        .number("addressBytes", frame.width as u8)
+        .number("master", frame.master >> 1)
+        .flag("group", frame.master & 1 == 1)
+        .number("afn", frame.afn.0)
+        .meaning(AFNS.iter().find(|(afn, _)| *afn == frame.afn.0).map(|(_, phrase)| *phrase))
+        .number("sequence", frame.sequence.number())
+        .flag("first", frame.sequence.is_first())
+        .flag("last", frame.sequence.is_last())
+        .flag("wantsConfirm", frame.sequence.wants_confirm())
+        .maybe(frame.password, |sheet, password| sheet.hex("password", password))
+        .maybe(frame.event_counters, |sheet, [important, ordinary]| {
+            sheet.number("importantCounter", important).number("ordinaryCounter", ordinary)
+        })
+        .maybe(frame.time_label, |sheet, [counter, second, minute, hour, day, delay]| {
+            let sent = format_args!("{day:02X}T{hour:02X}:{minute:02X}:{second:02X}");
+            sheet
+                .number("frameCounter", counter)
+                .text("sentAt", sent)
+                .number("allowedDelayMinutes", delay)
+        })
+        .maybe(decoded.undecoded, |sheet, it| {
+            sheet.hex("undecoded", it.bytes).text("reason", it.reason)
+        })
+        .list("units", decoded.units.iter().map(|unit| describe_unit(frame.afn, unit)))
+}
+
+fn describe_unit(afn: Afn, unit: &Unit) -> FrameFields {
+    let meaning = ITEMS.iter().find(|(known, item, _)| (*known, *item) == (afn.0, unit.item));
+    let sheet = FrameFields::default()
+        .number("pn", unit.pn)
+        .number("fn", unit.item)
+        .meaning(meaning.map(|it| it.2));
+    let sheet = match unit.label {
+        Some(Label::Curve { start, minutes, points }) => {
+            let point = |(at, values)| FrameFields::default().text("frozenAt", at).values(values);
+            let sheet =
+                sheet.text("label", start).number("stepMinutes", minutes).number("count", points);
+            return sheet.list("points", unit.frozen().into_iter().map(point));
+        }
+        Some(label @ Label::Day(day)) => {
+            sheet.text("label", day).text("frozenAt", label.instant(0))
+        }
+        Some(label @ Label::Month(month)) => {
+            sheet.text("label", month.strftime("%Y-%m")).text("frozenAt", label.instant(0))
+        }
+        None => sheet,
+    };
+    let record = |part: &Part| {
+        let sheet = FrameFields::default().text("name", part.name).values(part.values.clone());
+        // An archive's entry holds the meter's password.
+        sheet.maybe((afn == Afn::EVENTS).then_some(&part.bytes), |sheet, bytes| {
+            sheet.hex("hex", bytes)
+        })
+    };
+    let forwarded = unit.forwarded().filter(|bytes| !bytes.is_empty());
+    sheet
+        .maybe(unit.read_time, |sheet, time| sheet.text("readTime", time.strftime("%FT%H:%M")))
+        .values(unit.values.clone())
+        .list("records", unit.parts.iter().map(record))
+        .list("forwarded", forwarded.as_deref().map(explain_forwarded))
+}

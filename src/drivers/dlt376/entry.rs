@@ -1,0 +1,64 @@
+//! What the registry has of this protocol.
+
+use futures_util::future::BoxFuture;
+
+use super::config::{self, Dlt376Link};
+use super::{decode, scan};
+use crate::protocol::scan::Scan;
+use crate::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
+use crate::settings::field::Table;
+use crate::settings::{Device, Endpoint, Result};
+
+pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
+    variants: &[Variant {
+        name: "dlt376",
+        keys: config::LINK_KEYS,
+        read: |table| Ok(Box::new(Dlt376Link::read(table)?)),
+    }],
+    device_keys: config::DEVICE_KEYS,
+    device_noun: "a dlt376 device",
+    terminal_keys: config::TERMINAL_KEYS,
+    is_polled: false,
+    needs_its_line: Some("dlt376 terminals speak unasked, and need it for themselves"),
+    decode: decode::decode,
+    stanza: scan::stanza,
+};
+
+impl LinkConfig for Dlt376Link {
+    fn add_device(&mut self, table: Table<'_>) -> Result<()> {
+        self.read_device(table)
+    }
+
+    fn add_terminal(&mut self, table: Table<'_>) -> Option<Result<()>> {
+        Some(self.read_terminal(table))
+    }
+
+    fn terminals(&self) -> Vec<Vec<&Device>> {
+        self.terminals.iter().map(|it| it.devices().collect()).collect()
+    }
+
+    fn points(&self) -> Vec<PointRow<'_>> {
+        let meters = self.terminals.iter().flat_map(|terminal| &terminal.meters);
+        meters.flat_map(|it| it.polling.rows(&it.device)).collect()
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.line)
+    }
+
+    fn restarts_whole(&self) -> bool {
+        !matches!(self.line, Endpoint::Dtu(_))
+    }
+
+    fn caller_kind(&self) -> &'static str {
+        "terminal"
+    }
+
+    fn scan<'a>(&'a self, scan: &'a Scan) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(scan::scan(scan, self))
+    }
+
+    fn start(self: Box<Self>, launcher: &mut Launcher<'_>) {
+        super::start(*self, launcher);
+    }
+}

@@ -1,0 +1,87 @@
+use metergate_dlt645::{DataId, Frame, FrameError, Function, Layout, Message};
+
+use crate::protocol::FrameFields;
+use crate::protocol::decode::{Decoded, Failure, Hints, WAKE_UP, marked_frame};
+
+pub(super) fn decode(bytes: &[u8], _: Hints) -> Option<Decoded> {
+    let length_fits =
+        |bare: &[u8]| bare.get(9).is_some_and(|length| usize::from(*length) + 12 == bare.len());
+    marked_frame(bytes, "dlt645", 7, length_fits, explain)
+}
+
+fn explain(bytes: &[u8]) -> Result<(FrameFields, usize), Failure> {
+    let (frame, length) = Frame::decode(bytes).map_err(|error| {
+        let (check, offset) = match error {
+            FrameError::Incomplete => ("length", bytes.len()),
+            FrameError::Start { offset } => ("start", offset),
+            FrameError::End { offset } => ("end", offset),
+            FrameError::Checksum { offset, .. } => ("checksum", offset),
+        };
+        Failure { protocol: "dlt645", check, offset, message: error.to_string() }
+    })?;
+    Ok((describe(&frame), length))
+}
+
+/// The frame that carries it is valid whatever it holds, so a fault is only a field.
+pub(in crate::drivers) fn explain_forwarded(bytes: &[u8]) -> FrameFields {
+    let skipped = bytes.iter().take_while(|byte| **byte == WAKE_UP).count();
+    match explain(&bytes[skipped..]) {
+        Ok((sheet, _)) => sheet,
+        Err(Failure { offset, message, .. }) => {
+            let reason = format_args!("not DL/T 645 at its offset {}: {message}", skipped + offset);
+            FrameFields::default().hex("undecoded", bytes).text("reason", reason)
+        }
+    }
+}
+
+fn describe(frame: &Frame) -> FrameFields {
+    let (function, meaning, edition) = match frame.function() {
+        Function::Read(edition) => ("read", ("read data", "读数据"), Some(edition)),
+        Function::ReadNext(edition) => ("read-next", ("read on", "读后续数据"), Some(edition)),
+        Function::ReadAddress => ("read-address", ("read the address", "读通信地址"), None),
+        Function::BroadcastTime => ("broadcast-time", ("set every clock", "广播校时"), None),
+        Function::Other(_) => ("other", ("not a read", "非读取命令"), None),
+    };
+    let (direction, way) = match frame.is_reply() {
+        true => ("up", ("from the meter", "电表应答")),
+        false => ("down", ("from the master", "主站请求")),
+    };
+    let sheet = FrameFields::default()
+        .text("protocol", "dlt645")
+        .maybe(edition, |sheet, edition| sheet.number("edition", edition.year()))
+        .text("address", frame.address)
+        .hex("control", [frame.control])
+        .text("direction", direction)
+        .meaning(way)
+        .text("function", function)
+        .meaning(meaning)
+        .flag("more", frame.has_more())
+        .hex("data", &frame.data);
+    let subject = |sheet: FrameFields, id: DataId, number: Option<u8>| {
+        sheet
+            .text("identifier", id)
+            .maybe(number, |sheet, number| sheet.number("frameNumber", number))
+    };
+    match frame.message() {
+        Message::Request { id, number } => {
+            let first = Layout::of(id).and_then(|layout| layout.names().first().cloned());
+            subject(sheet, id, number).maybe(first, |sheet, name| sheet.text("item", name))
+        }
+        Message::Reply { id, number, value } => {
+            let is_whole = !frame.has_more() && matches!(frame.function(), Function::Read(_));
+            let decoded = match Layout::of(id) {
+                Some(layout) if is_whole => layout.decode(value).map_err(|_| "wrong length"),
+                Some(_) => Err("one of several frames"),
+                None => Err("unknown identifier"),
+            };
+            match (subject(sheet, id, number), decoded) {
+                (sheet, Ok(values)) => sheet.values(values),
+                (sheet, Err(reason)) => sheet.hex("undecoded", value).text("reason", reason),
+            }
+        }
+        Message::Refusal(refusal) => sheet.number("error", refusal.0).text("reason", refusal),
+        Message::Address(address) => sheet.text("meter", address),
+        Message::Time(time) => sheet.maybe(time, |sheet, time| sheet.text("time", time)),
+        Message::Other => sheet,
+    }
+}

@@ -1,0 +1,51 @@
+//! What the registry has of this protocol.
+
+use futures_util::future::BoxFuture;
+
+use super::config::{self, Dlt645Link};
+use super::{decode, scan};
+use crate::protocol::scan::Scan;
+use crate::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
+use crate::settings::field::Table;
+use crate::settings::{Device, Endpoint, Result};
+
+pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
+    variants: &[Variant {
+        name: "dlt645",
+        keys: &[],
+        read: |table| Ok(Box::new(Dlt645Link::read(table)?)),
+    }],
+    device_keys: config::DEVICE_KEYS,
+    device_noun: "a dlt645 device",
+    terminal_keys: &[],
+    is_polled: true,
+    needs_its_line: None,
+    decode: decode::decode,
+    stanza: scan::stanza,
+};
+
+impl LinkConfig for Dlt645Link {
+    fn add_device(&mut self, table: Table<'_>) -> Result<()> {
+        self.read_device(table)
+    }
+
+    fn terminals(&self) -> Vec<Vec<&Device>> {
+        self.meters.iter().map(|it| vec![&it.device]).collect()
+    }
+
+    fn points(&self) -> Vec<PointRow<'_>> {
+        self.meters.iter().flat_map(|it| it.polling.rows(&it.device)).collect()
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.line)
+    }
+
+    fn scan<'a>(&'a self, scan: &'a Scan) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(scan::scan(scan, self))
+    }
+
+    fn start(self: Box<Self>, launcher: &mut Launcher<'_>) {
+        super::start(*self, launcher);
+    }
+}

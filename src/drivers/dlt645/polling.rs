@@ -1,0 +1,135 @@
+//! What is polled of a DL/T 645 meter, whether on its own bus or behind a concentrator.
+
+use std::time::Duration;
+
+use metergate_dlt645::bcd::Bcd;
+use metergate_dlt645::{DataId, Format, Layout};
+
+use crate::protocol::PointRow;
+use crate::settings::field::{Field, Table};
+use crate::settings::{Deadbands, Device, Result, values};
+
+const ITEMS: [&str; 10] = [
+    "energy",
+    "instant",
+    "frequency",
+    "demand",
+    "ratio",
+    "tariff",
+    "prepaid",
+    "clock",
+    "status",
+    "version",
+];
+const POINT_KEYS: &[&str] = &["name", "identifier", "format", "length", "signed", "unit"];
+const MAX_POINTS: usize = 256;
+const MAX_VALUE_BYTES: usize = 200;
+
+pub(crate) struct Polling {
+    pub(crate) interval: Duration,
+    pub(crate) items: Vec<&'static str>,
+    pub(crate) points: Vec<CustomPoint>,
+}
+
+/// Any identifier, under a name of the user's.
+pub(crate) struct CustomPoint {
+    pub(crate) name: String,
+    pub(crate) id: DataId,
+    pub(crate) layout: Layout,
+    pub(crate) unit: Option<String>,
+}
+
+impl Polling {
+    pub(crate) fn read(table: Table<'_>, usual_interval: Duration) -> Result<Self> {
+        let listed = table.read("read", |field| {
+            let choices = ITEMS.map(|item| (item, item));
+            field.list()?.into_iter().map(|item| item.choice(&choices)).collect::<Result<Vec<_>>>()
+        })?;
+        let listed = listed.unwrap_or_else(|| ITEMS[..2].to_vec());
+        let mut points: Vec<CustomPoint> = Vec::new();
+        for field in table.list("points")? {
+            let point = CustomPoint::read(field.table(POINT_KEYS)?)?;
+            if points.len() == MAX_POINTS {
+                return Err(field.error(format!("more than {MAX_POINTS}")));
+            }
+            if points.iter().any(|other| other.name == point.name) {
+                return Err(field.error(format!("there are two points named `{}`", point.name)));
+            }
+            points.push(point);
+        }
+        Ok(Self {
+            interval: table.read("interval", Field::interval)?.unwrap_or(usual_interval),
+            items: ITEMS.into_iter().filter(|item| listed.contains(item)).collect(),
+            points,
+        })
+    }
+
+    /// For a meter that gives the standard points, and these.
+    pub(crate) fn add_deadbands(&self, device: Device, table: Table<'_>) -> Result<Device> {
+        let names = self.points.iter().map(|point| point.name.as_str());
+        let is_known = |name: &str| crate::points::meaning(name).is_some();
+        Ok(Device { deadbands: Deadbands::read(table, [], names, is_known)?, ..device })
+    }
+
+    pub(crate) fn rows<'a>(&'a self, device: &'a Device) -> impl Iterator<Item = PointRow<'a>> {
+        self.points.iter().map(move |it| PointRow {
+            device,
+            name: &it.name,
+            address: it.id.to_string(),
+            unit: it.unit.as_deref(),
+            is_writable: false,
+        })
+    }
+
+    /// The items, then the points.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        let items = self.items.iter().copied().filter(|item| self.point(item).is_none());
+        items.chain(self.points.iter().map(|point| point.name.as_str()))
+    }
+
+    /// Whether they are polled or not.
+    pub(crate) fn all_names(&self) -> Vec<String> {
+        let items = ITEMS.into_iter().filter(|item| self.point(item).is_none()).map(String::from);
+        items.chain(self.points.iter().map(|point| point.name.clone())).collect()
+    }
+
+    pub(crate) fn point(&self, name: &str) -> Option<&CustomPoint> {
+        self.points.iter().find(|point| point.name == name)
+    }
+}
+
+impl CustomPoint {
+    fn read(table: Table<'_>) -> Result<Self> {
+        let (name, identifier) =
+            (values::name(table.require("name")?)?, table.require("identifier")?);
+        let id = identifier.parse()?;
+        let format = match table.get("format") {
+            Some(field) => format(field, table)?,
+            None => {
+                table.forbid(&["length", "signed"], "a point without `format`")?;
+                let known = Layout::of(id).filter(|layout| layout.names().len() == 1);
+                let unknown =
+                    || identifier.refuse("is not a single item that is known: give its `format`");
+                known.ok_or_else(unknown)?.format
+            }
+        };
+        let unit = table.read("unit", values::name_or_empty)?.filter(|unit| !unit.is_empty());
+        Ok(Self { layout: Layout::single(name.clone(), format), name, id, unit })
+    }
+}
+
+fn format(field: Field<'_>, table: Table<'_>) -> Result<Format> {
+    if let Some(number) = Bcd::from_picture(&field.text()?) {
+        table.forbid(&["length"], "a number, whose `format` gives its length")?;
+        let is_signed = table.read("signed", Field::flag)?.unwrap_or(false);
+        return Ok(Format::Number(if is_signed { number.signed() } else { number }));
+    }
+    type OfLength = fn(usize) -> Format;
+    let kinds: [(&str, OfLength); 3] =
+        [("hex", Format::Hex), ("ascii", Format::Ascii), ("digits", Format::Digits)];
+    let kind = field.choice(&kinds).map_err(|_| {
+        field.refuse("is not hex, ascii, digits, or an even number of digits such as \"XXX.X\"")
+    })?;
+    table.forbid(&["signed"], "a point that is not a number")?;
+    Ok(kind(table.require("length")?.integer(1..=MAX_VALUE_BYTES)?))
+}

@@ -1,0 +1,215 @@
+//! Modbus links, and their devices and profiles.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use metergate_modbus::{Kind, Limits, NoValue};
+
+use super::points::{self, NamedPoint};
+use crate::settings::document::Node;
+use crate::settings::field::{Field, Table};
+use crate::settings::{Deadbands, Device, Endpoint, Result, Series, transport, values};
+
+pub(super) const LINK_KEYS: &[&str] = &["echo", "silence"];
+pub(super) const DEVICE_KEYS: &[&str] =
+    &["profile", "points", "max_registers", "max_bits", "max_gap", "no_value"];
+pub(in crate::drivers) const BUILT_IN_PROFILES: &[(&str, &str)] = &[
+    ("acrel-adl3000-e", include_str!("../../../config/profiles/acrel-adl3000-e.toml")),
+    ("acrel-adw300", include_str!("../../../config/profiles/acrel-adw300.toml")),
+    ("chint-dtsu666", include_str!("../../../config/profiles/chint-dtsu666.toml")),
+    ("eastron-sdm120", include_str!("../../../config/profiles/eastron-sdm120.toml")),
+    ("eastron-sdm630", include_str!("../../../config/profiles/eastron-sdm630.toml")),
+];
+/// With these two, a reading always fits in Kafka's default message size.
+const MAX_POINTS: usize = 2000;
+const MAX_TEXT_BYTES: usize = 32 << 10;
+
+pub(crate) struct ModbusLink {
+    pub(crate) transport: ModbusTransport,
+    pub(crate) timeout: Duration,
+    pub(crate) units: Vec<ModbusUnit>,
+}
+
+#[derive(Clone)]
+pub(crate) enum ModbusTransport {
+    Tcp(String),
+    Rtu { line: Endpoint, echo: bool, silence: Duration },
+}
+
+pub(crate) struct ModbusUnit {
+    pub(crate) address: u8,
+    pub(crate) devices: Vec<ModbusDevice>,
+}
+
+pub(crate) struct ModbusDevice {
+    pub(crate) device: Device,
+    pub(crate) interval: Duration,
+    pub(crate) limits: Limits,
+    pub(crate) points: Vec<NamedPoint>,
+}
+
+impl ModbusLink {
+    pub(super) fn read_tcp(table: Table<'_>) -> Result<Self> {
+        table.only(&["protocol", "connect", "timeout"], "modbus-tcp, which takes `connect`")?;
+        let address = transport::connect_address(table.require("connect")?)?;
+        Self::over(ModbusTransport::Tcp(address), table, Duration::from_secs(1))
+    }
+
+    pub(super) fn read_rtu(table: Table<'_>) -> Result<Self> {
+        let line = Endpoint::read(table, 9600)?;
+        let silence = table.read("silence", |field| {
+            field.duration(Duration::from_millis(1)..=Duration::from_secs(10))
+        })?;
+        let echo = table.read("echo", Field::flag)?.unwrap_or(false);
+        let (timeout, silence) = (line.usual_timeout(), silence.unwrap_or(standard_silence(&line)));
+        Self::over(ModbusTransport::Rtu { line, echo, silence }, table, timeout)
+    }
+
+    fn over(transport: ModbusTransport, table: Table<'_>, timeout: Duration) -> Result<Self> {
+        Ok(Self { transport, timeout: values::timeout(table, timeout)?, units: Vec::new() })
+    }
+
+    pub(super) fn read_device(&mut self, table: Table<'_>) -> Result<()> {
+        let address = table.require("address")?.integer(match self.transport {
+            ModbusTransport::Tcp(_) => 0..=255,
+            // 0 is the broadcast, which nothing answers.
+            ModbusTransport::Rtu { .. } => 1..=247,
+        })?;
+        let source = format!("{}/{address}", table.require("link")?.text()?);
+        let device = ModbusDevice::read(table, Device::read(table, source, &[Series::DayEnd])?)?;
+        match self.units.iter_mut().find(|unit| unit.address == address) {
+            Some(unit) => unit.devices.push(device),
+            None => self.units.push(ModbusUnit { address, devices: vec![device] }),
+        }
+        Ok(())
+    }
+}
+
+impl ModbusUnit {
+    /// As when a device was copied and its `address` was not changed.
+    pub(super) fn twins(&self) -> Option<[&str; 2]> {
+        let mut readers = std::collections::BTreeMap::new();
+        self.devices.iter().find_map(|it| {
+            let registers =
+                Vec::from_iter(it.points.iter().map(|it| (it.point.register, &it.name)));
+            Some([readers.insert(registers, it.device.id())?, it.device.id()])
+        })
+    }
+
+    pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> + Clone {
+        self.devices.iter().map(|device| &device.device)
+    }
+}
+
+impl ModbusDevice {
+    fn read(table: Table<'_>, device: Device) -> Result<Self> {
+        let profile = table.read("profile", load_profile)?;
+        let profile = profile
+            .as_ref()
+            .map(|node| table.field.document.field("", node).table(&DEVICE_KEYS[1..]))
+            .transpose()?;
+        // What the device says itself comes last, and wins.
+        let layers: Vec<Table<'_>> = profile.into_iter().chain([table]).collect();
+        let mut limits = Limits::PROTOCOL;
+        let mut no_value: Vec<NoValue> = Vec::new();
+        for layer in &layers {
+            let limit = |key, range, current| {
+                Ok(layer.read(key, |field| field.integer(range))?.unwrap_or(current))
+            };
+            limits = Limits {
+                max_registers: limit(
+                    "max_registers",
+                    1..=Limits::PROTOCOL.max_registers,
+                    limits.max_registers,
+                )?,
+                max_bits: limit("max_bits", 1..=Limits::PROTOCOL.max_bits, limits.max_bits)?,
+                max_gap: limit("max_gap", 0..=Limits::PROTOCOL.max_bits, limits.max_gap)?,
+            };
+            no_value = layer.read("no_value", points::no_value)?.unwrap_or(no_value);
+        }
+        let mut points: Vec<NamedPoint> = Vec::new();
+        for layer in &layers {
+            let own = read_points(*layer, limits, &no_value)?;
+            points.retain(|point| own.iter().all(|other| other.name != point.name));
+            points.extend(own);
+        }
+        if let Some(profile) = table.get("profile").filter(|_| points.is_empty()) {
+            return Err(profile.refuse("has no points"));
+        }
+        check_size(table.field, &points)?;
+        let interval = table.read("interval", Field::interval)?.unwrap_or(Duration::from_secs(10));
+        let bands = points.iter().filter_map(|it| Some((it.name.clone(), it.deadband?)));
+        let names = points.iter().map(|point| point.name.as_str());
+        let deadbands = Deadbands::read(table, bands, names, |_| false)?;
+        Ok(Self { device: Device { deadbands, ..device }, interval, limits, points })
+    }
+}
+
+/// 3.5 characters, which the standard fixes at 1.75 ms above 19200 baud.
+pub(crate) fn standard_silence(line: &Endpoint) -> Duration {
+    match line {
+        Endpoint::Serial(port) if port.baud <= 19_200 => Duration::from_millis(38_500) / port.baud,
+        _ => Duration::from_micros(1750),
+    }
+}
+
+fn load_profile(field: Field<'_>) -> Result<Node> {
+    let name = field.text()?;
+    if let Some((_, text)) = BUILT_IN_PROFILES.iter().find(|(known, _)| *known == name) {
+        return Node::parse(&name, text);
+    }
+    let path = field.path()?;
+    if !path.exists() {
+        let names: Vec<&str> = BUILT_IN_PROFILES.iter().map(|(name, _)| *name).collect();
+        return Err(field
+            .refuse(format!("is neither a file nor a built-in profile ({})", names.join(", "))));
+    }
+    if path
+        .extension()
+        .is_some_and(|it| ["xlsx", "csv"].iter().any(|own| it.eq_ignore_ascii_case(own)))
+    {
+        return Err(
+            field.refuse("is a point table: turn it into a profile with `metergate import`")
+        );
+    }
+    Node::load(&path)
+}
+
+fn read_points(table: Table<'_>, limits: Limits, no_value: &[NoValue]) -> Result<Vec<NamedPoint>> {
+    let (mut points, mut names) = (Vec::new(), HashSet::new());
+    for field in table.list("points")? {
+        if points.len() == MAX_POINTS {
+            return Err(
+                field.error(format!("more than {MAX_POINTS}; split them over several devices"))
+            );
+        }
+        let point = NamedPoint::read(field, no_value)?;
+        if !names.insert(point.name.clone()) {
+            return Err(field.error(format!("there are two points named `{}`", point.name)));
+        }
+        if point.point.kind.width() > limits.max_registers {
+            return Err(field.error(format!(
+                "`{}` does not fit in one read of {} registers",
+                point.name, limits.max_registers
+            )));
+        }
+        points.push(point);
+    }
+    Ok(points)
+}
+
+fn check_size(device: Field<'_>, points: &[NamedPoint]) -> Result<()> {
+    let text_bytes = |point: &NamedPoint| match point.point.kind {
+        Kind::Text { bytes, .. } => usize::from(bytes),
+        _ => 0,
+    };
+    if points.is_empty() {
+        Err(device.error("needs `points` or a `profile`"))
+    } else if points.len() > MAX_POINTS
+        || points.iter().map(text_bytes).sum::<usize>() > MAX_TEXT_BYTES
+    {
+        Err(device.error(format!("has more than {MAX_POINTS} points or {MAX_TEXT_BYTES} bytes of strings; split it into several devices")))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+use metergate_modbus::{Content, Frame, FrameError};
+use metergate_telemetry::{Number, Value};
+
+use crate::protocol::FrameFields;
+use crate::protocol::decode::{Decoded, Failure, Hints, Likeness};
+use crate::protocol::frame_words::Phrase;
+
+const FUNCTIONS: &[(u8, Phrase)] = &[
+    (0x01, ("read coils", "读线圈")),
+    (0x02, ("read discrete inputs", "读离散输入")),
+    (0x03, ("read holding registers", "读保持寄存器")),
+    (0x04, ("read input registers", "读输入寄存器")),
+    (0x05, ("write a coil", "写单个线圈")),
+    (0x06, ("write a register", "写单个寄存器")),
+    (0x0F, ("write coils", "写多个线圈")),
+    (0x10, ("write registers", "写多个寄存器")),
+    (0x16, ("mask a register", "屏蔽写寄存器")),
+];
+const EXCEPTIONS: &[(u8, Phrase)] = &[
+    (0x01, ("illegal function", "非法功能")),
+    (0x02, ("illegal data address", "非法数据地址")),
+    (0x03, ("illegal data value", "非法数据值")),
+    (0x04, ("device failure", "设备故障")),
+    (0x05, ("accepted, not finished", "已接受，尚未完成")),
+    (0x06, ("device busy", "设备忙")),
+    (0x0A, ("gateway path unavailable", "网关路径不可用")),
+    (0x0B, ("no reply behind the gateway", "网关后的设备无应答")),
+];
+
+fn explain(bytes: &[u8]) -> Result<FrameFields, Failure> {
+    let Frame { transaction, unit, function, content } = Frame::decode(bytes).map_err(|error| {
+        let (protocol, check, offset) = match error {
+            FrameError::Incomplete => ("modbus-rtu", "length", bytes.len()),
+            FrameError::Length { offset, .. } => ("modbus-tcp", "length", offset),
+            FrameError::Crc { offset, .. } => ("modbus-rtu", "crc", offset),
+        };
+        Failure { protocol, check, offset, message: error.to_string() }
+    })?;
+    let meaning =
+        |table: &[(u8, Phrase)], code| table.iter().find(|it| it.0 == code).map(|it| it.1);
+    // Only the device's point table says what its registers mean.
+    let numbered = |values: Vec<u16>| {
+        let named = |(index, value): (usize, u16)| {
+            (format!("+{index}"), Some(Value::Number(Number::integer(value.into()))))
+        };
+        values.into_iter().enumerate().map(named).collect()
+    };
+    let sheet = FrameFields::default()
+        .text("protocol", if transaction.is_some() { "modbus-tcp" } else { "modbus-rtu" })
+        .maybe(transaction, |sheet, transaction| sheet.number("transaction", transaction))
+        .number("unit", unit)
+        .number("function", function)
+        .meaning(meaning(FUNCTIONS, function));
+    Ok(match content {
+        Content::ReadRequest { start, count } | Content::WriteReply { start, count } => {
+            sheet.text("start", start).number("count", count)
+        }
+        Content::ReadReply(values) => sheet.values(numbered(values)),
+        Content::Write { start, values } => sheet.text("start", start).values(numbered(values)),
+        Content::Exception(code) => {
+            sheet.number("exception", code).meaning(meaning(EXCEPTIONS, code))
+        }
+        Content::Other(data) => sheet.hex("undecoded", data),
+    })
+}
+
+pub(super) fn decode(bytes: &[u8], _: Hints) -> Option<Decoded> {
+    let outcome = explain(bytes);
+    Some(Decoded {
+        likeness: if outcome.is_ok() { Likeness::Checked } else { Likeness::Possible },
+        outcome,
+    })
+}

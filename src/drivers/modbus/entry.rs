@@ -1,0 +1,78 @@
+//! What the registry has of this protocol.
+
+use futures_util::future::BoxFuture;
+
+use super::config::{self, ModbusLink, ModbusTransport};
+use super::{decode, scan};
+use crate::protocol::scan::Scan;
+use crate::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
+use crate::settings::field::Table;
+use crate::settings::{Device, Endpoint, Result};
+
+pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
+    variants: &[
+        Variant {
+            name: "modbus-tcp",
+            keys: &[],
+            read: |table| Ok(Box::new(ModbusLink::read_tcp(table)?)),
+        },
+        Variant {
+            name: "modbus-rtu",
+            keys: config::LINK_KEYS,
+            read: |table| Ok(Box::new(ModbusLink::read_rtu(table)?)),
+        },
+    ],
+    device_keys: config::DEVICE_KEYS,
+    device_noun: "a Modbus device",
+    terminal_keys: &[],
+    is_polled: true,
+    needs_its_line: None,
+    decode: decode::decode,
+    stanza: scan::stanza,
+};
+
+impl LinkConfig for ModbusLink {
+    fn add_device(&mut self, table: Table<'_>) -> Result<()> {
+        self.read_device(table)
+    }
+
+    fn terminals(&self) -> Vec<Vec<&Device>> {
+        self.units.iter().map(|it| it.devices().collect()).collect()
+    }
+
+    fn points(&self) -> Vec<PointRow<'_>> {
+        let devices = self.units.iter().flat_map(|it| &it.devices);
+        let points = devices.flat_map(|owner| owner.points.iter().map(|it| (&owner.device, it)));
+        Vec::from_iter(points.map(|(device, it)| PointRow {
+            device,
+            name: &it.name,
+            address: it.point.register.to_string(),
+            unit: it.unit.as_deref(),
+            is_writable: it.writable,
+        }))
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        match &self.transport {
+            ModbusTransport::Rtu { line, .. } => Some(line),
+            ModbusTransport::Tcp(_) => None,
+        }
+    }
+
+    fn warning(&self) -> Option<String> {
+        let [first, second] = self.units.iter().find_map(|unit| unit.twins())?;
+        Some(format!("{first} and {second} read the same registers at the same address"))
+    }
+
+    fn has_registers(&self) -> bool {
+        true
+    }
+
+    fn scan<'a>(&'a self, scan: &'a Scan) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(scan::scan(scan, self))
+    }
+
+    fn start(self: Box<Self>, launcher: &mut Launcher<'_>) {
+        super::start(*self, launcher);
+    }
+}

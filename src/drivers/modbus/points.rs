@@ -1,0 +1,160 @@
+//! One entry of a Modbus device's `points`.
+
+use std::time::Duration;
+
+use metergate_modbus::{Chars, Kind, NoValue, Order, Point, Register};
+use metergate_telemetry::Number;
+
+use crate::settings::field::{Field, Table};
+use crate::settings::values::{factor, name, name_or_empty};
+use crate::settings::{Band, Result};
+
+const KEYS: &[&str] = &[
+    "name", "register", "type", "order", "scale", "offset", "unit", "writable", "interval", "bit",
+    "length", "chars", "no_value", "deadband",
+];
+const TYPES: &[(&str, Kind)] = &[
+    ("bool", Kind::Bool),
+    ("bit", Kind::Bit(0)),
+    ("u16", Kind::Unsigned { words: 1 }),
+    ("i16", Kind::Signed { words: 1 }),
+    ("u32", Kind::Unsigned { words: 2 }),
+    ("i32", Kind::Signed { words: 2 }),
+    ("u64", Kind::Unsigned { words: 4 }),
+    ("i64", Kind::Signed { words: 4 }),
+    ("f32", Kind::F32),
+    ("f64", Kind::F64),
+    ("bcd", Kind::Bcd { words: 1 }),
+    ("bcd16", Kind::Bcd { words: 1 }),
+    ("bcd32", Kind::Bcd { words: 2 }),
+    ("bcd64", Kind::Bcd { words: 4 }),
+    ("string", Kind::Text { bytes: 0, chars: Chars::Both }),
+];
+
+pub(crate) struct NamedPoint {
+    pub(crate) name: String,
+    pub(crate) point: Point,
+    pub(crate) unit: Option<String>,
+    pub(crate) writable: bool,
+    /// If it differs from the device's.
+    pub(crate) interval: Option<Duration>,
+    pub(super) deadband: Option<Band>,
+}
+
+impl NamedPoint {
+    pub(super) fn read(field: Field<'_>, device_no_value: &[NoValue]) -> Result<Self> {
+        let table = field.table(KEYS)?;
+        let register = register(table.require("register")?)?;
+        let kind = kind(table, register)?;
+        if !kind.is_numeric() {
+            table.forbid(&["scale", "offset"], "a point that is not a number")?;
+        }
+        let point = Point {
+            register,
+            kind,
+            order: table
+                .read("order", |field| order(field, kind, register))?
+                .unwrap_or(Order::Abcd),
+            scale: table.read("scale", scale)?,
+            offset: table.read("offset", factor)?,
+            no_value: match table.get("no_value") {
+                Some(field) => own_no_value(field, kind)?,
+                None if kind.is_numeric() => device_no_value.to_vec(),
+                // In a status word, FFFF and 8000 are ordinary states.
+                None => Vec::new(),
+            },
+        };
+        if point.end() > 1 << 16 {
+            return Err(table
+                .require("register")?
+                .refuse("leaves no room for this type before the table ends"));
+        }
+        let writable = table.read("writable", Field::flag)?.unwrap_or(false);
+        if writable && !register.table.is_writable() {
+            return Err(table
+                .require("writable")?
+                .error("only coils and holding registers can be written"));
+        }
+        Ok(Self {
+            name: name(table.require("name")?)?,
+            point,
+            unit: table.read("unit", name_or_empty)?.filter(|unit| !unit.is_empty()),
+            writable,
+            interval: table.read("interval", Field::interval)?,
+            deadband: table.read("deadband", Band::read)?,
+        })
+    }
+}
+
+fn register(field: Field<'_>) -> Result<Register> {
+    if !field.is_quoted() {
+        return Err(
+            field.refuse("needs quotes and a notation, such as \"40001\" or \"holding:0x10\"")
+        );
+    }
+    field.parse()
+}
+
+fn kind(table: Table<'_>, register: Register) -> Result<Kind> {
+    let stated = table.read("type", |field| field.choice(TYPES))?;
+    let kind = match stated {
+        None | Some(Kind::Bool | Kind::Bit(_)) if register.table.holds_bits() => Kind::Bool,
+        Some(_) if register.table.holds_bits() => {
+            return Err(table
+                .require("type")?
+                .refuse("does not fit a coil or a discrete input, which is bool"));
+        }
+        Some(Kind::Bit(_)) => Kind::Bit(table.require("bit")?.integer(0..=15)?),
+        Some(Kind::Text { .. }) => {
+            let halves = [("both", Chars::Both), ("high", Chars::High), ("low", Chars::Low)];
+            Kind::Text {
+                bytes: table.require("length")?.integer(1..=250)?,
+                chars: table.read("chars", |field| field.choice(&halves))?.unwrap_or(Chars::Both),
+            }
+        }
+        Some(kind) => kind,
+        None => Kind::Unsigned { words: 1 },
+    };
+    if !matches!(kind, Kind::Bit(_)) {
+        table.forbid(&["bit"], "this point; it goes with type = \"bit\" in a register")?;
+    }
+    if matches!(kind, Kind::Text { .. }) {
+        table.forbid(&["no_value"], "a string")?;
+    } else {
+        table.forbid(&["length", "chars"], "this point; it goes with type = \"string\"")?;
+    }
+    Ok(kind)
+}
+
+fn order(field: Field<'_>, kind: Kind, register: Register) -> Result<Order> {
+    let order: Order = field.parse()?;
+    if matches!(kind, Kind::Text { .. }) && order.reverses_words() {
+        return Err(field.refuse(
+            "does not fit a string: use ABCD for the high byte first, or BADC for the low",
+        ));
+    }
+    Ok(if register.table.holds_bits() { Order::Abcd } else { order })
+}
+
+fn scale(field: Field<'_>) -> Result<Number> {
+    let scale = factor(field)?;
+    if scale.digits == 0 { Err(field.refuse("would make every value 0")) } else { Ok(scale) }
+}
+
+/// A list of markers, or a single one.
+pub(super) fn no_value(field: Field<'_>) -> Result<Vec<NoValue>> {
+    field.list().unwrap_or_else(|_| vec![field]).into_iter().map(Field::parse).collect()
+}
+
+fn own_no_value(field: Field<'_>, kind: Kind) -> Result<Vec<NoValue>> {
+    let markers = no_value(field)?;
+    if markers
+        .iter()
+        .any(|marker| matches!(marker, NoValue::Bits { words, .. } if *words != kind.width()))
+    {
+        return Err(
+            field.error(format!("a pattern for this type has {} hex digits", 4 * kind.width()))
+        );
+    }
+    Ok(markers)
+}

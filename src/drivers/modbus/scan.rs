@@ -1,0 +1,190 @@
+//! Modbus: any reply, an exception too, shows a unit.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use metergate_modbus::{Register, Table};
+
+use super::config::{ModbusLink, ModbusTransport, standard_silence};
+use super::prober::ModbusProber;
+use crate::language::Language;
+use crate::protocol::scan::{Find, Miss, Scan, ScanEvent, Stanza};
+use crate::protocol::serial_settings::{Setting, variants};
+use crate::settings::Endpoint;
+
+const BAUDS: [u32; 8] = [9600, 19_200, 4800, 2400, 38_400, 115_200, 1200, 57_600];
+const SERIAL_TIMEOUT: Duration = Duration::from_millis(150);
+const SOCKET_TIMEOUT: Duration = Duration::from_millis(400);
+/// Most units have a low address, so each tier is tried at every setting before the next at any.
+const TIER_ENDS: [usize; 3] = [8, 32, usize::MAX];
+/// Enough for the widest type. A device may refuse to read past its last register.
+const SHOWN_REGISTERS: [u16; 3] = [4, 2, 1];
+
+struct Search<'a> {
+    scan: &'a Scan,
+    link: &'a ModbusLink,
+    register: Register,
+    done: u64,
+    total: u64,
+}
+
+pub(super) async fn scan(scan: &Scan, link: &ModbusLink) -> anyhow::Result<()> {
+    let own = new_prober(scan, link.transport.clone(), link.timeout);
+    scan.lines.settle();
+    if !scan.request.examine.is_empty() {
+        return examine(scan, link, &own).await;
+    }
+    let lowest = u8::from(!matches!(link.transport, ModbusTransport::Tcp(_)));
+    let unit = |text: &String| {
+        let unit = text.parse().ok().filter(|it| lowest == 0 || (1..=247).contains(it));
+        unit.with_context(|| format!("{} is not a unit's address", text.escape_debug()))
+    };
+    let mut units = scan.request.addresses.iter().map(unit).collect::<Result<Vec<u8>, _>>()?;
+    let register = scan.request.register.as_deref().map(str::parse::<Register>);
+    let register = register.transpose().context("--register")?;
+    if let (Some(register), [unit]) = (register, &units[..]) {
+        let setting = setting_of(&link.transport);
+        let shown = show_registers(scan, &own, *unit, register).await;
+        return shown.map_err(|error| setting.into_iter().fold(error, anyhow::Error::context));
+    }
+    let register = register.unwrap_or(Register { table: Table::Holding, offset: 0 });
+    if units.is_empty() {
+        let answers = async |unit| is_answer(&own.read(unit, register, 1).await);
+        // Many devices on Ethernet answer whatever the unit.
+        let is_one_device = lowest == 0 && answers(246).await && answers(247).await;
+        units = (1..=if is_one_device { 1 } else { 247 }).collect();
+    }
+    Search { scan, link, register, done: 0, total: 0 }.run(&units).await
+}
+
+fn new_prober(scan: &Scan, transport: ModbusTransport, timeout: Duration) -> ModbusProber {
+    ModbusProber::new(&scan.request.link, transport, timeout, scan.access())
+}
+
+async fn examine(scan: &Scan, link: &ModbusLink, prober: &ModbusProber) -> anyhow::Result<()> {
+    for unit in &link.units {
+        for device in &unit.devices {
+            let id = device.device.id().to_owned();
+            if scan.request.examine.contains(&id) {
+                let miss = prober.examine(unit.address, device).await.err();
+                scan.tell(ScanEvent::Examined(id, miss)).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn show_registers(
+    scan: &Scan,
+    prober: &ModbusProber,
+    unit: u8,
+    start: Register,
+) -> anyhow::Result<()> {
+    let mut cause = String::new();
+    for count in SHOWN_REGISTERS.into_iter().filter(|it| start.offset.checked_add(it - 1).is_some())
+    {
+        match prober.read(unit, start, count).await {
+            Ok(words) => return scan.tell(ScanEvent::Registers(words)).await,
+            Err(Miss::Refused(text)) => cause = text,
+            // Some devices meet a read past their last register with silence.
+            Err(Miss::Silent(text)) if count > 1 && prober.read(unit, start, 1).await.is_ok() => {
+                cause = text
+            }
+            Err(miss) => {
+                miss.text().clone_into(&mut cause);
+                break;
+            }
+        }
+    }
+    bail!("unit {unit}, {start}: {cause}")
+}
+
+impl Search<'_> {
+    async fn run(mut self, units: &[u8]) -> anyhow::Result<()> {
+        let transports = match &self.link.transport {
+            ModbusTransport::Rtu { line, echo, silence } => {
+                let at = |line| ModbusTransport::Rtu {
+                    silence: standard_silence(&line).max(*silence),
+                    echo: *echo,
+                    line,
+                };
+                variants(line, &BAUDS).into_iter().map(at).collect()
+            }
+            tcp => vec![tcp.clone()],
+        };
+        self.total = (transports.len() * units.len()) as u64;
+        let mut start = 0;
+        for end in TIER_ENDS.map(|end| end.min(units.len())) {
+            for transport in &transports {
+                if self.pass(transport, &units[start..end]).await? && !self.scan.request.is_thorough
+                {
+                    self.total = self.done + (units.len() - end) as u64;
+                    return self.pass(transport, &units[end..]).await.map(drop);
+                }
+            }
+            start = end;
+        }
+        Ok(())
+    }
+
+    /// Tells whether it found any.
+    async fn pass(&mut self, transport: &ModbusTransport, units: &[u8]) -> anyhow::Result<bool> {
+        let Self { scan, link, register, total, .. } = *self;
+        let mut has_found = false;
+        let setting = setting_of(transport);
+        let usual_timeout = match transport {
+            ModbusTransport::Rtu { line: Endpoint::Dtu(_), .. } => link.timeout,
+            ModbusTransport::Rtu { line: Endpoint::Serial(_), .. } => SERIAL_TIMEOUT,
+            _ => SOCKET_TIMEOUT,
+        };
+        let quick = new_prober(
+            scan,
+            transport.clone(),
+            scan.request.timeout.unwrap_or(usual_timeout.min(link.timeout)),
+        );
+        // A unit that is polled gets its full time, or its late reply could be taken for a poll's.
+        let patient = new_prober(scan, transport.clone(), link.timeout);
+        let baud = |transport| setting_of(transport).map(|it| it.baud);
+        let can_hear = baud(transport) == baud(&link.transport);
+        for &unit in units {
+            scan.tell(ScanEvent::Progress { done: self.done, total, setting: setting.clone() })
+                .await?;
+            self.done += 1;
+            let configured = link.units.iter().find(|it| it.address == unit);
+            let device_id = configured.and_then(|it| Some(it.devices().next()?.id().to_owned()));
+            let prober = if configured.is_some() && can_hear { &patient } else { &quick };
+            match prober.read(unit, register, 1).await {
+                Ok(_) | Err(Miss::Refused(_)) => {
+                    has_found = true;
+                    let find =
+                        Find { setting: setting.clone(), device_id, ..Find::new("modbus", unit) };
+                    scan.tell(ScanEvent::Found(find)).await?;
+                }
+                Err(Miss::Silent(_)) => {}
+                Err(Miss::Garbled(_)) => scan.tell(ScanEvent::Garbled(setting.clone())).await?,
+                Err(Miss::LinkDown(cause)) => bail!(cause),
+            }
+        }
+        Ok(has_found)
+    }
+}
+
+fn setting_of(transport: &ModbusTransport) -> Option<Setting> {
+    match transport {
+        ModbusTransport::Rtu { line, .. } => Setting::of(line),
+        ModbusTransport::Tcp(_) => None,
+    }
+}
+
+fn is_answer(outcome: &Result<Vec<u16>, Miss>) -> bool {
+    matches!(outcome, Ok(_) | Err(Miss::Refused(_)))
+}
+
+pub(super) fn stanza(_: &Find, _: &str, language: Language) -> Stanza {
+    let choose = language.pick(
+        "# A stand-in. Replace it with profile = \"NAME\": see `metergate profiles` and `import`.",
+        "# 此点位仅作占位，请换成 profile = \"名称\"，见 `metergate profiles` 和 `import`。",
+    );
+    let points = "points = [{ name = \"register_0\", register = \"holding:0\" }]";
+    Stanza { has_numeric_address: true, ..Stanza::device(format!("{choose}\n{points}\n")) }
+}

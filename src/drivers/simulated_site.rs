@@ -1,0 +1,116 @@
+//! Field devices for `demo` and `simulate`.
+
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use super::dlt376::simulator as dlt376;
+use super::dlt645::simulator as dlt645;
+use super::modbus::simulator as modbus;
+use super::sleepers::simulator as lorawan;
+
+#[derive(clap::Args)]
+pub(crate) struct Setup {
+    /// Where the Modbus TCP meter listens
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:5020")]
+    pub(crate) modbus: SocketAddr,
+    /// Where the DL/T 645 meter listens, as behind a serial server. Port 0 takes any that is free
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
+    pub(crate) dlt645: SocketAddr,
+    /// Where the DL/T 376.1 terminal dials the agent
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
+    pub(crate) dlt376: SocketAddr,
+    /// Where the LoRaWAN sensor's packet forwarder finds the agent
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:1700")]
+    pub(crate) lorawan: SocketAddr,
+    /// Have the terminal repeat and split its frames, add noise, and bend the standard
+    #[arg(long)]
+    pub(crate) bad_habits: bool,
+}
+
+/// The devices run until this is dropped.
+pub(crate) struct Simulator {
+    setup: Setup,
+    _tasks: JoinSet<()>,
+}
+
+impl Simulator {
+    pub(crate) async fn start(mut setup: Setup) -> anyhow::Result<Self> {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(modbus::serve(listen(&mut setup.modbus).await?));
+        tasks.spawn(dlt645::serve(listen(&mut setup.dlt645).await?));
+        tasks.spawn(dlt376::dial_for_ever(setup.dlt376, setup.bad_habits));
+        tasks.spawn(lorawan::forward_for_ever(setup.lorawan));
+        Ok(Self { setup, _tasks: tasks })
+    }
+
+    /// The links and devices that read this simulator, as TOML.
+    pub(crate) fn configuration(&self, interval: &str) -> String {
+        format!(
+            r#"[links.meter-net]
+protocol = "modbus-tcp"
+connect = "{}"
+
+[links.concentrators]
+protocol = "dlt376"
+listen = "{}"
+
+[links.serial-server]
+protocol = "dlt645"
+connect = "{}"
+
+[links.radio]
+protocol = "lorawan-udp"
+listen = "{}"
+region = "CN470"
+channels = "80-87"
+
+[devices.main-meter]
+link = "meter-net"
+address = 1
+interval = "{interval}"
+profile = "eastron-sdm120"
+
+[devices.shop-101]
+link = "concentrators"
+address = "{}"
+interval = "{interval}"
+history = ["day_end", "month_end", "curve"]
+horizon = "2d"
+ct = 40
+
+[devices.flat-102]
+link = "serial-server"
+address = "{}"
+interval = "{interval}"
+history = ["day_end"]
+horizon = "2d"
+
+[devices.cold-room]
+link = "radio"
+address = "{}"
+app_key = "{}"
+interval = "5s"
+profile = "milesight-em300-th"
+"#,
+            self.setup.modbus,
+            self.setup.dlt376,
+            self.setup.dlt645,
+            self.setup.lorawan,
+            dlt376::ADDRESS,
+            metergate_dlt645::Address(dlt645::ADDRESS),
+            lorawan::DEV_EUI,
+            lorawan::APP_KEY,
+        )
+    }
+}
+
+/// Fills in the port that was taken.
+async fn listen(address: &mut SocketAddr) -> anyhow::Result<TcpListener> {
+    let listener =
+        TcpListener::bind(*address).await.with_context(|| format!("cannot listen on {address}"))?;
+    *address = listener.local_addr()?;
+    Ok(listener)
+}

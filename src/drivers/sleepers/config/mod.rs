@@ -1,0 +1,145 @@
+//! Links whose devices speak first and then sleep, and those devices.
+
+mod cloud;
+mod mqtt;
+mod radio;
+mod tls;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use metergate_payload::Profile;
+
+pub(crate) use self::cloud::{Cloud, Operator};
+pub(crate) use self::mqtt::{MqttBroker, MqttFeed};
+pub(crate) use self::radio::{Radio, RadioKeys};
+use crate::protocol::{LinkConfig, Variant};
+use crate::settings::field::{Field, Table};
+use crate::settings::{ConfigError, Device, Result, document};
+
+pub(super) const DEVICE_KEYS: &[&str] = &[
+    "profile",
+    "app_key",
+    "dev_addr",
+    "nwk_s_key",
+    "app_s_key",
+    "allow_counter_reset",
+    "factory_resets",
+];
+
+pub(super) const VARIANTS: &[Variant] = &[
+    Variant { name: "lorawan-udp", keys: radio::KEYS, read: |table| link(radio::read(table)) },
+    Variant {
+        name: "chirpstack",
+        keys: mqtt::SERVER_KEYS,
+        read: |table| link(mqtt::chirpstack(table)),
+    },
+    Variant { name: "tts", keys: mqtt::SERVER_KEYS, read: |table| link(mqtt::tts(table)) },
+    Variant { name: "mqtt", keys: mqtt::PLAIN_KEYS, read: |table| link(mqtt::plain(table)) },
+    Variant { name: "ctwing", keys: cloud::CTWING_KEYS, read: |table| link(cloud::ctwing(table)) },
+    Variant { name: "onenet", keys: cloud::ONENET_KEYS, read: |table| link(cloud::onenet(table)) },
+];
+
+pub(crate) struct SleeperLink {
+    pub(crate) network: Network,
+    pub(crate) devices: Vec<SleeperDevice>,
+    /// By address, the index of its device.
+    addresses: HashMap<String, usize>,
+    profiles: HashMap<String, Arc<Profile>>,
+}
+
+pub(crate) enum Network {
+    Radio(Radio),
+    Mqtt(Box<MqttFeed>),
+    Cloud(Box<Cloud>),
+}
+
+pub(crate) struct SleeperDevice {
+    pub(crate) device: Device,
+    /// As its network's messages have it.
+    pub(crate) address: String,
+    pub(crate) profile: Option<Arc<Profile>>,
+    /// How often it is expected to report.
+    pub(crate) interval: Duration,
+    /// Only straight from the radio.
+    pub(crate) keys: Option<RadioKeys>,
+}
+
+fn link(network: Result<Network>) -> Result<Box<dyn LinkConfig>> {
+    let (devices, addresses, profiles) = Default::default();
+    Ok(Box::new(SleeperLink { network: network?, devices, addresses, profiles }))
+}
+
+impl SleeperLink {
+    pub(super) fn read_device(&mut self, table: Table<'_>) -> Result<()> {
+        table.forbid(
+            &["history", "horizon", "deadband", "max_silence"],
+            "a device that is never polled",
+        )?;
+        let (address, keys, hours) = match &self.network {
+            Network::Radio(_) => {
+                let keys = radio::keys(table)?;
+                (keys.device.dev_eui.to_string(), Some(keys), 1)
+            }
+            Network::Mqtt(feed) => (feed.address(table)?, None, 1),
+            Network::Cloud(_) => (table.require("address")?.id()?, None, 24),
+        };
+        if keys.is_none() {
+            table.forbid(&DEVICE_KEYS[1..], "a device whose network holds its keys")?;
+        }
+        let session = keys.as_ref().map(|keys| &keys.session_name).filter(|it| **it != address);
+        let mut names = std::iter::once(&address).chain(session);
+        if let Some(other) =
+            names.find_map(|it| self.addresses.insert(it.clone(), self.devices.len()))
+        {
+            let other = self.devices[other].device.id();
+            return Err(table.field.error(format!("would get the same messages as {other}")));
+        }
+        let source = format!("{}/{address}", table.require("link")?.text()?);
+        let profile = table.read("profile", |field| self.profile(field))?;
+        self.devices.push(SleeperDevice {
+            device: Device::read(table, source, &[])?,
+            address,
+            profile,
+            interval: table
+                .read("interval", Field::interval)?
+                .unwrap_or(Duration::from_hours(hours)),
+            keys,
+        });
+        Ok(())
+    }
+
+    fn profile(&mut self, field: Field<'_>) -> Result<Arc<Profile>> {
+        let name = field.text()?;
+        if let Some(profile) = self.profiles.get(&name) {
+            return Ok(profile.clone());
+        }
+        let profile = load_profile(&name, &field.path()?).map_err(|error| field.error(error))?;
+        Ok(self.profiles.entry(name).or_insert(Arc::new(profile)).clone())
+    }
+}
+
+/// A built-in payload profile, or else the file at `path`.
+pub(crate) fn load_profile(name: &str, path: &std::path::Path) -> Result<Profile> {
+    if let Some(profile) = Profile::built_in(name) {
+        return Ok(profile);
+    } else if !path.exists() {
+        let (path, names) =
+            (path.display(), Profile::built_in_names().collect::<Vec<_>>().join(", "));
+        return Err(ConfigError::new(format!(
+            "{path} is neither a file nor a built-in profile ({names})"
+        )));
+    }
+    let text = document::read_text(path).map_err(|error| document::unreadable(path, &error))?;
+    Profile::parse(&text).map_err(|error| ConfigError::new(format!("{}: {error}", path.display())))
+}
+
+/// Its error must not quote it.
+fn secret<T: std::str::FromStr<Err: std::fmt::Display>>(field: Field<'_>) -> Result<T> {
+    field.text()?.parse().map_err(|reason| field.error(reason))
+}
+
+fn filled(field: Field<'_>) -> Result<String> {
+    Some(field.text()?).filter(|text| !text.is_empty()).ok_or_else(|| field.error("is empty"))
+}

@@ -1,0 +1,84 @@
+//! What the registry has of these protocols.
+
+use super::config::{self, Network, SleeperLink};
+use super::decode;
+use crate::language::Language;
+use crate::protocol::scan::{Find, Stanza};
+use crate::protocol::{Launcher, LinkConfig, PointRow, Protocol};
+use crate::settings::field::Table;
+use crate::settings::{Device, Endpoint, Listener, Result};
+
+const RADIO_KIND: &str = "lorawan";
+
+pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
+    variants: config::VARIANTS,
+    device_keys: config::DEVICE_KEYS,
+    device_noun: "a device that is never polled",
+    terminal_keys: &[],
+    is_polled: false,
+    needs_its_line: None,
+    decode: decode::decode,
+    stanza,
+};
+
+impl LinkConfig for SleeperLink {
+    fn add_device(&mut self, table: Table<'_>) -> Result<()> {
+        self.read_device(table)
+    }
+
+    fn terminals(&self) -> Vec<Vec<&Device>> {
+        self.devices.iter().map(|it| vec![&it.device]).collect()
+    }
+
+    fn points(&self) -> Vec<PointRow<'_>> {
+        let mut rows = Vec::new();
+        for (device, profile) in
+            self.devices.iter().filter_map(|it| Some((&it.device, it.profile.as_ref()?)))
+        {
+            let reads = profile.point_names().into_iter().map(|name| (name, "uplink", false));
+            let writes = profile.writable_names().map(|name| (name, "downlink", true));
+            rows.extend(reads.chain(writes).map(|(name, way, is_writable)| PointRow {
+                device,
+                name,
+                address: way.into(),
+                unit: profile.unit(name),
+                is_writable,
+            }));
+        }
+        rows
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        None
+    }
+
+    fn other_listener(&self) -> Option<(&Listener, bool)> {
+        match &self.network {
+            Network::Radio(radio) => Some((&radio.listener, true)),
+            Network::Cloud(cloud) => Some((&cloud.listener, false)),
+            Network::Mqtt(_) => None,
+        }
+    }
+
+    fn restarts_whole(&self) -> bool {
+        true
+    }
+
+    fn caller_kind(&self) -> &'static str {
+        if matches!(self.network, Network::Radio(_)) { RADIO_KIND } else { "sensor" }
+    }
+
+    fn start(self: Box<Self>, launcher: &mut Launcher<'_>) {
+        super::start(*self, launcher);
+    }
+}
+
+fn stanza(find: &Find, id: &str, language: Language) -> Stanza {
+    if find.kind != RADIO_KIND {
+        return Stanza::device("");
+    }
+    let hint =
+        language.pick("# Its AppKey goes in metergate.env:", "# AppKey 请写在 metergate.env 中：");
+    let variable = id.to_uppercase().replace('-', "_");
+    Stanza::device(format!("{hint}\napp_key = \"${{{variable}_KEY}}\"\n"))
+}

@@ -1,0 +1,135 @@
+//! A frame's fields as a tree, which prints as text or as JSON.
+
+use std::fmt::{Display, Write};
+
+use metergate_telemetry::{Number, Value};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use super::frame_words::{self as words, Phrase};
+use crate::language::Language;
+
+#[derive(Default)]
+pub(crate) struct FrameFields {
+    /// Each with what it means, where that needs saying.
+    fields: Vec<(&'static str, Value, Option<Phrase>)>,
+    values: Vec<(String, Option<Value>)>,
+    /// One for each value, where they are not the usual ones.
+    units: Vec<String>,
+    lists: Vec<(&'static str, Vec<FrameFields>)>,
+}
+
+impl FrameFields {
+    pub(crate) fn text(self, key: &'static str, text: impl Display) -> Self {
+        self.field(key, Value::Text(text.to_string()))
+    }
+
+    pub(crate) fn number(self, key: &'static str, number: impl Into<i128>) -> Self {
+        self.field(key, Value::Number(Number::integer(number.into())))
+    }
+
+    pub(crate) fn flag(self, key: &'static str, state: bool) -> Self {
+        self.field(key, Value::Bool(state))
+    }
+
+    pub(crate) fn hex(self, key: &'static str, bytes: impl AsRef<[u8]>) -> Self {
+        self.text(key, hex::encode_upper(bytes))
+    }
+
+    /// Of the field before.
+    pub(crate) fn meaning(mut self, phrase: impl Into<Option<Phrase>>) -> Self {
+        if let Some((.., meaning)) = self.fields.last_mut() {
+            *meaning = phrase.into();
+        }
+        self
+    }
+
+    pub(crate) fn maybe<T>(self, value: Option<T>, add: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => add(self, value),
+            None => self,
+        }
+    }
+
+    pub(crate) fn values(self, values: Vec<(String, Option<Value>)>) -> Self {
+        Self { values, ..self }
+    }
+
+    pub(crate) fn units(self, units: Vec<String>) -> Self {
+        Self { units, ..self }
+    }
+
+    fn unit(&self, index: usize) -> &str {
+        self.units.get(index).map_or_else(|| words::unit(&self.values[index].0), String::as_str)
+    }
+
+    pub(crate) fn list(
+        mut self,
+        key: &'static str,
+        sheets: impl IntoIterator<Item = Self>,
+    ) -> Self {
+        self.lists.extend(Some((key, Vec::from_iter(sheets))).filter(|(_, it)| !it.is_empty()));
+        self
+    }
+
+    pub(crate) fn field(mut self, key: &'static str, value: Value) -> Self {
+        self.fields.push((key, value, None));
+        self
+    }
+
+    pub(crate) fn render(&self, language: Language) -> String {
+        let mut text = String::new();
+        self.write(&mut text, "", language).expect("a string takes any text");
+        text
+    }
+
+    fn write(&self, out: &mut String, indent: &str, language: Language) -> std::fmt::Result {
+        let colon = language.pick(": ", "：");
+        for (key, value, meaning) in &self.fields {
+            let meaning =
+                meaning.map(|(en, zh)| language.pick(format!(" ({en})"), format!("（{zh}）")));
+            let (label, value) = (words::field(key, language), words::value(value, language));
+            writeln!(out, "{indent}{label}{colon}{value}{}", meaning.unwrap_or_default())?;
+        }
+        for (index, (name, value)) in self.values.iter().enumerate() {
+            let amount = match value {
+                Some(value) => format!("{} {}", words::value(value, language), self.unit(index)),
+                None => language.pick("no data", "无数据").to_owned(),
+            };
+            writeln!(out, "{indent}{}{colon}{}", words::point(name, language), amount.trim_end())?;
+        }
+        for (key, sheets) in &self.lists {
+            for (sheet, number) in sheets.iter().zip(1..) {
+                writeln!(out, "{indent}{} {number}", words::field(key, language))?;
+                sheet.write(out, &format!("{indent}  "), language)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Serialize for FrameFields {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        self.fields.iter().try_for_each(|(key, value, _)| map.serialize_entry(key, value))?;
+        if !self.values.is_empty() {
+            let units =
+                self.values.iter().enumerate().map(|(index, (name, _))| (name, self.unit(index)));
+            map.serialize_entry("values", &Pairs(self.values.clone()))?;
+            map.serialize_entry(
+                "valueUnits",
+                &Pairs(units.filter(|it| !it.1.is_empty()).collect()),
+            )?;
+        }
+        self.lists.iter().try_for_each(|(key, sheets)| map.serialize_entry(key, sheets))?;
+        map.end()
+    }
+}
+
+/// An object that keeps its order.
+struct Pairs<K, V>(Vec<(K, V)>);
+
+impl<K: Serialize, V: Serialize> Serialize for Pairs<K, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}

@@ -1,0 +1,73 @@
+//! What every device has, whatever its protocol.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use metergate_telemetry::{Number, Origin};
+
+use super::field::{Field, Table};
+use super::{Deadbands, Fingerprint, Plan, Result, Series};
+
+const FROZEN: &[&str] =
+    &["energy_import", "energy_export", "reactive_energy_import", "reactive_energy_export"];
+const HORIZONS: std::ops::RangeInclusive<Duration> =
+    Duration::from_mins(1)..=Duration::from_hours(1100 * 24);
+
+/// What the platform sees.
+#[derive(Clone, Default)]
+pub(crate) struct Device {
+    pub(crate) link: String,
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) history: Vec<Plan>,
+    pub(crate) deadbands: Deadbands,
+    pub(crate) fingerprint: Fingerprint,
+}
+
+impl Device {
+    pub(crate) fn id(&self) -> &str {
+        &self.origin.device_id
+    }
+
+    /// `kept` are the series that its protocol can give. The plan of a curve is left for it to fill in.
+    pub(crate) fn read(table: Table<'_>, source: String, kept: &[Series]) -> Result<Self> {
+        let origin = Origin {
+            device_id: table.field.name()?,
+            source: Some(source),
+            meter_id: None,
+            ct: table.read("ct", ratio)?,
+            pt: table.read("pt", ratio)?,
+        };
+        let (link, history) = (table.require("link")?.text()?, history(table, kept)?);
+        let (deadbands, fingerprint) = (Deadbands::default(), Fingerprint::of(table.field));
+        Ok(Self { link, origin: Arc::new(origin), history, deadbands, fingerprint })
+    }
+}
+
+fn history(table: Table<'_>, kept: &[Series]) -> Result<Vec<Plan>> {
+    let choices: Vec<_> = kept.iter().map(|series| (series.name(), *series)).collect();
+    let listed = table.list("history")?.into_iter().map(|field| field.choice(&choices));
+    let listed = listed.collect::<Result<BTreeSet<_>>>()?;
+    if listed.is_empty() {
+        table.forbid(&["horizon"], "a device without `history`")?;
+    }
+    if !listed.contains(&Series::Curve) {
+        table.forbid(&["curves", "curve_interval"], "a device without \"curve\" in `history`")?;
+    }
+    let horizon = table.read("horizon", |field| field.duration(HORIZONS))?;
+    let plan = |series: Series| Plan {
+        points: FROZEN.iter().map(|quantity| format!("{}_{quantity}", series.name())).collect(),
+        series,
+        step: 1,
+        horizon: horizon.unwrap_or(series.usual_horizon()),
+    };
+    Ok(listed.into_iter().map(plan).collect())
+}
+
+fn ratio(field: Field<'_>) -> Result<Number> {
+    if field.text()?.contains(['/', ':']) {
+        return Err(field.refuse("must be one number, such as 40 for 200/5"));
+    }
+    let ratio = super::values::factor(field)?;
+    if ratio.digits > 0 { Ok(ratio) } else { Err(field.refuse("is not a ratio above 0")) }
+}

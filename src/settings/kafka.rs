@@ -1,0 +1,214 @@
+//! `[kafka]`.
+
+use std::time::Duration;
+
+use bytesize::{ByteSize, GIB, KIB};
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
+
+use super::Result;
+use super::field::Field;
+
+const KEYS: &[&str] = &[
+    "brokers",
+    "raw_topic",
+    "event_topic",
+    "status_topic",
+    "status_interval",
+    "command_topic",
+    "result_topic",
+    "batch_size",
+    "batches_in_flight",
+    "upload_interval",
+    "max_bandwidth",
+    "properties",
+];
+const MAX_TOPIC_BYTES: usize = 249;
+
+/// Properties that delivery depends on, with the only values that keep the promise.
+const GUARDED: &[(&[&str], &[&str], &str)] = &[
+    (
+        &["acks", "request.required.acks"],
+        &["all", "-1"],
+        "an ack must mean that every replica has the record",
+    ),
+    (&["enable.idempotence"], &["true"], "retries would reorder and duplicate records"),
+    (&["partitioner"], &["murmur2_random"], "keys must be partitioned as Java's client does"),
+    (&["delivery.report.only.error"], &["false"], "the checkpoint moves only on acks"),
+    (&["transactional.id"], &[], "the uploader does not use transactions"),
+    (&["enable.gapless.guarantee"], &["false"], "one bad record would block all the others"),
+    (&["retries", "message.send.max.retries"], &[], "the agent decides what must be retried"),
+    (
+        &["max.in.flight", "max.in.flight.requests.per.connection"],
+        &["1", "2", "3", "4", "5"],
+        "idempotence allows 5 at most",
+    ),
+    (
+        &["queue.buffering.max.messages", "queue.buffering.max.kbytes"],
+        &[],
+        "a batch might never fit; use `batch_size` and `batches_in_flight`",
+    ),
+    (&["statistics.interval.ms"], &[], "`max_bandwidth` depends on it"),
+    (&["enable.auto.commit"], &["false"], "the offsets of commands are kept in the journal"),
+    (&["auto.offset.reset"], &["earliest"], "commands would be skipped"),
+    (&["test.mock.num.brokers"], &[], "records would be acked by a broker that is not real"),
+    (&["bootstrap.servers", "metadata.broker.list"], &[], "use `brokers`"),
+];
+
+/// Has no `Debug`, since its properties hold secrets.
+#[derive(Clone)]
+pub(crate) struct Kafka {
+    pub(crate) brokers: String,
+    pub(crate) raw_topic: String,
+    pub(crate) event_topic: Option<String>,
+    pub(crate) status_topic: Option<String>,
+    pub(crate) status_interval: Duration,
+    pub(crate) command_topic: Option<String>,
+    pub(crate) result_topic: Option<String>,
+    pub(crate) batch_size: usize,
+    pub(crate) batches_in_flight: usize,
+    pub(crate) upload_interval: Duration,
+    /// In bytes per second.
+    pub(crate) max_bandwidth: Option<u64>,
+    pub(crate) properties: Vec<(String, String)>,
+}
+
+impl Kafka {
+    pub(crate) fn read(field: Field<'_>, gateway_id: &str) -> Result<Self> {
+        let table = field.table(KEYS)?;
+        let topic = |key| table.read(key, |field| topic(field, gateway_id));
+        let mut properties = Vec::new();
+        if let Some(field) = table.get("properties") {
+            for field in field.open_table()?.fields() {
+                read_property(field, field.key, &mut properties)?;
+            }
+        }
+        let kafka = Self {
+            brokers: brokers(table.require("brokers")?)?,
+            raw_topic: topic("raw_topic")?.unwrap_or_else(|| "telemetry.raw".to_owned()),
+            event_topic: topic("event_topic")?,
+            status_topic: topic("status_topic")?,
+            status_interval: table
+                .read("status_interval", |field| {
+                    field.duration(Duration::from_secs(1)..=Duration::from_hours(24))
+                })?
+                .unwrap_or(Duration::from_mins(1)),
+            command_topic: topic("command_topic")?,
+            result_topic: topic("result_topic")?,
+            batch_size: table.read("batch_size", |field| field.integer(1..=10_000))?.unwrap_or(200),
+            batches_in_flight: table
+                .read("batches_in_flight", |field| field.integer(1..=100))?
+                .unwrap_or(10),
+            upload_interval: table
+                .read("upload_interval", |field| {
+                    field.duration(Duration::ZERO..=Duration::from_hours(24))
+                })?
+                .unwrap_or_default(),
+            max_bandwidth: table.read("max_bandwidth", bandwidth)?,
+            properties,
+        };
+        let mut written = kafka.record_topics();
+        if kafka.status_topic.as_ref().is_some_and(|topic| written.contains(topic)) {
+            return Err(table.require("status_topic")?.refuse("is a topic that holds the records"));
+        }
+        written.extend(kafka.status_topic.iter().chain(&kafka.result_topic).cloned());
+        if kafka.command_topic.as_ref().is_some_and(|topic| written.contains(topic)) {
+            return Err(table
+                .require("command_topic")?
+                .refuse("is a topic that the gateway writes to"));
+        }
+        Ok(kafka)
+    }
+
+    pub(crate) fn property(&self, name: &str) -> Option<&str> {
+        self.properties.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn topic_for(&self, is_reading: bool) -> &str {
+        self.event_topic.as_ref().filter(|_| !is_reading).unwrap_or(&self.raw_topic)
+    }
+
+    pub(crate) fn record_topics(&self) -> Vec<String> {
+        let mut topics = [true, false].map(|it| self.topic_for(it).to_owned()).to_vec();
+        topics.dedup();
+        topics
+    }
+
+    pub(crate) fn warning(&self) -> Option<String> {
+        if !self.brokers.is_ascii() {
+            return Some(
+                "`brokers` has a character that is not ASCII, such as a full-width colon"
+                    .to_owned(),
+            );
+        }
+        (self.command_topic.is_some() && self.result_topic.is_none())
+            .then(|| "there is no result_topic: commands from Kafka run unanswered".to_owned())
+    }
+}
+
+fn brokers(field: Field<'_>) -> Result<String> {
+    let text = field.text()?;
+    let valid = |broker: &str| !broker.contains(':') || super::transport::is_host_and_port(broker);
+    if text.contains('@') {
+        return Err(field.error("takes a host and port alone, with no login"));
+    } else if text.split(',').map(str::trim).any(|broker| broker.is_empty() || !valid(broker)) {
+        return Err(field.refuse("is not a list such as \"kafka-1:9092,kafka-2:9092\""));
+    }
+    Ok(text)
+}
+
+/// The unit must be bytes, since `kb/s` is as often meant as bits.
+fn bandwidth(field: Field<'_>) -> Result<u64> {
+    let text = field.text()?;
+    let size = text.trim().trim_end_matches("/s");
+    let bytes = size.parse::<ByteSize>().ok().filter(|_| size.ends_with('B'));
+    bytes.map(|it| it.as_u64()).filter(|it| (KIB / 2..=GIB).contains(it)).ok_or_else(|| {
+        field.refuse("is not in bytes per second, from \"512B/s\" to \"1GiB/s\", as in \"16KiB/s\"")
+    })
+}
+
+fn topic(field: Field<'_>, gateway_id: &str) -> Result<String> {
+    let name = field.text()?;
+    if gateway_id.is_empty() && name.contains("{gatewayId}") {
+        return Err(field.refuse("needs a gateway's id: give --gateway"));
+    }
+    let name = name.replace("{gatewayId}", gateway_id);
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if !(1..=MAX_TOPIC_BYTES).contains(&name.len()) || !name.bytes().all(legal) {
+        return Err(field.refuse(format!(
+            "is not a topic name: Kafka takes 1 to {MAX_TOPIC_BYTES} of a-z A-Z 0-9 . _ -"
+        )));
+    }
+    Ok(name)
+}
+
+/// TOML reads an unquoted `sasl.username` as nested tables, so those are flattened.
+fn read_property(
+    field: Field<'_>,
+    name: &str,
+    properties: &mut Vec<(String, String)>,
+) -> Result<()> {
+    if let Ok(table) = field.open_table() {
+        return table.fields().try_for_each(|inner| {
+            read_property(inner, &format!("{name}.{}", inner.key), properties)
+        });
+    }
+    let field = Field { key: name, ..field };
+    let value = field.text()?;
+    let bare_name = name.trim_start_matches("topic.");
+    for (names, allowed, why) in GUARDED {
+        if names.contains(&bare_name) && !allowed.contains(&value.as_str()) {
+            return Err(field.error(format!("cannot be changed: {why}")));
+        }
+    }
+    // librdkafka's own message would repeat the value.
+    match ClientConfig::new().set(name, &value).create_native_config() {
+        Ok(_) => properties.push((name.to_owned(), value)),
+        Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
+            return Err(field.error("librdkafka has no such property"));
+        }
+        Err(_) => return Err(field.error("this build of librdkafka does not accept the value")),
+    }
+    Ok(())
+}

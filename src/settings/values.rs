@@ -1,0 +1,39 @@
+//! Values that several protocols' keys have.
+
+use std::time::Duration;
+
+use metergate_telemetry::Number;
+
+use super::Result;
+use super::field::{Field, Table};
+
+const MAX_NAME_BYTES: usize = 64;
+
+pub(crate) fn name(field: Field<'_>) -> Result<String> {
+    let name = name_or_empty(field)?;
+    if name.is_empty() { Err(field.error("is empty")) } else { Ok(name) }
+}
+
+pub(crate) fn name_or_empty(field: Field<'_>) -> Result<String> {
+    let text = field.text()?;
+    if text.len() > MAX_NAME_BYTES || text.contains(char::is_control) || text.trim() != text {
+        return Err(field.refuse(format!(
+            "must be at most {MAX_NAME_BYTES} bytes on one line, with no space at either end"
+        )));
+    }
+    Ok(text)
+}
+
+/// Small enough that its product with any register value is exact.
+pub(crate) fn factor(field: Field<'_>) -> Result<Number> {
+    let number: Number = field.parse()?;
+    if number.digits.unsigned_abs() >= 10u128.pow(18) || !(-24..=18).contains(&number.exponent) {
+        return Err(field.refuse("has more than 18 digits or 24 decimals"));
+    }
+    Ok(number)
+}
+
+pub(crate) fn timeout(table: Table<'_>, default: Duration) -> Result<Duration> {
+    let range = Duration::from_millis(10)..=Duration::from_mins(10);
+    Ok(table.read("timeout", |field| field.duration(range))?.unwrap_or(default))
+}

@@ -1,0 +1,131 @@
+//! `${NAME}` in the configuration's strings, from the environment or from `metergate.env`.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::Path;
+
+use super::document::{read_text, unreadable};
+use super::{ConfigError, Result};
+
+pub(crate) struct Variables {
+    from_file: HashMap<String, String>,
+    /// The file holds secrets, so a user may be kept out of it and still need none of them.
+    denied: bool,
+}
+
+impl Variables {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        match read_text(path) {
+            Ok(text) => Self::parse(&text)
+                .map_err(|(line, why)| ConfigError(format!("{}:{line}: {why}", path.display()))),
+            Err(error) => match error.kind() {
+                io::ErrorKind::NotFound => Ok(Self { from_file: HashMap::new(), denied: false }),
+                io::ErrorKind::PermissionDenied => {
+                    Ok(Self { from_file: HashMap::new(), denied: true })
+                }
+                _ => Err(unreadable(path, &error)),
+            },
+        }
+    }
+
+    /// Values are literal. The dotenv crates expand `$`, which would corrupt a password.
+    fn parse(text: &str) -> std::result::Result<Self, (usize, &'static str)> {
+        let mut from_file = HashMap::new();
+        for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..) {
+            if line.is_empty() || line.starts_with('#') {
+                continue;
+            }
+            let (name, value) = line
+                .trim_start_matches("export ")
+                .split_once('=')
+                .filter(|(name, _)| is_name(name.trim()))
+                .ok_or((number, "expected NAME=value"))?;
+            let value = unquote(value.trim()).map_err(|why| (number, why))?;
+            if from_file
+                .insert(name.trim().to_owned(), value.to_owned())
+                .is_some_and(|earlier| earlier != value)
+            {
+                return Err((number, "this variable already has another value above"));
+            }
+        }
+        Ok(Self { from_file, denied: false })
+    }
+
+    pub(crate) fn expand(&self, text: &str) -> std::result::Result<String, String> {
+        let mut expanded = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${") {
+            expanded.push_str(before);
+            if before.ends_with('$') {
+                expanded.push('{');
+                rest = after;
+                continue;
+            }
+            let (name, after) = after.split_once('}').filter(|(name, _)| is_name(name)).ok_or(
+                "`${` must begin a variable such as ${NAME}; write `$${` for the text itself",
+            )?;
+            expanded.push_str(&self.value(name)?);
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    fn value(&self, name: &str) -> std::result::Result<String, String> {
+        let candidates = [std::env::var(name).ok(), self.from_file.get(name).cloned()];
+        candidates.into_iter().flatten().find(|value| !value.is_empty()).ok_or_else(|| {
+            if self.denied {
+                format!("the variable {name} is unset or empty, and this user may not read metergate.env")
+            } else {
+                format!("the variable {name} is unset or empty: set it in the environment, or in metergate.env beside the main file")
+            }
+        })
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+fn unquote(value: &str) -> std::result::Result<&str, &'static str> {
+    match value.chars().next() {
+        Some(quote @ ('"' | '\'')) => {
+            value[1..].strip_suffix(quote).ok_or("the line must end with the closing quote")
+        }
+        // A shell would cut the value here, and systemd would not.
+        _ if value.contains(" #") || value.contains("\t#") => {
+            Err("put the comment on a line of its own, or quote the value")
+        }
+        _ => Ok(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_taken_literally() {
+        let variables =
+            Variables::parse("\u{feff}# site\r\nexport MG_A = 'p$ss #1'\r\nMG_B=${MG_A}=\r\n")
+                .unwrap();
+        assert_eq!(
+            variables.expand("<${MG_A}|${MG_B}|$${MG_A}|$5>").unwrap(),
+            "<p$ss #1|${MG_A}=|${MG_A}|$5>"
+        );
+    }
+
+    #[test]
+    fn unset_and_empty_variables_are_named() {
+        let variables = Variables::parse("MG_EMPTY=").unwrap();
+        assert!(variables.expand("${MG_EMPTY}").unwrap_err().contains("MG_EMPTY"));
+        assert!(variables.expand("${MG_UNSET}").unwrap_err().contains("MG_UNSET"));
+        assert!(variables.expand("${MG_EMPTY").is_err());
+    }
+
+    #[test]
+    fn ambiguous_lines_are_refused() {
+        for text in ["A=1\nB", "A=1\nB=\"x", "A=1\nB=x # note", "A=1\nA=2"] {
+            assert_eq!(Variables::parse(text).err().unwrap().0, 2, "{text}");
+        }
+    }
+}
