@@ -1,10 +1,9 @@
 //! A gateway's message, parsed and checked for what needs no catalog.
 
-use metergate_telemetry::{Number, Value, Values};
+use metergate_telemetry::{Number, Value, Values, is_id};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::catalog::is_id;
 use crate::config::Limits;
 
 const MAX_MESSAGE_BYTES: usize = 4 << 20;

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use metergate_telemetry::{Answer, CommandState};
+use metergate_telemetry::{Action, Answer, CommandState, MAX_ITEMS};
 use tokio::time::{Instant, timeout};
 
-use super::request::{Action, MAX_ITEMS};
 use super::task_runner::{self, Ending, Open, Plan};
 use super::task_store::Task;
 use super::{CommandService, Refusal, Request, Route, Target, TaskState, Ticket};
@@ -108,7 +107,7 @@ impl CommandService {
         let stored = if open.contains_key(cmd_id) { None } else { task_store.find(cmd_id)? };
         let mut answer = |task: &mut Task| {
             if task.answer.device_id != request.device_id
-                || !task.action.is_same_as(&request.action)
+                || task.action.canonical() != request.action.canonical()
             {
                 return Err(Refusal::Conflict);
             }
@@ -210,7 +209,7 @@ impl CommandService {
 }
 
 fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
-    let (capabilities, mut steps) = (&target.terminal.capabilities, action.steps());
+    let (capabilities, mut steps) = (&target.terminal.capabilities, Step::all_of(action));
     if steps.is_empty() {
         steps = capabilities.usual_items(target.index).into_iter().map(Step::Read).collect();
     }
@@ -229,7 +228,7 @@ fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
 
 fn life_left(request: &Request, target: &Target, now: &Moment) -> Result<Duration, Refusal> {
     let life = request.life(target.terminal.sleeper.is_some());
-    let needs_the_time = matches!(request.action, Action::SetClock)
+    let needs_the_time = request.action.verb().policy().needs_synced_clock
         || (request.changes_device() && request.expires_at.is_some());
     match request.expires_at {
         _ if needs_the_time && !now.synced => Err(Refusal::ClockUnsynced),

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use metergate_telemetry::{CommandState, ItemResult};
+use metergate_telemetry::{CommandState, Downlink, ItemResult};
 use tokio::time::{Instant, sleep_until};
 
 use super::task_runner::{Ending, Plan, TaskRunner};
 use super::text::{ResultFormatter, leaves_doubt};
-use crate::terminal::{
-    DownlinkState, Fault, PointValue, PointValues, QueuedDownlink, Sleeper, Stage, Step,
-};
+use crate::terminal::{DownlinkState, Fault, PointValue, PointValues, Sleeper, Stage, Step};
 
 /// A radio can refuse a downlink until its second receive window.
 const RADIO_DOUBT: Duration = Duration::from_secs(3);
@@ -66,7 +64,7 @@ impl TaskRunner {
     async fn follow(
         &self,
         sleeper: &dyn Sleeper,
-        letter: QueuedDownlink,
+        letter: Downlink,
         plan: &Plan,
         done: &[ItemResult],
     ) -> Outcome {

@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::refusal::{Refusal, Refused};
-pub(crate) use self::request::{DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Request, Route, is_id};
+pub(crate) use self::request::{DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Request, Route};
 use self::task_runner::Open;
 use self::task_store::TaskStore;
 pub(crate) use self::ticket::Ticket;

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use metergate_telemetry::{
-    Answer, Body, CommandState, Event, ItemResult, Number, Origin, Value, Values, Verb,
+    Action, Answer, Body, CommandState, Downlink, Event, ItemResult, Number, Origin, Value, Values,
+    Verb,
 };
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -18,12 +19,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::request::Action;
 use super::task_store::{Task, json};
 use super::text::{self, ResultFormatter};
 use super::ticket::Shown;
 use super::{CommandService, Refusal, Route, TaskState, Ticket};
-use crate::terminal::{Fault, PointValues, QueueSlot, QueuedDownlink, Sleeper, Step};
+use crate::terminal::{Fault, PointValues, QueueSlot, Sleeper, Step};
 use metergate_journal::Entry;
 
 const COMMIT_RETRY: Duration = Duration::from_secs(1);
@@ -345,7 +345,7 @@ impl TaskRunner {
         let values = match &task.action {
             Action::Read(_) if was_sent && *state != CommandState::Succeeded => Values::default(),
             Action::Read(_) => return None,
-            Action::Downlink(QueuedDownlink { port, payload, .. }) => {
+            Action::Downlink(Downlink { port, payload, .. }) => {
                 let port =
                     port.map(|it| ("port".into(), Value::Number(Number::integer(it.into()))));
                 let mut payload = payload.clone();

@@ -4,11 +4,10 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::Context;
-use metergate_telemetry::Answer;
+use metergate_telemetry::{Action, Answer};
 use serde::{Deserialize, Serialize};
 
 use super::outbox;
-use super::request::Action;
 use super::{Listing, Route};
 use crate::settings::Gateway;
 use metergate_journal::{Journal, NoteChange, Notes, Space};

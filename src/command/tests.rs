@@ -296,7 +296,7 @@ proptest! {
     #[test]
     fn no_body_panics(body in r#"\{("(action|deviceId|items|values|ttlMs)":("write"|"read"|-?[0-9]{1,30}|\["a"\]|\{"a":1e-?[0-9]{1,6}\}|null),){0,5}"cmdId":"\PC{0,3}"\}"#) {
         if let Ok(request) = Request::parse(body.as_bytes()) {
-            prop_assert!(request.cmd_id.is_some_and(|id| is_id(&id)));
+            prop_assert!(request.cmd_id.is_some_and(|id| metergate_telemetry::is_id(&id)));
         }
     }
 }

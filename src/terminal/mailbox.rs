@@ -3,6 +3,7 @@
 //! Each move is queued for the journal as it is made. A link commits `Leaving` before it sends, so
 //! whatever may have left is known after a restart, and is repeated only where that is safe.
 
+use metergate_telemetry::Downlink;
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
@@ -14,18 +15,6 @@ use metergate_journal::{Journal, NoteChange, Space};
 const SPACE: Space = "sleeper.post";
 const MAX_ATTEMPTS: u8 = 3;
 const MAX_EARLY_NEWS: usize = 8;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct QueuedDownlink {
-    pub(crate) port: Option<u8>,
-    #[serde(with = "hex")]
-    pub(crate) payload: Vec<u8>,
-    /// The device is asked for a receipt.
-    pub(crate) is_confirmed: bool,
-    /// It does no harm if the device gets it twice.
-    pub(crate) is_repeatable: bool,
-}
 
 /// News can come out of order, so a downlink only moves down this list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,7 +53,7 @@ pub(crate) struct DownlinkState {
 #[derive(Clone)]
 pub(crate) struct DownlinkAttempt {
     pub(crate) id: String,
-    pub(crate) letter: QueuedDownlink,
+    pub(crate) letter: Downlink,
     pub(crate) expiry: Instant,
 }
 
@@ -72,7 +61,7 @@ pub(crate) struct DownlinkAttempt {
 struct Contents {
     slot: Option<DownlinkState>,
     /// For as long as its command wants it sent.
-    letter: Option<(QueuedDownlink, Instant)>,
+    letter: Option<(Downlink, Instant)>,
     /// The latest attempt that the network has told of.
     told_of: Option<String>,
     /// A cloud's push can overtake the answer that tells its reference.
@@ -142,7 +131,7 @@ impl Mailbox {
     }
 
     /// Nothing of it is sent after `expiry`. The same `id` takes up where an earlier run left off.
-    pub(crate) fn post(&self, id: &str, letter: QueuedDownlink, expiry: Instant) -> Posted<'_> {
+    pub(crate) fn post(&self, id: &str, letter: Downlink, expiry: Instant) -> Posted<'_> {
         self.contents.send_modify(|contents| {
             let new = || DownlinkState {
                 id: id.to_owned(),

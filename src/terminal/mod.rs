@@ -29,7 +29,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 pub(crate) use self::command_server::CommandServer;
 use self::history::{FetchRequest, Fetched, Refill};
 pub(crate) use self::latest::{Edition, Sample};
-pub(crate) use self::mailbox::{DownlinkAttempt, DownlinkState, Mailbox, QueuedDownlink, Stage};
+pub(crate) use self::mailbox::{DownlinkAttempt, DownlinkState, Mailbox, Stage};
 pub(crate) use self::queue::{Admission, MAX_WAITING, Queue, QueueSlot};
 use self::schedule::Schedule;
 pub(crate) use self::shadow::{Reach, Shadow};

@@ -1,17 +1,18 @@
 //! The actor of a terminal that speaks first and then sleeps. It is never polled.
 
+use metergate_telemetry::Downlink;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::{Fault, MISSES_UNTIL_OFFLINE, Mailbox, PointValues, QueuedDownlink, Step, Terminal};
+use super::{Fault, MISSES_UNTIL_OFFLINE, Mailbox, PointValues, Step, Terminal};
 
 /// What commands need of such a terminal.
 pub(crate) trait Sleeper: Send + Sync {
     fn mailbox(&self) -> &Mailbox;
 
     /// For a step that has been vetted. `None` for a read that the device cannot be asked for.
-    fn letter(&self, step: &Step) -> Option<QueuedDownlink>;
+    fn letter(&self, step: &Step) -> Option<Downlink>;
 
     /// From what it has last reported.
     fn recall(&self, item: &str) -> Result<PointValues, Fault>;

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use metergate_telemetry::{Number, Value};
+use metergate_telemetry::{Action, Downlink, Number, Value};
 use tokio::sync::oneshot;
 
-use super::QueuedDownlink;
 use metergate_journal::Entry;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,10 +13,21 @@ pub(crate) enum Step {
     Read(String),
     Write(String, Value),
     SetClock,
-    Downlink(QueuedDownlink),
+    Downlink(Downlink),
 }
 
 impl Step {
+    pub(crate) fn all_of(action: &Action) -> Vec<Self> {
+        match action.clone() {
+            Action::Read(items) => items.into_iter().map(Self::Read).collect(),
+            Action::Write(values) => {
+                values.0.into_iter().map(|(name, value)| Self::Write(name, value)).collect()
+            }
+            Action::SetClock => vec![Self::SetClock],
+            Action::Downlink(downlink) => vec![Self::Downlink(downlink)],
+        }
+    }
+
     pub(crate) fn item(&self) -> &str {
         match self {
             Self::Read(item) | Self::Write(item, _) => item,
@@ -179,19 +189,23 @@ impl Fault {
         matches!(self, Self::Denied(_) | Self::NoData | Self::BadReply(_))
     }
 
+    /// True unless it is listed here, so that a new fault errs on the safe side.
     pub(crate) fn may_have_been_applied(&self) -> bool {
-        matches!(
+        use BroadcastLimit::{NearMidnight, OncePerDay, TooFarOff};
+        !matches!(
             self,
-            Self::Timeout(_)
-                | Self::BadReply(_)
-                | Self::LinkLost(_)
-                | Self::Panicked
-                | Self::Interrupted
-                | Self::Reloaded
-                | Self::NoReceipt(_)
-                | Self::NoReceiptAsked
-                | Self::Untraceable
-                | Self::Broadcast(BroadcastLimit::NotTaken)
+            Self::NoReport
+                | Self::Denied(_)
+                | Self::NoData
+                | Self::Unsupported
+                | Self::LinkDown(_)
+                | Self::Offline
+                | Self::ClockUnsynced
+                | Self::JournalUnavailable
+                | Self::NotRun
+                | Self::Expired
+                | Self::Undeliverable(_)
+                | Self::Broadcast(TooFarOff(_) | NearMidnight | OncePerDay)
         )
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Values;
+use crate::{Values, Verb};
 
 /// As the caller wrote it. An unknown field is refused: ignoring one could change what is done.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,31 +29,6 @@ pub struct Command {
     pub gateway_id: Option<String>,
     /// Unix ms.
     pub expires_at: Option<i64>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verb {
-    #[default]
-    Read,
-    Write,
-    SetClock,
-    Downlink,
-}
-
-impl Verb {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::SetClock => "set-clock",
-            Self::Downlink => "downlink",
-        }
-    }
-
-    pub fn changes_device(self) -> bool {
-        self != Self::Read
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,12 +1,14 @@
 //! The records that metergate puts on Kafka, the commands that it takes, and the exact numbers in them.
 
+mod action;
 mod command;
 mod json;
 mod number;
 mod record;
 mod values;
 
-pub use command::{Answer, Command, CommandState, ItemResult, Verb};
+pub use action::{Action, Downlink, MAX_ITEMS, Policy, Verb, is_id};
+pub use command::{Answer, Command, CommandState, ItemResult};
 pub use json::SCHEMA_VERSION;
 pub use number::{Number, ParseNumberError};
 pub use record::{Body, ClockState, Event, Gap, Origin, PointNames, Reading, Record, Run, Value};

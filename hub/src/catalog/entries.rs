@@ -1,5 +1,6 @@
 //! The catalog as it is written: in the file, and as JSON from PostgreSQL and Redis.
 
+use metergate_telemetry::is_id;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
@@ -10,7 +11,6 @@ use super::Kind;
 use super::rules::covering;
 use crate::config::{Span, read_toml};
 
-const MAX_ID_BYTES: usize = 128;
 const ID_RULE: &str = "1 to 128 bytes, with no `:`, control character or space at either end";
 
 #[derive(Deserialize)]
@@ -57,10 +57,6 @@ pub(super) struct Override {
     pub(super) enabled: Option<bool>,
     pub(super) unit: Option<String>,
     pub(super) interval: Option<Span>,
-}
-
-pub(crate) fn is_id(text: &str) -> bool {
-    (1..=MAX_ID_BYTES).contains(&text.len()) && !text.contains(char::is_control)
 }
 
 impl Entries {

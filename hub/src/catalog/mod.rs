@@ -13,7 +13,7 @@ use anyhow::Context;
 use tokio::runtime::Handle;
 
 pub(crate) use self::cache::CHANGED_CHANNEL;
-pub(crate) use self::entries::{Entries, is_id};
+pub(crate) use self::entries::Entries;
 use self::file::FileCatalog;
 pub(crate) use self::postgres::Database;
 pub(crate) use self::rules::{Device, Kind, is_frozen};

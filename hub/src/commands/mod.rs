@@ -6,12 +6,12 @@ mod task_index;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metergate_telemetry::{Command, Verb};
+use metergate_telemetry::{Action, Command, Verb};
 use tokio::time::{Instant, sleep_until, timeout};
 
 pub(crate) use self::task::TaskStatus;
 use self::task_index::{Address, Filed, TaskIndex};
-use crate::catalog::{Catalog, is_id};
+use crate::catalog::Catalog;
 use crate::config::{Kafka, Topic};
 use crate::kafka::Outbox;
 use crate::message::now_ms;
@@ -120,7 +120,7 @@ impl CommandRelay {
 
     async fn address(&self, command: &Command) -> Result<Address, Refusal> {
         let (catalog, id) = (self.catalog.clone(), command.device_id.clone());
-        let devices = crate::http::blocking(move || catalog.devices(&id)).await;
+        let devices = crate::blocking(move || catalog.devices(&id)).await;
         let devices = devices.map_err(Refusal::catalog)?;
         let is = |given: &Option<String>, id| given.as_ref().is_none_or(|given| given == id);
         let mut devices = devices.iter().filter(|device| is(&command.tenant_id, &device.tenant));
@@ -223,19 +223,8 @@ fn deadline(wait_ms: u64) -> Result<Instant, Refusal> {
 
 /// What can be told without the gateway, which may be away for days.
 fn check(command: &Command) -> Result<(), Refusal> {
-    let Command { action, items, values, hex, .. } = command;
-    let cause = match (action, items, values, hex) {
-        _ if !command.cmd_id.iter().chain([&command.device_id]).all(|id| is_id(id)) => {
-            "ids must have 1 to 128 bytes, and no control characters".to_owned()
-        }
-        _ if command.ttl_ms.is_some_and(|ttl| !(1..=MAX_TTL_MS).contains(&ttl)) => {
-            format!("`ttlMs` must be from 1 to {MAX_TTL_MS}")
-        }
-        (Verb::Write, None, Some(values), None) if !values.is_empty() => return Ok(()),
-        (Verb::Read, _, None, None)
-        | (Verb::SetClock, None, None, None)
-        | (Verb::Downlink, None, None, Some(_)) => return Ok(()),
-        _ => "`read` takes `items`, `write` needs `values`, `downlink` needs `hex`, and `set-clock` takes none".to_owned(),
-    };
-    Err(Refusal::Invalid(cause))
+    if command.ttl_ms.is_some_and(|ttl| !(1..=MAX_TTL_MS).contains(&ttl)) {
+        return Err(Refusal::invalid(format!("`ttlMs` must be from 1 to {MAX_TTL_MS}")));
+    }
+    Action::parse(command).map(drop).map_err(Refusal::Invalid)
 }

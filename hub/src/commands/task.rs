@@ -2,10 +2,10 @@
 //!
 //! The two topics are read in no order, so a task's state is worked out from counts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use metergate_telemetry::{Answer, Command, CommandState, Value, Verb};
+use metergate_telemetry::{Action, Answer, Command, CommandState, Verb};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -131,18 +131,9 @@ impl Task {
 
 /// The same for two commands that a gateway takes for the same.
 fn body(command: &Command) -> u64 {
-    let Command { device_id, action, items, values, port, hex, confirmed, repeatable, .. } =
-        command;
-    let values = values.iter().flat_map(|values| &values.0).map(|(name, value)| match value {
-        Value::Number(number) => (name, format!("{:?}", number.normalized())),
-        other => (name, format!("{other:?}")),
-    });
-    let hex = hex.as_ref().map(|hex| hex.replace(' ', "").to_lowercase());
-    let downlink = (port, hex, confirmed.unwrap_or(true), repeatable.unwrap_or(false));
-    let (items, values) =
-        (BTreeSet::from_iter(items.iter().flatten()), BTreeSet::from_iter(values));
+    let action = Action::parse(command).map(|it| it.canonical());
     let mut hasher = DefaultHasher::new();
-    (device_id, action.name(), items, values, downlink).hash(&mut hasher);
+    (&command.device_id, format!("{action:?}")).hash(&mut hasher);
     hasher.finish()
 }
 

@@ -4,13 +4,12 @@
 use std::time::{Duration, Instant};
 
 use hashlink::LinkedHashMap;
-use metergate_telemetry::Command;
+use metergate_telemetry::{Command, is_id};
 use parking_lot::Mutex;
 use rdkafka::Message;
 use tokio::sync::watch;
 
 use super::task::{Outcome, Task, TaskStatus};
-use crate::catalog::is_id;
 use crate::config::{Kafka, Topic};
 use crate::kafka::Reader;
 use crate::stop::{Failures, Stop};

@@ -14,7 +14,8 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::topic::Topic;
 pub(crate) use self::values::{ConfigString, Parsed, Properties, Span};
-use crate::store::MAX_ROWS_PER_WRITE;
+
+const MAX_ROWS_PER_WRITE: usize = 1000;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_RESEND_WINDOW: usize = 100_000_000;

@@ -6,7 +6,8 @@ use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Hub, blocking};
+use super::Hub;
+use crate::blocking;
 use crate::config::Grant;
 use crate::refusal::Refusal;
 use crate::store::DeclaredGap;

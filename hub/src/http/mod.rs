@@ -59,10 +59,3 @@ async fn metrics(Extension(grant): Extension<Grant>) -> Result<impl IntoResponse
         None => Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render())),
     }
 }
-
-/// The catalog and the store make their caller wait.
-pub(crate) async fn blocking<T: Send + 'static>(
-    call: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
-) -> anyhow::Result<T> {
-    tokio::task::spawn_blocking(call).await?
-}

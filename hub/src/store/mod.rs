@@ -9,7 +9,6 @@ pub(crate) use self::influx::Influx;
 use crate::message::{Event, Gap, Head};
 use crate::normalise::Point;
 
-pub(crate) const MAX_ROWS_PER_WRITE: usize = 1000;
 pub(crate) const GAPS_PER_GATEWAY: usize = 100;
 
 /// Writing a row again must change nothing. A sample is the same row if its tenant, device, point,

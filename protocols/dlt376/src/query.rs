@@ -70,8 +70,17 @@ impl Query {
         Some(Self::new(Afn::CONTROL, 0, SET_CLOCK, &bytes))
     }
 
+    /// Such a query must not be resent. One that is new counts, unless it is listed here.
     pub fn changes_terminal(&self) -> bool {
-        self.afn == Afn::CONTROL
+        let reads = [
+            Afn::CONFIGURATION,
+            Afn::PARAMETERS,
+            Afn::CURRENT_DATA,
+            Afn::HISTORY,
+            Afn::EVENTS,
+            Afn::FORWARD,
+        ];
+        !reads.contains(&self.afn)
     }
 
     fn new(afn: Afn, pn: u16, item: u16, unit: &[u8]) -> Self {

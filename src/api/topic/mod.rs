@@ -12,7 +12,7 @@ use std::time::Duration;
 use metergate_journal::{Journal, Notes};
 use metergate_support::Throttle;
 use metergate_support::clock::StepWatch;
-use metergate_telemetry::{CommandState, ItemResult};
+use metergate_telemetry::{CommandState, ItemResult, is_id};
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep, timeout};
 use self::consumer::{Consumer, Delivery};
 use self::progress::Progress;
 use crate::command::outbox;
-use crate::command::{CommandService, Refusal, Refused, Request, Route, is_id};
+use crate::command::{CommandService, Refusal, Refused, Request, Route};
 use crate::settings::Kafka;
 use crate::uploader::Uplink;
 

@@ -81,10 +81,9 @@ impl Capabilities for Dlt645Meter {
     }
 
     fn validate(&self, _: usize, step: &Step) -> Result<(), InvalidStep> {
-        if matches!(step, Step::Write(..) | Step::Downlink(_)) {
-            Err(InvalidStep::Unsupported)
-        } else {
-            Ok(())
+        match step {
+            Step::Read(_) | Step::SetClock => Ok(()),
+            Step::Write(..) | Step::Downlink(_) => Err(InvalidStep::Unsupported),
         }
     }
 }

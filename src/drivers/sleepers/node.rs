@@ -1,9 +1,10 @@
 //! One sleeper, whatever its network: what it has reported, and from commands to downlinks.
 
+use metergate_telemetry::Downlink;
 use std::sync::Arc;
 
 use metergate_networks::onenet;
-use metergate_payload::{Downlink, WriteError};
+use metergate_payload::{Downlink as ProfileDownlink, WriteError};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -11,8 +12,7 @@ use super::config::SleeperDevice;
 use super::stored_values::StoredValues;
 use crate::driver_context::DriverContext;
 use crate::terminal::{
-    Capabilities, Fault, InvalidStep, Mailbox, PointValues, Queue, QueuedDownlink, Shadow, Sleeper,
-    Step,
+    Capabilities, Fault, InvalidStep, Mailbox, PointValues, Queue, Shadow, Sleeper, Step,
 };
 use metergate_journal::Batch;
 
@@ -81,10 +81,10 @@ impl Node {
         self.mailbox.stir();
     }
 
-    fn downlink(&self, step: &Step) -> Result<QueuedDownlink, InvalidStep> {
+    fn downlink(&self, step: &Step) -> Result<Downlink, InvalidStep> {
         let (post, profile) =
             (self.post.ok_or(InvalidStep::Unsupported)?, self.config.profile.as_deref());
-        let letter = |Downlink { port, payload, is_repeatable }| QueuedDownlink {
+        let letter = |ProfileDownlink { port, payload, is_repeatable }| Downlink {
             port,
             payload,
             is_confirmed: true,
@@ -105,7 +105,7 @@ impl Node {
         match post.is_lorawan {
             _ if letter.payload.len() > post.max_bytes => Err(InvalidStep::TooLong(post.max_bytes)),
             true => has_port.then_some(letter).ok_or(InvalidStep::Port),
-            false => Ok(QueuedDownlink { is_confirmed: true, ..letter }),
+            false => Ok(Downlink { is_confirmed: true, ..letter }),
         }
     }
 }
@@ -131,7 +131,7 @@ impl Sleeper for Node {
         &self.mailbox
     }
 
-    fn letter(&self, step: &Step) -> Option<QueuedDownlink> {
+    fn letter(&self, step: &Step) -> Option<Downlink> {
         self.downlink(step).ok()
     }
 

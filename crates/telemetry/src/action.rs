@@ -1,0 +1,216 @@
+//! What a command does: its arguments, what it needs, and when two are the same.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Command, Value, Values};
+
+pub const MAX_ITEMS: usize = 256;
+const MAX_ID_BYTES: usize = 128;
+
+/// An action without its arguments, as `action` names it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verb {
+    #[default]
+    Read,
+    Write,
+    SetClock,
+    Downlink,
+}
+
+impl Verb {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::SetClock => "set-clock",
+            Self::Downlink => "downlink",
+        }
+    }
+
+    pub fn policy(self) -> Policy {
+        match self {
+            Self::Read => Policy { changes_device: false, needs_synced_clock: false },
+            Self::Write | Self::Downlink => {
+                Policy { changes_device: true, needs_synced_clock: false }
+            }
+            Self::SetClock => Policy { changes_device: true, needs_synced_clock: true },
+        }
+    }
+
+    pub fn changes_device(self) -> bool {
+        self.policy().changes_device
+    }
+}
+
+/// It is applied at admission, whatever the route.
+#[derive(Clone, Copy)]
+pub struct Policy {
+    /// Then it needs a token that may write, and is never repeated or sent late.
+    pub changes_device: bool,
+    pub needs_synced_clock: bool,
+}
+
+/// Stored tasks hold this form.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    /// No items means the device's usual ones.
+    Read(Vec<String>),
+    Write(Values),
+    SetClock,
+    Downlink(Downlink),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Downlink {
+    pub port: Option<u8>,
+    #[serde(with = "hex")]
+    pub payload: Vec<u8>,
+    /// The device is asked for a receipt.
+    pub is_confirmed: bool,
+    /// It does no harm if the device gets it twice.
+    pub is_repeatable: bool,
+}
+
+impl Action {
+    /// The error says what is wrong with the command's arguments or ids.
+    pub fn parse(command: &Command) -> Result<Self, String> {
+        let downlink = Downlink::parse(command)?;
+        let action = match (command.action, command.items.clone(), command.values.clone()) {
+            (Verb::Read, items, None) => {
+                let (mut items, mut seen) = (items.unwrap_or_default(), BTreeSet::new());
+                items.retain(|item| seen.insert(item.clone()));
+                Self::Read(items)
+            }
+            (Verb::Write, None, Some(values)) if !values.is_empty() => {
+                if BTreeSet::from_iter(values.0.iter().map(|it| &it.0)).len() < values.0.len() {
+                    return Err("`values` names a point twice".to_owned());
+                }
+                Self::Write(values)
+            }
+            (Verb::SetClock, None, None) => Self::SetClock,
+            (Verb::Downlink, None, None) if let Some(downlink) = downlink => Self::Downlink(downlink),
+            _ => return Err(
+                "`read` takes `items`, `write` needs `values`, `downlink` needs `hex`, and `set-clock` takes none"
+                    .to_owned(),
+            ),
+        };
+        let names = action.names();
+        if names.len() > MAX_ITEMS {
+            return Err(format!("it has more than {MAX_ITEMS} items"));
+        }
+        let ids = [command.cmd_id.as_deref(), Some(&command.device_id)].into_iter().flatten();
+        if !ids.chain(names).all(is_id) {
+            return Err(format!(
+                "ids and names must have 1 to {MAX_ID_BYTES} bytes, and no control characters"
+            ));
+        }
+        Ok(action)
+    }
+
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Read(_) => Verb::Read,
+            Self::Write(_) => Verb::Write,
+            Self::SetClock => Verb::SetClock,
+            Self::Downlink(_) => Verb::Downlink,
+        }
+    }
+
+    /// Equal for a command and its repeat, which another JSON library may have reordered and stripped
+    /// of zeros.
+    pub fn canonical(&self) -> Self {
+        let mut action = self.clone();
+        match &mut action {
+            Self::Read(items) => items.sort(),
+            Self::Write(Values(values)) => {
+                values.sort_by(|a, b| a.0.cmp(&b.0));
+                for (_, value) in values {
+                    if let Value::Number(number) = value {
+                        *number = number.normalized();
+                    }
+                }
+            }
+            Self::SetClock | Self::Downlink(_) => {}
+        }
+        action
+    }
+
+    /// Those that the caller has chosen.
+    fn names(&self) -> Vec<&str> {
+        match self {
+            Self::Read(items) => items.iter().map(String::as_str).collect(),
+            Self::Write(values) => values.0.iter().map(|it| it.0.as_str()).collect(),
+            Self::SetClock | Self::Downlink(_) => Vec::new(),
+        }
+    }
+}
+
+impl Downlink {
+    fn parse(command: &Command) -> Result<Option<Self>, String> {
+        let Command { action, port, hex, confirmed, repeatable, .. } = command;
+        if *action != Verb::Downlink
+            && (port.is_some() || hex.is_some() || confirmed.or(*repeatable).is_some())
+        {
+            return Err("`port`, `hex`, `confirmed` and `repeatable` are for `downlink`".to_owned());
+        }
+        let Some(hex) = hex else { return Ok(None) };
+        let payload = hex::decode(hex.replace(' ', "")).ok().filter(|bytes| !bytes.is_empty());
+        Ok(Some(Self {
+            port: *port,
+            payload: payload
+                .ok_or("`hex` must be one or more bytes, with two hex digits to each")?,
+            is_confirmed: confirmed.unwrap_or(true),
+            is_repeatable: repeatable.unwrap_or(false),
+        }))
+    }
+}
+
+pub fn is_id(text: &str) -> bool {
+    (1..=MAX_ID_BYTES).contains(&text.len()) && !text.contains(char::is_control)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn canonical(fields: &str) -> Action {
+        let command = serde_json::from_str(&format!(r#"{{"deviceId":"d",{fields}}}"#)).unwrap();
+        Action::parse(&command).unwrap().canonical()
+    }
+
+    #[test]
+    fn a_repeat_may_differ_in_spelling_and_in_no_argument() {
+        let groups: [&[&str]; 8] = [
+            &[r#""action":"read","items":["a","b"]"#, r#""action":"read","items":["b","a","b"]"#],
+            &[r#""action":"read""#, r#""action":"read","items":[]"#],
+            &[
+                r#""action":"write","values":{"a":1.50,"b":2}"#,
+                r#""action":"write","values":{"b":2.0,"a":1.5}"#,
+            ],
+            &[r#""action":"write","values":{"a":1.5,"b":"2"}"#],
+            &[
+                r#""action":"downlink","hex":"0a FF""#,
+                r#""action":"downlink","hex":"0Aff","confirmed":true"#,
+            ],
+            &[r#""action":"downlink","hex":"0AFF","port":1"#],
+            &[r#""action":"downlink","hex":"0AFF","repeatable":true"#],
+            &[r#""action":"set-clock""#],
+        ];
+        let all =
+            groups.iter().enumerate().flat_map(|(group, it)| it.iter().map(move |it| (group, it)));
+        for (ours, first) in all.clone() {
+            for (theirs, second) in all.clone() {
+                assert_eq!(
+                    canonical(first) == canonical(second),
+                    ours == theirs,
+                    "{first}; {second}"
+                );
+            }
+        }
+    }
+}
