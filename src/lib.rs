@@ -30,9 +30,3 @@ mod uploader;
 
 #[doc(hidden)]
 pub use cli::main;
-
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, cases, ..Default::default() }
-}

@@ -76,7 +76,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(24))]
+        #![proptest_config(metergate_test_support::seeded(24))]
 
         #[test]
         fn it_agrees_with_a_plain_set(

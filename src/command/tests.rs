@@ -283,7 +283,7 @@ async fn play(happenings: Vec<Happening>) {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(48))]
+    #![proptest_config(metergate_test_support::seeded(48))]
 
     #[test]
     fn every_accepted_command_reaches_exactly_one_final_state(

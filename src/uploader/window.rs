@@ -75,7 +75,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(256))]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn the_checkpoint_is_the_end_of_the_whole_batches_acked_in_a_row(

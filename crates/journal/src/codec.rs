@@ -309,7 +309,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(256))]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn a_reading_comes_back_unchanged(

@@ -366,9 +366,3 @@ impl Journal {
         }
     }
 }
-
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, cases, ..Default::default() }
-}

@@ -92,7 +92,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn frames_are_found_between_noise_however_the_stream_is_cut(

@@ -34,12 +34,6 @@ pub use walk::{Decoded, Undecoded};
 mod vectors;
 
 #[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, ..Default::default() }
-}
-
-#[cfg(test)]
 fn peer() -> Peer {
     Peer { address: "4403-7".parse().unwrap(), width: AddressWidth::Two, protocol_id: 2 }
 }

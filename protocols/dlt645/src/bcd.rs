@@ -149,7 +149,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn numbers_and_times_come_back(digits in 0u64..10_000_000_000, seconds in 0i64..3_155_760_000) {

@@ -25,9 +25,3 @@ pub use scanner::ReplyScanner;
 
 #[cfg(test)]
 mod vectors;
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, ..Default::default() }
-}

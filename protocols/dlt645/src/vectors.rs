@@ -1,24 +1,14 @@
 //! Frames from outside the project, read from `../shared/vectors` beside the clone.
 
-use std::io::Write;
-
 use serde_json::Value;
 
 use crate::{Frame, Function, Layout, Message, ReplyScanner};
 
-/// From the crate, where cargo runs its tests. A path that is compiled in would outlive its clone.
-const PATH: &str = "../../../shared/vectors/dlt645.jsonl";
-
 /// Each with its name, its bytes, its frame and what is expected of it.
 fn for_each_vector(check: impl Fn(&str, &[u8], Frame, &Value)) {
-    let Ok(text) = std::fs::read_to_string(PATH) else {
-        assert!(std::env::var_os("CI").is_none(), "{PATH} is missing");
-        // Straight to the stream, since the test harness hides what a passing test prints.
-        return writeln!(std::io::stderr(), "SKIPPED: {PATH} is missing").unwrap();
-    };
-    assert!(text.lines().count() > 90);
-    for line in text.lines() {
-        let vector: Value = serde_json::from_str(line).unwrap();
+    let Some(vectors) = metergate_test_support::vectors("dlt645") else { return };
+    assert!(vectors.len() > 90);
+    for vector in vectors {
         let (name, expect) = (vector["name"].as_str().unwrap(), &vector["expect"]);
         let bytes = hex::decode(vector["hex"].as_str().unwrap()).unwrap();
         let bare = &bytes[expect["preamble"].as_u64().unwrap() as usize..];

@@ -213,7 +213,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn what_decodes_encodes_to_the_same_bytes(kind in 0u8..8, rest in vec(any::<u8>(), 0..40)) {

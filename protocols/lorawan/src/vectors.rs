@@ -1,28 +1,16 @@
 //! Frames and datagrams from outside the project, read from `../shared/vectors` beside the clone.
 
-use std::io::Write;
-
 use serde_json::{Value, json};
 
 use crate::crypto::SessionKeys;
 use crate::join::JoinAccept;
 use crate::{Datagram, Frame, Key, Message};
 
-/// From the crate, where cargo runs its tests.
-const FOLDER: &str = "../../../shared/vectors";
-
 /// Those whose name begins with `prefix`, of which there must be `at_least`.
 fn vectors(file: &str, prefix: &str, at_least: usize) -> Vec<Value> {
-    let path = format!("{FOLDER}/{file}.jsonl");
-    let Ok(text) = std::fs::read_to_string(&path) else {
-        assert!(std::env::var_os("CI").is_none(), "{path} is missing");
-        // Straight to the stream, since the test harness hides what a passing test prints.
-        writeln!(std::io::stderr(), "SKIPPED: {path} is missing").unwrap();
-        return Vec::new();
-    };
-    let all = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let Some(all) = metergate_test_support::vectors(file) else { return Vec::new() };
     let chosen: Vec<_> =
-        all.filter(|it| it["name"].as_str().unwrap().starts_with(prefix)).collect();
+        all.into_iter().filter(|it| it["name"].as_str().unwrap().starts_with(prefix)).collect();
     assert!(chosen.len() >= at_least, "{prefix}");
     chosen
 }

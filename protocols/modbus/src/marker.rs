@@ -78,7 +78,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn each_marker_has_a_shape_of_its_own(

@@ -127,7 +127,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn whatever_parses_reads_back(text in "(holding:|coil:)?[0-9xH４]{0,7}") {

@@ -239,7 +239,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn the_reply_is_found_behind_noise_and_echo(

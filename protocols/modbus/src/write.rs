@@ -183,7 +183,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn whatever_was_read_is_written_back_as_it_was(

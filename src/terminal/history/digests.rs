@@ -57,7 +57,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(256))]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn it_knows_the_last_value_of_each_slot_in_its_window_and_guesses_none(

@@ -68,7 +68,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(256))]
+        #![proptest_config(metergate_test_support::seeded(256))]
 
         #[test]
         fn it_agrees_with_a_plain_set(

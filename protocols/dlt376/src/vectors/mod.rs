@@ -2,16 +2,11 @@
 
 mod expected;
 
-use std::io::Write;
-
 use serde_json::{Value, json};
 
 use crate::{
     AddressWidth, Afn, ConfirmStyle, Deframer, Frame, LinkTest, MeterPort, Peer, Query, Unit,
 };
-
-/// From the crate, where cargo runs its tests. A path that is compiled in would outlive its clone.
-const PATH: &str = "../../../shared/vectors/dlt376.jsonl";
 
 struct Vector {
     name: String,
@@ -29,25 +24,16 @@ impl Vector {
 }
 
 fn vectors() -> Option<Vec<Vector>> {
-    let Ok(text) = std::fs::read_to_string(PATH) else {
-        assert!(std::env::var_os("CI").is_none(), "{PATH} is missing");
-        // Straight to the stream, since the test harness hides what a passing test prints.
-        writeln!(std::io::stderr(), "SKIPPED: {PATH} is missing").unwrap();
-        return None;
+    let parse = |vector: Value| Vector {
+        name: vector["name"].as_str().unwrap().to_owned(),
+        bytes: hex::decode(vector["hex"].as_str().unwrap()).unwrap(),
+        expect: vector["expect"].clone(),
+        width: match vector["options"]["terminal_address_bytes"].as_u64() {
+            Some(4) => AddressWidth::Four,
+            _ => AddressWidth::Two,
+        },
     };
-    let parse = |line| {
-        let vector: Value = serde_json::from_str(line).unwrap();
-        Vector {
-            name: vector["name"].as_str().unwrap().to_owned(),
-            bytes: hex::decode(vector["hex"].as_str().unwrap()).unwrap(),
-            expect: vector["expect"].clone(),
-            width: match vector["options"]["terminal_address_bytes"].as_u64() {
-                Some(4) => AddressWidth::Four,
-                _ => AddressWidth::Two,
-            },
-        }
-    };
-    Some(text.lines().map(parse).collect())
+    Some(metergate_test_support::vectors("dlt376")?.into_iter().map(parse).collect())
 }
 
 #[test]

@@ -23,8 +23,3 @@ fn news(event: &Event) -> (String, Progress) {
 fn header<'a>(request: &'a Request, name: &str) -> &'a str {
     &request.headers.iter().find(|(own, _)| *own == name).unwrap().1
 }
-
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, ..Default::default() }
-}

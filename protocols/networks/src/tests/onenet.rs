@@ -148,7 +148,7 @@ fn each_platform_has_its_own_path_and_authorisation() {
 }
 
 proptest! {
-    #![proptest_config(super::seeded())]
+    #![proptest_config(metergate_test_support::seeded(256))]
 
     #[test]
     fn no_changed_byte_changes_what_a_push_says(at: prop::sample::Index, byte: u8) {

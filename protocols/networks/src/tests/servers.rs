@@ -128,7 +128,7 @@ fn a_nack_is_final_only_where_the_things_stack_will_not_try_again() {
 }
 
 proptest! {
-    #![proptest_config(super::seeded())]
+    #![proptest_config(metergate_test_support::seeded(256))]
 
     #[test]
     fn any_number_arrives_as_it_was_written(number in "-?[1-9][0-9]{0,18}(\\.[0-9]{1,18})?") {

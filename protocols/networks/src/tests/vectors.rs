@@ -1,23 +1,12 @@
 //! Messages from outside the project, read from `../shared/vectors` beside the clone.
 
-use std::io::Write;
-
 use serde_json::{Value, json};
 
 use crate::{Event, Feed, Kind, Progress};
 
-/// From the crate, where cargo runs its tests.
-const PATH: &str = "../../../shared/vectors/lorawan.jsonl";
-
 #[test]
 fn every_message_gives_its_event() {
-    let Ok(text) = std::fs::read_to_string(PATH) else {
-        assert!(std::env::var_os("CI").is_none(), "{PATH} is missing");
-        // Straight to the stream, since the test harness hides what a passing test prints.
-        return writeln!(std::io::stderr(), "SKIPPED: {PATH} is missing").unwrap();
-    };
-    let mut vectors: Vec<Value> =
-        text.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+    let Some(mut vectors) = metergate_test_support::vectors("lorawan") else { return };
     vectors.retain(|vector| vector["input"]["topic"].is_string());
     assert!(vectors.len() >= 14);
     for Vector { name, feed, topic, body, expect } in vectors.iter().map(Vector::new) {

@@ -72,7 +72,7 @@ static ALL: LazyLock<Vec<Profile>> =
     LazyLock::new(|| Profile::built_in_names().flat_map(Profile::built_in).collect());
 
 proptest! {
-    #![proptest_config(super::seeded())]
+    #![proptest_config(metergate_test_support::seeded(256))]
 
     #[test]
     fn any_payload_gives_declared_points_or_an_error(

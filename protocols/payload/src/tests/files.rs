@@ -98,7 +98,7 @@ fn a_fault_is_named_with_its_line() {
 }
 
 proptest! {
-    #![proptest_config(super::seeded())]
+    #![proptest_config(metergate_test_support::seeded(256))]
 
     #[test]
     fn whatever_is_written_decodes_to_the_same_value(

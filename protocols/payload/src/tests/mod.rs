@@ -23,8 +23,3 @@ fn written(profile: &Profile, name: &str, json: &str) -> String {
         Err(error) => error.to_string(),
     }
 }
-
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, ..Default::default() }
-}

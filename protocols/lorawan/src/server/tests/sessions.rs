@@ -88,7 +88,7 @@ fn new_credentials_start_afresh_and_are_never_shown() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, ..crate::seeded() })]
+    #![proptest_config(ProptestConfig { cases: 48, ..metergate_test_support::seeded(256) })]
 
     #[test]
     fn no_changed_bit_is_accepted(bit: prop::sample::Index, is_join: bool) {
