@@ -34,6 +34,19 @@ need_python_packages() {
     "$TOOLS/venv/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
+# From conda-forge if micromamba is there, since building one takes many minutes.
+need_cargo_tool() {
+    local prefix="$TOOLS/$1-$2"
+    export PATH="$prefix/bin:$PATH"
+    if [[ -x "$prefix/bin/$1" ]]; then
+        return
+    elif command -v micromamba >/dev/null; then
+        micromamba create -q -y -p "$prefix" -c conda-forge "$1=$2"
+    else
+        cargo install --locked --root "$prefix" --version "$2" "$1"
+    fi
+}
+
 need_npm_package() {
     [[ -d "$NODE_PATH/$1" ]] && grep -q "\"version\": \"$2\"" "$NODE_PATH/$1/package.json" && return 0
     command -v npm >/dev/null || need_debian_packages npm

@@ -197,3 +197,11 @@ def test_the_unit_allows_what_a_working_agent_does(agent, broker, closing, tmp_p
     for key in ["ProtectClock", "PrivateDevices", "DevicePolicy", "DeviceAllow", "ProcSubset"]:
         assert not settings(key)
     assert settings("SupplementaryGroups") == "dialout"
+
+
+def test_the_packages_carry_the_licences_of_what_is_linked_in(dist, root):
+    root.dpkg("--install", sorted(dist.glob("*.deb"))[0])
+    notices = (root / "usr/share/doc/metergate/third-party-notices").read_text()
+    for work in ["OpenSSL", "librdkafka", "Zstandard", "zlib", r"tokio 1\..*", r"calamine .*"]:
+        assert re.search(f"(?m)^{work}$", notices), work
+    assert "SQLite" in notices and "Magnus Edenhill" in notices and "proptest" not in notices
