@@ -1,0 +1,31 @@
+"""The shape of the source, as docs/architecture.md gives it."""
+
+import collections
+import graphlib
+import re
+
+import pytest
+
+from harness import REPOSITORY
+
+
+def imports(root):
+    """By each top-level module, the others that it names."""
+    found = collections.defaultdict(set)
+    for file in root.rglob("*.rs"):
+        module = file.relative_to(root).parts[0].removesuffix(".rs")
+        for names in re.findall(r"crate::(\{[^;]*\}|\w+)", file.read_text()):
+            found[module] |= set(re.findall(r"\w+", names)) - {module}
+    return found
+
+
+@pytest.mark.parametrize("root", ["src", "hub/src"])
+def test_imports_run_one_way(root):
+    assert list(graphlib.TopologicalSorter(imports(REPOSITORY / root)).static_order())[-1] == "cli"
+
+
+def test_only_the_registry_reaches_into_a_protocols_folder():
+    drivers = REPOSITORY / "src" / "drivers"
+    inside = re.compile(rf"drivers::({'|'.join(it.name for it in drivers.glob('*/'))})\b")
+    others = [it for it in (REPOSITORY / "src").rglob("*.rs") if drivers not in it.parents]
+    assert others and [it for it in others if inside.search(it.read_text())] == []
