@@ -163,7 +163,7 @@ impl CommandService {
         }
     }
 
-    /// After a reload. Commands for a terminal that was replaced are vetted again, and keep their order.
+    /// After a reload. Commands for a terminal that was replaced are validated again, and keep their order.
     pub(crate) fn retarget(&self, terminals: &[Arc<Terminal>]) {
         let before = std::mem::replace(&mut *self.targets.lock(), super::targets(terminals));
         let mut open = Vec::from_iter(self.task_state.lock().open.values().cloned());

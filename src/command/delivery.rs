@@ -14,7 +14,7 @@ const RADIO_DOUBT: Duration = Duration::from_secs(3);
 
 enum Outcome {
     Done(Result<(), Fault>),
-    /// Nothing of this letter has left.
+    /// Nothing of this downlink has left.
     Unsent(Ending),
     Stopping,
 }
@@ -55,7 +55,7 @@ impl TaskRunner {
             };
             let results = [result.map(|()| delivered(sleeper, step))];
             items.extend(formatter.items(std::slice::from_ref(step), &results));
-            // The next letter takes this one's place in the mailbox, so the task must know first.
+            // The next downlink takes this one's place in the mailbox, so the task must know first.
             self.save(CommandState::Sent, items.clone());
         }
         Some(Ending::Ran { in_doubt: items.iter().any(leaves_doubt), items })

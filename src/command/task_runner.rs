@@ -186,7 +186,7 @@ impl TaskRunner {
         }
     }
 
-    /// `None` if the agent stops, or the desk has a new plan for it.
+    /// `None` if the agent stops, or the service has a new plan for it.
     async fn await_clock(&self, patience: Duration) -> Option<Ending> {
         self.open.show(CommandState::Queued, Vec::new());
         tokio::select! {

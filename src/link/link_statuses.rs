@@ -10,7 +10,7 @@ use crate::status::LinkStatus;
 #[derive(Default)]
 pub(crate) struct LinkStatuses(Mutex<Vec<Weak<LinkReporter>>>);
 
-/// One link's place on the board.
+/// Reports one link's counts and problems.
 pub(crate) struct LinkReporter(Mutex<(LinkStatus, Throttle)>);
 
 impl LinkStatuses {

@@ -74,7 +74,7 @@ pub(crate) struct Mailbox {
     contents: watch::Sender<Contents>,
 }
 
-/// Lets a command follow its letter. Dropping it takes back what has not left.
+/// Lets a command follow its downlink. Dropping it takes back what has not left.
 pub(crate) struct Posted<'a> {
     mailbox: &'a Mailbox,
     contents: watch::Receiver<Contents>,
@@ -186,7 +186,7 @@ impl Mailbox {
         self.contents.send_modify(|_| {});
     }
 
-    /// Commit this before the parcel is sent.
+    /// Commit this before the downlink is sent.
     pub(crate) fn leave(&self, id: &str, reference: Option<String>) {
         self.change(id, |slot| (slot.stage, slot.reference) = (Stage::Leaving, reference));
     }
@@ -195,7 +195,7 @@ impl Mailbox {
         self.change(id, |slot| slot.move_to(stage, detail));
     }
 
-    /// It is certain that the parcel has not gone out, so it waits again.
+    /// It is certain that the downlink has not gone out, so it waits again.
     pub(crate) fn take_back(&self, id: &str, detail: &str) {
         self.change(id, |slot| {
             (slot.stage, slot.may_have_arrived) = (Stage::Waiting, slot.attempt > 0);
@@ -203,7 +203,7 @@ impl Mailbox {
         });
     }
 
-    /// It is not known whether the network has the parcel.
+    /// It is not known whether the network has the downlink.
     pub(crate) fn lose_track(&self, id: &str, detail: &str) {
         self.change(id, |slot| {
             if slot.stage == Stage::Leaving {

@@ -11,7 +11,7 @@ use super::{Fault, MISSES_UNTIL_OFFLINE, Mailbox, PointValues, Step, Terminal};
 pub(crate) trait Sleeper: Send + Sync {
     fn mailbox(&self) -> &Mailbox;
 
-    /// For a step that has been vetted. `None` for a read that the device cannot be asked for.
+    /// For a step that has been validated. `None` for a read that the device cannot be asked for.
     fn letter(&self, step: &Step) -> Option<Downlink>;
 
     /// From what it has last reported.

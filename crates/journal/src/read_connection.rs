@@ -69,7 +69,7 @@ impl ReadConnection {
         Self { watch, cache_kib, open: RefCell::default() }
     }
 
-    /// `read` also gets the database's generation. It may use this lens again.
+    /// `read` also gets the database's generation. It may use this connection again.
     pub(crate) fn with<T>(
         &self,
         read: impl FnOnce(&Connection, u64) -> anyhow::Result<T>,

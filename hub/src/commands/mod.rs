@@ -137,7 +137,7 @@ impl CommandRelay {
         })
     }
 
-    /// If the ledger cannot tell, the gateway will.
+    /// If the index cannot tell, the gateway will.
     fn is_repeat(&self, address: &Address, command: &Command) -> Result<bool, Refusal> {
         self.task_index.view(&address.cmd_id, |namesakes| {
             let mut held = namesakes.iter().filter(|it| it.tenant == address.tenant);

@@ -1,6 +1,6 @@
 //! Shares live values and heartbeats between instances through Redis.
 //!
-//! It is a reader of the board like any other, so a slow Redis delays no local stream. A note is
+//! It is a reader of the live table like any other, so a slow Redis delays no local stream. A note is
 //! also kept under a key, for an instance that was not listening.
 
 use std::sync::Arc;

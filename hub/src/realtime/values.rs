@@ -21,7 +21,7 @@ pub(super) struct Live {
     value: Value,
     pub(super) unit: Option<Arc<str>>,
     record: Arc<Source>,
-    /// The board's, when this came.
+    /// The live table's, when this came.
     #[serde(skip)]
     edition: u64,
 }

@@ -76,7 +76,7 @@ fn contain(work: impl FnOnce()) -> bool {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_ok()
 }
 
-/// Sends a parcel once the journal knows that it may have left. On `None` the mailbox has been told.
+/// Sends a downlink once the journal knows that it may have left. On `None` the mailbox has been told.
 async fn send<T>(
     context: &DriverContext,
     mailbox: &Mailbox,

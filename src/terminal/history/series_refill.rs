@@ -30,7 +30,7 @@ pub(super) struct SeriesRefill {
     device: usize,
     pub(super) origin: Arc<Origin>,
     pub(super) plan: Plan,
-    /// As in the book, if that has been read.
+    /// As in its progress, if that has been read.
     next: Option<i64>,
     ignored: u32,
     /// Fetches in a row that got no further.
@@ -64,7 +64,7 @@ impl SeriesRefill {
         }
     }
 
-    /// After its book has been changed.
+    /// After its progress has been changed.
     pub(super) fn reset(&mut self) {
         *self = Self::new(self.device, self.origin.clone(), self.plan.clone());
     }
@@ -111,7 +111,7 @@ impl SeriesRefill {
         let (series, mut progress) = (self.plan.series, self.progress(context));
         let Fetched { frozen, mut entries, fault, has_no_store, .. } = fetched;
         let first = self.start(&mut progress, reach, context, &mut entries);
-        // The book forgets the oldest of a series with very many holes.
+        // Its progress forgets the oldest of a series with very many holes.
         let mut found = Found::new();
         for frozen in &frozen {
             let names =
