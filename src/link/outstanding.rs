@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 /// What an earlier run left unanswered is not known, and may hold markers of its own.
 const MARKERS_AFTER_A_START: u8 = 4;
-/// On a line that lags it may have left many, but not these in a row and each in time.
+/// On a line that lags it may have left many.
 const MARKERS_AFTER_A_BAD_START: u8 = 8;
 /// Fewer bytes are noise, such as from a driver that turns off.
 pub(super) const SHORTEST_FRAME: usize = 5;
@@ -42,7 +42,7 @@ pub(super) struct Outstanding {
     markers_needed: u8,
     /// Of the latest exchange, without an echo.
     bytes_heard: usize,
-    has_heard_strays: bool,
+    has_lagged: bool,
     /// Oldest first, each with how often it was sent in a row.
     runs: VecDeque<(Shape, u8)>,
     /// It may come once more.
@@ -62,7 +62,7 @@ impl Default for Outstanding {
         Self {
             markers_needed: MARKERS_AFTER_A_START,
             bytes_heard: 0,
-            has_heard_strays: false,
+            has_lagged: false,
             runs: VecDeque::new(),
             last: None,
             suspect: None,
@@ -90,17 +90,16 @@ impl Outstanding {
         self.bytes_heard = count;
     }
 
+    /// It counts once, or a station that is often late would never be trusted.
     pub(super) fn note_lag(&mut self) {
-        if self.markers_needed > 0 {
+        if self.markers_needed > 0 && !std::mem::replace(&mut self.has_lagged, true) {
             self.markers_needed = MARKERS_AFTER_A_BAD_START;
         }
     }
 
     /// Tells whether the frame is certainly the reply to the latest request.
     pub(super) fn note_heard(&mut self, heard: Heard) -> bool {
-        // Only once, since some adapters add bytes to every reply.
-        if self.bytes_heard >= heard.length + SHORTEST_FRAME && !self.has_heard_strays {
-            self.has_heard_strays = true;
+        if self.bytes_heard >= heard.length + SHORTEST_FRAME {
             self.note_lag();
         }
         if heard.is_marker && !self.answered_markers.contains(&heard.shape) {
