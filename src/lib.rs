@@ -13,7 +13,7 @@ mod driver_context;
 mod drivers;
 mod heap;
 mod kafka;
-mod language;
+
 mod libc_wraps;
 mod link;
 mod points;

@@ -1,6 +1,6 @@
 //! What the point names of the outward contract mean, on every protocol.
 
-use crate::language::Language;
+use metergate_text::{Language, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ratio {
@@ -119,9 +119,12 @@ pub(crate) fn label(name: &str, language: Language) -> String {
 }
 
 pub(crate) fn tariff_name(tariff: u8, language: Language) -> String {
-    let names = language.pick(["Sharp", "Peak", "Flat", "Valley"], ["尖", "峰", "平", "谷"]);
-    match names.get(usize::from(tariff).wrapping_sub(1)) {
-        Some(name) => (*name).to_owned(),
-        None => format!("{}{tariff}", language.pick("Tariff ", "费率")),
-    }
+    let name = match tariff {
+        1 => text!("Sharp", "尖"),
+        2 => text!("Peak", "峰"),
+        3 => text!("Flat", "平"),
+        4 => text!("Valley", "谷"),
+        _ => text!("Tariff {tariff}", "费率{tariff}"),
+    };
+    name.into_string(language)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
 use hyper::Method;
+use metergate_text::{Text, text};
 use tokio::sync::mpsc;
 
 use crate::config::Config;
@@ -34,7 +35,9 @@ impl Session {
     pub(crate) async fn next(&mut self) -> anyhow::Result<Option<ScanEvent>> {
         let news = match self {
             Self::InAgent(feed) => feed.next().await?,
-            Self::Here(news) => news.recv().await.context("the scan has failed")?,
+            Self::Here(news) => {
+                news.recv().await.context(text!("the scan has failed", "扫描失败"))?
+            }
         };
         match news {
             ScanEvent::Ended(outcome) => outcome.map(|()| None).map_err(|cause| anyhow!(cause)),
@@ -57,19 +60,24 @@ pub(crate) fn start(
     let scan = Scan { request, lines, tap: tap.unwrap_or_default(), agent, news };
     tokio::spawn(async move {
         let outcome = run(&scan, link).await;
-        let _ = scan.tell(ScanEvent::Ended(outcome.map_err(|error| format!("{error:#}")))).await;
+        let _ = scan.tell(ScanEvent::Ended(outcome.map_err(|error| Text::of(&error)))).await;
     });
     receiver
 }
 
 async fn run(scan: &Scan, link: Option<Link>) -> anyhow::Result<()> {
     let name = scan.request.link.escape_debug();
-    let link = link.with_context(|| format!("the configuration has no [links.{name}]"))?;
+    let link = link.with_context(|| {
+        text!("the configuration has no [links.{name}]", "配置中没有 [links.{name}]")
+    })?;
     if scan.request.register.is_some() && !link.config.has_registers() {
-        bail!("--register is for Modbus links");
+        bail!(text!("--register is for Modbus links", "--register 只用于 Modbus 链路"));
     }
     if link.endpoint().is_some_and(|endpoint| scan.lines.would_replace(endpoint)) {
-        bail!("this link has changed in the file: run `metergate reload` first");
+        bail!(text!(
+            "this link has changed in the file: run `metergate reload` first",
+            "此链路的配置已修改，请先运行 `metergate reload`"
+        ));
     }
     match &scan.agent {
         Some(agent) if scan.request.examine.is_empty() => {
@@ -79,9 +87,10 @@ async fn run(scan: &Scan, link: Option<Link>) -> anyhow::Result<()> {
                 scan.tell(ScanEvent::Found(find)).await?;
             }
         }
-        None if !link.protocol.is_polled => bail!(
-            "the devices of this link call the agent, which is not running: start it, and let them report"
-        ),
+        None if !link.protocol.is_polled => bail!(text!(
+            "the devices of this link call the agent, which is not running: start it, and let them report",
+            "此链路的设备会主动连接网关程序，但它未运行：请先启动，再等待设备上报"
+        )),
         _ => {}
     }
     link.config.scan(scan).await

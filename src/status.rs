@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use metergate_text::{Language, Text};
 use serde::{Deserialize, Serialize};
 
-use crate::language::Language;
 use crate::settings::Device;
 use metergate_journal::{self as journal, JournalHealth};
 
@@ -22,7 +22,7 @@ pub(crate) struct Status {
     pub(crate) uplink: UplinkStatus,
     /// Why `[http]` is not served.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) http_error: Option<String>,
+    pub(crate) http_error: Option<Text>,
     pub(crate) devices: Vec<DeviceStatus>,
     #[serde(default)]
     pub(crate) links: Vec<LinkStatus>,
@@ -36,7 +36,7 @@ pub(crate) struct LinkStatus {
     pub(crate) id: String,
     /// Since the agent started.
     pub(crate) counts: BTreeMap<String, u64>,
-    pub(crate) last_error: Option<String>,
+    pub(crate) last_error: Option<Text>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ pub(crate) struct JournalStatus {
     pub(crate) acked_seq: u64,
     pub(crate) backlog: u64,
     pub(crate) bytes: u64,
-    pub(crate) last_error: Option<String>,
+    pub(crate) last_error: Option<Text>,
     pub(crate) run_id: Option<String>,
     pub(crate) hours_left: Option<f64>,
     pub(crate) unsent_gap_from: Option<u64>,
@@ -82,7 +82,7 @@ impl JournalStatus {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct UplinkStatus {
     pub(crate) state: UplinkState,
-    pub(crate) last_error: Option<String>,
+    pub(crate) last_error: Option<Text>,
     /// While a backlog shrinks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) drain_seconds: Option<u64>,
@@ -91,12 +91,12 @@ pub(crate) struct UplinkStatus {
     pub(crate) quarantined: u64,
     /// By topic, why the broker refuses the status, command or result topic.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) topic_errors: BTreeMap<String, String>,
+    pub(crate) topic_errors: BTreeMap<String, Text>,
 }
 
 impl UplinkStatus {
-    pub(crate) fn down(reason: &str) -> Self {
-        Self { state: UplinkState::Down, last_error: Some(reason.to_owned()), ..Self::default() }
+    pub(crate) fn down(reason: Text) -> Self {
+        Self { state: UplinkState::Down, last_error: Some(reason), ..Self::default() }
     }
 }
 
@@ -121,7 +121,7 @@ pub(crate) struct DeviceStatus {
     pub(crate) state: Presence,
     pub(crate) last_seen_ts: Option<i64>,
     pub(crate) queued: usize,
-    pub(crate) last_error: Option<String>,
+    pub(crate) last_error: Option<Text>,
 }
 
 impl DeviceStatus {

@@ -1,12 +1,11 @@
-"""With `language = "zh"`, errors and causes come out in Chinese, and their table stays current."""
+"""With `language = "zh"`, errors and causes come out in Chinese."""
 
 import json
 import re
-from functools import cache
 
 import pytest
 
-from harness import REPOSITORY, free_port, until
+from harness import free_port, until
 from harness.agent import metergate
 from harness.bus import Bus
 from harness.text import assert_chinese
@@ -274,57 +273,6 @@ def test_the_tools_fail_in_chinese(agent):
     second = agent.cli("run")
     assert second.returncode == 1
     assert_chinese(second.stderr.splitlines()[-1])
-
-
-def entries():
-    """The table, as (section, English, Chinese)."""
-    section = ""
-    for block in (REPOSITORY / "src/language/zh.txt").read_text().strip().split("\n\n"):
-        lines = block.splitlines()
-        section = next((line for line in lines if line.startswith("#")), section)
-        if pair := [line for line in lines if not line.startswith("#")]:
-            english, chinese = pair
-            yield section, english, chinese
-
-
-@cache
-def sources():
-    """The product's Rust, with its string literals as they print."""
-    files = [*REPOSITORY.glob("src/**/*.rs"), *REPOSITORY.glob("*/*/src/**/*.rs")]
-    files = [it for it in files if "tests" not in (it.stem, it.parent.name)]
-    text = re.sub(r"(?m)^\s*//.*", "", "\n".join(it.read_text() for it in files))
-    text = re.sub(r"\\\n\s*", "", text)
-    return text.replace('\\"', '"').replace("{{", "{").replace("}}", "}")
-
-
-def is_in_sources(part):
-    """Whole, or as a format string and the literal that fills its hole."""
-    text = sources()
-    if part.strip(": ") in text:
-        return True
-    halves = ((part[:at], part[at:]) for at, it in enumerate(part) if part[at - 1] == " " != it)
-    return any(head.lstrip() + "{" in text and f'"{tail}' in text for head, tail in halves)
-
-
-def test_every_template_of_ours_is_still_in_the_sources():
-    stale = [
-        english
-        for section, english, _ in entries()
-        if not section.startswith(("# Outside:", "# Joined:"))
-        and not all(map(is_in_sources, english.split("{}")))
-    ]
-    assert stale == []
-
-
-def test_no_template_comes_twice_or_loses_a_hole():
-    seen = set()
-    for _, english, chinese in entries():
-        assert english not in seen
-        seen.add(english)
-        placed = sorted(map(int, re.findall(r"\{(\d+)\}", chinese)))
-        assert placed == list(range(english.count("{}"))), english
-        # A leading hole takes in the file and line, which must stay in front.
-        assert chinese.startswith("{0}") or not english.startswith("{}"), english
 
 
 def test_results_line_up_and_tasks_are_listed_in_chinese(boiler, agent):

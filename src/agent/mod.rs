@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail, ensure};
 use metergate_journal::{Journal, Ownership};
+use metergate_text::text;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -141,7 +142,10 @@ impl Agent {
                 || self.link_supervisor.has_lost_a_task()
                 || self.routes.all().into_iter().any(|route| route.try_join_next().is_some())
             {
-                bail!("a part of the agent has stopped unexpectedly");
+                bail!(text!(
+                    "a part of the agent has stopped unexpectedly",
+                    "网关程序的一个模块意外停止"
+                ));
             }
         }
     }
@@ -165,9 +169,14 @@ impl Agent {
         let (soon, at_last) =
             (Instant::now() + SHORTEST_UPLOAD, started + grace + CHECKPOINT_GRACE);
         if ends_by(&writer, soon.max(at_last)).await {
-            writer.join().map_err(|_| anyhow!("the journal's writer panicked"))??;
+            writer.join().map_err(|_| {
+                anyhow!(text!("the journal's writer panicked", "本地缓存的写入线程崩溃"))
+            })??;
         } else {
-            ensure!(matches!(committed, Ok(Ok(()))), "the journal's last commit did not finish");
+            ensure!(
+                matches!(committed, Ok(Ok(()))),
+                text!("the journal's last commit did not finish", "本地缓存的最后一次提交未完成")
+            );
             tracing::warn!(
                 "the disk is too slow to save the checkpoint, so some records go out twice"
             );

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use metergate_text::{Text, text};
 
 use super::{Agent, stop_uploader};
 use crate::api::{NO_KAFKA, ReloadRequest, Reloaded};
@@ -39,7 +40,11 @@ impl Agent {
                 // An interface may come up later, but a port is not given back.
                 && error.kind() != ErrorKind::AddrNotAvailable
             {
-                bail!("[http]: cannot listen on {address}: {error}");
+                bail!(
+                    text!("cannot listen on {address}", "无法监听 {address}")
+                        .because(error)
+                        .about("[http]")
+                );
             }
             anyhow::Ok(config)
         };
@@ -48,7 +53,7 @@ impl Agent {
             Ok(config) => Ok(self.apply(config).await?),
             Err(error) => {
                 tracing::error!("the reload is refused, and nothing has changed: {error:#}");
-                Err(format!("{error:#}"))
+                Err(Text::of(&error))
             }
         };
         let _ = reply.send(outcome);

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use metergate_text::Text;
 use parking_lot::Mutex;
 
 use super::Reloader;
@@ -12,7 +13,7 @@ use crate::status::{JournalStatus, Status, UplinkStatus};
 use crate::terminal::Terminal;
 use crate::uploader::Uplink;
 
-pub(crate) const NO_KAFKA: &str = "[kafka] is not configured";
+pub(crate) const NO_KAFKA: Text = Text::fixed("[kafka] is not configured", "未配置 [kafka]");
 
 pub(crate) struct AgentHandle {
     pub(crate) config_path: PathBuf,
@@ -20,9 +21,9 @@ pub(crate) struct AgentHandle {
     pub(crate) context: DriverContext,
     pub(crate) reloader: Reloader,
     /// Or why there is none.
-    uplink: Mutex<Result<Uplink, &'static str>>,
+    uplink: Mutex<Result<Uplink, Text>>,
     running: Mutex<Running>,
-    http_error: Mutex<Option<String>>,
+    http_error: Mutex<Option<Text>>,
 }
 
 /// What a reload replaces.
@@ -62,12 +63,12 @@ impl AgentHandle {
             Running { links: links.into(), terminals: terminals.into(), config_hash };
     }
 
-    pub(crate) fn set_uplink(&self, uplink: Result<Uplink, &'static str>) {
+    pub(crate) fn set_uplink(&self, uplink: Result<Uplink, Text>) {
         *self.uplink.lock() = uplink;
     }
 
-    pub(crate) fn set_http_error(&self, error: Option<&str>) {
-        *self.http_error.lock() = error.map(str::to_owned);
+    pub(crate) fn set_http_error(&self, error: Option<&Text>) {
+        *self.http_error.lock() = error.cloned();
     }
 
     pub(crate) fn links(&self) -> Arc<[String]> {

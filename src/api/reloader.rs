@@ -1,10 +1,11 @@
 //! Asks the agent to reload its configuration.
 
+use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
 /// The error is why the file was refused.
-type Outcome = Result<Reloaded, String>;
+type Outcome = Result<Reloaded, Text>;
 
 pub(crate) struct ReloadRequest(pub(crate) oneshot::Sender<Outcome>);
 
@@ -20,7 +21,7 @@ pub(crate) struct Reloaded {
     pub(crate) unchanged: usize,
     /// `kafka` and `http`, if they have changed.
     pub(crate) sections: Vec<String>,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: Vec<Text>,
 }
 
 impl Reloader {
@@ -32,6 +33,6 @@ impl Reloader {
     pub(crate) async fn reload(&self) -> Outcome {
         let (reply, outcome) = oneshot::channel();
         let _ = self.0.send(ReloadRequest(reply)).await;
-        outcome.await.unwrap_or_else(|_| Err("the agent is stopping".to_owned()))
+        outcome.await.unwrap_or_else(|_| Err(text!("the agent is stopping", "网关程序正在停止")))
     }
 }

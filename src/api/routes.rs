@@ -14,6 +14,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use metergate_telemetry::Answer;
+use metergate_text::{Text, say, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -89,8 +90,9 @@ async fn submit(
     };
     let answer = async {
         let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_COMMAND_BYTES)).await;
-        let body =
-            body.map_err(|_| Refusal::Invalid("its body did not arrive in time".to_owned()))?;
+        let body = body.map_err(|_| {
+            Refusal::Invalid(text!("its body did not arrive in time", "请求体接收超时"))
+        })?;
         let request = command::Request::parse(&body.map_err(|_| Refusal::TooLarge)?)?;
         if access == Access::ReadOnly && request.changes_device() {
             return Err(Refusal::Forbidden);
@@ -110,15 +112,19 @@ async fn submit(
 fn goes_on(answer: &Answer, command_service: &CommandService) -> String {
     let (language, id) = (command_service.gateway().language, &answer.cmd_id);
     let outlook = match command_service.is_stopping() {
-        true => language.pick(
+        true => say!(
+            language,
             "The agent is stopping. The command is kept, and runs after the next start if it has not expired.",
-            "网关程序正在停止。任务已保留，重新启动后若未过期会自动执行。",
+            "网关程序正在停止。任务已保留，重新启动后若未过期会自动执行。"
         ),
-        false => language.pick("It has not finished yet, and goes on.", "任务尚未完成，仍在继续。"),
+        false => {
+            say!(language, "It has not finished yet, and goes on.", "任务尚未完成，仍在继续。")
+        }
     };
-    language.pick(
-        format!("{outlook} See GET /v1/commands/{id} or `metergate tasks {id}`."),
-        format!("{outlook}可通过 GET /v1/commands/{id} 或 `metergate tasks {id}` 查看。"),
+    say!(
+        language,
+        "{outlook} See GET /v1/commands/{id} or `metergate tasks {id}`.",
+        "{outlook}可通过 GET /v1/commands/{id} 或 `metergate tasks {id}` 查看。"
     )
 }
 
@@ -137,7 +143,11 @@ async fn find(
     let answer = async {
         let wait = Duration::from_millis(query.map_err(invalid)?.wait_ms);
         if wait > MAX_WAIT {
-            return Err(invalid(format!("`waitMs` must be at most {}", MAX_WAIT.as_millis())));
+            return Err(invalid(text!(
+                "`waitMs` must be at most {max_wait}",
+                "`waitMs` 不得超过 {max_wait}",
+                max_wait = MAX_WAIT.as_millis()
+            )));
         }
         agent.command_service.find(&id.map_err(invalid)?)?.wait(wait).await
     };
@@ -167,7 +177,10 @@ async fn list(State(agent): Agent, query: Result<Query<Selection>, QueryRejectio
                 limit @ 1..=MAX_LISTED => {
                     agent.command_service.list(device_id.as_deref(), before.as_deref(), limit)
                 }
-                _ => Err(invalid(format!("`limit` must be from 1 to {MAX_LISTED}"))),
+                _ => Err(invalid(text!(
+                    "`limit` must be from 1 to {MAX_LISTED}",
+                    "`limit` 须在 1 到 {MAX_LISTED} 之间"
+                ))),
             }
         });
     respond(&agent.command_service, listing)
@@ -218,8 +231,8 @@ async fn metrics(State(agent): Agent) -> Response {
     ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
 }
 
-fn invalid(cause: impl ToString) -> Refusal {
-    Refusal::Invalid(cause.to_string())
+fn invalid(cause: impl std::fmt::Display) -> Refusal {
+    Refusal::Invalid(Text::of(cause))
 }
 
 fn respond(command_service: &CommandService, outcome: Result<impl Serialize, Refusal>) -> Response {

@@ -12,6 +12,7 @@ use axum::extract::Request;
 use axum::http::header::AUTHORIZATION;
 use axum::{Extension, Router, middleware};
 use metergate_support::Throttle;
+use metergate_text::{Text, text};
 use subtle::ConstantTimeEq;
 use tokio::net::{TcpStream, UnixListener};
 use tokio::sync::{Semaphore, mpsc};
@@ -40,8 +41,13 @@ pub(crate) fn serve_socket(
         std::fs::set_permissions(&path, Permissions::from_mode(0o660))?;
         io::Result::Ok(listener)
     };
-    let listener = bind()
-        .with_context(|| format!("cannot listen on {}", data_dir.join(SOCKET_NAME).display()))?;
+    let listener = bind().with_context(|| {
+        text!(
+            "cannot listen on {socket_name}",
+            "无法监听 {socket_name}",
+            socket_name = data_dir.join(SOCKET_NAME).display()
+        )
+    })?;
     let tools = super::tools::router(handle.clone());
     let router = router(handle).merge(tools).layer(Extension(Access::Local));
     Ok(async move {
@@ -75,7 +81,7 @@ pub(crate) async fn serve_tcp(config: Http, handle: Arc<AgentHandle>) {
     };
     // The places and the guests are the limit, so that a new caller is never turned away.
     let capacity = link::Capacity { connections: usize::MAX, pending_logins: MAX_CONNECTIONS };
-    let report = |problem: Option<&str>| handle.set_http_error(problem);
+    let report = |problem: Option<&Text>| handle.set_http_error(problem);
     link::accept_for_ever(&config.listener, || capacity, report, serve).await;
 }
 

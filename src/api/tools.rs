@@ -1,4 +1,4 @@
-//! What only the CLI asks for: reload, trace and scan. They are served on the socket alone.
+//! What only the CLI asks for: status in both languages, reload, trace and scan. They are served on the socket alone.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::{Stream, StreamExt, stream};
+use metergate_text::text;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::error::RecvError;
 
@@ -33,22 +34,30 @@ pub(crate) enum TraceLine {
 
 pub(super) fn router(handle: Arc<AgentHandle>) -> Router {
     Router::new()
+        .route("/cli/status", get(status))
         .route("/cli/reload", post(reload))
         .route("/cli/trace/{link}", get(trace))
         .route("/cli/scan", post(scan))
         .with_state(handle)
 }
 
-async fn reload(State(agent): Agent) -> Response {
-    Json(agent.reloader.reload().await).into_response()
+async fn status(State(agent): Agent) -> String {
+    json(&agent.confirmed_status().await)
+}
+
+async fn reload(State(agent): Agent) -> String {
+    json(&agent.reloader.reload().await)
 }
 
 async fn trace(State(agent): Agent, Path(link): Path<String>) -> Response {
     let links = agent.links();
     if !links.contains(&link) {
         let (link, links) = (link.escape_debug(), links.join(", "));
-        let message = format!("the running agent has no link {link}; it has: {links}");
-        return (StatusCode::NOT_FOUND, message).into_response();
+        let message = text!(
+            "the running agent has no link {link}; it has: {links}",
+            "运行中的网关程序没有链路 {link}，现有链路：{links}"
+        );
+        return (StatusCode::NOT_FOUND, json(&message)).into_response();
     }
     lines(stream::unfold(agent.context.taps.of(&link).listen(), |mut frames| async {
         let line = match frames.recv().await {
@@ -70,12 +79,17 @@ async fn scan(State(agent): Agent, Json(request): Json<Request>) -> Response {
                 scan::start(config, request, Some(RunningAgent { context, command_service }));
             lines(stream::poll_fn(move |context| news.poll_recv(context)))
         }
-        Ok(Err(error)) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
+        Ok(Err(error)) => (StatusCode::BAD_REQUEST, json(&error.0)).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
+/// The CLI shows either language, as its `--json` is always English.
+fn json(value: &impl Serialize) -> String {
+    metergate_text::keeping_chinese(|| serde_json::to_string(value)).unwrap_or_default()
+}
+
 fn lines(items: impl Stream<Item = impl Serialize> + Send + 'static) -> Response {
-    let line = |item| Ok::<_, Infallible>(serde_json::to_string(&item).unwrap_or_default() + "\n");
+    let line = |item| Ok::<_, Infallible>(json(&item) + "\n");
     Body::from_stream(items.map(line)).into_response()
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use metergate_kafka::Events;
+use metergate_text::{Text, text};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
@@ -53,9 +54,16 @@ impl Source {
         for topic in topics {
             let metadata = self.consumer.fetch_metadata(Some(topic), self.patience);
             let metadata = metadata.map_err(|error| self.unreachable(error))?;
-            let described = metadata.topics().first().context("the broker described no topic")?;
+            let described = metadata
+                .topics()
+                .first()
+                .context(text!("the broker described no topic", "Kafka 未返回主题信息"))?;
             if let Some(error) = described.error() {
-                bail!("topic {topic}: {}", RDKafkaErrorCode::from(error));
+                bail!(text!(
+                    "topic {topic}: {error}",
+                    "主题 {topic}：{error}",
+                    error = RDKafkaErrorCode::from(error)
+                ));
             }
             for partition in described.partitions().iter().map(|it| it.id()) {
                 stretches.push(self.bounds(topic, partition)?);
@@ -112,11 +120,17 @@ impl Source {
                     });
                 }
                 Some(Err(error)) if error.rdkafka_error_code() == Some(NOT_ALLOWED) => {
-                    bail!("{NOT_ALLOWED}; this login needs Read on the topic");
+                    bail!(text!(
+                        "{NOT_ALLOWED}; this login needs Read on the topic",
+                        "{NOT_ALLOWED}；此账号需要该主题的 Read 权限"
+                    ));
                 }
                 Some(Err(_)) | None => {}
             }
-            ensure!(last_activity.elapsed() < self.patience, self.unreachable("it is silent"));
+            ensure!(
+                last_activity.elapsed() < self.patience,
+                self.unreachable(text!("it is silent", "无应答"))
+            );
         }
         Ok(self.consumer.unassign()?)
     }
@@ -127,13 +141,13 @@ impl Source {
         Ok(Stretch { topic: topic.to_owned(), partition, next, end })
     }
 
-    fn unreachable(&self, error: impl ToString) -> anyhow::Error {
+    fn unreachable(&self, error: impl std::fmt::Display) -> anyhow::Error {
         // Polling is what runs the callback.
         (0..8).for_each(|_| drop(self.consumer.poll(Duration::ZERO)));
         let first = self.consumer.context().take_error();
         // The group is never joined, so no right to it is needed.
         let first = first.filter(|it| it.code != Some(RDKafkaErrorCode::GroupAuthorizationFailed));
-        let cause = first.map_or(error.to_string(), |it| crate::kafka::explain(&self.config, &it));
-        anyhow::anyhow!("cannot read from the broker: {cause}")
+        let cause = first.map_or(Text::of(&error), |it| crate::kafka::explain(&self.config, &it));
+        anyhow::anyhow!(text!("cannot read from the broker: {cause}", "无法从 Kafka 读取：{cause}"))
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::ensure;
+use metergate_text::text;
 use rangemap::RangeInclusiveSet;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -146,8 +147,11 @@ impl<'a> Tally<'a> {
         self.bytes += run.bytes();
         ensure!(
             self.bytes <= MAX_BYTES,
-            "the audit would need more than {} MiB: choose one gateway with --gateway",
-            MAX_BYTES >> 20
+            text!(
+                "the audit would need more than {max_bytes} MiB: choose one gateway with --gateway",
+                "核对所需内存超过 {max_bytes} MiB：请用 --gateway 指定一台网关",
+                max_bytes = MAX_BYTES >> 20
+            )
         );
         let mut hasher = DefaultHasher::new();
         (&it.gateway_id, &it.run_id, it.seq).hash(&mut hasher);

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use metergate_text::{Language, Text, say, text};
+
 use super::{FAILED, Format, printable};
 use crate::audit::{Audit, Claim, Report, Verdict};
 use crate::config::Config;
-use crate::language::Language;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const RANGES_SHOWN: usize = 10;
@@ -30,7 +31,10 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
         match super::status::fetch(path, gateway).await {
             Ok(status) if status.journal.last_seq == 0 => {}
             Ok(status) => drop(claims.insert(status.gateway_id, Claim::new(status.journal, true))),
-            Err(error) => eprintln!("warning: this box's journal is not used: {error:#}"),
+            Err(error) => super::warn(
+                &[text!("this box's journal is not used", "未使用本机的缓存").because(error)],
+                gateway.language,
+            ),
         }
     }
     let progress = super::progress(0);
@@ -47,11 +51,12 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
 
 fn describe(report: &Report, language: Language) -> String {
     if report.gateways.is_empty() {
-        return language.pick("The topics hold no records.", "主题中没有记录。").to_owned();
+        return say!(language, "The topics hold no records.", "主题中没有记录。");
     }
-    let header = language.pick(
-        ["GATEWAY", "DELIVERED", "DUPLICATED", "DECLARED LOST", "EXPIRED", "PENDING", "MISSING"],
-        ["网关", "已送达", "重复", "已声明丢失", "已过保留期", "待发送", "缺失"],
+    let header = say!(
+        language,
+        "GATEWAY\tDELIVERED\tDUPLICATED\tDECLARED LOST\tEXPIRED\tPENDING\tMISSING",
+        "网关\t已送达\t重复\t已声明丢失\t已过保留期\t待发送\t缺失"
     );
     let row = |it: &Verdict| {
         let counts =
@@ -65,8 +70,7 @@ fn describe(report: &Report, language: Language) -> String {
     });
     let foreign = (report.foreign > 0).then(|| {
         let count = report.foreign;
-        language
-            .pick(format!("{count} messages are not records."), format!("{count} 条消息不是记录。"))
+        say!(language, "{count} messages are not records.", "{count} 条消息不是记录。")
     });
     let lines: Vec<_> = [table, String::new()].into_iter().chain(remarks).chain(foreign).collect();
     lines.join("\n").trim_end().to_owned()
@@ -74,47 +78,41 @@ fn describe(report: &Report, language: Language) -> String {
 
 fn remarks(verdict: &Verdict, language: Language) -> Vec<String> {
     let mut remarks = Vec::new();
-    let mut say = |english, chinese| remarks.push(language.pick(english, chinese));
+    let mut say = |remark: Text| remarks.push(remark.into_string(language));
     for range in verdict.missing_ranges.iter().take(RANGES_SHOWN) {
         let (run, from, to) = (&range.run_id, range.from_seq, range.to_seq);
         let mend = format!("`metergate journal replay --from-seq {from} --to-seq {to}`");
-        say(
-            format!(
-                "seq {from} to {to} of run {run} is missing without a gap. On the gateway: {mend}"
-            ),
-            format!("运行 {run} 的序号 {from} 至 {to} 缺失，且未声明。请在网关上执行 {mend}"),
-        );
+        say(text!(
+            "seq {from} to {to} of run {run} is missing without a gap. On the gateway: {mend}",
+            "运行 {run} 的序号 {from} 至 {to} 缺失，且未声明。请在网关上执行 {mend}"
+        ));
     }
     if verdict.missing_ranges.len() > RANGES_SHOWN {
-        say("more is missing; --json lists more".into(), "还有其他缺失，--json 可列出更多".into());
+        say(text!("more is missing; --json lists more", "还有其他缺失，--json 可列出更多"));
     }
     if let count @ 1.. = verdict.conflicting {
-        say(
-            format!("{count} resends differ from their first copy"),
-            format!("{count} 条重发记录与首次内容不同"),
-        );
+        say(text!(
+            "{count} resends differ from their first copy",
+            "{count} 条重发记录与首次内容不同"
+        ));
     }
     if let Some([a, b]) = &verdict.two_boxes {
-        say(
-            format!(
-                "two boxes use this id: runs {a} and {b} were alive at once. Give each its own"
-            ),
-            format!("两台网关在使用同一编号：运行 {a} 与 {b} 同时存在。请分别设置编号"),
-        );
+        say(text!(
+            "two boxes use this id: runs {a} and {b} were alive at once. Give each its own",
+            "两台网关在使用同一编号：运行 {a} 与 {b} 同时存在。请分别设置编号"
+        ));
     } else if let count @ 1.. = verdict.seq_repeats {
-        say(
-            format!("its storage was wiped or restored ({count}). What was unsent then is unknown"),
-            format!("存储曾被清空或还原（{count} 次），当时未发送的记录无从核对"),
-        );
+        say(text!(
+            "its storage was wiped or restored ({count}). What was unsent then is unknown",
+            "存储曾被清空或还原（{count} 次），当时未发送的记录无从核对"
+        ));
     }
     if verdict.acked_seq.is_none() {
         let last = verdict.last_seq;
-        say(
-            format!(
-                "a loss after seq {last} would not show. That takes status_topic, or an audit on the gateway"
-            ),
-            format!("序号 {last} 之后的丢失无法发现。需配置 status_topic，或在网关上执行核对"),
-        );
+        say(text!(
+            "a loss after seq {last} would not show. That takes status_topic, or an audit on the gateway",
+            "序号 {last} 之后的丢失无法发现。需配置 status_topic，或在网关上执行核对"
+        ));
     }
     remarks
 }

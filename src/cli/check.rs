@@ -1,6 +1,7 @@
 use std::io::Write;
 use std::path::Path;
 
+use metergate_text::say;
 use serde_json::json;
 
 use super::Format;
@@ -11,7 +12,7 @@ pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     let mut out = std::io::stdout();
     let config = match Config::load(path) {
         Err(error) if format.json => {
-            writeln!(out, "{}", json!({ "valid": false, "error": error.to_string() }))?;
+            writeln!(out, "{}", json!({ "valid": false, "error": error.0 }))?;
             return Err(error.into());
         }
         other => other?,
@@ -34,17 +35,19 @@ pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     }
     let language = config.gateway.language;
     if !points.is_empty() {
-        let header = language.pick(
-            ["DEVICE", "POINT", "ON THE WIRE", "UNIT", "ACCESS"],
-            ["设备", "点位", "报文地址", "单位", "读写"],
+        let header = say!(
+            language,
+            "DEVICE\tPOINT\tON THE WIRE\tUNIT\tACCESS",
+            "设备\t点位\t报文地址\t单位\t读写"
         );
         writeln!(out, "{}\n", super::table(&header).add_rows(points).trim_fmt())?;
     }
     super::warn(&config.warnings, language);
     let id = &config.gateway.id;
-    let verdict = language.pick(
-        format!("The configuration is valid. Gateway: {id}, links: {links}, devices: {devices}."),
-        format!("配置有效。网关：{id}，链路：{links} 条，设备：{devices} 台。"),
+    let verdict = say!(
+        language,
+        "The configuration is valid. Gateway: {id}, links: {links}, devices: {devices}.",
+        "配置有效。网关：{id}，链路：{links} 条，设备：{devices} 台。"
     );
     Ok(writeln!(out, "{verdict}")?)
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::Context;
 use hyper::{Method, StatusCode};
 use metergate_telemetry::{Answer, Command, CommandState, Value};
+use metergate_text::{Language, Text, say, text};
 
 use super::{BAD_USAGE, FAILED, Format, PARTLY_DONE, results, url_escaped};
 use crate::command::{DEFAULT_WAIT, Refused};
 use crate::config::Config;
-use crate::language::Language;
 use crate::socket::{Client, Reply};
 
 #[derive(clap::Args)]
@@ -54,8 +54,9 @@ pub(super) struct Tasks {
 }
 
 /// `POINT=VALUE`. What would not read back the same as a number, such as `007`, stays text.
-pub(super) fn assignment(text: &str) -> Result<(String, Value), &'static str> {
-    let (name, text) = text.split_once('=').ok_or("expected POINT=VALUE")?;
+pub(super) fn assignment(text: &str) -> Result<(String, Value), Text> {
+    let (name, text) =
+        text.split_once('=').ok_or(text!("expected POINT=VALUE", "应写成“点位=值”"))?;
     let typed = serde_json::from_str::<Value>(text).ok().filter(|value| value.to_string() == text);
     Ok((name.to_owned(), typed.unwrap_or_else(|| Value::Text(text.to_owned()))))
 }
@@ -74,12 +75,11 @@ pub(super) async fn send(path: &Path, order: Order, what: Command) -> anyhow::Re
         ..what
     };
     let (client, body) = (Client::running(&gateway.data_dir).await?, serde_json::to_vec(&command)?);
-    let reply = client.call(Method::POST, "/v1/commands", body, *order.wait).await.context(
-        gateway.language.pick(
+    let reply =
+        client.call(Method::POST, "/v1/commands", body, *order.wait).await.context(text!(
             "the outcome is not known here: see `metergate tasks` before sending it again",
-            "无法得知执行结果：重发前请先查看 `metergate tasks`",
-        ),
-    )?;
+            "无法得知执行结果：重发前请先查看 `metergate tasks`"
+        ))?;
     report(&reply, order.format, gateway.language, |reply| {
         let answer: Answer = reply.parse()?;
         let status = match answer.state {
@@ -128,7 +128,7 @@ fn report(
     }
     if !reply.status.is_success() {
         let Refused { error, message, .. } = reply.parse()?;
-        eprintln!("{}{message} ({error})", language.pick("error: ", "错误："));
+        eprintln!("{}{message} ({error})", say!(language, "error: ", "错误："));
         let is_misuse = matches!(reply.status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND);
         return Ok(if is_misuse { BAD_USAGE } else { FAILED }.into());
     }

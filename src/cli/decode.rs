@@ -3,12 +3,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use metergate_text::{Language, say};
 use serde_json::json;
 
 use super::{BAD_USAGE, Format, LanguageOption};
 use crate::drivers::load_profile;
 use crate::drivers::{explain, explain_payload};
-use crate::language::Language;
 use crate::protocol::decode::Hints;
 
 #[derive(clap::Args)]
@@ -49,7 +49,7 @@ pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
         Ok(sheet) if options.format.json => writeln!(out, "{}", serde_json::to_string(&sheet)?)?,
         Ok(sheet) => write!(out, "{}", sheet.render(language))?,
         Err(failure) => {
-            let message = failure.describe(language);
+            let message = failure.describe().into_string(language);
             if options.format.json {
                 let (protocol, check, offset) = (failure.protocol, failure.check, failure.offset);
                 let error = json!({ "error": "bad_frame", "protocol": protocol, "check": check, "offset": offset, "message": message });
@@ -68,9 +68,10 @@ fn parse(text: &str, language: Language) -> Result<Vec<u8>, String> {
         let digits = word.to_lowercase();
         hex::decode(digits.trim_start_matches("0x").trim_end_matches('h')).map_err(|_| {
             let word = word.chars().take(60).collect::<String>().escape_debug().to_string();
-            language.pick(
-                format!("\"{word}\" is not hex with two digits to each byte"),
-                format!("“{word}”不是每字节两位的十六进制数"),
+            say!(
+                language,
+                "\"{word}\" is not hex with two digits to each byte",
+                "“{word}”不是每字节两位的十六进制数"
             )
         })
     });

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use anstyle::AnsiColor;
 use anyhow::Context;
+use metergate_text::{Language, Text, say, text};
 use serde_json::json;
 
 use super::{FAILED, Format, printable};
 use crate::config::Config;
 use crate::doctor::{self, Check, Verdict};
-use crate::language::Language;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -23,7 +23,9 @@ pub(super) struct Options {
 
 pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let create = |path: &PathBuf| {
-        File::create_new(path).with_context(|| format!("cannot create {}", path.display()))
+        File::create_new(path).with_context(|| {
+            text!("cannot create {path}", "无法创建 {path}", path = path.display())
+        })
     };
     let (bundle, language) =
         (options.bundle.as_ref().map(create).transpose()?, super::configured_language(path));
@@ -47,9 +49,10 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
     let (failed, warnings) = (count(Verdict::Failed), count(Verdict::Warning));
     let summary = match options.format.json {
         true => json!({ "ok": failed == 0, "checks": checks }).to_string(),
-        false => language.pick(
-            format!("\nFailed: {failed}. Warnings: {warnings}."),
-            format!("\n{failed} 项故障，{warnings} 项警告。"),
+        false => say!(
+            language,
+            "\nFailed: {failed}. Warnings: {warnings}.",
+            "\n{failed} 项故障，{warnings} 项警告。"
         ),
     };
     writeln!(std::io::stdout(), "{summary}")?;
@@ -58,16 +61,15 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
 
 fn describe(check: &Check, language: Language) -> String {
     let (colour, mark) = match check.result {
-        Verdict::Ok => (AnsiColor::Green, language.pick("ok  ", "正常")),
-        Verdict::Skipped => (AnsiColor::Cyan, language.pick("skip", "未查")),
-        Verdict::Warning => (AnsiColor::Yellow, language.pick("warn", "警告")),
-        Verdict::Failed => (AnsiColor::Red, language.pick("FAIL", "故障")),
+        Verdict::Ok => (AnsiColor::Green, say!(language, "ok  ", "正常")),
+        Verdict::Skipped => (AnsiColor::Cyan, say!(language, "skip", "未查")),
+        Verdict::Warning => (AnsiColor::Yellow, say!(language, "warn", "警告")),
+        Verdict::Failed => (AnsiColor::Red, say!(language, "FAIL", "故障")),
     };
-    let title =
-        language.pick(check.check.replace(['.', '_'], " "), chinese(check.check).to_owned());
+    let title = title(check.check).into_string(language);
     let (style, title) = (colour.on_default(), format!("{title} {}", printable(&check.subject)));
     let fix = check.fix.as_deref().map(|fix| format!("\n      -> {}", printable(fix)));
-    let (colon, message) = (language.pick(": ", "："), printable(&check.message));
+    let (colon, message) = (say!(language, ": ", "："), printable(&check.message));
     format!(
         "{style}{mark}{style:#}  {}{colon}{message}{}",
         title.trim_end(),
@@ -75,29 +77,29 @@ fn describe(check: &Check, language: Language) -> String {
     )
 }
 
-fn chinese(check: &str) -> &str {
+fn title(check: &str) -> Text {
     match check {
-        "config" => "配置",
-        "agent" => "网关程序",
-        "clock" => "时钟",
-        "disk" => "磁盘",
-        "flash" => "闪存",
-        "journal" => "缓存",
-        "port" => "串口",
-        "link" => "链路",
-        "device" => "设备",
-        "strangers" => "未配置的设备",
-        "kafka.settings" => "Kafka 参数",
-        "kafka.name" => "Kafka 域名",
-        "kafka.connection" => "Kafka 连接",
-        "kafka.tls" => "Kafka TLS",
-        "kafka.login" => "Kafka 登录",
-        "kafka.advertised" => "Kafka 公布地址",
-        "kafka.topic" => "Kafka 主题",
-        "kafka.rights" => "Kafka 权限",
-        "kafka.replicas" => "Kafka 副本",
-        "kafka.topic_settings" => "Kafka 主题配置",
-        "kafka.upload" => "Kafka 上传",
-        other => other,
+        "config" => text!("config", "配置"),
+        "agent" => text!("agent", "网关程序"),
+        "clock" => text!("clock", "时钟"),
+        "disk" => text!("disk", "磁盘"),
+        "flash" => text!("flash", "闪存"),
+        "journal" => text!("journal", "缓存"),
+        "port" => text!("port", "串口"),
+        "link" => text!("link", "链路"),
+        "device" => text!("device", "设备"),
+        "strangers" => text!("strangers", "未配置的设备"),
+        "kafka.settings" => text!("kafka settings", "Kafka 参数"),
+        "kafka.name" => text!("kafka name", "Kafka 域名"),
+        "kafka.connection" => text!("kafka connection", "Kafka 连接"),
+        "kafka.tls" => text!("kafka tls", "Kafka TLS 加密"),
+        "kafka.login" => text!("kafka login", "Kafka 登录"),
+        "kafka.advertised" => text!("kafka advertised", "Kafka 公布地址"),
+        "kafka.topic" => text!("kafka topic", "Kafka 主题"),
+        "kafka.rights" => text!("kafka rights", "Kafka 权限"),
+        "kafka.replicas" => text!("kafka replicas", "Kafka 副本"),
+        "kafka.topic_settings" => text!("kafka topic settings", "Kafka 主题配置"),
+        "kafka.upload" => text!("kafka upload", "Kafka 上传"),
+        other => Text::of(other),
     }
 }

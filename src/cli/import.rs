@@ -9,11 +9,11 @@ use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use metergate_modbus::Table;
 use metergate_point_table::{Encoding, MAX_FILE_BYTES, Problems};
+use metergate_text::{Text, say, text};
 use serde_json::json;
 
 use super::{FAILED, Format, LanguageOption, printable};
 use crate::drivers::built_in_profiles;
-use crate::language::Language;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -41,20 +41,20 @@ pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let (language, mut bytes) = (language_option.or_configured(config), Vec::new());
     File::open(&file)
         .and_then(|it| it.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", file.display()))?;
-    let chinese = language == Language::Chinese;
-    let options = metergate_point_table::Options { encoding, sheet, function, chinese };
-    let tell = |kind: &str, lines: &[String]| {
-        lines.iter().for_each(|line| eprintln!("{kind}{}", printable(line)));
+        .with_context(|| text!("cannot read {file}", "无法读取 {file}", file = file.display()))?;
+
+    let options = metergate_point_table::Options { encoding, sheet, function };
+    let tell = |kind: String, lines: &[Text]| {
+        lines.iter().for_each(|line| eprintln!("{kind}{}", printable(line.get(language))));
     };
     match metergate_point_table::import(&bytes, &options) {
         Ok(imported) => {
-            tell(language.pick("note: ", "提示："), &imported.notes);
+            tell(say!(language, "note: ", "提示："), &imported.notes);
             write!(std::io::stdout(), "{}", imported.profile)?;
             Ok(ExitCode::SUCCESS)
         }
         Err(Problems(problems)) => {
-            tell(language.pick("error: ", "错误："), &problems);
+            tell(say!(language, "error: ", "错误："), &problems);
             Ok(FAILED.into())
         }
     }
@@ -68,7 +68,11 @@ pub(super) fn profiles(config: &Path, name: Option<&str>, format: Format) -> any
         |text: &'static str| text.lines().next().unwrap_or_default().trim_matches(['#', ' ']);
     match (name, wanted.as_slice()) {
         (Some(name), []) => {
-            anyhow::bail!("{} is not a built-in profile: see `metergate profiles`", printable(name))
+            anyhow::bail!(text!(
+                "{name} is not a built-in profile: see `metergate profiles`",
+                "{name} 不是内置 profile，可用 `metergate profiles` 查看",
+                name = printable(name)
+            ))
         }
         _ if format.json => {
             let each = wanted.iter().map(|(kind, name, text)| {
@@ -78,7 +82,7 @@ pub(super) fn profiles(config: &Path, name: Option<&str>, format: Format) -> any
         }
         (Some(_), [(.., text), ..]) => write!(out, "{text}")?,
         (None, _) => {
-            let header = language.pick(["PROFILE", "KIND", "ABOUT"], ["设备模板", "类型", "说明"]);
+            let header = say!(language, "PROFILE\tKIND\tABOUT", "设备模板\t类型\t说明");
             let rows = wanted.iter().map(|(kind, name, text)| [*name, *kind, about(text)]);
             writeln!(out, "{}", super::table(&header).add_rows(rows).trim_fmt())?;
         }

@@ -26,11 +26,11 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use metergate_telemetry::{Command as Wanted, Value, Values, Verb};
+use metergate_text::{Language, Text, say};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
 use crate::config::Config;
-use crate::language::Language;
 use crate::settings::{ConfigError, Gateway};
 
 const FAILED: u8 = 1;
@@ -192,8 +192,8 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             let language = configured_language(&config);
-            let message = language.translate(&format!("{error:#}"));
-            eprintln!("{}{message}", language.pick("error: ", "错误："));
+            let message = Text::of(&error);
+            eprintln!("{}", say!(language, "error: {message}", "错误：{message}"));
             ExitCode::from(if error.is::<ConfigError>() { BAD_USAGE } else { FAILED })
         }
     }
@@ -279,9 +279,10 @@ fn local_time(unix_ms: Option<i64>, gateway: &Gateway) -> String {
     }
 }
 
-fn table(header: &[&str]) -> comfy_table::Table {
+/// `header` has a tab between its columns.
+fn table(header: &str) -> comfy_table::Table {
     let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header);
+    table.load_style(comfy_table::presets::NOTHING).set_header(header.split('\t'));
     table.column_iter_mut().for_each(|column| {
         column.set_padding((0, 2));
     });
@@ -295,9 +296,9 @@ fn progress(length: u64) -> ProgressBar {
     ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
-fn warn(warnings: &[String], language: Language) {
+fn warn(warnings: &[Text], language: Language) {
     for warning in warnings {
-        eprintln!("{}{}", language.pick("warning: ", "警告："), language.translate(warning));
+        eprintln!("{}", say!(language, "warning: {warning}", "警告：{warning}"));
     }
 }
 

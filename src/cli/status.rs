@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use hyper::Method;
+use metergate_text::{Text, say, text};
 
 use super::Format;
 use crate::config::Config;
@@ -22,7 +23,7 @@ pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
 pub(super) async fn fetch(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
     match Client::connect(&gateway.data_dir).await? {
         Some(client) => {
-            client.call(Method::GET, "/v1/status", Vec::new(), Duration::ZERO).await?.parse()
+            client.call(Method::GET, "/cli/status", Vec::new(), Duration::ZERO).await?.parse()
         }
         None => stopped(path, gateway),
     }
@@ -39,7 +40,7 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
         language: gateway.language,
         config_hash: None,
         journal: JournalStatus::new(&gateway.data_dir, health),
-        uplink: UplinkStatus::down("the agent is not running"),
+        uplink: UplinkStatus::down(text!("the agent is not running", "网关程序未运行")),
         http_error: None,
         devices: devices.unwrap_or_default(),
         links: Vec::new(),
@@ -48,81 +49,89 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
 }
 
 fn describe(status: &Status, gateway: &Gateway) -> String {
-    let say = |english, chinese| gateway.language.pick(english, chinese);
-    let cause = |error: &Option<String>| {
+    let cause = |error: &Option<Text>| {
         error.as_ref().map(|error| format!(": {}", explained(error, gateway))).unwrap_or_default()
     };
     let JournalStatus { last_seq, acked_seq, backlog, bytes, last_error, hours_left, .. } =
         &status.journal;
     let size = ByteSize(*bytes);
-    let running =
-        if status.running { say("running", "运行中") } else { say("stopped", "已停止") };
-    let mut journal = gateway.language.pick(
-        format!("{backlog} waiting, last seq {last_seq}, acked {acked_seq}, {size}"),
-        format!("待上传 {backlog} 条，最新序号 {last_seq}，已确认 {acked_seq}，{size}"),
+    let running = if status.running {
+        say!(gateway.language, "running", "运行中")
+    } else {
+        say!(gateway.language, "stopped", "已停止")
+    };
+    let mut journal = say!(
+        gateway.language,
+        "{backlog} waiting, last seq {last_seq}, acked {acked_seq}, {size}",
+        "待上传 {backlog} 条，最新序号 {last_seq}，已确认 {acked_seq}，{size}"
     );
     if let Some(hours) = hours_left {
         let hours = format!("{hours:.*}", usize::from(*hours < 100.0));
-        journal += &gateway.language.pick(
-            format!(", room for {hours} h at the present rate"),
-            format!("，按当前速率还可缓存 {hours} 小时"),
+        journal += &say!(
+            gateway.language,
+            ", room for {hours} h at the present rate",
+            "，按当前速率还可缓存 {hours} 小时"
         );
     }
     let mut uplink = match status.uplink.state {
-        UplinkState::Connecting => say("connecting", "连接中"),
-        UplinkState::Up => say("up", "正常"),
-        UplinkState::Down => say("down", "中断"),
-    }
-    .to_owned();
+        UplinkState::Connecting => say!(gateway.language, "connecting", "连接中"),
+        UplinkState::Up => say!(gateway.language, "up", "正常"),
+        UplinkState::Down => say!(gateway.language, "down", "中断"),
+    };
     if let Some(seconds) = status.uplink.drain_seconds {
         let time = humantime::format_duration(Duration::from_secs(seconds));
-        uplink += &gateway
-            .language
-            .pick(format!(", caught up in about {time}"), format!("，约 {time} 后补传完毕"));
+        uplink += &say!(gateway.language, ", caught up in about {time}", "，约 {time} 后补传完毕");
     }
     if let count @ 1.. = status.uplink.quarantined {
-        uplink += &gateway.language.pick(
-            format!(", {count} rejected (see `journal show --quarantined`)"),
-            format!("，{count} 条被拒收（见 `journal show --quarantined`）"),
+        uplink += &say!(
+            gateway.language,
+            ", {count} rejected (see `journal show --quarantined`)",
+            "，{count} 条被拒收（见 `journal show --quarantined`）"
         );
     }
     let mut text = format!(
         "{}  {}, {running}\n{}  {journal}{}\n{}  {uplink}{}",
-        say("Gateway", "网关"),
+        say!(gateway.language, "Gateway", "网关"),
         status.gateway_id,
-        say("Journal", "缓存"),
+        say!(gateway.language, "Journal", "缓存"),
         cause(last_error),
-        say("Uplink ", "上行"),
+        say!(gateway.language, "Uplink ", "上行"),
         cause(&status.uplink.last_error),
     );
     for error in status.uplink.topic_errors.values() {
-        text += &format!("\n{}  {}", say("Uplink ", "上行"), explained(error, gateway));
+        text += &format!(
+            "\n{}  {}",
+            say!(gateway.language, "Uplink ", "上行"),
+            explained(error, gateway)
+        );
     }
     if let Some(error) = &status.http_error {
         text += &format!("\nHTTP     {}", explained(error, gateway));
     }
     if !status.devices.is_empty() {
-        let header = gateway.language.pick(
-            ["DEVICE", "LINK", "STATE", "LAST SEEN", "PROBLEM"],
-            ["设备", "链路", "状态", "最后通信", "问题"],
+        let header = say!(
+            gateway.language,
+            "DEVICE\tLINK\tSTATE\tLAST SEEN\tPROBLEM",
+            "设备\t链路\t状态\t最后通信\t问题"
         );
         let rows = status.devices.iter().map(|device| describe_device(device, gateway));
         text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
     }
     if !status.links.is_empty() {
-        let header = gateway.language.pick(["LINK", "COUNTS", "PROBLEM"], ["链路", "计数", "问题"]);
+        let header = say!(gateway.language, "LINK\tCOUNTS\tPROBLEM", "链路\t计数\t问题");
         let rows = status.links.iter().map(|link| {
             let counts: Vec<_> =
                 link.counts.iter().map(|(what, it)| format!("{what} {it}")).collect();
-            let problem = link.last_error.as_deref().map(|it| explained(it, gateway));
+            let problem = link.last_error.as_ref().map(|it| explained(it, gateway));
             [link.id.clone(), counts.join(", "), problem.unwrap_or_default()]
         });
         text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
     }
     if !status.unknown_terminals.is_empty() {
-        let header = gateway.language.pick(
-            ["NOT CONFIGURED", "LINK", "FROM", "LAST SEEN"],
-            ["未配置的终端", "链路", "来源", "最后通信"],
+        let header = say!(
+            gateway.language,
+            "NOT CONFIGURED\tLINK\tFROM\tLAST SEEN",
+            "未配置的终端\t链路\t来源\t最后通信"
         );
         let rows = status.unknown_terminals.iter().map(|it| {
             let seen = super::local_time(Some(it.last_seen_ts), gateway);
@@ -140,19 +149,19 @@ fn describe(status: &Status, gateway: &Gateway) -> String {
 
 fn describe_device(device: &DeviceStatus, gateway: &Gateway) -> [String; 5] {
     let state = match device.state {
-        Presence::Unknown => gateway.language.pick("unknown", "未知"),
-        Presence::Online => gateway.language.pick("online", "在线"),
-        Presence::Offline => gateway.language.pick("offline", "离线"),
+        Presence::Unknown => say!(gateway.language, "unknown", "未知"),
+        Presence::Online => say!(gateway.language, "online", "在线"),
+        Presence::Offline => say!(gateway.language, "offline", "离线"),
     };
     [
         device.id.clone(),
         device.link.clone(),
-        state.to_owned(),
+        state,
         super::local_time(device.last_seen_ts, gateway),
-        device.last_error.as_deref().map(|it| explained(it, gateway)).unwrap_or_default(),
+        device.last_error.as_ref().map(|it| explained(it, gateway)).unwrap_or_default(),
     ]
 }
 
-fn explained(cause: &str, gateway: &Gateway) -> String {
-    super::printable(&gateway.language.translate(cause))
+fn explained(cause: &Text, gateway: &Gateway) -> String {
+    super::printable(cause.get(gateway.language))
 }

@@ -7,6 +7,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use hyper::Method;
+use metergate_text::say;
 use serde_json::json;
 
 use super::{Format, printable};
@@ -55,7 +56,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<()> {
         Client::running(&gateway.data_dir).await?.follow(Method::GET, &route, Vec::new()).await?;
     eprintln!(
         "{}",
-        gateway.language.pick("Tracing. Ctrl-C ends it.", "正在跟踪报文，按 Ctrl-C 结束。")
+        say!(gateway.language, "Tracing. Ctrl-C ends it.", "正在跟踪报文，按 Ctrl-C 结束。")
     );
     let mut printer = Printer { options, gateway, asked: HashMap::new(), pending: None };
     while printer.options.count != Some(0) {
@@ -64,10 +65,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<()> {
             () = tokio::time::sleep(PATIENCE), if printer.pending.is_some() => printer.flush()?,
             line = feed.next() => match line? {
                 TraceLine::Bytes(traced) => printer.take(traced)?,
-                TraceLine::Missed { missed } => eprintln!("{}", printer.gateway.language.pick(
-                    format!("({missed} frames were too quick to show)"),
-                    format!("（{missed} 帧来不及显示）"),
-                )),
+                TraceLine::Missed { missed } => eprintln!("{}", say!(printer.gateway.language, "({missed} frames were too quick to show)", "（{missed} 帧来不及显示）")),
             },
         }
     }
@@ -123,7 +121,7 @@ impl Printer {
             match &decoded {
                 Some(Ok(sheet)) => line["frame"] = json!(sheet),
                 Some(Err(failure)) => {
-                    line["error"] = failure.describe(self.gateway.language).into()
+                    line["error"] = failure.describe().get(self.gateway.language).into()
                 }
                 None => {}
             }
@@ -145,19 +143,20 @@ impl Printer {
             (&self.gateway, traced);
         let time = jiff::Timestamp::from_millisecond(*ts).unwrap_or_default();
         let mut parts = vec![timezone.to_datetime(time).strftime("%T%.3f").to_string()];
-        parts.push(String::from(match kind {
-            Sighting::Sent => language.pick("TX", "发送"),
-            Sighting::Received => language.pick("RX", "接收"),
-            Sighting::Timeout => language.pick("-- no valid reply", "-- 无有效应答"),
-        }));
+        parts.push(match kind {
+            Sighting::Sent => say!(*language, "TX", "发送"),
+            Sighting::Received => say!(*language, "RX", "接收"),
+            Sighting::Timeout => say!(*language, "-- no valid reply", "-- 无有效应答"),
+        });
         parts.extend(Some(printable(peer)).filter(|peer| !peer.is_empty()));
         match text {
             Some(text) => parts.push(printable(text)),
             None => parts.extend(bytes.iter().map(|byte| format!("{byte:02X}"))),
         }
         parts.extend(after_ms.map(|ms| format!("(+{ms} ms)")));
-        let details = decoded
-            .map(|it| it.map_or_else(|it| it.describe(*language), |it| it.render(*language)));
+        let details = decoded.map(|it| {
+            it.map_or_else(|it| it.describe().into_string(*language), |it| it.render(*language))
+        });
         let details =
             details.iter().flat_map(|it| it.lines()).map(|it| format!("\n    {}", printable(it)));
         parts.join(" ") + &String::from_iter(details)

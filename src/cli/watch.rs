@@ -7,6 +7,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use hyper::Method;
+use metergate_text::say;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::{Format, printable};
@@ -38,11 +39,11 @@ pub(super) async fn run(path: &Path, mut options: Options) -> anyhow::Result<()>
     };
     let (mut feed, mut out) = (follow().await?, std::io::stdout());
     let (language, redraws) = (gateway.language, out.is_terminal() && options.count.is_none());
-    let header =
-        language.pick(["TIME", "DEVICE", "POINT", "VALUE"], ["时间", "设备", "点位", "数值"]);
-    let footer = language.pick(
+    let header = say!(language, "TIME\tDEVICE\tPOINT\tVALUE", "时间\t设备\t点位\t数值");
+    let footer = say!(
+        language,
         "Values are as the devices give them, before CT and PT. Ctrl-C ends it.",
-        "显示的是设备原始值，未乘变比。按 Ctrl-C 结束。",
+        "显示的是设备原始值，未乘变比。按 Ctrl-C 结束。"
     );
     let (mut rows, mut is_stale, mut ticks) = (BTreeMap::new(), true, interval(REDRAW));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -76,7 +77,7 @@ pub(super) async fn run(path: &Path, mut options: Options) -> anyhow::Result<()>
             let row = [
                 super::local_time(Some(point.source_ts), &gateway),
                 update.device_id.clone(),
-                language.pick(name.clone(), points::label(&name, language)),
+                points::label(&name, language),
                 format!("{} {unit}", point.value).trim_end().to_owned(),
             ];
             let row = row.map(|cell| printable(&cell));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_telemetry::{Action, Answer, CommandState, MAX_ITEMS};
+use metergate_text::text;
 use tokio::time::{Instant, timeout};
 
 use super::task_runner::{self, Ending, Open, Plan};
@@ -191,8 +192,11 @@ impl CommandService {
         // The configuration may have changed.
         let target = &self.target(&task.answer.device_id).map_err(Ending::Refused)?;
         if task.source.is_some() && task.source != target.device().origin.source {
-            let cause = "the device's link or address has changed since it was accepted";
-            return Err(Ending::Refused(Refusal::Invalid(cause.to_owned())));
+            let cause = text!(
+                "the device's link or address has changed since it was accepted",
+                "任务受理后，设备的链路或地址已被修改"
+            );
+            return Err(Ending::Refused(Refusal::Invalid(cause)));
         }
         let steps = steps(target, &task.action).map_err(Ending::Refused)?;
         let life = Duration::from_millis(task.life_ms).saturating_sub(age);
@@ -214,8 +218,9 @@ fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
         steps = capabilities.usual_items(target.index).into_iter().map(Step::Read).collect();
     }
     if steps.len() > MAX_ITEMS {
-        return Err(Refusal::Invalid(format!(
-            "the device has more than {MAX_ITEMS} items, so `items` must choose"
+        return Err(Refusal::Invalid(text!(
+            "the device has more than {MAX_ITEMS} items, so `items` must choose",
+            "设备的数据项超过 {MAX_ITEMS} 个，须用 `items` 指定"
         )));
     }
     for step in &steps {

@@ -22,6 +22,7 @@ use std::time::Duration;
 use metergate_journal::{Journal, NoteChange};
 use metergate_support::clock::Clock;
 use metergate_telemetry::{Answer, CommandState};
+use metergate_text::text;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
@@ -165,7 +166,7 @@ impl CommandService {
             answer if answer.state == CommandState::Cancelled => Ok(answer),
             answer if answer.state.is_final() => Err(Refusal::NotCancellable),
             _ if self.is_stopping() => Err(Refusal::Stopping),
-            _ => Err(Refusal::Journal("its commit is overdue".to_owned())),
+            _ => Err(Refusal::Journal(text!("its commit is overdue", "提交超时"))),
         }
     }
 

@@ -1,15 +1,15 @@
 //! Why a request was not taken. Nothing is remembered of it, so its `cmdId` can be used again.
 
+use metergate_text::{Language, Text, text};
 use serde::{Deserialize, Serialize};
 
 use super::request::MAX_COMMAND_BYTES;
 use super::text::printable;
-use crate::language::Language;
 use crate::terminal::InvalidStep;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
-    Invalid(String),
+    Invalid(Text),
     TooLarge,
     Unauthorized,
     Forbidden,
@@ -25,12 +25,12 @@ pub(crate) enum Refusal {
     /// It is a change from before the journal lost its record of what has run.
     MayHaveRun,
     /// With the cause.
-    Offline(String),
+    Offline(Text),
     NotCancellable,
     QueueFull(usize),
     TaskListFull,
     Stopping,
-    Journal(String),
+    Journal(Text),
 }
 
 /// A refusal as callers get it.
@@ -44,192 +44,221 @@ pub(crate) struct Refused {
 
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
-        Self::Journal(format!("{error:#}"))
+        Self::Journal(Text::of(&error))
     }
 }
 
 impl Refusal {
     pub(crate) fn explain(&self, language: Language) -> Refused {
-        let (error, message) = self.code_and_message(language);
+        let (error, message) = self.code_and_message();
         let queued = if let Self::QueueFull(queued) = self { Some(*queued) } else { None };
-        Refused { error: error.to_owned(), message: printable(&message), queued }
+        Refused { error: error.to_owned(), message: printable(message.get(language)), queued }
     }
 
-    fn code_and_message(&self, language: Language) -> (&'static str, String) {
-        let say =
-            |code, english: &str, chinese: &str| (code, language.pick(english, chinese).to_owned());
+    fn code_and_message(&self) -> (&'static str, Text) {
         match self {
-            Self::Invalid(cause) => say(
+            Self::Invalid(cause) => (
                 "invalid_command",
-                &format!("The request is not valid: {cause}. Correct it and send it again."),
-                &format!("请求无效：{}。请改正后重发。", language.translate(cause)),
+                text!(
+                    "The request is not valid: {cause}. Correct it and send it again.",
+                    "请求无效：{cause}。请改正后重发。"
+                ),
             ),
-            Self::TooLarge => say(
+            Self::TooLarge => (
                 "too_large",
-                &format!("A command may have {MAX_COMMAND_BYTES} bytes at most. Split it."),
-                &format!("命令不得超过 {MAX_COMMAND_BYTES} 字节，请拆分。"),
+                text!(
+                    "A command may have {MAX_COMMAND_BYTES} bytes at most. Split it.",
+                    "命令不得超过 {MAX_COMMAND_BYTES} 字节，请拆分。"
+                ),
             ),
-            Self::Unauthorized => say(
+            Self::Unauthorized => (
                 "unauthorized",
-                "The token is missing or wrong. Send `Authorization: Bearer` with the token from [http].",
-                "令牌缺失或错误。请在 `Authorization: Bearer` 中提供 [http] 配置的令牌。",
+                text!(
+                    "The token is missing or wrong. Send `Authorization: Bearer` with the token from [http].",
+                    "令牌缺失或错误。请在 `Authorization: Bearer` 中提供 [http] 配置的令牌。"
+                ),
             ),
-            Self::Forbidden => say(
+            Self::Forbidden => (
                 "forbidden",
-                "This token can only look and read. Use the other one to change or cancel.",
-                "此令牌只能查看和召读。写入或取消请使用另一个令牌。",
+                text!(
+                    "This token can only look and read. Use the other one to change or cancel.",
+                    "此令牌只能查看和召读。写入或取消请使用另一个令牌。"
+                ),
             ),
-            Self::UnknownRoute => say(
+            Self::UnknownRoute => (
                 "not_found",
-                "There is no such route. Commands go to /v1/commands.",
-                "没有这个路径。命令请发往 /v1/commands。",
+                text!(
+                    "There is no such route. Commands go to /v1/commands.",
+                    "没有这个路径。命令请发往 /v1/commands。"
+                ),
             ),
-            Self::WrongMethod => say(
+            Self::WrongMethod => (
                 "method_not_allowed",
-                "This route does not take that method. See the Allow header.",
-                "此路径不支持该方法，请查看 Allow 响应头。",
+                text!(
+                    "This route does not take that method. See the Allow header.",
+                    "此路径不支持该方法，请查看 Allow 响应头。"
+                ),
             ),
-            Self::OtherGateway => say(
+            Self::OtherGateway => (
                 "other_gateway",
-                "The command names another tenant or gateway. Send it there.",
-                "命令指定的是其他租户或网关，请发往对应的网关。",
+                text!(
+                    "The command names another tenant or gateway. Send it there.",
+                    "命令指定的是其他租户或网关，请发往对应的网关。"
+                ),
             ),
-            Self::UnknownDevice => say(
+            Self::UnknownDevice => (
                 "unknown_device",
-                "This gateway has no such device. `metergate status` lists those that it has.",
-                "本网关没有这台设备。可用 `metergate status` 查看设备列表。",
+                text!(
+                    "This gateway has no such device. `metergate status` lists those that it has.",
+                    "本网关没有这台设备。可用 `metergate status` 查看设备列表。"
+                ),
             ),
-            Self::UnknownCommand => say(
+            Self::UnknownCommand => (
                 "unknown_command",
-                "No command with this id is known. `metergate tasks` lists those that are.",
-                "找不到此编号的命令。可用 `metergate tasks` 查看任务记录。",
+                text!(
+                    "No command with this id is known. `metergate tasks` lists those that are.",
+                    "找不到此编号的命令。可用 `metergate tasks` 查看任务记录。"
+                ),
             ),
             Self::InvalidStep(item, invalid) => {
-                let (code, cause) = explain_unfit(invalid, language);
-                say(
+                let (code, cause) = explain_invalid(invalid);
+                (
                     code,
-                    &format!("{item}: {cause}. Nothing was sent."),
-                    &format!("{item}：{cause}。未下发任何内容。"),
+                    text!(
+                        "{item}: {cause}. Nothing was sent.",
+                        "{item}：{cause}。未下发任何内容。"
+                    ),
                 )
             }
-            Self::ClockUnsynced => say(
+            Self::ClockUnsynced => (
                 "clock_unsynced",
-                "The gateway's own clock is not synced, so nothing was sent. Wait for NTP, or set `trust_clock` if the clock is right.",
-                "网关自身时钟未同步，未下发任何内容。请等待 NTP 同步；若时钟准确，可设置 `trust_clock`。",
+                text!(
+                    "The gateway's own clock is not synced, so nothing was sent. Wait for NTP, or set `trust_clock` if the clock is right.",
+                    "网关自身时钟未同步，未下发任何内容。请等待 NTP 同步；若时钟准确，可设置 `trust_clock`。"
+                ),
             ),
-            Self::Conflict => say(
+            Self::Conflict => (
                 "cmd_id_conflict",
-                "This cmdId belongs to another command, which is not affected. Choose a new one.",
-                "此 cmdId 已被另一条命令使用，原命令不受影响。请换一个编号。",
+                text!(
+                    "This cmdId belongs to another command, which is not affected. Choose a new one.",
+                    "此 cmdId 已被另一条命令使用，原命令不受影响。请换一个编号。"
+                ),
             ),
-            Self::MayHaveRun => say(
+            Self::MayHaveRun => (
                 "storage_reset",
-                "The command is older than the gateway's storage, or than its restore or salvage, so it may have run before. It is not sent: read the device back.",
-                "此命令早于网关存储的新建、恢复或修复，可能已执行过，故不再下发。请召读核对。",
+                text!(
+                    "The command is older than the gateway's storage, or than its restore or salvage, so it may have run before. It is not sent: read the device back.",
+                    "此命令早于网关存储的新建、恢复或修复，可能已执行过，故不再下发。请召读核对。"
+                ),
             ),
-            Self::Offline(cause) => say(
+            Self::Offline(cause) => (
                 "device_offline",
-                &format!(
-                    "The device is offline ({cause}). Try later, or hold the command with whenOnline (--when-online)."
-                ),
-                &format!(
-                    "设备离线（{}）。请稍后重试，或用 whenOnline（--when-online）保留任务，待设备上线后执行。",
-                    language.translate(cause)
+                text!(
+                    "The device is offline ({cause}). Try later, or hold the command with whenOnline (--when-online).",
+                    "设备离线（{cause}）。请稍后重试，或用 whenOnline（--when-online）保留任务，待设备上线后执行。"
                 ),
             ),
-            Self::NotCancellable => say(
+            Self::NotCancellable => (
                 "not_cancellable",
-                "The command has ended, or is already changing the device. Look it up for its outcome.",
-                "命令已结束或正在写入设备，无法取消。请查看其结果。",
+                text!(
+                    "The command has ended, or is already changing the device. Look it up for its outcome.",
+                    "命令已结束或正在写入设备，无法取消。请查看其结果。"
+                ),
             ),
-            Self::QueueFull(queued) => say(
+            Self::QueueFull(queued) => (
                 "queue_full",
-                &format!("{queued} commands are already waiting. Try again when some have run."),
-                &format!("设备任务繁忙，已有 {queued} 条任务在排队。请稍后重试。"),
+                text!(
+                    "{queued} commands are already waiting. Try again when some have run.",
+                    "设备任务繁忙，已有 {queued} 条任务在排队。请稍后重试。"
+                ),
             ),
-            Self::TaskListFull => say(
+            Self::TaskListFull => (
                 "task_list_full",
-                "The changes of the last 7 days, and commands that are still open, fill their share of the journal. Raise `max_size`.",
-                "最近 7 天的写入记录和未结束的任务已占满其缓存配额。请调大 `max_size`。",
+                text!(
+                    "The changes of the last 7 days, and commands that are still open, fill their share of the journal. Raise `max_size`.",
+                    "最近 7 天的写入记录和未结束的任务已占满其缓存配额。请调大 `max_size`。"
+                ),
             ),
-            Self::Stopping => say(
+            Self::Stopping => (
                 "stopping",
-                "The agent is stopping. Try again once it runs.",
-                "网关程序正在停止。请待其重新运行后再试。",
+                text!(
+                    "The agent is stopping. Try again once it runs.",
+                    "网关程序正在停止。请待其重新运行后再试。"
+                ),
             ),
-            Self::Journal(cause) => say(
+            Self::Journal(cause) => (
                 "journal_unavailable",
-                &format!("The journal is unavailable: {cause}. See `metergate status`."),
-                &format!(
-                    "本地缓存不可用：{}。请查看 `metergate status`。",
-                    language.translate(cause)
+                text!(
+                    "The journal is unavailable: {cause}. See `metergate status`.",
+                    "本地缓存不可用：{cause}。请查看 `metergate status`。"
                 ),
             ),
         }
     }
 }
 
-fn explain_unfit(invalid: &InvalidStep, language: Language) -> (&'static str, String) {
-    let say =
-        |code, english: &str, chinese: &str| (code, language.pick(english, chinese).to_owned());
+fn explain_invalid(invalid: &InvalidStep) -> (&'static str, Text) {
     match invalid {
-        InvalidStep::Unsupported => say(
+        InvalidStep::Unsupported => (
             "unsupported",
-            "this device's protocol has no such action",
-            "此设备的协议不支持该操作",
+            text!("this device's protocol has no such action", "此设备的协议不支持该操作"),
         ),
-        InvalidStep::UnknownPoint => say(
+        InvalidStep::UnknownPoint => (
             "unknown_point",
-            "the device has no such point; `metergate check` lists them",
-            "设备没有这个点位，可用 `metergate check` 查看",
+            text!(
+                "the device has no such point; `metergate check` lists them",
+                "设备没有这个点位，可用 `metergate check` 查看"
+            ),
         ),
-        InvalidStep::NotWritable => say(
+        InvalidStep::NotWritable => (
             "not_writable",
-            "the point does not have `writable = true`",
-            "点位未配置 `writable = true`",
+            text!("the point does not have `writable = true`", "点位未配置 `writable = true`"),
         ),
         InvalidStep::NotANumber => {
-            say("invalid_value", "the value must be a number", "取值必须是数字")
+            ("invalid_value", text!("the value must be a number", "取值必须是数字"))
         }
-        InvalidStep::NotABool => say(
+        InvalidStep::NotABool => (
             "invalid_value",
-            "the value must be true, false, 1 or 0",
-            "取值必须是 true、false、1 或 0",
+            text!("the value must be true, false, 1 or 0", "取值必须是 true、false、1 或 0"),
         ),
-        InvalidStep::OutOfRange(Some([least, greatest])) => say(
+        InvalidStep::OutOfRange(Some([least, greatest])) => (
             "out_of_range",
-            &format!("the value must be from {least} to {greatest}"),
-            &format!("取值必须在 {least} 到 {greatest} 之间"),
+            text!(
+                "the value must be from {least} to {greatest}",
+                "取值必须在 {least} 到 {greatest} 之间"
+            ),
         ),
-        InvalidStep::OutOfRange(None) => say(
+        InvalidStep::OutOfRange(None) => (
             "out_of_range",
-            "the value is too large for the point's type",
-            "取值超出点位类型的范围",
+            text!("the value is too large for the point's type", "取值超出点位类型的范围"),
         ),
-        InvalidStep::NotInProfile => say(
+        InvalidStep::NotInProfile => (
             "not_writable",
-            "the device's profile has no such write; `metergate check` lists them",
-            "设备的 profile 没有定义这个写入项，可用 `metergate check` 查看",
+            text!(
+                "the device's profile has no such write; `metergate check` lists them",
+                "设备的 profile 没有定义这个写入项，可用 `metergate check` 查看"
+            ),
         ),
-        InvalidStep::BetweenSteps(step) => say(
+        InvalidStep::BetweenSteps(step) => {
+            ("invalid_value", text!("the value goes in steps of {step}", "取值的步长为 {step}"))
+        }
+        InvalidStep::Port => (
             "invalid_value",
-            &format!("the value goes in steps of {step}"),
-            &format!("取值的步长为 {step}"),
+            text!("LoRaWAN needs a port from 1 to 223", "LoRaWAN 需要 1 到 223 的端口号"),
         ),
-        InvalidStep::Port => say(
-            "invalid_value",
-            "LoRaWAN needs a port from 1 to 223",
-            "LoRaWAN 需要 1 到 223 的端口号",
-        ),
-        InvalidStep::TooLong(max_bytes) => say(
+        InvalidStep::TooLong(max_bytes) => (
             "out_of_range",
-            &format!("this network carries {max_bytes} bytes at most"),
-            &format!("此网络最多传送 {max_bytes} 字节"),
+            text!(
+                "this network carries {max_bytes} bytes at most",
+                "此网络最多传送 {max_bytes} 字节"
+            ),
         ),
-        InvalidStep::BadText { max_bytes } => say(
+        InvalidStep::BadText { max_bytes } => (
             "out_of_range",
-            &format!("the text must have at most {max_bytes} bytes, and no NUL"),
-            &format!("文本不得超过 {max_bytes} 字节，且不能含 NUL"),
+            text!(
+                "the text must have at most {max_bytes} bytes, and no NUL",
+                "文本不得超过 {max_bytes} 字节，且不能含 NUL"
+            ),
         ),
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use metergate_telemetry::{Action, Command};
+use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 
 use super::Refusal;
@@ -42,7 +43,7 @@ impl Request {
         if json.len() > MAX_COMMAND_BYTES {
             return Err(Refusal::TooLarge);
         }
-        let command = serde_json::from_slice(json).map_err(|error| error.to_string());
+        let command = serde_json::from_slice(json).map_err(Text::of);
         command.and_then(Self::check).map_err(Refusal::Invalid)
     }
 
@@ -58,16 +59,24 @@ impl Request {
         })
     }
 
-    fn check(command: Command) -> Result<Self, String> {
+    fn check(command: Command) -> Result<Self, Text> {
         let action = Action::parse(&command)?;
         let when_online = command.when_online.unwrap_or(false);
         let wait = command.wait_ms.map_or(DEFAULT_WAIT, Duration::from_millis);
         let life = command.ttl_ms.map(Duration::from_millis);
         if wait > MAX_WAIT {
-            return Err(format!("`waitMs` must be at most {}", MAX_WAIT.as_millis()));
+            return Err(text!(
+                "`waitMs` must be at most {max_wait}",
+                "`waitMs` 不得超过 {max_wait}",
+                max_wait = MAX_WAIT.as_millis()
+            ));
         }
         if life.is_some_and(|life| life.is_zero() || life > MAX_LIFE) {
-            return Err(format!("`ttlMs` must be from 1 to {}", MAX_LIFE.as_millis()));
+            return Err(text!(
+                "`ttlMs` must be from 1 to {max_life}",
+                "`ttlMs` 须在 1 到 {max_life} 之间",
+                max_life = MAX_LIFE.as_millis()
+            ));
         }
         let Command { cmd_id, device_id, tenant_id, gateway_id, expires_at, .. } = command;
         Ok(Self {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use metergate_telemetry::{Action, Answer};
+use metergate_text::text;
 use serde::{Deserialize, Serialize};
 
 use super::outbox;
@@ -109,9 +110,8 @@ impl TaskStore {
     pub(super) fn open(journal: Journal, room: u64) -> anyhow::Result<(Self, Vec<Task>)> {
         let notes = journal.notes();
         let tally = match notes.get(TALLY, "")? {
-            Some(text) => {
-                serde_json::from_str(&text).context("the count of commands is damaged")?
-            }
+            Some(text) => serde_json::from_str(&text)
+                .context(text!("the count of commands is damaged", "任务计数已损坏"))?,
             None => Tally::recount(&notes)?,
         };
         let (removed_through, reads_removed_through) = Default::default();
@@ -130,7 +130,7 @@ impl TaskStore {
 
     pub(super) fn find(&self, cmd_id: &str) -> anyhow::Result<Option<Task>> {
         let task = self.notes.get(TASKS, cmd_id)?.map(|text| serde_json::from_str(&text));
-        task.transpose().context("the command's record is damaged")
+        task.transpose().context(text!("the command's record is damaged", "任务记录已损坏"))
     }
 
     pub(super) fn list(

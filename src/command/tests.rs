@@ -1,4 +1,5 @@
 use metergate_telemetry::{Body, Number, Origin, Value};
+use metergate_text::Text;
 use proptest::prelude::*;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -39,10 +40,10 @@ impl Driver for Scripted {
         let points = vec![PointValue::new("point", Some(Value::Number(Number::integer(1))))];
         let result = match fate {
             "timeout" => Err(Fault::Timeout(SECOND)),
-            "denied" => Err(Fault::Denied("no".into())),
+            "denied" => Err(Fault::Denied(Text::of("no"))),
             "lost" => {
-                self.shadow.lost("gone");
-                Err(Fault::LinkLost("gone".into()))
+                self.shadow.lost(Text::of("gone"));
+                Err(Fault::LinkLost(Text::of("gone")))
             }
             "panic" => panic!("a driver's bug"),
             _ => Ok(PointValues { points, ..PointValues::default() }),
@@ -255,7 +256,7 @@ async fn play(happenings: Vec<Happening>) {
             Happening::Cancel(_) => {}
             Happening::Pause(ms) => sleep(Duration::from_millis(ms)).await,
             Happening::Presence(true) => bench.driver.shadow.heard(),
-            Happening::Presence(false) => bench.driver.shadow.lost("gone"),
+            Happening::Presence(false) => bench.driver.shadow.lost(Text::of("gone")),
         }
     }
     for (cmd_id, items, finals) in accepted {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use metergate_telemetry::Answer;
+use metergate_text::text;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -32,7 +33,10 @@ impl Ticket {
         let _ = timeout(patience, self.0.wait_for(|shown| shown.settled)).await;
         let committed = self.0.wait_for(|shown| shown.settled || shown.answer.is_some());
         let _ = timeout(COMMIT_PATIENCE, committed).await;
-        let overdue = "the command's commit is overdue, and it may still run";
-        self.0.borrow().answer.clone().ok_or_else(|| Refusal::Journal(overdue.to_owned()))
+        let overdue = text!(
+            "the command's commit is overdue, and it may still run",
+            "命令提交超时，但仍可能执行"
+        );
+        self.0.borrow().answer.clone().ok_or_else(|| Refusal::Journal(overdue))
     }
 }

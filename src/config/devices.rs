@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use metergate_text::text;
+
 use crate::drivers::PROTOCOLS;
 use crate::protocol::Link;
 use crate::settings::Result;
@@ -14,11 +16,14 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
     let mut ids = HashSet::from([gateway_id.to_owned()]);
     let mut claim = |field: Field<'_>| {
         if ids.len() > MAX_DEVICES {
-            Err(field.error(format!("more than {MAX_DEVICES} devices")))
+            Err(field.error(text!("more than {MAX_DEVICES} devices", "设备超过 {MAX_DEVICES} 台")))
         } else if ids.insert(field.name()?) {
             Ok(())
         } else {
-            Err(field.error("the gateway, a terminal or another device has this id too"))
+            Err(field.error(text!(
+                "the gateway, a terminal or another device has this id too",
+                "此编号与网关、终端或另一台设备重复"
+            )))
         }
     };
     let places: HashMap<_, _> = links.iter().map(|link| link.name.clone()).zip(0..).collect();
@@ -34,7 +39,9 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
         let Some(added) = link_of(table, links, &places)?.config.add_terminal(table) else {
             let names = with_terminals.iter().flat_map(|it| it.variants).map(|it| it.name);
             let names = Vec::from_iter(names).join(" or ");
-            return Err(table.require("link")?.refuse(format!("is not a {names} link")));
+            return Err(table
+                .require("link")?
+                .refuse(text!("is not a {names} link", "不是 {names} 链路")));
         };
         added?;
     }
@@ -42,11 +49,14 @@ pub(super) fn read(root: &Table<'_>, gateway_id: &str, links: &mut [Link]) -> Re
         claim(field)?;
         let mut link_keys = super::links::COMMON_KEYS.iter();
         if let Some(stray) = link_keys.find_map(|key| field.open_table().ok()?.get(key)) {
-            return Err(stray.error("belongs under [links.NAME], not under a device"));
+            return Err(stray.error(text!(
+                "belongs under [links.NAME], not under a device",
+                "应写在 [links.链路名] 下面，而不是设备下面"
+            )));
         }
         let table = field.table(&keys)?;
         let Link { protocol, config, .. } = link_of(table, links, &places)?;
-        table.only(&[COMMON_KEYS, protocol.device_keys].concat(), protocol.device_noun)?;
+        table.only(&[COMMON_KEYS, protocol.device_keys].concat(), protocol.device_noun.clone())?;
         config.add_device(table)?;
     }
     links.iter_mut().for_each(Link::seal);
@@ -63,8 +73,14 @@ fn link_of<'a>(
     match places.get(&name) {
         Some(&index) => Ok(&mut links[index]),
         None => Err(match nearest(&name, links.iter().map(|link| link.name.as_str())) {
-            Some(nearest) => field.refuse(format!("is not a link; the nearest is `{nearest}`")),
-            None => field.refuse("is not a link: there is no [links.NAME] yet"),
+            Some(nearest) => field.refuse(text!(
+                "is not a link; the nearest is `{nearest}`",
+                "不是已配置的链路，最接近的是 `{nearest}`"
+            )),
+            None => field.refuse(text!(
+                "is not a link: there is no [links.NAME] yet",
+                "不是已配置的链路：还没有任何 [links.名称]"
+            )),
         }),
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use metergate_text::text;
+
 use crate::drivers::PROTOCOLS;
 use crate::protocol::{Claim, Link};
 use crate::settings::field::Field;
@@ -32,7 +34,7 @@ pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
     for field in field.open_table()?.fields() {
         let table = field.table(&keys)?;
         let (protocol, variant) = table.require("protocol")?.choice(&variants)?;
-        table.only(&[COMMON_KEYS, variant.keys].concat(), "this protocol")?;
+        table.only(&[COMMON_KEYS, variant.keys].concat(), text!("this protocol", "此协议"))?;
         let link = Link {
             name: field.name()?,
             protocol,

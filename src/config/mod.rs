@@ -5,7 +5,8 @@ mod links;
 
 use std::path::{Path, PathBuf};
 
-use crate::language::Language;
+use metergate_text::{Language, Text, text};
+
 use crate::protocol::Link;
 use crate::settings::document::{self, Document};
 use crate::settings::{ConfigError, Device, Fingerprint, Gateway, Http, Kafka, Result, gateway};
@@ -21,7 +22,7 @@ pub(crate) struct Config {
     pub(crate) http: Option<Http>,
     pub(crate) links: Vec<Link>,
     /// Valid, but probably not meant.
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: Vec<Text>,
     /// Tells one configuration from another, and nothing of its secrets.
     pub(crate) hash: String,
     pub(crate) sections: Sections,
@@ -42,8 +43,9 @@ impl Sections {
             _ if self.journal != running.journal => "journal",
             _ => return Ok(()),
         };
-        Err(ConfigError::new(format!(
-            "a change in [{changed}] needs a restart: systemctl restart metergate"
+        Err(ConfigError(text!(
+            "a change in [{changed}] needs a restart: systemctl restart metergate",
+            "[{changed}] 的改动须重启后生效：systemctl restart metergate"
         )))
     }
 }
@@ -58,11 +60,14 @@ impl Config {
         let http = root.read("http", Http::read)?.flatten();
         let mut links = links::read(root.get("links"))?;
         devices::read(&root, &gateway.id, &mut links)?;
-        let mut warnings: Vec<String> = links.iter().filter_map(Link::warning).collect();
+        let mut warnings: Vec<Text> = links.iter().filter_map(Link::warning).collect();
         warnings.extend(http.as_ref().and_then(Http::warning));
         warnings.extend(match &kafka {
             Some(kafka) => kafka.warning(),
-            None => Some("there is no [kafka]: records stay in the journal".to_owned()),
+            None => Some(text!(
+                "there is no [kafka]: records stay in the journal",
+                "未配置 [kafka]，记录只保存在本地缓存中"
+            )),
         });
         let of = |key| root.get(key).map(Fingerprint::of);
         let sections = Sections {
@@ -114,8 +119,9 @@ impl Config {
         self.links.iter().find(|link| link.name == name).ok_or_else(|| {
             let names = Vec::from_iter(self.links.iter().map(|link| link.name.as_str())).join(", ");
             let (name, names) = (name.escape_debug(), if names.is_empty() { "-" } else { &names });
-            ConfigError::new(format!(
-                "the configuration has no [links.{name}]; its links are: {names}"
+            ConfigError(text!(
+                "the configuration has no [links.{name}]; its links are: {names}",
+                "配置中没有 [links.{name}]，现有链路：{names}"
             ))
         })
     }

@@ -3,9 +3,10 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use metergate_text::{Text, text};
 use nix::unistd::{Gid, Group, Uid, User, geteuid};
 
-use super::{Report, Verdict, Words};
+use super::Report;
 use crate::config::Config;
 use crate::protocol::Link;
 use crate::protocol::scan::{Miss, Request, ScanEvent};
@@ -25,11 +26,11 @@ pub(super) async fn examine(report: &mut Report<'_>, config: &Config, status: Op
         let notices = status.iter().flat_map(|status| &status.links);
         for cause in notices.filter(|it| it.id == link.name).filter_map(|it| it.last_error.as_ref())
         {
-            let fix = [
+            let fix = text!(
                 "Check its address and login, and see `metergate trace`.",
-                "请核对地址和账号，并用 `metergate trace` 查看。",
-            ];
-            report.on("link", &link.name).blame(Verdict::Failed, cause, fix);
+                "请核对地址和账号，并用 `metergate trace` 查看。"
+            );
+            report.on("link", &link.name).fail(cause.clone(), fix);
         }
         let known = Vec::from_iter(
             status.iter().flat_map(|it| &it.devices).filter(|it| it.link == link.name),
@@ -37,34 +38,30 @@ pub(super) async fn examine(report: &mut Report<'_>, config: &Config, status: Op
         match link.protocol.is_polled {
             true => {
                 if let Err(error) = polled(report, &config.path, link, &known).await {
-                    let fix = ["Run doctor again.", "请重新运行 doctor。"];
-                    report.on("link", &link.name).blame(
-                        Verdict::Failed,
-                        &format!("{error:#}"),
-                        fix,
-                    );
+                    let fix = text!("Run doctor again.", "请重新运行 doctor。");
+                    report.on("link", &link.name).fail(Text::of(&error), fix);
                 }
             }
             _ if status.is_some() => known.iter().for_each(|device| calling(report, device)),
             _ => report.on("link", &link.name).warn(
-                [
+                text!(
                     "its devices can be checked only by the running agent",
-                    "此链路的设备须在网关程序运行时检查",
-                ],
-                ["Start the agent, and run doctor again.", "请启动网关程序后重新运行 doctor。"],
+                    "此链路的设备须在网关程序运行时检查"
+                ),
+                text!(
+                    "Start the agent, and run doctor again.",
+                    "请启动网关程序后重新运行 doctor。"
+                ),
             ),
         }
     }
     if let Some(count @ 1..) = status.map(|status| status.unknown_terminals.len()) {
         report.on("strangers", "").warn(
-            [
-                &format!("heard, but not configured: {count}"),
-                &format!("收到 {count} 台未配置设备的报文"),
-            ],
-            [
+            text!("heard, but not configured: {count}", "收到 {count} 台未配置设备的报文"),
+            text!(
                 "`metergate scan LINK` prints their configuration.",
-                "`metergate scan 链路名` 可生成其配置。",
-            ],
+                "`metergate scan 链路名` 可生成其配置。"
+            ),
         );
     }
 }
@@ -84,14 +81,11 @@ fn port(report: &mut Report<'_>, link: &str, path: &Path, data_dir: &Path) -> bo
         let found = patterns.into_iter().flat_map(glob::glob).flatten().flatten();
         let found = Vec::from_iter(found.map(|it| it.display().to_string())).join(", ");
         let found = if found.is_empty() { "-" } else { &found };
-        let fix = [
-            format!("Plug the adapter in, or correct `serial`. Ports on this box: {found}"),
-            format!("请插好转换器，或改正 `serial`。本机现有串口：{found}"),
-        ];
-        check.fail(
-            [&format!("{name} does not exist"), &format!("{name} 不存在")],
-            [&fix[0], &fix[1]],
+        let fix = text!(
+            "Plug the adapter in, or correct `serial`. Ports on this box: {found}",
+            "请插好转换器，或改正 `serial`。本机现有串口：{found}"
         );
+        check.fail(text!("{name} does not exist", "{name} 不存在"), fix);
         return false;
     };
     let uid = data_dir.metadata().map_or_else(|_| geteuid(), |it| Uid::from(it.uid()));
@@ -103,7 +97,7 @@ fn port(report: &mut Report<'_>, link: &str, path: &Path, data_dir: &Path) -> bo
         .is_some_and(|(user, group)| user.gid == group.gid || group.mem.contains(&user.name));
     let shift = if file.uid() == uid.as_raw() { 6 } else { 3 * u32::from(is_member) };
     if uid.is_root() || file.mode() >> shift & 0o6 == 0o6 {
-        check.ok([&name.to_string(); 2]);
+        check.ok(Text::of(name));
         return true;
     }
     let user = user.map_or_else(|| uid.to_string(), |user| user.name);
@@ -112,11 +106,11 @@ fn port(report: &mut Report<'_>, link: &str, path: &Path, data_dir: &Path) -> bo
         None => format!("chgrp dialout {name}; chmod g+rw {name}"),
     };
     check.fail(
-        [&format!("the user {user} may not open {name}"), &format!("用户 {user} 无权打开 {name}")],
-        [
-            &format!("As root: {cure}; then restart the agent."),
-            &format!("请以 root 运行：{cure}，然后重启网关程序。"),
-        ],
+        text!("the user {user} may not open {name}", "用户 {user} 无权打开 {name}"),
+        text!(
+            "As root: {cure}; then restart the agent.",
+            "请以 root 运行：{cure}，然后重启网关程序。"
+        ),
     );
     false
 }
@@ -135,7 +129,7 @@ async fn polled(
     );
     for id in link.devices().into_iter().map(|device| device.id()) {
         match well.contains(id) {
-            true => report.on("device", id).ok(["answers", "应答正常"]),
+            true => report.on("device", id).ok(text!("answers", "应答正常")),
             false => request.examine.push(id.to_owned()),
         }
     }
@@ -145,10 +139,11 @@ async fn polled(
     let mut session = Session::start(Config::load(path)?, request).await?;
     while let Some(news) = session.next().await? {
         match news {
-            ScanEvent::Examined(id, None) => report.on("device", id).ok(["answers", "应答正常"]),
+            ScanEvent::Examined(id, None) => {
+                report.on("device", id).ok(text!("answers", "应答正常"))
+            }
             ScanEvent::Examined(id, Some(miss)) => {
-                let [english, chinese] = fix(&miss, link);
-                report.on("device", id).blame(Verdict::Failed, miss.text(), [&english, &chinese]);
+                report.on("device", id).fail(miss.text().clone(), fix(&miss, link));
             }
             _ => {}
         }
@@ -156,71 +151,55 @@ async fn polled(
     Ok(())
 }
 
-fn fix(miss: &Miss, link: &Link) -> [String; 2] {
+fn fix(miss: &Miss, link: &Link) -> Text {
     let (name, setting) = (&link.name, link.endpoint().and_then(Setting::of));
-    let plain = |words: Words<'_>| words.map(String::from);
+
     match (miss, setting) {
-        (Miss::Silent(_), Some(setting)) => [
-            format!(
-                "Check its power and `address`, and swap A and B. It may not be set to {setting}: `metergate scan {name}` finds out."
-            ),
-            format!(
-                "请检查供电和 `address`，并试着对调 A、B 线。设备的串口参数可能不是 {setting}，可用 `metergate scan {name}` 查找。"
-            ),
-        ],
-        (Miss::Silent(_), None) => [
-            format!(
-                "Check its power and `address`, and the serial settings of any server or DTU before it. `metergate scan {name}` lists who answers."
-            ),
-            format!(
-                "请检查供电、`address` 以及串口服务器或 DTU 的串口参数。`metergate scan {name}` 可列出有应答的设备。"
-            ),
-        ],
+        (Miss::Silent(_), Some(setting)) => text!(
+            "Check its power and `address`, and swap A and B. It may not be set to {setting}: `metergate scan {name}` finds out.",
+            "请检查供电和 `address`，并试着对调 A、B 线。设备的串口参数可能不是 {setting}，可用 `metergate scan {name}` 查找。"
+        ),
+        (Miss::Silent(_), None) => text!(
+            "Check its power and `address`, and the serial settings of any server or DTU before it. `metergate scan {name}` lists who answers.",
+            "请检查供电、`address` 以及串口服务器或 DTU 的串口参数。`metergate scan {name}` 可列出有应答的设备。"
+        ),
         (Miss::Garbled(_), Some(setting)) => {
             let other = if setting.framing == "8N1" { "8E1" } else { "8N1" };
-            [
-                format!(
-                    "Try framing = \"{other}\" in place of {setting}, or let `metergate scan {name}` find the speed. Then check termination, and look for two devices with one address."
-                ),
-                format!(
-                    "当前为 {setting}，请试用 framing = \"{other}\"，或用 `metergate scan {name}` 查找波特率。再检查终端电阻，以及是否有两台设备地址相同。"
-                ),
-            ]
+            text!(
+                "Try framing = \"{other}\" in place of {setting}, or let `metergate scan {name}` find the speed. Then check termination, and look for two devices with one address.",
+                "当前为 {setting}，请试用 framing = \"{other}\"，或用 `metergate scan {name}` 查找波特率。再检查终端电阻，以及是否有两台设备地址相同。"
+            )
         }
-        (Miss::Garbled(_), None) => plain([
+        (Miss::Garbled(_), None) => text!(
             "Check `protocol` (a transparent serial server needs modbus-rtu, not modbus-tcp), and the server's own speed and parity.",
-            "请核对 `protocol`（透传串口服务器应为 modbus-rtu 而不是 modbus-tcp），以及串口服务器自身的波特率和校验位。",
-        ]),
-        (Miss::Refused(_), _) => [
-            format!(
-                "It answers, but not for that register. Compare `metergate check` with its manual, and try `metergate scan {name} --address N --register R`."
-            ),
-            format!(
-                "设备有应答，但拒绝读取该寄存器。请对照手册核对 `metergate check` 的输出，并试用 `metergate scan {name} --address N --register R`。"
-            ),
-        ],
-        (Miss::LinkDown(_), Some(_)) => plain([
+            "请核对 `protocol`（透传串口服务器应为 modbus-rtu 而不是 modbus-tcp），以及串口服务器自身的波特率和校验位。"
+        ),
+        (Miss::Refused(_), _) => text!(
+            "It answers, but not for that register. Compare `metergate check` with its manual, and try `metergate scan {name} --address N --register R`.",
+            "设备有应答，但拒绝读取该寄存器。请对照手册核对 `metergate check` 的输出，并试用 `metergate scan {name} --address N --register R`。"
+        ),
+        (Miss::LinkDown(_), Some(_)) => text!(
             "Check that it is a serial port, and that no other program has it open (fuser -v).",
-            "请确认该路径是串口，且未被其他程序占用（fuser -v）。",
-        ]),
-        (Miss::LinkDown(_), None) => plain([
+            "请确认该路径是串口，且未被其他程序占用（fuser -v）。"
+        ),
+        (Miss::LinkDown(_), None) => text!(
             "Check the cable, the address and port, and any firewall between.",
-            "请检查网线、地址和端口，以及中间的防火墙。",
-        ]),
+            "请检查网线、地址和端口，以及中间的防火墙。"
+        ),
     }
 }
 
 /// A device that the agent does not poll on a line of its own.
 fn calling(report: &mut Report<'_>, device: &DeviceStatus) {
     let check = report.on("device", &device.id);
-    let fix = [
+    let fix = text!(
         "Check its address, and where it is set to report to. `metergate trace LINK` shows what arrives.",
-        "请核对设备地址及其上报的主站地址。`metergate trace 链路名` 可查看收到的报文。",
-    ];
+        "请核对设备地址及其上报的主站地址。`metergate trace 链路名` 可查看收到的报文。"
+    );
     match (device.state, &device.last_error) {
-        (Presence::Online, None) => check.ok(["online", "在线"]),
-        (Presence::Online, Some(cause)) => check.blame(Verdict::Warning, cause, fix),
-        (Presence::Offline, Some(cause)) => check.blame(Verdict::Failed, cause, fix),
-        _ => check.warn(["not heard from yet", "尚未收到其报文"], fix),
+        (Presence::Online, None) => check.ok(text!("online", "在线")),
+        (Presence::Online, Some(cause)) => check.warn(cause.clone(), fix),
+        (Presence::Offline, Some(cause)) => check.fail(cause.clone(), fix),
+        _ => check.warn(text!("not heard from yet", "尚未收到其报文"), fix),
     }
 }

@@ -4,11 +4,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bytesize::{ByteSize, MIB};
+use metergate_text::{Text, text};
 use nix::sys::stat::{major, minor};
 use nix::sys::statfs::{JFFS2_SUPER_MAGIC, TMPFS_MAGIC, statfs};
 use nix::sys::statvfs::{FsFlags, statvfs};
 
-use super::{Report, Verdict};
+use super::Report;
 use crate::config::Config;
 use crate::status::{JournalStatus, Status};
 use metergate_support::clock::{Clock, FIRST_PLAUSIBLE_MS};
@@ -35,20 +36,17 @@ fn clock(report: &mut Report<'_>, config: &Config) {
         (Clock { trusted: config.gateway.trust_clock }.now(), report.on("clock", ""));
     let time = jiff::Timestamp::from_millisecond(now.unix_ms).unwrap_or_default();
     let time = config.gateway.timezone.to_datetime(time).strftime("%F %T").to_string();
-    let fix = [
+    let fix = text!(
         "Give chrony or systemd-timesyncd a time server. With a good battery-backed clock and no server, set it, and set trust_clock = true.",
-        "请为 chrony 或 systemd-timesyncd 配置时间服务器。若没有服务器但有可靠的带电池时钟，请校准后设置 trust_clock = true。",
-    ];
+        "请为 chrony 或 systemd-timesyncd 配置时间服务器。若没有服务器但有可靠的带电池时钟，请校准后设置 trust_clock = true。"
+    );
     match now.synced {
         _ if now.unix_ms < FIRST_PLAUSIBLE_MS => {
-            check.fail([&format!("{time} cannot be right"), &format!("{time} 显然不对")], fix);
+            check.fail(text!("{time} cannot be right", "{time} 显然不对"), fix);
         }
-        true => check.ok([&format!("{time}, synced"), &format!("{time}，已同步")]),
+        true => check.ok(text!("{time}, synced", "{time}，已同步")),
         false => check.warn(
-            [
-                &format!("{time}, not synced: records are marked so"),
-                &format!("{time}，未同步：记录会带上此标记"),
-            ],
+            text!("{time}, not synced: records are marked so", "{time}，未同步：记录会带上此标记"),
             fix,
         ),
     }
@@ -57,56 +55,54 @@ fn clock(report: &mut Report<'_>, config: &Config) {
 /// `wanted` is what the journal may still grow by.
 fn disk(report: &mut Report<'_>, directory: &Path, wanted: u64) {
     let check = report.on("disk", directory.display());
-    let elsewhere =
-        ["Set data_dir to a folder on a writable disk.", "请将 data_dir 设为可写磁盘上的目录。"];
+    let elsewhere = text!(
+        "Set data_dir to a folder on a writable disk.",
+        "请将 data_dir 设为可写磁盘上的目录。"
+    );
     let volume = match statvfs(directory) {
         Ok(volume) => volume,
         Err(error) => {
-            return check.blame(
-                Verdict::Failed,
-                &std::io::Error::from(error).to_string(),
-                elsewhere,
-            );
+            return check.fail(Text::of(std::io::Error::from(error)), elsewhere);
         }
     };
     // Their width differs between targets.
     let free = u128::from(volume.blocks_available()) * u128::from(volume.fragment_size());
     let (free, wanted) = (ByteSize(free as u64), ByteSize(wanted));
-    let make_room = [
+    let make_room = text!(
         "Free some room (old logs: journalctl --vacuum-size=20M), or move data_dir, or lower max_size.",
-        "请清理磁盘（旧日志：journalctl --vacuum-size=20M），或更换 data_dir，或调小 max_size。",
-    ];
+        "请清理磁盘（旧日志：journalctl --vacuum-size=20M），或更换 data_dir，或调小 max_size。"
+    );
     if volume.flags().contains(FsFlags::ST_RDONLY) {
-        check.fail(["it is mounted read-only", "文件系统为只读"], elsewhere);
+        check.fail(text!("it is mounted read-only", "文件系统为只读"), elsewhere);
     } else if free.0 < LEAST_FREE_BYTES {
-        check.fail(
-            [&format!("nearly full: {free} free"), &format!("磁盘将满：仅剩 {free}")],
-            make_room,
-        );
+        check.fail(text!("nearly full: {free} free", "磁盘将满：仅剩 {free}"), make_room);
     } else if statfs(directory).is_ok_and(|it| it.filesystem_type() == TMPFS_MAGIC) {
         check.fail(
-            ["it is in memory, so a power cut loses the journal", "目录位于内存中，断电会丢失缓存"],
+            text!(
+                "it is in memory, so a power cut loses the journal",
+                "目录位于内存中，断电会丢失缓存"
+            ),
             elsewhere,
         );
     } else if statfs(directory).is_ok_and(|it| it.filesystem_type() == JFFS2_SUPER_MAGIC) {
         check.fail(
-            [
+            text!(
                 "it is JFFS2, on which the journal cannot be opened",
-                "文件系统为 JFFS2，无法打开本地缓存",
-            ],
-            [
+                "文件系统为 JFFS2，无法打开本地缓存"
+            ),
+            text!(
                 "Set data_dir to a folder on ext4, UBIFS or F2FS.",
-                "请将 data_dir 设为 ext4、UBIFS 或 F2FS 上的目录。",
-            ],
+                "请将 data_dir 设为 ext4、UBIFS 或 F2FS 上的目录。"
+            ),
         );
     } else if free < wanted {
-        let message = [
-            format!("{free} free, and the journal may grow by {wanted}"),
-            format!("剩余 {free}，而缓存还可能增长 {wanted}"),
-        ];
-        check.warn([&message[0], &message[1]], make_room);
+        let message = text!(
+            "{free} free, and the journal may grow by {wanted}",
+            "剩余 {free}，而缓存还可能增长 {wanted}"
+        );
+        check.warn(message, make_room);
     } else {
-        check.ok([&format!("{free} free"), &format!("剩余 {free}")]);
+        check.ok(text!("{free} free", "剩余 {free}"));
     }
 }
 
@@ -128,57 +124,53 @@ fn flash(report: &mut Report<'_>, device: Option<&Path>) {
     let check = report.on("flash", "");
     let Some(tenth) = highest("life_time") else {
         return check.skip(
-            ["this disk does not report its wear", "此磁盘不提供磨损信息"],
-            [
+            text!("this disk does not report its wear", "此磁盘不提供磨损信息"),
+            text!(
                 "Only an eMMC does. Replace a card by its age.",
-                "只有 eMMC 提供该信息。存储卡请按使用年限更换。",
-            ],
+                "只有 eMMC 提供该信息。存储卡请按使用年限更换。"
+            ),
         );
     };
     let (from, reserve) = (10 * (u16::from(tenth) - 1), highest("pre_eol_info").unwrap_or(1));
-    let message =
-        [format!("{from}% or more of its life is used"), format!("寿命已消耗 {from}% 以上")];
-    let fix = [
+    let message = text!("{from}% or more of its life is used", "寿命已消耗 {from}% 以上");
+    let fix = text!(
         "Plan to replace the box. A longer commit_interval writes less.",
-        "请安排更换设备。加大 commit_interval 可减少写入。",
-    ];
+        "请安排更换设备。加大 commit_interval 可减少写入。"
+    );
     match (tenth, reserve) {
-        (_, 3..) => check.fail(["its spare blocks are nearly gone", "备用块即将耗尽"], fix),
-        (11.., _) => check.fail([&message[0], &message[1]], fix),
-        (WORN_TENTH.., _) => check.warn([&message[0], &message[1]], fix),
-        (_, 2) => check.warn(["80% of its spare blocks are used", "备用块已消耗 80%"], fix),
-        _ => check.ok([&message[0], &message[1]]),
+        (_, 3..) => check.fail(text!("its spare blocks are nearly gone", "备用块即将耗尽"), fix),
+        (11.., _) => check.fail(message, fix),
+        (WORN_TENTH.., _) => check.warn(message, fix),
+        (_, 2) => check.warn(text!("80% of its spare blocks are used", "备用块已消耗 80%"), fix),
+        _ => check.ok(message),
     }
 }
 
 fn journal(report: &mut Report<'_>, journal: &JournalStatus) {
     let (check, backlog) = (report.on("journal", ""), journal.backlog);
     match (&journal.last_error, journal.hours_left) {
-        (Some(cause), _) => check.blame(
-            Verdict::Failed,
-            cause,
-            [
+        (Some(cause), _) => check.fail(
+            cause.clone(),
+            text!(
                 "Mend the uplink or make room. `metergate journal verify` reads the whole file.",
-                "请恢复上行或腾出空间。`metergate journal verify` 可完整检查缓存文件。",
-            ],
+                "请恢复上行或腾出空间。`metergate journal verify` 可完整检查缓存文件。"
+            ),
         ),
         (_, Some(hours)) if hours < LEAST_HOURS => check.warn(
-            [
-                &format!("an outage would fill it in {hours:.1} h"),
-                &format!("断网 {hours:.1} 小时后缓存将写满"),
-            ],
-            [
+            text!("an outage would fill it in {hours:.1} h", "断网 {hours:.1} 小时后缓存将写满"),
+            text!(
                 "Raise max_size, poll less often, or set a deadband.",
-                "请调大 max_size、降低采集频率或设置死区。",
-            ],
+                "请调大 max_size、降低采集频率或设置死区。"
+            ),
         ),
-        _ => check.ok([&format!("{backlog} records waiting"), &format!("待上传 {backlog} 条")]),
+        _ => check.ok(text!("{backlog} records waiting", "待上传 {backlog} 条")),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::doctor::Verdict;
 
     #[test]
     fn an_emmc_is_judged_by_its_worse_area_and_its_reserve() {

@@ -8,15 +8,12 @@ mod topics;
 
 use std::path::Path;
 
+use metergate_text::{Language, Text, text};
 use serde::Serialize;
 
 pub(crate) use self::bundle::bundle;
 use crate::config::Config;
-use crate::language::Language;
 use crate::status::Status;
-
-/// In English and in Chinese.
-type Words<'a> = [&'a str; 2];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -62,31 +59,25 @@ impl<'a> Report<'a> {
 }
 
 impl Pending<'_, '_> {
-    fn ok(self, message: Words<'_>) {
+    fn ok(self, message: Text) {
         self.add(Verdict::Ok, message, None);
     }
 
-    fn skip(self, message: Words<'_>, fix: Words<'_>) {
+    fn skip(self, message: Text, fix: Text) {
         self.add(Verdict::Skipped, message, Some(fix));
     }
 
-    fn warn(self, message: Words<'_>, fix: Words<'_>) {
+    fn warn(self, message: Text, fix: Text) {
         self.add(Verdict::Warning, message, Some(fix));
     }
 
-    fn fail(self, message: Words<'_>, fix: Words<'_>) {
+    fn fail(self, message: Text, fix: Text) {
         self.add(Verdict::Failed, message, Some(fix));
     }
 
-    /// With a cause that was made in English.
-    fn blame(self, result: Verdict, cause: &str, fix: Words<'_>) {
-        let cause = self.report.language.translate(cause);
-        self.add(result, [&cause, &cause], Some(fix));
-    }
-
-    fn add(self, result: Verdict, message: Words<'_>, fix: Option<Words<'_>>) {
+    fn add(self, result: Verdict, message: Text, fix: Option<Text>) {
         let Self { report, check, subject } = self;
-        let say = |[english, chinese]: Words<'_>| report.language.pick(english, chinese).to_owned();
+        let say = |text: Text| text.into_string(report.language);
         let check = Check { check, subject, result, message: say(message), fix: fix.map(say) };
         (report.show)(&check);
         report.checks.push(check);
@@ -101,21 +92,21 @@ pub(crate) async fn examine<'a>(
     show: &'a dyn Fn(&Check),
 ) -> Report<'a> {
     let mut report = Report { checks: Vec::new(), language, show };
-    let fix = [
+    let fix = text!(
         "Correct the file, and run `metergate check`.",
-        "请改正配置文件，再运行 `metergate check`。",
-    ];
+        "请改正配置文件，再运行 `metergate check`。"
+    );
     let config = match Config::load(path) {
         Ok(config) => config,
         Err(error) => {
-            report.on("config", "").blame(Verdict::Failed, &error.to_string(), fix);
+            report.on("config", "").fail(Text::of(&error), fix);
             return report;
         }
     };
-    report.on("config", "").ok(["valid", "有效"]);
+    report.on("config", "").ok(text!("valid", "有效"));
     for warning in &config.warnings {
-        let fix = ["If that is not meant, correct the file.", "如非本意，请修改配置文件。"];
-        report.on("config", "").blame(Verdict::Warning, warning, fix);
+        let fix = text!("If that is not meant, correct the file.", "如非本意，请修改配置文件。");
+        report.on("config", "").warn(warning.clone(), fix);
     }
     agent(&mut report, &config, status);
     let status = status.and_then(|status| status.as_ref().ok());
@@ -136,24 +127,23 @@ fn agent(report: &mut Report<'_>, config: &Config, status: Option<&anyhow::Resul
     match status {
         Some(Ok(status)) if is_stale(status) => check.add(
             if misses_some(status) { Verdict::Failed } else { Verdict::Warning },
-            [
+            text!(
                 "it runs with another configuration than the file has",
-                "正在运行的配置与文件内容不一致",
-            ],
-            Some(["Run `metergate reload`.", "请运行 `metergate reload`。"]),
+                "正在运行的配置与文件内容不一致"
+            ),
+            Some(text!("Run `metergate reload`.", "请运行 `metergate reload`。")),
         ),
-        Some(Ok(status)) if status.running => check.ok(["running", "运行中"]),
-        Some(Err(error)) => check.blame(
-            Verdict::Failed,
-            &format!("{error:#}"),
-            ["See `journalctl -u metergate`.", "请查看 `journalctl -u metergate`。"],
+        Some(Ok(status)) if status.running => check.ok(text!("running", "运行中")),
+        Some(Err(error)) => check.fail(
+            Text::of(&error),
+            text!("See `journalctl -u metergate`.", "请查看 `journalctl -u metergate`。"),
         ),
         _ => check.warn(
-            ["not running", "未运行"],
-            [
+            text!("not running", "未运行"),
+            text!(
                 "Start it with systemctl start metergate, or with `metergate run`.",
-                "请用 systemctl start metergate 或 `metergate run` 启动。",
-            ],
+                "请用 systemctl start metergate 或 `metergate run` 启动。"
+            ),
         ),
     }
 }

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::Context;
+use metergate_text::text;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -109,8 +110,9 @@ profile = "milesight-em300-th"
 
 /// Fills in the port that was taken.
 async fn listen(address: &mut SocketAddr) -> anyhow::Result<TcpListener> {
-    let listener =
-        TcpListener::bind(*address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let listener = TcpListener::bind(*address)
+        .await
+        .with_context(|| text!("cannot listen on {address}", "无法监听 {address}"))?;
     *address = listener.local_addr()?;
     Ok(listener)
 }

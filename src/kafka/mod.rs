@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use metergate_kafka::{ClientError, Events, Settings};
+use metergate_text::{Text, text};
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::error::RDKafkaErrorCode;
 
@@ -33,13 +34,15 @@ pub(crate) fn socket_timeout(config: &Kafka) -> Duration {
 }
 
 /// A connection's error, with what to do about it where that is known. It may block for seconds.
-pub(crate) fn explain(config: &Kafka, error: &ClientError) -> String {
+pub(crate) fn explain(config: &Kafka, error: &ClientError) -> Text {
     match TlsFault::find(config, error) {
-        Some(fault) => format!("{fault}: {error}"),
-        None if error.code == Some(RDKafkaErrorCode::Authentication) => {
-            format!("the broker refuses the login; check sasl.username and its password: {error}")
-        }
-        None => error.reason.clone(),
+        Some(fault) => Text::of(fault).because(error),
+        None if error.code == Some(RDKafkaErrorCode::Authentication) => text!(
+            "the broker refuses the login; check sasl.username and its password",
+            "Kafka 拒绝登录，请检查 sasl.username 及其密码"
+        )
+        .because(error),
+        None => Text::of(error),
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use metergate_kafka::ClientError;
+use metergate_text::text;
 use openssl::asn1::Asn1Time;
 use openssl::ssl::{HandshakeError, SslConnector, SslMethod};
 use openssl::x509::X509;
@@ -22,21 +23,21 @@ const IP_ADDRESS_MISMATCH: i32 = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TlsFault {
-    #[error("no certificate is valid until the gateway's clock is set")]
+    #[error("{}", text!("no certificate is valid until the gateway's clock is set", "网关时钟校准前，任何证书都无法通过验证"))]
     ClockNotSet,
-    #[error("the broker's certificate has expired, by the gateway's clock")]
+    #[error("{}", text!("the broker's certificate has expired, by the gateway's clock", "按网关时钟，Kafka 的证书已过期"))]
     Expired,
-    #[error("the broker's certificate is not valid yet, by the gateway's clock")]
+    #[error("{}", text!("the broker's certificate is not valid yet, by the gateway's clock", "按网关时钟，Kafka 的证书尚未生效"))]
     NotYetValid,
-    #[error("the broker's certificate is not for the host name {0}")]
+    #[error("{}", text!("the broker's certificate is not for the host name {_0}", "Kafka 的证书不适用于主机名 {_0}"))]
     WrongHostName(String),
-    #[error("the broker's certificate is not trusted")]
+    #[error("{}", text!("the broker's certificate is not trusted", "Kafka 的证书不受信任"))]
     Untrusted,
-    #[error("the broker refuses the gateway's client certificate, which has expired")]
+    #[error("{}", text!("the broker refuses the gateway's client certificate, which has expired", "网关的客户端证书已过期，被 Kafka 拒绝"))]
     OwnExpired,
-    #[error("the broker refuses the gateway's client certificate")]
+    #[error("{}", text!("the broker refuses the gateway's client certificate", "Kafka 拒绝网关的客户端证书"))]
     OwnRefused,
-    #[error("the broker asks for a client certificate, and the gateway has none")]
+    #[error("{}", text!("the broker asks for a client certificate, and the gateway has none", "Kafka 要求客户端证书，而网关未配置"))]
     OwnMissing,
 }
 

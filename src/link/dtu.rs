@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_support::Throttle;
+use metergate_text::text;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::net::TcpStream;
@@ -82,7 +83,12 @@ impl DtuSlot {
             }
         };
         let address = self.dtu.listener.address;
-        let absent = |_| LinkError::Unusable(format!("its DTU has not dialled in to {address}"));
+        let absent = |_| {
+            LinkError::Unusable(text!(
+                "its DTU has not dialled in to {address}",
+                "DTU 尚未连入 {address}"
+            ))
+        };
         timeout(patience, arrival).await.map_err(absent)
     }
 

@@ -10,6 +10,7 @@ use hyper::server::conn::http1;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use metergate_text::Text;
 use tokio::time::Instant;
 use tokio_native_tls::native_tls;
 
@@ -41,7 +42,7 @@ pub(crate) async fn call(
     let uri = request.uri().clone();
     let host = uri.host().unwrap_or_default();
     let port = uri.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 });
-    let unusable = |cause: &dyn std::fmt::Display| LinkError::Unusable(format!("{host}: {cause}"));
+    let unusable = |cause: &dyn std::fmt::Display| LinkError::Unusable(Text::of(cause).about(host));
     let authority = uri.authority().map_or("", |authority| authority.as_str());
     request.headers_mut().insert(HOST, authority.parse().map_err(|error| unusable(&error))?);
     *request.uri_mut() = uri.path_and_query().cloned().map(Into::into).unwrap_or_default();
@@ -59,5 +60,5 @@ pub(crate) async fn call(
         tokio::join!(answer, connection).0
     };
     let answer = tokio::time::timeout(timeout, exchange).await.map_err(|_| LinkError::Timeout)?;
-    answer.map_err(|error| LinkError::Broken(format!("{host}: {error}")))
+    answer.map_err(|error| LinkError::Broken(Text::of(error).about(host)))
 }

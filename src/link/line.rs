@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
@@ -156,7 +157,8 @@ impl Line {
     ) -> Result<(), LinkError> {
         let mut wire = self.quiet_turn(&exchange).await?;
         let (_, mut stream) = wire.open.take().expect("it has just been opened");
-        let bytes = build().ok_or_else(|| LinkError::Unusable("nothing to send".to_owned()))?;
+        let bytes = build()
+            .ok_or_else(|| LinkError::Unusable(text!("nothing to send", "没有可发送的内容")))?;
         exchange.tap.show(Sighting::Sent, "", &bytes);
         let write = async { timeout(exchange.timeout, stream.write_all(&bytes)).await? };
         write.await.map_err(|error| LinkError::Broken(describe(&exchange, &error)))?;
@@ -269,9 +271,10 @@ async fn drain(stream: &mut Box<dyn Stream>, exchange: &Exchange<'_>) -> io::Res
                 traced.extend(received);
             }
             if Instant::now() > give_up {
-                return Err(io::Error::other(
+                return Err(io::Error::other(text!(
                     "the line is never quiet; look for noise or a second master",
-                ));
+                    "总线一直不空闲，请检查是否有干扰或另一个主站"
+                )));
             }
         }
         Ok(())
@@ -285,11 +288,11 @@ async fn receive<'a>(stream: &mut Box<dyn Stream>, buffer: &'a mut [u8]) -> io::
     // A port that always has bytes must not keep the other terminals from running.
     tokio::task::coop::consume_budget().await;
     match stream.read(buffer).await? {
-        0 => Err(io::Error::other("closed by the other end")),
+        0 => Err(io::Error::other(text!("closed by the other end", "对端关闭了连接"))),
         length => Ok(&buffer[..length]),
     }
 }
 
-fn describe(exchange: &Exchange<'_>, error: &io::Error) -> String {
-    format!("{}: {error}", exchange.endpoint)
+fn describe(exchange: &Exchange<'_>, error: &io::Error) -> Text {
+    Text::of(error).about(exchange.endpoint)
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use metergate_support::Throttle;
+use metergate_text::Text;
 use parking_lot::Mutex;
 
 use crate::status::LinkStatus;
@@ -45,14 +46,14 @@ impl LinkReporter {
     }
 
     /// Shows it, but keeps it out of the log: anyone within reach can cause it.
-    pub(crate) fn show(&self, problem: String) {
+    pub(crate) fn show(&self, problem: Text) {
         self.0.lock().0.last_error = Some(problem);
     }
 
-    pub(crate) fn warn(&self, problem: &str) {
+    pub(crate) fn warn(&self, problem: Text) {
         let (status, log) = &mut *self.0.lock();
         log.warn(format_args!("link {}: {problem}", status.id));
-        status.last_error = Some(problem.to_owned());
+        status.last_error = Some(problem);
     }
 
     pub(crate) fn clear(&self) {

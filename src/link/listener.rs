@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use metergate_support::Throttle;
+use metergate_text::{Text, text};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -49,7 +50,7 @@ impl PendingLogin {
 pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>(
     config: &Listener,
     capacity: impl Fn() -> Capacity,
-    report: impl Fn(Option<&str>),
+    report: impl Fn(Option<&Text>),
     serve: impl Fn(TcpStream, SocketAddr, PendingLogin) -> Serve,
 ) {
     let (address, mut log) = (config.address, Throttle::default());
@@ -57,7 +58,8 @@ pub(crate) async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>
         match bind(address) {
             Ok(listener) => break listener,
             Err(error) => {
-                let problem = format!("cannot listen on {address}: {error}");
+                let problem =
+                    text!("cannot listen on {address}", "无法监听 {address}").because(error);
                 log.warn(&problem);
                 report(Some(&problem));
                 tokio::time::sleep(RETRY_PAUSE).await;

@@ -19,6 +19,7 @@ mod unknown_terminals;
 
 use std::time::Duration;
 
+use metergate_text::{Text, text};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 
@@ -45,7 +46,10 @@ pub(crate) async fn open(
     match endpoint {
         Endpoint::Socket(address) => Ok(Box::new(connect(address, timeout).await?)),
         Endpoint::Serial(port) => Ok(Box::new(serial::open(port)?)),
-        Endpoint::Dtu(_) => Err(LinkError::Unusable(format!("{endpoint} cannot be dialled"))),
+        Endpoint::Dtu(_) => Err(LinkError::Unusable(text!(
+            "{endpoint} cannot be dialled",
+            "{endpoint} 无法主动连接"
+        ))),
     }
 }
 
@@ -64,18 +68,18 @@ pub(crate) async fn ready_by<T>(
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LinkError {
     /// The request went out, and its reply did not come.
-    #[error("no reply")]
+    #[error("{}", text!("no reply", "无应答"))]
     Timeout,
     /// The port or socket failed during the exchange, and is opened again on its next use.
     #[error("{0}")]
-    Broken(String),
+    Broken(Text),
     /// It could not be used at all, so nothing was sent.
     #[error("{0}")]
-    Unusable(String),
+    Unusable(Text),
     /// Nothing was sent.
-    #[error("its time ran out before it could be sent")]
+    #[error("{}", text!("its time ran out before it could be sent", "发送前已过期"))]
     Expired,
     /// The request went out, and what came may be the reply to an earlier one.
-    #[error("its replies cannot be told from late ones")]
+    #[error("{}", text!("its replies cannot be told from late ones", "无法区分其应答与迟到的应答"))]
     OutOfStep,
 }

@@ -1,6 +1,7 @@
 use std::io;
 use std::time::Duration;
 
+use metergate_text::{Text, text};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 use tokio_native_tls::{TlsConnector, native_tls};
@@ -24,9 +25,11 @@ pub(crate) async fn connect(address: &str, timeout: Duration) -> Result<TcpStrea
         tune(&stream)?;
         io::Result::Ok(stream)
     };
-    connect
-        .await
-        .map_err(|error| LinkError::Unusable(format!("cannot connect to {address}: {error}")))
+    connect.await.map_err(|error| {
+        LinkError::Unusable(
+            text!("cannot connect to {address}", "无法连接 {address}").because(error),
+        )
+    })
 }
 
 /// With `tls`, the certificate must be for `host`.
@@ -38,7 +41,7 @@ pub(crate) async fn connect_with(
 ) -> Result<Box<dyn Stream>, LinkError> {
     let socket = connect(address, timeout).await?;
     let Some(tls) = tls.cloned().map(TlsConnector::from) else { return Ok(Box::new(socket)) };
-    let unusable = |cause: &dyn std::fmt::Display| LinkError::Unusable(format!("{host}: {cause}"));
+    let unusable = |cause: &dyn std::fmt::Display| LinkError::Unusable(Text::of(cause).about(host));
     let secured = tokio::time::timeout(timeout, tls.connect(host, socket)).await;
     Ok(Box::new(secured.map_err(|error| unusable(&error))?.map_err(|error| unusable(&error))?))
 }

@@ -1,7 +1,8 @@
 //! What a protocol makes of one pasted frame.
 
+use metergate_text::{Text, text};
+
 use super::{FrameFields, frame_words};
-use crate::language::Language;
 
 pub(crate) const WAKE_UP: u8 = 0xFE;
 const START: u8 = 0x68;
@@ -37,22 +38,19 @@ pub(crate) struct Failure {
     pub(crate) check: &'static str,
     /// From 0, counting every byte that was given.
     pub(crate) offset: usize,
-    pub(crate) message: String,
+    pub(crate) message: Text,
 }
 
 impl Failure {
-    pub(crate) fn describe(&self, language: Language) -> String {
+    pub(crate) fn describe(&self) -> Text {
         let Self { protocol, check, offset, message } = self;
-        let message = language.translate(message);
         if *protocol == "payload" {
-            return format!(
-                "{}{message}",
-                language.pick("the profile does not fit: ", "与 profile 不符：")
-            );
+            return text!("the profile does not fit: {message}", "与 profile 不符：{message}");
         }
-        language.pick(
-            format!("not a valid {protocol} frame: the {check} check fails at offset {offset}: {message}"),
-            format!("不是有效的 {protocol} 报文：偏移 {offset} 处{}检查未通过（{check}: {message}）", frame_words::check(check)),
+        let check = frame_words::check(check);
+        text!(
+            "not a valid {protocol} frame: the {check} check fails at offset {offset}: {message}",
+            "不是有效的 {protocol} 报文：偏移 {offset} 处{check}检查未通过：{message}"
         )
     }
 }
@@ -71,7 +69,10 @@ pub(crate) fn marked_frame(
     let outcome = explain(bare).and_then(|(fields, length)| match bare.len() - length {
         0 => Ok(fields),
         more => {
-            let message = format!("{more} more bytes follow the frame; give one frame at a time");
+            let message = text!(
+                "{more} more bytes follow the frame; give one frame at a time",
+                "帧后还有 {more} 字节，请一次只给一帧"
+            );
             Err(Failure { protocol, check: "length", offset: length, message })
         }
     });

@@ -3,15 +3,15 @@
 use std::fmt::{Display, Write};
 
 use metergate_telemetry::{Number, Value};
+use metergate_text::{Language, Text, say};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::frame_words::{self as words, Phrase};
-use crate::language::Language;
+use super::frame_words::{self as words};
 
 #[derive(Default)]
 pub(crate) struct FrameFields {
     /// Each with what it means, where that needs saying.
-    fields: Vec<(&'static str, Value, Option<Phrase>)>,
+    fields: Vec<(&'static str, Value, Option<Text>)>,
     values: Vec<(String, Option<Value>)>,
     /// One for each value, where they are not the usual ones.
     units: Vec<String>,
@@ -36,7 +36,7 @@ impl FrameFields {
     }
 
     /// Of the field before.
-    pub(crate) fn meaning(mut self, phrase: impl Into<Option<Phrase>>) -> Self {
+    pub(crate) fn meaning(mut self, phrase: impl Into<Option<Text>>) -> Self {
         if let Some((.., meaning)) = self.fields.last_mut() {
             *meaning = phrase.into();
         }
@@ -83,17 +83,16 @@ impl FrameFields {
     }
 
     fn write(&self, out: &mut String, indent: &str, language: Language) -> std::fmt::Result {
-        let colon = language.pick(": ", "：");
+        let colon = say!(language, ": ", "：");
         for (key, value, meaning) in &self.fields {
-            let meaning =
-                meaning.map(|(en, zh)| language.pick(format!(" ({en})"), format!("（{zh}）")));
+            let meaning = meaning.as_ref().map(|it| say!(language, " ({it})", "（{it}）"));
             let (label, value) = (words::field(key, language), words::value(value, language));
             writeln!(out, "{indent}{label}{colon}{value}{}", meaning.unwrap_or_default())?;
         }
         for (index, (name, value)) in self.values.iter().enumerate() {
             let amount = match value {
                 Some(value) => format!("{} {}", words::value(value, language), self.unit(index)),
-                None => language.pick("no data", "无数据").to_owned(),
+                None => say!(language, "no data", "无数据"),
             };
             writeln!(out, "{indent}{}{colon}{}", words::point(name, language), amount.trim_end())?;
         }

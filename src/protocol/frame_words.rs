@@ -1,83 +1,83 @@
 //! What fields and values are called, in English and Chinese, and their units.
 
 use metergate_telemetry::Value;
+use metergate_text::{Language, Text, say, text};
 
-use crate::language::Language;
 use crate::points;
 
-/// English, then Chinese.
-pub(crate) type Phrase = (&'static str, &'static str);
-
-const FIELDS: &[(&str, Phrase)] = &[
-    ("protocol", ("Protocol", "协议")),
-    ("type", ("Type", "帧类型")),
-    ("joinEui", ("JoinEUI", "入网服务器 JoinEUI")),
-    ("devEui", ("DevEUI", "设备编号 DevEUI")),
-    ("devNonce", ("DevNonce", "入网随机数 DevNonce")),
-    ("devAddr", ("DevAddr", "设备地址 DevAddr")),
-    ("adr", ("ADR", "自适应速率 ADR")),
-    ("ack", ("ACK", "确认 ACK")),
-    ("adrAckReq", ("ADRACKReq", "请求下行 ADRACKReq")),
-    ("fPending", ("FPending", "还有下行 FPending")),
-    ("fCnt", ("FCnt, low 16 bits", "帧计数 FCnt（低 16 位）")),
-    ("fOpts", ("FOpts", "帧选项 FOpts")),
-    ("macCommands", ("MAC commands", "MAC 命令")),
-    ("fPort", ("FPort", "端口 FPort")),
-    ("encrypted", ("Encrypted", "密文")),
-    ("mic", ("MIC", "校验码 MIC")),
-    ("verified", ("MIC verified", "MIC 已校验")),
-    ("stored", ("Stored reading", "历史记录")),
-    ("storedAt", ("Taken at", "采集时间")),
-    ("clock", ("Its clock", "设备时钟")),
-    ("protocolId", ("Protocol id", "协议标识")),
-    ("edition", ("Edition", "版本")),
-    ("control", ("Control", "控制码")),
-    ("direction", ("Direction", "方向")),
-    ("startsExchange", ("Starts an exchange (PRM)", "来自启动站（PRM）")),
-    ("address", ("Address", "地址")),
-    ("addressBytes", ("Bytes of the terminal number", "终端地址字节数")),
-    ("terminalHex", ("Terminal number in hex", "终端地址（十六进制）")),
-    ("master", ("Master (MSA)", "主站地址（MSA）")),
-    ("group", ("Group address", "组地址")),
-    ("afn", ("AFN", "应用层功能码 AFN")),
-    ("sequence", ("Sequence number", "帧序号")),
-    ("first", ("First frame (FIR)", "首帧（FIR）")),
-    ("last", ("Last frame (FIN)", "末帧（FIN）")),
-    ("wantsConfirm", ("Wants a confirm (CON)", "要求确认（CON）")),
-    ("password", ("PW", "消息认证码 PW")),
-    ("importantCounter", ("Important events (EC1)", "重要事件计数器 EC1")),
-    ("ordinaryCounter", ("Ordinary events (EC2)", "一般事件计数器 EC2")),
-    ("frameCounter", ("Tp: frame counter", "时间标签：帧计数")),
-    ("sentAt", ("Tp: sent on day, at", "时间标签：发送日、时刻")),
-    ("allowedDelayMinutes", ("Tp: allowed delay, minutes", "时间标签：允许延时（分钟）")),
-    ("undecoded", ("Not decoded", "未解析")),
-    ("reason", ("Because", "原因")),
-    ("units", ("Unit", "数据单元")),
-    ("pn", ("Measuring point (pn)", "测量点 pn")),
-    ("fn", ("Item (Fn)", "信息类 Fn")),
-    ("label", ("Time label", "数据时标")),
-    ("frozenAt", ("Frozen at", "冻结时刻")),
-    ("stepMinutes", ("Minutes between points", "冻结间隔（分钟）")),
-    ("count", ("Count", "数量")),
-    ("readTime", ("Meter read at", "抄表时间")),
-    ("points", ("Point", "曲线点")),
-    ("records", ("Record", "记录")),
-    ("name", ("Kind", "类型")),
-    ("hex", ("Bytes", "原始字节")),
-    ("forwarded", ("Forwarded frame", "转发报文")),
-    ("function", ("Function", "功能")),
-    ("more", ("More frames follow", "有后续帧")),
-    ("identifier", ("Identifier", "数据标识")),
-    ("item", ("Item", "数据项")),
-    ("frameNumber", ("Follow-up frame", "后续帧序号")),
-    ("error", ("Error", "错误")),
-    ("time", ("Time", "时间")),
-    ("meter", ("Meter's address", "电表地址")),
-    ("data", ("Data", "数据")),
-    ("transaction", ("Transaction", "事务号")),
-    ("unit", ("Unit", "从站地址")),
-    ("start", ("First register", "起始地址")),
-    ("exception", ("Exception", "异常码")),
+const FIELDS: &[(&str, Text)] = &[
+    ("protocol", Text::fixed("Protocol", "协议")),
+    ("type", Text::fixed("Type", "帧类型")),
+    ("joinEui", Text::fixed("JoinEUI", "入网服务器 JoinEUI")),
+    ("devEui", Text::fixed("DevEUI", "设备编号 DevEUI")),
+    ("devNonce", Text::fixed("DevNonce", "入网随机数 DevNonce")),
+    ("devAddr", Text::fixed("DevAddr", "设备地址 DevAddr")),
+    ("adr", Text::fixed("ADR", "自适应速率 ADR")),
+    ("ack", Text::fixed("ACK", "确认 ACK")),
+    ("adrAckReq", Text::fixed("ADRACKReq", "请求下行 ADRACKReq")),
+    ("fPending", Text::fixed("FPending", "还有下行 FPending")),
+    ("fCnt", Text::fixed("FCnt, low 16 bits", "帧计数 FCnt（低 16 位）")),
+    ("fOpts", Text::fixed("FOpts", "帧选项 FOpts")),
+    ("macCommands", Text::fixed("MAC commands", "MAC 命令")),
+    ("fPort", Text::fixed("FPort", "端口 FPort")),
+    ("encrypted", Text::fixed("Encrypted", "密文")),
+    ("mic", Text::fixed("MIC", "校验码 MIC")),
+    ("verified", Text::fixed("MIC verified", "MIC 已校验")),
+    ("stored", Text::fixed("Stored reading", "历史记录")),
+    ("storedAt", Text::fixed("Taken at", "采集时间")),
+    ("clock", Text::fixed("Its clock", "设备时钟")),
+    ("protocolId", Text::fixed("Protocol id", "协议标识")),
+    ("edition", Text::fixed("Edition", "版本")),
+    ("control", Text::fixed("Control", "控制码")),
+    ("direction", Text::fixed("Direction", "方向")),
+    ("startsExchange", Text::fixed("Starts an exchange (PRM)", "来自启动站（PRM）")),
+    ("address", Text::fixed("Address", "地址")),
+    ("addressBytes", Text::fixed("Bytes of the terminal number", "终端地址字节数")),
+    ("terminalHex", Text::fixed("Terminal number in hex", "终端地址（十六进制）")),
+    ("master", Text::fixed("Master (MSA)", "主站地址（MSA）")),
+    ("group", Text::fixed("Group address", "组地址")),
+    ("afn", Text::fixed("AFN", "应用层功能码 AFN")),
+    ("sequence", Text::fixed("Sequence number", "帧序号")),
+    ("first", Text::fixed("First frame (FIR)", "首帧（FIR）")),
+    ("last", Text::fixed("Last frame (FIN)", "末帧（FIN）")),
+    ("wantsConfirm", Text::fixed("Wants a confirm (CON)", "要求确认（CON）")),
+    ("password", Text::fixed("PW", "消息认证码 PW")),
+    ("importantCounter", Text::fixed("Important events (EC1)", "重要事件计数器 EC1")),
+    ("ordinaryCounter", Text::fixed("Ordinary events (EC2)", "一般事件计数器 EC2")),
+    ("frameCounter", Text::fixed("Tp: frame counter", "时间标签：帧计数")),
+    ("sentAt", Text::fixed("Tp: sent on day, at", "时间标签：发送日、时刻")),
+    (
+        "allowedDelayMinutes",
+        Text::fixed("Tp: allowed delay, minutes", "时间标签：允许延时（分钟）"),
+    ),
+    ("undecoded", Text::fixed("Not decoded", "未解析")),
+    ("reason", Text::fixed("Because", "原因")),
+    ("units", Text::fixed("Unit", "数据单元")),
+    ("pn", Text::fixed("Measuring point (pn)", "测量点 pn")),
+    ("fn", Text::fixed("Item (Fn)", "信息类 Fn")),
+    ("label", Text::fixed("Time label", "数据时标")),
+    ("frozenAt", Text::fixed("Frozen at", "冻结时刻")),
+    ("stepMinutes", Text::fixed("Minutes between points", "冻结间隔（分钟）")),
+    ("count", Text::fixed("Count", "数量")),
+    ("readTime", Text::fixed("Meter read at", "抄表时间")),
+    ("points", Text::fixed("Point", "曲线点")),
+    ("records", Text::fixed("Record", "记录")),
+    ("name", Text::fixed("Kind", "类型")),
+    ("hex", Text::fixed("Bytes", "原始字节")),
+    ("forwarded", Text::fixed("Forwarded frame", "转发报文")),
+    ("function", Text::fixed("Function", "功能")),
+    ("more", Text::fixed("More frames follow", "有后续帧")),
+    ("identifier", Text::fixed("Identifier", "数据标识")),
+    ("item", Text::fixed("Item", "数据项")),
+    ("frameNumber", Text::fixed("Follow-up frame", "后续帧序号")),
+    ("error", Text::fixed("Error", "错误")),
+    ("time", Text::fixed("Time", "时间")),
+    ("meter", Text::fixed("Meter's address", "电表地址")),
+    ("data", Text::fixed("Data", "数据")),
+    ("transaction", Text::fixed("Transaction", "事务号")),
+    ("unit", Text::fixed("Unit", "从站地址")),
+    ("start", Text::fixed("First register", "起始地址")),
+    ("exception", Text::fixed("Exception", "异常码")),
 ];
 
 /// The names that are not the contract's: how each begins, its unit, and its Chinese.
@@ -124,7 +124,7 @@ const POINTS: &[(&str, &str, &str)] = &[
     ("began", "", "发生"),
 ];
 
-const PREFIXES: &[Phrase] = &[
+const PREFIXES: &[(&str, &str)] = &[
     ("day_end_", "日冻结"),
     ("month_end_", "月冻结"),
     ("curve_", "曲线"),
@@ -135,23 +135,23 @@ const PREFIXES: &[Phrase] = &[
 
 pub(crate) fn field(key: &'static str, language: Language) -> &'static str {
     let found = FIELDS.iter().find(|(known, _)| *known == key);
-    found.map_or(key, |(_, (english, chinese))| language.pick(english, chinese))
+    found.map_or(key, |(_, name)| name.get(language))
 }
 
-pub(crate) fn check(check: &str) -> &'static str {
+pub(crate) fn check(check: &str) -> Text {
     match check {
-        "checksum" | "crc" => "校验码",
-        "start" => "起始符",
-        "end" => "结束符",
-        "protocol id" => "协议标识",
-        _ => "长度",
+        "checksum" | "crc" => text!("{check}", "校验码（{check}）"),
+        "start" => text!("{check}", "起始符（{check}）"),
+        "end" => text!("{check}", "结束符（{check}）"),
+        "protocol id" => text!("{check}", "协议标识（{check}）"),
+        _ => text!("{check}", "长度（{check}）"),
     }
 }
 
 pub(crate) fn value(value: &Value, language: Language) -> String {
     match value {
-        Value::Bool(true) => language.pick("yes", "是").to_owned(),
-        Value::Bool(false) => language.pick("no", "否").to_owned(),
+        Value::Bool(true) => say!(language, "yes", "是"),
+        Value::Bool(false) => say!(language, "no", "否"),
         other => other.to_string(),
     }
 }

@@ -1,5 +1,7 @@
 //! A `[links.NAME]` with its devices, and which two of them cannot both be there.
 
+use metergate_text::{Text, text};
+
 use super::{LinkConfig, Protocol};
 use crate::settings::{Device, Endpoint, Fingerprint, Listener};
 
@@ -26,20 +28,26 @@ impl Link {
         }
     }
 
-    pub(crate) fn warning(&self) -> Option<String> {
+    pub(crate) fn warning(&self) -> Option<Text> {
         match self.endpoint() {
-            Some(Endpoint::Dtu(dtu)) if dtu.listener.is_open_to_anyone() => Some(format!(
-                "link {} takes connections from any address, and a login proves nothing: set `allow`",
-                self.name
+            Some(Endpoint::Dtu(dtu)) if dtu.listener.is_open_to_anyone() => Some(text!(
+                "link {name} takes connections from any address, and a login proves nothing: set `allow`",
+                "链路 {name} 接受任何地址的连接，而登录不能证明身份：请设置 `allow`",
+                name = self.name
             )),
             _ if self.listener().is_some_and(|(it, is_udp)| is_udp && it.is_open_to_anyone()) => {
-                Some(format!(
-                    "link {} takes a packet forwarder at any address, which could divert its downlinks: set `allow`",
-                    self.name
+                Some(text!(
+                    "link {name} takes a packet forwarder at any address, which could divert its downlinks: set `allow`",
+                    "链路 {name} 接受任何地址的 LoRaWAN 基站，下行可能被劫持：请设置 `allow`",
+                    name = self.name
                 ))
             }
             _ if let Some(warning) = self.config.warning() => Some(warning),
-            _ if self.devices().is_empty() => Some(format!("link {} has no devices", self.name)),
+            _ if self.devices().is_empty() => Some(text!(
+                "link {name} has no devices",
+                "链路 {name} 下没有设备",
+                name = self.name
+            )),
             _ => None,
         }
     }
@@ -65,29 +73,39 @@ impl Link {
     }
 
     /// Why the two cannot both be there, if they cannot.
-    pub(crate) fn conflict(&self, other: &Self) -> Option<String> {
+    pub(crate) fn conflict(&self, other: &Self) -> Option<Text> {
         let name = &other.name;
         if self.name == *name {
-            return Some(format!("has the same name as link {name}"));
+            return Some(text!("has the same name as link {name}", "与链路 {name} 同名"));
         }
         if let Some((ours, theirs)) = self.listener().zip(other.listener())
             && (ours.1 == theirs.1 && ours.0.overlaps(theirs.0))
             && self.endpoint().and(other.endpoint()).is_none()
         {
-            return Some(format!("has the same listening port as link {name}"));
+            return Some(text!(
+                "has the same listening port as link {name}",
+                "与链路 {name} 的监听端口相同"
+            ));
         }
-        let alone = self.protocol.needs_its_line.or(other.protocol.needs_its_line);
+        let alone = self.protocol.needs_its_line.clone().or(other.protocol.needs_its_line.clone());
         match (self.endpoint()?, other.endpoint()?) {
             (Endpoint::Dtu(ours), Endpoint::Dtu(theirs))
                 if ours.listener.overlaps(&theirs.listener) =>
             {
                 let why = alone.or_else(|| ours.conflict(theirs))?;
-                Some(format!("has the same listening port as link {name}: {why}"))
+                Some(text!(
+                    "has the same listening port as link {name}: {why}",
+                    "与链路 {name} 的监听端口相同：{why}"
+                ))
             }
             (ours @ Endpoint::Serial(_), theirs)
                 if alone.is_some() && ours.identity() == theirs.identity() =>
             {
-                Some(format!("has the same serial port as link {name}: {}", alone?))
+                Some(text!(
+                    "has the same serial port as link {name}: {alone}",
+                    "与链路 {name} 的串口相同：{alone}",
+                    alone = alone?
+                ))
             }
             _ => None,
         }

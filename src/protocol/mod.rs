@@ -9,13 +9,13 @@ pub(crate) mod scan;
 pub(crate) mod serial_settings;
 
 use futures_util::future::BoxFuture;
+use metergate_text::{Language, Text};
 
 use self::decode::{Decoded, Hints};
 pub(crate) use self::frame_fields::FrameFields;
 pub(crate) use self::link::{Claim, Link};
 pub(crate) use self::link_supervisor::{Launcher, LinkSupervisor};
 use self::scan::{Find, Scan};
-use crate::language::Language;
 use crate::settings::field::Table;
 use crate::settings::{Device, Endpoint, Listener, Result};
 
@@ -25,13 +25,13 @@ pub(crate) struct Protocol {
     /// Beyond those of every device.
     pub(crate) device_keys: &'static [&'static str],
     /// What errors call one of its devices.
-    pub(crate) device_noun: &'static str,
+    pub(crate) device_noun: Text,
     /// Empty unless it takes `[terminals.ID]`.
     pub(crate) terminal_keys: &'static [&'static str],
     /// Whether the agent asks first, so that its devices can be searched for and tried.
     pub(crate) is_polled: bool,
     /// Why no other link can share its line, if none can.
-    pub(crate) needs_its_line: Option<&'static str>,
+    pub(crate) needs_its_line: Option<Text>,
     /// `None` if the bytes are nothing like one of its frames.
     pub(crate) decode: fn(&[u8], Hints) -> Option<Decoded>,
     /// Writes what a scan has found as configuration, under an id.
@@ -74,7 +74,7 @@ pub(crate) trait LinkConfig: Send + Sync {
     }
 
     /// Valid, but probably not meant.
-    fn warning(&self) -> Option<String> {
+    fn warning(&self) -> Option<Text> {
         None
     }
 

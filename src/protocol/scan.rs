@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
@@ -42,7 +43,7 @@ pub(crate) enum ScanEvent {
     Registers(Vec<u16>),
     Examined(String, Option<Miss>),
     /// The last one. It is an error if the scan was cut short.
-    Ended(Result<(), String>),
+    Ended(Result<(), Text>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,14 +67,14 @@ pub(crate) struct Find {
 /// Why a read gave no value.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Miss {
-    Silent(String),
-    Garbled(String),
-    Refused(String),
-    LinkDown(String),
+    Silent(Text),
+    Garbled(Text),
+    Refused(Text),
+    LinkDown(Text),
 }
 
 impl Miss {
-    pub(crate) fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &Text {
         let (Self::Silent(text) | Self::Garbled(text) | Self::Refused(text) | Self::LinkDown(text)) =
             self;
         text
@@ -131,7 +132,7 @@ impl Drop for Scan {
 
 impl Scan {
     pub(crate) async fn tell(&self, news: ScanEvent) -> anyhow::Result<()> {
-        self.news.send(news).await.ok().context("nobody is listening")
+        self.news.send(news).await.ok().context(text!("nobody is listening", "接收方已退出"))
     }
 
     pub(crate) fn access(&self) -> (&Lines, Tap) {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use metergate_telemetry::Number;
+use metergate_text::text;
 
 use super::Result;
 use super::field::{Field, Table, nearest};
@@ -38,14 +39,20 @@ impl Deadbands {
         {
             if !is_known(field.key) && !names.clone().any(|name| name == field.key) {
                 return Err(field.error(match nearest(field.key, names) {
-                    Some(name) => format!("the device has no such point; the nearest is `{name}`"),
-                    None => "the device has no such point".to_owned(),
+                    Some(name) => text!(
+                        "the device has no such point; the nearest is `{name}`",
+                        "设备没有这个点位，最接近的是 `{name}`"
+                    ),
+                    None => text!("the device has no such point", "设备没有这个点位"),
                 }));
             }
             by_point.insert(field.key.to_owned(), Band::read(field)?);
         }
         if by_point.is_empty() {
-            device.forbid(&["max_silence"], "a device without a `deadband`")?;
+            device.forbid(
+                &["max_silence"],
+                text!("a device without a `deadband`", "未设置 `deadband` 的设备"),
+            )?;
         }
         let max_silence = device.read("max_silence", Field::interval)?.unwrap_or(USUAL_SILENCE);
         Ok(Self { by_point, max_silence })
@@ -60,6 +67,11 @@ impl Band {
             Some(percent) => amount(percent).map(Self::Percent),
             None => amount(&text).map(Self::Absolute),
         };
-        band.ok_or_else(|| field.refuse("is not an amount such as 0.5, or a share such as \"2%\""))
+        band.ok_or_else(|| {
+            field.refuse(text!(
+                "is not an amount such as 0.5, or a share such as \"2%\"",
+                "须为 0.5 这样的数值，或 \"2%\" 这样的百分比"
+            ))
+        })
     }
 }

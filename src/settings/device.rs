@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_telemetry::{Number, Origin};
+use metergate_text::text;
 
 use super::field::{Field, Table};
 use super::{Deadbands, Fingerprint, Plan, Result, Series};
@@ -49,10 +50,14 @@ fn history(table: Table<'_>, kept: &[Series]) -> Result<Vec<Plan>> {
     let listed = table.list("history")?.into_iter().map(|field| field.choice(&choices));
     let listed = listed.collect::<Result<BTreeSet<_>>>()?;
     if listed.is_empty() {
-        table.forbid(&["horizon"], "a device without `history`")?;
+        table
+            .forbid(&["horizon"], text!("a device without `history`", "未设置 `history` 的设备"))?;
     }
     if !listed.contains(&Series::Curve) {
-        table.forbid(&["curves", "curve_interval"], "a device without \"curve\" in `history`")?;
+        table.forbid(
+            &["curves", "curve_interval"],
+            text!("a device without \"curve\" in `history`", " `history` 中没有 \"curve\" 的设备"),
+        )?;
     }
     let horizon = table.read("horizon", |field| field.duration(HORIZONS))?;
     let plan = |series: Series| Plan {
@@ -66,8 +71,15 @@ fn history(table: Table<'_>, kept: &[Series]) -> Result<Vec<Plan>> {
 
 fn ratio(field: Field<'_>) -> Result<Number> {
     if field.text()?.contains(['/', ':']) {
-        return Err(field.refuse("must be one number, such as 40 for 200/5"));
+        return Err(field.refuse(text!(
+            "must be one number, such as 40 for 200/5",
+            "须写成一个数，如 200/5 写 40"
+        )));
     }
     let ratio = super::values::factor(field)?;
-    if ratio.digits > 0 { Ok(ratio) } else { Err(field.refuse("is not a ratio above 0")) }
+    if ratio.digits > 0 {
+        Ok(ratio)
+    } else {
+        Err(field.refuse(text!("is not a ratio above 0", "不是大于 0 的变比")))
+    }
 }

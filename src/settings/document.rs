@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use metergate_text::{Text, text};
 use toml::de::{DeTable, DeValue};
 
 use super::field::Field;
@@ -49,8 +50,8 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    pub(crate) fn error(&self, message: impl fmt::Display) -> ConfigError {
-        ConfigError(format!("{self}: {message}"))
+    pub(crate) fn error(&self, message: Text) -> ConfigError {
+        ConfigError(message.about(self))
     }
 }
 
@@ -70,7 +71,10 @@ impl Document {
         for file in document.included_files(path)? {
             let included = Node::load(&file)?;
             if let Some(nested) = document.field("", &included).open_table()?.get("include") {
-                return Err(nested.error("only the main file can include others"));
+                return Err(nested.error(text!(
+                    "only the main file can include others",
+                    "只有主配置文件可以使用 include"
+                )));
             }
             document.root.merge("", included)?;
         }
@@ -108,17 +112,28 @@ impl Document {
         for field in self.root().open_table()?.list("include")? {
             let pattern = field.text()?;
             if glob::Pattern::escape(&pattern) == pattern {
-                identity(&self.directory.join(&pattern)).map_err(|error| field.error(error))?;
+                identity(&self.directory.join(&pattern))
+                    .map_err(|error| field.error(Text::of(error)))?;
             }
-            let matches = glob::glob_with(&base.join(pattern).to_string_lossy(), options)
-                .map_err(|error| field.refuse(format!("is not a file pattern: {}", error.msg)))?;
+            let matches = glob::glob_with(&base.join(pattern).to_string_lossy(), options).map_err(
+                |error| {
+                    field.refuse(text!(
+                        "is not a file pattern: {msg}",
+                        "不是有效的文件通配式：{msg}",
+                        msg = Text::of(error.msg)
+                    ))
+                },
+            )?;
             for path in matches {
-                let path = path.map_err(|error| field.error(error))?;
+                let path = path.map_err(|error| field.error(Text::of(error)))?;
                 if seen.insert(identity(&path)?) {
                     files.push(path);
                 }
                 if files.len() > MAX_INCLUDED_FILES {
-                    return Err(field.error(format!("more than {MAX_INCLUDED_FILES} files")));
+                    return Err(field.error(text!(
+                        "more than {MAX_INCLUDED_FILES} files",
+                        "文件超过 {MAX_INCLUDED_FILES} 个"
+                    )));
                 }
             }
         }
@@ -138,7 +153,11 @@ impl Node {
         // The parser's own rendering quotes the line, which may hold a secret.
         let table = DeTable::parse(text).map_err(|error| {
             let place = lines.place(error.span().map_or(0, |span| span.start));
-            place.error(format!("invalid TOML: {}", error.message()))
+            place.error(text!(
+                "invalid TOML: {message}",
+                "TOML 语法错误：{message}",
+                message = Text::of(error.message())
+            ))
         })?;
         Ok(lines.node(0, DeValue::Table(table.into_inner())))
     }
@@ -204,10 +223,11 @@ impl Node {
                 }
                 Ok(())
             }
-            _ => Err(other.place.error(format!(
-                "`{}` is already set at {}",
-                key.escape_debug(),
-                self.place
+            _ => Err(other.place.error(text!(
+                "`{key}` is already set at {place}",
+                "`{key}` 重复设置，另一处在 {place}",
+                key = key.escape_debug(),
+                place = self.place
             ))),
         }
     }
@@ -256,7 +276,11 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
 pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        return Err(io::Error::other(text!(
+            "it is larger than {max_file_bytes} MiB",
+            "文件超过 {max_file_bytes} MiB",
+            max_file_bytes = MAX_FILE_BYTES >> 20
+        )));
     }
     Ok(bytes)
 }
@@ -264,8 +288,12 @@ pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 pub(crate) fn unreadable(path: &Path, error: &io::Error) -> ConfigError {
     ConfigError(match error.kind() {
         io::ErrorKind::InvalidData => {
-            format!("{} is not UTF-8 text: save it as UTF-8", path.display())
+            text!(
+                "{path} is not UTF-8 text: save it as UTF-8",
+                "{path} 不是 UTF-8 文本，请另存为 UTF-8 编码",
+                path = path.display()
+            )
         }
-        _ => format!("cannot read {}: {error}", path.display()),
+        _ => text!("cannot read {path}", "无法读取 {path}", path = path.display()).because(error),
     })
 }

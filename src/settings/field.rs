@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use metergate_text::{Text, text};
+
 use super::document::{Content, Document, Node};
 use super::{ConfigError, Result};
 
@@ -23,20 +25,21 @@ pub(crate) struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    pub(crate) fn error(self, message: impl Display) -> ConfigError {
+    pub(crate) fn error(self, message: Text) -> ConfigError {
         match self.key {
             "" => self.node.place.error(message),
-            key => self.node.place.error(format!("{}: {message}", shortened(key))),
+            key => self.node.place.error(message.about(shortened(key))),
         }
     }
 
     /// Quotes the value as it was written, so a variable shows by name. Not for secrets.
-    pub(crate) fn refuse(self, reason: impl Display) -> ConfigError {
-        match &self.node.content {
-            Content::Text(text) => self.error(format!("\"{}\" {reason}", shortened(text))),
-            Content::Literal(text) => self.error(format!("{} {reason}", shortened(text))),
-            Content::List(_) | Content::Table(_) => self.error(reason),
-        }
+    pub(crate) fn refuse(self, reason: Text) -> ConfigError {
+        let value = match &self.node.content {
+            Content::Text(text) => format!("\"{}\"", shortened(text)),
+            Content::Literal(text) => shortened(text),
+            Content::List(_) | Content::Table(_) => return self.error(reason),
+        };
+        self.error(text!("{value} {reason}", "{value} {reason}"))
     }
 
     pub(crate) fn is_quoted(self) -> bool {
@@ -49,22 +52,24 @@ impl<'a> Field<'a> {
                 self.document.variables.expand(text).map_err(|why| self.error(why))
             }
             Content::Literal(text) => Ok(text.clone()),
-            Content::List(_) | Content::Table(_) => Err(self.error("expected a single value")),
+            Content::List(_) | Content::Table(_) => {
+                Err(self.error(text!("expected a single value", "应为单个值")))
+            }
         }
     }
 
     /// `T`'s error must not repeat the text.
     pub(crate) fn parse<T: FromStr<Err: Display>>(self) -> Result<T> {
-        self.text()?.parse().map_err(|reason| self.refuse(reason))
+        self.text()?.parse().map_err(|reason| self.refuse(Text::of(reason)))
     }
 
     /// For types whose own error is unhelpful or repeats the text.
-    pub(crate) fn parse_as<T: FromStr>(self, expected: &str) -> Result<T> {
-        self.text()?.parse().map_err(|_| self.refuse(format!("is not {expected}")))
+    pub(crate) fn parse_as<T: FromStr>(self, reason: Text) -> Result<T> {
+        self.text()?.parse().map_err(|_| self.refuse(reason))
     }
 
     pub(crate) fn flag(self) -> Result<bool> {
-        self.parse_as("true or false")
+        self.parse_as(text!("is not true or false", "不是 true 或 false"))
     }
 
     pub(crate) fn integer<T: TryFrom<i64> + PartialOrd + Display>(
@@ -77,7 +82,12 @@ impl<'a> Field<'a> {
             .map_or_else(|| text.parse(), |hex| i64::from_str_radix(hex, 16));
         let value = parsed.ok().and_then(|value| T::try_from(value).ok());
         value.filter(|value| range.contains(value)).ok_or_else(|| {
-            self.refuse(format!("is not a whole number from {} to {}", range.start(), range.end()))
+            self.refuse(text!(
+                "is not a whole number from {start} to {end}",
+                "不是 {start} 到 {end} 之间的整数",
+                start = range.start(),
+                end = range.end()
+            ))
         })
     }
 
@@ -86,8 +96,9 @@ impl<'a> Field<'a> {
         value.filter(|value| range.contains(value)).ok_or_else(|| {
             let [shortest, longest] =
                 [*range.start(), *range.end()].map(humantime::format_duration);
-            self.refuse(format!(
-                "is not a duration from {shortest} to {longest}, with a unit such as ms, s, m or h"
+            self.refuse(text!(
+                "is not a duration from {shortest} to {longest}, with a unit such as ms, s, m or h",
+                "不是 {shortest} 到 {longest} 之间的时长（须带单位，如 ms、s、m、h）"
             ))
         })
     }
@@ -101,13 +112,17 @@ impl<'a> Field<'a> {
         let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text));
         found.map(|(_, value)| *value).ok_or_else(|| {
             let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
-            self.refuse(format!("is not one of {}", names.join(", ")))
+            self.refuse(text!(
+                "is not one of {names}",
+                "无效，可选值：{names}",
+                names = names.join(", ")
+            ))
         })
     }
 
     pub(crate) fn path(self) -> Result<PathBuf> {
         match self.text()?.as_str() {
-            "" => Err(self.error("the path is empty")),
+            "" => Err(self.error(text!("the path is empty", "路径不能为空"))),
             path => Ok(self.document.directory.join(path)),
         }
     }
@@ -124,7 +139,7 @@ impl<'a> Field<'a> {
     pub(crate) fn list(self) -> Result<Vec<Self>> {
         match &self.node.content {
             Content::List(items) => Ok(items.iter().map(|node| Self { node, ..self }).collect()),
-            _ => Err(self.error("expected a list in [ ]")),
+            _ => Err(self.error(text!("expected a list in [ ]", "应为写在 [ ] 中的列表"))),
         }
     }
 
@@ -132,7 +147,7 @@ impl<'a> Field<'a> {
     pub(crate) fn open_table(self) -> Result<Table<'a>> {
         match &self.node.content {
             Content::Table(entries) => Ok(Table { field: self, entries }),
-            _ => Err(self.error("expected a table")),
+            _ => Err(self.error(text!("expected a table", "应为表（[节名] 或 {{ 键 = 值 }}）"))),
         }
     }
 
@@ -140,10 +155,11 @@ impl<'a> Field<'a> {
     pub(crate) fn table(self, keys: &[&str]) -> Result<Table<'a>> {
         let table = self.open_table()?;
         match table.fields().find(|field| !keys.contains(&field.key)) {
-            Some(unknown) => Err(unknown.node.place.error(format!(
-                "unknown key `{}`; the nearest valid key is `{}`",
-                shortened(unknown.key),
-                nearest(unknown.key, keys.iter().copied()).unwrap_or_default(),
+            Some(unknown) => Err(unknown.node.place.error(text!(
+                "unknown key `{key}`; the nearest valid key is `{keys}`",
+                "未知的配置项 `{key}`，最接近的是 `{keys}`",
+                key = shortened(unknown.key),
+                keys = nearest(unknown.key, keys.iter().copied()).unwrap_or_default()
             ))),
             None => Ok(table),
         }
@@ -166,7 +182,7 @@ impl<'a> Table<'a> {
     }
 
     pub(crate) fn require(self, key: &str) -> Result<Field<'a>> {
-        self.get(key).ok_or_else(|| self.field.error(format!("`{key}` is missing")))
+        self.get(key).ok_or_else(|| self.field.error(text!("`{key}` is missing", "缺少 `{key}`")))
     }
 
     pub(crate) fn read<T>(
@@ -183,15 +199,17 @@ impl<'a> Table<'a> {
     }
 
     /// Refuses every other key, as [`Table::forbid`] does.
-    pub(crate) fn only(self, keys: &[&str], context: &str) -> Result<()> {
+    pub(crate) fn only(self, keys: &[&str], context: Text) -> Result<()> {
         let others = self.fields().map(|field| field.key).filter(|key| !keys.contains(key));
         self.forbid(&Vec::from_iter(others), context)
     }
 
     /// Refuses keys that are valid elsewhere but would have no effect here.
-    pub(crate) fn forbid(self, keys: &[&str], context: &str) -> Result<()> {
+    pub(crate) fn forbid(self, keys: &[&str], context: Text) -> Result<()> {
         match keys.iter().find_map(|key| self.get(key)) {
-            Some(field) => Err(field.error(format!("does not apply to {context}"))),
+            Some(field) => {
+                Err(field.error(text!("does not apply to {context}", "不适用于 {context}")))
+            }
             None => Ok(()),
         }
     }
@@ -209,11 +227,12 @@ pub(crate) fn nearest<'a>(
     candidates.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
-fn checked_id(id: String) -> std::result::Result<String, String> {
+fn checked_id(id: String) -> std::result::Result<String, Text> {
     let odd = |character: char| character == ':' || character.is_control();
     if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(odd) || id.trim() != id {
-        return Err(format!(
-            "is not an id: use 1 to {MAX_ID_BYTES} bytes, with no `:` and no space at either end"
+        return Err(text!(
+            "is not an id: use 1 to {MAX_ID_BYTES} bytes, with no `:` and no space at either end",
+            "不能用作编号：须为 1 到 {MAX_ID_BYTES} 字节，不含 `:`，首尾不能有空格"
         ));
     }
     Ok(id)

@@ -6,10 +6,10 @@ use std::time::Duration;
 use bytesize::{ByteSize, GIB, MIB};
 use jiff::tz::TimeZone;
 use metergate_journal::{Options, Owner, WhenFull};
+use metergate_text::{Language, text};
 
 use super::Result;
 use super::field::Field;
-use crate::language::Language;
 
 const DEFAULT_DATA_DIR: &str = "/var/lib/metergate";
 pub(crate) const LANGUAGES: [(&str, Language); 2] =
@@ -39,10 +39,10 @@ impl Gateway {
         let timezone = table.read("timezone", Field::text)?;
         let timezone =
             TimeZone::get(timezone.as_deref().unwrap_or(DEFAULT_TIMEZONE)).map_err(|_| {
-                table
-                    .get("timezone")
-                    .unwrap_or(field)
-                    .refuse("is not a time zone such as \"Asia/Shanghai\" or \"UTC\"")
+                table.get("timezone").unwrap_or(field).refuse(text!(
+                    "is not a time zone such as \"Asia/Shanghai\" or \"UTC\"",
+                    "不是时区，应形如 \"Asia/Shanghai\" 或 \"UTC\""
+                ))
             })?;
         Ok(Self {
             id: table.require("id")?.id()?,
@@ -75,9 +75,14 @@ pub(crate) fn read_journal(field: Option<Field<'_>>) -> Result<Options> {
 }
 
 fn size(field: Field<'_>) -> Result<u64> {
-    let bytes = field.parse_as::<ByteSize>("a size such as \"512MiB\"")?.as_u64();
+    let bytes = field
+        .parse_as::<ByteSize>(text!(
+            "is not a size such as \"512MiB\"",
+            "不是容量，应形如 \"512MiB\""
+        ))?
+        .as_u64();
     if !(MIB..=64 * GIB).contains(&bytes) {
-        return Err(field.refuse("is not from 1MiB to 64GiB"));
+        return Err(field.refuse(text!("is not from 1MiB to 64GiB", "不在 1MiB 到 64GiB 之间")));
     }
     Ok(bytes)
 }

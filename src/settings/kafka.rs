@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytesize::{ByteSize, GIB, KIB};
+use metergate_text::{Text, text};
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
@@ -27,33 +28,88 @@ const KEYS: &[&str] = &[
 const MAX_TOPIC_BYTES: usize = 249;
 
 /// Properties that delivery depends on, with the only values that keep the promise.
-const GUARDED: &[(&[&str], &[&str], &str)] = &[
+const GUARDED: &[(&[&str], &[&str], Text)] = &[
     (
         &["acks", "request.required.acks"],
         &["all", "-1"],
-        "an ack must mean that every replica has the record",
+        Text::fixed(
+            "an ack must mean that every replica has the record",
+            "确认必须表示所有副本都已收到记录",
+        ),
     ),
-    (&["enable.idempotence"], &["true"], "retries would reorder and duplicate records"),
-    (&["partitioner"], &["murmur2_random"], "keys must be partitioned as Java's client does"),
-    (&["delivery.report.only.error"], &["false"], "the checkpoint moves only on acks"),
-    (&["transactional.id"], &[], "the uploader does not use transactions"),
-    (&["enable.gapless.guarantee"], &["false"], "one bad record would block all the others"),
-    (&["retries", "message.send.max.retries"], &[], "the agent decides what must be retried"),
+    (
+        &["enable.idempotence"],
+        &["true"],
+        Text::fixed("retries would reorder and duplicate records", "重试会使记录乱序和重复"),
+    ),
+    (
+        &["partitioner"],
+        &["murmur2_random"],
+        Text::fixed(
+            "keys must be partitioned as Java's client does",
+            "分区方式必须与 Java 客户端一致",
+        ),
+    ),
+    (
+        &["delivery.report.only.error"],
+        &["false"],
+        Text::fixed("the checkpoint moves only on acks", "上传进度只在收到确认后推进"),
+    ),
+    (
+        &["transactional.id"],
+        &[],
+        Text::fixed("the uploader does not use transactions", "上传不使用事务"),
+    ),
+    (
+        &["enable.gapless.guarantee"],
+        &["false"],
+        Text::fixed("one bad record would block all the others", "一条坏记录会阻塞其余所有记录"),
+    ),
+    (
+        &["retries", "message.send.max.retries"],
+        &[],
+        Text::fixed("the agent decides what must be retried", "是否重试由网关程序决定"),
+    ),
     (
         &["max.in.flight", "max.in.flight.requests.per.connection"],
         &["1", "2", "3", "4", "5"],
-        "idempotence allows 5 at most",
+        Text::fixed("idempotence allows 5 at most", "幂等发送最多允许 5"),
     ),
     (
         &["queue.buffering.max.messages", "queue.buffering.max.kbytes"],
         &[],
-        "a batch might never fit; use `batch_size` and `batches_in_flight`",
+        Text::fixed(
+            "a batch might never fit; use `batch_size` and `batches_in_flight`",
+            "队列可能放不下一批记录，请改用 `batch_size` 和 `batches_in_flight`",
+        ),
     ),
-    (&["statistics.interval.ms"], &[], "`max_bandwidth` depends on it"),
-    (&["enable.auto.commit"], &["false"], "the offsets of commands are kept in the journal"),
-    (&["auto.offset.reset"], &["earliest"], "commands would be skipped"),
-    (&["test.mock.num.brokers"], &[], "records would be acked by a broker that is not real"),
-    (&["bootstrap.servers", "metadata.broker.list"], &[], "use `brokers`"),
+    (
+        &["statistics.interval.ms"],
+        &[],
+        Text::fixed("`max_bandwidth` depends on it", "`max_bandwidth` 依赖此项"),
+    ),
+    (
+        &["enable.auto.commit"],
+        &["false"],
+        Text::fixed(
+            "the offsets of commands are kept in the journal",
+            "命令的偏移量保存在本地缓存中",
+        ),
+    ),
+    (&["auto.offset.reset"], &["earliest"], Text::fixed("commands would be skipped", "会漏掉命令")),
+    (
+        &["test.mock.num.brokers"],
+        &[],
+        Text::fixed(
+            "records would be acked by a broker that is not real",
+            "记录会被模拟的服务器确认",
+        ),
+    ),
+    (
+        &["bootstrap.servers", "metadata.broker.list"],
+        &[],
+        Text::fixed("use `brokers`", "请使用 `brokers`"),
+    ),
 ];
 
 /// Has no `Debug`, since its properties hold secrets.
@@ -110,13 +166,17 @@ impl Kafka {
         };
         let mut written = kafka.record_topics();
         if kafka.status_topic.as_ref().is_some_and(|topic| written.contains(topic)) {
-            return Err(table.require("status_topic")?.refuse("is a topic that holds the records"));
+            return Err(table.require("status_topic")?.refuse(text!(
+                "is a topic that holds the records",
+                "是存放记录的主题，请另选一个"
+            )));
         }
         written.extend(kafka.status_topic.iter().chain(&kafka.result_topic).cloned());
         if kafka.command_topic.as_ref().is_some_and(|topic| written.contains(topic)) {
-            return Err(table
-                .require("command_topic")?
-                .refuse("is a topic that the gateway writes to"));
+            return Err(table.require("command_topic")?.refuse(text!(
+                "is a topic that the gateway writes to",
+                "是网关写入的主题，请另选一个"
+            )));
         }
         Ok(kafka)
     }
@@ -135,15 +195,19 @@ impl Kafka {
         topics
     }
 
-    pub(crate) fn warning(&self) -> Option<String> {
+    pub(crate) fn warning(&self) -> Option<Text> {
         if !self.brokers.is_ascii() {
-            return Some(
-                "`brokers` has a character that is not ASCII, such as a full-width colon"
-                    .to_owned(),
-            );
+            return Some(text!(
+                "`brokers` has a character that is not ASCII, such as a full-width colon",
+                "`brokers` 中有非 ASCII 字符，如全角冒号"
+            ));
         }
-        (self.command_topic.is_some() && self.result_topic.is_none())
-            .then(|| "there is no result_topic: commands from Kafka run unanswered".to_owned())
+        (self.command_topic.is_some() && self.result_topic.is_none()).then(|| {
+            text!(
+                "there is no result_topic: commands from Kafka run unanswered",
+                "未配置 result_topic，来自 Kafka 的命令会执行，但不返回结果"
+            )
+        })
     }
 }
 
@@ -151,9 +215,15 @@ fn brokers(field: Field<'_>) -> Result<String> {
     let text = field.text()?;
     let valid = |broker: &str| !broker.contains(':') || super::transport::is_host_and_port(broker);
     if text.contains('@') {
-        return Err(field.error("takes a host and port alone, with no login"));
+        return Err(field.error(text!(
+            "takes a host and port alone, with no login",
+            "只能写主机和端口，不能带用户名或密码"
+        )));
     } else if text.split(',').map(str::trim).any(|broker| broker.is_empty() || !valid(broker)) {
-        return Err(field.refuse("is not a list such as \"kafka-1:9092,kafka-2:9092\""));
+        return Err(field.refuse(text!(
+            "is not a list such as \"kafka-1:9092,kafka-2:9092\"",
+            "不是服务器列表，应形如 \"kafka-1:9092,kafka-2:9092\""
+        )));
     }
     Ok(text)
 }
@@ -164,20 +234,27 @@ fn bandwidth(field: Field<'_>) -> Result<u64> {
     let size = text.trim().trim_end_matches("/s");
     let bytes = size.parse::<ByteSize>().ok().filter(|_| size.ends_with('B'));
     bytes.map(|it| it.as_u64()).filter(|it| (KIB / 2..=GIB).contains(it)).ok_or_else(|| {
-        field.refuse("is not in bytes per second, from \"512B/s\" to \"1GiB/s\", as in \"16KiB/s\"")
+        field.refuse(text!(
+            "is not in bytes per second, from \"512B/s\" to \"1GiB/s\", as in \"16KiB/s\"",
+            "须为 \"512B/s\" 到 \"1GiB/s\" 之间的每秒字节数，如 \"16KiB/s\""
+        ))
     })
 }
 
 fn topic(field: Field<'_>, gateway_id: &str) -> Result<String> {
     let name = field.text()?;
     if gateway_id.is_empty() && name.contains("{gatewayId}") {
-        return Err(field.refuse("needs a gateway's id: give --gateway"));
+        return Err(field.refuse(text!(
+            "needs a gateway's id: give --gateway",
+            "需要网关编号，请指定 --gateway"
+        )));
     }
     let name = name.replace("{gatewayId}", gateway_id);
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if !(1..=MAX_TOPIC_BYTES).contains(&name.len()) || !name.bytes().all(legal) {
-        return Err(field.refuse(format!(
-            "is not a topic name: Kafka takes 1 to {MAX_TOPIC_BYTES} of a-z A-Z 0-9 . _ -"
+        return Err(field.refuse(text!(
+            "is not a topic name: Kafka takes 1 to {MAX_TOPIC_BYTES} of a-z A-Z 0-9 . _ -",
+            "不是主题名：须为 1 到 {MAX_TOPIC_BYTES} 个字符，只能含 a-z A-Z 0-9 . _ -"
         )));
     }
     Ok(name)
@@ -199,16 +276,23 @@ fn read_property(
     let bare_name = name.trim_start_matches("topic.");
     for (names, allowed, why) in GUARDED {
         if names.contains(&bare_name) && !allowed.contains(&value.as_str()) {
-            return Err(field.error(format!("cannot be changed: {why}")));
+            return Err(field.error(text!("cannot be changed: {why}", "不可更改：{why}")));
         }
     }
     // librdkafka's own message would repeat the value.
     match ClientConfig::new().set(name, &value).create_native_config() {
         Ok(_) => properties.push((name.to_owned(), value)),
         Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
-            return Err(field.error("librdkafka has no such property"));
+            return Err(
+                field.error(text!("librdkafka has no such property", "librdkafka 没有此属性"))
+            );
         }
-        Err(_) => return Err(field.error("this build of librdkafka does not accept the value")),
+        Err(_) => {
+            return Err(field.error(text!(
+                "this build of librdkafka does not accept the value",
+                "内置的 librdkafka 不接受此值"
+            )));
+        }
     }
     Ok(())
 }

@@ -13,6 +13,8 @@ pub(crate) mod transport;
 pub(crate) mod values;
 mod variables;
 
+use metergate_text::Text;
+
 pub(crate) use self::deadband::{Band, Deadbands};
 pub(crate) use self::device::Device;
 pub(crate) use self::fingerprint::Fingerprint;
@@ -25,12 +27,6 @@ pub(crate) use self::transport::{Dtu, Endpoint, FRAMINGS, Listener, MAX_PACKET_B
 /// Says where the configuration is wrong and why. It never shows a variable's value.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct ConfigError(String);
-
-impl ConfigError {
-    pub(crate) fn new(message: String) -> Self {
-        Self(message)
-    }
-}
+pub(crate) struct ConfigError(pub(crate) Text);
 
 pub(crate) type Result<T> = std::result::Result<T, ConfigError>;

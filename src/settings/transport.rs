@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use metergate_text::{Text, text};
 use tokio_serial::{Parity, StopBits};
 
 use super::Result;
@@ -54,13 +55,27 @@ impl Endpoint {
                     heartbeat: heartbeat?.unwrap_or_default(),
                 })
             }
-            _ => return Err(table.field.error("needs one of `serial`, `connect` and `listen`")),
+            _ => {
+                return Err(table.field.error(text!(
+                    "needs one of `serial`, `connect` and `listen`",
+                    "须设置 `serial`、`connect`、`listen` 中的一项，且只能一项"
+                )));
+            }
         };
         if !matches!(endpoint, Self::Serial(_)) {
-            table.forbid(&["baud", "framing"], "a socket; set it on the serial server or DTU")?;
+            table.forbid(
+                &["baud", "framing"],
+                text!(
+                    "a socket; set it on the serial server or DTU",
+                    "网络连接，请在串口服务器或 DTU 上设置"
+                ),
+            )?;
         }
         if !matches!(endpoint, Self::Dtu(_)) {
-            table.forbid(&[&DTU_KEYS[..], &["allow"]].concat(), "a link without `listen`")?;
+            table.forbid(
+                &[&DTU_KEYS[..], &["allow"]].concat(),
+                text!("a link without `listen`", "未设置 `listen` 的链路"),
+            )?;
         }
         Ok(endpoint)
     }
@@ -97,22 +112,33 @@ impl fmt::Display for Endpoint {
         match self {
             Self::Serial(port) => port.path.display().fmt(formatter),
             Self::Socket(address) => address.fmt(formatter),
-            Self::Dtu(dtu) => write!(formatter, "the DTU on {}", dtu.listener.address),
+            Self::Dtu(dtu) => {
+                text!("the DTU on {address}", "DTU（{address}）", address = dtu.listener.address)
+                    .fmt(formatter)
+            }
         }
     }
 }
 
 impl Dtu {
     /// Why the two cannot dial the same port, if they cannot.
-    pub(crate) fn conflict(&self, other: &Self) -> Option<&'static str> {
+    pub(crate) fn conflict(&self, other: &Self) -> Option<Text> {
         let (ours, theirs) = (&self.registration, &other.registration);
         if self.listener != other.listener {
-            Some("`listen` and `allow` must be the same")
+            Some(text!(
+                "`listen` and `allow` must be the same",
+                "两者的 `listen` 和 `allow` 必须一致"
+            ))
         } else if ours == theirs {
-            (self.heartbeat != other.heartbeat).then_some("one DTU has one `heartbeat`")
+            (self.heartbeat != other.heartbeat).then_some(text!(
+                "one DTU has one `heartbeat`",
+                "同一台 DTU 只能有一种 `heartbeat`"
+            ))
         } else {
-            (ours.starts_with(theirs) || theirs.starts_with(ours))
-                .then_some("each needs a `registration` that does not begin with the other's")
+            (ours.starts_with(theirs) || theirs.starts_with(ours)).then_some(text!(
+                "each needs a `registration` that does not begin with the other's",
+                "须各自设置 `registration`，且一个不能是另一个的前缀"
+            ))
         }
     }
 }
@@ -124,7 +150,10 @@ fn packet(field: Field<'_>) -> Result<Vec<u8>> {
         None => Some(text.into_bytes()),
     };
     bytes.filter(|bytes| (1..=MAX_PACKET_BYTES).contains(&bytes.len())).ok_or_else(|| {
-        field.refuse(format!("is not 1 to {MAX_PACKET_BYTES} bytes, as text or as \"hex:0A 1B\""))
+        field.refuse(text!(
+            "is not 1 to {MAX_PACKET_BYTES} bytes, as text or as \"hex:0A 1B\"",
+            "须为 1 到 {MAX_PACKET_BYTES} 字节，写成文本或 \"hex:0A 1B\""
+        ))
     })
 }
 
@@ -133,9 +162,15 @@ pub(crate) fn connect_address(field: Field<'_>) -> Result<String> {
     if is_host_and_port(&text) {
         Ok(text)
     } else if text.contains('@') {
-        Err(field.error("takes a host and port alone, with no login"))
+        Err(field.error(text!(
+            "takes a host and port alone, with no login",
+            "只能写主机和端口，不能带用户名或密码"
+        )))
     } else {
-        Err(field.refuse("is not a host and port such as \"192.0.2.10:502\""))
+        Err(field.refuse(text!(
+            "is not a host and port such as \"192.0.2.10:502\"",
+            "不是主机加端口，应形如 \"192.0.2.10:502\""
+        )))
     }
 }
 
@@ -163,18 +198,25 @@ impl Listener {
     pub(crate) fn read(table: Table<'_>) -> Result<Self> {
         let network = |field: Field<'_>| {
             let single = field.text()?.parse::<IpAddr>().map(IpNet::from);
-            single
-                .or_else(|_| field.parse_as("an address or a network such as \"198.51.100.0/24\""))
+            single.or_else(|_| {
+                field.parse_as(text!(
+                    "is not an address or a network such as \"198.51.100.0/24\"",
+                    "不是 IP 地址或网段，应形如 \"198.51.100.0/24\""
+                ))
+            })
         };
         let allow = |field: Field<'_>| match field.list()?.as_slice() {
-            [] => Err(field
-                .error("an empty list would refuse everyone; leave the key out to refuse no one")),
+            [] => Err(field.error(text!(
+                "an empty list would refuse everyone; leave the key out to refuse no one",
+                "空列表会拒绝所有连接；如不作限制，请删除此项"
+            ))),
             networks => networks.iter().copied().map(network).collect(),
         };
         Ok(Self {
-            address: table
-                .require("listen")?
-                .parse_as("an IP address and port such as \"0.0.0.0:9000\"")?,
+            address: table.require("listen")?.parse_as(text!(
+                "is not an IP address and port such as \"0.0.0.0:9000\"",
+                "不是 IP 地址加端口，应形如 \"0.0.0.0:9000\""
+            ))?,
             allow: table.read("allow", allow)?,
         })
     }

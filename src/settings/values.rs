@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use metergate_telemetry::Number;
+use metergate_text::text;
 
 use super::Result;
 use super::field::{Field, Table};
@@ -11,14 +12,15 @@ const MAX_NAME_BYTES: usize = 64;
 
 pub(crate) fn name(field: Field<'_>) -> Result<String> {
     let name = name_or_empty(field)?;
-    if name.is_empty() { Err(field.error("is empty")) } else { Ok(name) }
+    if name.is_empty() { Err(field.error(text!("is empty", "不能为空"))) } else { Ok(name) }
 }
 
 pub(crate) fn name_or_empty(field: Field<'_>) -> Result<String> {
     let text = field.text()?;
     if text.len() > MAX_NAME_BYTES || text.contains(char::is_control) || text.trim() != text {
-        return Err(field.refuse(format!(
-            "must be at most {MAX_NAME_BYTES} bytes on one line, with no space at either end"
+        return Err(field.refuse(text!(
+            "must be at most {MAX_NAME_BYTES} bytes on one line, with no space at either end",
+            "不得超过 {MAX_NAME_BYTES} 字节，不能换行，首尾不能有空格"
         )));
     }
     Ok(text)
@@ -28,7 +30,10 @@ pub(crate) fn name_or_empty(field: Field<'_>) -> Result<String> {
 pub(crate) fn factor(field: Field<'_>) -> Result<Number> {
     let number: Number = field.parse()?;
     if number.digits.unsigned_abs() >= 10u128.pow(18) || !(-24..=18).contains(&number.exponent) {
-        return Err(field.refuse("has more than 18 digits or 24 decimals"));
+        return Err(field.refuse(text!(
+            "has more than 18 digits or 24 decimals",
+            "超过 18 位数字或 24 位小数"
+        )));
     }
     Ok(number)
 }

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
+use metergate_text::{Text, text};
+
 use super::document::{read_text, unreadable};
 use super::{ConfigError, Result};
 
@@ -16,8 +18,9 @@ pub(crate) struct Variables {
 impl Variables {
     pub(crate) fn load(path: &Path) -> Result<Self> {
         match read_text(path) {
-            Ok(text) => Self::parse(&text)
-                .map_err(|(line, why)| ConfigError(format!("{}:{line}: {why}", path.display()))),
+            Ok(text) => Self::parse(&text).map_err(|(line, why)| {
+                ConfigError(why.about(format_args!("{}:{line}", path.display())))
+            }),
             Err(error) => match error.kind() {
                 io::ErrorKind::NotFound => Ok(Self { from_file: HashMap::new(), denied: false }),
                 io::ErrorKind::PermissionDenied => {
@@ -29,7 +32,7 @@ impl Variables {
     }
 
     /// Values are literal. The dotenv crates expand `$`, which would corrupt a password.
-    fn parse(text: &str) -> std::result::Result<Self, (usize, &'static str)> {
+    fn parse(text: &str) -> std::result::Result<Self, (usize, Text)> {
         let mut from_file = HashMap::new();
         for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..) {
             if line.is_empty() || line.starts_with('#') {
@@ -39,19 +42,25 @@ impl Variables {
                 .trim_start_matches("export ")
                 .split_once('=')
                 .filter(|(name, _)| is_name(name.trim()))
-                .ok_or((number, "expected NAME=value"))?;
+                .ok_or((number, text!("expected NAME=value", "应写成“变量名=值”")))?;
             let value = unquote(value.trim()).map_err(|why| (number, why))?;
             if from_file
                 .insert(name.trim().to_owned(), value.to_owned())
                 .is_some_and(|earlier| earlier != value)
             {
-                return Err((number, "this variable already has another value above"));
+                return Err((
+                    number,
+                    text!(
+                        "this variable already has another value above",
+                        "此变量在上文已有不同的值"
+                    ),
+                ));
             }
         }
         Ok(Self { from_file, denied: false })
     }
 
-    pub(crate) fn expand(&self, text: &str) -> std::result::Result<String, String> {
+    pub(crate) fn expand(&self, text: &str) -> std::result::Result<String, Text> {
         let mut expanded = String::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
@@ -62,7 +71,7 @@ impl Variables {
                 continue;
             }
             let (name, after) = after.split_once('}').filter(|(name, _)| is_name(name)).ok_or(
-                "`${` must begin a variable such as ${NAME}; write `$${` for the text itself",
+                text!("`${{` must begin a variable such as ${{NAME}}; write `$${{` for the text itself", "`${{` 须用于变量，如 ${{NAME}}；要表示这两个字符本身，请写 `$${{`"),
             )?;
             expanded.push_str(&self.value(name)?);
             rest = after;
@@ -70,13 +79,13 @@ impl Variables {
         Ok(expanded + rest)
     }
 
-    fn value(&self, name: &str) -> std::result::Result<String, String> {
+    fn value(&self, name: &str) -> std::result::Result<String, Text> {
         let candidates = [std::env::var(name).ok(), self.from_file.get(name).cloned()];
         candidates.into_iter().flatten().find(|value| !value.is_empty()).ok_or_else(|| {
             if self.denied {
-                format!("the variable {name} is unset or empty, and this user may not read metergate.env")
+                text!("the variable {name} is unset or empty, and this user may not read metergate.env", "变量 {name} 未设置或为空，且当前用户无权读取 metergate.env")
             } else {
-                format!("the variable {name} is unset or empty: set it in the environment, or in metergate.env beside the main file")
+                text!("the variable {name} is unset or empty: set it in the environment, or in metergate.env beside the main file", "变量 {name} 未设置或为空，请在环境变量或主配置文件旁的 metergate.env 中设置")
             }
         })
     }
@@ -86,15 +95,16 @@ fn is_name(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-fn unquote(value: &str) -> std::result::Result<&str, &'static str> {
+fn unquote(value: &str) -> std::result::Result<&str, Text> {
     match value.chars().next() {
-        Some(quote @ ('"' | '\'')) => {
-            value[1..].strip_suffix(quote).ok_or("the line must end with the closing quote")
-        }
+        Some(quote @ ('"' | '\'')) => value[1..]
+            .strip_suffix(quote)
+            .ok_or(text!("the line must end with the closing quote", "此行须以配对的引号结尾")),
         // A shell would cut the value here, and systemd would not.
-        _ if value.contains(" #") || value.contains("\t#") => {
-            Err("put the comment on a line of its own, or quote the value")
-        }
+        _ if value.contains(" #") || value.contains("\t#") => Err(text!(
+            "put the comment on a line of its own, or quote the value",
+            "请把注释单独写成一行，或给值加上引号"
+        )),
         _ => Ok(value),
     }
 }
@@ -117,8 +127,8 @@ mod tests {
     #[test]
     fn unset_and_empty_variables_are_named() {
         let variables = Variables::parse("MG_EMPTY=").unwrap();
-        assert!(variables.expand("${MG_EMPTY}").unwrap_err().contains("MG_EMPTY"));
-        assert!(variables.expand("${MG_UNSET}").unwrap_err().contains("MG_UNSET"));
+        assert!(variables.expand("${MG_EMPTY}").unwrap_err().to_string().contains("MG_EMPTY"));
+        assert!(variables.expand("${MG_UNSET}").unwrap_err().to_string().contains("MG_UNSET"));
         assert!(variables.expand("${MG_EMPTY").is_err());
     }
 

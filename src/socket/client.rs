@@ -9,6 +9,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use metergate_text::{Text, text};
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
@@ -32,7 +33,7 @@ pub(crate) struct Feed {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the agent has stopped")]
+#[error("{}", text!("the agent has stopped", "网关程序已停止"))]
 pub(crate) struct Ended;
 
 impl Reply {
@@ -59,8 +60,10 @@ impl Feed {
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> anyhow::Result<T> {
-    serde_json::from_slice(json)
-        .context("the agent's answer is not understood; is it another version?")
+    serde_json::from_slice(json).context(text!(
+        "the agent's answer is not understood; is it another version?",
+        "无法解析网关程序的应答，两者版本是否不同？"
+    ))
 }
 
 impl Client {
@@ -76,15 +79,23 @@ impl Client {
             Err(error) => match error.kind() {
                 ErrorKind::NotFound | ErrorKind::ConnectionRefused => Ok(None),
                 ErrorKind::PermissionDenied => {
-                    bail!("this user may not reach the agent in {place}: use sudo")
+                    bail!(text!(
+                        "this user may not reach the agent in {place}: use sudo",
+                        "当前用户无权访问 {place} 中的网关程序：请使用 sudo"
+                    ))
                 }
-                _ => Err(error).with_context(|| format!("cannot reach the agent in {place}")),
+                _ => Err(error).with_context(|| {
+                    text!("cannot reach the agent in {place}", "无法连接网关程序，数据目录 {place}")
+                }),
             },
         }
     }
 
     pub(crate) async fn running(data_dir: &Path) -> anyhow::Result<Self> {
-        let absent = "the agent is not running: start it with `metergate run` or systemctl";
+        let absent = text!(
+            "the agent is not running: start it with `metergate run` or systemctl",
+            "网关程序未运行：请用 `metergate run` 或 systemctl 启动"
+        );
         Self::connect(data_dir).await?.context(absent)
     }
 
@@ -115,7 +126,8 @@ impl Client {
         let body = response.collect().await?.to_bytes();
         bail!(
             parse::<Refused>(&body)
-                .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |it| it.message)
+                .map(|it| Text::of(it.message))
+                .or_else(|_| parse::<Text>(&body))?
         )
     }
 
@@ -144,5 +156,7 @@ async fn in_time<T>(
     call: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<T> {
     let reply = tokio::time::timeout(wait.saturating_add(ANSWER_TIMEOUT), call).await;
-    reply.unwrap_or_else(|elapsed| Err(elapsed.into())).context("the agent does not answer")
+    reply
+        .unwrap_or_else(|elapsed| Err(elapsed.into()))
+        .context(text!("the agent does not answer", "网关程序无应答"))
 }

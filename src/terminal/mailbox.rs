@@ -4,6 +4,7 @@
 //! whatever may have left is known after a restart, and is repeated only where that is safe.
 
 use metergate_telemetry::Downlink;
+use metergate_text::Text;
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
@@ -44,7 +45,7 @@ pub(crate) struct DownlinkState {
     pub(crate) stage: Stage,
     /// This attempt was on the air, or an earlier one left.
     pub(crate) may_have_arrived: bool,
-    pub(crate) detail: String,
+    pub(crate) detail: Text,
     /// What the network calls this attempt.
     reference: Option<String>,
 }
@@ -65,7 +66,7 @@ struct Contents {
     /// The latest attempt that the network has told of.
     told_of: Option<String>,
     /// A cloud's push can overtake the answer that tells its reference.
-    early_news: VecDeque<(Vec<String>, Stage, String)>,
+    early_news: VecDeque<(Vec<String>, Stage, Text)>,
 }
 
 pub(crate) struct Mailbox {
@@ -89,9 +90,9 @@ impl DownlinkState {
         self.stage > Stage::Waiting || self.may_have_arrived
     }
 
-    fn move_to(&mut self, stage: Stage, detail: &str) {
+    fn move_to(&mut self, stage: Stage, detail: Text) {
         if self.stage > Stage::Waiting && stage > self.stage {
-            (self.stage, self.detail) = (stage, detail.to_owned());
+            (self.stage, self.detail) = (stage, detail);
             self.may_have_arrived |= stage == Stage::OnAir;
             if stage == Stage::Unconfirmed {
                 self.try_again();
@@ -139,7 +140,7 @@ impl Mailbox {
                 is_repeatable: letter.is_repeatable,
                 stage: Stage::Waiting,
                 may_have_arrived: false,
-                detail: String::new(),
+                detail: Text::default(),
                 reference: None,
             };
             contents.slot = Some(contents.slot.take().filter(|it| it.id == id).unwrap_or_else(new));
@@ -191,23 +192,23 @@ impl Mailbox {
         self.change(id, |slot| (slot.stage, slot.reference) = (Stage::Leaving, reference));
     }
 
-    pub(crate) fn advance(&self, id: &str, stage: Stage, detail: &str) {
+    pub(crate) fn advance(&self, id: &str, stage: Stage, detail: Text) {
         self.change(id, |slot| slot.move_to(stage, detail));
     }
 
     /// It is certain that the downlink has not gone out, so it waits again.
-    pub(crate) fn take_back(&self, id: &str, detail: &str) {
+    pub(crate) fn take_back(&self, id: &str, detail: Text) {
         self.change(id, |slot| {
             (slot.stage, slot.may_have_arrived) = (Stage::Waiting, slot.attempt > 0);
-            (slot.reference, slot.detail) = (None, detail.to_owned());
+            (slot.reference, slot.detail) = (None, detail);
         });
     }
 
     /// It is not known whether the network has the downlink.
-    pub(crate) fn lose_track(&self, id: &str, detail: &str) {
+    pub(crate) fn lose_track(&self, id: &str, detail: Text) {
         self.change(id, |slot| {
             if slot.stage == Stage::Leaving {
-                detail.clone_into(&mut slot.detail);
+                slot.detail = detail;
                 slot.lose_track();
             }
         });
@@ -223,12 +224,12 @@ impl Mailbox {
     }
 
     /// News of some downlink, which may be another application's.
-    pub(crate) fn hear(&self, references: Vec<String>, stage: Stage, detail: String) {
+    pub(crate) fn hear(&self, references: Vec<String>, stage: Stage, detail: Text) {
         let Some(slot) = self.contents.borrow().slot.clone() else { return };
         match &slot.reference {
             Some(ours) if references.contains(ours) => {
                 self.contents.send_modify(|it| it.told_of = Some(slot.attempt_id()));
-                self.advance(&slot.attempt_id(), stage, &detail);
+                self.advance(&slot.attempt_id(), stage, detail);
             }
             None if slot.stage == Stage::Leaving => self.contents.send_modify(|contents| {
                 contents.early_news.push_back((references, stage, detail));
@@ -243,8 +244,10 @@ impl Mailbox {
         self.contents.send_modify(|contents| {
             if let Some(slot) = contents.slot.as_mut().filter(|slot| slot.attempt_id() == id) {
                 change(slot);
-                self.journal
-                    .force_append(Vec::new(), vec![NoteChange::json(SPACE, &self.device_id, slot)]);
+                let note = metergate_text::keeping_chinese(|| {
+                    NoteChange::json(SPACE, &self.device_id, slot)
+                });
+                self.journal.force_append(Vec::new(), vec![note]);
             }
         });
     }

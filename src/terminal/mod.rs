@@ -24,6 +24,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use jiff::civil::DateTime;
 use metergate_journal::{Entry, Journal};
+use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub(crate) use self::command_server::CommandServer;
@@ -117,7 +118,7 @@ pub(crate) struct Poll {
     pub(crate) entries: Vec<Entry>,
     pub(crate) contact: Contact,
     /// For `status`: why some or all of the values are missing.
-    pub(crate) problem: Option<String>,
+    pub(crate) problem: Option<Text>,
     /// For a job that has more to do: when to run it again, in place of its interval.
     pub(crate) again_in: Option<Duration>,
     /// Peers that have newly been found to answer under one name.
@@ -172,7 +173,7 @@ async fn act<D: Driver>(
         (&terminal.shadow, CommandServer::new(terminal, journal, driver.is_polled()));
     let (mut misses, mut refill) = (0, driver.refill().map(Box::new));
     if tokio::time::timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
-        shadow.lost("has not logged in");
+        shadow.lost(text!("has not logged in", "尚未登录"));
     }
     // Commands and polls take turns while both are waiting. Commands go first, and refill last.
     loop {
@@ -228,7 +229,7 @@ async fn act<D: Driver>(
         }
         if misses >= MISSES_UNTIL_OFFLINE && shadow.reach() == Reach::Polled {
             misses = MISSES_UNTIL_OFFLINE;
-            shadow.lost(poll.problem.as_deref().unwrap_or("no reply"));
+            shadow.lost(poll.problem.clone().unwrap_or(text!("no reply", "无应答")));
         }
         shadow.set_problem(jobs[job].device, job, poll.problem);
         shadow.note_conflict(&poll.rivals);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use metergate_support::Throttle;
 use metergate_telemetry::{Body, Event};
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
@@ -53,9 +54,9 @@ struct State {
     /// Or the start.
     last_heard: Instant,
     online_since: Instant,
-    offline_reason: String,
+    offline_reason: Text,
     /// By device and job.
-    problems: BTreeMap<(usize, usize), String>,
+    problems: BTreeMap<(usize, usize), Text>,
     /// By device.
     latest: Vec<Latest>,
     skews: Vec<Skew>,
@@ -68,7 +69,7 @@ struct State {
 
 /// Several peers answer as this terminal.
 struct Conflict {
-    problem: String,
+    problem: Text,
     noticed: Instant,
     declared: Instant,
 }
@@ -88,7 +89,7 @@ impl Shadow {
             last_seen_ts: None,
             last_heard: Instant::now(),
             online_since: Instant::now(),
-            offline_reason: "has not logged in".to_owned(),
+            offline_reason: text!("has not logged in", "尚未登录"),
             problems: BTreeMap::new(),
             latest: devices.iter().map(|_| Latest::default()).collect(),
             skews: devices.iter().map(|_| Skew::default()).collect(),
@@ -127,11 +128,11 @@ impl Shadow {
         self.announce(&mut state);
     }
 
-    pub(crate) fn lost(&self, reason: &str) {
+    pub(crate) fn lost(&self, reason: Text) {
         let mut state = self.state.lock();
         state.presence = Presence::Offline;
         state.deadband_filters.clear();
-        reason.clone_into(&mut state.offline_reason);
+        state.offline_reason = reason;
         self.announce(&mut state);
     }
 
@@ -227,7 +228,7 @@ impl Shadow {
         self.state.lock().latest[device].samples(seen)
     }
 
-    pub(crate) fn set_problem(&self, device: usize, job: usize, problem: Option<String>) {
+    pub(crate) fn set_problem(&self, device: usize, job: usize, problem: Option<Text>) {
         let mut state = self.state.lock();
         match problem {
             Some(problem) => {
@@ -244,8 +245,10 @@ impl Shadow {
             return;
         }
         let listed = Vec::from_iter(peers.iter().map(SocketAddr::to_string)).join(", ");
-        let problem =
-            format!("several peers use its address, so its values may be mixed: {listed}");
+        let problem = text!(
+            "several peers use its address, so its values may be mixed: {listed}",
+            "多个终端使用同一地址，数据可能混淆：{listed}"
+        );
         let (mut state, noticed) = (self.state.lock(), Instant::now());
         let declared = state.conflict.as_ref().map(|conflict| conflict.declared);
         let declared =

@@ -1,6 +1,7 @@
 //! The actor of a terminal that speaks first and then sleeps. It is never polled.
 
 use metergate_telemetry::Downlink;
+use metergate_text::text;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
@@ -39,7 +40,11 @@ pub(crate) async fn run_sleeper(terminal: &Terminal, interval: Duration) {
         loop {
             sleep_until(shadow.last_heard() + patience).await;
             if shadow.last_heard().elapsed() >= patience {
-                shadow.lost(&format!("no report for {}", humantime::format_duration(patience)));
+                shadow.lost(text!(
+                    "no report for {patience}",
+                    "已有 {patience} 未上报",
+                    patience = humantime::format_duration(patience)
+                ));
                 shadow.online().await;
             }
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use metergate_telemetry::{Action, Downlink, Number, Value};
+use metergate_text::Text;
 use tokio::sync::oneshot;
 
 use metergate_journal::Entry;
@@ -146,29 +147,29 @@ impl PointValues {
 pub(crate) enum Fault {
     // The request may have reached the device.
     Timeout(Duration),
-    BadReply(String),
-    LinkLost(String),
+    BadReply(Text),
+    LinkLost(Text),
     Panicked,
     Interrupted,
     /// A reload replaced the terminal before the reply.
     Reloaded,
-    NoReceipt(String),
+    NoReceipt(Text),
     NoReceiptAsked,
     /// The network's receipts do not say which downlink they are for.
     Untraceable,
     /// A sleeper was asked to report, and has not.
     NoReport,
     // The device said no, or the request never left.
-    Denied(String),
+    Denied(Text),
     NoData,
     Unsupported,
-    LinkDown(String),
+    LinkDown(Text),
     Offline,
     ClockUnsynced,
     JournalUnavailable,
     NotRun,
     Expired,
-    Undeliverable(String),
+    Undeliverable(Text),
     // Either, by which limit it is.
     Broadcast(BroadcastLimit),
 }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use metergate_kafka::ClientError;
 use metergate_support::Throttle;
+use metergate_text::Text;
 
 use super::drain::Drain;
 use super::isolate_rejected::TopicFault;
@@ -67,7 +68,7 @@ impl Health {
         } else if let Some(trouble) = self.trouble.take_if(|_| waited > grace) {
             self.set_down(crate::kafka::explain(&self.config, &trouble));
         } else if waited > SILENCE_LIMIT && !self.is_down() {
-            self.set_down(Stalled(SILENCE_LIMIT).to_string());
+            self.set_down(Text::of(Stalled(SILENCE_LIMIT)));
         }
     }
 
@@ -96,7 +97,7 @@ impl Health {
         }
     }
 
-    pub(super) fn set_down(&mut self, error: String) {
+    pub(super) fn set_down(&mut self, error: Text) {
         self.failures
             .warn(format_args!("the uplink is down, and records wait in the journal: {error}"));
         (self.drain, self.is_refused) = (Drain::default(), false);
@@ -109,7 +110,7 @@ impl Health {
     pub(super) fn back_off(&mut self, error: &anyhow::Error) -> Result<(), Stopped> {
         // By the time of a stall, the status has a cause that is no worse.
         if !(error.is::<Stalled>() && self.is_down()) {
-            self.set_down(format!("{error:#}"));
+            self.set_down(Text::of(&error));
             self.is_refused = error.is::<Undelivered>();
         }
         let longest =

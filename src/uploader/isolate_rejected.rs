@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::Context;
 use metergate_telemetry::{Body, Record};
+use metergate_text::{Text, text};
 
 use super::producer::{Message, Producer};
 use super::undelivered::Undelivered;
@@ -16,8 +17,8 @@ pub(super) const LONGEST_RUN: usize = 10;
 const LEAST_REQUEST_BYTES: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the broker rejects {0}, so the fault is the topic's, and nothing is skipped")]
-pub(super) struct TopicFault(String);
+#[error("{}", text!("the broker rejects {_0}, so the fault is the topic's, and nothing is skipped", "Kafka 拒收{_0}，可见问题在主题，不跳过任何记录"))]
+pub(super) struct TopicFault(Text);
 
 impl Worker {
     /// Goes on until the checkpoint has reached `through`.
@@ -35,7 +36,11 @@ impl Worker {
                 if let Some(fault) = topic_fault(&record, suspects.len()) {
                     return Err(anyhow::Error::from(rejection).context(fault));
                 }
-                self.health.set_down(format!("record {} was rejected: {rejection}", record.seq));
+                self.health.set_down(text!(
+                    "record {seq} was rejected: {rejection}",
+                    "记录 {seq} 被拒收：{rejection}",
+                    seq = record.seq
+                ));
                 suspects.push(record);
                 continue;
             }
@@ -70,7 +75,7 @@ impl Worker {
                 found = Some(record);
                 ControlFlow::Break(())
             });
-            *cursor = read.context("cannot read the journal")?;
+            *cursor = read.context(text!("cannot read the journal", "无法读取本地缓存"))?;
             if let Some(record) = found {
                 return Ok(record);
             }
@@ -109,9 +114,11 @@ fn is_reading(record: &Record) -> bool {
 /// Without its starts and gaps a consumer could not tell what is missing, so they are never skipped.
 fn topic_fault(rejected: &Record, rejected_before: usize) -> Option<TopicFault> {
     let what = match &rejected.body {
-        Body::Gap(_) => "a gap".to_owned(),
-        Body::Event(event) if event.name == "start" => "a start event".to_owned(),
-        _ if rejected_before + 1 == LONGEST_RUN => format!("{LONGEST_RUN} records in a row"),
+        Body::Gap(_) => text!("a gap", "丢失声明"),
+        Body::Event(event) if event.name == "start" => text!("a start event", "启动事件"),
+        _ if rejected_before + 1 == LONGEST_RUN => {
+            text!("{LONGEST_RUN} records in a row", "连续 {LONGEST_RUN} 条记录")
+        }
         _ => return None,
     };
     Some(TopicFault(what))

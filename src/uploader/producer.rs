@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, bail};
 use metergate_kafka::Settings;
 use metergate_telemetry::{Body, Record};
+use metergate_text::text;
 use parking_lot::Mutex;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
@@ -104,7 +105,7 @@ impl Connector {
                         return Ok(producer);
                     }
                     Err(mpsc::TryRecvError::Empty) => {}
-                    Err(_) => bail!("the topics could not be looked up"),
+                    Err(_) => bail!(text!("the topics could not be looked up", "无法查询主题")),
                 }
                 let mut reports = producer.poll();
                 reports.failure.take().map_or(Ok(()), Err)?;
@@ -144,7 +145,7 @@ impl Connector {
 
 /// The producer has had no ack for too long. The cause is unknown, or was reported as a trouble.
 #[derive(Debug, thiserror::Error)]
-#[error("the broker has acked nothing for {} s", .0.as_secs())]
+#[error("{}", text!("the broker has acked nothing for {_0} s", "Kafka 已有 {_0} 秒未确认任何记录", _0 = _0.as_secs()))]
 pub(super) struct Stalled(pub(super) Duration);
 
 pub(super) struct Producer {
@@ -216,7 +217,10 @@ impl Producer {
         if let Some((_, reason)) = self.client.client().fatal_error() {
             reports.failure = Some(anyhow!(reason));
         } else if self.clock.has_stepped_back() {
-            reports.failure = Some(anyhow!("the clock was set back, so the producer starts anew"));
+            reports.failure = Some(anyhow!(text!(
+                "the clock was set back, so the producer starts anew",
+                "时钟被回拨，正在重建 Kafka 连接"
+            )));
         } else if self.unacked > 0 && self.last_progress.elapsed() > self.stall_limit {
             reports.failure.get_or_insert_with(|| Stalled(self.stall_limit).into());
         }

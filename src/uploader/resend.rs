@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use metergate_text::{Text, text};
 
 use super::isolate_rejected::LONGEST_RUN;
 use super::pacer::Pacer;
@@ -82,8 +83,11 @@ impl Resender {
                 tracing::warn!("seq {seq} is skipped: {rejection}");
                 (self.rejected, self.rejected_in_a_row) =
                     (self.rejected + 1, self.rejected_in_a_row + 1);
-                let run = format!("the broker rejects {LONGEST_RUN} records in a row");
-                ensure!(self.rejected_in_a_row < LONGEST_RUN, "{}: {run}", self.so_far());
+                let run = text!(
+                    "the broker rejects {LONGEST_RUN} records in a row",
+                    "Kafka 连续拒收 {LONGEST_RUN} 条记录"
+                );
+                ensure!(self.rejected_in_a_row < LONGEST_RUN, self.so_far().because(run));
             }
         }
         Ok(())
@@ -117,7 +121,7 @@ impl Resender {
             trouble = reports.trouble.or(trouble.take());
             last_activity = if reports.acked.is_empty() { last_activity } else { Instant::now() };
             let cause = || trouble.as_ref().map(|it| crate::kafka::explain(&connector.config, it));
-            let silence = || "the broker does not answer".to_owned();
+            let silence = || text!("the broker does not answer", "Kafka 无应答");
             ensure!(last_activity.elapsed() < PATIENCE, cause().unwrap_or_else(silence));
             Ok(())
         };
@@ -137,7 +141,11 @@ impl Resender {
         })
     }
 
-    fn so_far(&self) -> String {
-        format!("stopped after {} records were acked", self.acked)
+    fn so_far(&self) -> Text {
+        text!(
+            "stopped after {acked} records were acked",
+            "已中止，此前已确认 {acked} 条记录",
+            acked = self.acked
+        )
     }
 }

@@ -1,12 +1,13 @@
 //! The broker's refusal of a message, and whose fault it is.
 
+use metergate_text::{Text, text};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::window::BatchNumber;
 
 /// A message that will not be delivered. It may have been stored all the same.
 #[derive(Debug, thiserror::Error)]
-#[error("topic {topic}: {code}{}", advice(*code))]
+#[error("{}", text!("topic {topic}: {cause}", "主题 {topic}：{cause}", cause = explain(*code)))]
 pub(super) struct Undelivered {
     pub(super) topic: String,
     pub(super) code: RDKafkaErrorCode,
@@ -46,17 +47,24 @@ impl Undelivered {
     }
 }
 
-fn advice(code: RDKafkaErrorCode) -> &'static str {
+fn explain(code: RDKafkaErrorCode) -> Text {
     use RDKafkaErrorCode::*;
-    match code {
-        UnknownTopicOrPartition | UnknownTopic => "; the topic must be created",
-        TopicAuthorizationFailed => "; this login needs Write on the topic",
-        NotEnoughReplicas | NotEnoughReplicasAfterAppend => {
-            "; fewer of its replicas are in sync than min.insync.replicas asks for"
+    let advice = match code {
+        UnknownTopicOrPartition | UnknownTopic => {
+            text!("the topic must be created", "须先创建该主题")
         }
-        InvalidTimestamp => {
-            "; set the gateway's clock, or give the topic message.timestamp.type=LogAppendTime"
+        TopicAuthorizationFailed => {
+            text!("this login needs Write on the topic", "此账号需要该主题的 Write 权限")
         }
-        _ => "",
-    }
+        NotEnoughReplicas | NotEnoughReplicasAfterAppend => text!(
+            "fewer of its replicas are in sync than min.insync.replicas asks for",
+            "同步的副本数少于 min.insync.replicas 的要求"
+        ),
+        InvalidTimestamp => text!(
+            "set the gateway's clock, or give the topic message.timestamp.type=LogAppendTime",
+            "请校准网关时钟，或为主题设置 message.timestamp.type=LogAppendTime"
+        ),
+        _ => return Text::of(code),
+    };
+    text!("{code}; {advice}", "{code}；{advice}", code = Text::of(code))
 }

@@ -6,6 +6,7 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use metergate_support::Throttle;
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 
 use super::undelivered::Undelivered;
@@ -33,7 +34,7 @@ struct Shared {
 
 /// Ends a thread's work without being a fault.
 #[derive(Debug, thiserror::Error)]
-#[error("the agent is stopping")]
+#[error("{}", text!("the agent is stopping", "网关程序正在停止"))]
 pub(super) struct Stopped;
 
 impl Uplink {
@@ -59,7 +60,7 @@ impl Uplink {
     }
 
     /// For a topic other than those of the records. `None` once it works.
-    pub(crate) fn report_topic(&self, topic: &str, error: Option<String>) {
+    pub(crate) fn report_topic(&self, topic: &str, error: Option<Text>) {
         let errors = &mut self.0.lock().status.topic_errors;
         match error {
             Some(error) => errors.insert(topic.to_owned(), error),
@@ -129,7 +130,7 @@ impl Uplink {
             log.warn(format_args!("{on_failure}: {error:#}"));
             // A broker that is away shows in the uplink's own state.
             if error.is::<Undelivered>() {
-                self.report_topic(topic, Some(error.to_string()));
+                self.report_topic(topic, Some(Text::of(&error)));
             }
             pause = if began.elapsed() > LONGEST_RETRY { FIRST_RETRY } else { pause };
             if self.rest(pause).is_err() {

@@ -6,6 +6,7 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
+use metergate_text::text;
 
 use super::health::Health;
 use super::pacer::Pacer;
@@ -34,7 +35,7 @@ pub(super) struct Worker {
 
 /// It need not be an outage: carriers drop idle connections without a word.
 #[derive(Debug, thiserror::Error)]
-#[error("the broker does not answer")]
+#[error("{}", text!("the broker does not answer", "Kafka 无应答"))]
 struct PingUnanswered;
 
 impl Worker {
@@ -186,7 +187,7 @@ impl Worker {
             messages.push(message);
             if bytes >= most_bytes { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        let through = through.context("cannot read the journal")?;
+        let through = through.context(text!("cannot read the journal", "无法读取本地缓存"))?;
         if window.is_empty() {
             self.health.last_activity = Instant::now();
         }

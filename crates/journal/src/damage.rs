@@ -1,10 +1,11 @@
 //! Tells a file that needs a salvage from a failure that passes.
 
+use metergate_text::Text;
 use rusqlite::{ErrorCode, ffi};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Damaged(pub(crate) String);
+pub(crate) struct Damaged(pub(crate) Text);
 
 pub fn is_damage(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| cause.is::<Damaged>() || cause.downcast_ref().is_some_and(is_in_file))

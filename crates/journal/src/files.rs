@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use metergate_text::text;
 use nix::unistd::{Gid, Uid, geteuid, setfsgid, setfsuid};
 
 pub(crate) const DATABASE: &str = "journal.db";
@@ -58,15 +59,24 @@ pub(crate) fn lock_directory(data_dir: &Path) -> anyhow::Result<File> {
         .mode(0o750)
         .create(data_dir)
         .and_then(|()| File::options().create(true).append(true).open(&path))
-        .with_context(|| format!("cannot use the data_dir {}", data_dir.display()))?;
+        .with_context(|| {
+            text!(
+                "cannot use the data_dir {data_dir}",
+                "无法使用数据目录 {data_dir}",
+                data_dir = data_dir.display()
+            )
+        })?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::WouldBlock) => {
-            bail!("another agent is already running on the data_dir {}", data_dir.display())
+            bail!(text!(
+                "another agent is already running on the data_dir {data_dir}",
+                "已有另一个网关程序在使用数据目录 {data_dir}",
+                data_dir = data_dir.display()
+            ))
         }
-        Err(TryLockError::Error(error)) => {
-            Err(error).with_context(|| format!("cannot lock {}", path.display()))
-        }
+        Err(TryLockError::Error(error)) => Err(error)
+            .with_context(|| text!("cannot lock {path}", "无法锁定 {path}", path = path.display())),
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use metergate_text::Text;
+
 use crate::Entry;
 use crate::saved::Saved;
 use crate::volume::Limits;
@@ -19,7 +21,7 @@ pub struct JournalHealth {
     /// Until unacked records fill it, were the broker to ack nothing more.
     pub room: Option<Duration>,
     /// Why it takes nothing, or what is wrong with it.
-    pub problem: Option<String>,
+    pub problem: Option<Text>,
 }
 
 impl JournalHealth {

@@ -43,6 +43,7 @@ use std::thread::JoinHandle;
 use anyhow::Context;
 use metergate_support::clock::Clock;
 use metergate_telemetry::{Body, Gap, Record};
+use metergate_text::{Text, text};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
@@ -103,7 +104,7 @@ impl Batch {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the journal is not taking records")]
+#[error("{}", text!("the journal is not taking records", "本地缓存暂不接收记录"))]
 pub struct Refused;
 
 /// Resolves to `Ok` once the entries are on disk.
@@ -152,7 +153,11 @@ impl Journal {
             sent: Arc::default(),
         });
         let writer = Writer::start(shared.clone()).with_context(|| {
-            format!("cannot open {}", gateway.data_dir.join(files::DATABASE).display())
+            text!(
+                "cannot open {database}",
+                "无法打开 {database}",
+                database = gateway.data_dir.join(files::DATABASE).display()
+            )
         })?;
         Ok((Self(shared), writer))
     }
@@ -306,7 +311,10 @@ impl Journal {
     pub fn health(&self) -> JournalHealth {
         let damage = self.0.watch.damage();
         let damage = damage.map(|cause| {
-            format!("it is damaged, and a salvage is under way or waits for room: {cause}")
+            text!(
+                "it is damaged, and a salvage is under way or waits for room: {cause}",
+                "已损坏，正在抢救或等待磁盘空间：{cause}"
+            )
         });
         let state = self.0.state.lock();
         let problem = state.refusal.clone().or(damage);
@@ -328,7 +336,7 @@ impl Journal {
         self.0.state.lock().progress
     }
 
-    pub fn refusal(&self) -> Option<String> {
+    pub fn refusal(&self) -> Option<Text> {
         self.0.state.lock().refusal.clone()
     }
 

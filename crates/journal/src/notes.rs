@@ -4,6 +4,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use metergate_text::text;
 use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -204,5 +205,5 @@ pub(crate) fn crc(space: &[u8], key: &[u8], value: &[u8]) -> i64 {
 }
 
 fn damaged() -> Damaged {
-    Damaged("a note fails its CRC".to_owned())
+    Damaged(text!("a note fails its CRC", "一条附注的 CRC 校验失败"))
 }

@@ -4,6 +4,7 @@ use std::cell::{Ref, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use metergate_text::{Text, text};
 use parking_lot::{Condvar, Mutex};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
@@ -22,7 +23,7 @@ pub(crate) struct DamageSignal {
 struct Condition {
     /// Counts the times that the database was replaced.
     generation: u64,
-    damage: Option<String>,
+    damage: Option<Text>,
 }
 
 impl DamageSignal {
@@ -35,12 +36,12 @@ impl DamageSignal {
         self.state.lock().generation
     }
 
-    pub(crate) fn damage(&self) -> Option<String> {
+    pub(crate) fn damage(&self) -> Option<Text> {
         self.state.lock().damage.clone()
     }
 
     /// Damage to a database that has been replaced since is old news.
-    pub(crate) fn report(&self, generation: u64, cause: String) {
+    pub(crate) fn report(&self, generation: u64, cause: Text) {
         let mut state = self.state.lock();
         if state.generation == generation {
             state.damage.get_or_insert(cause);
@@ -82,7 +83,7 @@ impl ReadConnection {
         if let Err(error) = &outcome
             && is_damage(error)
         {
-            self.watch.report(generation, format!("{error:#}"));
+            self.watch.report(generation, Text::of(&error));
         }
         outcome
     }
@@ -102,7 +103,10 @@ impl ReadConnection {
 pub(crate) fn open_read_only(data_dir: &Path) -> anyhow::Result<Connection> {
     let path = data_dir.join(files::DATABASE);
     // SQLite would take an empty file for a new database, and delete the WAL beside it.
-    anyhow::ensure!(path.metadata()?.len() > 0, super::damage::Damaged("it is empty".to_owned()));
+    anyhow::ensure!(
+        path.metadata()?.len() > 0,
+        super::damage::Damaged(text!("it is empty", "内容为空"))
+    );
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(path, flags)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

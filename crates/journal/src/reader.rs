@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use metergate_telemetry::Record;
+use metergate_text::text;
 use rusqlite::Connection;
 
 use crate::damage::Damaged;
@@ -59,7 +60,7 @@ impl Reader {
             self.rows.1.begin_snapshot();
             let Saved { dropped_through, kept_rows, .. } = Saved::stored(&snapshot)?;
             if first <= dropped_through && schema::count_kept(&snapshot)? != kept_rows {
-                bail!(Damaged("a start or a gap is missing".to_owned()));
+                bail!(Damaged(text!("a start or a gap is missing", "缺少启动记录或丢失声明")));
             }
             for segment in [KEPT].into_iter().chain(segments(&snapshot, first, last)?) {
                 let mut select = snapshot.prepare_cached(&format!(
@@ -109,5 +110,5 @@ fn skip_to(
 }
 
 fn unreadable(seq: u64) -> Damaged {
-    Damaged(format!("record {seq} is missing, or fails its CRC"))
+    Damaged(text!("record {seq} is missing, or fails its CRC", "记录 {seq} 缺失或 CRC 校验失败"))
 }

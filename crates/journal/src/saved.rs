@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use metergate_telemetry::Gap;
+use metergate_text::text;
 use rusqlite::Connection;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -83,7 +84,9 @@ impl Saved {
                 ..Self::default()
             })),
         })?;
-        Ok(saved.ok_or_else(|| Damaged("its checkpoint fails its CRC".to_owned()))?)
+        Ok(saved.ok_or_else(|| {
+            Damaged(text!("its checkpoint fails its CRC", "上传进度的 CRC 校验失败"))
+        })?)
     }
 
     /// With `last_seq` brought up to the newest row.
@@ -96,7 +99,9 @@ impl Saved {
         let mut rows = select.query([])?;
         let Some(row) = rows.next()? else { return Ok(saved) };
         let newest = Rows::new().head(connection, row)?;
-        let newest = newest.ok_or_else(|| Damaged("its newest record fails its CRC".to_owned()))?;
+        let newest = newest.ok_or_else(|| {
+            Damaged(text!("its newest record fails its CRC", "最新记录的 CRC 校验失败"))
+        })?;
         Ok(Self { last_seq: saved.last_seq.max(newest.seq), ..saved })
     }
 
@@ -109,7 +114,10 @@ impl Saved {
         let (held, committed) = (self.last_seq, mark.last_seq);
         match held >= committed {
             true => Ok(()),
-            false => Err(Damaged(format!("it ends at seq {held}, but {committed} was committed"))),
+            false => Err(Damaged(text!(
+                "it ends at seq {held}, but {committed} was committed",
+                "记录止于序号 {held}，但此前已提交到 {committed}"
+            ))),
         }
     }
 

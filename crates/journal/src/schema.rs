@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use anyhow::ensure;
+use metergate_text::text;
 use rusqlite::Connection;
 
 use crate::damage::Damaged;
@@ -24,7 +25,7 @@ pub(crate) fn format(connection: &Connection) -> anyhow::Result<Option<i64>> {
     }
     ensure!(
         application == APPLICATION_ID && format > 0,
-        Damaged("it is not a metergate journal".to_owned())
+        Damaged(text!("it is not a metergate journal", "不是 metergate 的缓存文件"))
     );
     refuse_newer(format).map(|()| Some(format))
 }
@@ -32,7 +33,10 @@ pub(crate) fn format(connection: &Connection) -> anyhow::Result<Option<i64>> {
 pub(crate) fn refuse_newer(format: i64) -> anyhow::Result<()> {
     ensure!(
         format <= FORMAT,
-        "it has format {format}, and this version reads up to format {FORMAT}: install a newer metergate"
+        text!(
+            "it has format {format}, and this version reads up to format {FORMAT}: install a newer metergate",
+            "其格式版本为 {format}，本程序最高支持 {FORMAT}：请安装更新的 metergate"
+        )
     );
     Ok(())
 }

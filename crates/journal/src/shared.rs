@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::thread::Thread;
 use std::time::Instant;
 
+use metergate_text::Text;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
@@ -41,7 +42,7 @@ pub(crate) struct State {
     pub(crate) waiters: Vec<oneshot::Sender<()>>,
     pub(crate) progress: Progress,
     /// Why nothing new is taken: the journal is full, or cannot be written.
-    pub(crate) refusal: Option<String>,
+    pub(crate) refusal: Option<Text>,
     pub(crate) is_failing: bool,
     /// Some records have a time that a sync of the clock would repair.
     pub(crate) awaits_sync: bool,

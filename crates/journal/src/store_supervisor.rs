@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use metergate_support::Throttle;
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 
 use crate::damage::is_damage;
@@ -36,7 +37,7 @@ pub(crate) struct StoreSupervisor {
     known: Saved,
     has_committed: bool,
     /// Why the database must not be opened again.
-    condemned: Option<String>,
+    condemned: Option<Text>,
     next_salvage: Instant,
     salvage_pause: Duration,
     log: Throttle,
@@ -69,7 +70,8 @@ impl StoreSupervisor {
             volume: None,
             known,
             has_committed: false,
-            condemned: is_unfinished.then(|| "an earlier salvage was cut short".to_owned()),
+            condemned: is_unfinished
+                .then(|| text!("an earlier salvage was cut short", "上次抢救被中断")),
             next_salvage: Instant::now(),
             salvage_pause: FIRST_SALVAGE_PAUSE,
             log: Throttle::default(),
@@ -108,10 +110,12 @@ impl StoreSupervisor {
             }
             anyhow::Ok(())
         };
-        checkpoint().context("cannot checkpoint the journal").inspect_err(|error| {
-            self.open = None;
-            self.condemn(error);
-        })
+        checkpoint()
+            .context(text!("cannot checkpoint the journal", "无法完成本地缓存的检查点"))
+            .inspect_err(|error| {
+                self.open = None;
+                self.condemn(error);
+            })
     }
 
     /// A database that `max_size` was lowered under is trimmed by then, but still as long.
@@ -143,7 +147,10 @@ impl StoreSupervisor {
             Some(open) => open,
             None => self.reopen()?,
         };
-        let volume = self.volume.as_mut().context("the journal's files are not open")?;
+        let volume = self
+            .volume
+            .as_mut()
+            .context(text!("the journal's files are not open", "本地缓存的文件未打开"))?;
         open.limits = volume.claim(open.store.size()?)?;
         let stamp = repair_stamp(&self.gateway, &open.store);
         let sent = stamp.map(|_| self.sent.lock());
@@ -168,7 +175,10 @@ impl StoreSupervisor {
             self.note_replacement();
         }
         if self.condemned.is_some() {
-            self.salvage().context("it is damaged, and cannot be salvaged yet")?;
+            self.salvage().context(text!(
+                "it is damaged, and cannot be salvaged yet",
+                "已损坏，暂时无法抢救"
+            ))?;
         }
         if self.volume.is_none() {
             volume::make_way(&data_dir)?;
@@ -195,16 +205,16 @@ impl StoreSupervisor {
     }
 
     fn salvage(&mut self) -> anyhow::Result<()> {
-        let cause = self.condemned.as_deref().unwrap_or_default();
-        ensure!(Instant::now() >= self.next_salvage, "{cause}");
+        let cause = self.condemned.clone().unwrap_or_default();
+        ensure!(Instant::now() >= self.next_salvage, cause);
         if self.next_salvage.elapsed() > 6 * LONGEST_SALVAGE_PAUSE {
             self.salvage_pause = FIRST_SALVAGE_PAUSE;
         }
-        self.watch.report(self.watch.generation(), cause.to_owned());
+        self.watch.report(self.watch.generation(), cause.clone());
         let salvage = Salvage {
             data_dir: &self.gateway.data_dir,
             budget: self.budget,
-            cause,
+            cause: &cause.to_string(),
             mark: &self.known,
             is_mark_exact: self.has_committed,
             open_files: self.volume.as_ref().map(Volume::files).transpose()?,
@@ -224,19 +234,18 @@ impl StoreSupervisor {
     fn condemn(&mut self, error: &anyhow::Error) -> bool {
         let is_new = self.condemned.is_none() && is_damage(error);
         if is_new {
-            self.condemned = Some(format!("{error:#}"));
+            self.condemned = Some(Text::of(&error));
         }
         is_new
     }
 
     /// Damage that readers found waits for its turn and for room, as the store still works.
-    fn reported_damage(&self) -> Option<String> {
+    fn reported_damage(&self) -> Option<Text> {
         let data_dir = &self.gateway.data_dir;
         let requested = || data_dir.join(files::REPAIR_REQUEST).exists();
-        let cause = self
-            .watch
-            .damage()
-            .or_else(|| requested().then(|| "a tool found damage".to_owned()))?;
+        let cause = self.watch.damage().or_else(|| {
+            requested().then(|| text!("a tool found damage", "命令行工具发现了损坏"))
+        })?;
         let spare = self.volume.as_ref().map_or(0, Volume::spare);
         let has_room = Disk::of(data_dir).is_ok_and(|disk| salvage::fits(disk.free + spare));
         (has_room && Instant::now() >= self.next_salvage).then_some(cause)
@@ -252,7 +261,7 @@ fn name_unfit_filesystem(error: anyhow::Error) -> anyhow::Error {
     let code = error.downcast_ref::<rusqlite::Error>().and_then(|it| it.sqlite_error());
     match code.map(|it| it.extended_code.get()) {
         Some(rusqlite::ffi::SQLITE_IOERR_SHMMAP) => error.context(
-            "its filesystem cannot share a file in memory: put data_dir on ext4, UBIFS or F2FS, not JFFS2",
+            text!("its filesystem cannot share a file in memory: put data_dir on ext4, UBIFS or F2FS, not JFFS2", "其文件系统不支持共享内存映射：请将 data_dir 放在 ext4、UBIFS 或 F2FS 上，不要用 JFFS2"),
         ),
         _ => error,
     }

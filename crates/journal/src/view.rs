@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use metergate_telemetry::Record;
+use metergate_text::{Text, text};
 use rangemap::RangeInclusiveSet;
 
 use crate::damage::is_damage;
@@ -38,7 +39,10 @@ pub fn standing_on_disk(data_dir: &Path) -> anyhow::Result<JournalHealth> {
         return Ok(JournalHealth::default());
     }
     let damaged = |cause| JournalHealth {
-        problem: Some(format!("the journal is damaged, and the next start salvages it: {cause}")),
+        problem: Some(text!(
+            "the journal is damaged, and the next start salvages it: {cause}",
+            "本地缓存已损坏，下次启动时将抢救：{cause}"
+        )),
         ..JournalHealth::of(&mark, mark.checkpoint)
     };
     match View::open(data_dir) {
@@ -58,7 +62,11 @@ impl View {
         let mark = Saved::marked(data_dir);
         if files::size(&path) == 0 {
             Saved::default().reaches(&mark)?;
-            bail!("there is no journal in {} yet", data_dir.display());
+            bail!(text!(
+                "there is no journal in {data_dir} yet",
+                "{data_dir} 中还没有本地缓存",
+                data_dir = data_dir.display()
+            ));
         }
         let reading = ReadConnection::new(watch.clone(), 256);
         let loaded = reading.with(|connection, _| {
@@ -76,8 +84,9 @@ impl View {
             let kept = snapshot.query_one(&sql, [], |row| row.get::<_, u64>(0));
             Ok((kept.unwrap_or(u64::MAX).clamp(1, saved.dropped_through + 1), saved))
         });
-        let (first_seq, saved) =
-            loaded.with_context(|| format!("cannot read {}", path.display()))?;
+        let (first_seq, saved) = loaded.with_context(|| {
+            text!("cannot read {path}", "无法读取 {path}", path = path.display())
+        })?;
         let mut unreadable = RangeInclusiveSet::new();
         if saved.last_seq < mark.last_seq {
             unreadable.insert(saved.last_seq + 1..=mark.last_seq);
@@ -118,7 +127,7 @@ impl View {
             return Ok(());
         }
         let raise = || Sent::open(&self.watch.data_dir)?.map_or(Ok(()), |mut it| it.raise(seq));
-        raise().with_context(|| format!("cannot write {}", files::SENT))
+        raise().with_context(|| text!("cannot write {sent}", "无法写入 {sent}", sent = files::SENT))
     }
 
     /// Takes some seqs off the start of `seqs`, and gives those of their records that are `wanted`.
@@ -146,23 +155,28 @@ impl View {
                 (through, self.failures_in_a_row) = (*skipped.end(), self.failures_in_a_row + 1);
                 self.unreadable.insert(skipped);
             }
-            outcome => outcome.context("cannot read the journal")?,
+            outcome => outcome.context(text!("cannot read the journal", "无法读取本地缓存"))?,
         }
         *seqs = through + 1..=last;
         Ok(records)
     }
 
     /// What is wrong with the tables beside the records.
-    pub fn check_tables(&self) -> Vec<String> {
+    pub fn check_tables(&self) -> Vec<Text> {
         let check = |table| {
             let sql = format!("PRAGMA integrity_check({table})");
             let found = self.reading.with(|it, _| Ok(it.query_row(&sql, [], |row| row.get(0))?));
-            found.unwrap_or_else(|error| format!("{error:#}"))
+            found.map_or_else(Text::of, |it: String| Text::of(it))
         };
         let tables = ["state", "segment", "label", "note"].into_iter();
-        let found = tables.map(|table| (table, check(table))).filter(|(_, found)| found != "ok");
-        let notes = self.notes().check().err().map(|error| ("note", format!("{error:#}")));
-        found.chain(notes).map(|(table, found)| format!("table {table}: {found}")).collect()
+        let found = tables
+            .map(|table| (table, check(table)))
+            .filter(|(_, found)| found.to_string() != "ok");
+        let notes = self.notes().check().err().map(|error| ("note", Text::of(&error)));
+        found
+            .chain(notes)
+            .map(|(table, found)| text!("table {table}: {found}", "数据表 {table}：{found}"))
+            .collect()
     }
 }
 

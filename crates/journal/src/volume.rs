@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bytesize::{KIB, MIB};
+use metergate_text::text;
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::statvfs::statvfs;
 
@@ -178,7 +179,10 @@ pub(crate) fn make_way(data_dir: &Path) -> anyhow::Result<()> {
 
 fn held(file: &File) -> anyhow::Result<u64> {
     let file = file.metadata()?;
-    anyhow::ensure!(file.nlink() > 0, Damaged("one of its files was deleted".to_owned()));
+    anyhow::ensure!(
+        file.nlink() > 0,
+        Damaged(text!("one of its files was deleted", "其中一个文件已被删除"))
+    );
     Ok((file.blocks() * 512).saturating_sub(EXTENT_BYTES).max(file.len()))
 }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use metergate_support::Throttle;
+use metergate_text::{Text, text};
 use tokio::sync::oneshot;
 
 use crate::options::WhenFull;
@@ -163,7 +164,9 @@ impl Writer {
             saves_checkpoint: save_is_due || work.is_last,
             repair: None,
         };
-        self.supervisor.commit(commit).context("cannot write the journal")?;
+        self.supervisor
+            .commit(commit)
+            .context(text!("cannot write the journal", "无法写入本地缓存"))?;
         if save_is_due {
             self.last_save = Instant::now();
         }
@@ -179,11 +182,20 @@ impl Writer {
         let Some(Open { store, limits, .. }) = self.supervisor.open() else { return };
         let refusal = store.is_full.then(|| {
             let cause = match (limits.is_disk_short, self.shared.config.when_full) {
-                (true, _) => "the disk is full",
-                (false, WhenFull::Stop) => "the journal is full and when_full is \"stop\"",
-                (false, WhenFull::DropOldest) => "the journal is full of unsent gaps and commands",
+                (true, _) => text!("the disk is full", "磁盘已满"),
+                (false, WhenFull::Stop) => text!(
+                    "the journal is full and when_full is \"stop\"",
+                    "本地缓存已满，且 when_full 为 \"stop\""
+                ),
+                (false, WhenFull::DropOldest) => text!(
+                    "the journal is full of unsent gaps and commands",
+                    "本地缓存已被未发送的丢失声明和任务记录占满"
+                ),
             };
-            format!("{cause}: collecting resumes once acks or the disk make room")
+            text!(
+                "{cause}: collecting resumes once acks or the disk make room",
+                "{cause}：上传确认或磁盘腾出空间后将恢复采集"
+            )
         });
         refusal.iter().for_each(|refusal| self.log.warn(refusal));
         let (saved, mut state) = (store.saved(), self.shared.state.lock());
@@ -212,7 +224,7 @@ impl Writer {
     ) {
         self.log.warn(format_args!("{error:#}"));
         let mut state = self.shared.state.lock();
-        (state.refusal, state.is_failing) = (Some(format!("{error:#}")), true);
+        (state.refusal, state.is_failing) = (Some(Text::of(&error)), true);
         state.waiters.clear();
         entries.append(&mut state.queue);
         changes.append(&mut state.changes);

@@ -7,6 +7,7 @@ use std::iter::once;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use metergate_text::{Text, text};
 use rdkafka::bindings::{self as native, rd_kafka_AclOperation_t as Operation};
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
@@ -16,7 +17,7 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 const MAX_TIMESTAMP: i64 = -3;
 /// librdkafka ends a request at its timeout. This only bounds the wait for that word.
 const ANSWER_GRACE_MS: i32 = 1000;
-const NO_ANSWER: &str = "the broker does not answer";
+const NO_ANSWER: Text = Text::fixed("the broker does not answer", "Kafka 无应答");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
@@ -42,7 +43,7 @@ impl Description {
 
 /// The broker has answered, and will not serve this topic.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("topic {topic}: {code}")]
+#[error("{}", text!("topic {topic}: {code}", "主题 {topic}：{code}"))]
 pub struct TopicError {
     pub topic: String,
     pub code: RDKafkaErrorCode,
@@ -74,7 +75,10 @@ pub fn describe<C: ClientContext>(
         let result = native::rd_kafka_event_DescribeTopics_result(answer.0);
         let described = array(|count| native::rd_kafka_DescribeTopics_result_topics(result, count));
         let described = described.unwrap_or_default();
-        ensure!(described.len() == topics.len(), "the broker described no topic");
+        ensure!(
+            described.len() == topics.len(),
+            text!("the broker described no topic", "Kafka 未返回主题信息")
+        );
         let read = |(topic, &described): (&String, _)| {
             let error = native::rd_kafka_TopicDescription_error(described);
             if !error.is_null() {
@@ -111,7 +115,9 @@ fn broker_to_ask<C: ClientContext>(
     let leaders = cluster.topics().iter().flat_map(|it| it.partitions()).map(|it| it.leader());
     let others = cluster.brokers().iter().map(|it| it.id());
     let mut choices = once(cluster.orig_broker_id()).chain(leaders).chain(others);
-    choices.find(|id| *id >= 0).context("the cluster names no broker")
+    choices
+        .find(|id| *id >= 0)
+        .context(text!("the cluster names no broker", "集群未给出任何 broker"))
 }
 
 /// The highest timestamp in the topic, in Unix ms. `None` if no message there has one.

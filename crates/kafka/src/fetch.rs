@@ -5,6 +5,7 @@ use std::ffi::CString;
 use std::ops::Range;
 
 use anyhow::{Context, ensure};
+use metergate_text::text;
 use rdkafka::bindings as native;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
@@ -33,7 +34,7 @@ impl Fetcher {
     /// The partition's messages come out of the consumer's `poll` from now on.
     pub(crate) fn start(&mut self, topic: &str, partition: i32, at: Offset) -> anyhow::Result<()> {
         let (client, name) = (self.consumer.client().native_ptr(), CString::new(topic)?);
-        let at = at.to_raw().context("the offset is negative")?;
+        let at = at.to_raw().context(text!("the offset is negative", "偏移量为负"))?;
         let last_error = || RDKafkaErrorCode::from(unsafe { native::rd_kafka_last_error() });
         // SAFETY: the client outlives the topic's handle, which `drop` destroys after the stop.
         unsafe {

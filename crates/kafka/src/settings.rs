@@ -1,6 +1,7 @@
 //! A client's properties: the ones that every client of ours needs, its own, and the user's.
 
 use anyhow::anyhow;
+use metergate_text::text;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
@@ -60,7 +61,10 @@ impl Settings {
         self.0.create_with_context(context).map_err(|error| match error {
             // This error's own text holds the value, which may be a secret.
             KafkaError::ClientConfig(_, _, name, _) => {
-                anyhow!("librdkafka refuses the property {name}")
+                anyhow!(text!(
+                    "librdkafka refuses the property {name}",
+                    "librdkafka 不接受属性 {name}"
+                ))
             }
             other => other.into(),
         })

@@ -1,22 +1,23 @@
 //! CSV, with commas, semicolons or tabs.
 
+use metergate_text::{Text, text};
+
 use crate::Encoding;
 use crate::grid::{Cell, Grid};
 use crate::header::Header;
-use crate::language::Language;
 
-pub(crate) fn read(bytes: &[u8], encoding: Encoding, language: Language) -> Result<Grid, String> {
-    let text = decode(bytes, encoding, language)?.replace("\r\n", "\n").replace('\r', "\n");
+pub(crate) fn read(bytes: &[u8], encoding: Encoding) -> Result<Grid, Text> {
+    let text = decode(bytes, encoding)?.replace("\r\n", "\n").replace('\r', "\n");
     // The separator is the one that gives a header. The commas' reading explains a failure.
-    let commas = split(&text, b',', language);
+    let commas = split(&text, b',');
     if commas.as_ref().is_ok_and(Header::is_in) {
         return commas;
     }
-    let mut others = b";\t".iter().filter_map(|it| split(&text, *it, language).ok());
+    let mut others = b";\t".iter().filter_map(|it| split(&text, *it).ok());
     others.find(Header::is_in).map_or(commas, Ok)
 }
 
-fn decode(bytes: &[u8], encoding: Encoding, language: Language) -> Result<String, String> {
+fn decode(bytes: &[u8], encoding: Encoding) -> Result<String, Text> {
     let (text, used, malformed) = match encoding {
         Encoding::Utf8 => encoding_rs::UTF_8.decode(bytes),
         Encoding::Gbk => encoding_rs::GBK.decode(bytes),
@@ -27,20 +28,18 @@ fn decode(bytes: &[u8], encoding: Encoding, language: Language) -> Result<String
     let first_fault = text.find(['\0', char::REPLACEMENT_CHARACTER]).unwrap_or(0);
     let row = text[..first_fault].matches('\n').count() + 1;
     Err(match encoding {
-        Encoding::Utf8 => say!(
-            language,
+        Encoding::Utf8 => text!(
             "row {row}: this is not UTF-8 text: if Chinese Excel or WPS saved it, add --encoding gbk; otherwise save it as \"CSV UTF-8\" or xlsx",
             "第 {row} 行：不是 UTF-8 文本：如果文件由中文版 Excel 或 WPS 保存，请加上 --encoding gbk；否则请另存为“CSV UTF-8”或 xlsx"
         ),
-        Encoding::Gbk => say!(
-            language,
+        Encoding::Gbk => text!(
             "row {row}: this is not GBK text: leave out --encoding gbk, or save it as \"CSV UTF-8\" or xlsx",
             "第 {row} 行：不是 GBK 文本：请去掉 --encoding gbk，或另存为“CSV UTF-8”或 xlsx"
         ),
     })
 }
 
-fn split(text: &str, separator: u8, language: Language) -> Result<Grid, String> {
+fn split(text: &str, separator: u8) -> Result<Grid, Text> {
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(separator)
         .has_headers(false)
@@ -50,7 +49,7 @@ fn split(text: &str, separator: u8, language: Language) -> Result<Grid, String> 
     grid.semicolons = separator == b';';
     let mut record = csv::StringRecord::new();
     let (mut row, mut start) = (0, 0);
-    while reader.read_record(&mut record).map_err(|error| error.to_string())? {
+    while reader.read_record(&mut record).map_err(Text::of)? {
         let end = reader.position().byte() as usize;
         let written = text.get(start..end).unwrap_or_default();
         start = end;
@@ -65,7 +64,7 @@ fn split(text: &str, separator: u8, language: Language) -> Result<Grid, String> 
                     None => grid.open_quote = Some((row, column)),
                 }
             }
-            grid.put((row, column), Cell::new(without_padded_quotes(field)), language)?;
+            grid.put((row, column), Cell::new(without_padded_quotes(field)))?;
         }
         if grid.rows.contains_key(&row) {
             grid.widths.insert(row, record.len());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::language::Language;
+use metergate_text::{Text, text};
 
 /// Empty rows and cells do not count.
 const MAX_ROWS: usize = 10_000;
@@ -32,7 +32,7 @@ pub(crate) struct Grid {
     pub(crate) semicolons: bool,
     /// The row and column of the first quotation mark that swallowed the lines after it.
     pub(crate) open_quote: Option<(usize, usize)>,
-    pub(crate) note: Option<String>,
+    pub(crate) note: Option<Text>,
     cells: usize,
     text_bytes: usize,
 }
@@ -54,12 +54,7 @@ impl Cell {
 }
 
 impl Grid {
-    pub(crate) fn put(
-        &mut self,
-        (row, column): (usize, usize),
-        cell: Cell,
-        language: Language,
-    ) -> Result<(), String> {
+    pub(crate) fn put(&mut self, (row, column): (usize, usize), cell: Cell) -> Result<(), Text> {
         if cell.text() == Some("") {
             return Ok(());
         }
@@ -68,16 +63,15 @@ impl Grid {
         self.rows.entry(row).or_default().insert(column, cell);
         if self.rows.len() > MAX_ROWS || self.cells > MAX_CELLS || self.text_bytes > MAX_TEXT_BYTES
         {
-            return Err(too_large(language));
+            return Err(too_large());
         }
         Ok(())
     }
 }
 
-pub(crate) fn too_large(language: Language) -> String {
+pub(crate) fn too_large() -> Text {
     let text = MAX_TEXT_BYTES >> 20;
-    say!(
-        language,
+    text!(
         "the table has more than {MAX_ROWS} rows, {MAX_CELLS} cells or {text} MiB of text: copy one device's points into a file of their own",
         "表格超过 {MAX_ROWS} 行、{MAX_CELLS} 个单元格或 {text} MiB 文字：请把一台设备的点位单独复制到一个新文件"
     )

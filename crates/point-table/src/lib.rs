@@ -1,13 +1,11 @@
 //! Turns a vendor's point table (CSV or xlsx) into a Modbus profile. No I/O.
 
-#[macro_use]
-mod language;
-
 mod delimited;
 mod grid;
 mod header;
 mod notation;
 mod profile;
+mod quoted;
 mod register;
 mod row;
 mod scale;
@@ -16,8 +14,8 @@ mod table;
 mod tests;
 mod workbook;
 
-use language::Language;
 use metergate_modbus::Table;
+use metergate_text::{Text, text};
 
 const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
 /// The container of .xls files, and of any workbook with a password.
@@ -33,8 +31,6 @@ pub struct Options {
     pub sheet: Option<String>,
     /// For rows that name no function, and whose register does not tell it.
     pub function: Option<Table>,
-    /// The language of notes and problems. The profile is the same in both.
-    pub chinese: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,42 +45,38 @@ pub struct Imported {
     /// TOML.
     pub profile: String,
     /// What was left out or assumed, a line each.
-    pub notes: Vec<String>,
+    pub notes: Vec<Text>,
 }
 
 /// Everything that is wrong with the table, a line each.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Problems(pub Vec<String>);
+pub struct Problems(pub Vec<Text>);
 
 pub fn import(bytes: &[u8], options: &Options) -> Result<Imported, Problems> {
-    let language = if options.chinese { Language::Chinese } else { Language::English };
-    let grid = read_grid(bytes, options, language).map_err(|problem| Problems(vec![problem]))?;
-    table::convert(&grid, options.function, language)
+    let grid = read_grid(bytes, options).map_err(|problem| Problems(vec![problem]))?;
+    table::convert(&grid, options.function)
 }
 
-fn read_grid(bytes: &[u8], options: &Options, language: Language) -> Result<grid::Grid, String> {
+fn read_grid(bytes: &[u8], options: &Options) -> Result<grid::Grid, Text> {
     if bytes.len() > MAX_FILE_BYTES {
         let limit = MAX_FILE_BYTES >> 20;
-        Err(say!(
-            language,
+        Err(text!(
             "the file is larger than {limit} MiB: copy the point table into a file of its own",
             "文件超过 {limit} MiB：请把点表单独复制到一个新文件"
         ))
     } else if bytes.starts_with(ZIP_SIGNATURE) {
-        workbook::read(bytes, options.sheet.as_deref(), language)
+        workbook::read(bytes, options.sheet.as_deref())
     } else if bytes.starts_with(COMPOUND_FILE_SIGNATURE) {
-        Err(say!(
-            language,
+        Err(text!(
             "this is an old .xls file, or has a password: save it as .xlsx without one, or as CSV",
             "这是旧版 .xls 文件或带有密码：请另存为不带密码的 .xlsx，或另存为 CSV"
         ))
     } else if options.sheet.is_some() {
-        Err(say!(
-            language,
+        Err(text!(
             "this is not an xlsx file, so it has no sheets: leave out --sheet",
             "这不是 xlsx 文件，没有工作表：请去掉 --sheet"
         ))
     } else {
-        delimited::read(bytes, options.encoding, language)
+        delimited::read(bytes, options.encoding)
     }
 }

@@ -2,9 +2,9 @@
 //! An error is phrased to follow the quoted cell.
 
 use metergate_modbus::{Chars, Kind, Order, Table};
+use metergate_text::{Text, text};
 
 use crate::grid::{folded, keyword, position_in};
-use crate::language::Language;
 
 const MAX_STRING_BYTES: u16 = 250;
 /// The first word is the profile's own.
@@ -65,7 +65,7 @@ const TABLES: &[(Table, &str)] = &[
     (Table::Input, "input inputregister inputregisters ir 3x 输入寄存器"),
 ];
 
-pub(crate) fn kind(text: &str, language: Language) -> Result<Kind, String> {
+pub(crate) fn kind(text: &str) -> Result<Kind, Text> {
     let word = keyword(text);
     let word = (["整型", "整数"].iter().find_map(|suffix| word.strip_suffix(suffix)))
         .filter(|stem| !stem.is_empty())
@@ -76,23 +76,20 @@ pub(crate) fn kind(text: &str, language: Language) -> Result<Kind, String> {
     if let Some(length) = STRING_WORDS.iter().find_map(|prefix| word.strip_prefix(prefix)) {
         let bytes = length.parse().ok().filter(|bytes| (1..=MAX_STRING_BYTES).contains(bytes));
         return bytes.map(|bytes| Kind::Text { bytes, chars: Chars::Both }).ok_or_else(|| {
-            say!(
-                language,
+            text!(
                 "needs its length in bytes, from 1 to {MAX_STRING_BYTES}: write it as in string(16)",
                 "需要注明字节数（1 到 {MAX_STRING_BYTES}）：请写成 string(16) 的形式"
             )
         });
     }
     Err(if position_in(INTEGERS_WITHOUT_WIDTH, word).is_some() {
-        say!(
-            language,
+        text!(
             "does not say how wide it is: write i16 or u16 (unsigned) for one register, i32 or u32 for two",
             "没有说明位数：占一个寄存器请写 i16 或 u16（无符号），占两个请写 i32 或 u32"
         )
     } else {
         let known = Vec::from_iter(TYPES.iter().map(|(kind, _)| kind_name(*kind))).join(", ");
-        say!(
-            language,
+        text!(
             "is not a known type: write one of {known}, string(16)",
             "不是已知的数据类型：请写 {known}, string(16) 之一"
         )
@@ -105,27 +102,25 @@ pub(crate) fn kind_name(kind: Kind) -> &'static str {
     words.and_then(|words| words.split(' ').next()).unwrap_or("string")
 }
 
-pub(crate) fn order(text: &str, language: Language) -> Result<Order, String> {
+pub(crate) fn order(text: &str) -> Result<Order, Text> {
     let word = keyword(text);
     // "Little-endian" has no such entry: it is CDAB to some vendors and DCBA to others.
     if position_in("big bigendian 大端 大端序 大端模式", &word).is_some() {
         return Ok(Order::Abcd);
     }
     word.parse().map_err(|_| {
-        say!(
-            language,
+        text!(
             "is not a clear byte order: write ABCD (high byte first), CDAB (words swapped), BADC (bytes swapped) or DCBA (both)",
             "不是明确的字节序：请写 ABCD（高字节在前）、CDAB（字交换）、BADC（字节交换）或 DCBA（两者都交换）"
         )
     })
 }
 
-pub(crate) fn table(text: &str, language: Language) -> Result<Vec<Table>, String> {
+pub(crate) fn table(text: &str) -> Result<Vec<Table>, Text> {
     let word = keyword(text);
     let found = TABLES.iter().find(|(_, words)| position_in(words, &word).is_some());
     found.map(|(table, _)| vec![*table]).ok_or_else(|| {
-        say!(
-            language,
+        text!(
             "is not a kind of register: write holding, input, coil or discrete; if these are function codes, title the column \"function\"",
             "不是寄存器类型：请写 保持寄存器、输入寄存器、线圈 或 离散输入；如果这一列是功能码，请把列名改为“功能码”"
         )
@@ -133,8 +128,8 @@ pub(crate) fn table(text: &str, language: Language) -> Result<Vec<Table>, String
 }
 
 /// The tables that can be read with a cell such as `03`, `0x04`, `03/06/16` or `03H,04H`.
-pub(crate) fn function(text: &str, language: Language) -> Result<Vec<Table>, String> {
-    if let Ok(named) = table(text, language) {
+pub(crate) fn function(text: &str) -> Result<Vec<Table>, Text> {
+    if let Ok(named) = table(text) {
         return Ok(named);
     }
     let text = folded(text);
@@ -147,8 +142,7 @@ pub(crate) fn function(text: &str, language: Language) -> Result<Vec<Table>, Str
         })
         .collect();
     if tables.is_empty() || text.contains('.') {
-        return Err(say!(
-            language,
+        return Err(text!(
             "is not a function that reads: write 03 (holding), 04 (input), 01 (coil) or 02 (discrete), or delete the row",
             "不是读功能码：请写 03（保持寄存器）、04（输入寄存器）、01（线圈）或 02（离散输入），或删除此行"
         ));

@@ -1,10 +1,10 @@
 //! Register cells. What can be read in two ways is refused, with both readings.
 
 use metergate_modbus::{Kind, Register, Table};
+use metergate_text::{Text, text};
 
 use crate::grid::folded;
 use crate::header::Numbering;
-use crate::language::Language;
 
 /// All that is known about a register beside its own cell.
 pub(crate) struct Context<'a> {
@@ -14,7 +14,6 @@ pub(crate) struct Context<'a> {
     pub(crate) numbering: Numbering,
     /// Whether other rows are written as 40001 is.
     pub(crate) among_numbered: bool,
-    pub(crate) language: Language,
 }
 
 pub(crate) struct Located {
@@ -37,7 +36,7 @@ pub(crate) fn resembles_one(text: &str) -> bool {
 }
 
 impl Context<'_> {
-    pub(crate) fn locate(&self, text: &str) -> Result<Located, String> {
+    pub(crate) fn locate(&self, text: &str) -> Result<Located, Text> {
         let text = folded(text);
         let Some((first, last)) = text.split_once(['-', '~']) else { return self.single(&text) };
         let (first, last) = (self.single(first.trim())?, self.single(last.trim())?.register);
@@ -48,7 +47,7 @@ impl Context<'_> {
         Ok(Located { span: Some(span), ..first })
     }
 
-    fn single(&self, text: &str) -> Result<Located, String> {
+    fn single(&self, text: &str) -> Result<Located, Text> {
         let stated = |register| Located { register, assumed_from_zero: false, span: None };
         if text.contains(':') {
             let register = text.parse().map_err(|_| self.unknown())?;
@@ -103,16 +102,14 @@ impl Context<'_> {
             && !self.among_numbered
     }
 
-    fn refuse_doubtful(&self, digits: &str) -> Result<(), String> {
-        let language = self.language;
+    fn refuse_doubtful(&self, digits: &str) -> Result<(), Text> {
         let Ok(number) = digits.parse::<u32>() else {
             return Err(if digits.len() > 4 { self.unknown() } else { self.unmarked_hex() });
         };
         if let ("30000" | "40000" | "300000" | "400000", Some(first)) = (digits, digits.get(..1)) {
             let table = if first == "3" { "input" } else { "holding" };
             let literal = format!("{}:{first}0000", self.tables.first().map_or(table, table_name));
-            return Err(say!(
-                language,
+            return Err(text!(
                 "is ambiguous: write {table}:0 if it is the first register (which is {first}0001 here), or {literal} if it is the offset itself. The other rows probably count the same way, so change them too",
                 "有歧义：如果指第一个寄存器（即这里的 {first}0001），请写 {table}:0；如果就是偏移地址，请写 {literal}。其他行的编号方式很可能相同，请一并修改"
             ));
@@ -122,8 +119,7 @@ impl Context<'_> {
             return Err(self.unmarked_hex());
         }
         if self.among_numbered && self.tables == [Table::Coil] && number > 0 {
-            return Err(say!(
-                language,
+            return Err(text!(
                 "is ambiguous, as a spreadsheet drops leading zeros: write {number:05} as text if it counts from 1, or coil:{number} if from 0",
                 "有歧义（表格软件会去掉前导零）：从 1 起算请以文本格式写 {number:05}，从 0 起算请写 coil:{number}"
             ));
@@ -131,7 +127,7 @@ impl Context<'_> {
         Ok(())
     }
 
-    fn in_stated_table(&self, number: u16, show: fn(u16) -> String) -> Result<Register, String> {
+    fn in_stated_table(&self, number: u16, show: fn(u16) -> String) -> Result<Register, Text> {
         let offset = number.checked_sub(self.numbering.from_one.into());
         let offset = offset.ok_or_else(|| self.unknown())?;
         if let Some(table) = self.tables.first() {
@@ -143,46 +139,41 @@ impl Context<'_> {
         };
         let (shown, lower) = (show(offset), number.checked_sub(1).map(show));
         let from_one = lower.filter(|_| offset == number).map(|lower| {
-            say!(
-                self.language,
+            text!(
                 " ({first}:{lower} or {second}:{lower} if the manual counts from 1)",
                 "（如果手册从 1 起算，则为 {first}:{lower} 或 {second}:{lower}）"
             )
         });
         let from_one = from_one.unwrap_or_default();
-        Err(say!(
-            self.language,
+        Err(text!(
             "is ambiguous without a function code: write {first}:{shown} or {second}:{shown}{from_one}, or give {one} or {other} in a column \"function\" or with --function",
             "没有功能码，有歧义：请写 {first}:{shown} 或 {second}:{shown}{from_one}，或在“功能码”列中（或用 --function）填写 {one} 或 {other}"
         ))
     }
 
     /// `literal` is the cell read as an offset, if it can be one.
-    fn agreeing(&self, register: Register, literal: Option<u16>) -> Result<Register, String> {
+    fn agreeing(&self, register: Register, literal: Option<u16>) -> Result<Register, Text> {
         let Some(table) = self.tables.first().filter(|_| !self.tables.contains(&register.table))
         else {
             return Ok(register);
         };
         let table = table_name(table);
         let other = format!("{table}:{}", literal.unwrap_or(register.offset));
-        Err(say!(
-            self.language,
+        Err(text!(
             "means {register}, but the row's function reads the {table} table: correct the function, or write {other} if that is meant",
             "表示 {register}，但本行的功能码读取的是 {table}：请改正功能码；如果指的是 {other}，请照此填写"
         ))
     }
 
-    fn unmarked_hex(&self) -> String {
-        say!(
-            self.language,
+    fn unmarked_hex(&self) -> Text {
+        text!(
             "may be hexadecimal, and then so are the other rows: title the column \"register (hex)\" or \"register (decimal)\"",
             "可能是十六进制，其他行也是如此：请把列名改为“寄存器地址(十六进制)”或“寄存器地址(十进制)”"
         )
     }
 
-    fn unknown(&self) -> String {
-        say!(
-            self.language,
+    fn unknown(&self) -> Text {
+        text!(
             "is not a register: write it as in 40001, 30011 or holding:0x2006, or give an offset up to 65535 (FFFFH) and a function code",
             "不是寄存器地址：请写成 40001、30011 或 holding:0x2006 的形式，或填写不超过 65535（FFFFH）的偏移地址和功能码"
         )

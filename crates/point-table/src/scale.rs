@@ -1,9 +1,9 @@
 //! Scales and offsets, as exact decimals.
 
 use metergate_telemetry::Number;
+use metergate_text::{Text, text};
 
 use crate::grid::folded;
-use crate::language::Language;
 
 pub(crate) const ONE: Number = Number::integer(1);
 /// The configuration's bounds on a factor.
@@ -27,17 +27,14 @@ impl DecimalMarks {
     }
 
     /// `0.1`, `0,1`, `×0.1`, `1e-1`, `1/10` or `÷10`.
-    pub(crate) fn scale(self, text: &str, language: Language) -> Result<Number, String> {
+    pub(crate) fn scale(self, text: &str) -> Result<Number, Text> {
         let text = folded(text).replace(' ', "");
         let scale = match ["1/", "/", "÷"].iter().find_map(|sign| text.strip_prefix(sign)) {
-            Some(divisor) => reciprocal(self.number(divisor, language)?),
-            None => {
-                Some(self.number(text.strip_prefix(['x', '×', '*']).unwrap_or(&text), language)?)
-            }
+            Some(divisor) => reciprocal(self.number(divisor)?),
+            None => Some(self.number(text.strip_prefix(['x', '×', '*']).unwrap_or(&text))?),
         };
-        match scale.ok_or_else(|| not_a_number(language))? {
-            Number { digits: 0, .. } => Err(say!(
-                language,
+        match scale.ok_or_else(|| not_a_number())? {
+            Number { digits: 0, .. } => Err(text!(
                 "would make every value 0: write 1, or leave it empty, for no scaling",
                 "会使所有数值变为 0：不需要换算时请写 1 或留空"
             )),
@@ -45,13 +42,12 @@ impl DecimalMarks {
         }
     }
 
-    pub(crate) fn number(self, text: &str, language: Language) -> Result<Number, String> {
+    pub(crate) fn number(self, text: &str) -> Result<Number, Text> {
         let text = folded(text);
         for (mark, is_decimal) in [('.', self.point), (',', self.comma)] {
             if !is_decimal && may_be_thousands(&text, mark) {
                 let (large, small) = (text.replace(mark, ""), text.replace(mark, "."));
-                return Err(say!(
-                    language,
+                return Err(text!(
                     "is ambiguous: write {large} or {small}0",
                     "有歧义：请写 {large} 或 {small}0"
                 ));
@@ -59,7 +55,7 @@ impl DecimalMarks {
         }
         let text = text.replace(',', ".");
         let text = if text.starts_with('.') { format!("0{text}") } else { text };
-        text.parse().ok().and_then(within_bounds).ok_or_else(|| not_a_number(language))
+        text.parse().ok().and_then(within_bounds).ok_or_else(|| not_a_number())
     }
 }
 
@@ -96,9 +92,8 @@ fn within_bounds(number: Number) -> Option<Number> {
     (written < 10u128.pow(MAX_DIGITS) && number.exponent >= -MAX_DECIMALS).then_some(number)
 }
 
-fn not_a_number(language: Language) -> String {
-    say!(
-        language,
+fn not_a_number() -> Text {
+    text!(
         "is not a plain number of up to {MAX_DIGITS} digits: write it as in 0.1, with no unit or transformer ratio",
         "不是 {MAX_DIGITS} 位以内的数字：请写成 0.1 的形式，不要带单位或互感器变比"
     )

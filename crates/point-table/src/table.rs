@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use metergate_modbus::Kind;
+use metergate_text::{Text, text};
 
 use crate::grid::{Cell, Grid, Row, column_letters, keyword, position_in};
 use crate::header::{Column, Header};
-use crate::language::{Language, quoted};
 use crate::profile::{self, Point};
+use crate::quoted::quoted;
 use crate::row::{Assumption, Layout, RowReader};
 use crate::scale::DecimalMarks;
 use crate::{Imported, Problems, register};
@@ -23,24 +24,21 @@ type NumberedRow<'a> = (usize, &'a Row);
 struct Conversion<'a> {
     grid: &'a Grid,
     function: Option<metergate_modbus::Table>,
-    language: Language,
     points: Vec<Point>,
     rows_by_name: BTreeMap<String, usize>,
     assumptions: BTreeMap<Assumption, Vec<usize>>,
     skipped: Vec<usize>,
-    notes: Vec<String>,
-    problems: Vec<String>,
+    notes: Vec<Text>,
+    problems: Vec<Text>,
 }
 
 pub(crate) fn convert(
     grid: &Grid,
     function: Option<metergate_modbus::Table>,
-    language: Language,
 ) -> Result<Imported, Problems> {
     let mut conversion = Conversion {
         grid,
         function,
-        language,
         points: Vec::new(),
         rows_by_name: BTreeMap::new(),
         assumptions: BTreeMap::new(),
@@ -58,15 +56,14 @@ pub(crate) fn convert(
         }
     }
     if let Some((row, column)) = grid.open_quote {
-        let why = say!(
-            language,
+        let why = text!(
             "a quotation mark is not closed, and hides the rows after it: close or remove it",
             "引号没有闭合，后面的行因此无法读取：请补上或删除引号"
         );
         conversion.problem(row, column, "", &why);
     }
     if sections.is_empty() {
-        conversion.problems.push(no_header(grid, language));
+        conversion.problems.push(no_header(grid));
     }
     for (header, rows) in sections {
         conversion.section(header, &rows);
@@ -86,15 +83,13 @@ impl Conversion<'_> {
             marks: DecimalMarks::new(numbers, self.grid.semicolons),
             has_numbered_registers: texts(Column::Register).any(register::is_numbered),
             function: self.function,
-            language: self.language,
             header,
         };
         for &(number, row) in rows {
             if holds_no_point(&layout.header, row) {
                 self.skipped.push(number);
             } else if self.has_stray_separator(&layout.header, number, row) {
-                let why = say!(
-                    self.language,
+                let why = text!(
                     "the row has more cells than the header: put quotes around a cell with a comma or semicolon in it, or give the column a title",
                     "此行的单元格比表头多：请给含逗号或分号的单元格加上引号，或为该列加上列名"
                 );
@@ -127,8 +122,7 @@ impl Conversion<'_> {
         if let Some(name) = reader.text(Column::Name) {
             let first = *self.rows_by_name.entry(name.to_owned()).or_insert(number);
             if first != number {
-                let why = say!(
-                    self.language,
+                let why = text!(
                     "is also the name in row {first}: rename one of them",
                     "与第 {first} 行重名：请修改其中一个"
                 );
@@ -150,8 +144,7 @@ impl Conversion<'_> {
         let title = |index| titles.get(&index).and_then(Cell::text).unwrap_or_default();
         for &(first, second) in &header.rivals {
             let first = column_letters(first);
-            let why = say!(
-                self.language,
+            let why = text!(
                 "means the same as column {first}: delete or rename one of them",
                 "与 {first} 列含义相同：请删除其中一列或修改列名"
             );
@@ -163,8 +156,7 @@ impl Conversion<'_> {
                 header.column_at(index)
             {
                 let (letters, title) = (column_letters(index), quoted(title(index)));
-                self.notes.push(say!(
-                    self.language,
+                self.notes.push(text!(
                     "column {letters} ({title}) is ignored",
                     "已忽略 {letters} 列（{title}）"
                 ));
@@ -172,35 +164,31 @@ impl Conversion<'_> {
         }
     }
 
-    fn problem(&mut self, row: usize, column: usize, title: &str, why: &str) {
+    fn problem(&mut self, row: usize, column: usize, title: &str, why: &Text) {
         let (letters, title) = (column_letters(column), quoted(title));
         let title = match &title[1..title.len() - 1] {
-            "" => String::new(),
-            title => say!(self.language, " ({title})", "（{title}）"),
+            "" => Text::default(),
+            title => text!(" ({title})", "（{title}）"),
         };
-        self.problems.push(say!(
-            self.language,
+        self.problems.push(text!(
             "row {row}, column {letters}{title}: {why}",
             "第 {row} 行，{letters} 列{title}：{why}"
         ));
     }
 
     fn finish(mut self) -> Result<Imported, Problems> {
-        let language = self.language;
         let string_bytes = self.points.iter().map(|point| match point.kind {
             Kind::Text { bytes, .. } => usize::from(bytes),
             _ => 0,
         });
         if self.points.len() > MAX_POINTS || string_bytes.sum::<usize>() > MAX_STRING_BYTES {
-            self.problems.push(say!(
-                language,
+            self.problems.push(text!(
                 "a device can have {MAX_POINTS} points and {MAX_STRING_BYTES} bytes of strings: split the table",
                 "一台设备最多有 {MAX_POINTS} 个点、{MAX_STRING_BYTES} 字节的字符串：请拆分表格"
             ));
         }
         if self.points.is_empty() && self.problems.is_empty() {
-            self.problems.push(say!(
-                language,
+            self.problems.push(text!(
                 "there are no points under the header: add a row for each, with its name and register",
                 "表头下面没有点位：请为每个点添加一行，填写名称和寄存器地址"
             ));
@@ -209,17 +197,16 @@ impl Conversion<'_> {
             return Err(Problems(self.problems));
         }
         let mut seen = BTreeSet::new();
-        self.notes.retain(|note| seen.insert(note.clone()));
+        self.notes.retain(|note| seen.insert(note.to_string()));
         if !self.skipped.is_empty() {
-            let what = say!(
-                language,
+            let what = text!(
                 "skipped as a title, a remark or a reserved register",
                 "是标题、备注或保留寄存器，已跳过"
             );
-            self.notes.push(about_rows(&self.skipped, &what, language));
+            self.notes.push(about_rows(&self.skipped, &what));
         }
         for (assumption, rows) in &self.assumptions {
-            self.notes.push(about_rows(rows, &assumption.describe(language), language));
+            self.notes.push(about_rows(rows, &assumption.describe()));
         }
         Ok(Imported { profile: profile::render(&self.points), notes: self.notes })
     }
@@ -235,23 +222,21 @@ fn holds_no_point(header: &Header, row: &Row) -> bool {
     reserved || (used <= 1 && !has_register)
 }
 
-fn about_rows(rows: &[usize], what: &str, language: Language) -> String {
+fn about_rows(rows: &[usize], what: &Text) -> Text {
     let shown = Vec::from_iter(rows.iter().take(MAX_ROWS_IN_A_NOTE).map(usize::to_string));
     let (shown, count) = (shown.join(", "), rows.len());
     match count {
-        1 => say!(language, "row {shown}: {what}", "第 {shown} 行：{what}"),
-        ..=MAX_ROWS_IN_A_NOTE => say!(language, "rows {shown}: {what}", "第 {shown} 行：{what}"),
-        _ => say!(
-            language,
+        1 => text!("row {shown}: {what}", "第 {shown} 行：{what}"),
+        ..=MAX_ROWS_IN_A_NOTE => text!("rows {shown}: {what}", "第 {shown} 行：{what}"),
+        _ => text!(
             "rows {shown}, ... ({count} in all): {what}",
             "第 {shown} 行等共 {count} 行：{what}"
         ),
     }
 }
 
-fn no_header(grid: &Grid, language: Language) -> String {
-    let advice = say!(
-        language,
+fn no_header(grid: &Grid) -> Text {
+    let advice = text!(
         "no header was found: above the points, put a row with the titles name, register, type, order, scale, unit (the first two are required)",
         "没有找到表头：请在点位上方加一行列名：名称、寄存器地址、数据类型、字节序、系数、单位（前两列必填）"
     );
@@ -260,5 +245,5 @@ fn no_header(grid: &Grid, language: Language) -> String {
         return advice;
     };
     let cells = Vec::from_iter(row.values().filter_map(Cell::text).take(12).map(quoted)).join(", ");
-    say!(language, "{advice}; row {number} has {cells}", "{advice}；第 {number} 行是 {cells}")
+    text!("{advice}; row {number} has {cells}", "{advice}；第 {number} 行是 {cells}")
 }

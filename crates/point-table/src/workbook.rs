@@ -4,10 +4,11 @@ use std::io::{self, Cursor, Read};
 use std::panic;
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use metergate_text::{Text, text};
 
 use crate::grid::{self, Cell, Grid};
 use crate::header::Header;
-use crate::language::{Language, quoted};
+use crate::quoted::quoted;
 
 const MAX_UNZIPPED_BYTES: u64 = 32 << 20;
 /// How many are searched for the table when none is named.
@@ -15,32 +16,31 @@ const MAX_SHEETS: usize = 32;
 
 type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
 
-pub(crate) fn read(bytes: &[u8], sheet: Option<&str>, language: Language) -> Result<Grid, String> {
+pub(crate) fn read(bytes: &[u8], sheet: Option<&str>) -> Result<Grid, Text> {
     // The readers do arithmetic on numbers that the file gives them.
     panic::catch_unwind(|| {
-        let largest_part = check_unzipped_size(bytes, language)?;
-        let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|_| damaged(language))?;
+        let largest_part = check_unzipped_size(bytes)?;
+        let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|_| damaged())?;
         match sheet {
-            Some(name) => named_sheet(&mut workbook, name, language),
-            None => only_table(&mut workbook, largest_part, language),
+            Some(name) => named_sheet(&mut workbook, name),
+            None => only_table(&mut workbook, largest_part),
         }
     })
-    .unwrap_or_else(|_| Err(damaged(language)))
+    .unwrap_or_else(|_| Err(damaged()))
 }
 
 /// By unzipping, since the sizes that an archive declares need not be true. Gives the size of
 /// the largest part.
-fn check_unzipped_size(bytes: &[u8], language: Language) -> Result<u64, String> {
-    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|_| damaged(language))?;
+fn check_unzipped_size(bytes: &[u8]) -> Result<u64, Text> {
+    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|_| damaged())?;
     let (mut room, mut largest) = (MAX_UNZIPPED_BYTES, 0);
     for index in 0..archive.len() {
-        let mut part = archive.by_index(index).map_err(|_| damaged(language))?.take(room + 1);
-        let size = io::copy(&mut part, &mut io::sink()).map_err(|_| damaged(language))?;
+        let mut part = archive.by_index(index).map_err(|_| damaged())?.take(room + 1);
+        let size = io::copy(&mut part, &mut io::sink()).map_err(|_| damaged())?;
         largest = size.max(largest);
         room = room.checked_sub(size).ok_or_else(|| {
             let limit = MAX_UNZIPPED_BYTES >> 20;
-            say!(
-                language,
+            text!(
                 "the workbook is larger than {limit} MiB when unzipped: save the point table's sheet as CSV",
                 "工作簿解压后超过 {limit} MiB：请把点表所在的工作表另存为 CSV"
             )
@@ -49,15 +49,14 @@ fn check_unzipped_size(bytes: &[u8], language: Language) -> Result<u64, String> 
     Ok(largest)
 }
 
-fn named_sheet(workbook: &mut Workbook, wanted: &str, language: Language) -> Result<Grid, String> {
+fn named_sheet(workbook: &mut Workbook, wanted: &str) -> Result<Grid, Text> {
     let names = workbook.sheet_names();
     let exact = names.iter().find(|name| *name == wanted);
     match exact.or(names.iter().find(|name| name.trim().eq_ignore_ascii_case(wanted.trim()))) {
-        Some(name) => read_sheet(workbook, name, language),
+        Some(name) => read_sheet(workbook, name),
         None => {
             let (wanted, names) = (quoted(wanted), listed(&names));
-            Err(say!(
-                language,
+            Err(text!(
                 "there is no sheet {wanted}: give --sheet one of {names}",
                 "没有名为 {wanted} 的工作表：请用 --sheet 指定 {names} 之一"
             ))
@@ -66,25 +65,20 @@ fn named_sheet(workbook: &mut Workbook, wanted: &str, language: Language) -> Res
 }
 
 /// Passes over covers and revision lists, but never chooses between two tables.
-fn only_table(
-    workbook: &mut Workbook,
-    largest_part: u64,
-    language: Language,
-) -> Result<Grid, String> {
+fn only_table(workbook: &mut Workbook, largest_part: u64) -> Result<Grid, Text> {
     let names: Vec<String> = (workbook.sheets_metadata().iter())
         .filter(|it| it.typ == SheetType::WorkSheet && it.visible == SheetVisible::Visible)
         .map(|sheet| sheet.name.clone())
         .collect();
     let choose = |names: &[String]| {
         let names = listed(names);
-        say!(
-            language,
+        text!(
             "the point table could be on any of the sheets {names}: choose one with --sheet NAME",
             "工作表 {names} 都可能是点表：请用 --sheet 名称 指定其中一个"
         )
     };
     match &names[..] {
-        [name] => return read_sheet(workbook, name, language),
+        [name] => return read_sheet(workbook, name),
         // Any number of sheets can name the same part.
         many if many.len() > MAX_SHEETS
             || many.len() as u64 * largest_part > MAX_UNZIPPED_BYTES =>
@@ -95,7 +89,7 @@ fn only_table(
     }
     let (mut candidates, mut table) = (Vec::new(), Ok(Grid::default()));
     for name in names {
-        let sheet = read_sheet(workbook, &name, language);
+        let sheet = read_sheet(workbook, &name);
         if sheet.as_ref().map_or(true, Header::is_in) {
             candidates.push(name);
             table = sheet;
@@ -105,8 +99,7 @@ fn only_table(
         ([_, _, ..], _) => return Err(choose(&candidates)),
         ([name], Ok(grid)) => {
             let name = quoted(name);
-            grid.note = Some(say!(
-                language,
+            grid.note = Some(text!(
                 "read the sheet {name}; the others have no header with a name and a register",
                 "已读取工作表 {name}；其他工作表没有包含名称和寄存器地址的表头"
             ));
@@ -116,21 +109,21 @@ fn only_table(
     table
 }
 
-fn read_sheet(workbook: &mut Workbook, name: &str, language: Language) -> Result<Grid, String> {
+fn read_sheet(workbook: &mut Workbook, name: &str) -> Result<Grid, Text> {
     let place = |(row, column): (u32, u32)| ((row as usize).saturating_add(1), column as usize);
-    let merged = workbook.merge_cells_by_sheet_name(name).map_err(|_| damaged(language))?;
-    let mut reader = workbook.worksheet_cells_reader(name).map_err(|_| damaged(language))?;
+    let merged = workbook.merge_cells_by_sheet_name(name).map_err(|_| damaged())?;
+    let mut reader = workbook.worksheet_cells_reader(name).map_err(|_| damaged())?;
     let mut grid = Grid::default();
     let mut shared_bytes = 0;
-    while let Some(it) = reader.next_cell_with_formula_metadata().map_err(|_| damaged(language))? {
+    while let Some(it) = reader.next_cell_with_formula_metadata().map_err(|_| damaged())? {
         // Counted before trimming: one long run of spaces can be shown in every cell.
         if let DataRef::SharedString(text) = it.value {
             shared_bytes += text.len();
             if shared_bytes > grid::MAX_TEXT_BYTES {
-                return Err(grid::too_large(language));
+                return Err(grid::too_large());
             }
         }
-        grid.put(place(it.pos), cell(&it.value, it.formula.is_some()), language)?;
+        grid.put(place(it.pos), cell(&it.value, it.formula.is_some()))?;
     }
     // A type or a scale that is merged down several rows belongs to each of them.
     for region in merged {
@@ -140,7 +133,7 @@ fn read_sheet(workbook: &mut Workbook, name: &str, language: Language) -> Result
         };
         let below = grid.rows.range(top..=bottom.max(top)).skip(1);
         for row in Vec::from_iter(below.map(|(row, _)| *row)) {
-            grid.put((row, column), cell.clone(), language)?;
+            grid.put((row, column), cell.clone())?;
         }
     }
     Ok(grid)
@@ -165,9 +158,8 @@ fn listed(names: &[String]) -> String {
     Vec::from_iter(names.iter().take(MAX_SHEETS).map(|name| quoted(name))).join(", ")
 }
 
-fn damaged(language: Language) -> String {
-    say!(
-        language,
+fn damaged() -> Text {
+    text!(
         "the file is damaged, or is not an xlsx workbook: open it and save it again as .xlsx or CSV",
         "文件已损坏或不是 xlsx 工作簿：请打开后重新另存为 .xlsx 或 CSV"
     )

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 
 use crate::{Command, Value, Values};
@@ -27,6 +28,15 @@ impl Verb {
             Self::Write => "write",
             Self::SetClock => "set-clock",
             Self::Downlink => "downlink",
+        }
+    }
+
+    pub fn title(self) -> Text {
+        match self {
+            Self::Read => text!("read", "抄读"),
+            Self::Write => text!("write", "写入"),
+            Self::SetClock => text!("set-clock", "校时"),
+            Self::Downlink => text!("downlink", "下发"),
         }
     }
 
@@ -78,7 +88,7 @@ pub struct Downlink {
 
 impl Action {
     /// The error says what is wrong with the command's arguments or ids.
-    pub fn parse(command: &Command) -> Result<Self, String> {
+    pub fn parse(command: &Command) -> Result<Self, Text> {
         let downlink = Downlink::parse(command)?;
         let action = match (command.action, command.items.clone(), command.values.clone()) {
             (Verb::Read, items, None) => {
@@ -88,25 +98,30 @@ impl Action {
             }
             (Verb::Write, None, Some(values)) if !values.is_empty() => {
                 if BTreeSet::from_iter(values.0.iter().map(|it| &it.0)).len() < values.0.len() {
-                    return Err("`values` names a point twice".to_owned());
+                    return Err(text!("`values` names a point twice", "`values` 中有重复的点位"));
                 }
                 Self::Write(values)
             }
             (Verb::SetClock, None, None) => Self::SetClock,
-            (Verb::Downlink, None, None) if let Some(downlink) = downlink => Self::Downlink(downlink),
-            _ => return Err(
-                "`read` takes `items`, `write` needs `values`, `downlink` needs `hex`, and `set-clock` takes none"
-                    .to_owned(),
-            ),
+            (Verb::Downlink, None, None) if let Some(downlink) = downlink => {
+                Self::Downlink(downlink)
+            }
+            _ => {
+                return Err(text!(
+                    "`read` takes `items`, `write` needs `values`, `downlink` needs `hex`, and `set-clock` takes none",
+                    "`read` 可带 `items`，`write` 须带 `values`，`downlink` 须带 `hex`，`set-clock` 不带这些字段"
+                ));
+            }
         };
         let names = action.names();
         if names.len() > MAX_ITEMS {
-            return Err(format!("it has more than {MAX_ITEMS} items"));
+            return Err(text!("it has more than {MAX_ITEMS} items", "数据项超过 {MAX_ITEMS} 个"));
         }
         let ids = [command.cmd_id.as_deref(), Some(&command.device_id)].into_iter().flatten();
         if !ids.chain(names).all(is_id) {
-            return Err(format!(
-                "ids and names must have 1 to {MAX_ID_BYTES} bytes, and no control characters"
+            return Err(text!(
+                "ids and names must have 1 to {MAX_ID_BYTES} bytes, and no control characters",
+                "编号和名称须为 1 到 {MAX_ID_BYTES} 字节，且不含控制字符"
             ));
         }
         Ok(action)
@@ -151,19 +166,24 @@ impl Action {
 }
 
 impl Downlink {
-    fn parse(command: &Command) -> Result<Option<Self>, String> {
+    fn parse(command: &Command) -> Result<Option<Self>, Text> {
         let Command { action, port, hex, confirmed, repeatable, .. } = command;
         if *action != Verb::Downlink
             && (port.is_some() || hex.is_some() || confirmed.or(*repeatable).is_some())
         {
-            return Err("`port`, `hex`, `confirmed` and `repeatable` are for `downlink`".to_owned());
+            return Err(text!(
+                "`port`, `hex`, `confirmed` and `repeatable` are for `downlink`",
+                "`port`、`hex`、`confirmed` 和 `repeatable` 只用于 `downlink`"
+            ));
         }
         let Some(hex) = hex else { return Ok(None) };
         let payload = hex::decode(hex.replace(' ', "")).ok().filter(|bytes| !bytes.is_empty());
         Ok(Some(Self {
             port: *port,
-            payload: payload
-                .ok_or("`hex` must be one or more bytes, with two hex digits to each")?,
+            payload: payload.ok_or(text!(
+                "`hex` must be one or more bytes, with two hex digits to each",
+                "`hex` 须至少 1 字节，每字节两位十六进制数"
+            ))?,
             is_confirmed: confirmed.unwrap_or(true),
             is_repeatable: repeatable.unwrap_or(false),
         }))

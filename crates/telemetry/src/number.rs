@@ -1,6 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use metergate_text::text;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Beyond this many zeros a number is written with an exponent.
@@ -17,7 +18,7 @@ pub struct Number {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("is not a decimal number")]
+#[error("{}", text!("is not a decimal number", "不是十进制数"))]
 pub struct ParseNumberError;
 
 impl Number {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use metergate_text::text;
 use serde::de::{Error as _, MapAccess, Visitor};
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -66,9 +67,10 @@ impl<'de> Deserialize<'de> for Value {
             .or_else(|_| raw.get().parse().map(Self::Bool))
             .or_else(|_| serde_json::from_str(raw.get()).map(Self::Text))
             .map_err(|_| {
-                D::Error::custom(
+                D::Error::custom(text!(
                     "a value must be a boolean, a string or a number of 38 digits at most",
-                )
+                    "取值须为布尔值、字符串或不超过 38 位的数字"
+                ))
             })
     }
 }

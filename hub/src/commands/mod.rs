@@ -226,5 +226,5 @@ fn check(command: &Command) -> Result<(), Refusal> {
     if command.ttl_ms.is_some_and(|ttl| !(1..=MAX_TTL_MS).contains(&ttl)) {
         return Err(Refusal::invalid(format!("`ttlMs` must be from 1 to {MAX_TTL_MS}")));
     }
-    Action::parse(command).map(drop).map_err(Refusal::Invalid)
+    Action::parse(command).map(drop).map_err(|why| Refusal::Invalid(why.to_string()))
 }

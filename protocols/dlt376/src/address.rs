@@ -1,6 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use metergate_text::text;
+
 /// A terminal's identity, written `4403-7`: the region, then the terminal number in decimal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TerminalAddress {
@@ -20,10 +22,7 @@ pub enum AddressWidth {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "is not a terminal address: write the region's 4 digits, a hyphen, \
-     and the terminal number, from 1, in decimal, as in \"4403-7\""
-)]
+#[error("{}", text!("is not a terminal address: write the region's 4 digits, a hyphen, and the terminal number, from 1, in decimal, as in \"4403-7\"", "不是终端地址：请写 4 位行政区划码、连字符和十进制终端号（从 1 起），如 \"4403-7\""))]
 pub struct AddressError;
 
 impl FromStr for TerminalAddress {

@@ -1,3 +1,5 @@
+use metergate_text::text;
+
 use crate::field::take;
 use crate::{AddressWidth, TerminalAddress};
 
@@ -103,19 +105,19 @@ impl Sequence {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
-    #[error("the frame is cut short")]
+    #[error("{}", text!("the frame is cut short", "帧不完整"))]
     Incomplete,
-    #[error("the start byte is not 68")]
+    #[error("{}", text!("the start byte is not 68", "起始符不是 68"))]
     Start { offset: usize },
-    #[error("the two lengths differ")]
+    #[error("{}", text!("the two lengths differ", "两个长度域不一致"))]
     LengthsDiffer,
-    #[error("the protocol id is 0")]
+    #[error("{}", text!("the protocol id is 0", "协议标识为 0"))]
     ProtocolId,
-    #[error("the length leaves no room for the fields that the frame announces")]
+    #[error("{}", text!("the length leaves no room for the fields that the frame announces", "长度不足以容纳帧中声明的字段"))]
     Length,
-    #[error("the last byte is not 16")]
+    #[error("{}", text!("the last byte is not 16", "结束符不是 16"))]
     End { offset: usize },
-    #[error("the checksum should be {expected:02X}")]
+    #[error("{}", text!("the checksum should be {expected:02X}", "校验码应为 {expected:02X}"))]
     Checksum { offset: usize, expected: u8 },
 }
 

@@ -1,6 +1,7 @@
 //! The day's tariff periods, from AFN 0A F21.
 
 use metergate_dlt645::tariff::periods;
+use metergate_text::Text;
 
 use crate::{Lookup, Unit};
 
@@ -8,12 +9,15 @@ pub(crate) const SLOTS: &str = "tariff_slots";
 pub(crate) const SLOT_COUNT: usize = 48;
 pub(crate) const COUNT: &str = "tariff_count";
 
-const MISFIT: &str = "the periods name tariffs that it does not have; check its `tariff_base`";
+const MISFIT: Text = Text::fixed(
+    "the periods name tariffs that it does not have; check its `tariff_base`",
+    "时段引用了不存在的费率，请检查 `tariff_base`",
+);
 
 impl Unit {
     /// Adds `tariff_t1`, ... with clock times, such as `08:00-12:00,18:00-20:00`, to a unit of
     /// tariff slots. `base` is the byte that stands for tariff 1, on which terminals disagree.
-    pub fn name_tariff_periods(&mut self, base: u8) -> Result<(), &'static str> {
+    pub fn name_tariff_periods(&mut self, base: u8) -> Result<(), Text> {
         let (Some(slots), Some(count)) = (self.values.value(SLOTS), self.values.integer(COUNT))
         else {
             return Ok(());
@@ -36,7 +40,7 @@ mod tests {
     use super::*;
     use crate::{Afn, Identifier, uplink};
 
-    fn periods(base: u8) -> Result<Vec<String>, &'static str> {
+    fn periods(base: u8) -> Result<Vec<String>, Text> {
         let slots = [&[2; 16][..], &[1; 9], &[2; 23], &[2]].concat();
         let data = [&Identifier::single(0, 21).0[..], &slots].concat();
         let mut unit = uplink(Afn::PARAMETERS, data).units().units.remove(0);

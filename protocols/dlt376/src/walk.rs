@@ -1,5 +1,7 @@
 //! Walks a frame's data. Units carry no length, so the walk ends at the first thing not understood.
 
+use metergate_text::{Text, text};
+
 use crate::field::{Scalar, fill, is_padding, take};
 use crate::layouts::{Layout, VARIANTS, layout};
 use crate::{Frame, Identifier, Label, Unit};
@@ -17,12 +19,12 @@ pub struct Decoded {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Undecoded {
     pub bytes: Vec<u8>,
-    pub reason: &'static str,
+    pub reason: Text,
 }
 
-const WRONG_LENGTH: &str = "wrong length";
+const WRONG_LENGTH: Text = Text::fixed("wrong length", "长度错误");
 
-type Walked<'a> = Result<(Vec<Unit>, &'a [u8]), &'static str>;
+type Walked<'a> = Result<(Vec<Unit>, &'a [u8]), Text>;
 
 impl Frame {
     pub fn units(&self) -> Decoded {
@@ -72,17 +74,22 @@ impl Frame {
     fn walk<'a>(&self, mut rest: &'a [u8], variant: usize) -> Walked<'a> {
         let mut units = Vec::new();
         for (pn, item) in Identifier(take(&mut rest).ok_or(WRONG_LENGTH)?).pairs() {
-            let layout = layout(self, item, variant).ok_or("unsupported item")?;
+            let layout =
+                layout(self, item, variant).ok_or(text!("unsupported item", "不支持的数据项"))?;
             let mut unit = Unit { pn, item, ..Unit::default() };
             read(&mut unit, layout, &mut rest).ok_or(WRONG_LENGTH)?;
             let needs_label = !matches!(layout, Layout::Plain(_))
                 && unit.values.iter().any(|(_, value)| value.is_some());
             if needs_label && unit.label.is_none() {
-                return Err("invalid time label");
+                return Err(text!("invalid time label", "数据时标无效"));
             }
             units.push(unit);
         }
-        if units.is_empty() { Err("malformed identifier") } else { Ok((units, rest)) }
+        if units.is_empty() {
+            Err(text!("malformed identifier", "数据单元标识有误"))
+        } else {
+            Ok((units, rest))
+        }
     }
 }
 
@@ -179,7 +186,7 @@ mod tests {
     fn history_with_values_needs_a_label() {
         let data = [&Identifier::single(1, 161).0[..], &[0xEE; 3], &ENERGY[4..]].concat();
         let decoded = uplink(Afn::HISTORY, data).units();
-        assert_eq!(decoded.undecoded.unwrap().reason, "invalid time label");
+        assert_eq!(decoded.undecoded.unwrap().reason.to_string(), "invalid time label");
     }
 
     #[test]

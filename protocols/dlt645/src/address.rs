@@ -1,6 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use metergate_text::text;
+
 const WILDCARD: u8 = 0xAA;
 
 /// A meter's twelve digits, in wire order: low byte first.
@@ -8,10 +10,7 @@ const WILDCARD: u8 = 0xAA;
 pub struct Address(pub [u8; 6]);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "is not a meter address: write the 12 digits on the meter, other than the broadcast \
-     999999999999; leading pairs may be the wildcard AA"
-)]
+#[error("{}", text!("is not a meter address: write the 12 digits on the meter, other than the broadcast 999999999999; leading pairs may be the wildcard AA", "不是电表地址：请写电表上的 12 位数字，不能是广播地址 999999999999；高位字节可用通配符 AA"))]
 pub struct AddressError;
 
 impl Address {

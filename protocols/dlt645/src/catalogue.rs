@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use metergate_text::text;
+
 use self::Spread::{Frozen, Numbered, One, Phases, Table, Tariffs, TotalAndPhases};
 use crate::Format::{
     Ascii, Bits, Date, DayAndHour, Demand, DemandTime, Digits, MinuteTime, Period, Time, Zone,
@@ -176,7 +178,7 @@ pub struct Layout {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the value has the wrong length")]
+#[error("{}", text!("the value has the wrong length", "数据长度错误"))]
 pub struct WrongLength;
 
 impl Layout {

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use jiff::civil::DateTime;
+use metergate_text::{Text, text};
 
 use crate::{Address, DataId, Edition, bcd};
 
@@ -27,13 +28,13 @@ pub struct Frame {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
-    #[error("the frame is cut short")]
+    #[error("{}", text!("the frame is cut short", "帧不完整"))]
     Incomplete,
-    #[error("the start byte is not 68")]
+    #[error("{}", text!("the start byte is not 68", "起始符不是 68"))]
     Start { offset: usize },
-    #[error("the checksum should be {expected:02X}")]
+    #[error("{}", text!("the checksum should be {expected:02X}", "校验码应为 {expected:02X}"))]
     Checksum { offset: usize, expected: u8 },
-    #[error("the last byte is not 16")]
+    #[error("{}", text!("the last byte is not 16", "结束符不是 16"))]
     End { offset: usize },
 }
 
@@ -190,18 +191,19 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const CAUSES: [&str; 7] = [
-            "other error",
-            "no such data",
-            "not authorised",
-            "speed cannot be changed",
-            "too many year zones",
-            "too many periods",
-            "too many tariffs",
+        const CAUSES: [Text; 7] = [
+            Text::fixed("other error", "其他错误"),
+            Text::fixed("no such data", "无请求数据"),
+            Text::fixed("not authorised", "密码错或未授权"),
+            Text::fixed("speed cannot be changed", "通信速率不能更改"),
+            Text::fixed("too many year zones", "年时区数超限"),
+            Text::fixed("too many periods", "日时段数超限"),
+            Text::fixed("too many tariffs", "费率数超限"),
         ];
-        write!(formatter, "ERR {:02X}", self.0)?;
-        let mut set = CAUSES.iter().enumerate().filter(|(bit, _)| self.0 >> bit & 1 == 1);
-        set.try_for_each(|(_, cause)| write!(formatter, ", {cause}"))
+        let set = CAUSES.into_iter().enumerate().filter(|(bit, _)| self.0 >> bit & 1 == 1);
+        let word = text!("ERR {code:02X}", "错误字 {code:02X}", code = self.0);
+        set.fold(word, |text, (_, cause)| text!("{text}, {cause}", "{text}，{cause}"))
+            .fmt(formatter)
     }
 }
 

@@ -1,6 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use metergate_text::text;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Edition {
     Y2007,
@@ -31,7 +33,7 @@ pub struct DataId {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("is not a data identifier: write 8 hex digits such as \"02800002\", or 4 for a 1997 meter")]
+#[error("{}", text!("is not a data identifier: write 8 hex digits such as \"02800002\", or 4 for a 1997 meter", "不是数据标识：请写 8 位十六进制数，如 \"02800002\"；1997 版电表写 4 位"))]
 pub struct DataIdError;
 
 impl DataId {

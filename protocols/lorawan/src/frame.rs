@@ -1,5 +1,7 @@
 //! PHY payloads. Decoding needs no key; checking the MIC and decrypting are steps of their own.
 
+use metergate_text::text;
+
 use crate::crypto::{Block, Mic, SessionKeys, same_mic};
 use crate::{DevAddr, JoinRequest, Key};
 
@@ -47,13 +49,13 @@ pub struct DataFrame {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
-    #[error("{0:02X} does not begin a LoRaWAN 1.0 frame")]
+    #[error("{}", text!("{_0:02X} does not begin a LoRaWAN 1.0 frame", "{_0:02X} 不是 LoRaWAN 1.0 的帧头"))]
     Header(u8),
-    #[error("a LoRaWAN frame of this type cannot have {0} bytes")]
+    #[error("{}", text!("a LoRaWAN frame of this type cannot have {_0} bytes", "此类 LoRaWAN 帧不可能是 {_0} 字节"))]
     Length(usize),
-    #[error("it has MAC commands both in its options and on port 0")]
+    #[error("{}", text!("it has MAC commands both in its options and on port 0", "帧选项和端口 0 中同时带有 MAC 命令"))]
     CommandsTwice,
-    #[error("it looks like a damaged DL/T 645 or 376.1 frame")]
+    #[error("{}", text!("it looks like a damaged DL/T 645 or 376.1 frame", "看起来是损坏的 DL/T 645 或 376.1 帧"))]
     MeterFrame,
 }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use metergate_text::text;
+
 /// Names a device, a join server or a radio.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Eui(pub u64);
@@ -13,7 +15,7 @@ pub struct DevAddr(pub u32);
 
 /// It leaves out the text, which may be a key.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("must be {0} hex digits")]
+#[error("{}", text!("must be {_0} hex digits", "须为 {_0} 位十六进制数"))]
 pub struct HexError(usize);
 
 /// Labels and consoles put spaces, colons or dashes between the bytes.

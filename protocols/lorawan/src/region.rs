@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use metergate_text::text;
+
 use crate::crypto::Block;
 use crate::{DataRate, MAX_PAYLOAD_BYTES};
 
@@ -30,11 +32,11 @@ pub struct Plan {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
-    #[error("is not a region: write CN470, EU868 or US915")]
+    #[error("{}", text!("is not a region: write CN470, EU868 or US915", "不是频段，请写 CN470、EU868 或 US915"))]
     Region,
-    #[error("must be channel numbers from 0 to {last}, such as \"0-7\" or \"0-3,6\"")]
+    #[error("{}", text!("must be channel numbers from 0 to {last}, such as \"0-7\" or \"0-3,6\"", "须为 0 到 {last} 的信道号，如 \"0-7\" 或 \"0-3,6\""))]
     Channels { last: u32 },
-    #[error("must include 0-2, which no EU868 device can be told to leave")]
+    #[error("{}", text!("must include 0-2, which no EU868 device can be told to leave", "须包含信道 0-2，EU868 设备无法停用这些信道"))]
     DefaultChannels,
 }
 

@@ -1,5 +1,7 @@
 //! Takes one captured frame apart, without the request or reply that goes with it.
 
+use metergate_text::text;
+
 use crate::rtu::CRC;
 use crate::{Register, Table};
 
@@ -38,11 +40,11 @@ pub enum Content {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
-    #[error("the frame is cut short")]
+    #[error("{}", text!("the frame is cut short", "帧不完整"))]
     Incomplete,
-    #[error("the TCP header says that {stated} bytes follow it")]
+    #[error("{}", text!("the TCP header says that {stated} bytes follow it", "TCP 报文头声明其后有 {stated} 字节"))]
     Length { offset: usize, stated: u16 },
-    #[error("the CRC should be {:02X} {:02X}", expected[0], expected[1])]
+    #[error("{}", text!("the CRC should be {low:02X} {high:02X}", "CRC 应为 {low:02X} {high:02X}", low = expected[0], high = expected[1]))]
     Crc { offset: usize, expected: [u8; 2] },
 }
 

@@ -8,6 +8,8 @@ mod register;
 mod rtu;
 mod write;
 
+use metergate_text::Text;
+
 pub use frame::{Content, Frame, FrameError};
 pub use marker::{MarkerRead, ReadShape, markers, read_shape};
 pub use plan::{Block, Limits, plan};
@@ -19,4 +21,4 @@ pub use write::{Write, WriteError};
 /// Why a piece of notation was refused, phrased to follow the quoted text.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct NotationError(&'static str);
+pub struct NotationError(Text);

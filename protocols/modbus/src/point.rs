@@ -1,6 +1,7 @@
 use std::str::FromStr;
 
 use metergate_telemetry::{Number, Value};
+use metergate_text::{Text, text};
 
 use crate::{NotationError, Register};
 
@@ -191,9 +192,10 @@ impl FromStr for NoValue {
     type Err = NotationError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const REFUSED: NotationError = NotationError(
+        const REFUSED: NotationError = NotationError(Text::fixed(
             "is neither a number nor a pattern of 4, 8 or 16 hex digits such as 0x7FFF",
-        );
+            "既不是数值，也不是 4、8 或 16 位的十六进制位模式（如 0x7FFF）",
+        ));
         match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
             Some(hex) if matches!(hex.len(), 4 | 8 | 16) => Ok(Self::Bits {
                 pattern: u64::from_str_radix(hex, 16).map_err(|_| REFUSED)?,
@@ -213,7 +215,10 @@ impl FromStr for Order {
             "CDAB" | "GHEFCDAB" => Ok(Self::Cdab),
             "BADC" | "BADCFEHG" | "BA" => Ok(Self::Badc),
             "DCBA" | "HGFEDCBA" => Ok(Self::Dcba),
-            _ => Err(NotationError("is not one of ABCD, CDAB, BADC, DCBA")),
+            _ => Err(NotationError(text!(
+                "is not one of ABCD, CDAB, BADC, DCBA",
+                "无效，可选值：ABCD、CDAB、BADC、DCBA"
+            ))),
         }
     }
 }

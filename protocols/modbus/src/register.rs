@@ -1,6 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use metergate_text::{Text, text};
+
 use crate::NotationError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,10 +39,10 @@ pub struct Register {
     pub offset: u16,
 }
 
-const UNKNOWN_FORM: NotationError = NotationError(
-    "is not a register: write 5 or 6 digits counted from 1 (\"40001\", \"400001\"), \
-     or coil, discrete, input or holding with an offset counted from 0 (\"holding:0x10\")",
-);
+const UNKNOWN_FORM: NotationError = NotationError(Text::fixed(
+    "is not a register: write 5 or 6 digits counted from 1 (\"40001\", \"400001\"), or coil, discrete, input or holding with an offset counted from 0 (\"holding:0x10\")",
+    "不是寄存器地址：请写从 1 起算的 5 位或 6 位数字（\"40001\"、\"400001\"），或 coil、discrete、input、holding 加从 0 起算的偏移（\"holding:0x10\"）",
+));
 
 impl FromStr for Register {
     type Err = NotationError;
@@ -63,7 +65,12 @@ fn named(table: &str, offset: &str) -> Result<Register, NotationError> {
         Some(hex) => u16::from_str_radix(hex, 16),
         None => offset.parse(),
     };
-    let offset = offset.map_err(|_| NotationError("needs an offset from 0 to 65535 (0xFFFF)"))?;
+    let offset = offset.map_err(|_| {
+        NotationError(text!(
+            "needs an offset from 0 to 65535 (0xFFFF)",
+            "的偏移须在 0 到 65535（0xFFFF）之间"
+        ))
+    })?;
     Ok(Register { table, offset })
 }
 
@@ -81,8 +88,7 @@ fn numbered(text: &str) -> Result<Register, NotationError> {
     };
     let offset = number.parse::<u32>().ok().and_then(|number| number.checked_sub(1));
     let offset = offset.and_then(|offset| offset.try_into().ok()).ok_or(NotationError(
-        "is outside its table, which is numbered from 1 to 65536; \
-         for a manual that counts from 0, write the offset as in \"holding:0\"",
+        text!("is outside its table, which is numbered from 1 to 65536; for a manual that counts from 0, write the offset as in \"holding:0\"", "超出寄存器编号范围 1 到 65536；若手册从 0 起算，请写成偏移，如 \"holding:0\""),
     ))?;
     Ok(Register { table, offset })
 }

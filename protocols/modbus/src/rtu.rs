@@ -1,6 +1,7 @@
 //! Picks the reply to one RTU request out of whatever else the line carries.
 
 use crc::{CRC_16_MODBUS, Crc};
+use metergate_text::{Text, text};
 
 pub(crate) const CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_MODBUS);
 const EXCEPTION_FLAG: u8 = 0x80;
@@ -114,13 +115,22 @@ impl ReplyScanner {
     }
 
     /// What the bytes seen so far say about a reply that never came.
-    pub fn diagnosis(&self) -> Option<&'static str> {
+    pub fn diagnosis(&self) -> Option<Text> {
         if self.echo == Echo::Awaited {
-            Some("the request was not echoed; check the link's `echo`")
+            Some(text!(
+                "the request was not echoed; check the link's `echo`",
+                "未收到请求的回显，请检查链路的 `echo`"
+            ))
         } else if self.bad_crc {
-            Some("a reply failed its CRC; check wiring and termination")
+            Some(text!(
+                "a reply failed its CRC; check wiring and termination",
+                "应答的 CRC 校验失败，请检查接线和终端电阻"
+            ))
         } else if self.received > 0 && self.buffer != self.request {
-            Some("other bytes arrived; check baud, framing and wiring")
+            Some(text!(
+                "other bytes arrived; check baud, framing and wiring",
+                "收到了无法识别的字节，请检查 baud、framing 和接线"
+            ))
         } else {
             None
         }
@@ -223,7 +233,7 @@ mod tests {
     fn a_declared_echo_must_come_first() {
         let mut scanner = ReplyScanner::new(&REQUEST, true).unwrap();
         assert_eq!(scanner.push(&REPLY), None);
-        assert!(scanner.diagnosis().unwrap().contains("echo"));
+        assert!(scanner.diagnosis().unwrap().to_string().contains("echo"));
     }
 
     #[test]

@@ -1,4 +1,5 @@
 use metergate_telemetry::{Number, Values};
+use metergate_text::{Text, text};
 use sha2::{Digest, Sha256};
 
 use crate::json::Json;
@@ -6,7 +7,10 @@ use crate::json::Json;
 pub const MAX_BODY_BYTES: usize = 256 * 1024;
 /// From one message.
 pub const MAX_EVENTS: usize = 1024;
-const UNREADABLE_TIME: &str = "its time is neither RFC 3339 with an offset, nor Unix time";
+const UNREADABLE_TIME: Text = Text::fixed(
+    "its time is neither RFC 3339 with an offset, nor Unix time",
+    "其时间既不是带时区的 RFC 3339 格式，也不是 Unix 时间",
+);
 const MAX_DETAIL_CHARS: usize = 200;
 
 /// One thing that a network says about one device.
@@ -29,7 +33,7 @@ pub struct Event {
 pub enum Kind {
     Uplink(Uplink),
     /// An uplink whose content cannot be had, and why.
-    Undecoded(&'static str),
+    Undecoded(Text),
     Join {
         dev_addr: Option<String>,
     },
@@ -99,21 +103,21 @@ pub enum Progress {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MessageError {
-    #[error("the message has {0} bytes, and the limit is {MAX_BODY_BYTES}")]
+    #[error("{}", text!("the message has {_0} bytes, and the limit is {MAX_BODY_BYTES}", "消息有 {_0} 字节，上限为 {MAX_BODY_BYTES}"))]
     TooLarge(usize),
-    #[error("the message has more than {MAX_EVENTS} entries")]
+    #[error("{}", text!("the message has more than {MAX_EVENTS} entries", "消息的条目超过 {MAX_EVENTS} 个"))]
     TooMany,
-    #[error("the message is not JSON, or is nested too deeply")]
+    #[error("{}", text!("the message is not JSON, or is nested too deeply", "消息不是 JSON，或嵌套过深"))]
     NotJson,
-    #[error("the message has no valid `{0}`")]
+    #[error("{}", text!("the message has no valid `{_0}`", "消息中没有有效的 `{_0}`"))]
     Field(&'static str),
-    #[error("the message names another device than its topic does")]
+    #[error("{}", text!("the message names another device than its topic does", "消息中的设备与主题中的不一致"))]
     OtherDevice,
-    #[error("the message is for another product")]
+    #[error("{}", text!("the message is for another product", "消息属于其他产品"))]
     OtherProduct,
-    #[error("the signature is missing or wrong")]
+    #[error("{}", text!("the signature is missing or wrong", "签名缺失或错误"))]
     Signature,
-    #[error("the message is encrypted, and there is no key that opens it")]
+    #[error("{}", text!("the message is encrypted, and there is no key that opens it", "消息已加密，且没有可解密的密钥"))]
     Encrypted,
 }
 
@@ -140,7 +144,10 @@ pub(crate) fn of_entries(
     match fault {
         Some(error) if events.is_empty() => return Err(error),
         Some(_) => {
-            let kind = Kind::Undecoded("some of its entries name no device, or cannot be read");
+            let kind = Kind::Undecoded(text!(
+                "some of its entries name no device, or cannot be read",
+                "部分条目未指明设备或无法解析"
+            ));
             events.push(Event { kind, ..Event::ignored() });
         }
         None => {}

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use metergate_text::{Text, text};
+
 use crate::Progress;
 use crate::event::detail;
 use crate::json::Json;
@@ -28,10 +30,10 @@ pub struct Answer {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AnswerError {
     /// The call had no effect.
-    #[error("the cloud refused: {0}")]
-    Refused(String),
+    #[error("{}", text!("the cloud refused: {_0}", "云平台拒绝：{_0}"))]
+    Refused(Text),
     /// The call may have had its effect, so repeating it may send a command twice.
-    #[error("the cloud's answer, with HTTP status {0}, is not understood")]
+    #[error("{}", text!("the cloud's answer, with HTTP status {_0}, is not understood", "无法解析云平台的应答（HTTP 状态码 {_0}）"))]
     Unclear(u16),
 }
 
@@ -59,8 +61,10 @@ pub(crate) fn success(status: u16, body: &[u8]) -> Result<Json, AnswerError> {
     match (status, code.integer::<i64>()) {
         (200..=299, Some(0)) => Ok(json),
         (408 | 500.., _) | (_, Some(0)) => Err(AnswerError::Unclear(status)),
-        _ if !code.is_null() => Err(AnswerError::Refused(detail(&[code, reason]))),
-        (400..=499, _) => Err(AnswerError::Refused(format!("HTTP status {status}"))),
+        _ if !code.is_null() => Err(AnswerError::Refused(Text::of(detail(&[code, reason])))),
+        (400..=499, _) => {
+            Err(AnswerError::Refused(text!("HTTP status {status}", "HTTP 状态码 {status}")))
+        }
         _ => Err(AnswerError::Unclear(status)),
     }
 }

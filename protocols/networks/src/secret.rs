@@ -3,6 +3,7 @@ use std::fmt;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use hmac::{Hmac, KeyInit, Mac};
+use metergate_text::Text;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -13,8 +14,8 @@ pub struct Secret(pub(crate) String);
 
 /// It leaves out the text, which is a key.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("must be {0}")]
-pub struct KeyError(pub(crate) &'static str);
+#[error("{0}")]
+pub struct KeyError(pub(crate) Text);
 
 impl Secret {
     pub fn new(text: impl Into<String>) -> Self {

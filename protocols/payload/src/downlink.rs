@@ -1,6 +1,7 @@
 //! From a value to the bytes that set it.
 
 use metergate_telemetry::{Number, Value};
+use metergate_text::text;
 
 use crate::field::{Field, Kind};
 
@@ -16,15 +17,15 @@ pub struct Downlink {
 /// Each reads on from the point's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WriteError {
-    #[error("is not among the profile's writes")]
+    #[error("{}", text!("is not among the profile's writes", "不在 profile 的写入项中"))]
     NotWritable,
-    #[error("takes true or false")]
+    #[error("{}", text!("takes true or false", "须为 true 或 false"))]
     NotBool,
-    #[error("takes a number")]
+    #[error("{}", text!("takes a number", "须为数字"))]
     NotNumber,
-    #[error("takes {min} to {max}")]
+    #[error("{}", text!("takes {min} to {max}", "须在 {min} 到 {max} 之间"))]
     Range { min: Number, max: Number },
-    #[error("goes in steps of {0}")]
+    #[error("{}", text!("goes in steps of {_0}", "步长为 {_0}"))]
     Step(Number),
 }
 

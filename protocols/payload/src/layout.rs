@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use metergate_telemetry::{Number, Value, Values};
+use metergate_text::text;
 
 use crate::field::Field;
 
@@ -32,19 +33,19 @@ pub struct Reading {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
-    #[error("the profile has no layout for port {0}")]
+    #[error("{}", text!("the profile has no layout for port {_0}", "profile 没有定义端口 {_0} 的格式"))]
     Port(u8),
-    #[error("the profile has no layout for {0} bytes")]
+    #[error("{}", text!("the profile has no layout for {_0} bytes", "profile 没有定义 {_0} 字节的格式"))]
     Length(usize),
-    #[error("the payload meets the `when` of no layout in the profile")]
+    #[error("{}", text!("the payload meets the `when` of no layout in the profile", "载荷不满足 profile 中任何格式的 `when`"))]
     Variant,
-    #[error("the item at byte {at}, which begins {begins}, is not in the profile")]
+    #[error("{}", text!("the item at byte {at}, which begins {begins}, is not in the profile", "第 {at} 字节处以 {begins} 开头的数据项不在 profile 中"))]
     UnknownItem { at: usize, begins: String },
-    #[error("the item at byte {at} is cut short")]
+    #[error("{}", text!("the item at byte {at} is cut short", "第 {at} 字节处的数据项不完整"))]
     CutShort { at: usize },
-    #[error("the stored reading at byte {at} has no valid time")]
+    #[error("{}", text!("the stored reading at byte {at} has no valid time", "第 {at} 字节处的历史记录没有有效时间"))]
     Time { at: usize },
-    #[error("{0} comes twice, with different values")]
+    #[error("{}", text!("{_0} comes twice, with different values", "{_0} 出现两次，且值不同"))]
     Conflict(String),
 }
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use metergate_kafka::{Cursors, PartitionReader, Position, TopicError};
 use metergate_support::Throttle;
+use metergate_text::{Text, text};
 use rdkafka::Message;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::OwnedMessage;
@@ -89,12 +90,20 @@ impl Consumer {
     }
 }
 
-fn advise(error: &TopicError) -> String {
+fn advise(error: &TopicError) -> Text {
     match error.code {
         RDKafkaErrorCode::TopicAuthorizationFailed => {
-            format!("{error}; this login needs Read on the topic")
+            text!(
+                "{error}; this login needs Read on the topic",
+                "{error}；此账号需要该主题的 Read 权限",
+                error = Text::of(&error)
+            )
         }
-        RDKafkaErrorCode::UnknownTopicOrPartition => format!("{error}; the topic must be created"),
-        _ => error.to_string(),
+        RDKafkaErrorCode::UnknownTopicOrPartition => text!(
+            "{error}; the topic must be created",
+            "{error}；须先创建该主题",
+            error = Text::of(&error)
+        ),
+        _ => Text::of(&error),
     }
 }

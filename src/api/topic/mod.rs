@@ -13,6 +13,7 @@ use metergate_journal::{Journal, Notes};
 use metergate_support::Throttle;
 use metergate_support::clock::StepWatch;
 use metergate_telemetry::{CommandState, ItemResult, is_id};
+use metergate_text::text;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 use serde::{Deserialize, Serialize};
@@ -161,7 +162,10 @@ impl Intake {
                 request.produced_ts = message.timestamp().to_millis();
                 match request.expires_at {
                     Some(_) => self.command_service.submit(request, Route::Kafka, self.publishes),
-                    None => Err(Refusal::Invalid("on Kafka it needs `expiresAt`".to_owned())),
+                    None => Err(Refusal::Invalid(text!(
+                        "on Kafka it needs `expiresAt`",
+                        "经 Kafka 下发的命令须带 `expiresAt`"
+                    ))),
                 }
             });
         self.progress.note_answered(message);

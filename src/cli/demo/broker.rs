@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use metergate_text::text;
 use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
@@ -34,8 +35,12 @@ impl Broker {
             let created = admin
                 .create_topics([&topic], &AdminOptions::new().request_timeout(Some(ANSWER_TIMEOUT)))
                 .await;
-            let context =
-                || format!("cannot create the topic {TOPIC}; create it yourself and try again");
+            let context = || {
+                text!(
+                    "cannot create the topic {TOPIC}; create it yourself and try again",
+                    "无法创建主题 {TOPIC}，请手动创建后重试"
+                )
+            };
             for outcome in created.with_context(context)? {
                 outcome.map_err(|(_, code)| code).with_context(context)?;
             }
@@ -70,7 +75,9 @@ impl Broker {
             .client()
             .create::<BaseConsumer>()?
             .fetch_metadata(Some(TOPIC), ANSWER_TIMEOUT)
-            .with_context(|| format!("cannot reach {}", self.address()))?;
+            .with_context(|| {
+                text!("cannot reach {address}", "无法连接 {address}", address = self.address())
+            })?;
         Ok(metadata
             .topics()
             .iter()

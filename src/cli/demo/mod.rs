@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use metergate_journal as journal;
+use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep};
 
 use self::broker::Broker;
@@ -47,7 +48,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let directory = tempfile::Builder::new()
         .prefix("metergate-demo-")
         .tempdir()
-        .context("cannot make a temporary directory")?;
+        .context(text!("cannot make a temporary directory", "无法创建临时目录"))?;
     let broker = Broker::new(options.brokers).await?;
     let any_port = (Ipv4Addr::LOCALHOST, 0).into();
     let setup = Setup {
@@ -72,7 +73,14 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let report =
         if demo.format.json { serde_json::to_string(&tally)? } else { format!("\n{tally}") };
     writeln!(std::io::stdout(), "{report}")?;
-    ensure!(tally.missing == 0, "{} records did not arrive", tally.missing);
+    ensure!(
+        tally.missing == 0,
+        text!(
+            "{missing} records did not arrive",
+            "{missing} 条记录未送达",
+            missing = tally.missing
+        )
+    );
     Ok(())
 }
 
@@ -81,7 +89,7 @@ impl Demo<'_> {
     async fn collect(&self, broker: &Broker) -> anyhow::Result<u64> {
         self.say("Reading simulated Modbus and DL/T 645 meters, a DL/T 376.1 terminal and a LoRaWAN sensor")?;
         let mut agent = self.start_agent(&broker.address()).await?;
-        self.until(&agent, "deliver the first records", |status| {
+        self.until(&agent, text!("deliver the first records", "送达首批记录"), |status| {
             all_online(status) && status.journal.acked_seq >= RECORDS_PER_STAGE
         })
         .await?;
@@ -92,7 +100,9 @@ impl Demo<'_> {
             agent = self.restart(agent, nowhere).await?;
         }
         let backlog = self
-            .until(&agent, "build a backlog", |status| status.journal.backlog >= RECORDS_PER_STAGE)
+            .until(&agent, text!("build a backlog", "积累待上传记录"), |status| {
+                status.journal.backlog >= RECORDS_PER_STAGE
+            })
             .await?
             .journal
             .backlog;
@@ -102,7 +112,8 @@ impl Demo<'_> {
         let grown = |status: &Status| {
             all_online(status) && status.journal.backlog >= backlog + RECORDS_PER_STAGE
         };
-        let waiting = self.until(&agent, "go on collecting", grown).await?.journal;
+        let waiting =
+            self.until(&agent, text!("go on collecting", "继续采集"), grown).await?.journal;
 
         self.say(&format!("Restoring the broker with {} records unsent", waiting.backlog))?;
         broker.restore()?;
@@ -111,7 +122,9 @@ impl Demo<'_> {
         }
         // If this runs out of time, the count says what is missing.
         let _ = self
-            .until(&agent, "catch up", |status| status.journal.acked_seq >= waiting.last_seq)
+            .until(&agent, text!("catch up", "补传完毕"), |status| {
+                status.journal.acked_seq >= waiting.last_seq
+            })
             .await;
         agent.stop(Duration::from_secs(3)).await?;
         Ok(journal::standing_on_disk(self.directory)?.last_seq)
@@ -139,7 +152,7 @@ impl Demo<'_> {
     async fn until(
         &self,
         agent: &Agent,
-        goal: &str,
+        goal: Text,
         reached: impl Fn(&Status) -> bool,
     ) -> anyhow::Result<Status> {
         loop {
@@ -148,8 +161,11 @@ impl Demo<'_> {
                 return Ok(status);
             }
             let cause =
-                status.uplink.last_error.map(|error| format!(": {error}")).unwrap_or_default();
-            ensure!(Instant::now() < self.deadline, "the agent did not {goal} in time{cause}");
+                status.uplink.last_error.map(|it| text!(": {it}", "：{it}")).unwrap_or_default();
+            ensure!(
+                Instant::now() < self.deadline,
+                text!("the agent did not {goal} in time{cause}", "网关程序未能按时{goal}{cause}")
+            );
             sleep(Duration::from_millis(50)).await;
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use indicatif::ProgressBar;
+use metergate_text::text;
 use serde::Serialize;
 
 use crate::audit::Audit;
@@ -28,7 +29,10 @@ pub(super) async fn count(
     let (only, progress) = (Some(gateway_id), ProgressBar::hidden());
     let audit = Audit { kafka, only, claims: Default::default(), patience: PATIENCE, progress };
     let verdict = audit.run().await?.gateways.pop().unwrap_or_default();
-    ensure!(verdict.conflicting == 0, "a record arrived with two different values");
+    ensure!(
+        verdict.conflicting == 0,
+        text!("a record arrived with two different values", "同一条记录以两个不同的值送达")
+    );
     let (delivered, duplicated) = (verdict.delivered, verdict.duplicated);
     Ok(Tally { journaled, delivered, duplicated, missing: journaled.abs_diff(delivered) })
 }

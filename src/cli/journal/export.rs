@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use metergate_journal::View;
 use metergate_telemetry::{Body, Number, Record, Value};
+use metergate_text::{say, text};
 
 use super::selection::Selection;
 use crate::cli::local_time;
@@ -65,7 +66,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
         export(&mut view, &gateway, &options, io::stdout().lock())?;
         return Ok(super::exit_status(&view, &options.selection, &gateway));
     };
-    let context = || format!("cannot write {}", output.display());
+    let context = || text!("cannot write {output}", "无法写入 {output}", output = output.display());
     let file = File::create_new(output).with_context(context)?;
     let exported = export(&mut view, &gateway, &options, &file).and_then(|count| {
         // A stick is pulled as soon as the prompt is back.
@@ -76,9 +77,10 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let count =
         exported.with_context(context).inspect_err(|_| drop(std::fs::remove_file(output)))?;
     let (name, last) = (output.display(), *options.selection.seqs(&view).end());
-    let summary = gateway.language.pick(
-        format!("{count} records up to seq {last} are in {name}."),
-        format!("已将 {count} 条记录（截至序号 {last}）写入 {name}。"),
+    let summary = say!(
+        gateway.language,
+        "{count} records up to seq {last} are in {name}.",
+        "已将 {count} 条记录（截至序号 {last}）写入 {name}。"
     );
     eprintln!("{summary}");
     Ok(super::exit_status(&view, &options.selection, &gateway))

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use metergate_journal::View;
+use metergate_text::{Text, say, text};
 
 use self::selection::Selection;
 use super::PARTLY_DONE;
@@ -44,16 +45,19 @@ fn is_whole(view: &View, selection: &Selection, gateway: &Gateway) -> bool {
     let (language, count) = (gateway.language, view.unreadable_count());
     let advice = "`metergate journal verify --repair`";
     let damage = (count > 0).then(|| {
-        language.pick(
-            format!("warning: {count} records could not be read. See {advice}"),
-            format!("警告：{count} 条记录无法读取，请执行 {advice}"),
+        say!(
+            language,
+            "warning: {count} records could not be read. See {advice}",
+            "警告：{count} 条记录无法读取，请执行 {advice}"
         )
     });
     let first = view.whole_from();
     let gone = selection.first_wanted(view).filter(|seq| *seq < first).map(|_| {
-        language.pick(
-            format!("warning: the start of the range is gone: {}", holdings(view)),
-            format!("警告：所选范围的开头已被清除，缓存从序号 {first} 开始"),
+        say!(
+            language,
+            "warning: the start of the range is gone: {held}",
+            "警告：所选范围的开头已被清除，{held}",
+            held = holdings(view)
         )
     });
     damage.iter().chain(&gone).inspect(|warning| eprintln!("{warning}")).count() == 0
@@ -63,6 +67,11 @@ fn exit_status(view: &View, selection: &Selection, gateway: &Gateway) -> ExitCod
     if is_whole(view, selection, gateway) { ExitCode::SUCCESS } else { PARTLY_DONE.into() }
 }
 
-fn holdings(view: &View) -> String {
-    format!("the journal holds seq {} to {}", view.whole_from(), view.held().end())
+fn holdings(view: &View) -> Text {
+    text!(
+        "the journal holds seq {whole_from} to {end}",
+        "缓存中现有序号 {whole_from} 至 {end}",
+        whole_from = view.whole_from(),
+        end = view.held().end()
+    )
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use metergate_telemetry::Record;
+use metergate_text::{Text, text};
 
 use metergate_journal::{Head, View};
 
@@ -37,14 +38,13 @@ enum Time {
     Local(DateTime),
 }
 
-fn time(text: &str) -> Result<Time, String> {
+fn time(text: &str) -> Result<Time, Text> {
     let ago = || Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
     let unix_ms =
         || Timestamp::from_millisecond(text.parse().ok().filter(|_| text.len() == 13)?).ok();
     let exact = text.parse().ok().or_else(ago).or_else(unix_ms).map(Time::Exact);
     exact.or_else(|| text.parse().ok().map(Time::Local)).ok_or_else(|| {
-        "expected a time such as 2026-03-01, \"2026-03-01 08:00\", 2026-03-01T00:00:00Z, 2h, or Unix ms"
-            .to_owned()
+        text!("expected a time such as 2026-03-01, \"2026-03-01 08:00\", 2026-03-01T00:00:00Z, 2h, or Unix ms", "时间应形如 2026-03-01、\"2026-03-01 08:00\"、2026-03-01T00:00:00Z、2h，或为 Unix 毫秒数")
     })
 }
 

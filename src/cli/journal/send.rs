@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
+use metergate_text::{Language, Text, say, text};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::selection::Selection;
 use crate::cli::{Format, PARTLY_DONE};
 use crate::config::Config;
-use crate::language::Language;
 use crate::settings::Kafka;
 use crate::uploader::{self, Message, Resender};
 use metergate_journal::View;
@@ -83,7 +83,10 @@ pub(super) fn replay(path: &Path, options: Replay) -> anyhow::Result<ExitCode> {
     }
     sender.flush()?;
     let has_found_any = sender.acked + sender.rejected + view.unreadable_count() > 0;
-    ensure!(has_found_any || options.quarantined, "no such record: {}", super::holdings(&view));
+    ensure!(
+        has_found_any || options.quarantined,
+        text!("no such record: {view}", "没有这样的记录：{view}", view = super::holdings(&view))
+    );
     let status = conclude(&sender, 0, options.format, gateway.language)?;
     Ok(if super::is_whole(&view, selection, &gateway) { status } else { PARTLY_DONE.into() })
 }
@@ -93,7 +96,7 @@ pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
     // A topic's name may depend on the records' gateway, but a bad file is told before any is read.
     let (mut gateway_id, mut kafka) = (String::new(), Config::load_kafka(path, "_")?);
     let mut sender = Resender::new(&kafka);
-    let context = || format!("cannot read {}", options.file.display());
+    let context = || text!("cannot read {file}", "无法读取 {file}", file = options.file.display());
     let file = File::open(&options.file).with_context(context)?;
     let progress = crate::cli::progress(file.metadata()?.len());
     let (mut reader, mut line, mut bad_lines) =
@@ -106,14 +109,18 @@ pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
             .with_context(context)?
         {
             0 => break,
-            length if length as u64 == MAX_LINE_BYTES => bail!("line {number} is over 16 MiB long"),
+            length if length as u64 == MAX_LINE_BYTES => {
+                bail!(text!("line {number} is over 16 MiB long", "第 {number} 行超过 16 MiB"))
+            }
             _ => {}
         }
         let value = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii();
-        let address = str::from_utf8(value).map_err(|_| "it is not UTF-8".to_owned());
-        match address
-            .and_then(|it| serde_json::from_str::<Address<'_>>(it).map_err(|it| it.to_string()))
-        {
+        let address =
+            str::from_utf8(value).map_err(|_| text!("it is not UTF-8", "不是 UTF-8 文本"));
+        match address.and_then(|it| {
+            serde_json::from_str::<Address<'_>>(it)
+                .map_err(|it| Text::of(it.to_string().replace("line 1 ", "")))
+        }) {
             _ if value.is_empty() => {}
             Ok(address) => {
                 if address.gateway_id != gateway_id {
@@ -126,9 +133,12 @@ pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
             Err(cause) => {
                 bad_lines += 1;
                 if bad_lines <= BAD_LINES_SHOWN {
-                    let cause = crate::cli::printable(&cause.replace("line 1 ", ""));
-                    progress
-                        .suspend(|| eprintln!("warning: line {number} is not a record: {cause}"));
+                    let cause = crate::cli::printable(cause.get(language));
+                    let warning = text!(
+                        "line {number} is not a record: {cause}",
+                        "第 {number} 行不是记录：{cause}"
+                    );
+                    progress.suspend(|| crate::cli::warn(&[warning], language));
                 }
             }
         }
@@ -138,7 +148,10 @@ pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
     let name = options.file.display();
     ensure!(
         sender.acked + sender.rejected > 0,
-        "{name} has no record; it must be an export in JSON Lines, not CSV"
+        text!(
+            "{name} has no record; it must be an export in JSON Lines, not CSV",
+            "{name} 中没有记录；须为 JSON Lines 格式的导出文件，不能是 CSV"
+        )
     );
     conclude(&sender, bad_lines, options.format, language)
 }
@@ -152,9 +165,10 @@ fn conclude(
     let (sent, skipped) = (sender.acked, sender.rejected + bad_lines);
     let text = match format.json {
         true => json!({ "sent": sent, "skipped": skipped }).to_string(),
-        false => language.pick(
-            format!("{sent} records were sent and acked, and {skipped} skipped."),
-            format!("已发送并确认 {sent} 条记录，跳过 {skipped} 条。"),
+        false => say!(
+            language,
+            "{sent} records were sent and acked, and {skipped} skipped.",
+            "已发送并确认 {sent} 条记录，跳过 {skipped} 条。"
         ),
     };
     writeln!(std::io::stdout(), "{text}")?;

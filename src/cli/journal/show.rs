@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use metergate_journal::View;
 use metergate_telemetry::{Body, ClockState, Record};
+use metergate_text::say;
 
 use super::selection::Selection;
 use crate::cli::{Format, local_time, printable, progress, table};
@@ -33,7 +34,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let gateway = Config::load_gateway(path)?;
     let (mut view, mut out) = (View::open(&gateway.data_dir)?, std::io::stdout().lock());
     let (selection, limit) = (&options.selection, usize::from(options.limit));
-    let nothing = gateway.language.pick("No records.", "没有记录。");
+    let nothing = say!(gateway.language, "No records.", "没有记录。");
     if options.quarantined {
         let found = uploader::quarantined(&view.notes())?;
         if found.is_empty() && !options.format.json {
@@ -58,17 +59,18 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     } else if records.is_empty() {
         writeln!(out, "{nothing}")?;
     } else {
-        let header = gateway
-            .language
-            .pick(["SEQ", "TIME", "DEVICE", "CONTENT"], ["序号", "时间", "设备", "内容"]);
+        let header = say!(gateway.language, "SEQ\tTIME\tDEVICE\tCONTENT", "序号\t时间\t设备\t内容");
         let rows = records.iter().map(|record| row(record, &gateway));
         writeln!(out, "{}", table(&header).add_rows(rows).trim_fmt())?;
     }
     if has_more {
-        let hint = "There are more: raise --limit, or use `journal export`.";
         eprintln!(
             "{}",
-            gateway.language.pick(hint, "还有更多记录：请增大 --limit，或使用 `journal export`。")
+            say!(
+                gateway.language,
+                "There are more: raise --limit, or use `journal export`.",
+                "还有更多记录：请增大 --limit，或使用 `journal export`。"
+            )
         );
     }
     Ok(super::exit_status(&view, selection, &gateway))
@@ -113,7 +115,7 @@ fn newest(
 fn row(record: &Record, gateway: &Gateway) -> [String; 4] {
     let mut time = local_time(Some(record.source_ts()), gateway);
     if record.device_ts.is_none() && record.clock == ClockState::Unsynced {
-        time += gateway.language.pick(" unsynced", " 未校时");
+        time += &say!(gateway.language, " unsynced", " 未校时");
     }
     let content = match &record.body {
         Body::Reading(reading) => {

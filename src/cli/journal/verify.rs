@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use metergate_journal::{self as journal, View};
+use metergate_text::{Text, say, text};
 use serde::Serialize;
 
 use super::selection::Selection;
@@ -31,7 +32,7 @@ struct Report {
     unreadable: u64,
     /// The first of them, each from and to.
     unreadable_ranges: Vec<[u64; 2]>,
-    problems: Vec<String>,
+    problems: Vec<Text>,
 }
 
 pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
@@ -39,12 +40,13 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let report = match View::open(&gateway.data_dir) {
         Ok(view) => check(view, &gateway)?,
         Err(error) if journal::is_damage(&error) => {
-            Report { problems: vec![format!("{error:#}")], ..Report::default() }
+            Report { problems: vec![Text::of(&error)], ..Report::default() }
         }
         Err(error) => return Err(error),
     };
     if options.repair && !report.ok {
-        journal::request_salvage(&gateway.data_dir).context("cannot ask for a salvage")?;
+        journal::request_salvage(&gateway.data_dir)
+            .context(text!("cannot ask for a salvage", "无法请求抢救"))?;
     }
     let text = match options.format.json {
         true => serde_json::to_string(&report)?,
@@ -69,29 +71,35 @@ fn check(mut view: View, gateway: &Gateway) -> anyhow::Result<Report> {
 fn describe(report: &Report, is_repairing: bool, gateway: &Gateway) -> String {
     let (language, Report { records, unreadable, .. }) = (gateway.language, report);
     if report.ok {
-        return language.pick(
-            format!("The journal is intact: {records} records."),
-            format!("缓存完好，共 {records} 条记录。"),
+        return say!(
+            language,
+            "The journal is intact: {records} records.",
+            "缓存完好，共 {records} 条记录。"
         );
     }
-    let summary = language.pick(
-        format!("The journal is damaged: {records} records can be read, and {unreadable} cannot."),
-        format!("缓存已损坏：{records} 条记录可读，{unreadable} 条不可读。"),
+    let summary = say!(
+        language,
+        "The journal is damaged: {records} records can be read, and {unreadable} cannot.",
+        "缓存已损坏：{records} 条记录可读，{unreadable} 条不可读。"
     );
-    let ranges = report.unreadable_ranges.iter().map(|[from, to]| {
-        language.pick(format!("  seq {from} to {to}"), format!("  序号 {from} 至 {to}"))
-    });
-    let problems = report.problems.iter().map(|problem| format!("  {}", printable(problem)));
+    let ranges = report
+        .unreadable_ranges
+        .iter()
+        .map(|[from, to]| say!(language, "  seq {from} to {to}", "  序号 {from} 至 {to}"));
+    let problems =
+        report.problems.iter().map(|problem| format!("  {}", printable(problem.get(language))));
     let next = match is_repairing {
-        true => language.pick(
+        true => say!(
+            language,
             "The agent will salvage it: now if it is running, or at its next start.",
-            "网关程序将进行抢救：运行中则立即开始，否则在下次启动时进行。",
+            "网关程序将进行抢救：运行中则立即开始，否则在下次启动时进行。"
         ),
-        false => language.pick(
+        false => say!(
+            language,
             "The agent salvages it when it meets the damage. --repair has it do so now.",
-            "网关程序读到损坏处时会自动抢救。加 --repair 可立即开始。",
+            "网关程序读到损坏处时会自动抢救。加 --repair 可立即开始。"
         ),
     };
-    let lines = [summary].into_iter().chain(ranges).chain(problems).chain([next.to_owned()]);
+    let lines = [summary].into_iter().chain(ranges).chain(problems).chain([next]);
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -9,11 +9,11 @@ use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use metergate_text::{Language, Text, say, text};
 use serde_json::json;
 
 use super::{FAILED, Format, printable};
 use crate::config::Config;
-use crate::language::Language;
 use crate::protocol::scan::{Find, Request, ScanEvent};
 use crate::protocol::serial_settings::Setting;
 use crate::scan::Session;
@@ -44,7 +44,7 @@ pub(super) struct Options {
 #[derive(Clone)]
 struct Addresses(Vec<String>);
 
-fn addresses(text: &str) -> Result<Addresses, String> {
+fn addresses(text: &str) -> Result<Addresses, Text> {
     let mut all = Vec::new();
     for part in text.split([',', '，']).map(str::trim) {
         match part
@@ -55,19 +55,22 @@ fn addresses(text: &str) -> Result<Addresses, String> {
             Some((Ok(first), Ok(last))) if first <= last => {
                 all.extend((first..=last).take(MAX_ADDRESSES + 1).map(|it| it.to_string()));
             }
-            Some(_) => return Err("a range is written as 1-20".to_owned()),
+            Some(_) => return Err(text!("a range is written as 1-20", "范围应形如 1-20")),
         }
         if all.len() > MAX_ADDRESSES {
-            return Err(format!("more than {MAX_ADDRESSES} addresses"));
+            return Err(text!(
+                "more than {MAX_ADDRESSES} addresses",
+                "地址超过 {MAX_ADDRESSES} 个"
+            ));
         }
     }
     Ok(Addresses(all))
 }
 
-fn timeout(text: &str) -> Result<Duration, &'static str> {
+fn timeout(text: &str) -> Result<Duration, Text> {
     let range = Duration::from_millis(10)..=Duration::from_mins(1);
     let timeout = humantime::parse_duration(text).ok().filter(|it| range.contains(it));
-    timeout.ok_or("expected a duration from 10ms to 1m")
+    timeout.ok_or(text!("expected a duration from 10ms to 1m", "时长须在 10ms 到 1m 之间"))
 }
 
 pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
@@ -126,15 +129,13 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
 
 fn describe(find: &Find, language: Language) -> String {
     let mut parts = vec![printable(&find.address)];
-    parts.extend(find.pn.map(|pn| language.pick(format!("pn {pn}"), format!("测量点 {pn}"))));
+    parts.extend(find.pn.map(|pn| say!(language, "pn {pn}", "测量点 {pn}")));
     parts.extend(find.meter_id.as_deref().map(printable));
     parts.extend(find.setting.as_ref().map(Setting::to_string));
     parts.extend(
-        find.device_id
-            .as_ref()
-            .map(|id| language.pick(format!("configured as {id}"), format!("已配置为 {id}"))),
+        find.device_id.as_ref().map(|id| say!(language, "configured as {id}", "已配置为 {id}")),
     );
-    format!("{}{}", language.pick("found ", "发现 "), language.list(&parts))
+    format!("{}{}", say!(language, "found ", "发现 "), language.list(&parts))
 }
 
 fn advice(garbled: &[Option<Setting>], is_polled: bool, language: Language) -> String {
@@ -145,17 +146,20 @@ fn advice(garbled: &[Option<Setting>], is_polled: bool, language: Language) -> S
         format!(" ({settings})")
     };
     match garbled {
-        _ if !is_polled => language.pick(
-            "Nothing new has been heard on this link since the last start or reload. Check that the devices are set to this box's address and port, and wait until they report.".to_owned(),
-            "自上次启动或重新加载以来，此链路未收到新设备的报文。请确认设备已指向本机的地址和端口，并等待其上报。".to_owned(),
+        _ if !is_polled => say!(
+            language,
+            "Nothing new has been heard on this link since the last start or reload. Check that the devices are set to this box's address and port, and wait until they report.",
+            "自上次启动或重新加载以来，此链路未收到新设备的报文。请确认设备已指向本机的地址和端口，并等待其上报。"
         ),
-        [] => language.pick(
-            "Nothing answered. Check the devices' power, swap A and B, or give a slow device more time with --timeout 1s.".to_owned(),
-            "没有设备应答。请检查设备供电，对调 A、B 线，或用 --timeout 1s 给慢速设备更多时间。".to_owned(),
+        [] => say!(
+            language,
+            "Nothing answered. Check the devices' power, swap A and B, or give a slow device more time with --timeout 1s.",
+            "没有设备应答。请检查设备供电，对调 A、B 线，或用 --timeout 1s 给慢速设备更多时间。"
         ),
-        _ => language.pick(
-            format!("Bytes came back{at}, but no valid reply. Check the protocol, swap A and B, and look for two devices with one address."),
-            format!("收到了数据{at}，但没有有效应答。请核对协议，对调 A、B 线，并检查是否有两台设备地址相同。"),
+        _ => say!(
+            language,
+            "Bytes came back{at}, but no valid reply. Check the protocol, swap A and B, and look for two devices with one address.",
+            "收到了数据{at}，但没有有效应答。请核对协议，对调 A、B 线，并检查是否有两台设备地址相同。"
         ),
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
+use metergate_text::{Language, say};
 use serde_json::json;
 
 use crate::config::Config;
-use crate::language::Language;
 use crate::protocol::Protocol;
 use crate::protocol::scan::{DTU, Find, Stanza};
 use crate::protocol::serial_settings::Setting;
@@ -41,10 +41,8 @@ impl Paste {
             if let Some(Setting { baud, framing }) =
                 find.setting.as_ref().filter(|_| find.setting != *setting)
             {
-                let lead = language.pick(
-                    format!("In [links.{link}], set:"),
-                    format!("请在 [links.{link}] 中设置："),
-                );
+                let lead =
+                    say!(language, "In [links.{link}], set:", "请在 [links.{link}] 中设置：");
                 blocks.push(format!("# {lead}\n#   baud = {baud}\n#   framing = \"{framing}\"\n"));
                 setting = &find.setting;
             }

@@ -1,10 +1,10 @@
 //! Some registers, read as every type and in every order.
 
 use metergate_modbus::{Kind, Order, Point, Register};
+use metergate_text::{Language, say};
 use serde_json::json;
 
 use crate::cli::{Format, table};
-use crate::language::Language;
 
 const TYPES: [(&str, Kind); 10] = [
     ("u16", Kind::Unsigned { words: 1 }),
@@ -54,7 +54,12 @@ pub(super) fn show(
             [name.to_owned()].into_iter().chain(ORDERS.map(|(_, order)| cell(kind, order))),
         )
     });
-    let header = [&[language.pick("TYPE", "类型")][..], &ORDERS.map(|(label, _)| label)].concat();
+    let header = say!(
+        language,
+        "TYPE\t{orders}",
+        "类型\t{orders}",
+        orders = ORDERS.map(|it| it.0).join("\t")
+    );
     let raw = Vec::from_iter(words.iter().map(|word| format!("{word:04X}"))).join(" ");
     format!("{register}: {raw}\n\n{}", table(&header).add_rows(rows).trim_fmt())
 }

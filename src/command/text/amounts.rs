@@ -1,8 +1,8 @@
 //! Measured values, with their names and units, on the primary side of the transformers.
 
 use metergate_telemetry::{Number, Origin, Value};
+use metergate_text::{Language, say};
 
-use crate::language::Language;
 use crate::points::{Ratio, label, meaning};
 use crate::terminal::{PointValue, PointValues};
 
@@ -38,9 +38,10 @@ impl Ratios {
             return String::new();
         }
         let own = pair(self.own, language);
-        language.pick(
-            format!(" (as configured, which differs from the device's own {own})"),
-            format!("（按配置的变比，与设备内的 {own} 不一致）"),
+        say!(
+            language,
+            " (as configured, which differs from the device's own {own})",
+            "（按配置的变比，与设备内的 {own} 不一致）"
         )
     }
 
@@ -77,10 +78,10 @@ pub(super) fn describe(
         let mut text = amount(point, point.value.as_ref()?, ratios, language);
         if let Some(time) = point_values.value(&format!("{}_time", point.name)) {
             let time = time.to_string().replace('T', " ");
-            text += &language.pick(format!(" at {time}"), format!("（{time}）"));
+            text += &say!(language, " at {time}", "（{time}）");
         }
         let speaks_for_itself = point.name == item || point.name == "energy_import";
-        let colon = language.pick(" ", "：");
+        let colon = say!(language, " ", "：");
         Some(if speaks_for_itself {
             text
         } else {
@@ -103,7 +104,7 @@ fn amount(point: &PointValue, value: &Value, ratios: &Ratios, language: Language
         return with_unit(value, own_unit.unwrap_or_default());
     };
     let unit = match own_unit.unwrap_or(meaning.unit) {
-        "yuan" => language.pick("yuan", "元"),
+        "yuan" => &say!(language, "yuan", "元"),
         unit => unit,
     };
     match ratios.apply(*number, meaning.ratio) {
@@ -111,7 +112,7 @@ fn amount(point: &PointValue, value: &Value, ratios: &Ratios, language: Language
             with_unit(&primary.rounded(2).unwrap_or(primary), unit)
         }
         Some(primary) => with_unit(&primary, unit),
-        None => with_unit(number, unit) + language.pick(" before CT and PT", "（未乘变比）"),
+        None => with_unit(number, unit) + &say!(language, " before CT and PT", "（未乘变比）"),
     }
 }
 

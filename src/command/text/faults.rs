@@ -1,10 +1,10 @@
 //! Failures: a stable code, what happened, and what happens next.
 
 use metergate_telemetry::ItemResult;
+use metergate_text::{Language, Text, text};
 
 use super::settings::span;
 use crate::command::task_runner::Ending;
-use crate::language::Language;
 use crate::terminal::{BroadcastLimit, Fault, Step};
 
 const NO_RECEIPT: &str = "no_receipt";
@@ -15,168 +15,178 @@ pub(in crate::command) fn leaves_doubt(item: &ItemResult) -> bool {
     matches!(item.error.as_deref(), Some(NO_RECEIPT | UNCONFIRMED))
 }
 
-pub(super) fn fault(step: &Step, fault: &Fault, language: Language) -> (&'static str, String) {
-    let say =
-        |code, english: &str, chinese: &str| (code, language.pick(english, chinese).to_owned());
+pub(super) fn fault(step: &Step, fault: &Fault) -> (&'static str, Text) {
     let (code, happened) = match fault {
         Fault::Timeout(timeout) => {
-            let timeout = span(*timeout, language);
-            say("timeout", &format!("No reply in {timeout}"), &format!("设备响应超时（{timeout}）"))
+            let timeout = span(*timeout);
+            ("timeout", text!("No reply in {timeout}", "设备响应超时（{timeout}）"))
         }
-        Fault::BadReply(cause) => say(
-            "bad_reply",
-            &format!("No usable reply: {cause}"),
-            &format!("应答无效：{}", language.translate(cause)),
-        ),
-        Fault::LinkLost(cause) => say(
-            "link_lost",
-            &format!("The link was lost: {cause}"),
-            &format!("链路中断：{}", language.translate(cause)),
-        ),
+        Fault::BadReply(cause) => {
+            ("bad_reply", text!("No usable reply: {cause}", "应答无效：{cause}"))
+        }
+        Fault::LinkLost(cause) => {
+            ("link_lost", text!("The link was lost: {cause}", "链路中断：{cause}"))
+        }
         Fault::Panicked => {
-            say("internal", "The driver failed, and restarts", "驱动程序出错，正在重启")
+            ("internal", text!("The driver failed, and restarts", "驱动程序出错，正在重启"))
         }
         Fault::Interrupted => {
-            say("interrupted", "The agent stopped before the reply", "网关程序在收到应答前停止")
+            ("interrupted", text!("The agent stopped before the reply", "网关程序在收到应答前停止"))
         }
-        Fault::Reloaded => say(
+        Fault::Reloaded => (
             "interrupted",
-            "A reload restarted the terminal before the reply",
-            "重新加载配置时，终端在收到应答前被重启",
+            text!(
+                "A reload restarted the terminal before the reply",
+                "重新加载配置时，终端在收到应答前被重启"
+            ),
         ),
-        Fault::Expired => say("expired", "Its time ran out before it was sent", "下发前已过期"),
-        Fault::Denied(cause) => say(
-            "denied",
-            &format!("The device refused: {cause}"),
-            &format!("设备否认：{}", language.translate(cause)),
-        ),
-        Fault::NoData => say("no_data", "The device has no value for it", "设备没有此项数据"),
-        Fault::Unsupported => {
-            say("unsupported", "The device has no such item or point", "此设备没有该数据项或点位")
+        Fault::Expired => ("expired", text!("Its time ran out before it was sent", "下发前已过期")),
+        Fault::Denied(cause) => {
+            ("denied", text!("The device refused: {cause}", "设备否认：{cause}"))
         }
-        Fault::LinkDown(cause) => say(
-            "link_down",
-            &format!("The link is down: {cause}"),
-            &format!("链路不可用：{}", language.translate(cause)),
+        Fault::NoData => ("no_data", text!("The device has no value for it", "设备没有此项数据")),
+        Fault::Unsupported => (
+            "unsupported",
+            text!("The device has no such item or point", "此设备没有该数据项或点位"),
         ),
-        Fault::Offline => say("device_offline", "The device went offline", "设备已离线"),
+        Fault::LinkDown(cause) => {
+            ("link_down", text!("The link is down: {cause}", "链路不可用：{cause}"))
+        }
+        Fault::Offline => ("device_offline", text!("The device went offline", "设备已离线")),
         Fault::ClockUnsynced => {
-            say("clock_unsynced", "The gateway's own clock is not synced", "网关自身时钟未同步")
+            ("clock_unsynced", text!("The gateway's own clock is not synced", "网关自身时钟未同步"))
         }
         Fault::JournalUnavailable => {
-            say("journal_unavailable", "The journal cannot be written", "本地缓存无法写入")
+            ("journal_unavailable", text!("The journal cannot be written", "本地缓存无法写入"))
         }
         Fault::Broadcast(BroadcastLimit::TooFarOff(drift)) => {
-            let drift = span(*drift, language);
-            say(
+            let drift = span(*drift);
+            (
                 "clock_too_far_off",
-                &format!(
-                    "The meter's clock is {drift} off, and a broadcast corrects 5 min at most; it needs the meter's password and its maker's tool"
-                ),
-                &format!(
+                text!(
+                    "The meter's clock is {drift} off, and a broadcast corrects 5 min at most; it needs the meter's password and its maker's tool",
                     "电表时钟偏差 {drift}，广播校时最多只能校正 5 分钟，需用电表密码和厂家工具设置"
                 ),
             )
         }
-        Fault::Broadcast(BroadcastLimit::NearMidnight) => say(
+        Fault::Broadcast(BroadcastLimit::NearMidnight) => (
             "near_midnight",
-            "Meters freeze their data around midnight; try again after 00:10",
-            "零点前后电表正在冻结数据，请在 00:10 之后重试",
+            text!(
+                "Meters freeze their data around midnight; try again after 00:10",
+                "零点前后电表正在冻结数据，请在 00:10 之后重试"
+            ),
         ),
-        Fault::Broadcast(BroadcastLimit::OncePerDay) => say(
+        Fault::Broadcast(BroadcastLimit::OncePerDay) => (
             "once_per_day",
-            "The time was already broadcast to every meter on this bus today, and they take it once a day",
-            "今天已向此总线上的所有电表广播校时，电表每天只接受一次",
+            text!(
+                "The time was already broadcast to every meter on this bus today, and they take it once a day",
+                "今天已向此总线上的所有电表广播校时，电表每天只接受一次"
+            ),
         ),
-        Fault::Broadcast(BroadcastLimit::NotTaken) => say(
+        Fault::Broadcast(BroadcastLimit::NotTaken) => (
             "not_confirmed",
-            "The time was broadcast to every meter on the bus, but this meter's clock does not show it",
-            "已向总线上的所有电表广播校时，但未能从此电表读回新的时间",
+            text!(
+                "The time was broadcast to every meter on the bus, but this meter's clock does not show it",
+                "已向总线上的所有电表广播校时，但未能从此电表读回新的时间"
+            ),
         ),
         Fault::NoReceipt(detail) => {
-            let detail = if detail.is_empty() { String::new() } else { format!(" ({detail})") };
-            say(
+            let detail = if detail.is_empty() {
+                Text::default()
+            } else {
+                text!(" ({detail})", "（{detail}）")
+            };
+            (
                 NO_RECEIPT,
-                &format!(
-                    "The device has given no receipt{detail}, and the network may still deliver it"
+                text!(
+                    "The device has given no receipt{detail}, and the network may still deliver it",
+                    "未收到设备的回执{detail}，网络仍可能将其送达"
                 ),
-                &format!("未收到设备的回执{}，网络仍可能将其送达", language.translate(&detail)),
             )
         }
-        Fault::NoReceiptAsked => say(
+        Fault::NoReceiptAsked => (
             UNCONFIRMED,
-            "It went out unconfirmed, so no receipt can come",
-            "以非确认方式下发，不会有回执",
+            text!(
+                "It went out unconfirmed, so no receipt can come",
+                "以非确认方式下发，不会有回执"
+            ),
         ),
-        Fault::Untraceable => say(
+        Fault::Untraceable => (
             UNCONFIRMED,
-            "The network has it, but no receipt can come: this network's receipts name no downlink",
-            "网络已接收，但其回执不标明对应的下行，无法确认",
+            text!(
+                "The network has it, but no receipt can come: this network's receipts name no downlink",
+                "网络已接收，但其回执不标明对应的下行，无法确认"
+            ),
         ),
         Fault::NoReport => {
-            say("timeout", "The device has not reported in time", "设备未在期限内上报")
+            ("timeout", text!("The device has not reported in time", "设备未在期限内上报"))
         }
-        Fault::Undeliverable(cause) => say(
-            "undeliverable",
-            &format!("It cannot be delivered: {cause}"),
-            &format!("无法送达：{}", language.translate(cause)),
-        ),
+        Fault::Undeliverable(cause) => {
+            ("undeliverable", text!("It cannot be delivered: {cause}", "无法送达：{cause}"))
+        }
         Fault::NotRun => {
-            say("not_run", "The command was cut short before this item", "命令在执行此项前中止")
+            ("not_run", text!("The command was cut short before this item", "命令在执行此项前中止"))
         }
     };
     let next = match (step, fault) {
-        (Step::Read(_), Fault::Unsupported) => language
-            .pick("`metergate check` lists its points.", "可用 `metergate check` 查看其点位。"),
-        (Step::Read(_), _) => language.pick(
+        (Step::Read(_), Fault::Unsupported) => {
+            text!("`metergate check` lists its points.", "可用 `metergate check` 查看其点位。")
+        }
+        (Step::Read(_), _) => text!(
             "It is not retried: read it again if need be.",
-            "不会自动重试，如有需要请重新召读。",
+            "不会自动重试，如有需要请重新召读。"
         ),
-        _ if fault.may_have_been_applied() => language.pick(
+        _ if fault.may_have_been_applied() => text!(
             "It may or may not have been applied, and is not sent again: read it back.",
-            "无法确定是否已生效，不会自动重发，请召读核对。",
+            "无法确定是否已生效，不会自动重发，请召读核对。"
         ),
-        _ => language
-            .pick("Nothing was changed, and it is not sent again.", "设备未被改动，不会自动重发。"),
+        _ => {
+            text!("Nothing was changed, and it is not sent again.", "设备未被改动，不会自动重发。")
+        }
     };
-    (code, format!("{happened}{}{next}", language.pick(". ", "。")))
+    (code, text!("{happened}. {next}", "{happened}。{next}"))
 }
 
 /// The code and message of a command that did not simply run through its items.
 pub(in crate::command) fn ending(ending: &Ending, language: Language) -> Option<(String, String)> {
-    let say = |code: &str, english: &str, chinese: &str| {
-        Some((code.to_owned(), language.pick(english, chinese).to_owned()))
-    };
-    match ending {
-        Ending::Ran { .. } => None,
-        Ending::Cancelled(_) => say(
+    let (code, message) = match ending {
+        Ending::Ran { .. } => return None,
+        Ending::Cancelled(_) => (
             "cancelled",
-            "It was cancelled, and nothing more of it is sent.",
-            "任务已取消，不再下发。",
+            text!("It was cancelled, and nothing more of it is sent.", "任务已取消，不再下发。"),
         ),
-        Ending::Expired => say(
+        Ending::Expired => (
             "expired",
-            "Its time ran out before its turn, and it was never sent. Send a new one if it is still wanted.",
-            "任务在执行前已过期，未下发。如仍需要，请重新发起。",
+            text!(
+                "Its time ran out before its turn, and it was never sent. Send a new one if it is still wanted.",
+                "任务在执行前已过期，未下发。如仍需要，请重新发起。"
+            ),
         ),
-        Ending::AgeUnknown | Ending::AwaitsClock(_) => say(
+        Ending::AgeUnknown | Ending::AwaitsClock(_) => (
             "expired",
-            "The gateway rebooted and its clock is not synced, so the command may be stale, and was never sent. Send a new one if it is still wanted.",
-            "网关已重启且时钟未同步，无法判断任务是否过期，故未下发。如仍需要，请重新发起。",
+            text!(
+                "The gateway rebooted and its clock is not synced, so the command may be stale, and was never sent. Send a new one if it is still wanted.",
+                "网关已重启且时钟未同步，无法判断任务是否过期，故未下发。如仍需要，请重新发起。"
+            ),
         ),
-        Ending::InDoubt => say(
+        Ending::InDoubt => (
             "interrupted",
-            "The agent stopped while it was changing the device. It is not sent again: read the device back.",
-            "网关程序在写入设备期间停止。不会自动重发，请召读核对。",
+            text!(
+                "The agent stopped while it was changing the device. It is not sent again: read the device back.",
+                "网关程序在写入设备期间停止。不会自动重发，请召读核对。"
+            ),
         ),
-        Ending::Panicked => say(
+        Ending::Panicked => (
             "internal",
-            "The agent failed while it ran the command, and does not run it again. Please report its log.",
-            "网关程序执行任务时出错，不会重新执行。请反馈日志。",
+            text!(
+                "The agent failed while it ran the command, and does not run it again. Please report its log.",
+                "网关程序执行任务时出错，不会重新执行。请反馈日志。"
+            ),
         ),
         Ending::Refused(refusal) => {
             let refused = refusal.explain(language);
-            Some((refused.error, refused.message))
+            return Some((refused.error, refused.message));
         }
-    }
+    };
+    Some((code.to_owned(), message.into_string(language)))
 }

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use metergate_telemetry::{ItemResult, Origin, Value, Values};
+use metergate_text::{Language, say};
 
 use self::amounts::Ratios;
 pub(super) use self::faults::{ending, leaves_doubt};
-use crate::language::Language;
 use crate::points;
 use crate::settings::Gateway;
 use crate::terminal::{Fault, PointValues, Step};
@@ -36,8 +36,8 @@ impl ResultFormatter<'_> {
             let (error, text) = match result {
                 Ok(point_values) => (None, self.success(step, point_values, &ratios)),
                 Err(fault) => {
-                    let (code, text) = faults::fault(step, fault, self.language());
-                    (Some(code.to_owned()), text)
+                    let (code, text) = faults::fault(step, fault);
+                    (Some(code.to_owned()), text.into_string(self.language()))
                 }
             };
             let points = result.iter().flat_map(|point_values| &point_values.points);
@@ -77,7 +77,7 @@ impl ResultFormatter<'_> {
         if !missing.is_empty() {
             parts.push(format!(
                 "{}{}",
-                language.pick("not read: ", "未读到："),
+                say!(language, "not read: ", "未读到："),
                 language.list(&missing)
             ));
         }
@@ -85,13 +85,13 @@ impl ResultFormatter<'_> {
             point_values.source_ts.and_then(|ts| Timestamp::from_millisecond(ts).ok())
         {
             let time = self.gateway.timezone.to_datetime(time).strftime("%F %H:%M");
-            parts.push(format!("{}{time}", language.pick("meter read at ", "抄表时间 ")));
+            parts.push(format!("{}{time}", say!(language, "meter read at ", "抄表时间 ")));
         }
         if let Some(age) = point_values.age {
-            let age = settings::span(Duration::from_secs(age.as_secs()), language);
-            parts.push(language.pick(format!("reported {age} ago"), format!("{age}前上报")));
+            let age = settings::span(Duration::from_secs(age.as_secs()));
+            parts.push(say!(language, "reported {age} ago", "{age}前上报"));
         }
-        parts.join(language.pick("; ", "；"))
+        parts.join(&say!(language, "; ", "；"))
     }
 
     fn language(&self) -> Language {
@@ -103,7 +103,7 @@ fn changed(step: &Step, point_values: &PointValues, language: Language) -> Strin
     let Some((point, held)) =
         point_values.points.first().and_then(|it| Some((it, it.value.as_ref()?)))
     else {
-        return language.pick("The device has received it", "设备已确认收到").to_owned();
+        return say!(language, "The device has received it", "设备已确认收到");
     };
     let amount = match step {
         Step::SetClock => held.to_string().replace('T', " "),
@@ -114,17 +114,16 @@ fn changed(step: &Step, point_values: &PointValues, language: Language) -> Strin
             if asked.to_string().parse().map(metergate_telemetry::Number::normalized)
                 != Ok(held.normalized()) =>
         {
-            language.pick(format!(", the nearest to {asked}"), format!("（{asked} 的最接近值）"))
+            say!(language, ", the nearest to {asked}", "（{asked} 的最接近值）")
         }
-        (Step::SetClock, _) if point_values.value("broadcast").is_some() => language
-            .pick(
-                ", by a broadcast that reaches every meter on the bus",
-                "（广播校时，总线上的所有电表都会收到）",
-            )
-            .to_owned(),
+        (Step::SetClock, _) if point_values.value("broadcast").is_some() => say!(
+            language,
+            ", by a broadcast that reaches every meter on the bus",
+            "（广播校时，总线上的所有电表都会收到）"
+        ),
         _ => String::new(),
     };
-    format!("{}{amount}{rounded}", language.pick("Set to ", "已设为 "))
+    format!("{}{amount}{rounded}", say!(language, "Set to ", "已设为 "))
 }
 
 /// Text from a device or a caller must not steer a terminal or forge a line.

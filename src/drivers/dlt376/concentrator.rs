@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 use metergate_dlt376::Query;
+use metergate_text::{Text, text};
 use tokio::time::Instant;
 
 use super::archive_reader::ArchiveReader;
@@ -113,9 +114,12 @@ impl Concentrator {
         match (forwarded, fault) {
             (Some(Ok(point_values)), _) => Ok(point_values),
             (Some(Err(fault)), Fault::Unsupported) => Err(fault),
-            (None, Fault::Unsupported) if is_custom || name == "frequency" => Err(Fault::Denied(
-                "its archive has no DL/T 645 meter on this point to forward to".to_owned(),
-            )),
+            (None, Fault::Unsupported) if is_custom || name == "frequency" => {
+                Err(Fault::Denied(text!(
+                    "its archive has no DL/T 645 meter on this point to forward to",
+                    "终端档案中此测量点没有可转发的 DL/T 645 电表"
+                )))
+            }
             (_, fault) => Err(fault),
         }
     }
@@ -177,7 +181,17 @@ impl Concentrator {
             _ => Contact::Inconclusive,
         };
         let problem = cause.filter(|_| is_polled || !is_cut_off).map(|cause| {
-            format!("{} of pn {}: {}", missing.join(" and "), meter.pn, dlt645::describe(&cause))
+            text!(
+                "{missing} of pn {pn}: {cause}",
+                "{missing}（测量点 {pn}）：{cause}",
+                missing = missing
+                    .into_iter()
+                    .map(Text::of)
+                    .reduce(|all, name| text!("{all} and {name}", "{all}、{name}"))
+                    .unwrap_or_default(),
+                pn = meter.pn,
+                cause = dlt645::describe(&cause)
+            )
         });
         Poll { entries: builder.into_entries(&self.requester.channel), problem, ..contact.into() }
     }
@@ -215,7 +229,8 @@ impl Concentrator {
             Query::set_clock(time).ok_or(Fault::ClockUnsynced)
         };
         let answer = self.requester.change(deadline, build).await?;
-        let unconfirmed = || Fault::BadReply("neither a confirm nor a denial".to_owned());
+        let unconfirmed =
+            || Fault::BadReply(text!("neither a confirm nor a denial", "应答既非确认也非否认"));
         let fault = answer.fault.or(answer.frames.first().map(|_| unconfirmed()));
         fault.map_or(Ok(records::clock(time)), Err)
     }

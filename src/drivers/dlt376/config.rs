@@ -6,6 +6,7 @@ use std::time::Duration;
 use metergate_dlt376::{
     AddressWidth, CURVE_STEPS, ConfirmStyle, MAX_PN, Password, TerminalAddress,
 };
+use metergate_text::text;
 
 use crate::drivers::dlt645::Polling;
 use crate::settings::field::{Field, Table};
@@ -66,7 +67,10 @@ pub(crate) struct Meter {
 
 impl Dlt376Link {
     pub(super) fn read(table: Table<'_>) -> Result<Self> {
-        table.forbid(&["registration", "heartbeat"], "dlt376, whose terminals log in")?;
+        table.forbid(
+            &["registration", "heartbeat"],
+            text!("dlt376, whose terminals log in", " dlt376，其终端会自行登录"),
+        )?;
         let line = Endpoint::read(table, 9600)?;
         let timeout = values::timeout(table, Duration::from_secs(10))?;
         let widths = [("2", AddressWidth::Two), ("4", AddressWidth::Four)];
@@ -91,9 +95,11 @@ impl Dlt376Link {
     pub(super) fn read_terminal(&mut self, table: Table<'_>) -> Result<()> {
         let terminal = self.terminal(table)?;
         if let Some(other) = &terminal.itself {
-            return Err(table
-                .require("address")?
-                .refuse(format!("is also the address of {}", other.id())));
+            return Err(table.require("address")?.refuse(text!(
+                "is also the address of {id}",
+                "与 {id} 的地址重复",
+                id = other.id()
+            )));
         }
         terminal.itself = Some(Device::read(table, terminal.address.to_string(), &[])?);
         terminal.confirm = table.read("confirm", confirm_style)?.unwrap_or(terminal.confirm);
@@ -107,9 +113,11 @@ impl Dlt376Link {
         let terminal = self.terminal(table)?;
         let pn = table.read("pn", |field| field.integer(1..=MAX_PN))?.unwrap_or(1);
         if let Some(other) = terminal.meters.iter().find(|meter| meter.pn == pn) {
-            return Err(table
-                .field
-                .error(format!("has the same address and pn as {}", other.device.id())));
+            return Err(table.field.error(text!(
+                "has the same address and pn as {id}",
+                "与 {id} 的地址和 pn 都相同",
+                id = other.device.id()
+            )));
         }
         let mut device = Device::read(table, format!("{}/{pn}", terminal.address), &Series::ALL)?;
         if let Some(plan) = device.history.iter_mut().find(|plan| plan.series == Series::Curve) {
@@ -124,7 +132,10 @@ impl Dlt376Link {
         let field = table.require("address")?;
         let address: TerminalAddress = field.parse()?;
         if address.number > u16::MAX.into() && self.options.width == AddressWidth::Two {
-            return Err(field.refuse("is above 65535, which needs `address_bytes = 4` on its link"));
+            return Err(field.refuse(text!(
+                "is above 65535, which needs `address_bytes = 4` on its link",
+                "的终端号大于 65535，须在其链路上设置 `address_bytes = 4`"
+            )));
         }
         let position = *self.positions.entry(address).or_insert_with(|| {
             self.terminals.push(Dlt376Terminal {
@@ -146,7 +157,9 @@ fn read_curves(table: Table<'_>, plan: &mut Plan) -> Result<()> {
     let minutes = table.read("curve_interval", |field| {
         let (interval, steps) = (field.interval()?, CURVE_STEPS.map(|(_, minutes)| minutes));
         let step = steps.into_iter().find(|step| Duration::from_mins((*step).into()) == interval);
-        step.ok_or_else(|| field.refuse("is not 1m, 5m, 15m, 30m or 1h"))
+        step.ok_or_else(|| {
+            field.refuse(text!("is not 1m, 5m, 15m, 30m or 1h", "不是 1m、5m、15m、30m 或 1h"))
+        })
     })?;
     let curves = table.read("curves", curves)?.unwrap_or_else(|| USUAL_CURVES.to_vec());
     plan.step = minutes.unwrap_or(15);
@@ -158,7 +171,7 @@ fn curves(field: Field<'_>) -> Result<Vec<&'static str>> {
     let all: Vec<_> = metergate_dlt376::curves().map(|(name, _)| (name, name)).collect();
     let listed = field.list()?.into_iter().map(|name| name.choice(&all));
     match listed.collect::<Result<BTreeSet<_>>>()? {
-        names if names.is_empty() => Err(field.error("is empty")),
+        names if names.is_empty() => Err(field.error(text!("is empty", "不能为空"))),
         names => Ok(names.into_iter().collect()),
     }
 }
@@ -171,8 +184,12 @@ fn password(field: Field<'_>) -> Result<Password> {
     let (text, mut password) = (field.text()?, Password::default());
     match password.get_mut(..text.len()) {
         Some(start) => start.copy_from_slice(text.as_bytes()),
-        None => hex::decode_to_slice(text, &mut password)
-            .map_err(|_| field.error("is neither 32 hex digits nor text of at most 16 bytes"))?,
+        None => hex::decode_to_slice(text, &mut password).map_err(|_| {
+            field.error(text!(
+                "is neither 32 hex digits nor text of at most 16 bytes",
+                "须为 32 位十六进制数，或不超过 16 字节的文本"
+            ))
+        })?,
     }
     Ok(password)
 }

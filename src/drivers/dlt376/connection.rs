@@ -10,6 +10,7 @@ use std::time::Duration;
 use futures_channel::mpsc;
 use futures_util::StreamExt;
 use metergate_dlt376::{Deframer, Frame, LinkTest, hide_passwords};
+use metergate_text::{Text, text};
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -32,7 +33,7 @@ const OUTBOX_FRAMES: usize = 64;
 const READ_BYTES: usize = 512;
 
 /// Why the connection is over.
-type Ended = String;
+type Ended = Text;
 
 /// Of a connection that dialled in.
 pub(super) struct Arrival {
@@ -80,7 +81,7 @@ pub(super) async fn serve(
         last_frame: Instant::now(),
         last_bytes: Instant::now(),
         stall_check: None,
-        ended: "connection closed".to_owned(),
+        ended: text!("connection closed", "连接已关闭"),
     };
     connection.ended = loop {
         if let Err(ended) = connection.step(&mut outgoing).await {
@@ -95,7 +96,7 @@ impl Drop for Connection {
         self.renew_channels();
         for channel in &self.channels {
             channel.declare_dropped(true);
-            channel.detach(&self.outbox, &self.ended);
+            channel.detach(&self.outbox, self.ended.clone());
         }
     }
 }
@@ -108,19 +109,19 @@ impl Connection {
         // The work is boxed, so that a connection that waits holds little memory.
         tokio::select! {
             biased;
-            () = evicted(&mut self.pending_login) => Err("evicted".to_owned()),
+            () = evicted(&mut self.pending_login) => Err(text!("evicted", "连接被新的连接挤占")),
             committed = first_commit(&mut self.unconfirmed) => Box::pin(self.confirm_first(committed)).await,
             Some(outgoing) = outgoing.next() => match outgoing {
                 Outgoing::Bytes(_, Some(deadline)) if Instant::now() >= deadline => Ok(()),
                 Outgoing::Bytes(bytes, _) => Box::pin(self.write(&bytes)).await,
                 Outgoing::Replaced => {
                     self.renew_channels();
-                    if self.channels.is_empty() { Err("replaced".to_owned()) } else { Ok(()) }
+                    if self.channels.is_empty() { Err(text!("replaced", "连接已被取代")) } else { Ok(()) }
                 }
             },
             () = sleep_until(self.stall_check.map_or(expiry, |check| check.min(expiry))) => {
                 if Instant::now() >= expiry && self.peer.is_some() {
-                    return Err(format!("nothing heard for {}", humantime::format_duration(patience)));
+                    return Err(text!("nothing heard for {patience}", "已有 {patience} 未收到数据", patience = humantime::format_duration(patience)));
                 }
                 Box::pin(self.check_stall()).await
             }
@@ -176,7 +177,7 @@ impl Connection {
                 while !self.unconfirmed.is_empty() {
                     self.await_first_commit().await?;
                 }
-                Err("connection closed".to_owned())
+                Err(text!("connection closed", "连接已关闭"))
             }
             Ok(bytes) => {
                 self.deframer.push(bytes);
@@ -184,7 +185,7 @@ impl Connection {
                 self.last_bytes = Instant::now();
                 self.handle_frames().await
             }
-            Err(error) => Err(format!("connection lost: {error}")),
+            Err(error) => Err(text!("connection lost", "连接中断").because(error)),
         }
     }
 
@@ -232,7 +233,7 @@ impl Connection {
         }
         self.last_frame = Instant::now();
         if link_test == Some(LinkTest::Logout) && self.peer.is_some() {
-            channel.detach(&self.outbox, "logged out");
+            channel.detach(&self.outbox, text!("logged out", "已退出登录"));
             self.channels.retain(|known| !Arc::ptr_eq(known, &channel));
             return self.write(&frame.confirm(channel.terminal.confirm).encode()).await;
         }
@@ -327,7 +328,7 @@ impl Connection {
         let written = timeout(WRITE_TIMEOUT, self.stream.write_all(bytes)).await;
         written
             .unwrap_or_else(|elapsed| Err(elapsed.into()))
-            .map_err(|error| format!("connection lost: {error}"))
+            .map_err(|error| text!("connection lost", "连接中断").because(error))
     }
 
     fn warn(&self, message: std::fmt::Arguments<'_>) {

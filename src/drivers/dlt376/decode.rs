@@ -1,50 +1,50 @@
 use metergate_dlt376::{AddressWidth, Afn, Frame, FrameError, Label, Part, Unit};
+use metergate_text::Text;
 
 use crate::drivers::dlt645::decode::explain_forwarded;
 use crate::protocol::FrameFields;
 use crate::protocol::decode::{Decoded, Failure, Hints, marked_frame};
-use crate::protocol::frame_words::Phrase;
 
-const AFNS: &[(u8, Phrase)] = &[
-    (0x00, ("0x00, confirm or deny", "0x00 确认/否认")),
-    (0x01, ("0x01, reset", "0x01 复位")),
-    (0x02, ("0x02, link test", "0x02 链路接口检测")),
-    (0x03, ("0x03, relay station", "0x03 中继站命令")),
-    (0x04, ("0x04, set parameters", "0x04 设置参数")),
-    (0x05, ("0x05, control", "0x05 控制命令")),
-    (0x06, ("0x06, authentication", "0x06 身份认证")),
-    (0x08, ("0x08, cascaded report", "0x08 级联终端上报")),
-    (0x09, ("0x09, configuration and version", "0x09 终端配置及版本")),
-    (0x0A, ("0x0A, query parameters", "0x0A 查询参数")),
-    (0x0B, ("0x0B, task data", "0x0B 任务数据")),
-    (0x0C, ("0x0C, current data", "0x0C 1 类数据")),
-    (0x0D, ("0x0D, history", "0x0D 2 类数据")),
-    (0x0E, ("0x0E, events", "0x0E 3 类数据")),
-    (0x0F, ("0x0F, file transfer", "0x0F 文件传输")),
-    (0x10, ("0x10, forwarding", "0x10 数据转发")),
+const AFNS: &[(u8, Text)] = &[
+    (0x00, Text::fixed("0x00, confirm or deny", "0x00 确认/否认")),
+    (0x01, Text::fixed("0x01, reset", "0x01 复位")),
+    (0x02, Text::fixed("0x02, link test", "0x02 链路接口检测")),
+    (0x03, Text::fixed("0x03, relay station", "0x03 中继站命令")),
+    (0x04, Text::fixed("0x04, set parameters", "0x04 设置参数")),
+    (0x05, Text::fixed("0x05, control", "0x05 控制命令")),
+    (0x06, Text::fixed("0x06, authentication", "0x06 身份认证")),
+    (0x08, Text::fixed("0x08, cascaded report", "0x08 级联终端上报")),
+    (0x09, Text::fixed("0x09, configuration and version", "0x09 终端配置及版本")),
+    (0x0A, Text::fixed("0x0A, query parameters", "0x0A 查询参数")),
+    (0x0B, Text::fixed("0x0B, task data", "0x0B 任务数据")),
+    (0x0C, Text::fixed("0x0C, current data", "0x0C 1 类数据")),
+    (0x0D, Text::fixed("0x0D, history", "0x0D 2 类数据")),
+    (0x0E, Text::fixed("0x0E, events", "0x0E 3 类数据")),
+    (0x0F, Text::fixed("0x0F, file transfer", "0x0F 文件传输")),
+    (0x10, Text::fixed("0x10, forwarding", "0x10 数据转发")),
 ];
 
 /// By AFN and Fn, those whose values do not speak for them.
-const ITEMS: &[(u8, u16, Phrase)] = &[
-    (0x00, 1, ("all confirmed", "全部确认")),
-    (0x00, 2, ("all denied", "全部否认")),
-    (0x00, 3, ("confirmed by identifier", "按数据单元确认")),
-    (0x00, 4, ("authentication failed", "安全认证失败")),
-    (0x01, 1, ("restart", "硬件初始化")),
-    (0x01, 2, ("erase data", "数据区初始化")),
-    (0x01, 3, ("factory reset", "参数及全体数据区初始化")),
-    (0x01, 4, ("erase all but the way to the master", "除通信参数外初始化")),
-    (0x02, 1, ("login", "登录")),
-    (0x02, 2, ("logout", "退出登录")),
-    (0x02, 3, ("heartbeat", "心跳")),
-    (0x04, 10, ("meter archive", "电表档案")),
-    (0x05, 29, ("allow reports", "允许主动上报")),
-    (0x05, 31, ("set the clock", "对时")),
-    (0x05, 37, ("forbid reports", "禁止主动上报")),
-    (0x0A, 10, ("meter archive", "电表档案")),
-    (0x0E, 1, ("important events", "重要事件")),
-    (0x0E, 2, ("ordinary events", "一般事件")),
-    (0x10, 1, ("transparent forwarding", "透明转发")),
+const ITEMS: &[(u8, u16, Text)] = &[
+    (0x00, 1, Text::fixed("all confirmed", "全部确认")),
+    (0x00, 2, Text::fixed("all denied", "全部否认")),
+    (0x00, 3, Text::fixed("confirmed by identifier", "按数据单元确认")),
+    (0x00, 4, Text::fixed("authentication failed", "安全认证失败")),
+    (0x01, 1, Text::fixed("restart", "硬件初始化")),
+    (0x01, 2, Text::fixed("erase data", "数据区初始化")),
+    (0x01, 3, Text::fixed("factory reset", "参数及全体数据区初始化")),
+    (0x01, 4, Text::fixed("erase all but the way to the master", "除通信参数外初始化")),
+    (0x02, 1, Text::fixed("login", "登录")),
+    (0x02, 2, Text::fixed("logout", "退出登录")),
+    (0x02, 3, Text::fixed("heartbeat", "心跳")),
+    (0x04, 10, Text::fixed("meter archive", "电表档案")),
+    (0x05, 29, Text::fixed("allow reports", "允许主动上报")),
+    (0x05, 31, Text::fixed("set the clock", "对时")),
+    (0x05, 37, Text::fixed("forbid reports", "禁止主动上报")),
+    (0x0A, 10, Text::fixed("meter archive", "电表档案")),
+    (0x0E, 1, Text::fixed("important events", "重要事件")),
+    (0x0E, 2, Text::fixed("ordinary events", "一般事件")),
+    (0x10, 1, Text::fixed("transparent forwarding", "透明转发")),
 ];
 
 pub(super) fn decode(bytes: &[u8], hints: Hints) -> Option<Decoded> {
@@ -78,19 +78,19 @@ fn failure(error: FrameError, bytes: &[u8]) -> Failure {
         FrameError::End { offset } => ("end", offset),
         FrameError::Checksum { offset, .. } => ("checksum", offset),
     };
-    Failure { protocol: "dlt376", check, offset, message: error.to_string() }
+    Failure { protocol: "dlt376", check, offset, message: Text::of(&error) }
 }
 
 fn describe(frame: &Frame) -> FrameFields {
     let decoded = frame.units();
     let (direction, way) = match frame.control.is_uplink() {
-        true => ("up", ("from the terminal", "上行，终端发出")),
-        false => ("down", ("from the master", "下行，主站发出")),
+        true => ("up", Text::fixed("from the terminal", "上行，终端发出")),
+        false => ("down", Text::fixed("from the master", "下行，主站发出")),
     };
     FrameFields::default()
         .text("protocol", "dlt376")
         .number("protocolId", frame.protocol_id)
-        .meaning(frame.is_2005_edition().then_some(("the 2005 edition", "2005 版")))
+        .meaning(frame.is_2005_edition().then_some(Text::fixed("the 2005 edition", "2005 版")))
         .hex("control", [frame.control.0])
         .text("direction", direction)
         .meaning(way)
@@ -101,7 +101,7 @@ fn describe(frame: &Frame) -> FrameFields {
         .number("master", frame.master >> 1)
         .flag("group", frame.master & 1 == 1)
         .number("afn", frame.afn.0)
-        .meaning(AFNS.iter().find(|(afn, _)| *afn == frame.afn.0).map(|(_, phrase)| *phrase))
+        .meaning(AFNS.iter().find(|(afn, _)| *afn == frame.afn.0).map(|it| it.1.clone()))
         .number("sequence", frame.sequence.number())
         .flag("first", frame.sequence.is_first())
         .flag("last", frame.sequence.is_last())
@@ -128,7 +128,7 @@ fn describe_unit(afn: Afn, unit: &Unit) -> FrameFields {
     let sheet = FrameFields::default()
         .number("pn", unit.pn)
         .number("fn", unit.item)
-        .meaning(meaning.map(|it| it.2));
+        .meaning(meaning.map(|it| it.2.clone()));
     let sheet = match unit.label {
         Some(Label::Curve { start, minutes, points }) => {
             let point = |(at, values)| FrameFields::default().text("frozenAt", at).values(values);

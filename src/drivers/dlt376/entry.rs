@@ -1,6 +1,7 @@
 //! What the registry has of this protocol.
 
 use futures_util::future::BoxFuture;
+use metergate_text::Text;
 
 use super::config::{self, Dlt376Link};
 use super::{decode, scan};
@@ -16,10 +17,13 @@ pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
         read: |table| Ok(Box::new(Dlt376Link::read(table)?)),
     }],
     device_keys: config::DEVICE_KEYS,
-    device_noun: "a dlt376 device",
+    device_noun: Text::fixed("a dlt376 device", " dlt376 设备"),
     terminal_keys: config::TERMINAL_KEYS,
     is_polled: false,
-    needs_its_line: Some("dlt376 terminals speak unasked, and need it for themselves"),
+    needs_its_line: Some(Text::fixed(
+        "dlt376 terminals speak unasked, and need it for themselves",
+        "dlt376 终端会主动上报，须独占该端口",
+    )),
     decode: decode::decode,
     stanza: scan::stanza,
 };

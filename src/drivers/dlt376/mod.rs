@@ -32,6 +32,7 @@ use std::time::Duration;
 
 use metergate_dlt376::TerminalAddress;
 use metergate_support::Throttle;
+use metergate_text::Text;
 use parking_lot::Mutex;
 
 use self::concentrator::Concentrator;
@@ -107,9 +108,9 @@ impl LinkState {
     }
 
     async fn listen(self: Arc<Self>, listener: Listener) {
-        let report = |problem: Option<&str>| {
+        let report = |problem: Option<&Text>| {
             problem.inspect(|problem| {
-                self.all_channels().iter().for_each(|it| it.shadow.lost(problem))
+                self.all_channels().iter().for_each(|it| it.shadow.lost((*problem).clone()))
             });
         };
         let serve = |stream, peer, pending_login| {
@@ -128,10 +129,9 @@ impl LinkState {
                     task.spawn(connection::serve(self.clone(), stream, None));
                     task.join_next().await;
                 }
-                Err(error) => self
-                    .all_channels()
-                    .iter()
-                    .for_each(|channel| channel.is_down(&error.to_string())),
+                Err(error) => {
+                    self.all_channels().iter().for_each(|channel| channel.is_down(Text::of(&error)))
+                }
             }
             tokio::time::sleep(REOPEN_PAUSE).await;
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::civil::DateTime;
 use metergate_dlt376::{Afn, Decoded, Frame, Identifier, Label, Undecoded, Unit};
 use metergate_telemetry::{Body, Event, Reading, Value};
+use metergate_text::{Text, text};
 use serde_json::json;
 
 use super::terminal_channel::TerminalChannel;
@@ -47,7 +48,13 @@ impl RecordBuilder {
         // One event, since it holds the whole frame.
         if let Some(first) = undated.first() {
             let pn = if undated.len() == 1 { *first } else { 0 };
-            self.add_undecoded(frame, pn, "invalid read time", frame.data.len(), stamp);
+            self.add_undecoded(
+                frame,
+                pn,
+                text!("invalid read time", "抄表时间无效"),
+                frame.data.len(),
+                stamp,
+            );
         }
         if let Some(Undecoded { bytes, reason }) = decoded.undecoded {
             let pairs = bytes.first_chunk().map_or(Vec::new(), |bytes| Identifier(*bytes).pairs());
@@ -60,7 +67,7 @@ impl RecordBuilder {
     }
 
     /// For the last `length` bytes of the frame's data.
-    fn add_undecoded(&mut self, frame: &Frame, pn: u16, reason: &str, length: usize, stamp: Stamp) {
+    fn add_undecoded(&mut self, frame: &Frame, pn: u16, reason: Text, length: usize, stamp: Stamp) {
         let frame = frame.without_passwords();
         let detail = json!({
             "reason": reason,

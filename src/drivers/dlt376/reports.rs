@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use crc::{CRC_64_XZ, Crc};
 use metergate_dlt376::{Afn, Decoded, Frame, Undecoded};
+use metergate_text::text;
 
 use super::archive;
 use super::events::EventLog;
@@ -67,7 +68,10 @@ fn records(channel: &TerminalChannel, frame: &Frame, mut decoded: Decoded, offer
         Afn::PARAMETERS => batch = archive::update(channel, &parts),
         Afn::CURRENT_DATA | Afn::HISTORY | Afn::CONFIGURATION => {}
         _ => {
-            let undecoded = Undecoded { bytes: frame.data.clone(), reason: "not a report" };
+            let undecoded = Undecoded {
+                bytes: frame.data.clone(),
+                reason: text!("not a report", "不是上报帧"),
+            };
             decoded = Decoded { units: Vec::new(), undecoded: Some(undecoded) };
         }
     }

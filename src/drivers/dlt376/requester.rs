@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_channel::mpsc;
 use futures_util::StreamExt;
 use metergate_dlt376::{Afn, Decoded, Frame, Query, Undecoded, Verdict};
+use metergate_text::{Text, text};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
 
@@ -121,7 +122,10 @@ impl Requester {
                 Err(fault) => return Err(fault),
             }
         }
-        Err(Fault::BadReply(format!("more than {MAX_REPLY_FRAMES} frames")))
+        Err(Fault::BadReply(text!(
+            "more than {MAX_REPLY_FRAMES} frames",
+            "应答超过 {MAX_REPLY_FRAMES} 帧"
+        )))
     }
 
     fn send(&self, query: &Query, number: u8, deadline: Option<Instant>) -> Result<Pending, Fault> {
@@ -144,7 +148,9 @@ impl Requester {
                     return Ok(reply);
                 }
                 Ok(Some(_)) => {}
-                Ok(None) => return Err(Fault::LinkLost("the connection ended".to_owned())),
+                Ok(None) => {
+                    return Err(Fault::LinkLost(text!("the connection ended", "连接已断开")));
+                }
                 Err(_) => {
                     self.has_timed_out = true;
                     return Err(Fault::Timeout(timeout));
@@ -158,7 +164,7 @@ impl Requester {
         let mut decoded = reply.units();
         let base = self.channel.terminal.tariff_base;
         let named = decoded.units.iter_mut().try_for_each(|unit| unit.name_tariff_periods(base));
-        let reason = decoded.undecoded.as_ref().map(|undecoded| undecoded.reason);
+        let reason = decoded.undecoded.as_ref().map(|undecoded| undecoded.reason.clone());
         match reason.or(named.err()) {
             Some(reason) => Decoded {
                 units: Vec::new(),
@@ -171,12 +177,21 @@ impl Requester {
 
 /// What an AFN 00 means as the answer to `query`.
 fn judge(query: &Query, verdict: Option<Verdict>) -> Result<(), Fault> {
-    let denied = |cause: &str| Err(Fault::Denied(cause.to_owned()));
+    let denied = |cause: Text| Err(Fault::Denied(cause));
     match verdict {
-        Some(Verdict::NotAuthenticated) => denied("AFN 00 F4, it wants the utility's keys"),
-        _ if !query.changes_terminal() => denied("AFN 00, no such data"),
+        Some(Verdict::NotAuthenticated) => denied(text!(
+            "AFN 00 F4, it wants the utility's keys",
+            "AFN 00 F4，终端要求电力公司的密钥"
+        )),
+        _ if !query.changes_terminal() => {
+            denied(text!("AFN 00, no such data", "AFN 00，无所请求的数据"))
+        }
         Some(Verdict::Confirmed) => Ok(()),
-        Some(Verdict::Denied) => denied("AFN 00; check its `password`"),
-        None => Err(Fault::BadReply("neither a confirm nor a denial".to_owned())),
+        Some(Verdict::Denied) => {
+            denied(text!("AFN 00; check its `password`", "AFN 00，请检查终端的 `password`"))
+        }
+        None => {
+            Err(Fault::BadReply(text!("neither a confirm nor a denial", "应答既非确认也非否认")))
+        }
     }
 }

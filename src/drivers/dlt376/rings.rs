@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use metergate_dlt376::{Afn, Frame, Lookup, Part, Query};
+use metergate_text::{Text, text};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -41,9 +42,13 @@ struct Ring<'a> {
 }
 
 impl RingReader {
-    pub(super) fn problem(&self) -> Option<String> {
-        (self.timeouts > 0)
-            .then(|| "the terminal has new events, and does not give them".to_owned())
+    pub(super) fn problem(&self) -> Option<Text> {
+        (self.timeouts > 0).then(|| {
+            text!(
+                "the terminal has new events, and does not give them",
+                "终端有新事件，但不应答事件查询"
+            )
+        })
     }
 
     /// Reads a few records, and tells how soon to go on if there may be more.

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use metergate_text::Language;
 
 use super::archive::archived_meters;
 use super::config::Dlt376Link;
-use crate::language::Language;
 use crate::protocol::scan::{Find, Scan, ScanEvent, Stanza};
 
 /// With more terminals than this, their archives are shown as they were last read.

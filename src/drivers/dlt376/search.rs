@@ -127,8 +127,7 @@ pub(super) async fn read(
     let (mut point_values, mut fault) = (PointValues::default(), answer.fault);
     for reply in &answer.frames {
         let decoded = requester.decode(reply);
-        fault =
-            fault.or(decoded.undecoded.as_ref().map(|it| Fault::BadReply(it.reason.to_owned())));
+        fault = fault.or(decoded.undecoded.as_ref().map(|it| Fault::BadReply(it.reason.clone())));
         let dated = decoded.units.iter().filter(|unit| !unit.is_undated || afn == Afn::HISTORY);
         for unit in dated.filter(|unit| (unit.pn, unit.item) == (pn, item)) {
             let wanted = unit

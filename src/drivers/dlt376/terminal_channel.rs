@@ -8,6 +8,7 @@ use futures_channel::mpsc;
 use jiff::civil::DateTime;
 use metergate_dlt376::{Frame, Peer, Query};
 use metergate_telemetry::Origin;
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
@@ -46,7 +47,7 @@ pub(super) struct TerminalChannel {
     /// So that the records of one meter share it.
     last_origin: Mutex<Option<Arc<Origin>>>,
     /// Or why there is none.
-    session: Mutex<Result<Session, String>>,
+    session: Mutex<Result<Session, Text>>,
 }
 
 struct Session {
@@ -85,7 +86,7 @@ impl TerminalChannel {
             takeovers: Mutex::default(),
             counters: Mutex::default(),
             last_origin: Mutex::default(),
-            session: Err("the link is not open yet".to_owned()).into(),
+            session: Err(text!("the link is not open yet", "链路尚未打开")).into(),
             terminal,
             options,
             shadow,
@@ -120,7 +121,7 @@ impl TerminalChannel {
         if let Some(successor) = successor {
             std::mem::swap(&mut *self.numbers.lock(), &mut *successor.numbers.lock());
         }
-        let replaced = Err("the configuration has changed".to_owned());
+        let replaced = Err(text!("the configuration has changed", "配置已更改"));
         let Ok(mut session) = std::mem::replace(&mut *self.session.lock(), replaced) else {
             return;
         };
@@ -148,17 +149,17 @@ impl TerminalChannel {
         self.session.lock().as_ref().is_ok_and(|session| session.outbox.same_receiver(outbox))
     }
 
-    pub(super) fn detach(&self, outbox: &Outbox, reason: &str) {
+    pub(super) fn detach(&self, outbox: &Outbox, reason: Text) {
         if self.is_attached(outbox) {
-            self.is_down(reason);
+            self.is_down(reason.clone());
             if self.shadow.reach() == Reach::DialsIn {
                 self.shadow.lost(reason);
             }
         }
     }
 
-    pub(super) fn is_down(&self, reason: &str) {
-        *self.session.lock() = Err(reason.to_owned());
+    pub(super) fn is_down(&self, reason: Text) {
+        *self.session.lock() = Err(reason);
     }
 
     /// For every frame from the terminal's own connection.
@@ -250,7 +251,7 @@ impl TerminalChannel {
         let peer = Peer { address, width, protocol_id: session.protocol_id };
         let request = peer.frame(query, number, &self.terminal.password);
         let sent = session.outbox.try_send(Outgoing::Bytes(request.encode(), deadline));
-        sent.map_err(|_| Fault::LinkDown("the connection is stuck".to_owned()))?;
+        sent.map_err(|_| Fault::LinkDown(text!("the connection is stuck", "连接阻塞")))?;
         let (sender, receiver) = mpsc::channel(MAX_REPLY_FRAMES.into());
         (session.replies, session.frames_awaited) = (Some(sender), MAX_REPLY_FRAMES);
         Ok((request, receiver))

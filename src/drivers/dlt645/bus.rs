@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_dlt645::{Address, DataId, Frame, Message, ReplyScanner};
+use metergate_text::Text;
 use tokio::time::Instant;
 
 use super::meter_reader::Wire;
@@ -65,7 +66,7 @@ impl Bus {
             LinkError::Broken(cause) => Fault::LinkLost(cause),
             LinkError::Unusable(cause) => Fault::LinkDown(cause),
             LinkError::Expired => Fault::Expired,
-            LinkError::OutOfStep => Fault::BadReply(error.to_string()),
+            LinkError::OutOfStep => Fault::BadReply(Text::of(&error)),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use metergate_dlt645::{Address, Edition};
+use metergate_text::text;
 
 use super::Polling;
 use crate::settings::field::Table;
@@ -39,7 +40,11 @@ impl Dlt645Link {
         let address: Address = field.parse()?;
         let overlaps = |it: &&Dlt645Meter| it.address.covers(address) || address.covers(it.address);
         if let Some(other) = self.meters.iter().find(overlaps) {
-            return Err(field.refuse(format!("would also reach {}", other.device.id())));
+            return Err(field.refuse(text!(
+                "would also reach {id}",
+                "也会寻址到 {id}",
+                id = other.device.id()
+            )));
         }
         let editions = [("2007", Edition::Y2007), ("1997", Edition::Y1997)];
         let source = format!("{}/{address}", table.require("link")?.text()?);

@@ -1,4 +1,5 @@
 use metergate_dlt645::{DataId, Frame, FrameError, Function, Layout, Message};
+use metergate_text::{Text, text};
 
 use crate::protocol::FrameFields;
 use crate::protocol::decode::{Decoded, Failure, Hints, WAKE_UP, marked_frame};
@@ -17,7 +18,7 @@ fn explain(bytes: &[u8]) -> Result<(FrameFields, usize), Failure> {
             FrameError::End { offset } => ("end", offset),
             FrameError::Checksum { offset, .. } => ("checksum", offset),
         };
-        Failure { protocol: "dlt645", check, offset, message: error.to_string() }
+        Failure { protocol: "dlt645", check, offset, message: Text::of(&error) }
     })?;
     Ok((describe(&frame), length))
 }
@@ -36,15 +37,21 @@ pub(in crate::drivers) fn explain_forwarded(bytes: &[u8]) -> FrameFields {
 
 fn describe(frame: &Frame) -> FrameFields {
     let (function, meaning, edition) = match frame.function() {
-        Function::Read(edition) => ("read", ("read data", "读数据"), Some(edition)),
-        Function::ReadNext(edition) => ("read-next", ("read on", "读后续数据"), Some(edition)),
-        Function::ReadAddress => ("read-address", ("read the address", "读通信地址"), None),
-        Function::BroadcastTime => ("broadcast-time", ("set every clock", "广播校时"), None),
-        Function::Other(_) => ("other", ("not a read", "非读取命令"), None),
+        Function::Read(edition) => ("read", Text::fixed("read data", "读数据"), Some(edition)),
+        Function::ReadNext(edition) => {
+            ("read-next", Text::fixed("read on", "读后续数据"), Some(edition))
+        }
+        Function::ReadAddress => {
+            ("read-address", Text::fixed("read the address", "读通信地址"), None)
+        }
+        Function::BroadcastTime => {
+            ("broadcast-time", Text::fixed("set every clock", "广播校时"), None)
+        }
+        Function::Other(_) => ("other", Text::fixed("not a read", "非读取命令"), None),
     };
     let (direction, way) = match frame.is_reply() {
-        true => ("up", ("from the meter", "电表应答")),
-        false => ("down", ("from the master", "主站请求")),
+        true => ("up", Text::fixed("from the meter", "电表应答")),
+        false => ("down", Text::fixed("from the master", "主站请求")),
     };
     let sheet = FrameFields::default()
         .text("protocol", "dlt645")
@@ -70,9 +77,11 @@ fn describe(frame: &Frame) -> FrameFields {
         Message::Reply { id, number, value } => {
             let is_whole = !frame.has_more() && matches!(frame.function(), Function::Read(_));
             let decoded = match Layout::of(id) {
-                Some(layout) if is_whole => layout.decode(value).map_err(|_| "wrong length"),
-                Some(_) => Err("one of several frames"),
-                None => Err("unknown identifier"),
+                Some(layout) if is_whole => {
+                    layout.decode(value).map_err(|_| text!("wrong length", "长度错误"))
+                }
+                Some(_) => Err(text!("one of several frames", "多帧应答中的一帧")),
+                None => Err(text!("unknown identifier", "未知的数据标识")),
             };
             match (subject(sheet, id, number), decoded) {
                 (sheet, Ok(values)) => sheet.values(values),

@@ -1,6 +1,7 @@
 //! What the registry has of this protocol.
 
 use futures_util::future::BoxFuture;
+use metergate_text::Text;
 
 use super::config::{self, Dlt645Link};
 use super::{decode, scan};
@@ -16,7 +17,7 @@ pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
         read: |table| Ok(Box::new(Dlt645Link::read(table)?)),
     }],
     device_keys: config::DEVICE_KEYS,
-    device_noun: "a dlt645 device",
+    device_noun: Text::fixed("a dlt645 device", " dlt645 设备"),
     terminal_keys: &[],
     is_polled: true,
     needs_its_line: None,

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use jiff::civil::DateTime;
 use metergate_dlt645::{DataId, Edition, Lookup, Named};
+use metergate_text::text;
 
 use super::meter_reader::{MeterReader, Wire};
 use crate::settings::Series;
@@ -52,7 +53,10 @@ impl<W: Wire> MeterReader<'_, W> {
         if self.freeze_time(number).await? == Some(time) {
             Ok(Freeze::Found(time, values))
         } else {
-            Err(Fault::BadReply("the meter froze again while it was read".to_owned()))
+            Err(Fault::BadReply(text!(
+                "the meter froze again while it was read",
+                "读取期间电表再次冻结"
+            )))
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use metergate_dlt645::{Address, DataId, Edition, Frame, Layout, Message, Named};
+use metergate_text::{Text, text};
 
 use super::plan;
 use crate::drivers::failure_counts::{FailureCounts, STRIKES};
@@ -129,7 +130,7 @@ impl<W: Wire> MeterReader<'_, W> {
             return Ok(None);
         }
         self.meter.failures.forgive(&id);
-        Err(Fault::BadReply(format!("{id} was not given this time")))
+        Err(Fault::BadReply(text!("{id} was not given this time", "{id} 本次未返回")))
     }
 
     /// `None` if the meter is there, but does not give it.
@@ -143,7 +144,11 @@ impl<W: Wire> MeterReader<'_, W> {
             return Ok(None);
         }
         let wrong_length = |bytes| {
-            Fault::BadReply(format!("{id} has the wrong length: {}", hex::encode_upper(bytes)))
+            Fault::BadReply(text!(
+                "{id} has the wrong length: {bytes}",
+                "{id} 的长度错误：{bytes}",
+                bytes = hex::encode_upper(bytes)
+            ))
         };
         let bytes = self.bytes(id).await;
         let fault = match bytes.and_then(|it| layout.decode(&it).map_err(|_| wrong_length(it))) {
@@ -188,7 +193,7 @@ impl<W: Wire> MeterReader<'_, W> {
                 Message::Reply { value, .. } => bytes.extend(value),
                 Message::Refusal(refusal) => {
                     self.lacks_last = refusal.is_no_such_data();
-                    return Err(Fault::Denied(refusal.to_string()));
+                    return Err(Fault::Denied(Text::of(&refusal)));
                 }
                 _ => break,
             }
@@ -196,6 +201,9 @@ impl<W: Wire> MeterReader<'_, W> {
                 return Ok(bytes);
             }
         }
-        Err(Fault::BadReply(format!("{id} goes on for more than {MAX_FRAMES} frames")))
+        Err(Fault::BadReply(text!(
+            "{id} goes on for more than {MAX_FRAMES} frames",
+            "{id} 的应答超过 {MAX_FRAMES} 帧"
+        )))
     }
 }

@@ -23,6 +23,7 @@ use std::time::Duration;
 use jiff::civil::DateTime;
 use metergate_journal::{NoteChange, Space};
 use metergate_telemetry::Origin;
+use metergate_text::{Text, text};
 use tokio::time::Instant;
 
 use self::bus::Bus;
@@ -150,7 +151,7 @@ impl Driver for Meter {
                     problem = Some(describe(&fault));
                     break;
                 }
-                Err(fault) => problem = Some(format!("{name}: {}", describe(&fault))),
+                Err(fault) => problem = Some(describe(&fault).about(name)),
             }
         }
         if !all.has_values() {
@@ -235,13 +236,17 @@ impl Driver for Meter {
 }
 
 /// For `status`.
-pub(super) fn describe(fault: &Fault) -> String {
+pub(super) fn describe(fault: &Fault) -> Text {
     match fault {
-        Fault::Timeout(timeout) => format!("no reply in {}", humantime::format_duration(*timeout)),
+        Fault::Timeout(timeout) => text!(
+            "no reply in {timeout}",
+            "{timeout} 内无应答",
+            timeout = humantime::format_duration(*timeout)
+        ),
         Fault::BadReply(cause)
         | Fault::Denied(cause)
         | Fault::LinkLost(cause)
         | Fault::LinkDown(cause) => cause.clone(),
-        _ => "the meter has no value for it".to_owned(),
+        _ => text!("the meter has no value for it", "电表没有此项数据"),
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use metergate_dlt645::bcd::Bcd;
 use metergate_dlt645::{DataId, Format, Layout};
+use metergate_text::text;
 
 use crate::protocol::PointRow;
 use crate::settings::field::{Field, Table};
@@ -50,10 +51,14 @@ impl Polling {
         for field in table.list("points")? {
             let point = CustomPoint::read(field.table(POINT_KEYS)?)?;
             if points.len() == MAX_POINTS {
-                return Err(field.error(format!("more than {MAX_POINTS}")));
+                return Err(field.error(text!("more than {MAX_POINTS}", "数量超过 {MAX_POINTS}")));
             }
             if points.iter().any(|other| other.name == point.name) {
-                return Err(field.error(format!("there are two points named `{}`", point.name)));
+                return Err(field.error(text!(
+                    "there are two points named `{name}`",
+                    "有两个点位都叫 `{name}`",
+                    name = point.name
+                )));
             }
             points.push(point);
         }
@@ -106,10 +111,17 @@ impl CustomPoint {
         let format = match table.get("format") {
             Some(field) => format(field, table)?,
             None => {
-                table.forbid(&["length", "signed"], "a point without `format`")?;
+                table.forbid(
+                    &["length", "signed"],
+                    text!("a point without `format`", "未设置 `format` 的点位"),
+                )?;
                 let known = Layout::of(id).filter(|layout| layout.names().len() == 1);
-                let unknown =
-                    || identifier.refuse("is not a single item that is known: give its `format`");
+                let unknown = || {
+                    identifier.refuse(text!(
+                        "is not a single item that is known: give its `format`",
+                        "不是已知的单个数据项，请设置其 `format`"
+                    ))
+                };
                 known.ok_or_else(unknown)?.format
             }
         };
@@ -120,7 +132,10 @@ impl CustomPoint {
 
 fn format(field: Field<'_>, table: Table<'_>) -> Result<Format> {
     if let Some(number) = Bcd::from_picture(&field.text()?) {
-        table.forbid(&["length"], "a number, whose `format` gives its length")?;
+        table.forbid(
+            &["length"],
+            text!("a number, whose `format` gives its length", "数值点位，其长度由 `format` 决定"),
+        )?;
         let is_signed = table.read("signed", Field::flag)?.unwrap_or(false);
         return Ok(Format::Number(if is_signed { number.signed() } else { number }));
     }
@@ -128,8 +143,11 @@ fn format(field: Field<'_>, table: Table<'_>) -> Result<Format> {
     let kinds: [(&str, OfLength); 3] =
         [("hex", Format::Hex), ("ascii", Format::Ascii), ("digits", Format::Digits)];
     let kind = field.choice(&kinds).map_err(|_| {
-        field.refuse("is not hex, ascii, digits, or an even number of digits such as \"XXX.X\"")
+        field.refuse(text!(
+            "is not hex, ascii, digits, or an even number of digits such as \"XXX.X\"",
+            "不是 hex、ascii、digits，也不是 \"XXX.X\" 这样位数为偶数的格式"
+        ))
     })?;
-    table.forbid(&["signed"], "a point that is not a number")?;
+    table.forbid(&["signed"], text!("a point that is not a number", "非数值点位"))?;
     Ok(kind(table.require("length")?.integer(1..=MAX_VALUE_BYTES)?))
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use metergate_dlt645::{Address, Edition, Frame};
+use metergate_text::Text;
 
 use super::bus::Bus;
 use crate::link::{Lines, LinkError, Tap};
@@ -50,7 +51,7 @@ impl Dlt645Prober {
         };
         match self.0.line.exchange(self.0.exchange_of(&request, &bytes), listen).await {
             Ok(()) | Err(LinkError::Timeout) => Ok(replies(&heard, &request)),
-            Err(error) => Err(Miss::LinkDown(error.to_string())),
+            Err(error) => Err(Miss::LinkDown(Text::of(&error))),
         }
     }
 }

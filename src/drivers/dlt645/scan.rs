@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use metergate_dlt645::{Address, Edition};
+use metergate_text::{Language, text};
 
 use super::config::Dlt645Link;
 use super::prober::Dlt645Prober;
-use crate::language::Language;
 use crate::protocol::scan::{Find, Miss, Scan, ScanEvent, Stanza};
 use crate::protocol::serial_settings::{Setting, variants};
 use crate::settings::Endpoint;
@@ -39,8 +39,11 @@ pub(super) async fn scan(scan: &Scan, link: &Dlt645Link) -> anyhow::Result<()> {
     if !scan.request.examine.is_empty() {
         return examine(scan, link, &own).await;
     }
-    let address =
-        |text: &String| text.parse().map_err(|why| anyhow!("{} {why}", text.escape_debug()));
+    let address = |text: &String| {
+        text.parse().map_err(|why| {
+            anyhow!(text!("{text} {why}", "{text} {why}", text = text.escape_debug()))
+        })
+    };
     let named = scan.request.addresses.iter().map(address).collect::<Result<Vec<Address>, _>>()?;
     let usual =
         if matches!(link.line, Endpoint::Serial(_)) { SERIAL_TIMEOUT } else { link.timeout };
@@ -79,13 +82,16 @@ async fn examine(scan: &Scan, link: &Dlt645Link, prober: &Dlt645Prober) -> anyho
     for meter in
         link.meters.iter().filter(|it| scan.request.examine.iter().any(|id| id == it.device.id()))
     {
-        let mut miss = Some(Miss::Silent(format!("no reply in {timeout}")));
+        let mut miss = Some(Miss::Silent(text!("no reply in {timeout}", "{timeout} 内无应答")));
         for edition in EDITIONS.into_iter().filter(|it| meter.edition.is_none_or(|own| own == *it))
         {
             match prober.call(meter.address, edition).await {
                 Ok(chorus) if !chorus.meters.is_empty() => miss = None,
                 Ok(chorus) if chorus.is_garbled => {
-                    miss = Some(Miss::Garbled("bytes arrived, but no valid frame".to_owned()));
+                    miss = Some(Miss::Garbled(text!(
+                        "bytes arrived, but no valid frame",
+                        "收到了字节，但没有有效的帧"
+                    )));
                 }
                 Ok(_) => {}
                 Err(down) => miss = Some(down),
@@ -130,7 +136,7 @@ impl Search<'_> {
     async fn call(&mut self, address: Address, edition: Edition) -> anyhow::Result<(bool, bool)> {
         let chorus = match self.prober.call(address, edition).await {
             Ok(chorus) => chorus,
-            Err(miss) => bail!("{}", miss.text()),
+            Err(miss) => bail!(miss.text().clone()),
         };
         for &meter in &chorus.meters {
             if !self.found.contains(&meter) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use metergate_modbus::{Block, ReadShape, Table};
+use metergate_text::{Text, text};
 use socket2::{SockRef, Socket};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Mutex;
@@ -23,19 +24,19 @@ const MAX_RTU_FRAME: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
-    #[error("exception {code:02X} ({0})", code = u8::from(*.0))]
+    #[error("{}", text!("exception {code:02X} ({name})", "异常码 {code:02X}（{name}）", code = u8::from(*_0), name = exception_name(*_0)))]
     Exception(ExceptionCode),
-    #[error("no reply in {}", format_duration(*.0))]
+    #[error("{}", text!("no reply in {_0}", "{_0} 内无应答", _0 = format_duration(*_0)))]
     Timeout(Duration),
     /// The request went out, and nothing usable came back.
     #[error("{0}")]
-    Unanswered(String),
+    Unanswered(Text),
     /// The port or socket is at fault, whatever was asked.
     #[error("{0}")]
-    Broken(String),
+    Broken(Text),
     /// As `Broken`, but the request never left.
     #[error("{0}")]
-    Unsent(String),
+    Unsent(Text),
     #[error("{}", LinkError::Expired)]
     Expired,
 }
@@ -160,7 +161,7 @@ impl Client {
             {
                 Ok(bits.into_iter().take(count).map(u16::from).collect())
             }
-            _ => Err(Failure::Unanswered("the reply has the wrong length".to_owned())),
+            _ => Err(Failure::Unanswered(text!("the reply has the wrong length", "应答长度错误"))),
         }
     }
 
@@ -172,7 +173,7 @@ impl Client {
         let outcome = outcome.map_err(|failure| match failure {
             Failure::Exception(
                 ExceptionCode::GatewayPathUnavailable | ExceptionCode::GatewayTargetDevice,
-            ) => Failure::Unanswered(failure.to_string()),
+            ) => Failure::Unanswered(Text::of(&failure)),
             other => other,
         });
         self.answered_last = matches!(outcome, Ok(_) | Err(Failure::Exception(_)));
@@ -208,12 +209,14 @@ impl Client {
                     continue;
                 }
                 // The crate's own text for a closed socket is whichever OS error came last.
-                Ok(Err(tokio_modbus::Error::Transport(_))) => Err(Failure::Unanswered(format!(
-                    "{address} closed the connection, or does not speak Modbus TCP"
+                Ok(Err(tokio_modbus::Error::Transport(_))) => Err(Failure::Unanswered(text!(
+                    "{address} closed the connection, or does not speak Modbus TCP",
+                    "{address} 关闭了连接，或不支持 Modbus TCP"
                 ))),
-                Ok(Err(tokio_modbus::Error::Protocol(_))) => {
-                    Err(Failure::Unanswered("the reply does not match the request".to_owned()))
-                }
+                Ok(Err(tokio_modbus::Error::Protocol(_))) => Err(Failure::Unanswered(text!(
+                    "the reply does not match the request",
+                    "应答与请求不符"
+                ))),
                 Err(_) => {
                     self.channel.tap.show(Sighting::Timeout, "", &[]);
                     Err(self.failure(LinkError::Timeout, None))
@@ -227,7 +230,7 @@ impl Client {
         let stream = link::ready_by(self.deadline, stream).await;
         let stream = stream.map_err(|error| self.failure(error, None))?;
         let socket = SockRef::from(&stream).try_clone();
-        let socket = socket.map_err(|error| Failure::Unsent(format!("{address}: {error}")))?;
+        let socket = socket.map_err(|error| Failure::Unsent(Text::of(error).about(address)))?;
         let stream = Tapped(stream, self.channel.tap.clone());
         Ok(Connection { context: tcp::attach_slave(stream, Slave(self.unit)), socket })
     }
@@ -237,7 +240,7 @@ impl Client {
         let (crate_end, mut our_end) = tokio::io::duplex(MAX_RTU_FRAME);
         let mut context = rtu::attach_slave(crate_end, Slave(self.unit));
         let internal =
-            |error: &dyn std::fmt::Display| Failure::Broken(format!("tokio-modbus: {error}"));
+            |error: &dyn std::fmt::Display| Failure::Broken(Text::of(error).about("tokio-modbus"));
         let relay = async {
             let mut frame = [0; MAX_RTU_FRAME];
             let length = our_end.read(&mut frame).await.map_err(|error| internal(&error))?;
@@ -265,18 +268,27 @@ impl Client {
         reply.map_err(|error| self.failure(error, dialogue.diagnosis))
     }
 
-    fn failure(&self, error: LinkError, diagnosis: Option<&str>) -> Failure {
+    fn failure(&self, error: LinkError, diagnosis: Option<Text>) -> Failure {
         let timeout = format_duration(self.channel.timeout);
         match (error, diagnosis) {
             (LinkError::Broken(cause), _) => Failure::Broken(cause),
             (LinkError::Unusable(cause), _) => Failure::Unsent(cause),
             (LinkError::Expired, _) => Failure::Expired,
-            (error @ LinkError::OutOfStep, _) => Failure::Unanswered(error.to_string()),
+            (error @ LinkError::OutOfStep, _) => Failure::Unanswered(Text::of(&error)),
             (LinkError::Timeout, None) => Failure::Timeout(self.channel.timeout),
-            (LinkError::Timeout, Some(hint)) => {
-                Failure::Unanswered(format!("no valid reply in {timeout}: {hint}"))
-            }
+            (LinkError::Timeout, Some(hint)) => Failure::Unanswered(text!(
+                "no valid reply in {timeout}: {hint}",
+                "{timeout} 内无有效应答：{hint}"
+            )),
         }
+    }
+}
+
+fn exception_name(code: ExceptionCode) -> Text {
+    match code {
+        ExceptionCode::Acknowledge => text!("Acknowledge", "已受理，仍在处理"),
+        ExceptionCode::Custom(_) => text!("Custom", "厂家自定义"),
+        _ => Text::of(code),
     }
 }
 

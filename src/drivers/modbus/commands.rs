@@ -2,6 +2,7 @@
 
 use metergate_modbus::{Write, WriteError};
 use metergate_telemetry::{Body, Value};
+use metergate_text::Text;
 
 use super::client::{Client, Failure};
 use super::config::{ModbusDevice, ModbusUnit};
@@ -121,7 +122,7 @@ fn finding((point, value): (&NamedPoint, Option<Value>)) -> PointValue {
 
 impl From<Failure> for Fault {
     fn from(failure: Failure) -> Self {
-        let text = failure.to_string();
+        let text = Text::of(&failure);
         match failure {
             // "Accepted, and still being worked on."
             Failure::Exception(tokio_modbus::ExceptionCode::Acknowledge) => Self::BadReply(text),

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use metergate_modbus::{Kind, Limits, NoValue};
+use metergate_text::text;
 
 use super::points::{self, NamedPoint};
 use crate::settings::document::Node;
@@ -50,7 +51,10 @@ pub(crate) struct ModbusDevice {
 
 impl ModbusLink {
     pub(super) fn read_tcp(table: Table<'_>) -> Result<Self> {
-        table.only(&["protocol", "connect", "timeout"], "modbus-tcp, which takes `connect`")?;
+        table.only(
+            &["protocol", "connect", "timeout"],
+            text!("modbus-tcp, which takes `connect`", " modbus-tcp，此协议使用 `connect`"),
+        )?;
         let address = transport::connect_address(table.require("connect")?)?;
         Self::over(ModbusTransport::Tcp(address), table, Duration::from_secs(1))
     }
@@ -134,7 +138,7 @@ impl ModbusDevice {
             points.extend(own);
         }
         if let Some(profile) = table.get("profile").filter(|_| points.is_empty()) {
-            return Err(profile.refuse("has no points"));
+            return Err(profile.refuse(text!("has no points", "中没有点位")));
         }
         check_size(table.field, &points)?;
         let interval = table.read("interval", Field::interval)?.unwrap_or(Duration::from_secs(10));
@@ -161,16 +165,20 @@ fn load_profile(field: Field<'_>) -> Result<Node> {
     let path = field.path()?;
     if !path.exists() {
         let names: Vec<&str> = BUILT_IN_PROFILES.iter().map(|(name, _)| *name).collect();
-        return Err(field
-            .refuse(format!("is neither a file nor a built-in profile ({})", names.join(", "))));
+        return Err(field.refuse(text!(
+            "is neither a file nor a built-in profile ({names})",
+            "既不是文件，也不是内置 profile（{names}）",
+            names = names.join(", ")
+        )));
     }
     if path
         .extension()
         .is_some_and(|it| ["xlsx", "csv"].iter().any(|own| it.eq_ignore_ascii_case(own)))
     {
-        return Err(
-            field.refuse("is a point table: turn it into a profile with `metergate import`")
-        );
+        return Err(field.refuse(text!(
+            "is a point table: turn it into a profile with `metergate import`",
+            "是点表，请先用 `metergate import` 转换成 profile"
+        )));
     }
     Node::load(&path)
 }
@@ -179,18 +187,25 @@ fn read_points(table: Table<'_>, limits: Limits, no_value: &[NoValue]) -> Result
     let (mut points, mut names) = (Vec::new(), HashSet::new());
     for field in table.list("points")? {
         if points.len() == MAX_POINTS {
-            return Err(
-                field.error(format!("more than {MAX_POINTS}; split them over several devices"))
-            );
+            return Err(field.error(text!(
+                "more than {MAX_POINTS}; split them over several devices",
+                "数量超过 {MAX_POINTS}，请分到多台设备"
+            )));
         }
         let point = NamedPoint::read(field, no_value)?;
         if !names.insert(point.name.clone()) {
-            return Err(field.error(format!("there are two points named `{}`", point.name)));
+            return Err(field.error(text!(
+                "there are two points named `{name}`",
+                "有两个点位都叫 `{name}`",
+                name = point.name
+            )));
         }
         if point.point.kind.width() > limits.max_registers {
-            return Err(field.error(format!(
-                "`{}` does not fit in one read of {} registers",
-                point.name, limits.max_registers
+            return Err(field.error(text!(
+                "`{name}` does not fit in one read of {max_registers} registers",
+                "`{name}` 超过单次读取的上限（{max_registers} 个寄存器）",
+                name = point.name,
+                max_registers = limits.max_registers
             )));
         }
         points.push(point);
@@ -204,11 +219,11 @@ fn check_size(device: Field<'_>, points: &[NamedPoint]) -> Result<()> {
         _ => 0,
     };
     if points.is_empty() {
-        Err(device.error("needs `points` or a `profile`"))
+        Err(device.error(text!("needs `points` or a `profile`", "须设置 `points` 或 `profile`")))
     } else if points.len() > MAX_POINTS
         || points.iter().map(text_bytes).sum::<usize>() > MAX_TEXT_BYTES
     {
-        Err(device.error(format!("has more than {MAX_POINTS} points or {MAX_TEXT_BYTES} bytes of strings; split it into several devices")))
+        Err(device.error(text!("has more than {MAX_POINTS} points or {MAX_TEXT_BYTES} bytes of strings; split it into several devices", "点位超过 {MAX_POINTS} 个或字符串超过 {MAX_TEXT_BYTES} 字节，请拆成多台设备")))
     } else {
         Ok(())
     }

@@ -1,30 +1,30 @@
 use metergate_modbus::{Content, Frame, FrameError};
 use metergate_telemetry::{Number, Value};
+use metergate_text::Text;
 
 use crate::protocol::FrameFields;
 use crate::protocol::decode::{Decoded, Failure, Hints, Likeness};
-use crate::protocol::frame_words::Phrase;
 
-const FUNCTIONS: &[(u8, Phrase)] = &[
-    (0x01, ("read coils", "读线圈")),
-    (0x02, ("read discrete inputs", "读离散输入")),
-    (0x03, ("read holding registers", "读保持寄存器")),
-    (0x04, ("read input registers", "读输入寄存器")),
-    (0x05, ("write a coil", "写单个线圈")),
-    (0x06, ("write a register", "写单个寄存器")),
-    (0x0F, ("write coils", "写多个线圈")),
-    (0x10, ("write registers", "写多个寄存器")),
-    (0x16, ("mask a register", "屏蔽写寄存器")),
+const FUNCTIONS: &[(u8, Text)] = &[
+    (0x01, Text::fixed("read coils", "读线圈")),
+    (0x02, Text::fixed("read discrete inputs", "读离散输入")),
+    (0x03, Text::fixed("read holding registers", "读保持寄存器")),
+    (0x04, Text::fixed("read input registers", "读输入寄存器")),
+    (0x05, Text::fixed("write a coil", "写单个线圈")),
+    (0x06, Text::fixed("write a register", "写单个寄存器")),
+    (0x0F, Text::fixed("write coils", "写多个线圈")),
+    (0x10, Text::fixed("write registers", "写多个寄存器")),
+    (0x16, Text::fixed("mask a register", "屏蔽写寄存器")),
 ];
-const EXCEPTIONS: &[(u8, Phrase)] = &[
-    (0x01, ("illegal function", "非法功能")),
-    (0x02, ("illegal data address", "非法数据地址")),
-    (0x03, ("illegal data value", "非法数据值")),
-    (0x04, ("device failure", "设备故障")),
-    (0x05, ("accepted, not finished", "已接受，尚未完成")),
-    (0x06, ("device busy", "设备忙")),
-    (0x0A, ("gateway path unavailable", "网关路径不可用")),
-    (0x0B, ("no reply behind the gateway", "网关后的设备无应答")),
+const EXCEPTIONS: &[(u8, Text)] = &[
+    (0x01, Text::fixed("illegal function", "非法功能")),
+    (0x02, Text::fixed("illegal data address", "非法数据地址")),
+    (0x03, Text::fixed("illegal data value", "非法数据值")),
+    (0x04, Text::fixed("device failure", "设备故障")),
+    (0x05, Text::fixed("accepted, not finished", "已接受，尚未完成")),
+    (0x06, Text::fixed("device busy", "设备忙")),
+    (0x0A, Text::fixed("gateway path unavailable", "网关路径不可用")),
+    (0x0B, Text::fixed("no reply behind the gateway", "网关后的设备无应答")),
 ];
 
 fn explain(bytes: &[u8]) -> Result<FrameFields, Failure> {
@@ -34,10 +34,10 @@ fn explain(bytes: &[u8]) -> Result<FrameFields, Failure> {
             FrameError::Length { offset, .. } => ("modbus-tcp", "length", offset),
             FrameError::Crc { offset, .. } => ("modbus-rtu", "crc", offset),
         };
-        Failure { protocol, check, offset, message: error.to_string() }
+        Failure { protocol, check, offset, message: Text::of(&error) }
     })?;
     let meaning =
-        |table: &[(u8, Phrase)], code| table.iter().find(|it| it.0 == code).map(|it| it.1);
+        |table: &[(u8, Text)], code| table.iter().find(|it| it.0 == code).map(|it| it.1.clone());
     // Only the device's point table says what its registers mean.
     let numbered = |values: Vec<u16>| {
         let named = |(index, value): (usize, u16)| {

@@ -1,6 +1,7 @@
 //! What the registry has of this protocol.
 
 use futures_util::future::BoxFuture;
+use metergate_text::{Text, text};
 
 use super::config::{self, ModbusLink, ModbusTransport};
 use super::{decode, scan};
@@ -23,7 +24,7 @@ pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
         },
     ],
     device_keys: config::DEVICE_KEYS,
-    device_noun: "a Modbus device",
+    device_noun: Text::fixed("a Modbus device", " Modbus 设备"),
     terminal_keys: &[],
     is_polled: true,
     needs_its_line: None,
@@ -59,9 +60,12 @@ impl LinkConfig for ModbusLink {
         }
     }
 
-    fn warning(&self) -> Option<String> {
+    fn warning(&self) -> Option<Text> {
         let [first, second] = self.units.iter().find_map(|unit| unit.twins())?;
-        Some(format!("{first} and {second} read the same registers at the same address"))
+        Some(text!(
+            "{first} and {second} read the same registers at the same address",
+            "{first} 和 {second} 的地址和寄存器完全相同"
+        ))
     }
 
     fn has_registers(&self) -> bool {

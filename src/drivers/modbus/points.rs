@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use metergate_modbus::{Chars, Kind, NoValue, Order, Point, Register};
 use metergate_telemetry::Number;
+use metergate_text::text;
 
 use crate::settings::field::{Field, Table};
 use crate::settings::values::{factor, name, name_or_empty};
@@ -47,7 +48,10 @@ impl NamedPoint {
         let register = register(table.require("register")?)?;
         let kind = kind(table, register)?;
         if !kind.is_numeric() {
-            table.forbid(&["scale", "offset"], "a point that is not a number")?;
+            table.forbid(
+                &["scale", "offset"],
+                text!("a point that is not a number", "非数值点位"),
+            )?;
         }
         let point = Point {
             register,
@@ -65,15 +69,17 @@ impl NamedPoint {
             },
         };
         if point.end() > 1 << 16 {
-            return Err(table
-                .require("register")?
-                .refuse("leaves no room for this type before the table ends"));
+            return Err(table.require("register")?.refuse(text!(
+                "leaves no room for this type before the table ends",
+                "太靠近地址区末尾，放不下此类型"
+            )));
         }
         let writable = table.read("writable", Field::flag)?.unwrap_or(false);
         if writable && !register.table.is_writable() {
-            return Err(table
-                .require("writable")?
-                .error("only coils and holding registers can be written"));
+            return Err(table.require("writable")?.error(text!(
+                "only coils and holding registers can be written",
+                "只有线圈和保持寄存器可写"
+            )));
         }
         Ok(Self {
             name: name(table.require("name")?)?,
@@ -88,9 +94,10 @@ impl NamedPoint {
 
 fn register(field: Field<'_>) -> Result<Register> {
     if !field.is_quoted() {
-        return Err(
-            field.refuse("needs quotes and a notation, such as \"40001\" or \"holding:0x10\"")
-        );
+        return Err(field.refuse(text!(
+            "needs quotes and a notation, such as \"40001\" or \"holding:0x10\"",
+            "须加引号，写成 \"40001\" 或 \"holding:0x10\" 的形式"
+        )));
     }
     field.parse()
 }
@@ -100,9 +107,10 @@ fn kind(table: Table<'_>, register: Register) -> Result<Kind> {
     let kind = match stated {
         None | Some(Kind::Bool | Kind::Bit(_)) if register.table.holds_bits() => Kind::Bool,
         Some(_) if register.table.holds_bits() => {
-            return Err(table
-                .require("type")?
-                .refuse("does not fit a coil or a discrete input, which is bool"));
+            return Err(table.require("type")?.refuse(text!(
+                "does not fit a coil or a discrete input, which is bool",
+                "不适用于线圈或离散输入，其类型为 bool"
+            )));
         }
         Some(Kind::Bit(_)) => Kind::Bit(table.require("bit")?.integer(0..=15)?),
         Some(Kind::Text { .. }) => {
@@ -116,12 +124,24 @@ fn kind(table: Table<'_>, register: Register) -> Result<Kind> {
         None => Kind::Unsigned { words: 1 },
     };
     if !matches!(kind, Kind::Bit(_)) {
-        table.forbid(&["bit"], "this point; it goes with type = \"bit\" in a register")?;
+        table.forbid(
+            &["bit"],
+            text!(
+                "this point; it goes with type = \"bit\" in a register",
+                "此点位，仅用于寄存器中 type = \"bit\" 的点位"
+            ),
+        )?;
     }
     if matches!(kind, Kind::Text { .. }) {
-        table.forbid(&["no_value"], "a string")?;
+        table.forbid(&["no_value"], text!("a string", "字符串"))?;
     } else {
-        table.forbid(&["length", "chars"], "this point; it goes with type = \"string\"")?;
+        table.forbid(
+            &["length", "chars"],
+            text!(
+                "this point; it goes with type = \"string\"",
+                "此点位，仅用于 type = \"string\" 的点位"
+            ),
+        )?;
     }
     Ok(kind)
 }
@@ -129,16 +149,21 @@ fn kind(table: Table<'_>, register: Register) -> Result<Kind> {
 fn order(field: Field<'_>, kind: Kind, register: Register) -> Result<Order> {
     let order: Order = field.parse()?;
     if matches!(kind, Kind::Text { .. }) && order.reverses_words() {
-        return Err(field.refuse(
+        return Err(field.refuse(text!(
             "does not fit a string: use ABCD for the high byte first, or BADC for the low",
-        ));
+            "不适用于字符串：高字节在前用 ABCD，低字节在前用 BADC"
+        )));
     }
     Ok(if register.table.holds_bits() { Order::Abcd } else { order })
 }
 
 fn scale(field: Field<'_>) -> Result<Number> {
     let scale = factor(field)?;
-    if scale.digits == 0 { Err(field.refuse("would make every value 0")) } else { Ok(scale) }
+    if scale.digits == 0 {
+        Err(field.refuse(text!("would make every value 0", "会使所有值都变成 0")))
+    } else {
+        Ok(scale)
+    }
 }
 
 /// A list of markers, or a single one.
@@ -152,9 +177,11 @@ fn own_no_value(field: Field<'_>, kind: Kind) -> Result<Vec<NoValue>> {
         .iter()
         .any(|marker| matches!(marker, NoValue::Bits { words, .. } if *words != kind.width()))
     {
-        return Err(
-            field.error(format!("a pattern for this type has {} hex digits", 4 * kind.width()))
-        );
+        return Err(field.error(text!(
+            "a pattern for this type has {width} hex digits",
+            "此类型的位模式应为 {width} 位十六进制数",
+            width = 4 * kind.width()
+        )));
     }
     Ok(markers)
 }

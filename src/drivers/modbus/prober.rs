@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_modbus::{Block, Register};
+use metergate_text::Text;
 
 use super::client::{Channel, Client, Failure};
 use super::config::{ModbusDevice, ModbusTransport};
@@ -34,7 +35,7 @@ impl ModbusProber {
         Client::new(self.0.clone(), unit, None)
             .read(&block)
             .await
-            .map_err(|it| miss(&it, it.to_string()))
+            .map_err(|it| miss(&it, Text::of(&it)))
     }
 
     /// Reads all its points, as a poll does.
@@ -46,12 +47,14 @@ impl ModbusProber {
     }
 }
 
-fn miss(failure: &Failure, text: String) -> Miss {
+fn miss(failure: &Failure, text: Text) -> Miss {
     match failure {
         Failure::Exception(_) => Miss::Refused(text),
         Failure::Timeout(_) => Miss::Silent(text),
         // From a gateway, which is answering for a unit that has not.
-        Failure::Unanswered(cause) if cause.starts_with("exception") => Miss::Silent(text),
+        Failure::Unanswered(cause) if cause.to_string().starts_with("exception") => {
+            Miss::Silent(text)
+        }
         Failure::Unanswered(_) => Miss::Garbled(text),
         Failure::Broken(_) | Failure::Unsent(_) | Failure::Expired => Miss::LinkDown(text),
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_modbus::{ReadShape, ReplyScanner, markers, read_shape};
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -33,7 +34,7 @@ pub(super) struct UnitDialogue<'a> {
     pub(super) usual_reads: Option<&'a [ReadShape]>,
     pub(super) is_live: bool,
     /// What the bytes of the latest exchange say of a reply that did not come.
-    pub(super) diagnosis: Option<&'static str>,
+    pub(super) diagnosis: Option<Text>,
 }
 
 pub(super) fn write_shape(function: u8, address: u16) -> Shape {
@@ -100,7 +101,7 @@ impl Dialogue for UnitDialogue<'_> {
         let (rtu, is_read) = (self.rtu, read_shape(request).is_some());
         let echo = rtu.echo || (!is_read && *rtu.echo_seen.lock() == Some(true));
         let mut scanner = ReplyScanner::new(request, echo)
-            .ok_or_else(|| LinkError::Unusable("unsupported request".to_owned()))?;
+            .ok_or_else(|| LinkError::Unusable(text!("unsupported request", "不支持的请求")))?;
         let exchange = Exchange {
             endpoint: &rtu.endpoint,
             tap: self.tap,

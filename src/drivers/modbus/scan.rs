@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use metergate_modbus::{Register, Table};
+use metergate_text::{Language, Text, say, text};
 
 use super::config::{ModbusLink, ModbusTransport, standard_silence};
 use super::prober::ModbusProber;
-use crate::language::Language;
 use crate::protocol::scan::{Find, Miss, Scan, ScanEvent, Stanza};
 use crate::protocol::serial_settings::{Setting, variants};
 use crate::settings::Endpoint;
@@ -37,7 +37,13 @@ pub(super) async fn scan(scan: &Scan, link: &ModbusLink) -> anyhow::Result<()> {
     let lowest = u8::from(!matches!(link.transport, ModbusTransport::Tcp(_)));
     let unit = |text: &String| {
         let unit = text.parse().ok().filter(|it| lowest == 0 || (1..=247).contains(it));
-        unit.with_context(|| format!("{} is not a unit's address", text.escape_debug()))
+        unit.with_context(|| {
+            text!(
+                "{text} is not a unit's address",
+                "{text} 不是从站地址",
+                text = text.escape_debug()
+            )
+        })
     };
     let mut units = scan.request.addresses.iter().map(unit).collect::<Result<Vec<u8>, _>>()?;
     let register = scan.request.register.as_deref().map(str::parse::<Register>);
@@ -80,7 +86,7 @@ async fn show_registers(
     unit: u8,
     start: Register,
 ) -> anyhow::Result<()> {
-    let mut cause = String::new();
+    let mut cause = Text::default();
     for count in SHOWN_REGISTERS.into_iter().filter(|it| start.offset.checked_add(it - 1).is_some())
     {
         match prober.read(unit, start, count).await {
@@ -91,12 +97,12 @@ async fn show_registers(
                 cause = text
             }
             Err(miss) => {
-                miss.text().clone_into(&mut cause);
+                cause = miss.text().clone();
                 break;
             }
         }
     }
-    bail!("unit {unit}, {start}: {cause}")
+    bail!(text!("unit {unit}, {start}: {cause}", "从站 {unit}，{start}：{cause}"))
 }
 
 impl Search<'_> {
@@ -181,9 +187,10 @@ fn is_answer(outcome: &Result<Vec<u16>, Miss>) -> bool {
 }
 
 pub(super) fn stanza(_: &Find, _: &str, language: Language) -> Stanza {
-    let choose = language.pick(
+    let choose = say!(
+        language,
         "# A stand-in. Replace it with profile = \"NAME\": see `metergate profiles` and `import`.",
-        "# 此点位仅作占位，请换成 profile = \"名称\"，见 `metergate profiles` 和 `import`。",
+        "# 此点位仅作占位，请换成 profile = \"名称\"，见 `metergate profiles` 和 `import`。"
     );
     let points = "points = [{ name = \"register_0\", register = \"holding:0\" }]";
     Stanza { has_numeric_address: true, ..Stanza::device(format!("{choose}\n{points}\n")) }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use metergate_modbus::{Block, Limits, Point, ReadShape, plan};
 use metergate_telemetry::{PointNames, Reading, Value};
+use metergate_text::{Text, text};
 use tokio::time::Instant;
 use tokio_modbus::ExceptionCode;
 
@@ -39,14 +40,14 @@ struct Read {
 struct Parked {
     until: Instant,
     pause: Duration,
-    problem: String,
+    problem: Text,
 }
 
 pub(super) struct Swept {
     /// Stamped when its last value came.
     pub(super) reading: Option<(Stamp, Reading)>,
     pub(super) contact: Contact,
-    pub(super) problem: Option<String>,
+    pub(super) problem: Option<Text>,
     /// Of the last request that failed.
     pub(super) failure: Option<Failure>,
 }
@@ -92,13 +93,13 @@ impl Sweep {
             };
             match failure {
                 Failure::Broken(_) | Failure::Unsent(_) => {
-                    problem = Some(failure.to_string());
+                    problem = Some(Text::of(&failure));
                     break;
                 }
                 _ if !was_answering && !client.answered_last() => {
                     // Start elsewhere next time, in case only this request is the trouble.
                     self.reads.rotate_left(at);
-                    problem = Some(failure.to_string());
+                    problem = Some(Text::of(&failure));
                     break;
                 }
                 _ if self.split_or_park(at - 1, failure) => at -= 1,
@@ -168,12 +169,20 @@ impl Sweep {
         );
     }
 
-    fn describe(&self, at: usize, failure: &Failure) -> String {
+    fn describe(&self, at: usize, failure: &Failure) -> Text {
         let block = &self.reads[at].block;
         let name = &self.names[block.members[0]];
         match block.members.len() - 1 {
-            0 => format!("{name} at {}: {failure}", block.start),
-            others => format!("{name} and {others} more from {}: {failure}", block.start),
+            0 => text!(
+                "{name} at {start}: {failure}",
+                "{name}（{start}）：{failure}",
+                start = block.start
+            ),
+            others => text!(
+                "{name} and {others} more from {start}: {failure}",
+                "{name} 及另外 {others} 个点位（自 {start} 起）：{failure}",
+                start = block.start
+            ),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Writes. A request is followed by another only if the device has said that it did nothing.
 
 use metergate_modbus::{Block, Register, Write};
+use metergate_text::{Text, text};
 use tokio_modbus::ExceptionCode::{Acknowledge, IllegalFunction};
 use tokio_modbus::{Request, Response};
 
@@ -67,7 +68,10 @@ impl Client {
         if self.call(request).await? == confirmation {
             Ok(())
         } else {
-            Err(Failure::Unanswered("the reply confirms something else".to_owned()))
+            Err(Failure::Unanswered(text!(
+                "the reply confirms something else",
+                "应答确认的内容与写入的不符"
+            )))
         }
     }
 }
@@ -81,6 +85,6 @@ fn unsent(failure: Failure) -> Failure {
     match failure {
         Failure::Exception(code) if code != Acknowledge => failure,
         Failure::Expired => failure,
-        _ => Failure::Unsent(failure.to_string()),
+        _ => Failure::Unsent(Text::of(&failure)),
     }
 }

@@ -9,6 +9,7 @@ use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use metergate_networks::{MAX_BODY_BYTES, MessageError, ctwing};
+use metergate_text::{Text, text};
 use percent_encoding::percent_decode_str;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -51,8 +52,8 @@ pub(super) async fn run(config: Cloud, intake: Intake) {
             }
         }
     };
-    let report = |problem: Option<&str>| match problem {
-        Some(problem) => link.intake.reporter.show(problem.to_owned()),
+    let report = |problem: Option<&Text>| match problem {
+        Some(problem) => link.intake.reporter.show(problem.clone()),
         None => link.intake.reporter.clear(),
     };
     link::accept_for_ever(&link.config.listener, || CAPACITY, report, serve).await;
@@ -65,24 +66,31 @@ async fn push(State(link): State<Arc<Link>>, request: Request) -> (StatusCode, S
         Err((status, reason)) => {
             link.has_refused.fetch_or(status == StatusCode::SERVICE_UNAVAILABLE, Ordering::Relaxed);
             reporter.count("refused");
-            reporter.show(format!("a push was refused: {reason}"));
-            (status, reason.to_owned())
+            reporter.show(text!("a push was refused: {reason}", "拒收了一次推送：{reason}"));
+            (status, reason.to_string())
         }
     }
 }
 
 impl Link {
-    async fn take(&self, request: Request) -> Result<String, (StatusCode, &'static str)> {
-        const FORGED: (StatusCode, &str) =
-            (StatusCode::FORBIDDEN, "its signature is missing or wrong");
-        const UNAVAILABLE: (StatusCode, &str) =
-            (StatusCode::SERVICE_UNAVAILABLE, "the journal is full, or cannot be written");
+    async fn take(&self, request: Request) -> Result<String, (StatusCode, Text)> {
+        const FORGED: (StatusCode, Text) = (
+            StatusCode::FORBIDDEN,
+            Text::fixed("its signature is missing or wrong", "签名缺失或错误"),
+        );
+        const UNAVAILABLE: (StatusCode, Text) = (
+            StatusCode::SERVICE_UNAVAILABLE,
+            Text::fixed("the journal is full, or cannot be written", "本地缓存已满或无法写入"),
+        );
         let (Self { config, intake, .. }, (head, body)) = (self, request.into_parts());
         let last_level =
             head.uri.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
         let offered = percent_decode_str(last_level).decode_utf8_lossy();
         if config.secret.as_ref().is_some_and(|secret| !secret.matches(&offered)) {
-            return Err((StatusCode::FORBIDDEN, "its URL does not end in the secret"));
+            return Err((
+                StatusCode::FORBIDDEN,
+                text!("its URL does not end in the secret", "URL 末尾不是配置的 secret"),
+            ));
         }
         match (&config.operator, head.uri.query(), head.method == Method::POST) {
             (_, _, true) => {}
@@ -92,10 +100,17 @@ impl Link {
             (Operator::Ctwing { .. }, ..) => return Ok(String::new()),
         }
         let body = timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await;
-        let body =
-            body.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "its body did not arrive in time"))?;
         let body = body.map_err(|_| {
-            (StatusCode::PAYLOAD_TOO_LARGE, "its body is over 256 KiB, or cut short")
+            (
+                StatusCode::REQUEST_TIMEOUT,
+                text!("its body did not arrive in time", "请求体接收超时"),
+            )
+        })?;
+        let body = body.map_err(|_| {
+            (
+                StatusCode::PAYLOAD_TOO_LARGE,
+                text!("its body is over 256 KiB, or cut short", "请求体超过 256 KiB 或不完整"),
+            )
         })?;
         intake.context.taps.of(&intake.link).show(Sighting::Received, "", &body);
         let parsed = match &config.operator {
@@ -119,7 +134,7 @@ impl Link {
         match parsed {
             Ok(events) => intake.take(events, &Arrival { body: &body, ..Arrival::default() }),
             Err(MessageError::OtherProduct) => intake.reporter.count("unconfigured"),
-            Err(error) => intake.refuse(None, &error.to_string(), &body),
+            Err(error) => intake.refuse(None, Text::of(&error), &body),
         }
         // For a duplicate too, since its first copy may not be committed yet.
         intake.context.journal.sync().await.map(|()| String::new()).map_err(|_| UNAVAILABLE)

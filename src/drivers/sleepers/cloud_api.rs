@@ -6,6 +6,7 @@ use std::time::Duration;
 use hyper::Response;
 use hyper::body::Bytes;
 use metergate_networks::{Answer, AnswerError, Request, ctwing, onenet};
+use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::cloud::Link;
@@ -33,7 +34,8 @@ pub(super) async fn carry(link: Arc<Link>, node: Arc<Node>) {
                 let moved = mailbox.until(|it| (it.outstanding() != outstanding).then_some(()));
                 let has_moved = timeout(pause, moved).await.is_ok();
                 if !has_moved && let Ok(answer) = link.query(&route, reference).await {
-                    stage(answer.progress).inspect(|it| mailbox.advance(id, *it, &answer.detail));
+                    stage(answer.progress)
+                        .inspect(|it| mailbox.advance(id, *it, Text::of(&answer.detail)));
                 }
                 has_moved
             }
@@ -62,7 +64,10 @@ impl Link {
         let life = expiry.saturating_duration_since(Instant::now());
         let hand_over = async {
             if now < FIRST_PLAUSIBLE_MS {
-                return Err(LinkError::Unusable("the gateway's clock is not set".to_owned()));
+                return Err(LinkError::Unusable(text!(
+                    "the gateway's clock is not set",
+                    "网关时钟未校准"
+                )));
             }
             let response = match &self.config.operator {
                 Operator::Ctwing { api: Some(api), .. } => {
@@ -81,17 +86,17 @@ impl Link {
             };
             match self.read(&response, [ctwing::Api::parse_sent, onenet::Api::parse_sent]) {
                 Err(unclear @ AnswerError::Unclear(_)) => {
-                    Err(LinkError::Broken(unclear.to_string()))
+                    Err(LinkError::Broken(Text::of(&unclear)))
                 }
                 answer => Ok(answer),
             }
         };
         match super::send(&self.intake.context, mailbox, &id, None, hand_over).await {
             Some(Ok(Answer { id: reference, progress, detail })) => {
-                mailbox.advance(&id, stage(progress).unwrap_or(Stage::Sent), &detail);
+                mailbox.advance(&id, stage(progress).unwrap_or(Stage::Sent), Text::of(detail));
                 mailbox.name(&id, reference.unwrap_or_default());
             }
-            Some(Err(refusal)) => mailbox.advance(&id, Stage::Refused, &refusal.to_string()),
+            Some(Err(refusal)) => mailbox.advance(&id, Stage::Refused, Text::of(&refusal)),
             None => return false,
         }
         true
@@ -142,16 +147,20 @@ impl Link {
         let builder =
             request.headers.into_iter().fold(builder, |it, (name, value)| it.header(name, value));
         let request = builder.body(request.body.into());
-        let request = request.map_err(|error| LinkError::Unusable(error.to_string()))?;
+        let request = request.map_err(|error| LinkError::Unusable(Text::of(&error)))?;
         let response =
             http::call(request, self.config.tls.as_ref(), self.config.timeout, deadline).await;
-        response
-            .inspect_err(|error| self.intake.reporter.warn(&format!("the cloud's API: {error}")))
+        response.inspect_err(|error| {
+            self.intake.reporter.warn(text!("the cloud's API", "云平台 API").because(error))
+        })
     }
 }
 
 type Parse = fn(u16, &[u8]) -> Result<Answer, AnswerError>;
 
 fn no_api() -> LinkError {
-    LinkError::Unusable("the link has no keys for the cloud's API".to_owned())
+    LinkError::Unusable(text!(
+        "the link has no keys for the cloud's API",
+        "链路未设置云平台 API 的密钥"
+    ))
 }

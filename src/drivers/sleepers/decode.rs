@@ -1,5 +1,6 @@
 use metergate_lorawan::Frame;
 use metergate_payload::Profile;
+use metergate_text::Text;
 
 use crate::protocol::FrameFields;
 use crate::protocol::decode::{Decoded, Failure, Hints, Likeness};
@@ -30,7 +31,7 @@ fn explain(bytes: &[u8]) -> Option<FrameFields> {
         let (_, key) = KEYS.iter().find(|(known, _)| *known == name)?;
         sheet = sheet.field(key, value);
     }
-    Some(sheet.flag("verified", false).meaning(("that takes the keys", "校验需要密钥")))
+    Some(sheet.flag("verified", false).meaning(Text::fixed("that takes the keys", "校验需要密钥")))
 }
 
 /// A sensor's own bytes, once they are decrypted.
@@ -43,7 +44,7 @@ pub(crate) fn payload(
         protocol: "payload",
         check: "profile",
         offset: 0,
-        message: error.to_string(),
+        message: Text::of(&error),
     })?;
     let time = |ts| jiff::Timestamp::from_millisecond(ts).unwrap_or_default();
     let sheet = |sheet: FrameFields, reading: metergate_payload::Reading| {

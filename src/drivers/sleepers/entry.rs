@@ -1,8 +1,9 @@
 //! What the registry has of these protocols.
 
+use metergate_text::{Language, Text, say};
+
 use super::config::{self, Network, SleeperLink};
 use super::decode;
-use crate::language::Language;
 use crate::protocol::scan::{Find, Stanza};
 use crate::protocol::{Launcher, LinkConfig, PointRow, Protocol};
 use crate::settings::field::Table;
@@ -13,7 +14,7 @@ const RADIO_KIND: &str = "lorawan";
 pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     variants: config::VARIANTS,
     device_keys: config::DEVICE_KEYS,
-    device_noun: "a device that is never polled",
+    device_noun: Text::fixed("a device that is never polled", "只主动上报的设备"),
     terminal_keys: &[],
     is_polled: false,
     needs_its_line: None,
@@ -78,7 +79,7 @@ fn stanza(find: &Find, id: &str, language: Language) -> Stanza {
         return Stanza::device("");
     }
     let hint =
-        language.pick("# Its AppKey goes in metergate.env:", "# AppKey 请写在 metergate.env 中：");
+        say!(language, "# Its AppKey goes in metergate.env:", "# AppKey 请写在 metergate.env 中：");
     let variable = id.to_uppercase().replace('-', "_");
     Stanza::device(format!("{hint}\napp_key = \"${{{variable}_KEY}}\"\n"))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use metergate_networks::{Event, Kind, Progress};
 use metergate_telemetry::{self as telemetry, Body};
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
@@ -67,7 +68,7 @@ impl Intake {
             match (known, event.addresses.first(), &event.kind) {
                 (.., Kind::Ignored) => self.reporter.count("ignored"),
                 (Some((address, _)), ..) => by_device.entry(address).or_default().push(event),
-                (None, None, Kind::Undecoded(reason)) => nameless = Some(*reason),
+                (None, None, Kind::Undecoded(reason)) => nameless = Some(reason.clone()),
                 (None, address, _) => {
                     self.reporter.count("unconfigured");
                     address.inspect(|it| {
@@ -76,16 +77,22 @@ impl Intake {
                 }
             }
         }
-        nameless.inspect(|reason| self.refuse(None, reason, arrival.body));
+        if let Some(reason) = nameless {
+            self.refuse(None, reason, arrival.body);
+        }
         for (address, events) in by_device {
             if !super::contain(|| self.take_events(&self.nodes[address], events, arrival)) {
-                self.refuse(Some(address), "the driver failed on it", arrival.body);
+                self.refuse(
+                    Some(address),
+                    text!("the driver failed on it", "驱动程序处理时出错"),
+                    arrival.body,
+                );
             }
         }
     }
 
     /// Keeps a message that cannot be read. It is the gateway's, unless it names its device.
-    pub(super) fn refuse(&self, address: Option<&str>, reason: &str, message: &[u8]) {
+    pub(super) fn refuse(&self, address: Option<&str>, reason: Text, message: &[u8]) {
         self.reporter.count("malformed");
         let (since, count) = &mut *self.malformed.lock();
         if since.elapsed() > Duration::from_hours(1) {
@@ -153,10 +160,14 @@ fn take_event(node: &Node, event: Event, records: &mut MessageRecords<'_>) {
             ));
         }
         Kind::Downlink { ids, progress, detail } => {
-            stage(progress).inspect(|stage| node.mailbox.hear(ids, *stage, detail));
+            stage(progress).inspect(|stage| node.mailbox.hear(ids, *stage, Text::of(detail)));
         }
         Kind::Problem { code, detail } => {
-            node.shadow.set_problem(0, 0, Some(format!("the network says {code}: {detail}")));
+            node.shadow.set_problem(
+                0,
+                0,
+                Some(text!("the network says {code}: {detail}", "网络平台返回 {code}：{detail}")),
+            );
         }
         Kind::Ignored => {}
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use metergate_networks::Uplink;
 use metergate_payload::Decoded;
 use metergate_telemetry::{Body, Origin, PointNames, Reading, Value, Values};
+use metergate_text::{Text, text};
 use serde_json::json;
 
 use super::node::Node;
@@ -24,7 +25,7 @@ pub(super) struct MessageRecords<'a> {
     /// Once there is something to add to it.
     stored_values: Option<StoredValues>,
     /// The first reason, and how many entries had one. They share one event.
-    unread: Option<(String, usize)>,
+    unread: Option<(Text, usize)>,
     has_report: bool,
     /// So that the entries of a batch share their names.
     shapes: HashSet<PointNames>,
@@ -52,8 +53,8 @@ impl<'a> MessageRecords<'a> {
     }
 
     /// For an entry that has no bytes of its own to keep.
-    pub(super) fn not_read(&mut self, reason: &str) {
-        self.unread.get_or_insert_with(|| (reason.to_owned(), 0)).1 += 1;
+    pub(super) fn not_read(&mut self, reason: Text) {
+        self.unread.get_or_insert((reason, 0)).1 += 1;
     }
 
     /// `time` is the network's.
@@ -64,19 +65,31 @@ impl<'a> MessageRecords<'a> {
             let fault = match profile.map(|profile| profile.decode(port, payload)) {
                 Some(Ok(Decoded { readings: decoded, unread })) => {
                     readings.extend(decoded.into_iter().map(|it| (it.stored_at, it.values)));
-                    (unread > 0)
-                        .then(|| format!("the profile does not read the last {unread} bytes"))
+                    (unread > 0).then(|| {
+                        text!(
+                            "the profile does not read the last {unread} bytes",
+                            "profile 未解析最后 {unread} 字节"
+                        )
+                    })
                 }
-                Some(Err(error)) => Some(error.to_string()),
+                Some(Err(error)) => Some(Text::of(&error)),
                 None => values.is_empty().then(|| {
-                    "the device has no profile, and the network decoded nothing".to_owned()
+                    text!(
+                        "the device has no profile, and the network decoded nothing",
+                        "设备未设置 profile，网络平台也未解码"
+                    )
                 }),
             };
-            fault.inspect(|reason| self.event("undecoded", &undecoded(reason, port, payload)));
+            fault.inspect(|reason| {
+                self.event("undecoded", &undecoded(reason.clone(), port, payload))
+            });
         }
         if is_mapped || profile.zip(payload).is_none() {
             if left_out > 0 {
-                self.not_read(&format!("{left_out} values are too many, too long or unclear"));
+                self.not_read(text!(
+                    "{left_out} values are too many, too long or unclear",
+                    "{left_out} 个值因过多、过长或含义不明被略去"
+                ));
             }
             match readings.iter_mut().find(|(stored_at, _)| stored_at.is_none()) {
                 Some((_, live)) => {
@@ -128,10 +141,13 @@ impl<'a> MessageRecords<'a> {
     pub(super) fn commit(mut self) {
         if !self.node.context.journal.could_hold(&self.batch.entries) {
             (self.batch.entries, self.stored_values, self.unread) = Default::default();
-            self.not_read("its records would take over half of the journal");
+            self.not_read(text!(
+                "its records would take over half of the journal",
+                "其记录将占用一半以上的本地缓存"
+            ));
         }
         if let Some((reason, entries)) = self.unread.take() {
-            let mut detail = undecoded(&reason, None, self.message);
+            let mut detail = undecoded(reason, None, self.message);
             if entries > 1 {
                 detail["entries"] = entries.into();
             }
@@ -145,7 +161,7 @@ impl<'a> MessageRecords<'a> {
 }
 
 /// The detail of an `undecoded` event.
-pub(super) fn undecoded(reason: &str, port: Option<u8>, bytes: &[u8]) -> serde_json::Value {
+pub(super) fn undecoded(reason: Text, port: Option<u8>, bytes: &[u8]) -> serde_json::Value {
     let mut kept = bytes[..bytes.len().min(MAX_KEPT_BYTES)].to_vec();
     // Many a module passes a meter's frames through.
     metergate_dlt645::hide_passwords(&mut kept);

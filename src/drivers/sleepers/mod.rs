@@ -21,6 +21,8 @@ mod stored_values;
 
 use std::sync::Arc;
 
+use metergate_text::{Text, text};
+
 pub(crate) use self::config::load_profile;
 use self::config::{Network, SleeperDevice, SleeperLink};
 pub(crate) use self::decode::payload as explain_payload;
@@ -87,13 +89,15 @@ async fn send<T>(
     mailbox.leave(id, reference);
     let outcome = match context.journal.sync().await {
         Ok(()) => hand_over.await,
-        Err(_) => Err(LinkError::Unusable("the journal cannot be written".to_owned())),
+        Err(_) => {
+            Err(LinkError::Unusable(text!("the journal cannot be written", "本地缓存无法写入")))
+        }
     };
     match &outcome {
         Ok(_) => return outcome.ok(),
-        Err(LinkError::Unusable(cause)) => mailbox.take_back(id, cause),
-        Err(LinkError::Expired) => mailbox.take_back(id, ""),
-        Err(error) => mailbox.lose_track(id, &error.to_string()),
+        Err(LinkError::Unusable(cause)) => mailbox.take_back(id, cause.clone()),
+        Err(LinkError::Expired) => mailbox.take_back(id, Text::default()),
+        Err(error) => mailbox.lose_track(id, Text::of(&error)),
     }
     None
 }

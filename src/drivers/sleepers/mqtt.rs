@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_networks::{Downlink, Feed, MAX_BODY_BYTES, MessageError, Publish, Receipts};
+use metergate_text::{Text, text};
 use tokio::task::{JoinSet, spawn_blocking, yield_now};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -98,9 +99,7 @@ impl Link {
             }
             _ if message.is_retained => intake.reporter.count("retained"),
             Ok(events) => intake.take(events, &arrival),
-            Err(error) => {
-                intake.refuse(feed.address_in(topic).as_deref(), &error.to_string(), body)
-            }
+            Err(error) => intake.refuse(feed.address_in(topic).as_deref(), Text::of(&error), body),
         }
     }
 
@@ -119,7 +118,10 @@ impl Link {
         loop {
             mailbox.until(|it| it.peek().and_then(|_| route())).await;
             if let Some(attempt) = mailbox.peek().filter(|_| !self.session.is_connected()) {
-                mailbox.take_back(&attempt.id, "the MQTT broker is not connected");
+                mailbox.take_back(
+                    &attempt.id,
+                    text!("the MQTT broker is not connected", "未连接到 MQTT 服务器"),
+                );
             }
             self.session.connected().await;
             let Some((attempt, route)) = mailbox.peek().zip(route()) else { continue };
@@ -127,7 +129,7 @@ impl Link {
                 Ok(publish) => self.hand_over(mailbox, &attempt, publish).await,
                 Err(error) => {
                     mailbox.leave(&attempt.id, None);
-                    mailbox.advance(&attempt.id, Stage::Refused, &error.to_string());
+                    mailbox.advance(&attempt.id, Stage::Refused, Text::of(&error));
                 }
             }
         }
@@ -161,17 +163,19 @@ impl Link {
         let published = self.session.publish(publish.topic, publish.body, *expiry);
         match super::send(&self.intake.context, mailbox, id, reference, published).await {
             Some(Ok(())) => {
-                mailbox.advance(id, taken, "");
+                mailbox.advance(id, taken, Text::default());
                 let told = mailbox.until(|it| (!it.awaits_first_news(id)).then_some(()));
                 if self.feed.tells_of_queueing()
                     && timeout(QUEUEING_PATIENCE * self.timeout, told).await.is_err()
                 {
-                    let cause =
-                        "the network has not queued it; check the key's rights, and the device";
+                    let cause = text!(
+                        "the network has not queued it; check the key's rights, and the device",
+                        "网络服务器未将其加入队列，请检查密钥权限和设备"
+                    );
                     mailbox.advance(id, Stage::Unconfirmed, cause);
                 }
             }
-            Some(Err(reason)) => mailbox.advance(id, Stage::Refused, &reason),
+            Some(Err(reason)) => mailbox.advance(id, Stage::Refused, Text::of(reason)),
             None => sleep(RETRY).await,
         }
     }

@@ -12,6 +12,7 @@ use metergate_lorawan::{
     MAX_DATAGRAM_BYTES, Plan, Reception, Refusal, State, Uplink,
 };
 use metergate_networks as networks;
+use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -71,8 +72,8 @@ pub(super) async fn run(
         tokio::select! {
             biased;
             Some((is_committed, outgoing)) = committing.next() => match is_committed {
-                true => radios.transmit(outgoing, "the journal's commit took too long"),
-                false => radios.give_up(outgoing, "the journal cannot be written"),
+                true => radios.transmit(outgoing, text!("the journal's commit took too long", "本地缓存提交耗时过长")),
+                false => radios.give_up(outgoing, text!("the journal cannot be written", "本地缓存无法写入")),
             },
             () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => {
                 let has_room = server.context.journal.room_soon().await.is_ok();
@@ -149,7 +150,11 @@ impl Server {
             Some(_) => "replays",
         });
         if let Some((node, refusal)) = refused {
-            self.reporter.show(format!("a frame for {} was refused: {refusal}", node.id()));
+            self.reporter.show(text!(
+                "a frame for {id} was refused: {refusal}",
+                "{id} 的一帧被拒收：{refusal}",
+                id = node.id()
+            ));
         }
         None
     }
@@ -167,13 +172,16 @@ impl Server {
         match &accepted.event {
             Event::Uplink(uplink) if session.doubt.is_some() => {
                 self.reporter.count("replays");
-                let reason = "the journal was restored or salvaged, so this may be an old frame";
+                let reason = text!(
+                    "the journal was restored or salvaged, so this may be an old frame",
+                    "本地缓存曾被恢复或修复，此帧可能是旧帧"
+                );
                 records.event("undecoded", &undecoded(reason, uplink.port, &uplink.payload));
             }
             Event::Uplink(uplink) => {
                 node.shadow.heard();
                 self.reporter.count("messages");
-                let problem = (!accepted.can_reply()).then(|| LeftOut::NoWindow.to_string());
+                let problem = (!accepted.can_reply()).then(|| Text::of(LeftOut::NoWindow));
                 node.shadow.set_problem(0, 0, problem);
                 record((node, keys), uplink.clone(), reception, &mut records);
             }
@@ -193,9 +201,9 @@ impl Server {
         if let Some(attempt) = &attempt {
             let (stage, detail) = step
                 .left_out
-                .map_or((Stage::OnAir, String::new()), |why| (Stage::Refused, why.to_string()));
+                .map_or((Stage::OnAir, Text::default()), |why| (Stage::Refused, Text::of(&why)));
             mailbox.leave(&attempt.id, None);
-            mailbox.advance(&attempt.id, stage, &detail);
+            mailbox.advance(&attempt.id, stage, detail);
         }
         session.state = step.state;
         if session != before {
@@ -217,9 +225,15 @@ fn record(
 ) {
     if let Some(receipt) = &uplink.receipt {
         let (stage, detail) = match receipt.delivery {
-            Delivery::Acknowledged => (Stage::Received, ""),
-            Delivery::Missed => (Stage::Unconfirmed, "its next uplink had no ACK"),
-            Delivery::Unknown => (Stage::Unconfirmed, "its next uplink was not heard"),
+            Delivery::Acknowledged => (Stage::Received, Text::default()),
+            Delivery::Missed => (
+                Stage::Unconfirmed,
+                text!("its next uplink had no ACK", "设备的下一次上行未带 ACK"),
+            ),
+            Delivery::Unknown => (
+                Stage::Unconfirmed,
+                text!("its next uplink was not heard", "未收到设备的下一次上行"),
+            ),
         };
         node.mailbox.advance(&receipt.id, stage, detail);
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use metergate_lorawan::{Datagram, Eui, Message, Packet, Reply};
+use metergate_text::{Text, text};
 use tokio::net::UdpSocket;
 
 use super::node::Node;
@@ -42,14 +43,19 @@ impl Radios {
         let socket = loop {
             match UdpSocket::bind(listener.address).await {
                 Ok(socket) => break socket,
-                Err(error) => {
-                    reporter.warn(&format!("cannot listen on {}: {error}", listener.address))
-                }
+                Err(error) => reporter.warn(
+                    text!(
+                        "cannot listen on {address}",
+                        "无法监听 {address}",
+                        address = listener.address
+                    )
+                    .because(error),
+                ),
             }
             tokio::time::sleep(RETRY_PAUSE).await;
         };
         tracing::info!("listening on {} (UDP)", listener.address);
-        reporter.show("no packet forwarder has asked for downlinks yet".to_owned());
+        reporter.show(text!("no packet forwarder has asked for downlinks yet", "尚无基站请求下行"));
         let (addresses, unanswered, token) = Default::default();
         Self { socket, listener, reporter, tap, addresses, unanswered, token }
     }
@@ -59,8 +65,18 @@ impl Radios {
         let Ok((length, peer)) = self.socket.recv_from(buffer).await else { return Vec::new() };
         let datagram = match Datagram::decode(&buffer[..length]) {
             Ok(datagram) if self.listener.allows(peer.ip()) => datagram,
-            Ok(_) => return self.drop_datagram("refused", format!("{peer} is not in `allow`")),
-            Err(error) => return self.drop_datagram("malformed", format!("from {peer}: {error}")),
+            Ok(_) => {
+                return self.drop_datagram(
+                    "refused",
+                    text!("{peer} is not in `allow`", "{peer} 不在 `allow` 中"),
+                );
+            }
+            Err(error) => {
+                return self.drop_datagram(
+                    "malformed",
+                    text!("from {peer}", "来自 {peer}").because(error),
+                );
+            }
         };
         if let Some(acknowledgement) = datagram.acknowledgement() {
             // The forwarder only counts these.
@@ -92,7 +108,14 @@ impl Radios {
                     if error == "TX_POWER" {
                         outgoing.reply.offer_weaker();
                     }
-                    self.transmit(outgoing, &format!("the radio says {error}"));
+                    self.transmit(
+                        outgoing,
+                        text!(
+                            "the radio says {error}",
+                            "基站返回 {error}",
+                            error = Text::of(&error)
+                        ),
+                    );
                 }
             }
             _ => {}
@@ -105,9 +128,9 @@ impl Radios {
     }
 
     /// In the first window that can still be met. `cause` is why none is, if none is.
-    pub(super) fn transmit(&mut self, mut outgoing: Outgoing, cause: &str) {
+    pub(super) fn transmit(&mut self, mut outgoing: Outgoing, cause: Text) {
         if outgoing.attempt.as_ref().is_some_and(|(_, it)| it.expiry.into_std() <= Instant::now()) {
-            return self.give_up(outgoing, &LinkError::Expired.to_string());
+            return self.give_up(outgoing, Text::of(LinkError::Expired));
         }
         self.token = self.token.wrapping_add(1);
         let window = outgoing.reply.take_window(Instant::now());
@@ -126,17 +149,18 @@ impl Radios {
         self.unanswered.push_back((self.token, outgoing));
     }
 
-    pub(super) fn give_up(&self, outgoing: Outgoing, cause: &str) {
+    pub(super) fn give_up(&self, outgoing: Outgoing, cause: Text) {
         self.reporter.count("missedWindows");
-        self.reporter.warn(&format!("a reply missed both windows: {cause}"));
+        self.reporter
+            .warn(text!("a reply missed both windows: {cause}", "应答错过了两个接收窗口：{cause}"));
         if let Some((node, attempt)) = outgoing.attempt {
             node.mailbox.take_back(&attempt.id, cause);
         }
     }
 
-    fn drop_datagram(&self, what: &str, why: String) -> Vec<Packet> {
+    fn drop_datagram(&self, what: &str, why: Text) -> Vec<Packet> {
         self.reporter.count(what);
-        self.reporter.show(format!("a datagram was dropped: {why}"));
+        self.reporter.show(text!("a datagram was dropped: {why}", "丢弃了一个数据报：{why}"));
         Vec::new()
     }
 }

@@ -15,6 +15,7 @@ use std::path::Path;
 
 use anyhow::ensure;
 use metergate_telemetry::{Body, Event, Gap};
+use metergate_text::text;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -128,7 +129,10 @@ impl Salvage<'_> {
         let stored = old.as_ref().and_then(|old| Saved::stored(old).ok());
         let (mut saved, acked) = self.health(stored);
         let free = Disk::of(self.data_dir)?.free;
-        ensure!(fits(free) || room.make_first(saved.checkpoint)?, "the disk is full");
+        ensure!(
+            fits(free) || room.make_first(saved.checkpoint)?,
+            text!("the disk is full", "磁盘已满")
+        );
         if free < room.survey.leaves.len() as u64 * schema::PAGE_BYTES + self.budget.wal_bytes {
             saved.dropped_through = saved.dropped_through.max(saved.checkpoint);
         }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use metergate_support::clock::{self, Clock};
 use metergate_telemetry::{Body, ClockState, Event, Run};
+use metergate_text::text;
 use nix::unistd::{AccessFlags, access};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, MAIN_DB};
@@ -93,7 +94,7 @@ impl Store {
         // SQLite takes one byte of the header to forbid writing.
         ensure!(
             !connection.is_readonly(MAIN_DB)? || access(&path, AccessFlags::W_OK).is_err(),
-            Damaged("its header forbids writing".to_owned())
+            Damaged(text!("its header forbids writing", "文件头禁止写入"))
         );
         let found = format.map(|_| Saved::load(&connection)).transpose()?;
         found.unwrap_or_default().reaches(mark)?;
@@ -291,7 +292,13 @@ fn configure(connection: &Connection, budget: Budget) -> anyhow::Result<()> {
     connection.pragma_update(None, "page_size", PAGE_BYTES)?;
     let mode: String =
         connection.pragma_update_and_check(None, "journal_mode", "WAL", |row| row.get(0))?;
-    ensure!(mode == "wal", "its filesystem does not support SQLite's write-ahead log");
+    ensure!(
+        mode == "wal",
+        text!(
+            "its filesystem does not support SQLite's write-ahead log",
+            "所在文件系统不支持 SQLite 的预写日志"
+        )
+    );
     connection.pragma_update(None, "synchronous", "FULL")?;
     // SQLite's own checkpoints hide their errors, a failed sync among them.
     connection.pragma_update(None, "wal_autocheckpoint", 0)?;

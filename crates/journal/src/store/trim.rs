@@ -1,5 +1,7 @@
 //! Makes room: oldest first, and acked before unacked.
 
+use metergate_text::text;
+
 use super::Store;
 use crate::census::Census;
 use crate::damage::Damaged;
@@ -14,8 +16,9 @@ impl Store {
         self.is_full = false;
         loop {
             let used = self.size()?.checked_sub(self.pragma("PRAGMA freelist_count")? * PAGE_BYTES);
-            self.used_bytes =
-                used.ok_or_else(|| Damaged("it has more free pages than pages".into()))?;
+            self.used_bytes = used.ok_or_else(|| {
+                Damaged(text!("it has more free pages than pages", "空闲页数多于总页数"))
+            })?;
             if self.used_bytes <= trim_bytes {
                 return Ok(());
             }

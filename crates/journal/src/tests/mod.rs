@@ -387,7 +387,7 @@ async fn stop_refuses_when_full_and_resumes_on_acks() {
     }
     let last_seq = journal.progress().last_seq;
     assert_eq!(site.records().len() as u64, last_seq);
-    assert!(journal.refusal().unwrap().contains("full"));
+    assert!(journal.refusal().unwrap().to_string().contains("full"));
     journal.acknowledge(last_seq / 2);
     tokio::time::timeout(Duration::from_secs(10), journal.append(readings(1, 0))).await.unwrap();
 }

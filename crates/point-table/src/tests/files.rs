@@ -70,7 +70,10 @@ fn whatever_is_skipped_or_assumed_has_a_note() {
     let starts =
         ["column E", "rows 2, 5: skipped", "row 4: no type", "row 3: no byte", "row 4: no scale"];
     assert_eq!(notes.len(), starts.len(), "{notes:?}");
-    assert!(notes.iter().zip(starts).all(|(note, start)| note.starts_with(start)), "{notes:?}");
+    assert!(
+        notes.iter().zip(starts).all(|(note, start)| note.to_string().starts_with(start)),
+        "{notes:?}"
+    );
 }
 
 #[test]

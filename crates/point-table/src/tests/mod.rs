@@ -2,6 +2,8 @@ mod cells;
 mod files;
 mod properties;
 
+use metergate_text::{Language, Text};
+
 use crate::{Options, import};
 
 /// The lines of the profile that are points, without their braces.
@@ -13,12 +15,9 @@ fn points(file: impl AsRef<[u8]>) -> Vec<String> {
 
 /// Also shows that each problem has its Chinese.
 fn problems(file: impl AsRef<[u8]>) -> Vec<String> {
-    let [english, chinese] = [false, true].map(|chinese| {
-        import(file.as_ref(), &Options { chinese, ..Options::default() }).unwrap_err().0
-    });
-    assert_eq!(english.len(), chinese.len());
-    assert!(chinese.iter().all(|it| it.contains('请')), "{chinese:?}");
-    english
+    let problems = import(file.as_ref(), &Options::default()).unwrap_err().0;
+    assert!(problems.iter().all(|it| it.get(Language::Chinese).contains('请')), "{problems:?}");
+    problems.iter().map(Text::to_string).collect()
 }
 
 #[track_caller]

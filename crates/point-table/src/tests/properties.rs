@@ -1,3 +1,4 @@
+use metergate_text::Language;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
@@ -37,8 +38,10 @@ const CELLS: &[&str] = &[
 
 /// The import ends, with valid TOML or with a reason, and no message can drive a terminal.
 fn survives(bytes: &[u8]) {
-    for (encoding, chinese) in [(Encoding::Utf8, false), (Encoding::Gbk, true)] {
-        let messages = match import(bytes, &Options { encoding, chinese, ..Options::default() }) {
+    for (encoding, language) in
+        [(Encoding::Utf8, Language::English), (Encoding::Gbk, Language::Chinese)]
+    {
+        let messages = match import(bytes, &Options { encoding, ..Options::default() }) {
             Ok(imported) => {
                 imported.profile.parse::<toml::Table>().unwrap();
                 imported.notes
@@ -48,7 +51,7 @@ fn survives(bytes: &[u8]) {
                 problems.0
             }
         };
-        assert!(messages.iter().all(|message| !message.contains(char::is_control)));
+        assert!(messages.iter().all(|message| !message.get(language).contains(char::is_control)));
     }
 }
 

@@ -13,6 +13,8 @@ mod tests;
 
 use std::ops::RangeInclusive;
 
+use metergate_text::text;
+
 pub use device::{Credentials, Device};
 pub use reply::{Accepted, Downlink, LeftOut, Reply, Step};
 pub use state::State;
@@ -64,12 +66,12 @@ pub enum Delivery {
 /// Why a frame changes nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("the frame is not from this device")]
+    #[error("{}", text!("the frame is not from this device", "此帧不是该设备发出的"))]
     NotOurs,
-    #[error("its MIC is wrong: a wrong key, a forgery, or a neighbour with the same address")]
+    #[error("{}", text!("its MIC is wrong: a wrong key, a forgery, or a neighbour with the same address", "MIC 校验失败：密钥错误、帧被伪造，或附近有地址相同的设备"))]
     Forged,
-    #[error("its counter or nonce was used before: a replay, or a device that lost count")]
+    #[error("{}", text!("its counter or nonce was used before: a replay, or a device that lost count", "帧计数或随机数已用过：帧被重放，或设备丢失了计数"))]
     Replay,
-    #[error("the device has used up its joins")]
+    #[error("{}", text!("the device has used up its joins", "设备的入网次数已用尽"))]
     JoinsExhausted,
 }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use metergate_text::text;
+
 use super::{APPLICATION_PORTS, Event, State};
 use crate::crypto::SessionKeys;
 use crate::frame::{ACK, PENDING};
@@ -67,15 +69,15 @@ pub struct Step {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LeftOut {
-    #[error("only a new uplink can be answered with a downlink")]
+    #[error("{}", text!("only a new uplink can be answered with a downlink", "只有新的上行之后才能下行"))]
     NotAnUplink,
-    #[error("no radio can reply: none has asked for downlinks, or the region is set wrongly")]
+    #[error("{}", text!("no radio can reply: none has asked for downlinks, or the region is set wrongly", "没有基站可以应答：均未请求下行，或频段设置有误"))]
     NoWindow,
-    #[error("the device's data rate allows {0} bytes")]
+    #[error("{}", text!("the device's data rate allows {_0} bytes", "设备当前的速率最多允许 {_0} 字节"))]
     TooLong(usize),
-    #[error("the port must be from 1 to 223")]
+    #[error("{}", text!("the port must be from 1 to 223", "端口须在 1 到 223 之间"))]
     Port,
-    #[error("the session has used up its downlink counters")]
+    #[error("{}", text!("the session has used up its downlink counters", "本次会话的下行帧计数已用尽"))]
     CountersExhausted,
 }
 

@@ -2,6 +2,8 @@
 
 mod json;
 
+use metergate_text::text;
+
 use crate::{Eui, Packet, Transmission};
 
 /// The most that UDP carries, and so the size of the buffer to receive into.
@@ -42,13 +44,13 @@ pub enum Message {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DatagramError {
-    #[error("a datagram of this type cannot have {0} bytes")]
+    #[error("{}", text!("a datagram of this type cannot have {_0} bytes", "此类数据报不可能是 {_0} 字节"))]
     Length(usize),
-    #[error("it has protocol version {0}, and only 2 is served")]
+    #[error("{}", text!("it has protocol version {_0}, and only 2 is served", "协议版本为 {_0}，仅支持版本 2"))]
     Version(u8),
-    #[error("{0:02X} is not a datagram type")]
+    #[error("{}", text!("{_0:02X} is not a datagram type", "{_0:02X} 不是有效的数据报类型"))]
     Type(u8),
-    #[error("its JSON is not valid, or lacks a field")]
+    #[error("{}", text!("its JSON is not valid, or lacks a field", "其 JSON 无效或缺少字段"))]
     Json,
 }
 

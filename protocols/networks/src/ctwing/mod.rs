@@ -4,6 +4,8 @@ mod api;
 
 pub use api::Api;
 
+use metergate_text::text;
+
 use crate::event::{detail, key};
 use crate::json::Json;
 use crate::{Event, Kind, MessageError, Progress, Uplink, points};
@@ -43,14 +45,19 @@ pub fn parse_push(body: &[u8], product_id: Option<u64>) -> Result<Event, Message
 
 fn report(payload: &Json) -> Kind {
     match &payload["APPdata"] {
-        _ if !payload.is_object() => Kind::Undecoded("its payload is not an object"),
+        _ if !payload.is_object() => {
+            Kind::Undecoded(text!("its payload is not an object", "载荷不是 JSON 对象"))
+        }
         Json::Null => Kind::Uplink(Uplink::of_values(payload["serviceData"].or(payload))),
-        data => data.base64().map_or(Kind::Undecoded("its APPdata is not base64"), |bytes| {
-            Kind::Uplink(Uplink {
-                payload: Some(bytes).filter(|it| !it.is_empty()),
-                ..Uplink::default()
-            })
-        }),
+        data => data.base64().map_or(
+            Kind::Undecoded(text!("its APPdata is not base64", "APPdata 不是 base64")),
+            |bytes| {
+                Kind::Uplink(Uplink {
+                    payload: Some(bytes).filter(|it| !it.is_empty()),
+                    ..Uplink::default()
+                })
+            },
+        ),
     }
 }
 

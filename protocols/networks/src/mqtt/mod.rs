@@ -5,6 +5,7 @@ mod plain;
 mod tts;
 
 use metergate_telemetry::Number;
+use metergate_text::text;
 pub use plain::{Encoding, MappedPoint, Mapping};
 
 use crate::json::{Json, is_id};
@@ -26,15 +27,13 @@ enum Format {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FeedError {
-    #[error("must be one level of a topic, without /, + or #")]
+    #[error("{}", text!("must be one level of a topic, without /, + or #", "须为主题中的一级，不含 /、+ 或 #"))]
     Level,
-    #[error("`topic` must be an MQTT filter, in which one whole level may be {{device}}")]
+    #[error("{}", text!("`topic` must be an MQTT filter, in which one whole level may be {{device}}", "`topic` 须为 MQTT 主题过滤器，其中可有完整的一级写成 {{device}}"))]
     Topic,
-    #[error(
-        "the device must be named once: by {{device}} in `topic`, by a field, or by an address"
-    )]
+    #[error("{}", text!("the device must be named once: by {{device}} in `topic`, by a field, or by an address", "设备只能用一种方式标识：`topic` 中的 {{device}}、消息字段或地址"))]
     Device,
-    #[error("the point {0:?} needs a name of its own, of 1 to 64 bytes, and a scale other than 0")]
+    #[error("{}", text!("the point {_0:?} needs a name of its own, of 1 to 64 bytes, and a scale other than 0", "点位 {_0:?} 的名称须唯一且为 1 到 64 字节，scale 不能为 0"))]
     Point(String),
 }
 
@@ -68,13 +67,13 @@ pub enum Receipts {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DownlinkError {
-    #[error("a plain MQTT publisher takes no downlinks")]
+    #[error("{}", text!("a plain MQTT publisher takes no downlinks", "普通 MQTT 设备不支持下行"))]
     Unsupported,
-    #[error("the route is not a downlink topic of this network")]
+    #[error("{}", text!("the route is not a downlink topic of this network", "该路由不是此网络的下行主题"))]
     Route,
-    #[error("the port must be from 1 to 223")]
+    #[error("{}", text!("the port must be from 1 to 223", "端口须在 1 到 223 之间"))]
     Port,
-    #[error("a downlink holds {MAX_DOWNLINK_BYTES} bytes at most")]
+    #[error("{}", text!("a downlink holds {MAX_DOWNLINK_BYTES} bytes at most", "下行最多 {MAX_DOWNLINK_BYTES} 字节"))]
     TooLong,
 }
 
@@ -192,11 +191,17 @@ impl RadioUplink<'_> {
     fn kind(&self) -> Kind {
         let payload = if self.data.is_null() { Some(Vec::new()) } else { self.data.base64() };
         let (Some(port), Some(payload)) = (self.port.integer_or_zero::<u8>(), payload) else {
-            return Kind::Undecoded("its port or its base64 is not valid");
+            return Kind::Undecoded(text!(
+                "its port or its base64 is not valid",
+                "端口或 base64 无效"
+            ));
         };
         let payload = Some(payload).filter(|payload| port != 0 && !payload.is_empty());
         if self.is_encrypted && payload.is_some() {
-            return Kind::Undecoded("the network server passed it on still encrypted");
+            return Kind::Undecoded(text!(
+                "the network server passed it on still encrypted",
+                "网络服务器转发的数据未解密"
+            ));
         }
         let signal = |radio: &Json| {
             let rssi = radio["rssi"].or(&radio["channel_rssi"]).number()?;

@@ -1,6 +1,7 @@
 //! Publishers of plain JSON, whose meaning a mapping gives.
 
 use metergate_telemetry::{Number, Value, Values};
+use metergate_text::{Text, text};
 
 use super::{FeedError, is_level};
 use crate::event::{key, of_entries};
@@ -116,24 +117,29 @@ impl Mapping {
             key: is_unique.then(|| key(&[topic.as_bytes(), json.to_string().as_bytes()])),
             kind: match field(&self.time_field) {
                 // A batch is most likely from the device's store.
-                time if is_in_batch && time.is_unset_time() => {
-                    Kind::Undecoded("its time is from a clock that was not set")
-                }
+                time if is_in_batch && time.is_unset_time() => Kind::Undecoded(text!(
+                    "its time is from a clock that was not set",
+                    "其时间来自未校准的时钟"
+                )),
                 time => self.uplink(json).map_or_else(Kind::Undecoded, Kind::Uplink).dated(time),
             },
         })
     }
 
-    fn uplink(&self, json: &Json) -> Result<Uplink, &'static str> {
+    fn uplink(&self, json: &Json) -> Result<Uplink, Text> {
         let payload = match self.payload_field.as_ref().map(|(path, how)| (json.at(path), how)) {
             None | Some((Json::Null, _)) => None,
-            Some((text, Encoding::Hex)) => Some(text.hex().ok_or("its payload is not hex")?),
-            Some((text, _)) => Some(text.base64().ok_or("its payload is not base64")?),
+            Some((text, Encoding::Hex)) => {
+                Some(text.hex().ok_or(text!("its payload is not hex", "载荷不是十六进制数"))?)
+            }
+            Some((text, _)) => {
+                Some(text.base64().ok_or(text!("its payload is not base64", "载荷不是 base64"))?)
+            }
         };
         let uplink = if self.points.is_empty() { self.unmapped(json) } else { self.mapped(json) };
         let payload = payload.filter(|bytes| !bytes.is_empty());
         if payload.is_none() && uplink.values.is_empty() {
-            return Err("it has no value for any point");
+            return Err(text!("it has no value for any point", "不含任何点位的值"));
         }
         Ok(Uplink { payload, ..uplink })
     }

@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use jiff::Timestamp;
 use jiff::tz::Offset;
+use metergate_text::text;
 use serde_json::json;
 
 use crate::secret::hmac_sha1;
@@ -45,7 +46,7 @@ pub struct Resource {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("must be an object, an instance and a resource, such as 3200_0_5505")]
+#[error("{}", text!("must be an object, an instance and a resource, such as 3200_0_5505", "须由对象、实例和资源组成，如 3200_0_5505"))]
 pub struct ResourceError;
 
 impl Auth {
@@ -56,7 +57,10 @@ impl Auth {
     /// `scope` is `products/<id>` or `userid/<id>`, whichever the key belongs to.
     pub fn current(scope: &str, access_key: &Secret) -> Result<Self, KeyError> {
         let access_key = BASE64.decode(&access_key.0).ok().filter(|key| !key.is_empty());
-        let access_key = access_key.ok_or(KeyError("the access key in base64"))?;
+        let access_key = access_key.ok_or(KeyError(text!(
+            "must be the access key in base64",
+            "须为 base64 形式的访问密钥"
+        )))?;
         Ok(Self(Credentials::Current { scope: scope.to_owned(), access_key }))
     }
 

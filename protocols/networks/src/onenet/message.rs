@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use metergate_text::text;
+
 use crate::event::{detail, digest, key};
 use crate::json::Json;
 use crate::points::{Flat, flatten};
@@ -53,13 +55,15 @@ pub(super) fn events(
 
 fn data_point(message: &Json, payload_stream: Option<&str>) -> Kind {
     let (Some(stream), value) = (message["ds_id"].id(), &message["value"]) else {
-        return Kind::Undecoded("it names no data stream");
+        return Kind::Undecoded(text!("it names no data stream", "未指明数据流"));
     };
     let listed = || value.items().iter().map(Json::integer).collect::<Option<Vec<u8>>>();
     let bytes = value.hex().or_else(listed).filter(|bytes| !bytes.is_empty());
     let payload = match payload_stream {
         Some(wanted) if wanted != stream => None,
-        Some(_) if bytes.is_none() => return Kind::Undecoded("its value is not bytes"),
+        Some(_) if bytes.is_none() => {
+            return Kind::Undecoded(text!("its value is not bytes", "其值不是字节数据"));
+        }
         _ => bytes,
     };
     let (values, left_out) = flatten(&stream, value);

@@ -8,6 +8,7 @@ use aes::cipher::{BlockModeDecrypt, KeyIvInit};
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD, STANDARD as BASE64};
 use md5::{Digest, Md5};
+use metergate_text::text;
 
 use crate::json::{self, Json};
 use crate::secret::same;
@@ -136,9 +137,10 @@ impl FromStr for AesKey {
         let config = NO_PAD.with_decode_allow_trailing_bits(true);
         let bytes = GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(text);
         let legacy = bytes.ok().and_then(|bytes| bytes.try_into().ok()).map(Self::Legacy);
-        legacy.or(text.as_bytes().try_into().ok().map(Self::Current)).ok_or(KeyError(
-            "the 43 characters of the EncodingAESKey, or the current platform's 16",
-        ))
+        legacy.or(text.as_bytes().try_into().ok().map(Self::Current)).ok_or(KeyError(text!(
+            "must be the 43 characters of the EncodingAESKey, or the current platform's 16",
+            "须为 43 个字符的 EncodingAESKey，或新版平台的 16 个字符"
+        )))
     }
 }
 

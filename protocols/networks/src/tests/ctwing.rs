@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use metergate_text::{Text, text};
 use serde_json::json;
 
 use super::{header, news, uplink, values};
@@ -85,13 +86,13 @@ fn an_answer_says_whether_the_command_may_have_been_taken() {
     let answer = Api::parse_sent(200, taken.to_string().as_bytes()).unwrap();
     assert_eq!((answer.id.as_deref(), answer.progress), (Some("42"), Progress::Queued));
     for (status, body, error) in [
-        (200, r#"{"code":8802,"msg":"no"}"#, AnswerError::Refused("8802: no".into())),
+        (200, r#"{"code":8802,"msg":"no"}"#, AnswerError::Refused(Text::of("8802: no"))),
         (
             401,
             r#"{"error_code":"401","error_desc":"sign"}"#,
-            AnswerError::Refused("401: sign".into()),
+            AnswerError::Refused(Text::of("401: sign")),
         ),
-        (404, "<html>", AnswerError::Refused("HTTP status 404".into())),
+        (404, "<html>", AnswerError::Refused(text!("HTTP status 404", "HTTP 状态码 404"))),
         (504, r#"{"code":504}"#, AnswerError::Unclear(504)),
         (200, "<html>", AnswerError::Unclear(200)),
         (200, r#"{"code":0}"#, AnswerError::Unclear(200)),

@@ -1,6 +1,7 @@
 //! The keys that say how one value is encoded.
 
 use metergate_telemetry::Number;
+use metergate_text::{Text, text};
 use toml::Value;
 
 use super::shape::{self, Decimal};
@@ -8,8 +9,10 @@ use super::{Checked, Checker, each, ensure, label, unit, within};
 use crate::field::{Field, Kind, Order};
 use crate::layout::{Condition, Point};
 
-const TYPES: &str = "`type` must be bool, f32, f64, or one of u, i, s, bcd and sbcd followed by \
-                     8, 16, 24 and so on up to 64";
+const TYPES: Text = Text::fixed(
+    "`type` must be bool, f32, f64, or one of u, i, s, bcd and sbcd followed by 8, 16, 24 and so on up to 64",
+    "`type` 须为 bool、f32、f64，或 u、i、s、bcd、sbcd 后接位数（8、16、24，直至 64）",
+);
 
 impl Checker<'_> {
     pub(super) fn point(&self, point: &shape::Point) -> Checked<Point> {
@@ -35,7 +38,7 @@ impl Checker<'_> {
             let field = self.field(it.at, it.r#type.as_deref(), it.order)?;
             let field = narrowed(field, it.bits.as_deref())?;
             let patterns = patterns("is", &it.is, &field)?;
-            ensure(!patterns.is_empty(), "`is` is empty")?;
+            ensure(!patterns.is_empty(), text!("`is` is empty", "`is` 不能为空"))?;
             Ok(Condition { field, patterns })
         })
     }
@@ -44,7 +47,13 @@ impl Checker<'_> {
         let check = |time: &shape::Time| {
             let field = self.field(time.at, time.r#type.as_deref().or(Some("u32")), time.order)?;
             let is_count = matches!(field.kind, Kind::Unsigned | Kind::Signed);
-            ensure(is_count, "a time must be a count since 1970, with a `type` such as u32")?;
+            ensure(
+                is_count,
+                text!(
+                    "a time must be a count since 1970, with a `type` such as u32",
+                    "时间须为自 1970 年起的计数，`type` 如 u32"
+                ),
+            )?;
             self.scaled(field, &time.scale, &time.offset)
         };
         time.map(|time| within(time, check)).transpose()
@@ -61,7 +70,10 @@ impl Checker<'_> {
         let has_words = size == 1 || size.is_multiple_of(2);
         ensure(
             has_words || matches!(order, Order::Big | Order::Little),
-            "with an odd number of bytes, `order` must be big or little",
+            text!(
+                "with an odd number of bytes, `order` must be big or little",
+                "字节数为奇数时，`order` 须为 big 或 little"
+            ),
         )?;
         let (at, lowest_bit, no_value) = (at.into(), 0, Vec::new());
         Ok(Field {
@@ -84,9 +96,15 @@ impl Checker<'_> {
         offset: &Option<Decimal>,
     ) -> Checked<Field> {
         let (scale, offset) = (self.decimal("scale", scale)?, self.decimal("offset", offset)?);
-        ensure(scale.is_none_or(|it| it.digits != 0), "`scale` would make every value 0")?;
+        ensure(
+            scale.is_none_or(|it| it.digits != 0),
+            text!("`scale` would make every value 0", "`scale` 会使所有值都变成 0"),
+        )?;
         let is_number = field.kind != Kind::Bool;
-        ensure(is_number || scale.or(offset).is_none(), "a bool takes no `scale` or `offset`")?;
+        ensure(
+            is_number || scale.or(offset).is_none(),
+            text!("a bool takes no `scale` or `offset`", "bool 不能设置 `scale` 或 `offset`"),
+        )?;
         Ok(Field { scale, offset, ..field })
     }
 
@@ -98,7 +116,13 @@ impl Checker<'_> {
             let is_modest = |it: &Number| {
                 it.digits.unsigned_abs() < 10u128.pow(18) && (-18..=18).contains(&it.exponent)
             };
-            let fault = || format!("`{key}` must be a decimal number of at most 18 digits").into();
+            let fault = || {
+                text!(
+                    "`{key}` must be a decimal number of at most 18 digits",
+                    "`{key}` 须为不超过 18 位的十进制数"
+                )
+                .into()
+            };
             within(written, |_| number.filter(is_modest).ok_or_else(fault))
         };
         written.as_ref().map(check).transpose()
@@ -126,7 +150,7 @@ fn kind(name: &str) -> Option<(Kind, u32)> {
 
 fn narrowed(field: Field, bits: Option<&str>) -> Checked<Field> {
     let Some(text) = bits else { return Ok(field) };
-    ensure(field.kind != Kind::Float, "a float takes no `bits`")?;
+    ensure(field.kind != Kind::Float, text!("a float takes no `bits`", "浮点数不能设置 `bits`"))?;
     let (low, high) = text.split_once('-').unwrap_or((text, text));
     match (low.parse::<u32>(), high.parse::<u32>()) {
         (Ok(low), Ok(high)) if low <= high && high < field.bit_count => {
@@ -134,7 +158,11 @@ fn narrowed(field: Field, bits: Option<&str>) -> Checked<Field> {
         }
         _ => {
             let last = field.bit_count - 1;
-            Err(format!("`bits` must be one bit or a rising range within \"0-{last}\"").into())
+            Err(text!(
+                "`bits` must be one bit or a rising range within \"0-{last}\"",
+                "`bits` 须为 \"0-{last}\" 之内的一位，或由低到高的范围"
+            )
+            .into())
         }
     }
 }
@@ -152,7 +180,10 @@ fn patterns(key: &str, markers: &Value, field: &Field) -> Checked<Vec<u64>> {
     let markers = markers.as_array().map_or(std::slice::from_ref(markers), |list| list);
     markers.iter().map(pattern).collect::<Option<_>>().ok_or_else(|| {
         let most = field.mask();
-        format!("`{key}` takes whole numbers that the type holds, or patterns up to \"{most:#X}\"")
-            .into()
+        text!(
+            "`{key}` takes whole numbers that the type holds, or patterns up to \"{most:#X}\"",
+            "`{key}` 须为此类型范围内的整数，或不超过 \"{most:#X}\" 的位模式"
+        )
+        .into()
     })
 }

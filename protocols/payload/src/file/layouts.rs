@@ -1,5 +1,7 @@
 //! The `uplinks` of a profile.
 
+use metergate_text::text;
+
 use super::{Checked, Checker, each, ensure, shape};
 use crate::MAX_PAYLOAD_BYTES;
 use crate::field::Field;
@@ -13,20 +15,37 @@ impl Checker<'_> {
         let (time, clock) = (self.time(uplink.time.as_ref())?, self.time(uplink.clock.as_ref())?);
         let body = if uplink.items.is_empty() {
             // A payload of another size is another message, and must not be read as this one.
-            let length =
-                uplink.length.filter(|it| *it > 0).ok_or("it needs `length` or `items`")?;
-            ensure(time.is_none() || clock.is_none(), "it can have `time` or `clock`, not both")?;
-            ensure(time.is_some() || !uplink.repeat, "records that `repeat` each need a `time`")?;
+            let length = uplink
+                .length
+                .filter(|it| *it > 0)
+                .ok_or(text!("it needs `length` or `items`", "须设置 `length` 或 `items`"))?;
+            ensure(
+                time.is_none() || clock.is_none(),
+                text!("it can have `time` or `clock`, not both", "`time` 和 `clock` 只能设置一个"),
+            )?;
+            ensure(
+                time.is_some() || !uplink.repeat,
+                text!(
+                    "records that `repeat` each need a `time`",
+                    "设置了 `repeat` 的记录须带 `time`"
+                ),
+            )?;
             let end = start + usize::from(length);
             let is_inside = uplink.repeat || when.iter().all(|it| it.field.end() <= end);
-            ensure(is_inside, "a `when` reaches past the payload's end")?;
+            ensure(
+                is_inside,
+                text!("a `when` reaches past the payload's end", "`when` 超出了载荷末尾"),
+            )?;
             let record = self.record(Some(length), &uplink.points, time, clock, false)?;
             Body::Fixed { start, record: record.into(), repeats: uplink.repeat }
         } else {
             let has_record = uplink.length.is_some() || !uplink.points.is_empty() || uplink.repeat;
             ensure(
                 !has_record && time.is_none() && clock.is_none(),
-                "`items` cannot go with `length`, `points`, `time`, `clock` or `repeat`",
+                text!(
+                    "`items` cannot go with `length`, `points`, `time`, `clock` or `repeat`",
+                    "`items` 不能与 `length`、`points`、`time`、`clock` 或 `repeat` 同用"
+                ),
             )?;
             Body::Tagged { start, items: self.items(&uplink.items)? }
         };
@@ -36,19 +55,37 @@ impl Checker<'_> {
     fn items(&self, items: &shape::List<shape::Item>) -> Checked<Vec<Item>> {
         let mut earlier: Vec<Vec<Option<u8>>> = Vec::new();
         each(items, |item| {
-            let tag = tag(&item.tag).ok_or("`tag` must be 1 to 4 bytes in hex, or ?? for any")?;
+            let tag = tag(&item.tag).ok_or(text!(
+                "`tag` must be 1 to 4 bytes in hex, or ?? for any",
+                "`tag` 须为 1 到 4 字节的十六进制数，?? 表示任意字节"
+            ))?;
             let hides = |other: &Vec<Option<u8>>| {
                 other.len() <= tag.len()
                     && other.iter().zip(&tag).all(|(other, own)| other.is_none() || other == own)
             };
-            ensure(!earlier.iter().any(hides), "an earlier item matches whatever this `tag` does")?;
+            ensure(
+                !earlier.iter().any(hides),
+                text!(
+                    "an earlier item matches whatever this `tag` does",
+                    "此 `tag` 已被前面的数据项完全覆盖"
+                ),
+            )?;
             earlier.push(tag.clone());
             let is_bare = item.length.is_none() && item.points.is_empty();
             if item.stop {
-                ensure(is_bare && item.time.is_none(), "`stop` goes with `tag` alone")?;
+                ensure(
+                    is_bare && item.time.is_none(),
+                    text!("`stop` goes with `tag` alone", "`stop` 只能与 `tag` 同用"),
+                )?;
                 return Ok(Item { tag, record: None });
             }
-            ensure(!is_bare, "it needs `points`, `length` or `stop`")?;
+            ensure(
+                !is_bare,
+                text!(
+                    "it needs `points`, `length` or `stop`",
+                    "须设置 `points`、`length` 或 `stop`"
+                ),
+            )?;
             let (time, has_channel) = (self.time(item.time.as_ref())?, tag.contains(&None));
             let record = self.record(item.length, &item.points, time, None, has_channel)?;
             Ok(Item { tag, record: Some(record) })
@@ -64,23 +101,41 @@ impl Checker<'_> {
         has_channel: bool,
     ) -> Checked<Record> {
         let limit = length.map_or(MAX_PAYLOAD_BYTES, usize::from);
-        ensure(limit <= MAX_PAYLOAD_BYTES, "`length` is more than any payload has")?;
+        ensure(
+            limit <= MAX_PAYLOAD_BYTES,
+            text!("`length` is more than any payload has", "`length` 超过载荷的最大长度"),
+        )?;
         let mut unconditional = Vec::new();
         let points = each(points, |written| {
             let point = self.point(written)?;
-            ensure(end(&point) <= limit, &format!("it reaches past the `length` of {limit}"))?;
+            ensure(
+                end(&point) <= limit,
+                text!("it reaches past the `length` of {limit}", "超出了 `length`（{limit}）"),
+            )?;
             let plain = point.name.replacen(CHANNEL, "", has_channel.into());
             ensure(
                 !plain.contains(['{', '}']),
-                "the only braces in a `name` are one {channel}, in an item with ?? in its `tag`",
+                text!(
+                    "the only braces in a `name` are one {{channel}}, in an item with ?? in its `tag`",
+                    "`name` 中的花括号只能是一个 {{channel}}，且该数据项的 `tag` 须含 ??"
+                ),
             )?;
-            ensure(!unconditional.contains(&&written.name), "an earlier point has this `name`")?;
+            ensure(
+                !unconditional.contains(&&written.name),
+                text!("an earlier point has this `name`", "此 `name` 与前面的点位重复"),
+            )?;
             unconditional.extend(point.when.is_empty().then_some(&written.name));
             Ok(point)
         })?;
         let ends = points.iter().map(end).chain(time.iter().chain(&clock).map(Field::end));
         let needed = ends.max().unwrap_or(0);
-        ensure(needed <= limit, &format!("its time reaches past the `length` of {limit}"))?;
+        ensure(
+            needed <= limit,
+            text!(
+                "its time reaches past the `length` of {limit}",
+                "其时间超出了 `length`（{limit}）"
+            ),
+        )?;
         Ok(Record { length: length.map_or(needed, usize::from), time, clock, points })
     }
 }

@@ -5,6 +5,7 @@ mod fields;
 mod layouts;
 mod shape;
 
+use metergate_text::{Text, text};
 use toml::Spanned;
 
 use crate::Profile;
@@ -14,24 +15,24 @@ pub const MAX_PROFILE_BYTES: usize = 64 * 1024;
 const MAX_NAME_BYTES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {message}")]
+#[error("{}", text!("line {line}: {message}", "第 {line} 行：{message}"))]
 pub struct ProfileError {
     /// From 1.
     pub line: usize,
-    pub message: String,
+    pub message: Text,
 }
 
 /// A fault in a profile. One without a place gets that of the table that it is in.
 struct Fault {
     at: Option<usize>,
-    message: String,
+    message: Text,
 }
 
 type Checked<T> = Result<T, Fault>;
 
-impl<T: Into<String>> From<T> for Fault {
-    fn from(message: T) -> Self {
-        Self { at: None, message: message.into() }
+impl From<Text> for Fault {
+    fn from(message: Text) -> Self {
+        Self { at: None, message }
     }
 }
 
@@ -49,26 +50,32 @@ pub(crate) fn parse(text: &str) -> Result<Profile, ProfileError> {
 }
 
 fn check(text: &str) -> Checked<Profile> {
-    ensure(text.len() <= MAX_PROFILE_BYTES, "the file is larger than 64 KiB")?;
+    ensure(
+        text.len() <= MAX_PROFILE_BYTES,
+        text!("the file is larger than 64 KiB", "文件超过 64 KiB"),
+    )?;
     let file: shape::File = toml::from_str(text).map_err(|error| Fault {
         at: error.span().map(|span| span.start),
-        message: error.message().replace("field `", "key `"),
+        message: Text::of(error.message().replace("field `", "key `")),
     })?;
-    ensure(!file.uplinks.is_empty(), "`uplinks` is empty")?;
+    ensure(!file.uplinks.is_empty(), text!("`uplinks` is empty", "`uplinks` 不能为空"))?;
     let checker = Checker { text, order: file.order.unwrap_or(Order::Big) };
     let mut names = Vec::new();
     Ok(Profile {
         layouts: each(&file.uplinks, |uplink| checker.layout(uplink))?,
         read: file.read.as_ref().map(|read| within(read, downlinks::read)).transpose()?,
         settings: each(&file.writes, |write| {
-            ensure(!names.contains(&&write.name), "an earlier write has this `name`")?;
+            ensure(
+                !names.contains(&&write.name),
+                text!("an earlier write has this `name`", "此 `name` 与前面的写入项重复"),
+            )?;
             names.push(&write.name);
             checker.setting(write)
         })?,
     })
 }
 
-fn ensure(holds: bool, otherwise: &str) -> Checked<()> {
+fn ensure(holds: bool, otherwise: Text) -> Checked<()> {
     if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
@@ -86,7 +93,13 @@ fn each<'a, T, U>(
 
 fn label(key: &str, text: &str) -> Checked<String> {
     let is_valid = (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.contains(char::is_control);
-    ensure(is_valid, &format!("`{key}` must be 1 to {MAX_NAME_BYTES} bytes of printable text"))?;
+    ensure(
+        is_valid,
+        text!(
+            "`{key}` must be 1 to {MAX_NAME_BYTES} bytes of printable text",
+            "`{key}` 须为 1 到 {MAX_NAME_BYTES} 字节的可打印文本"
+        ),
+    )?;
     Ok(text.to_owned())
 }
 

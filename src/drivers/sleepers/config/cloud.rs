@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hyper::Uri;
 use metergate_networks::{Secret, ctwing, onenet};
+use metergate_text::{Text, text};
 use tokio_native_tls::native_tls::TlsConnector;
 
 use super::{Network, filled, secret, tls};
@@ -80,7 +81,10 @@ pub(super) fn ctwing(table: Table<'_>) -> Result<Network> {
 
 pub(super) fn onenet(table: Table<'_>) -> Result<Network> {
     if table.get("token").or(table.get("secret")).is_none() {
-        return Err(table.field.error("needs `token` or `secret`, or anyone could push readings"));
+        return Err(table.field.error(text!(
+            "needs `token` or `secret`, or anyone could push readings",
+            "须设置 `token` 或 `secret`，否则任何人都能推送数据"
+        )));
     }
     let receiver = onenet::Receiver {
         token: table.read("token", key)?,
@@ -89,9 +93,10 @@ pub(super) fn onenet(table: Table<'_>) -> Result<Network> {
     };
     let auth = match (table.get("api_key"), table.get("access_key")) {
         (Some(_), Some(field)) => {
-            return Err(
-                field.error("is for the current platform, and `api_key` for the legacy one")
-            );
+            return Err(field.error(text!(
+                "is for the current platform, and `api_key` for the legacy one",
+                "用于新版平台，`api_key` 用于旧版平台，只能二选一"
+            )));
         }
         (Some(api_key), None) => Some(onenet::Auth::legacy(key(api_key)?)),
         (None, Some(field)) => {
@@ -99,7 +104,10 @@ pub(super) fn onenet(table: Table<'_>) -> Result<Network> {
                 Some(user) => format!("userid/{user}"),
                 None => format!("products/{}", filled(table.require("product_id")?)?),
             };
-            Some(onenet::Auth::current(&scope, &key(field)?).map_err(|error| field.error(error))?)
+            Some(
+                onenet::Auth::current(&scope, &key(field)?)
+                    .map_err(|error| field.error(Text::of(error)))?,
+            )
         }
         (None, None) => None,
     };
@@ -111,11 +119,14 @@ pub(super) fn onenet(table: Table<'_>) -> Result<Network> {
 }
 
 fn cloud(table: Table<'_>, keys: &[&str], operator: Operator) -> Result<Network> {
-    table.only(&[keys, &["protocol", "listen", "allow", "timeout"]].concat(), "a cloud's link")?;
+    table.only(
+        &[keys, &["protocol", "listen", "allow", "timeout"]].concat(),
+        text!("a cloud's link", "云平台链路"),
+    )?;
     if operator.base_url().is_none() {
         table.forbid(
             &["base_url", "ca_file", "resource", "user_id"],
-            "a link without the API's keys",
+            text!("a link without the API's keys", "未设置 API 密钥的链路"),
         )?;
     }
     let is_secure = operator.base_url().is_some_and(|url| url.starts_with("https:"));
@@ -138,10 +149,10 @@ fn url_secret(field: Field<'_>) -> Result<Secret> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte));
     match is_plain && text.len() >= LEAST_SECRET_BYTES {
         true => Ok(Secret::new(text)),
-        false => {
-            Err(field
-                .error(format!("must be {LEAST_SECRET_BYTES} or more letters, digits, - or _")))
-        }
+        false => Err(field.error(text!(
+            "must be {LEAST_SECRET_BYTES} or more letters, digits, - or _",
+            "须至少 {LEAST_SECRET_BYTES} 个字符，由字母、数字、- 或 _ 组成"
+        ))),
     }
 }
 
@@ -153,6 +164,7 @@ fn base_url(table: Table<'_>, usual: &str) -> Result<String> {
             && uri.authority().is_some_and(|it| !it.as_str().contains('@'))
     };
     let uri = field.text()?.parse().ok().filter(is_valid);
-    uri.map(|uri| uri.to_string())
-        .ok_or_else(|| field.error(format!("is not a URL such as \"{usual}\"")))
+    uri.map(|uri| uri.to_string()).ok_or_else(|| {
+        field.error(text!("is not a URL such as \"{usual}\"", "不是有效的 URL，应形如 \"{usual}\""))
+    })
 }

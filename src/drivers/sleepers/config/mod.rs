@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_payload::Profile;
+use metergate_text::{Text, text};
 
 pub(crate) use self::cloud::{Cloud, Operator};
 pub(crate) use self::mqtt::{MqttBroker, MqttFeed};
@@ -75,7 +76,7 @@ impl SleeperLink {
     pub(super) fn read_device(&mut self, table: Table<'_>) -> Result<()> {
         table.forbid(
             &["history", "horizon", "deadband", "max_silence"],
-            "a device that is never polled",
+            text!("a device that is never polled", "只主动上报的设备"),
         )?;
         let (address, keys, hours) = match &self.network {
             Network::Radio(_) => {
@@ -86,7 +87,10 @@ impl SleeperLink {
             Network::Cloud(_) => (table.require("address")?.id()?, None, 24),
         };
         if keys.is_none() {
-            table.forbid(&DEVICE_KEYS[1..], "a device whose network holds its keys")?;
+            table.forbid(
+                &DEVICE_KEYS[1..],
+                text!("a device whose network holds its keys", "密钥由网络平台保管的设备"),
+            )?;
         }
         let session = keys.as_ref().map(|keys| &keys.session_name).filter(|it| **it != address);
         let mut names = std::iter::once(&address).chain(session);
@@ -94,7 +98,10 @@ impl SleeperLink {
             names.find_map(|it| self.addresses.insert(it.clone(), self.devices.len()))
         {
             let other = self.devices[other].device.id();
-            return Err(table.field.error(format!("would get the same messages as {other}")));
+            return Err(table.field.error(text!(
+                "would get the same messages as {other}",
+                "会与 {other} 收到相同的消息"
+            )));
         }
         let source = format!("{}/{address}", table.require("link")?.text()?);
         let profile = table.read("profile", |field| self.profile(field))?;
@@ -115,7 +122,8 @@ impl SleeperLink {
         if let Some(profile) = self.profiles.get(&name) {
             return Ok(profile.clone());
         }
-        let profile = load_profile(&name, &field.path()?).map_err(|error| field.error(error))?;
+        let profile =
+            load_profile(&name, &field.path()?).map_err(|error| field.error(Text::of(error)))?;
         Ok(self.profiles.entry(name).or_insert(Arc::new(profile)).clone())
     }
 }
@@ -127,19 +135,22 @@ pub(crate) fn load_profile(name: &str, path: &std::path::Path) -> Result<Profile
     } else if !path.exists() {
         let (path, names) =
             (path.display(), Profile::built_in_names().collect::<Vec<_>>().join(", "));
-        return Err(ConfigError::new(format!(
-            "{path} is neither a file nor a built-in profile ({names})"
+        return Err(ConfigError(text!(
+            "{path} is neither a file nor a built-in profile ({names})",
+            "{path} 既不是文件，也不是内置 profile（{names}）"
         )));
     }
     let text = document::read_text(path).map_err(|error| document::unreadable(path, &error))?;
-    Profile::parse(&text).map_err(|error| ConfigError::new(format!("{}: {error}", path.display())))
+    Profile::parse(&text).map_err(|error| ConfigError(Text::of(error).about(path.display())))
 }
 
 /// Its error must not quote it.
 fn secret<T: std::str::FromStr<Err: std::fmt::Display>>(field: Field<'_>) -> Result<T> {
-    field.text()?.parse().map_err(|reason| field.error(reason))
+    field.text()?.parse().map_err(|reason| field.error(Text::of(reason)))
 }
 
 fn filled(field: Field<'_>) -> Result<String> {
-    Some(field.text()?).filter(|text| !text.is_empty()).ok_or_else(|| field.error("is empty"))
+    Some(field.text()?)
+        .filter(|text| !text.is_empty())
+        .ok_or_else(|| field.error(text!("is empty", "不能为空")))
 }

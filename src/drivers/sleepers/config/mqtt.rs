@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use metergate_lorawan::Eui;
 use metergate_networks::{Encoding, Feed, FeedError, MappedPoint, Mapping};
+use metergate_text::{Text, text};
 use tokio_native_tls::native_tls::TlsConnector;
 
 use super::{Network, tls};
@@ -72,7 +73,10 @@ impl MqttFeed {
             Addresses::None => {
                 device.forbid(
                     &["address"],
-                    "a link with neither {device} in `topic` nor `device_field`",
+                    text!(
+                        "a link with neither {{device}} in `topic` nor `device_field`",
+                        " `topic` 中没有 {{device}}、也未设置 `device_field` 的链路"
+                    ),
                 )?;
                 return Ok(SOLE_DEVICE.to_owned());
             }
@@ -99,8 +103,8 @@ fn server(
     addresses: Addresses,
 ) -> Result<Network> {
     let feed = feed(table.read("application", Field::text)?.as_deref());
-    let feed =
-        feed.map_err(|error| table.get("application").unwrap_or(table.field).refuse(error))?;
+    let feed = feed
+        .map_err(|error| table.get("application").unwrap_or(table.field).refuse(Text::of(error)))?;
     let broker = broker(table, SERVER_KEYS)?;
     Ok(Network::Mqtt(MqttFeed { broker, feed, takes_downlinks: true, addresses }.into()))
 }
@@ -111,9 +115,12 @@ pub(super) fn plain(table: Table<'_>) -> Result<Network> {
     let encodings = [("hex", Encoding::Hex), ("base64", Encoding::Base64)];
     let payload_field = match text("payload_field")? {
         Some(field) => Some((field, table.require("payload_encoding")?.choice(&encodings)?)),
-        None => {
-            table.forbid(&["payload_encoding"], "a link without `payload_field`").map(|()| None)?
-        }
+        None => table
+            .forbid(
+                &["payload_encoding"],
+                text!("a link without `payload_field`", "未设置 `payload_field` 的链路"),
+            )
+            .map(|()| None)?,
     };
     let mapping = Mapping {
         topic,
@@ -124,7 +131,7 @@ pub(super) fn plain(table: Table<'_>) -> Result<Network> {
         payload_field,
         points: table.list("points")?.into_iter().map(point).collect::<Result<_>>()?,
     };
-    let feed = Feed::plain(mapping).map_err(|error| table.field.error(error))?;
+    let feed = Feed::plain(mapping).map_err(|error| table.field.error(Text::of(error)))?;
     let addresses = if is_named { Addresses::Names } else { Addresses::None };
     let broker = broker(table, PLAIN_KEYS)?;
     Ok(Network::Mqtt(MqttFeed { broker, feed, takes_downlinks: false, addresses }.into()))
@@ -138,19 +145,26 @@ fn point(field: Field<'_>) -> Result<MappedPoint> {
 }
 
 fn broker(table: Table<'_>, keys: &[&str]) -> Result<MqttBroker> {
-    table.only(&[keys, &["protocol", "connect", "timeout"]].concat(), "an MQTT link")?;
+    table.only(
+        &[keys, &["protocol", "connect", "timeout"]].concat(),
+        text!("an MQTT link", " MQTT 链路"),
+    )?;
     let address = transport::connect_address(table.require("connect")?)?;
     let (host, port) = address.rsplit_once(':').unwrap_or_default();
     let login = match table.read("username", Field::text)? {
         Some(username) => {
             Some((username, table.read("password", Field::text)?.unwrap_or_default()))
         }
-        None => table.forbid(&["password"], "a link without `username`").map(|()| None)?,
+        None => table
+            .forbid(&["password"], text!("a link without `username`", "未设置 `username` 的链路"))
+            .map(|()| None)?,
     };
     let has_files = tls::KEYS.iter().any(|key| table.get(key).is_some());
     let tls = match table.read("tls", Field::flag)?.unwrap_or(has_files || port == "8883") {
         true => Some(tls::connector(table)?),
-        false => table.forbid(tls::KEYS, "a link with `tls = false`").map(|()| None)?,
+        false => table
+            .forbid(tls::KEYS, text!("a link with `tls = false`", " `tls = false` 的链路"))
+            .map(|()| None)?,
     };
     Ok(MqttBroker {
         host: host.to_owned(),

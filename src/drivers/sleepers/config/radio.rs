@@ -1,6 +1,7 @@
 //! `lorawan-udp`.
 
 use metergate_lorawan::{Credentials, Device, Plan, Region};
+use metergate_text::{Text, text};
 
 use super::{Network, secret};
 use crate::settings::field::{Field, Table};
@@ -23,27 +24,35 @@ pub(crate) struct RadioKeys {
 }
 
 pub(super) fn read(table: Table<'_>) -> Result<Network> {
-    table.only(&[KEYS, &["protocol", "listen", "allow", "timeout"]].concat(), "lorawan-udp")?;
+    table.only(
+        &[KEYS, &["protocol", "listen", "allow", "timeout"]].concat(),
+        text!("lorawan-udp", " lorawan-udp 链路"),
+    )?;
     let region: Region = table.require("region")?.parse()?;
     let channels = table.read("channels", Field::text)?;
     let plan = Plan::new(region, channels.as_deref());
-    let plan = plan.map_err(|error| table.get("channels").unwrap_or(table.field).refuse(error))?;
+    let plan =
+        plan.map_err(|error| table.get("channels").unwrap_or(table.field).refuse(Text::of(error)))?;
     Ok(Network::Radio(Radio { listener: Listener::read(table)?, plan }))
 }
 
 pub(super) fn keys(table: Table<'_>) -> Result<RadioKeys> {
     let credentials = match table.get("app_key") {
         Some(app_key) => {
-            table.forbid(ABP_KEYS, "a device with `app_key`")?;
+            table.forbid(ABP_KEYS, text!("a device with `app_key`", "设置了 `app_key` 的设备"))?;
             Credentials::Otaa { app_key: secret(app_key)? }
         }
         None if table.get("dev_addr").is_none() => {
-            return Err(table
-                .field
-                .error("needs `app_key`, or `dev_addr`, `nwk_s_key` and `app_s_key`"));
+            return Err(table.field.error(text!(
+                "needs `app_key`, or `dev_addr`, `nwk_s_key` and `app_s_key`",
+                "须设置 `app_key`，或同时设置 `dev_addr`、`nwk_s_key` 和 `app_s_key`"
+            )));
         }
         None => {
-            table.forbid(&["factory_resets"], "a device that does not join")?;
+            table.forbid(
+                &["factory_resets"],
+                text!("a device that does not join", "无需入网（ABP）的设备"),
+            )?;
             Credentials::Abp {
                 dev_addr: table.require("dev_addr")?.parse()?,
                 nwk_s_key: secret(table.require("nwk_s_key")?)?,

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use bytes::{Bytes, BytesMut};
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
@@ -100,7 +101,7 @@ impl Session {
                 let Err(error) = self.converse(inbox, received, outgoing).await;
                 self.outbox.send_replace(None);
                 self.unacked.lock().take();
-                reporter.warn(&format!("{}: {error:#}", self.broker.address));
+                reporter.warn(Text::of(error).about(&self.broker.address));
             };
             tokio::join!(converse, journal(messages, inbox, &outbox));
             retry = if began.elapsed() > LONGEST_RETRY { FIRST_RETRY } else { retry };
@@ -129,10 +130,17 @@ impl Session {
         let (outbox, (outcome, published)) = (self.outbox.borrow().clone(), oneshot::channel());
         outbox
             .and_then(|it| it.send(Outgoing::Publish { topic, body, deadline, outcome }).ok())
-            .ok_or_else(|| LinkError::Unusable("the MQTT broker is not connected".to_owned()))?;
+            .ok_or_else(|| {
+                LinkError::Unusable(text!(
+                    "the MQTT broker is not connected",
+                    "未连接到 MQTT 服务器"
+                ))
+            })?;
         // A broker that withholds the ack also fails the keep-alive, unless it is at fault itself.
         let published = timeout(3 * KEEP_ALIVE, published).await.map_err(|_| LinkError::Timeout)?;
-        published.map_err(|_| LinkError::Broken("the MQTT connection was lost".to_owned()))?
+        published.map_err(|_| {
+            LinkError::Broken(text!("the MQTT connection was lost", "MQTT 连接中断"))
+        })?
     }
 
     async fn converse<I: Inbox>(
@@ -191,7 +199,7 @@ impl Session {
         let mut ids = (SUBSCRIPTION_ID + 1..=u16::MAX).cycle();
         loop {
             let next = tokio::select! {
-                next = outgoing.recv() => next.context("the outbox is closed")?,
+                next = outgoing.recv() => next.context(text!("the outbox is closed", "发送队列已关闭"))?,
                 _ = pings.tick() => Outgoing::Bytes(PING[..].into()),
             };
             let bytes = match next {
@@ -230,23 +238,30 @@ impl Session {
                     let taken = match timeout(KEEP_ALIVE / 2, take_room()).await {
                         Ok(taken) => taken?,
                         Err(_) => {
-                            reporter.warn(
+                            reporter.warn(text!(
                                 "the journal takes nothing, so messages at QoS 0 are being lost",
-                            );
+                                "本地缓存无法写入，QoS 0 消息正在丢失"
+                            ));
                             take_room().await.inspect(|_| reporter.clear())?
                         }
                     };
-                    messages.send((message, taken)).ok().context("the inbox is closed")?;
+                    messages
+                        .send((message, taken))
+                        .ok()
+                        .context(text!("the inbox is closed", "接收队列已关闭"))?;
                 }
                 Incoming::Subscribed(granted) => {
                     let refused =
                         granted.iter().zip(filters).filter(|(is_granted, _)| !**is_granted);
                     let refused: Vec<_> = refused.map(|(_, filter)| filter.as_str()).collect();
-                    let problem =
-                        format!("the broker refuses to subscribe to {}", refused.join(", "));
+                    let problem = text!(
+                        "the broker refuses to subscribe to {refused}",
+                        "服务器拒绝订阅 {refused}",
+                        refused = refused.join(", ")
+                    );
                     match refused.len() {
                         0 => reporter.clear(),
-                        count if count < filters.len() => reporter.warn(&problem),
+                        count if count < filters.len() => reporter.warn(problem),
                         _ => bail!(problem),
                     }
                     reporter.count("connections");
@@ -273,7 +288,9 @@ struct Received<'a> {
 
 fn closed(error: std::io::Error) -> anyhow::Error {
     match error.kind() {
-        std::io::ErrorKind::UnexpectedEof => anyhow!("closed by the other end"),
+        std::io::ErrorKind::UnexpectedEof => {
+            anyhow!(text!("closed by the other end", "对端关闭了连接"))
+        }
         _ => error.into(),
     }
 }

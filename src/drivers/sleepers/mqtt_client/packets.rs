@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail, ensure};
 use bytes::{BufMut, Bytes, BytesMut};
 use integer_encoding::VarInt;
+use metergate_text::text;
 use rumqttc::mqttbytes::{self as old, v4};
 use rumqttc::v5::mqttbytes::{self as new, v5};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -89,7 +90,7 @@ impl Packet {
     pub(super) fn welcome(mut self) -> anyhow::Result<Welcome> {
         if self.0.starts_with(&[CONNACK, 2]) {
             let v4::Packet::ConnAck(answer) = v4::Packet::read(&mut self.0, usize::MAX)? else {
-                bail!("it does not answer as an MQTT broker")
+                bail!(text!("it does not answer as an MQTT broker", "对方不是 MQTT 服务器"))
             };
             match answer.code {
                 v4::ConnectReturnCode::Success => {}
@@ -100,7 +101,7 @@ impl Packet {
             return Ok(Welcome { version: Version::Three, has_session, keep_alive: KEEP_ALIVE });
         }
         let v5::Packet::ConnAck(answer) = v5::Packet::read(&mut self.0, None)? else {
-            bail!("it does not answer as an MQTT broker")
+            bail!(text!("it does not answer as an MQTT broker", "对方不是 MQTT 服务器"))
         };
         match answer.code {
             v5::ConnectReturnCode::Success => {}
@@ -150,7 +151,11 @@ impl Packet {
                 Incoming::Acked(pkid, is_taken.then_some(()).ok_or_else(|| format!("{reason:?}")))
             }
             v5::Packet::Disconnect(it) => {
-                return Err(anyhow!("the broker has ended the connection: {:?}", it.reason_code));
+                return Err(anyhow!(text!(
+                    "the broker has ended the connection: {reason_code:?}",
+                    "服务器已断开连接：{reason_code:?}",
+                    reason_code = it.reason_code
+                )));
             }
             _ => Incoming::Other,
         })
@@ -161,7 +166,10 @@ impl Version {
     pub(super) fn connect(self, broker: &MqttBroker) -> anyhow::Result<BytesMut> {
         let (keep_alive, login) = (KEEP_ALIVE.as_secs() as u16, broker.login.clone());
         let client_id = broker.client_id.clone();
-        ensure!(client_id.len() <= u16::MAX.into(), "its client_id is too long");
+        ensure!(
+            client_id.len() <= u16::MAX.into(),
+            text!("its client_id is too long", "`client_id` 过长")
+        );
         let properties = Some(v5::ConnectProperties {
             session_expiry_interval: Some(u32::MAX),
             receive_maximum: Some(u16::MAX),

@@ -1,7 +1,4 @@
-//! Chinese for messages that are built in English, often from several parts.
-//!
-//! `zh.txt` pairs an English template, with `{}` for what varies, with its Chinese, where `{0}` is
-//! the first of those. What no template fits stays in English, so nothing is ever left out.
+//! Chinese for messages that others make in English. What no template fits is kept as it is.
 
 use std::cmp::Reverse;
 use std::sync::LazyLock;
@@ -18,7 +15,7 @@ struct Phrase {
 
 /// The most specific first.
 static PHRASES: LazyLock<Vec<Phrase>> = LazyLock::new(|| {
-    let lines = include_str!("zh.txt").lines();
+    let lines = include_str!("outside.txt").lines();
     let mut lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
     let pair =
         || Some(Phrase { literals: lines.next()?.split("{}").collect(), chinese: lines.next()? });

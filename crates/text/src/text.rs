@@ -1,0 +1,140 @@
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::fmt::{self, Arguments, Display};
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::{Language, outside, text};
+
+/// A message in both languages. It displays and serializes as its English.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "Serialized")]
+pub struct Text {
+    english: Cow<'static, str>,
+    chinese: Cow<'static, str>,
+}
+
+impl Text {
+    /// For constants. Elsewhere use [`text!`].
+    pub const fn fixed(english: &'static str, chinese: &'static str) -> Self {
+        crate::check_translation(english, chinese);
+        Self { english: Cow::Borrowed(english), chinese: Cow::Borrowed(chinese) }
+    }
+
+    /// Of an error with its causes, or of a peer's own words. The operating system and libraries
+    /// speak only English, so their messages are looked up, and kept if they are not known.
+    pub fn of(cause: impl Display) -> Self {
+        let chinese = outside::chinese(&Language::Chinese.write(&cause));
+        Self { english: Language::English.write(&cause).into(), chinese: chinese.into() }
+    }
+
+    #[doc(hidden)]
+    pub fn format(english: Arguments<'_>, chinese: Arguments<'_>) -> Self {
+        let write = |language: Language, format: Arguments<'_>| {
+            format.as_str().map_or_else(|| language.write(format).into(), Cow::Borrowed)
+        };
+        Self {
+            english: write(Language::English, english),
+            chinese: write(Language::Chinese, chinese),
+        }
+    }
+
+    #[must_use]
+    pub fn because(self, cause: impl Display) -> Self {
+        text!("{self}: {cause}", "{self}：{cause}", cause = Self::of(cause))
+    }
+
+    /// Puts a name before it, such as that of a file, a key or a host.
+    #[must_use]
+    pub fn about(self, subject: impl Display) -> Self {
+        text!("{subject}: {self}", "{subject}: {self}")
+    }
+
+    pub fn get(&self, language: Language) -> &str {
+        match language {
+            Language::English => &self.english,
+            Language::Chinese => &self.chinese,
+        }
+    }
+
+    pub fn into_string(self, language: Language) -> String {
+        self.get(language).to_owned()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.english.is_empty()
+    }
+}
+
+impl Display for Text {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.get(Language::being_written()))
+    }
+}
+
+impl std::error::Error for Text {}
+
+thread_local! {
+    static KEEPS_CHINESE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Within `serialize` a text is a pair, for a reader that chooses the language itself.
+pub fn keeping_chinese<T>(serialize: impl FnOnce() -> T) -> T {
+    let before = KEEPS_CHINESE.replace(true);
+    let serialized = serialize();
+    KEEPS_CHINESE.set(before);
+    serialized
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match KEEPS_CHINESE.get() {
+            true => (&self.english, &self.chinese).serialize(serializer),
+            false => serializer.serialize_str(&self.english),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Serialized {
+    English(String),
+    Both(String, String),
+}
+
+impl From<Serialized> for Text {
+    fn from(serialized: Serialized) -> Self {
+        match serialized {
+            Serialized::English(english) => Self::of(english),
+            Serialized::Both(english, chinese) => {
+                Self { english: english.into(), chinese: chinese.into() }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use super::*;
+
+    #[test]
+    fn a_text_keeps_its_chinese_within_another_error() {
+        let error = io::Error::other(text!("no reply", "无应答"));
+        let fault = text!("cannot read {{x}}", "无法读取 {{x}}").because(&error).about("a.toml");
+        assert_eq!(fault.get(Language::Chinese), "a.toml: 无法读取 {x}：无应答");
+        assert_eq!(
+            (fault.to_string(), error.to_string()),
+            ("a.toml: cannot read {x}: no reply".into(), "no reply".into())
+        );
+    }
+
+    #[test]
+    fn json_is_english_unless_the_chinese_is_asked_for() {
+        let text = text!("no reply", "无应答");
+        let both = keeping_chinese(|| serde_json::to_string(&text).unwrap());
+        assert_eq!(serde_json::from_str::<Text>(&both).unwrap(), text);
+        assert_eq!(serde_json::to_string(&text).unwrap(), "\"no reply\"");
+    }
+}
