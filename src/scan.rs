@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
 use hyper::Method;
+use metergate_core::link::Lines;
+use metergate_core::protocol::Link;
+use metergate_core::protocol::scan::{Find, Request, RunningAgent, Scan, ScanEvent};
 use metergate_text::{Text, text};
 use tokio::sync::mpsc;
 
 use crate::config::Config;
-use crate::link::Lines;
-use crate::protocol::Link;
-use crate::protocol::scan::{Find, Request, RunningAgent, Scan, ScanEvent};
 use crate::socket::{Client, Feed};
 
 /// A scan as the CLI follows it.
@@ -71,7 +71,7 @@ async fn run(scan: &Scan, link: Option<Link>) -> anyhow::Result<()> {
         text!("the configuration has no [links.{name}]", "配置中没有 [links.{name}]")
     })?;
     if scan.request.register.is_some() && !link.config.has_registers() {
-        bail!(text!("--register is for Modbus links", "--register 只用于 Modbus 链路"));
+        bail!(crate::drivers::help::NO_REGISTERS);
     }
     if link.endpoint().is_some_and(|endpoint| scan.lines.would_replace(endpoint)) {
         bail!(text!(

@@ -1,6 +1,7 @@
 //! The dead-letter topic: what could not be stored, and why.
 
 use futures_util::future::join_all;
+use metergate_support::clock::unix_ms;
 use rdkafka::Message;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::OwnedMessage;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
 use crate::kafka::Outbox;
-use crate::message::{Fault, now_ms};
+use crate::message::Fault;
 use crate::metrics::METRICS;
 use crate::stop::{Stop, Stopped};
 
@@ -49,7 +50,7 @@ impl DeadLetter {
             id: format!("{topic}:{partition}:{offset}:{}", fault.reason),
             reason: fault.reason.to_owned(),
             message: fault.cause.clone(),
-            ts: now_ms(),
+            ts: unix_ms(),
             topic: topic.to_owned(),
             partition,
             offset,

@@ -1,5 +1,6 @@
 //! A gateway's message, parsed and checked for what needs no catalog.
 
+use metergate_support::clock::unix_ms;
 use metergate_telemetry::{Number, Value, Values, is_id};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -178,35 +179,5 @@ pub(crate) fn ingest_ts(json: &[u8]) -> i64 {
         clock: String,
     }
     let times = serde_json::from_slice::<Times>(json).ok().filter(|it| it.clock != "unsynced");
-    times.map_or(i64::MAX, |it| it.ingest_ts).min(now_ms())
-}
-
-pub(crate) fn now_ms() -> i64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    const NOW: i64 = 1_790_056_800_000;
-    const READING: &str = r#"{"schemaVersion":"1.0","kind":"reading","tenantId":"t","gatewayId":"g",
-        "runId":"r","seq":1,"deviceId":"d","sourceTs":1790056800000,"ct":40,"values":{"a":1.50}}"#;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn a_damaged_reading_is_refused_or_within_the_limits(at in 0..READING.len(), byte: u8) {
-            let mut json = READING.as_bytes().to_vec();
-            json[at] = byte;
-            if let Ok(Message::Reading(head, values)) = parse(&json, Limits::default(), NOW) {
-                prop_assert!((FIRST_PLAUSIBLE_MS..=NOW + 600_000).contains(&head.source_ts));
-                prop_assert!(is_id(&head.device_id) && !values.is_empty());
-            }
-        }
-    }
+    times.map_or(i64::MAX, |it| it.ingest_ts).min(unix_ms())
 }

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use metergate_support::clock::unix_ms;
 use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
     TextEncoder,
 };
-
-use crate::message::now_ms;
 
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -94,7 +93,7 @@ impl Metrics {
 
     pub(crate) fn render(&self) -> String {
         for (group, oldest_ts) in &*self.held.lock() {
-            let age_ms = oldest_ts.map_or(0, |ts| now_ms().saturating_sub(ts).max(0));
+            let age_ms = oldest_ts.map_or(0, |ts| unix_ms().saturating_sub(ts).max(0));
             self.oldest_age.with_label_values(&[group]).set(age_ms / 1000);
         }
         TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use metergate_support::clock::unix_ms;
+use metergate_telemetry::points::is_frozen;
 use metergate_telemetry::{Number, Value, Values};
 
-use crate::catalog::{Catalog, Device, Kind, is_frozen};
+use crate::catalog::{Catalog, Device, Kind};
 use crate::config::Limits;
 use crate::message::{self, Event, Fault, Gap, Head, Message, Sender};
 
@@ -62,7 +64,7 @@ pub(crate) struct Normaliser {
 impl Normaliser {
     /// An error says nothing about the message: the catalog could not be asked.
     pub(crate) fn normalise(&self, json: &[u8]) -> anyhow::Result<Normal> {
-        let message = match message::parse(json, self.limits, message::now_ms()) {
+        let message = match message::parse(json, self.limits, unix_ms()) {
             Ok(message) => message,
             Err(fault) => return Ok(Normal::Refused(fault)),
         };

@@ -1,9 +1,10 @@
 //! Why a request is not served: a stable code, and a sentence that says what to do next.
 
 use axum::Json;
+use axum::http::HeaderValue;
 use axum::http::header::WWW_AUTHENTICATE;
-use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use metergate_http::status_of;
 use serde_json::json;
 
 #[derive(Debug, thiserror::Error)]
@@ -74,25 +75,6 @@ impl Refusal {
             Self::Catalog => "catalog_unavailable",
             Self::Broker { .. } => "broker_unavailable",
         }
-    }
-}
-
-/// For the hub's own codes and for a gateway's.
-pub(crate) fn status_of(code: &str) -> StatusCode {
-    match code {
-        "unauthorized" => StatusCode::UNAUTHORIZED,
-        "forbidden" => StatusCode::FORBIDDEN,
-        "not_found" | "unknown_device" | "other_gateway" | "unknown_command" => {
-            StatusCode::NOT_FOUND
-        }
-        "method_not_allowed" => StatusCode::METHOD_NOT_ALLOWED,
-        "device_offline" | "cmd_id_conflict" | "clock_unsynced" => StatusCode::CONFLICT,
-        "too_large" => StatusCode::PAYLOAD_TOO_LARGE,
-        "queue_full" | "task_list_full" | "too_many_streams" => StatusCode::TOO_MANY_REQUESTS,
-        "no_command_topic" => StatusCode::NOT_IMPLEMENTED,
-        "starting" | "stopping" => StatusCode::SERVICE_UNAVAILABLE,
-        _ if code.ends_with("_unavailable") => StatusCode::SERVICE_UNAVAILABLE,
-        _ => StatusCode::BAD_REQUEST,
     }
 }
 

@@ -8,18 +8,19 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail, ensure};
+use metergate_core::command::CommandService;
+use metergate_core::driver_context::DriverContext;
+use metergate_core::protocol::LinkSupervisor;
+use metergate_core::status::Status;
 use metergate_journal::{Journal, Ownership};
 use metergate_text::text;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::api::{self, AgentHandle, ReloadRequest, Reloader};
-use crate::command::CommandService;
+use crate::config::Http;
 use crate::config::{Config, Sections};
-use crate::driver_context::DriverContext;
-use crate::protocol::LinkSupervisor;
-use crate::settings::{Http, Kafka};
-use crate::status::Status;
+use crate::kafka::Kafka;
 use crate::uploader::{Sender, Uploader};
 
 /// Tasks may take this share of the journal's `max_size`.
@@ -66,8 +67,15 @@ impl Agent {
         let mut link_supervisor = LinkSupervisor::new(context.clone());
         let names = links.iter().map(|link| link.name.clone()).collect();
         let terminals = link_supervisor.apply(links).await;
-        let command_service = journal
-            .despite_damage(|| CommandService::open(&gateway, &journal, task_room, &terminals))?;
+        let command_service = journal.despite_damage(|| {
+            CommandService::open(
+                &gateway,
+                &journal,
+                task_room,
+                &terminals,
+                crate::drivers::hide_secrets,
+            )
+        })?;
         let (reloader, reloads) = Reloader::new();
         let handle = Arc::new(AgentHandle::new(path, command_service, context, reloader));
         handle.show(names, terminals, hash);

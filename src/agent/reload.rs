@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use metergate_core::terminal::Terminal;
 use metergate_text::{Text, text};
 
 use super::{Agent, stop_uploader};
 use crate::api::{NO_KAFKA, ReloadRequest, Reloaded};
 use crate::config::Config;
-use crate::terminal::Terminal;
 use crate::uploader::try_producer;
 
 /// For the acks of what is in flight, which is otherwise sent again.

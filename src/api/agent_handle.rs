@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use metergate_core::command::CommandService;
+use metergate_core::driver_context::DriverContext;
+use metergate_core::status::{JournalStatus, Status, UplinkStatus};
+use metergate_core::terminal::Terminal;
 use metergate_text::Text;
 use parking_lot::Mutex;
 
 use super::Reloader;
-use crate::command::CommandService;
-use crate::driver_context::DriverContext;
-use crate::status::{JournalStatus, Status, UplinkStatus};
-use crate::terminal::Terminal;
 use crate::uploader::Uplink;
 
 pub(crate) const NO_KAFKA: Text = Text::fixed("[kafka] is not configured", "未配置 [kafka]");

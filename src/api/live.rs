@@ -9,13 +9,13 @@ use std::time::Duration;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
+use metergate_core::terminal::{Edition, Terminal};
+use metergate_telemetry::points;
 use metergate_telemetry::{Number, Value};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use crate::api::AgentHandle;
-use crate::points;
-use crate::terminal::{Edition, Terminal};
 
 const PAUSE: Duration = Duration::from_millis(250);
 

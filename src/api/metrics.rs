@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Write};
 
-use crate::status::{Presence, Status, UplinkState};
+use metergate_core::status::{Presence, Status, UplinkState};
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 

@@ -13,6 +13,11 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
+use metergate_core::command::{
+    self, CommandService, MAX_COMMAND_BYTES, MAX_WAIT, Refusal, Route, Target,
+};
+use metergate_core::status::DeviceStatus;
+use metergate_core::terminal::{Edition, Sample};
 use metergate_telemetry::Answer;
 use metergate_text::{Text, say, text};
 use serde::{Deserialize, Serialize};
@@ -20,10 +25,7 @@ use serde_json::json;
 
 use super::{live, metrics, page};
 use crate::api::AgentHandle;
-use crate::command::{self, CommandService, MAX_COMMAND_BYTES, MAX_WAIT, Refusal, Route, Target};
 use crate::socket::CLI_USER_AGENT;
-use crate::status::DeviceStatus;
-use crate::terminal::{Edition, Sample};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_LISTED: usize = 200;
@@ -244,17 +246,7 @@ fn respond(command_service: &CommandService, outcome: Result<impl Serialize, Ref
 
 fn refused(command_service: &CommandService, refusal: &Refusal) -> Response {
     use Refusal::*;
-    let status = match refusal {
-        Invalid(_) | InvalidStep(..) => StatusCode::BAD_REQUEST,
-        Unauthorized => StatusCode::UNAUTHORIZED,
-        Forbidden => StatusCode::FORBIDDEN,
-        UnknownRoute | OtherGateway | UnknownDevice | UnknownCommand => StatusCode::NOT_FOUND,
-        WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
-        ClockUnsynced | Conflict | MayHaveRun | Offline(_) | NotCancellable => StatusCode::CONFLICT,
-        TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        QueueFull(_) | TaskListFull => StatusCode::TOO_MANY_REQUESTS,
-        Stopping | Journal(_) => StatusCode::SERVICE_UNAVAILABLE,
-    };
+
     let headers = match refusal {
         Unauthorized => vec![(WWW_AUTHENTICATE, "Bearer"), (CONNECTION, "close")],
         QueueFull(_) | Stopping => vec![(RETRY_AFTER, "5")],
@@ -263,5 +255,6 @@ fn refused(command_service: &CommandService, refusal: &Refusal) -> Response {
     let headers = HeaderMap::from_iter(
         headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))),
     );
-    (status, headers, Json(refusal.explain(command_service.gateway().language))).into_response()
+    let refused = refusal.explain(command_service.gateway().language);
+    (metergate_http::status_of(&refused.error), headers, Json(refused)).into_response()
 }

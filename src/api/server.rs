@@ -9,23 +9,22 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::extract::Request;
-use axum::http::header::AUTHORIZATION;
 use axum::{Extension, Router, middleware};
+use metergate_core::link::{self, PendingLogin};
 use metergate_support::Throttle;
 use metergate_text::{Text, text};
-use subtle::ConstantTimeEq;
 use tokio::net::{TcpStream, UnixListener};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use super::routes::{Access, router};
 use crate::api::AgentHandle;
-use crate::link::{self, PendingLogin};
-use crate::settings::Http;
+use crate::config::Http;
 use crate::socket::{SOCKET_NAME, socket_path};
 
 /// On the socket, and on TCP for each token and for none. Every caller that waits for a result holds one.
 const MAX_CONNECTIONS: usize = 512;
+const HEAD_BYTES: usize = 16 << 10;
 
 /// Binds the socket. The caller must own the data directory.
 pub(crate) fn serve_socket(
@@ -61,9 +60,11 @@ pub(crate) fn serve_socket(
                         "{SOCKET_NAME}: refused a caller, as {MAX_CONNECTIONS} are connected"
                     ));
                 }
-                Ok((stream, _)) => {
-                    drop(connections.spawn(link::http::serve(stream, router.clone())))
-                }
+                Ok((stream, _)) => drop(connections.spawn(metergate_http::serve(
+                    stream,
+                    router.clone(),
+                    HEAD_BYTES,
+                ))),
                 Err(error) => {
                     log.warn(format_args!("{SOCKET_NAME}: cannot accept a connection: {error}"));
                     tokio::time::sleep(Duration::from_millis(100)).await;
@@ -119,18 +120,13 @@ async fn serve_caller(
         std::future::pending().await
     };
     tokio::select! {
-        () = link::http::serve(stream, router.layer(middleware::map_request(identify))) => {}
+        _ = metergate_http::serve(stream, router.layer(middleware::map_request(identify)), HEAD_BYTES) => {}
         () = evicted => {}
     }
 }
 
 fn access(request: &Request, config: &Http) -> Access {
-    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let bearer = header
-        .and_then(|text| text.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let given = bearer.map_or("", |(_, token)| token.trim());
-    let matches = |token: &String| bool::from(token.as_bytes().ct_eq(given.as_bytes()));
+    let matches = |token: &String| metergate_http::has_token(request.headers(), token);
     match (matches(&config.token), config.read_token.as_ref().is_some_and(matches)) {
         (true, _) => Access::Full,
         (_, true) => Access::ReadOnly,

@@ -10,14 +10,14 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::{Stream, StreamExt, stream};
+use metergate_core::link::Traced;
+use metergate_core::protocol::scan::{Request, RunningAgent};
 use metergate_text::text;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::api::AgentHandle;
 use crate::config::Config;
-use crate::link::Traced;
-use crate::protocol::scan::{Request, RunningAgent};
 use crate::scan;
 
 type Agent = State<Arc<AgentHandle>>;
@@ -61,7 +61,10 @@ async fn trace(State(agent): Agent, Path(link): Path<String>) -> Response {
     }
     lines(stream::unfold(agent.context.taps.of(&link).listen(), |mut frames| async {
         let line = match frames.recv().await {
-            Ok(traced) => TraceLine::Bytes(traced),
+            Ok(mut traced) => {
+                crate::drivers::hide_secrets(&mut traced.bytes);
+                TraceLine::Bytes(traced)
+            }
             Err(RecvError::Lagged(missed)) => TraceLine::Missed { missed },
             Err(RecvError::Closed) => return None,
         };

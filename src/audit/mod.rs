@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use metergate_core::status::JournalStatus;
 use rdkafka::Message;
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +22,7 @@ use self::source::{Source, Stretch};
 use self::tally::Tally;
 use self::verdict::Evidence;
 pub(crate) use self::verdict::Verdict;
-use crate::settings::Kafka;
-use crate::status::JournalStatus;
+use crate::kafka::Kafka;
 
 /// A live gateway's batches land in their partitions at different moments.
 const SETTLING: Duration = Duration::from_secs(2);

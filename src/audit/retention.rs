@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::source::Stretch;
-use crate::settings::Kafka;
+use crate::kafka::Kafka;
 
 /// Kafka's own, for a broker that does not tell.
 const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);

@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use crate::settings::Kafka;
+use crate::kafka::Kafka;
 
 const NOT_ALLOWED: RDKafkaErrorCode = RDKafkaErrorCode::TopicAuthorizationFailed;
 const POLL: Duration = Duration::from_millis(200);

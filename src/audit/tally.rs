@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::ensure;
+use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 use metergate_text::text;
 use rangemap::RangeInclusiveSet;
 use serde::Deserialize;
@@ -12,7 +13,6 @@ use serde_json::value::RawValue;
 
 use super::retention::Retention;
 use super::seqs::{BLOCK_BYTES, Seqs};
-use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 
 const MAX_BYTES: usize = 256 << 20;
 const RUN_BYTES: usize = 400;

@@ -1,12 +1,12 @@
 use std::io::Write;
 use std::path::Path;
 
+use metergate_core::protocol::PointRow;
 use metergate_text::say;
 use serde_json::json;
 
 use super::Format;
 use crate::config::Config;
-use crate::protocol::PointRow;
 
 pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     let mut out = std::io::stdout();

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use hyper::{Method, StatusCode};
+use metergate_core::command::{DEFAULT_WAIT, Refused};
 use metergate_telemetry::{Answer, Command, CommandState, Value};
 use metergate_text::{Language, Text, say, text};
 
 use super::{BAD_USAGE, FAILED, Format, PARTLY_DONE, results, url_escaped};
-use crate::command::{DEFAULT_WAIT, Refused};
 use crate::config::Config;
 use crate::socket::{Client, Reply};
 

@@ -3,28 +3,26 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use metergate_core::protocol::decode::Hints;
 use metergate_text::{Language, say};
 use serde_json::json;
 
 use super::{BAD_USAGE, Format, LanguageOption};
+use crate::drivers::help;
 use crate::drivers::load_profile;
 use crate::drivers::{explain, explain_payload};
-use crate::protocol::decode::Hints;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// One DL/T 376.1, DL/T 645, Modbus or LoRaWAN frame, with or without spaces
-    #[arg(value_name = "HEX", required = true)]
+    #[arg(help = help::FRAME, value_name = "HEX", required = true)]
     hex: Vec<String>,
-    /// Of a DL/T 376.1 terminal number [default: whichever fits]
-    #[arg(long, value_parser = PossibleValuesParser::new(["2", "4"])
+    #[arg(help = help::ADDRESS_BYTES, long, value_parser = PossibleValuesParser::new(["2", "4"])
         .map(|bytes| if bytes == "4" { 4u8 } else { 2 }))]
     address_bytes: Option<u8>,
     /// The bytes are a sensor's payload, laid out as this built-in profile or file says
     #[arg(long, value_name = "PROFILE", conflicts_with = "address_bytes")]
     profile: Option<String>,
-    /// The LoRaWAN port that the payload came on [default: any]
-    #[arg(long, requires = "profile")]
+    #[arg(help = help::UPLINK_PORT, long, requires = "profile")]
     port: Option<u8>,
     #[command(flatten)]
     language_option: LanguageOption,

@@ -25,13 +25,14 @@ use std::process::ExitCode;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use metergate_core::settings::{ConfigError, Gateway};
 use metergate_telemetry::{Command as Wanted, Value, Values, Verb};
 use metergate_text::{Language, Text, say};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
 use crate::config::Config;
-use crate::settings::{ConfigError, Gateway};
+use crate::drivers::help;
 
 const FAILED: u8 = 1;
 /// Or a bad configuration.
@@ -103,15 +104,14 @@ enum Command {
     },
     /// Set a device's clock to the gateway's
     SetClock(commands::Order),
-    /// Send bytes to a LoRaWAN or NB-IoT device, when it next wakes
+    #[command(about = help::DOWNLINK)]
     Downlink {
         #[command(flatten)]
         order: commands::Order,
         /// With or without spaces
         #[arg(value_name = "HEX", required = true)]
         hex: Vec<String>,
-        /// For LoRaWAN, 1 to 223
-        #[arg(long)]
+        #[arg(help = help::DOWNLINK_PORT, long)]
         port: Option<u8>,
         /// Ask for no receipt. The outcome is then unknown
         #[arg(long)]

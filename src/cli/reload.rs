@@ -3,12 +3,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use hyper::Method;
+use metergate_core::settings::ConfigError;
 use metergate_text::{Text, say, text};
 
 use super::Format;
 use crate::api::Reloaded;
 use crate::config::Config;
-use crate::settings::ConfigError;
 use crate::socket::Client;
 
 /// Commands on terminals that have changed are let finish first.

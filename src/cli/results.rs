@@ -1,11 +1,10 @@
 //! Commands' answers on a terminal. The stream drops the colours where they do not belong.
 
 use anstyle::AnsiColor;
+use metergate_core::command::Listing;
+use metergate_core::settings::Gateway;
 use metergate_telemetry::{Answer, CommandState, ItemResult};
 use metergate_text::{Language, Text, say, text};
-
-use crate::command::Listing;
-use crate::settings::Gateway;
 
 pub(super) fn answer(answer: &Answer, language: Language) -> String {
     // A Chinese character takes two columns.

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use metergate_journal::Journal;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
@@ -10,7 +11,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::agent::Agent;
 use crate::config::Config;
 use crate::heap;
-use metergate_journal::Journal;
 
 /// For running commands and the last upload. With the last commits, this keeps the exit within 10 s.
 const STOP_GRACE: Duration = Duration::from_secs(5);

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use hyper::Method;
+use metergate_core::settings::Gateway;
+use metergate_core::status::{
+    DeviceStatus, JournalStatus, Presence, Status, UplinkState, UplinkStatus,
+};
 use metergate_text::{Text, say, text};
 
 use super::Format;
 use crate::config::Config;
-use crate::settings::Gateway;
 use crate::socket::Client;
-use crate::status::{DeviceStatus, JournalStatus, Presence, Status, UplinkState, UplinkStatus};
 
 pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     let gateway = Config::load_gateway(path)?;

@@ -7,6 +7,10 @@ use std::pin::pin;
 use std::time::Duration;
 
 use hyper::Method;
+use metergate_core::link::{Sighting, Traced};
+use metergate_core::protocol::FrameFields;
+use metergate_core::protocol::decode::{Failure, Hints};
+use metergate_core::settings::Gateway;
 use metergate_text::say;
 use serde_json::json;
 
@@ -14,17 +18,13 @@ use super::{Format, printable};
 use crate::api::TraceLine;
 use crate::config::Config;
 use crate::drivers::explain;
-use crate::link::{Sighting, Traced};
-use crate::protocol::FrameFields;
-use crate::protocol::decode::{Failure, Hints};
-use crate::settings::Gateway;
 use crate::socket::Client;
 
 /// How long the rest of an incomplete frame is waited for.
 const PATIENCE: Duration = Duration::from_millis(500);
 const MAX_PENDING_BYTES: usize = 16 << 10;
 const MAX_PEERS: usize = 10_000;
-/// Of DL/T 376.1 and DL/T 645 frames, which alone can arrive in pieces or several at once.
+/// The first and last byte of the only frames that can arrive in pieces or several at once.
 const MARKS: (u8, u8) = (0x68, 0x16);
 
 #[derive(clap::Args)]

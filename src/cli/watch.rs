@@ -7,13 +7,13 @@ use std::pin::pin;
 use std::time::Duration;
 
 use hyper::Method;
+use metergate_telemetry::points;
 use metergate_text::say;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::{Format, printable};
 use crate::api::Update;
 use crate::config::Config;
-use crate::points;
 use crate::socket::{Client, Ended};
 
 const REDRAW: Duration = Duration::from_millis(500);

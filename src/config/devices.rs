@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use metergate_core::protocol::Link;
+use metergate_core::settings::Result;
+use metergate_core::settings::field::{Field, Table, nearest};
 use metergate_text::text;
 
 use crate::drivers::PROTOCOLS;
-use crate::protocol::Link;
-use crate::settings::Result;
-use crate::settings::field::{Field, Table, nearest};
 
 const MAX_DEVICES: usize = 100_000;
 const COMMON_KEYS: &[&str] =

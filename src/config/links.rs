@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use metergate_core::protocol::{Claim, Link};
+use metergate_core::settings::field::Field;
+use metergate_core::settings::{Fingerprint, Result};
 use metergate_text::text;
 
 use crate::drivers::PROTOCOLS;
-use crate::protocol::{Claim, Link};
-use crate::settings::field::Field;
-use crate::settings::{Fingerprint, Result};
 
 pub(super) const COMMON_KEYS: &[&str] = &[
     "protocol",

@@ -1,15 +1,18 @@
 //! Reads and checks the configuration once. Everything else gets valid, typed values.
 
 mod devices;
+mod http;
 mod links;
 
 use std::path::{Path, PathBuf};
 
+use metergate_core::protocol::Link;
+use metergate_core::settings::document::{self, Document};
+use metergate_core::settings::{ConfigError, Device, Fingerprint, Gateway, Result, gateway};
 use metergate_text::{Language, Text, text};
 
-use crate::protocol::Link;
-use crate::settings::document::{self, Document};
-use crate::settings::{ConfigError, Device, Fingerprint, Gateway, Http, Kafka, Result, gateway};
+pub(crate) use self::http::Http;
+use crate::kafka::Kafka;
 
 const SECTIONS: &[&str] =
     &["include", "gateway", "journal", "kafka", "http", "links", "devices", "terminals"];

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use metergate_core::status::Status;
 use serde_json::{Value, json};
 
 use super::Check;
 use crate::config::Config;
-use crate::status::Status;
 
 pub(crate) fn bundle(path: &Path, checks: &[Check], status: Option<&Status>) -> Value {
     let system =

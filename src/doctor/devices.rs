@@ -3,17 +3,17 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use metergate_core::protocol::Link;
+use metergate_core::protocol::scan::{Miss, Request, ScanEvent};
+use metergate_core::protocol::serial_settings::Setting;
+use metergate_core::settings::Endpoint;
+use metergate_core::status::{DeviceStatus, Presence, Status};
 use metergate_text::{Text, text};
 use nix::unistd::{Gid, Group, Uid, User, geteuid};
 
 use super::Report;
 use crate::config::Config;
-use crate::protocol::Link;
-use crate::protocol::scan::{Miss, Request, ScanEvent};
-use crate::protocol::serial_settings::Setting;
 use crate::scan::Session;
-use crate::settings::Endpoint;
-use crate::status::{DeviceStatus, Presence, Status};
 
 /// `status` is that of the running agent.
 pub(super) async fn examine(report: &mut Report<'_>, config: &Config, status: Option<&Status>) {
@@ -171,8 +171,9 @@ fn fix(miss: &Miss, link: &Link) -> Text {
             )
         }
         (Miss::Garbled(_), None) => text!(
-            "Check `protocol` (a transparent serial server needs modbus-rtu, not modbus-tcp), and the server's own speed and parity.",
-            "请核对 `protocol`（透传串口服务器应为 modbus-rtu 而不是 modbus-tcp），以及串口服务器自身的波特率和校验位。"
+            "Check `protocol`{hint}, and the server's own speed and parity.",
+            "请核对 `protocol`{hint}，以及串口服务器自身的波特率和校验位。",
+            hint = link.protocol.protocol_hint
         ),
         (Miss::Refused(_), _) => text!(
             "It answers, but not for that register. Compare `metergate check` with its manual, and try `metergate scan {name} --address N --register R`.",

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use metergate_core::status::{Status, UplinkState};
 use metergate_kafka::{ClientError, Events};
 use metergate_text::{Text, text};
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -11,9 +12,8 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, timeout};
 
 use super::{Report, topics};
+use crate::kafka::Kafka;
 use crate::kafka::{self, TlsFault};
-use crate::settings::Kafka;
-use crate::status::{Status, UplinkState};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(6);
 const USUAL_PORT: u16 = 9092;

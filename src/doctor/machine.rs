@@ -4,6 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use bytesize::{ByteSize, MIB};
+use metergate_core::status::{JournalStatus, Status};
+use metergate_support::clock::{Clock, FIRST_PLAUSIBLE_MS};
 use metergate_text::{Text, text};
 use nix::sys::stat::{major, minor};
 use nix::sys::statfs::{JFFS2_SUPER_MAGIC, TMPFS_MAGIC, statfs};
@@ -11,8 +13,6 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 
 use super::Report;
 use crate::config::Config;
-use crate::status::{JournalStatus, Status};
-use metergate_support::clock::{Clock, FIRST_PLAUSIBLE_MS};
 
 const LEAST_FREE_BYTES: u64 = 32 * MIB;
 const LEAST_HOURS: f64 = 72.0;

@@ -8,12 +8,12 @@ mod topics;
 
 use std::path::Path;
 
+use metergate_core::status::Status;
 use metergate_text::{Language, Text, text};
 use serde::Serialize;
 
 pub(crate) use self::bundle::bundle;
 use crate::config::Config;
-use crate::status::Status;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

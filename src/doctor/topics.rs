@@ -11,7 +11,7 @@ use rdkafka::metadata::MetadataTopic;
 
 use super::kafka::PATIENCE;
 use super::{Report, Verdict};
-use crate::settings::Kafka;
+use crate::kafka::Kafka;
 
 /// What the largest reading needs.
 const LEAST_MESSAGE_BYTES: i64 = 256 << 10;

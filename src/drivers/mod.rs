@@ -3,16 +3,18 @@
 mod dlt376;
 mod dlt645;
 mod failure_counts;
+pub(crate) mod help;
 mod modbus;
 mod records;
 mod simulated_load;
 mod simulated_site;
 mod sleepers;
 
+use metergate_core::protocol::decode::{Failure, Hints};
+use metergate_core::protocol::{FrameFields, Protocol};
+
 pub(crate) use self::simulated_site::{Setup, Simulator};
 pub(crate) use self::sleepers::{explain_payload, load_profile};
-use crate::protocol::decode::{Failure, Hints};
-use crate::protocol::{FrameFields, Protocol};
 
 pub(crate) static PROTOCOLS: &[&Protocol] =
     &[&modbus::PROTOCOL, &dlt376::PROTOCOL, &dlt645::PROTOCOL, &sleepers::PROTOCOL];
@@ -21,6 +23,11 @@ pub(crate) static PROTOCOLS: &[&Protocol] =
 pub(crate) fn explain(bytes: &[u8], hints: Hints) -> Result<FrameFields, Failure> {
     let guesses = PROTOCOLS.iter().rev().filter_map(|protocol| (protocol.decode)(bytes, hints));
     guesses.max_by_key(|it| it.likeness).expect("any bytes could be a damaged Modbus frame").outcome
+}
+
+/// By every protocol, since any link may carry another's frames, such as those of a second master.
+pub(crate) fn hide_secrets(bytes: &mut [u8]) {
+    PROTOCOLS.iter().for_each(|protocol| (protocol.hide_secrets)(bytes));
 }
 
 /// The kind, the name and the text of each.

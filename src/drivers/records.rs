@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use jiff::civil::DateTime;
+use metergate_core::driver_context::DriverContext;
+use metergate_core::terminal::{PointValue, PointValues};
+use metergate_journal::Entry;
 use metergate_telemetry::{Body, Number, Origin, Reading, Value};
 use serde_json::json;
-
-use crate::driver_context::DriverContext;
-use crate::terminal::{PointValue, PointValues};
-use metergate_journal::Entry;
 
 /// Of what has just been read from the meter itself. `None` if there is no value.
 pub(super) fn reading(

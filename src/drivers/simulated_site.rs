@@ -16,19 +16,28 @@ use super::sleepers::simulator as lorawan;
 pub(crate) struct Setup {
     /// Where the Modbus TCP meter listens
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:5020")]
-    pub(crate) modbus: SocketAddr,
+    modbus: SocketAddr,
     /// Where the DL/T 645 meter listens, as behind a serial server. Port 0 takes any that is free
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
-    pub(crate) dlt645: SocketAddr,
+    dlt645: SocketAddr,
     /// Where the DL/T 376.1 terminal dials the agent
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
-    pub(crate) dlt376: SocketAddr,
+    dlt376: SocketAddr,
     /// Where the LoRaWAN sensor's packet forwarder finds the agent
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:1700")]
-    pub(crate) lorawan: SocketAddr,
+    lorawan: SocketAddr,
     /// Have the terminal repeat and split its frames, add noise, and bend the standard
     #[arg(long)]
-    pub(crate) bad_habits: bool,
+    bad_habits: bool,
+}
+
+impl Setup {
+    pub(crate) fn on_free_ports() -> std::io::Result<Self> {
+        let any = (std::net::Ipv4Addr::LOCALHOST, 0).into();
+        let dlt376 = std::net::TcpListener::bind(any)?.local_addr()?;
+        let lorawan = std::net::UdpSocket::bind(any)?.local_addr()?;
+        Ok(Self { modbus: any, dlt645: any, dlt376, lorawan, bad_habits: false })
+    }
 }
 
 /// The devices run until this is dropped.
@@ -38,6 +47,9 @@ pub(crate) struct Simulator {
 }
 
 impl Simulator {
+    pub(crate) const DEVICES: &str =
+        "simulated Modbus and DL/T 645 meters, a DL/T 376.1 terminal and a LoRaWAN sensor";
+
     pub(crate) async fn start(mut setup: Setup) -> anyhow::Result<Self> {
         let mut tasks = JoinSet::new();
         tasks.spawn(modbus::serve(listen(&mut setup.modbus).await?));

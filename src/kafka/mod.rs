@@ -1,5 +1,6 @@
 //! What the agent's Kafka clients have in common.
 
+mod config;
 mod tls;
 
 use std::collections::HashMap;
@@ -10,8 +11,8 @@ use metergate_text::{Text, text};
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::error::RDKafkaErrorCode;
 
+pub(crate) use self::config::Kafka;
 pub(crate) use self::tls::TlsFault;
-use crate::settings::Kafka;
 
 /// Notices a silent link, yet lets a request of the producer's through at 30 kbit/s.
 const SOCKET_TIMEOUT_MS: &str = "30000";

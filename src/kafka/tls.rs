@@ -6,13 +6,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use metergate_kafka::ClientError;
+use metergate_support::clock::{self, FIRST_PLAUSIBLE_MS};
 use metergate_text::text;
 use openssl::asn1::Asn1Time;
 use openssl::ssl::{HandshakeError, SslConnector, SslMethod};
 use openssl::x509::X509;
 
-use crate::settings::Kafka;
-use metergate_support::clock::{self, FIRST_PLAUSIBLE_MS};
+use crate::kafka::Kafka;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 // OpenSSL's X509_V_ERR_ codes.

@@ -9,12 +9,12 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use metergate_core::command::Refused;
 use metergate_text::{Text, text};
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
 use super::{CLI_USER_AGENT, socket_path};
-use crate::command::Refused;
 
 /// Beyond the time that the agent was asked to wait.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);

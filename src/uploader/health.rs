@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use metergate_core::status::UplinkState;
 use metergate_kafka::ClientError;
 use metergate_support::Throttle;
 use metergate_text::Text;
@@ -13,8 +14,7 @@ use super::reports::Reports;
 use super::undelivered::Undelivered;
 use super::uplink::{FIRST_RETRY, LONGEST_RETRY};
 use super::{Stopped, Uplink};
-use crate::settings::Kafka;
-use crate::status::UplinkState;
+use crate::kafka::Kafka;
 
 /// A link that swallows bytes raises no error, so silence for this long counts as down.
 const SILENCE_LIMIT: Duration = Duration::from_secs(10);

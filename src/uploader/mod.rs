@@ -19,6 +19,7 @@ mod worker;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use metergate_core::status::Status;
 use metergate_journal::Journal;
 use metergate_support::clock::Clock;
 
@@ -32,8 +33,7 @@ use self::status_publisher::StatusPublisher;
 use self::uplink::Stopped;
 pub(crate) use self::uplink::Uplink;
 use self::worker::Worker;
-use crate::settings::Kafka;
-use crate::status::Status;
+use crate::kafka::Kafka;
 
 const IDLE_WAKE: Duration = Duration::from_secs(1);
 

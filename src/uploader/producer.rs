@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 use metergate_kafka::Settings;
+use metergate_support::clock::{Clock, StepWatch};
 use metergate_telemetry::{Body, Record};
 use metergate_text::text;
 use parking_lot::Mutex;
@@ -16,8 +17,7 @@ use super::timestamps::Timestamps;
 use super::undelivered::Undelivered;
 use super::window::BatchNumber;
 use crate::kafka;
-use crate::settings::Kafka;
-use metergate_support::clock::{Clock, StepWatch};
+use crate::kafka::Kafka;
 
 const PROPERTIES: &[(&str, &str)] = &[
     ("enable.idempotence", "true"),

@@ -2,11 +2,10 @@
 
 use std::ops::ControlFlow;
 
+use metergate_journal::{Journal, NoteChange, Notes, Space};
 use metergate_telemetry::{Gap, Record};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-
-use metergate_journal::{Journal, NoteChange, Notes, Space};
 
 const SPACE: Space = "quarantine";
 /// The oldest give way beyond these, or beyond this share of `max_size`.

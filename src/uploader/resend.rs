@@ -11,7 +11,7 @@ use super::producer::{Connector, Message, Producer};
 use super::reports::Reports;
 use super::timestamps::MOST_REFUSALS;
 use super::undelivered::Undelivered;
-use crate::settings::Kafka;
+use crate::kafka::Kafka;
 
 /// A person is waiting, so a broker that is silent for this long ends the work.
 const PATIENCE: Duration = Duration::from_secs(30);

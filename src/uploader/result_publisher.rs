@@ -3,11 +3,11 @@
 //! It has a producer of its own, so that neither a backlog nor a missing topic holds up the other.
 
 use anyhow::ensure;
+use metergate_core::command::outbox::{OUTBOX, waiting};
+use metergate_journal::{Journal, NoteChange};
 
 use super::producer::{Connector, Message};
 use super::{IDLE_WAKE, Stopped, Uplink};
-use crate::command::outbox::{OUTBOX, waiting};
-use metergate_journal::{Journal, NoteChange};
 
 const BATCH_BYTES: usize = 256 << 10;
 

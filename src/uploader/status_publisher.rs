@@ -6,14 +6,14 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use metergate_core::status::{Presence, Status, UplinkState};
+use metergate_journal::{Journal, Reader};
+use metergate_support::clock::Clock;
 use metergate_telemetry::SCHEMA_VERSION;
 use serde_json::json;
 
 use super::producer::{Connector, Message, Producer};
 use super::{IDLE_WAKE, Uplink};
-use crate::status::{Presence, Status, UplinkState};
-use metergate_journal::{Journal, Reader};
-use metergate_support::clock::Clock;
 
 const LATEST_INTERVAL: Duration = Duration::from_secs(2);
 const LATEST_PER_SEND: usize = 200;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
+use metergate_core::status::{UplinkState, UplinkStatus};
 use metergate_support::Throttle;
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
 
 use super::undelivered::Undelivered;
-use crate::status::{UplinkState, UplinkStatus};
 
 /// For this long after its last answer, the broker is taken to be there.
 const ANSWER_KEPT: Duration = Duration::from_secs(20);

@@ -6,6 +6,8 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
+use metergate_journal::{Journal, Reader};
+use metergate_support::clock::{Clock, FIRST_PLAUSIBLE_MS};
 use metergate_text::text;
 
 use super::health::Health;
@@ -14,8 +16,6 @@ use super::producer::{Connector, Message, Producer, SENDS};
 use super::undelivered::Undelivered;
 use super::window::Window;
 use super::{IDLE_WAKE, Stopped, Uplink, pause_for_acks};
-use metergate_journal::{Journal, Reader};
-use metergate_support::clock::{Clock, FIRST_PLAUSIBLE_MS};
 
 /// With these, memory stays flat however large the records or the backlog.
 const MAX_BATCH_BYTES: usize = 4 << 20;

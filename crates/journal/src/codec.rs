@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use integer_encoding::VarInt;
+use metergate_support::clock::Stamp;
 use metergate_telemetry::{Body, Event, Gap, Number, Origin, PointNames, Reading, Value};
 
 use crate::labels;
-use metergate_support::clock::Stamp;
 
 const SYNCED: u8 = 1;
 const HAS_DEVICE_TIME: u8 = 2;

@@ -2,11 +2,11 @@
 //!
 //! What was done before then may be unrecorded, so it must not be done again on the notes' word.
 
+use metergate_support::clock::Moment;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use crate::{Journal, NoteChange, Space};
-use metergate_support::clock::Moment;
 
 const SPACE: Space = "journal.reset";
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use metergate_support::Throttle;
+use metergate_support::clock::{Clock, Stamp};
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
 
@@ -18,7 +19,6 @@ use crate::sent::Sent;
 use crate::store::{Commit, Store};
 use crate::volume::{self, Budget, Disk, Limits, Volume};
 use crate::{files, schema};
-use metergate_support::clock::{Clock, Stamp};
 
 /// A salvage rewrites the whole journal, so a disk that keeps failing gets them ever more rarely.
 const FIRST_SALVAGE_PAUSE: Duration = Duration::from_secs(1);

@@ -14,5 +14,5 @@ pub use cursors::Cursors;
 pub use events::{ClientError, Events};
 pub use position::{Mark, Position};
 pub use reader::PartitionReader;
-pub use settings::Settings;
+pub use settings::{MAX_TOPIC_BYTES, Settings, is_topic_name};
 pub use topic_ids::TopicIds;

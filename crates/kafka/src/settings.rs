@@ -16,6 +16,13 @@ const COMMON: &[(&str, &str)] = &[
 /// The built-in OpenSSL would look in /usr/local/ssl alone.
 const SYSTEM_AUTHORITIES: (&str, &str) = ("ssl.ca.location", "probe");
 
+pub const MAX_TOPIC_BYTES: usize = 249;
+
+pub fn is_topic_name(name: &str) -> bool {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    (1..=MAX_TOPIC_BYTES).contains(&name.len()) && name.bytes().all(is_legal)
+}
+
 /// Has no `Debug`, since the properties hold secrets.
 #[derive(Clone)]
 pub struct Settings(pub(crate) ClientConfig);

@@ -4,6 +4,7 @@ mod action;
 mod command;
 mod json;
 mod number;
+pub mod points;
 mod record;
 mod values;
 

@@ -7,6 +7,7 @@ mod placeholders;
 mod text;
 
 pub use self::language::Language;
+
 #[doc(hidden)]
 pub use self::placeholders::check_translation;
 pub use self::text::{Text, keeping_chinese};

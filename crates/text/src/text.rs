@@ -15,6 +15,8 @@ pub struct Text {
 }
 
 impl Text {
+    pub const EMPTY: Self = Self::fixed("", "");
+
     /// For constants. Elsewhere use [`text!`].
     pub const fn fixed(english: &'static str, chinese: &'static str) -> Self {
         crate::check_translation(english, chinese);

@@ -1,14 +1,14 @@
 //! The catalog as it is written: in the file, and as JSON from PostgreSQL and Redis.
 
-use metergate_telemetry::is_id;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use metergate_telemetry::is_id;
+use metergate_telemetry::points::covering;
 use serde::Deserialize;
 
 use super::Kind;
-use super::rules::covering;
 use crate::config::{Span, read_toml};
 
 const ID_RULE: &str = "1 to 128 bytes, with no `:`, control character or space at either end";

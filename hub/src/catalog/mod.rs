@@ -16,7 +16,7 @@ pub(crate) use self::cache::CHANGED_CHANNEL;
 pub(crate) use self::entries::Entries;
 use self::file::FileCatalog;
 pub(crate) use self::postgres::Database;
-pub(crate) use self::rules::{Device, Kind, is_frozen};
+pub(crate) use self::rules::{Device, Kind};
 use crate::config;
 use crate::redis::Redis;
 

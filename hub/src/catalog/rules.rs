@@ -5,13 +5,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use metergate_telemetry::points::covering;
 use serde::Deserialize;
 
 use super::entries::{DeviceEntry, ModelEntry};
 use crate::config::Span;
 
 const INTERVALS_MS: RangeInclusive<i64> = 1000..=86_400_000;
-const FROZEN: [&str; 3] = ["day_end_", "month_end_", "curve_"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -121,24 +121,6 @@ fn interval(span: Span, owner: &str, name: &str, point: &str) -> Option<i64> {
         );
     }
     fit
-}
-
-pub(crate) fn is_frozen(point: &str) -> bool {
-    FROZEN.iter().any(|prefix| point.starts_with(prefix))
-}
-
-/// The names in a catalog that would cover a point, the closest first.
-pub(super) fn covering(point: &str) -> impl Iterator<Item = &str> {
-    fn total(name: &str) -> Option<&str> {
-        let (total, tariff) = name.rsplit_once("_t")?;
-        (matches!(tariff.len(), 1 | 2) && tariff.bytes().all(|it| it.is_ascii_digit()))
-            .then_some(total)
-    }
-    let forms = std::iter::once_with(move || {
-        let live = FROZEN.iter().find_map(|prefix| point.strip_prefix(prefix));
-        [total(point), live, live.and_then(total)]
-    });
-    std::iter::once(point).chain(forms.flatten().flatten())
 }
 
 #[cfg(test)]

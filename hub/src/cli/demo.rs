@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
+use metergate_support::clock::unix_ms;
 use metergate_telemetry::Number;
 use parking_lot::Mutex;
 use rdkafka::mocking::MockCluster;
@@ -15,7 +16,6 @@ use tokio::runtime::Handle;
 
 use crate::config::Config;
 use crate::kafka::Outbox;
-use crate::message::now_ms;
 use crate::realtime::LiveTable;
 use crate::service::Service;
 use crate::stop::Stop;
@@ -87,7 +87,7 @@ pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
     );
     println!("and shop-102 overrides that with 2 s. The groups take a few seconds to form.\n");
     println!("SECOND  LIVE shop-101  LIVE shop-102  STORED");
-    let (first_ts, topic) = (now_ms() - 1000 * SECONDS, config.kafka.raw_topic.to_string());
+    let (first_ts, topic) = (unix_ms() - 1000 * SECONDS, config.kafka.raw_topic.to_string());
     let report = |second: i64| {
         METERS.iter().zip(0..).try_for_each(|((meter, _), at)| {
             let (key, json) = (format!("demo:{meter}"), reading(meter, at, second, first_ts)?);
@@ -147,7 +147,7 @@ fn reading(meter: &str, at: i64, second: i64, first_ts: i64) -> anyhow::Result<S
     let record = json!({
         "schemaVersion": metergate_telemetry::SCHEMA_VERSION, "kind": "reading", "tenantId": "demo",
         "gatewayId": "gw-01", "runId": "0000000000000001", "seq": 1 + 2 * second + at,
-        "deviceId": meter, "sourceTs": first_ts + 1000 * second, "ingestTs": now_ms(), "clock": "synced",
+        "deviceId": meter, "sourceTs": first_ts + 1000 * second, "ingestTs": unix_ms(), "clock": "synced",
         "values": { "active_power": power.to_string().parse::<f64>()? },
     });
     Ok(record.to_string())

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
 use clap::{Args, Subcommand};
+use metergate_support::clock::unix_ms;
 use nix::unistd::{User, getuid};
 use rdkafka::Message;
 use serde::Serialize;
@@ -17,7 +18,7 @@ use crate::config::{Config, Kafka};
 use crate::dlq::DeadLetter;
 use crate::history::{BatchWriter, Watermarks};
 use crate::kafka::Reader;
-use crate::message::{Event, Head, now_ms};
+use crate::message::{Event, Head};
 use crate::normalise::{Body, Normal, Normaliser, Record};
 use crate::stop::Stop;
 use crate::store::{Influx, Row, Store, WriteError};
@@ -185,7 +186,7 @@ fn record(
         gateway_id: hub.clone(),
         device_id: hub,
         run_id: run_id.to_owned(),
-        source_ts: now_ms(),
+        source_ts: unix_ms(),
         ..Head::default()
     };
     let event = Event { event: name.to_owned(), detail: Some(detail) };

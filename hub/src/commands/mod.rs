@@ -6,6 +6,7 @@ mod task_index;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_support::clock::unix_ms;
 use metergate_telemetry::{Action, Command, Verb};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -14,7 +15,6 @@ use self::task_index::{Address, Filed, TaskIndex};
 use crate::catalog::Catalog;
 use crate::config::{Kafka, Topic};
 use crate::kafka::Outbox;
-use crate::message::now_ms;
 use crate::refusal::Refusal;
 use crate::stop::Stop;
 
@@ -159,7 +159,7 @@ impl CommandRelay {
         let is_held = command.when_online == Some(true) || command.action == Verb::Downlink;
         let ttl =
             command.ttl_ms.unwrap_or(if is_held { DEFAULT_HELD_TTL_MS } else { DEFAULT_TTL_MS });
-        let now = now_ms();
+        let now = unix_ms();
         command.expires_at.get_or_insert(now + ttl as i64);
         (command.tenant_id, command.gateway_id) = (Some(tenant.clone()), Some(gateway.clone()));
         command.cmd_id = Some(cmd_id.clone());

@@ -5,11 +5,10 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use metergate_support::clock::unix_ms;
 use metergate_telemetry::{Action, Answer, Command, CommandState, Verb};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-
-use crate::message::now_ms;
 
 const CONFLICT: &str = "cmd_id_conflict";
 
@@ -102,7 +101,7 @@ impl Task {
             return self.last_refusal.clone().map(TaskStatus::Refused);
         }
         let attempt = self.in_force()?;
-        let message = match attempt.expires_at.is_some_and(|expiry| expiry < now_ms()) {
+        let message = match attempt.expires_at.is_some_and(|expiry| expiry < unix_ms()) {
             true => {
                 "It is past its expiry, and the gateway has not answered. It may have run before that."
             }

@@ -17,7 +17,7 @@ pub(crate) use self::values::{ConfigString, Parsed, Properties, Span};
 
 const MAX_ROWS_PER_WRITE: usize = 1000;
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_MIB: u64 = 64;
 const MAX_RESEND_WINDOW: usize = 100_000_000;
 
 #[derive(Deserialize)]
@@ -273,9 +273,10 @@ impl Config {
 
 pub(crate) fn read_toml<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     let name = path.display();
-    let size = std::fs::metadata(path).with_context(|| format!("cannot read {name}"))?.len();
-    ensure!(size <= MAX_FILE_BYTES, "{name} is over {} MiB", MAX_FILE_BYTES >> 20);
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
+    let bytes = metergate_support::config_file::read_bytes(path, MAX_FILE_MIB);
+    let text = bytes
+        .and_then(|it| std::io::read_to_string(&it[..]))
+        .with_context(|| format!("cannot read {name}"))?;
     // The error's own text quotes the line, which may hold a secret.
     toml::from_str(&text).map_err(|error| {
         let before = text.bytes().take(error.span().unwrap_or_default().start);

@@ -8,7 +8,6 @@ use serde::{Deserialize, Deserializer};
 use super::Parsed;
 
 const GATEWAY: &str = "{gatewayId}";
-const MAX_NAME_BYTES: usize = 249;
 
 #[derive(Clone)]
 pub(crate) struct Topic(String);
@@ -49,10 +48,7 @@ impl FromStr for Topic {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let rest = name.replacen(GATEWAY, "", 1);
-        let is_fit = (1..=MAX_NAME_BYTES).contains(&rest.len())
-            && rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-        is_fit.then(|| Self::named(name)).ok_or(
+        metergate_kafka::is_topic_name(&name.replacen(GATEWAY, "", 1)).then(|| Self::named(name)).ok_or(
             "a topic's name has 1 to 249 letters, digits, `.`, `_` or `-`, and {gatewayId} once at most",
         )
     }

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::str::FromStr;
 use std::time::Duration;
 
+use metergate_text::text;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
@@ -55,23 +56,14 @@ impl<'de> Deserialize<'de> for ConfigString {
     }
 }
 
-/// Only the braced form is a variable, since passwords have `$` in them.
-fn expand(mut rest: &str) -> Result<String, String> {
-    let mut expanded = String::new();
-    while let Some((before, after)) = rest.split_once("${") {
-        expanded.push_str(before);
-        if before.ends_with('$') {
-            expanded.push('{');
-            rest = after;
-            continue;
-        }
-        let (name, after) =
-            after.split_once('}').ok_or("`${` has no `}`; write `$${` for the text itself")?;
+fn expand(text: &str) -> Result<String, String> {
+    let value = |name: &str| {
         let value = std::env::var(name).ok().filter(|value| !value.is_empty());
-        expanded += &value.ok_or_else(|| format!("the variable {name} is unset or empty"))?;
-        rest = after;
-    }
-    Ok(expanded + rest)
+        value.ok_or_else(|| {
+            text!("the variable {name} is unset or empty", "变量 {name} 未设置或为空")
+        })
+    };
+    metergate_support::config_file::expand(text, value).map_err(|why| why.to_string())
 }
 
 pub(crate) struct Parsed<T>(pub(crate) T);

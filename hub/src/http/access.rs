@@ -1,10 +1,8 @@
 //! What a token may do.
 
 use axum::extract::{Request, State};
-use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use axum::response::Response;
-use subtle::ConstantTimeEq;
 
 use super::Hub;
 use super::server::Authorised;
@@ -16,11 +14,8 @@ pub(super) async fn guard(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let bearer = header.and_then(|text| text.split_once(' '));
-    let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let given = bearer.ok_or(Refusal::Unauthorized)?.1.trim().as_bytes();
-    let grant = hub.grants.iter().find(|grant| grant.token.as_bytes().ct_eq(given).into());
+    let grant =
+        hub.grants.iter().find(|grant| metergate_http::has_token(request.headers(), &grant.token));
     request.extensions_mut().insert(grant.ok_or(Refusal::Unauthorized)?.clone());
     request.extensions().get().inspect(|it: &&Authorised| it.set());
     Ok(next.run(request).await)

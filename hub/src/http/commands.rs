@@ -7,13 +7,14 @@ use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use metergate_http::status_of;
 use metergate_telemetry::Command;
 use serde::{Deserialize, Serialize};
 
 use super::{Hub, Parts};
 use crate::commands::{CommandRelay, TaskStatus};
 use crate::config::Grant;
-use crate::refusal::{Refusal, status_of};
+use crate::refusal::Refusal;
 
 const MAX_COMMAND_BYTES: usize = 64 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);

@@ -6,9 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::{Extension, Router};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::AbortHandle;
 use tokio_util::task::TaskTracker;
@@ -17,9 +14,7 @@ use crate::metrics::METRICS;
 use crate::stop::{Failures, Stop};
 
 const MAX_CONNECTIONS: usize = 4096;
-/// Also how long a connection may be idle.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-/// For a request's head, and for what waits to be sent to a slow client.
+
 const BUFFER_BYTES: usize = 64 << 10;
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
@@ -67,12 +62,7 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, stop: Stop) {
 
 async fn converse(stream: TcpStream, router: Router, stop: Stop) {
     let _ = stream.set_nodelay(true);
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIMEOUT)
-        .max_buf_size(BUFFER_BYTES)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    let mut connection = std::pin::pin!(connection);
+    let mut connection = std::pin::pin!(metergate_http::serve(stream, router, BUFFER_BYTES));
     let outcome = tokio::select! {
         outcome = &mut connection => outcome,
         () = stop.requested() => {

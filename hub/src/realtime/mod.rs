@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use metergate_support::clock::unix_ms;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 
@@ -20,7 +21,7 @@ pub(crate) use self::redis_sync::RedisSync;
 pub(crate) use self::values::DeviceKey;
 use self::values::LiveValues;
 use crate::kafka::{Group, Role};
-use crate::message::{Sender, now_ms};
+use crate::message::Sender;
 use crate::metrics::METRICS;
 use crate::normalise::{Body, Normal, Normaliser, Record};
 use crate::stop::{Failures, Stop};
@@ -82,7 +83,7 @@ impl Realtime {
                 if json.len() <= MAX_HEARTBEAT_BYTES =>
             {
                 let heartbeat =
-                    Heartbeat { heard_ts: now_ms(), message: serde_json::from_slice(json)? };
+                    Heartbeat { heard_ts: unix_ms(), message: serde_json::from_slice(json)? };
                 self.gateway_statuses.hear((tenant_id, gateway_id), heartbeat, Origin::Own);
             }
             // The persistence group tells the DLQ.
@@ -103,7 +104,7 @@ impl Realtime {
             [("received", batch.received), ("coalesced", coalesced), ("published", published)];
         METRICS.count_points(GROUP, &fates);
         if let Some(ingest_ts) = batch.oldest_ingest_ts {
-            let age_ms = now_ms().saturating_sub(ingest_ts).max(0);
+            let age_ms = unix_ms().saturating_sub(ingest_ts).max(0);
             METRICS.freshness.observe(age_ms as f64 / 1000.0);
         }
         let cost = METRICS.time(GROUP, start.elapsed());

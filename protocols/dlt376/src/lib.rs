@@ -17,6 +17,8 @@ mod tariff;
 mod unit;
 mod walk;
 
+pub use metergate_dlt645::Lookup;
+
 pub use address::{AddressError, AddressWidth, TerminalAddress};
 pub use deframer::Deframer;
 pub use frame::{Afn, Control, Frame, FrameError, Password, Sequence};
@@ -24,7 +26,6 @@ pub use identifier::{Identifier, MAX_PN};
 pub use label::{CURVE_STEPS, Label};
 pub use layouts::{POWER_EVENT, curves};
 pub use link::{ConfirmStyle, LinkTest, Peer, Verdict};
-pub use metergate_dlt645::Lookup;
 pub use passwords::hide_passwords;
 pub use query::{MeterPort, Query};
 pub use unit::{Part, Unit};

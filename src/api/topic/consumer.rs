@@ -10,7 +10,7 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::OwnedMessage;
 use tokio::sync::mpsc;
 
-use crate::settings::Kafka;
+use crate::kafka::Kafka;
 use crate::uploader::Uplink;
 
 const PROPERTIES: &[(&str, &str)] = &[

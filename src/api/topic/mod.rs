@@ -9,6 +9,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_core::command::outbox;
+use metergate_core::command::{CommandService, Refusal, Refused, Request, Route};
 use metergate_journal::{Journal, Notes};
 use metergate_support::Throttle;
 use metergate_support::clock::StepWatch;
@@ -22,9 +24,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::consumer::{Consumer, Delivery};
 use self::progress::Progress;
-use crate::command::outbox;
-use crate::command::{CommandService, Refusal, Refused, Request, Route};
-use crate::settings::Kafka;
+use crate::kafka::Kafka;
 use crate::uploader::Uplink;
 
 /// No more commands are read while this much of their results is undelivered.

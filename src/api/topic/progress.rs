@@ -6,11 +6,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::ControlFlow;
 
+use metergate_journal::{Journal, NoteChange, Space};
 use metergate_kafka::{Cursors, Mark, Position};
 use rdkafka::Message;
 use serde::{Deserialize, Serialize};
-
-use metergate_journal::{Journal, NoteChange, Space};
 
 // Both by `<topic>/<partition>`.
 const OFFSETS: Space = "command.offset";

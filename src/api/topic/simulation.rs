@@ -7,7 +7,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_core::chance::{Chance, seeds};
+use metergate_core::command::{CommandService, Request, Route};
+use metergate_core::settings::Device;
+use metergate_core::terminal::{
+    Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
+    Poll, Reach, Shadow, Step, Terminal, supervise,
+};
+use metergate_core::test_site::Site;
+use metergate_journal::Journal;
 use metergate_kafka::Position;
+use metergate_support::clock::{self, Clock};
 use metergate_telemetry::{CommandState, Origin};
 use parking_lot::Mutex;
 use rdkafka::message::{OwnedMessage, Timestamp};
@@ -16,16 +26,6 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Intake;
 use super::progress::Progress;
-use crate::chance::{Chance, seeds};
-use crate::command::{CommandService, Request, Route};
-use crate::settings::Device;
-use crate::terminal::{
-    Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
-    Poll, Reach, Shadow, Step, Terminal, supervise,
-};
-use crate::test_site::Site;
-use metergate_journal::Journal;
-use metergate_support::clock::{self, Clock};
 
 const ROUTES: [Route; 4] = [Route::Cli, Route::Socket, Route::Http, Route::Kafka];
 const WRITES: usize = 8;
@@ -176,7 +176,7 @@ async fn live(
         shadow.heard();
     });
     let command_service =
-        CommandService::open(&site.gateway, &journal, u64::MAX / 2, &[terminal]).unwrap();
+        CommandService::open(&site.gateway, &journal, u64::MAX / 2, &[terminal], |_| {}).unwrap();
     for number in (0..WRITES).filter(|it| ROUTES[it % ROUTES.len()] != Route::Kafka) {
         tokio::spawn(call(world.clone(), command_service.clone(), number, may_repeat));
     }

@@ -4,11 +4,12 @@ mod broker;
 mod tally;
 
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use metergate_core::status::{Presence, Status};
 use metergate_journal as journal;
 use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep};
@@ -18,7 +19,6 @@ use super::Format;
 use crate::agent::Agent;
 use crate::config::Config;
 use crate::drivers::{Setup, Simulator};
-use crate::status::{Presence, Status};
 
 const TOPIC: &str = "metergate.demo";
 const CONFIG: &str = "metergate.toml";
@@ -50,15 +50,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         .tempdir()
         .context(text!("cannot make a temporary directory", "无法创建临时目录"))?;
     let broker = Broker::new(options.brokers).await?;
-    let any_port = (Ipv4Addr::LOCALHOST, 0).into();
-    let setup = Setup {
-        modbus: any_port,
-        dlt645: any_port,
-        dlt376: unused_address()?,
-        lorawan: UdpSocket::bind(any_port)?.local_addr()?,
-        bad_habits: false,
-    };
-    let simulator = Simulator::start(setup).await?;
+    let simulator = Simulator::start(Setup::on_free_ports()?).await?;
     let demo = Demo {
         directory: directory.path(),
         gateway_id: format!("gw-demo-{:08x}", getrandom::u32().map_err(anyhow::Error::msg)?),
@@ -87,7 +79,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
 impl Demo<'_> {
     /// Gives the number of records that were journaled.
     async fn collect(&self, broker: &Broker) -> anyhow::Result<u64> {
-        self.say("Reading simulated Modbus and DL/T 645 meters, a DL/T 376.1 terminal and a LoRaWAN sensor")?;
+        self.say(&format!("Reading {}", Simulator::DEVICES))?;
         let mut agent = self.start_agent(&broker.address()).await?;
         self.until(&agent, text!("deliver the first records", "送达首批记录"), |status| {
             all_online(status) && status.journal.acked_seq >= RECORDS_PER_STAGE

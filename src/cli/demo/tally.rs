@@ -9,7 +9,7 @@ use metergate_text::text;
 use serde::Serialize;
 
 use crate::audit::Audit;
-use crate::settings::Kafka;
+use crate::kafka::Kafka;
 
 const PATIENCE: Duration = Duration::from_secs(4);
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use metergate_core::settings::Gateway;
 use metergate_journal::View;
 use metergate_telemetry::{Body, Number, Record, Value};
 use metergate_text::{say, text};
@@ -12,7 +13,6 @@ use metergate_text::{say, text};
 use super::selection::Selection;
 use crate::cli::local_time;
 use crate::config::Config;
-use crate::settings::Gateway;
 
 const COLUMNS: [&str; 17] = [
     "tenantId",

@@ -9,12 +9,12 @@ mod verify;
 use std::path::Path;
 use std::process::ExitCode;
 
+use metergate_core::settings::Gateway;
 use metergate_journal::View;
 use metergate_text::{Text, say, text};
 
 use self::selection::Selection;
 use super::PARTLY_DONE;
-use crate::settings::Gateway;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Tool {

@@ -5,10 +5,9 @@ use std::ops::{ControlFlow, RangeInclusive};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use metergate_journal::{Head, View};
 use metergate_telemetry::Record;
 use metergate_text::{Text, text};
-
-use metergate_journal::{Head, View};
 
 #[derive(clap::Args, Default, PartialEq)]
 pub(super) struct Selection {

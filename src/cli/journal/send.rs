@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
+use metergate_journal::View;
 use metergate_text::{Language, Text, say, text};
 use serde::Deserialize;
 use serde_json::json;
@@ -15,9 +16,8 @@ use serde_json::json;
 use super::selection::Selection;
 use crate::cli::{Format, PARTLY_DONE};
 use crate::config::Config;
-use crate::settings::Kafka;
+use crate::kafka::Kafka;
 use crate::uploader::{self, Message, Resender};
-use metergate_journal::View;
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
 const BAD_LINES_SHOWN: u64 = 10;

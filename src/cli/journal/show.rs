@@ -3,6 +3,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::process::ExitCode;
 
+use metergate_core::settings::Gateway;
 use metergate_journal::View;
 use metergate_telemetry::{Body, ClockState, Record};
 use metergate_text::say;
@@ -10,7 +11,6 @@ use metergate_text::say;
 use super::selection::Selection;
 use crate::cli::{Format, local_time, printable, progress, table};
 use crate::config::Config;
-use crate::settings::Gateway;
 use crate::uploader;
 
 /// The newest records are looked for backwards, in steps of this many seqs.

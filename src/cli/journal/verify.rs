@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use metergate_core::settings::Gateway;
 use metergate_journal::{self as journal, View};
 use metergate_text::{Text, say, text};
 use serde::Serialize;
@@ -11,7 +12,6 @@ use serde::Serialize;
 use super::selection::Selection;
 use crate::cli::{FAILED, Format, printable};
 use crate::config::Config;
-use crate::settings::Gateway;
 
 const MAX_LISTED: usize = 20;
 

@@ -1,7 +1,6 @@
 //! `scan`: progress and findings on standard error, and configuration on standard output.
 
 mod paste;
-mod registers;
 
 use std::io::Write;
 use std::path::Path;
@@ -9,13 +8,14 @@ use std::pin::pin;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use metergate_core::protocol::scan::{Find, Request, ScanEvent};
+use metergate_core::protocol::serial_settings::Setting;
 use metergate_text::{Language, Text, say, text};
 use serde_json::json;
 
 use super::{FAILED, Format, printable};
 use crate::config::Config;
-use crate::protocol::scan::{Find, Request, ScanEvent};
-use crate::protocol::serial_settings::Setting;
+use crate::drivers::help;
 use crate::scan::Session;
 
 const MAX_NAMED_SETTINGS: usize = 6;
@@ -28,11 +28,9 @@ pub(super) struct Options {
     /// Try only these, such as 1-20,100 or a meter's number
     #[arg(long, visible_alias = "addresses", value_name = "LIST", value_parser = addresses)]
     address: Option<Addresses>,
-    /// With one Modbus address: show this register in every type and order. Else: probe with it
-    #[arg(long, value_name = "REGISTER")]
+    #[arg(help = help::REGISTER, long, value_name = "REGISTER")]
     register: Option<String>,
-    /// How long to wait for each reply [default: 150ms for Modbus, 550ms for DL/T 645]
-    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    #[arg(help = help::SCAN_TIMEOUT, long, value_name = "DURATION", value_parser = timeout)]
     timeout: Option<Duration>,
     /// Go on through every speed and framing, even after devices have answered at one
     #[arg(long)]
@@ -82,7 +80,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
         addresses: options.address.map(|it| it.0).unwrap_or_default(),
         timeout: options.timeout,
         is_thorough: options.all_speeds,
-        register: options.register.clone(),
+        register: options.register,
         examine: Vec::new(),
     };
     let (mut session, bar) = (Session::start(config, request).await?, super::progress(1));
@@ -103,10 +101,13 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
             Ok(Some(ScanEvent::Garbled(setting))) if !garbled.contains(&setting) => {
                 garbled.push(setting)
             }
-            Ok(Some(ScanEvent::Registers(words))) => {
+            Ok(Some(ScanEvent::Registers(it))) => {
                 bar.finish_and_clear();
-                let register = options.register.unwrap_or_default().parse()?;
-                writeln!(out, "{}", registers::show(register, &words, options.format, language))?;
+                let table = super::table(it.header.get(language)).add_rows(it.rows).trim_fmt();
+                match options.format.json {
+                    true => writeln!(out, "{}", it.json)?,
+                    false => writeln!(out, "{}\n\n{table}", it.caption)?,
+                }
                 return Ok(ExitCode::SUCCESS);
             }
             Ok(Some(_)) => {}

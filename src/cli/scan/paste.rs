@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
+use metergate_core::protocol::Protocol;
+use metergate_core::protocol::scan::{DTU, Find, Stanza};
+use metergate_core::protocol::serial_settings::Setting;
+use metergate_core::settings::ConfigError;
 use metergate_text::{Language, say};
 use serde_json::json;
 
 use crate::config::Config;
-use crate::protocol::Protocol;
-use crate::protocol::scan::{DTU, Find, Stanza};
-use crate::protocol::serial_settings::Setting;
-use crate::settings::ConfigError;
 
 pub(super) struct Paste {
     link: String,

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use metergate_core::driver_context::DriverContext;
 use metergate_dlt376::{Lookup, MAX_PN, MeterPort, Part, TerminalAddress};
 use metergate_dlt645::{Address, Edition};
+use metergate_journal::{Batch, NoteChange, Space};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::terminal_channel::TerminalChannel;
-use crate::driver_context::DriverContext;
 use crate::drivers::records;
-use metergate_journal::{Batch, NoteChange, Space};
 
 /// Under `<link>/<address>:<pn>`.
 const SPACE: Space = "archive";

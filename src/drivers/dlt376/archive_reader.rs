@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use metergate_core::terminal::Fault;
 use metergate_dlt376::{Lookup, MAX_PN, Part, Query};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::archive;
 use super::requester::Requester;
-use crate::terminal::Fault;
 
 /// A terminal refuses a query whose reply would not fit.
 const SLOTS_PER_QUERY: usize = 20;

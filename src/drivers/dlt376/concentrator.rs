@@ -4,6 +4,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::civil::DateTime;
+use metergate_core::terminal::history::{FetchRequest, Fetched, Refill};
+use metergate_core::terminal::{
+    CommandServer, Contact, Driver, Fault, Job, Outcome, PointValues, Poll, Reach, Step,
+};
 use metergate_dlt376::Query;
 use metergate_text::{Text, text};
 use tokio::time::Instant;
@@ -18,10 +22,6 @@ use super::requester::Requester;
 use super::rings::RingReader;
 use super::search::{self, Ignored, Search};
 use crate::drivers::{dlt645, records};
-use crate::terminal::history::{FetchRequest, Fetched, Refill};
-use crate::terminal::{
-    CommandServer, Contact, Driver, Fault, Job, Outcome, PointValues, Poll, Reach, Step,
-};
 
 /// First, so that even the first readings have their `meterId`.
 pub(super) const ARCHIVE_JOB: usize = 0;

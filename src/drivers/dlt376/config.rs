@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
+use metergate_core::settings::field::{Field, Table};
+use metergate_core::settings::{Device, Endpoint, Plan, Result, Series, values};
 use metergate_dlt376::{
     AddressWidth, CURVE_STEPS, ConfirmStyle, MAX_PN, Password, TerminalAddress,
 };
 use metergate_text::text;
 
 use crate::drivers::dlt645::Polling;
-use crate::settings::field::{Field, Table};
-use crate::settings::{Device, Endpoint, Plan, Result, Series, values};
 
 pub(super) const LINK_KEYS: &[&str] = &[
     "address_bytes",

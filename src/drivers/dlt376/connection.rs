@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use futures_channel::mpsc;
 use futures_util::StreamExt;
+use metergate_core::link::{PendingLogin, Sighting, Stream};
 use metergate_dlt376::{Deframer, Frame, LinkTest, hide_passwords};
+use metergate_journal::Receipt;
 use metergate_text::{Text, text};
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::terminal_channel::{Outbox, Outgoing, TerminalChannel};
 use super::{LinkState, reports};
-use crate::link::{PendingLogin, Sighting, Stream};
-use metergate_journal::Receipt;
 
 const LOGIN_TIMEOUT: Duration = Duration::from_mins(1);
 /// Three of the usual heartbeat periods, and a little.

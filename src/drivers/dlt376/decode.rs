@@ -1,9 +1,45 @@
+use metergate_core::protocol::FrameFields;
+use metergate_core::protocol::decode::{Decoded, Failure, Hints, marked_frame};
+use metergate_core::protocol::frame_words::Labels;
 use metergate_dlt376::{AddressWidth, Afn, Frame, FrameError, Label, Part, Unit};
 use metergate_text::Text;
 
 use crate::drivers::dlt645::decode::explain_forwarded;
-use crate::protocol::FrameFields;
-use crate::protocol::decode::{Decoded, Failure, Hints, marked_frame};
+
+const LABELS: Labels = &[
+    ("protocolId", Text::fixed("Protocol id", "协议标识")),
+    ("startsExchange", Text::fixed("Starts an exchange (PRM)", "来自启动站（PRM）")),
+    ("addressBytes", Text::fixed("Bytes of the terminal number", "终端地址字节数")),
+    ("terminalHex", Text::fixed("Terminal number in hex", "终端地址（十六进制）")),
+    ("master", Text::fixed("Master (MSA)", "主站地址（MSA）")),
+    ("group", Text::fixed("Group address", "组地址")),
+    ("afn", Text::fixed("AFN", "应用层功能码 AFN")),
+    ("sequence", Text::fixed("Sequence number", "帧序号")),
+    ("first", Text::fixed("First frame (FIR)", "首帧（FIR）")),
+    ("last", Text::fixed("Last frame (FIN)", "末帧（FIN）")),
+    ("wantsConfirm", Text::fixed("Wants a confirm (CON)", "要求确认（CON）")),
+    ("password", Text::fixed("PW", "消息认证码 PW")),
+    ("importantCounter", Text::fixed("Important events (EC1)", "重要事件计数器 EC1")),
+    ("ordinaryCounter", Text::fixed("Ordinary events (EC2)", "一般事件计数器 EC2")),
+    ("frameCounter", Text::fixed("Tp: frame counter", "时间标签：帧计数")),
+    ("sentAt", Text::fixed("Tp: sent on day, at", "时间标签：发送日、时刻")),
+    (
+        "allowedDelayMinutes",
+        Text::fixed("Tp: allowed delay, minutes", "时间标签：允许延时（分钟）"),
+    ),
+    ("units", Text::fixed("Unit", "数据单元")),
+    ("pn", Text::fixed("Measuring point (pn)", "测量点 pn")),
+    ("fn", Text::fixed("Item (Fn)", "信息类 Fn")),
+    ("label", Text::fixed("Time label", "数据时标")),
+    ("frozenAt", Text::fixed("Frozen at", "冻结时刻")),
+    ("stepMinutes", Text::fixed("Minutes between points", "冻结间隔（分钟）")),
+    ("readTime", Text::fixed("Meter read at", "抄表时间")),
+    ("points", Text::fixed("Point", "曲线点")),
+    ("records", Text::fixed("Record", "记录")),
+    ("name", Text::fixed("Kind", "类型")),
+    ("hex", Text::fixed("Bytes", "原始字节")),
+    ("forwarded", Text::fixed("Forwarded frame", "转发报文")),
+];
 
 const AFNS: &[(u8, Text)] = &[
     (0x00, Text::fixed("0x00, confirm or deny", "0x00 确认/否认")),
@@ -87,7 +123,7 @@ fn describe(frame: &Frame) -> FrameFields {
         true => ("up", Text::fixed("from the terminal", "上行，终端发出")),
         false => ("down", Text::fixed("from the master", "下行，主站发出")),
     };
-    FrameFields::default()
+    FrameFields::new(LABELS)
         .text("protocol", "dlt376")
         .number("protocolId", frame.protocol_id)
         .meaning(frame.is_2005_edition().then_some(Text::fixed("the 2005 edition", "2005 版")))
@@ -125,13 +161,13 @@ fn describe(frame: &Frame) -> FrameFields {
 
 fn describe_unit(afn: Afn, unit: &Unit) -> FrameFields {
     let meaning = ITEMS.iter().find(|(known, item, _)| (*known, *item) == (afn.0, unit.item));
-    let sheet = FrameFields::default()
+    let sheet = FrameFields::new(LABELS)
         .number("pn", unit.pn)
         .number("fn", unit.item)
         .meaning(meaning.map(|it| it.2.clone()));
     let sheet = match unit.label {
         Some(Label::Curve { start, minutes, points }) => {
-            let point = |(at, values)| FrameFields::default().text("frozenAt", at).values(values);
+            let point = |(at, values)| FrameFields::new(LABELS).text("frozenAt", at).values(values);
             let sheet =
                 sheet.text("label", start).number("stepMinutes", minutes).number("count", points);
             return sheet.list("points", unit.frozen().into_iter().map(point));
@@ -145,7 +181,7 @@ fn describe_unit(afn: Afn, unit: &Unit) -> FrameFields {
         None => sheet,
     };
     let record = |part: &Part| {
-        let sheet = FrameFields::default().text("name", part.name).values(part.values.clone());
+        let sheet = FrameFields::new(LABELS).text("name", part.name).values(part.values.clone());
         // An archive's entry holds the meter's password.
         sheet.maybe((afn == Afn::EVENTS).then_some(&part.bytes), |sheet, bytes| {
             sheet.hex("hex", bytes)

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use metergate_support::clock;
 use serde_json::json;
 use tokio::time::Instant;
-
-use metergate_support::clock;
 
 /// They are declared once no more have come for this long.
 pub(super) const QUIET: Duration = Duration::from_secs(5);

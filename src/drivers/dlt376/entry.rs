@@ -1,14 +1,14 @@
 //! What the registry has of this protocol.
 
 use futures_util::future::BoxFuture;
+use metergate_core::protocol::scan::Scan;
+use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
+use metergate_core::settings::field::Table;
+use metergate_core::settings::{Device, Endpoint, Result};
 use metergate_text::Text;
 
 use super::config::{self, Dlt376Link};
 use super::{decode, scan};
-use crate::protocol::scan::Scan;
-use crate::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
-use crate::settings::field::Table;
-use crate::settings::{Device, Endpoint, Result};
 
 pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     variants: &[Variant {
@@ -20,11 +20,13 @@ pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     device_noun: Text::fixed("a dlt376 device", " dlt376 设备"),
     terminal_keys: config::TERMINAL_KEYS,
     is_polled: false,
+    protocol_hint: Text::EMPTY,
     needs_its_line: Some(Text::fixed(
         "dlt376 terminals speak unasked, and need it for themselves",
         "dlt376 终端会主动上报，须独占该端口",
     )),
     decode: decode::decode,
+    hide_secrets: |_| {},
     stanza: scan::stanza,
 };
 

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use jiff::civil::DateTime;
 use metergate_dlt376::{Lookup, MAX_PN, POWER_EVENT, Part};
+use metergate_journal::{Entry, NoteChange, Space};
 use metergate_telemetry::{Body, Event, Value, Values};
 use serde::{Deserialize, Serialize};
 
 use super::reports::digest;
 use super::terminal_channel::TerminalChannel;
-use metergate_journal::{Entry, NoteChange, Space};
 
 /// Under `<link>/<address>`.
 const SPACE: Space = "events";

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use metergate_core::terminal::{Fault, PointValues};
 use metergate_dlt376::{MeterPort, Query};
 use metergate_dlt645::{Frame, ReplyScanner};
 
 use super::config::Meter;
 use super::requester::Requester;
 use crate::drivers::dlt645::{MeterState, Wire};
-use crate::terminal::{Fault, PointValues};
 
 /// A terminal tries a silent meter this often before it answers.
 const TRIES: u32 = 3;

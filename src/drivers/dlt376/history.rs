@@ -3,6 +3,9 @@
 use std::ops::Range;
 
 use jiff::ToSpan;
+use metergate_core::settings::Series;
+use metergate_core::terminal::history::{FetchRequest, Fetched};
+use metergate_core::terminal::{CommandServer, Fault};
 use metergate_dlt376::Label;
 
 use super::concentrator::Concentrator;
@@ -10,9 +13,6 @@ use super::config::Meter;
 use super::items::{self, Source};
 use super::record_builder::RecordBuilder;
 use super::search::{self, Search};
-use crate::settings::Series;
-use crate::terminal::history::{FetchRequest, Fetched};
-use crate::terminal::{CommandServer, Fault};
 
 /// A window that is refused is probed at both ends, and at every so many points.
 const PROBE_SPACING: usize = 12;

@@ -1,10 +1,10 @@
 //! Which units make up each item, and what commands a terminal takes.
 
+use metergate_core::terminal::{Capabilities, InvalidStep, Step};
 use metergate_dlt376::Afn;
+use metergate_telemetry::points::item_of;
 
 use super::terminal_channel::TerminalChannel;
-use crate::points::item_of;
-use crate::terminal::{Capabilities, InvalidStep, Step};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Source {

@@ -30,6 +30,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_core::driver_context::DriverContext;
+use metergate_core::link::{self, Tap};
+use metergate_core::protocol::Launcher;
+use metergate_core::settings::{Endpoint, Listener};
+use metergate_core::terminal::Reach;
 use metergate_dlt376::TerminalAddress;
 use metergate_support::Throttle;
 use metergate_text::Text;
@@ -41,11 +46,6 @@ use self::connection::Arrival;
 pub(super) use self::entry::PROTOCOL;
 use self::requester::Requester;
 use self::terminal_channel::TerminalChannel;
-use crate::driver_context::DriverContext;
-use crate::link::{self, Tap};
-use crate::protocol::Launcher;
-use crate::settings::{Endpoint, Listener};
-use crate::terminal::Reach;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(1);
 

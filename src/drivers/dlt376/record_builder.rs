@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use jiff::civil::DateTime;
+use metergate_core::settings::Series;
+use metergate_core::terminal::PointValues;
+use metergate_core::terminal::history::{Frozen, Source};
 use metergate_dlt376::{Afn, Decoded, Frame, Identifier, Label, Undecoded, Unit};
+use metergate_journal::Entry;
+use metergate_support::clock::Stamp;
 use metergate_telemetry::{Body, Event, Reading, Value};
 use metergate_text::{Text, text};
 use serde_json::json;
 
 use super::terminal_channel::TerminalChannel;
-use crate::settings::Series;
-use crate::terminal::PointValues;
-use crate::terminal::history::{Frozen, Source};
-use metergate_journal::Entry;
-use metergate_support::clock::Stamp;
 
 /// What one report, or the replies of one poll, held.
 #[derive(Default)]

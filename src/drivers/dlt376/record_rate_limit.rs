@@ -3,9 +3,8 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use metergate_journal::Entry;
+use tokio::time::Instant;
 
 const HOUR: Duration = Duration::from_hours(1);
 /// Terminals push whole days of curves at once, and a curve has a record for each of its points.

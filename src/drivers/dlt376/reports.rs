@@ -3,15 +3,15 @@
 use std::collections::VecDeque;
 
 use crc::{CRC_64_XZ, Crc};
+use metergate_core::terminal::history::{self, Offer};
 use metergate_dlt376::{Afn, Decoded, Frame, Undecoded};
+use metergate_journal::{Batch, NoteChange, Space};
 use metergate_text::text;
 
 use super::archive;
 use super::events::EventLog;
 use super::record_builder::RecordBuilder;
 use super::terminal_channel::TerminalChannel;
-use crate::terminal::history::{self, Offer};
-use metergate_journal::{Batch, NoteChange, Space};
 
 /// Under `<link>/<address>`, the digests of its latest reports.
 const SPACE: Space = "reports";

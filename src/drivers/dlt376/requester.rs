@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use futures_channel::mpsc;
 use futures_util::StreamExt;
+use metergate_core::link;
+use metergate_core::terminal::Fault;
 use metergate_dlt376::{Afn, Decoded, Frame, Query, Undecoded, Verdict};
 use metergate_text::{Text, text};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
 
 use super::terminal_channel::{MAX_REPLY_FRAMES, TerminalChannel};
-use crate::link;
-use crate::terminal::Fault;
 
 pub(super) struct Requester {
     pub(super) channel: Arc<TerminalChannel>,

@@ -3,7 +3,9 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use metergate_core::terminal::Fault;
 use metergate_dlt376::{Afn, Frame, Lookup, Part, Query};
+use metergate_journal::{Batch, Entry};
 use metergate_text::{Text, text};
 use serde_json::json;
 use tokio::time::Instant;
@@ -11,8 +13,6 @@ use tokio::time::Instant;
 use super::events::{self, EventLog, Position};
 use super::record_builder::RecordBuilder;
 use super::requester::Requester;
-use crate::terminal::Fault;
-use metergate_journal::{Batch, Entry};
 
 const COUNTERS: u16 = 7;
 const RECORDS_PER_QUERY: u8 = 8;

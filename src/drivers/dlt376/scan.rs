@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use metergate_core::protocol::scan::{Find, Scan, ScanEvent, Stanza};
 use metergate_text::Language;
 
 use super::archive::archived_meters;
 use super::config::Dlt376Link;
-use crate::protocol::scan::{Find, Scan, ScanEvent, Stanza};
 
 /// With more terminals than this, their archives are shown as they were last read.
 const MAX_SURVEYED: usize = 20;

@@ -1,12 +1,12 @@
 //! One item's way through its families of units, one request at a time.
 
+use metergate_core::terminal::{Fault, PointValue, PointValues};
 use metergate_dlt376::{Afn, Label, Query};
 
 use super::items::{Families, Source};
 use super::record_builder::RecordBuilder;
 use super::requester::Requester;
 use crate::drivers::failure_counts::FailureCounts;
-use crate::terminal::{Fault, PointValue, PointValues};
 
 /// By measuring point, the units that were ignored while others were answered.
 pub(super) type Ignored = FailureCounts<(u16, Source)>;

@@ -6,7 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_channel::mpsc;
 use jiff::civil::DateTime;
+use metergate_core::driver_context::DriverContext;
+use metergate_core::link::Takeovers;
+use metergate_core::terminal::{Fault, Reach, Shadow};
 use metergate_dlt376::{Frame, Peer, Query};
+use metergate_journal::Entry;
 use metergate_telemetry::Origin;
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
@@ -19,11 +23,7 @@ use super::config::{Dlt376Options, Dlt376Terminal};
 use super::dropped::Dropped;
 use super::numbers::Numbers;
 use super::record_rate_limit::RecordRateLimit;
-use crate::driver_context::DriverContext;
 use crate::drivers::records;
-use crate::link::Takeovers;
-use crate::terminal::{Fault, Reach, Shadow};
-use metergate_journal::Entry;
 
 /// More than the frames of any reply that is asked for.
 pub(super) const MAX_REPLY_FRAMES: u8 = 32;

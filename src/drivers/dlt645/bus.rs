@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_core::driver_context::DriverContext;
+use metergate_core::link::{Dialogue, Exchange, Line, LinkError, Marker, Shape, Tap};
+use metergate_core::settings::Endpoint;
+use metergate_core::terminal::Fault;
 use metergate_dlt645::{Address, DataId, Frame, Message, ReplyScanner};
 use metergate_text::Text;
 use tokio::time::Instant;
 
 use super::meter_reader::Wire;
 use super::plan::id;
-use crate::driver_context::DriverContext;
-use crate::link::{Dialogue, Exchange, Line, LinkError, Marker, Shape, Tap};
-use crate::settings::Endpoint;
-use crate::terminal::Fault;
 
 /// The most that a meter may leave between two bytes.
 const BYTE_GAP: Duration = Duration::from_millis(500);

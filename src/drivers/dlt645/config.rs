@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use metergate_core::settings::field::Table;
+use metergate_core::settings::{Device, Endpoint, Result, Series, values};
 use metergate_dlt645::{Address, Edition};
 use metergate_text::text;
 
 use super::Polling;
-use crate::settings::field::Table;
-use crate::settings::{Device, Endpoint, Result, Series, values};
 
 pub(super) const DEVICE_KEYS: &[&str] = &["edition", "read", "points"];
 

@@ -1,8 +1,20 @@
+use metergate_core::protocol::FrameFields;
+use metergate_core::protocol::decode::{Decoded, Failure, Hints, WAKE_UP, marked_frame};
+use metergate_core::protocol::frame_words::Labels;
 use metergate_dlt645::{DataId, Frame, FrameError, Function, Layout, Message};
 use metergate_text::{Text, text};
 
-use crate::protocol::FrameFields;
-use crate::protocol::decode::{Decoded, Failure, Hints, WAKE_UP, marked_frame};
+const LABELS: Labels = &[
+    ("edition", Text::fixed("Edition", "版本")),
+    ("more", Text::fixed("More frames follow", "有后续帧")),
+    ("identifier", Text::fixed("Identifier", "数据标识")),
+    ("item", Text::fixed("Item", "数据项")),
+    ("frameNumber", Text::fixed("Follow-up frame", "后续帧序号")),
+    ("error", Text::fixed("Error", "错误")),
+    ("time", Text::fixed("Time", "时间")),
+    ("meter", Text::fixed("Meter's address", "电表地址")),
+    ("data", Text::fixed("Data", "数据")),
+];
 
 pub(super) fn decode(bytes: &[u8], _: Hints) -> Option<Decoded> {
     let length_fits =
@@ -30,7 +42,7 @@ pub(in crate::drivers) fn explain_forwarded(bytes: &[u8]) -> FrameFields {
         Ok((sheet, _)) => sheet,
         Err(Failure { offset, message, .. }) => {
             let reason = format_args!("not DL/T 645 at its offset {}: {message}", skipped + offset);
-            FrameFields::default().hex("undecoded", bytes).text("reason", reason)
+            FrameFields::new(LABELS).hex("undecoded", bytes).text("reason", reason)
         }
     }
 }
@@ -53,7 +65,7 @@ fn describe(frame: &Frame) -> FrameFields {
         true => ("up", Text::fixed("from the meter", "电表应答")),
         false => ("down", Text::fixed("from the master", "主站请求")),
     };
-    let sheet = FrameFields::default()
+    let sheet = FrameFields::new(LABELS)
         .text("protocol", "dlt645")
         .maybe(edition, |sheet, edition| sheet.number("edition", edition.year()))
         .text("address", frame.address)

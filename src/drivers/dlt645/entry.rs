@@ -1,14 +1,14 @@
 //! What the registry has of this protocol.
 
 use futures_util::future::BoxFuture;
+use metergate_core::protocol::scan::Scan;
+use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
+use metergate_core::settings::field::Table;
+use metergate_core::settings::{Device, Endpoint, Result};
 use metergate_text::Text;
 
 use super::config::{self, Dlt645Link};
 use super::{decode, scan};
-use crate::protocol::scan::Scan;
-use crate::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
-use crate::settings::field::Table;
-use crate::settings::{Device, Endpoint, Result};
 
 pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     variants: &[Variant {
@@ -20,8 +20,10 @@ pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     device_noun: Text::fixed("a dlt645 device", " dlt645 设备"),
     terminal_keys: &[],
     is_polled: true,
+    protocol_hint: Text::EMPTY,
     needs_its_line: None,
     decode: decode::decode,
+    hide_secrets: metergate_dlt645::hide_passwords,
     stanza: scan::stanza,
 };
 

@@ -3,12 +3,12 @@
 use std::cmp::Ordering;
 
 use jiff::civil::DateTime;
+use metergate_core::settings::Series;
+use metergate_core::terminal::Fault;
 use metergate_dlt645::{DataId, Edition, Lookup, Named};
 use metergate_text::text;
 
 use super::meter_reader::{MeterReader, Wire};
-use crate::settings::Series;
-use crate::terminal::Fault;
 
 const FREEZE_TIME: u32 = 0x0506_0000;
 /// Forward and reverse, active and reactive.

@@ -1,6 +1,7 @@
 //! Reads an item or a point of a meter, by whichever wire.
 
 use jiff::civil::{Date, DateTime};
+use metergate_core::terminal::{Fault, PointValues};
 use metergate_dlt645::{DataId, Edition, Layout, Lookup, Named, tariff};
 use metergate_telemetry::Value;
 
@@ -8,7 +9,6 @@ use super::meter_reader::{MeterReader, Wire};
 use super::plan::{self, Group, MAX_TARIFFS, USUAL_TARIFFS, id};
 use crate::drivers::dlt645::Polling;
 use crate::drivers::records;
-use crate::terminal::{Fault, PointValues};
 
 const TABLE_ENTRIES: u32 = 14;
 

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
+use metergate_core::terminal::Fault;
 use metergate_dlt645::{Address, DataId, Edition, Frame, Layout, Message, Named};
 use metergate_text::{Text, text};
 
 use super::plan;
 use crate::drivers::failure_counts::{FailureCounts, STRIKES};
-use crate::terminal::Fault;
 
 const MAX_FRAMES: u8 = 16;
 

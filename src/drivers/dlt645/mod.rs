@@ -21,6 +21,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::civil::DateTime;
+use metergate_core::driver_context::DriverContext;
+use metergate_core::link::Liveness;
+use metergate_core::protocol::Launcher;
+use metergate_core::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
+use metergate_core::terminal::{
+    Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
+    Poll, Reach, Step,
+};
 use metergate_journal::{NoteChange, Space};
 use metergate_telemetry::Origin;
 use metergate_text::{Text, text};
@@ -33,14 +41,6 @@ use self::freezes::Freeze;
 pub(super) use self::meter_reader::{MeterState, Wire};
 pub(super) use self::polling::Polling;
 use super::records;
-use crate::driver_context::DriverContext;
-use crate::link::Liveness;
-use crate::protocol::Launcher;
-use crate::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
-use crate::terminal::{
-    Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
-    Poll, Reach, Step,
-};
 
 /// By device, the meter's number.
 const SPACE: Space = "meter";

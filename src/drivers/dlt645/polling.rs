@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
+use metergate_core::protocol::PointRow;
+use metergate_core::settings::field::{Field, Table};
+use metergate_core::settings::{Deadbands, Device, Result, values};
 use metergate_dlt645::bcd::Bcd;
 use metergate_dlt645::{DataId, Format, Layout};
 use metergate_text::text;
-
-use crate::protocol::PointRow;
-use crate::settings::field::{Field, Table};
-use crate::settings::{Deadbands, Device, Result, values};
 
 const ITEMS: [&str; 10] = [
     "energy",
@@ -72,7 +71,7 @@ impl Polling {
     /// For a meter that gives the standard points, and these.
     pub(crate) fn add_deadbands(&self, device: Device, table: Table<'_>) -> Result<Device> {
         let names = self.points.iter().map(|point| point.name.as_str());
-        let is_known = |name: &str| crate::points::meaning(name).is_some();
+        let is_known = |name: &str| metergate_telemetry::points::meaning(name).is_some();
         Ok(Device { deadbands: Deadbands::read(table, [], names, is_known)?, ..device })
     }
 

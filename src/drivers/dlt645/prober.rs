@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use metergate_core::link::{Lines, LinkError, Tap};
+use metergate_core::protocol::scan::Miss;
+use metergate_core::settings::Endpoint;
 use metergate_dlt645::{Address, Edition, Frame};
 use metergate_text::Text;
 
 use super::bus::Bus;
-use crate::link::{Lines, LinkError, Tap};
-use crate::protocol::scan::Miss;
-use crate::settings::Endpoint;
 
 const WAKE_UP: u8 = 0xFE;
 /// Fewer stray bytes than this are the noise of a driver turning on.

@@ -6,14 +6,14 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use metergate_core::protocol::scan::{Find, Miss, Scan, ScanEvent, Stanza};
+use metergate_core::protocol::serial_settings::{Setting, variants};
+use metergate_core::settings::Endpoint;
 use metergate_dlt645::{Address, Edition};
 use metergate_text::{Language, text};
 
 use super::config::Dlt645Link;
 use super::prober::Dlt645Prober;
-use crate::protocol::scan::{Find, Miss, Scan, ScanEvent, Stanza};
-use crate::protocol::serial_settings::{Setting, variants};
-use crate::settings::Endpoint;
 
 const BAUDS: [u32; 6] = [2400, 9600, 1200, 4800, 19_200, 600];
 const EDITIONS: [Edition; 2] = [Edition::Y2007, Edition::Y1997];

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use metergate_core::driver_context::DriverContext;
+use metergate_core::terminal::{BroadcastLimit, Fault, PointValue, PointValues};
+use metergate_journal::{NoteChange, Space};
 use metergate_telemetry::Value;
 use tokio::time::Instant;
 
 use super::bus::Bus;
 use super::meter_reader::MeterReader;
-use crate::driver_context::DriverContext;
 use crate::drivers::records;
-use crate::terminal::{BroadcastLimit, Fault, PointValue, PointValues};
-use metergate_journal::{NoteChange, Space};
 
 /// By line, the local date of its latest broadcast.
 const SPACE: Space = "broadcast";

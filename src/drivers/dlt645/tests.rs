@@ -1,12 +1,12 @@
+use metergate_core::chance::seeds;
+use metergate_core::link::simulation::{Peers, Polled, TIMEOUT, gives_a_wrong_value};
+use metergate_core::link::{Lines, Tap};
+use metergate_core::settings::Endpoint;
 use metergate_dlt645::{Address, Edition, Frame, Message};
 
 use super::Wire;
 use super::bus::{Bus, MeterDialogue};
 use super::plan::id;
-use crate::chance::seeds;
-use crate::link::simulation::{Peers, Polled, TIMEOUT, gives_a_wrong_value};
-use crate::link::{Lines, Tap};
-use crate::settings::Endpoint;
 
 const METERS: [&str; 2] = ["101", "102"];
 /// A meter has the totals, and refuses the tariffs.

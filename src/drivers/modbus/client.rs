@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use humantime::format_duration;
+use metergate_core::link::{self, Lines, LinkError, Probes, Sighting, Tap, Tapped};
 use metergate_modbus::{Block, ReadShape, Table};
 use metergate_text::{Text, text};
 use socket2::{SockRef, Socket};
@@ -18,7 +19,6 @@ use tokio_modbus::{ExceptionCode, Request, Response, Slave};
 
 use super::config::ModbusTransport;
 use super::rtu::{Rtu, UnitDialogue, write_shape};
-use crate::link::{self, Lines, LinkError, Probes, Sighting, Tap, Tapped};
 
 const MAX_RTU_FRAME: usize = 256;
 

@@ -1,6 +1,12 @@
 //! Commands for a Modbus device. An item is one point, or those whose names belong to it.
 
+use metergate_core::terminal::{
+    Capabilities, Contact, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,
+};
+use metergate_journal::Entry;
 use metergate_modbus::{Write, WriteError};
+use metergate_support::clock::Clock;
+use metergate_telemetry::points::item_of;
 use metergate_telemetry::{Body, Value};
 use metergate_text::Text;
 
@@ -8,12 +14,6 @@ use super::client::{Client, Failure};
 use super::config::{ModbusDevice, ModbusUnit};
 use super::points::NamedPoint;
 use super::sweep::Sweep;
-use crate::points::item_of;
-use crate::terminal::{
-    Capabilities, Contact, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,
-};
-use metergate_journal::Entry;
-use metergate_support::clock::Clock;
 
 impl Capabilities for ModbusUnit {
     fn usual_items(&self, device: usize) -> Vec<String> {

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use metergate_core::settings::document::Node;
+use metergate_core::settings::field::{Field, Table};
+use metergate_core::settings::{Deadbands, Device, Endpoint, Result, Series, transport, values};
 use metergate_modbus::{Kind, Limits, NoValue};
 use metergate_text::text;
 
 use super::points::{self, NamedPoint};
-use crate::settings::document::Node;
-use crate::settings::field::{Field, Table};
-use crate::settings::{Deadbands, Device, Endpoint, Result, Series, transport, values};
 
 pub(super) const LINK_KEYS: &[&str] = &["echo", "silence"];
 pub(super) const DEVICE_KEYS: &[&str] =

@@ -1,9 +1,15 @@
+use metergate_core::protocol::FrameFields;
+use metergate_core::protocol::decode::{Decoded, Failure, Hints, Likeness};
+use metergate_core::protocol::frame_words::Labels;
 use metergate_modbus::{Content, Frame, FrameError};
 use metergate_telemetry::{Number, Value};
 use metergate_text::Text;
 
-use crate::protocol::FrameFields;
-use crate::protocol::decode::{Decoded, Failure, Hints, Likeness};
+const LABELS: Labels = &[
+    ("transaction", Text::fixed("Transaction", "事务号")),
+    ("unit", Text::fixed("Unit", "从站地址")),
+    ("exception", Text::fixed("Exception", "异常码")),
+];
 
 const FUNCTIONS: &[(u8, Text)] = &[
     (0x01, Text::fixed("read coils", "读线圈")),
@@ -45,7 +51,7 @@ fn explain(bytes: &[u8]) -> Result<FrameFields, Failure> {
         };
         values.into_iter().enumerate().map(named).collect()
     };
-    let sheet = FrameFields::default()
+    let sheet = FrameFields::new(LABELS)
         .text("protocol", if transaction.is_some() { "modbus-tcp" } else { "modbus-rtu" })
         .maybe(transaction, |sheet, transaction| sheet.number("transaction", transaction))
         .number("unit", unit)

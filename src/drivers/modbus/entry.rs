@@ -1,14 +1,14 @@
 //! What the registry has of this protocol.
 
 use futures_util::future::BoxFuture;
+use metergate_core::protocol::scan::Scan;
+use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
+use metergate_core::settings::field::Table;
+use metergate_core::settings::{Device, Endpoint, Result};
 use metergate_text::{Text, text};
 
 use super::config::{self, ModbusLink, ModbusTransport};
 use super::{decode, scan};
-use crate::protocol::scan::Scan;
-use crate::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
-use crate::settings::field::Table;
-use crate::settings::{Device, Endpoint, Result};
 
 pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     variants: &[
@@ -27,8 +27,13 @@ pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     device_noun: Text::fixed("a Modbus device", " Modbus 设备"),
     terminal_keys: &[],
     is_polled: true,
+    protocol_hint: Text::fixed(
+        " (a transparent serial server needs modbus-rtu, not modbus-tcp)",
+        "（透传串口服务器应为 modbus-rtu 而不是 modbus-tcp）",
+    ),
     needs_its_line: None,
     decode: decode::decode,
+    hide_secrets: |_| {},
     stanza: scan::stanza,
 };
 
@@ -60,7 +65,7 @@ impl LinkConfig for ModbusLink {
         }
     }
 
-    fn warning(&self) -> Option<Text> {
+    fn warning(&self, _: &str) -> Option<Text> {
         let [first, second] = self.units.iter().find_map(|unit| unit.twins())?;
         Some(text!(
             "{first} and {second} read the same registers at the same address",

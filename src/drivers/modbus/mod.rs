@@ -7,6 +7,7 @@ mod decode;
 mod entry;
 mod points;
 mod prober;
+mod registers;
 mod rtu;
 mod scan;
 pub(super) mod simulator;
@@ -19,6 +20,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_core::driver_context::DriverContext;
+use metergate_core::link::Liveness;
+use metergate_core::protocol::Launcher;
+use metergate_core::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
+use metergate_core::terminal::{CommandServer, Contact, Driver, Job, Outcome, Poll, Reach, Step};
 use metergate_journal::Entry;
 use metergate_telemetry::{Body, Origin};
 use tokio::time::Instant;
@@ -28,11 +34,6 @@ pub(super) use self::config::BUILT_IN_PROFILES;
 use self::config::{ModbusDevice, ModbusLink, ModbusUnit};
 pub(super) use self::entry::PROTOCOL;
 use self::sweep::Sweep;
-use crate::driver_context::DriverContext;
-use crate::link::Liveness;
-use crate::protocol::Launcher;
-use crate::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
-use crate::terminal::{CommandServer, Contact, Driver, Job, Outcome, Poll, Reach, Step};
 
 fn start(link: ModbusLink, launcher: &mut Launcher<'_>) {
     let (DriverContext { lines, taps, .. }, name) = (launcher.context, launcher.name);

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
+use metergate_core::settings::field::{Field, Table};
+use metergate_core::settings::values::{factor, name, name_or_empty};
+use metergate_core::settings::{Band, Result};
 use metergate_modbus::{Chars, Kind, NoValue, Order, Point, Register};
 use metergate_telemetry::Number;
 use metergate_text::text;
-
-use crate::settings::field::{Field, Table};
-use crate::settings::values::{factor, name, name_or_empty};
-use crate::settings::{Band, Result};
 
 const KEYS: &[&str] = &[
     "name", "register", "type", "order", "scale", "offset", "unit", "writable", "interval", "bit",

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_core::link::{Lines, Tap};
+use metergate_core::protocol::scan::Miss;
 use metergate_modbus::{Block, Register};
+use metergate_support::clock::Clock;
 use metergate_text::Text;
 
 use super::client::{Channel, Client, Failure};
 use super::config::{ModbusDevice, ModbusTransport};
 use super::sweep::Sweep;
-use crate::link::{Lines, Tap};
-use crate::protocol::scan::Miss;
-use metergate_support::clock::Clock;
 
 pub(crate) struct ModbusProber(Arc<Channel>);
 

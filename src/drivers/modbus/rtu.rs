@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_core::link::{Dialogue, Exchange, Line, LinkError, Marker, Shape, Tap};
+use metergate_core::settings::Endpoint;
 use metergate_modbus::{ReadShape, ReplyScanner, markers, read_shape};
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use tokio::time::Instant;
-
-use crate::link::{Dialogue, Exchange, Line, LinkError, Marker, Shape, Tap};
-use crate::settings::Endpoint;
 
 const EXCEPTION_FLAG: u8 = 0x80;
 /// "Acknowledge", and a gateway's two words for a silent unit. The real reply may yet follow.

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use metergate_core::protocol::scan::{Find, Miss, Scan, ScanEvent, Stanza};
+use metergate_core::protocol::serial_settings::{Setting, variants};
+use metergate_core::settings::Endpoint;
 use metergate_modbus::{Register, Table};
 use metergate_text::{Language, Text, say, text};
 
 use super::config::{ModbusLink, ModbusTransport, standard_silence};
 use super::prober::ModbusProber;
-use crate::protocol::scan::{Find, Miss, Scan, ScanEvent, Stanza};
-use crate::protocol::serial_settings::{Setting, variants};
-use crate::settings::Endpoint;
 
 const BAUDS: [u32; 8] = [9600, 19_200, 4800, 2400, 38_400, 115_200, 1200, 57_600];
 const SERIAL_TIMEOUT: Duration = Duration::from_millis(150);
@@ -90,7 +90,11 @@ async fn show_registers(
     for count in SHOWN_REGISTERS.into_iter().filter(|it| start.offset.checked_add(it - 1).is_some())
     {
         match prober.read(unit, start, count).await {
-            Ok(words) => return scan.tell(ScanEvent::Registers(words)).await,
+            Ok(words) => {
+                return scan
+                    .tell(ScanEvent::Registers(super::registers::table(start, &words)))
+                    .await;
+            }
             Err(Miss::Refused(text)) => cause = text,
             // Some devices meet a read past their last register with silence.
             Err(Miss::Silent(text)) if count > 1 && prober.read(unit, start, 1).await.is_ok() => {

@@ -6,7 +6,9 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use metergate_core::terminal::Contact;
 use metergate_modbus::{Block, Limits, Point, ReadShape, plan};
+use metergate_support::clock::{Clock, Stamp};
 use metergate_telemetry::{PointNames, Reading, Value};
 use metergate_text::{Text, text};
 use tokio::time::Instant;
@@ -14,8 +16,6 @@ use tokio_modbus::ExceptionCode;
 
 use super::client::{Client, Failure};
 use super::points::NamedPoint;
-use crate::terminal::Contact;
-use metergate_support::clock::{Clock, Stamp};
 
 /// Some devices meet a bad address with silence or a vague exception. This many in a row, from a
 /// unit that is otherwise answering, count as a refusal.

@@ -2,14 +2,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crc::{CRC_16_MODBUS, Crc};
+use metergate_core::chance::seeds;
+use metergate_core::link::simulation::{Peers, Polled, TIMEOUT, gives_a_wrong_value};
+use metergate_core::link::{Lines, Tap};
+use metergate_core::settings::Endpoint;
 use metergate_modbus::{Block, Register, Table};
 
 use super::client::{Channel, Client};
 use super::config::ModbusTransport;
-use crate::chance::seeds;
-use crate::link::simulation::{Peers, Polled, TIMEOUT, gives_a_wrong_value};
-use crate::link::{Lines, Tap};
-use crate::settings::Endpoint;
 
 const UNITS: [u8; 2] = [1, 2];
 /// Their replies look alike. The last is refused.

@@ -8,6 +8,8 @@ use axum::Router;
 use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
+use metergate_core::link::Sighting;
+use metergate_core::link::{self, Capacity, PendingLogin};
 use metergate_networks::{MAX_BODY_BYTES, MessageError, ctwing};
 use metergate_text::{Text, text};
 use percent_encoding::percent_decode_str;
@@ -18,9 +20,8 @@ use super::cloud_api;
 use super::config::{Cloud, Operator};
 use super::intake::{Arrival, Intake};
 use super::interruptions::Interruptions;
-use crate::link::Sighting;
-use crate::link::{self, Capacity, PendingLogin};
 
+const HEAD_BYTES: usize = 16 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The port is open to the internet, so a new connection displaces the oldest.
 const CAPACITY: Capacity = Capacity { connections: 256, pending_logins: 128 };
@@ -44,10 +45,10 @@ pub(super) async fn run(config: Cloud, intake: Intake) {
     }
     let router = Router::new().fallback(push).with_state(link.clone());
     let serve = |stream, _, mut pending_login: PendingLogin| {
-        let served = link::http::serve(stream, router.clone());
+        let served = metergate_http::serve(stream, router.clone(), HEAD_BYTES);
         async move {
             tokio::select! {
-                () = served => {}
+                _ = served => {}
                 () = pending_login.evicted() => {}
             }
         }

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use hyper::Response;
 use hyper::body::Bytes;
+use metergate_core::link::LinkError;
+use metergate_core::terminal::{DownlinkAttempt, Mailbox, Stage};
 use metergate_networks::{Answer, AnswerError, Request, ctwing, onenet};
+use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -14,9 +17,6 @@ use super::config::Operator;
 use super::intake::stage;
 use super::node::Node;
 use super::recent_messages::RecentMessages;
-use crate::link::{LinkError, http};
-use crate::terminal::{DownlinkAttempt, Mailbox, Stage};
-use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 
 /// The pauses between tries, and between questions, double from the link's `timeout` up to this.
 const LONGEST_PAUSE: Duration = Duration::from_mins(30);
@@ -148,8 +148,13 @@ impl Link {
             request.headers.into_iter().fold(builder, |it, (name, value)| it.header(name, value));
         let request = builder.body(request.body.into());
         let request = request.map_err(|error| LinkError::Unusable(Text::of(&error)))?;
-        let response =
-            http::call(request, self.config.tls.as_ref(), self.config.timeout, deadline).await;
+        let response = super::http_client::call(
+            request,
+            self.config.tls.as_ref(),
+            self.config.timeout,
+            deadline,
+        )
+        .await;
         response.inspect_err(|error| {
             self.intake.reporter.warn(text!("the cloud's API", "云平台 API").because(error))
         })

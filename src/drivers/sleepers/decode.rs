@@ -1,9 +1,31 @@
+use metergate_core::protocol::FrameFields;
+use metergate_core::protocol::decode::{Decoded, Failure, Hints, Likeness};
+use metergate_core::protocol::frame_words::Labels;
 use metergate_lorawan::Frame;
 use metergate_payload::Profile;
 use metergate_text::Text;
 
-use crate::protocol::FrameFields;
-use crate::protocol::decode::{Decoded, Failure, Hints, Likeness};
+const LABELS: Labels = &[
+    ("type", Text::fixed("Type", "帧类型")),
+    ("joinEui", Text::fixed("JoinEUI", "入网服务器 JoinEUI")),
+    ("devEui", Text::fixed("DevEUI", "设备编号 DevEUI")),
+    ("devNonce", Text::fixed("DevNonce", "入网随机数 DevNonce")),
+    ("devAddr", Text::fixed("DevAddr", "设备地址 DevAddr")),
+    ("adr", Text::fixed("ADR", "自适应速率 ADR")),
+    ("ack", Text::fixed("ACK", "确认 ACK")),
+    ("adrAckReq", Text::fixed("ADRACKReq", "请求下行 ADRACKReq")),
+    ("fPending", Text::fixed("FPending", "还有下行 FPending")),
+    ("fCnt", Text::fixed("FCnt, low 16 bits", "帧计数 FCnt（低 16 位）")),
+    ("fOpts", Text::fixed("FOpts", "帧选项 FOpts")),
+    ("macCommands", Text::fixed("MAC commands", "MAC 命令")),
+    ("fPort", Text::fixed("FPort", "端口 FPort")),
+    ("encrypted", Text::fixed("Encrypted", "密文")),
+    ("mic", Text::fixed("MIC", "校验码 MIC")),
+    ("verified", Text::fixed("MIC verified", "MIC 已校验")),
+    ("stored", Text::fixed("Stored reading", "历史记录")),
+    ("storedAt", Text::fixed("Taken at", "采集时间")),
+    ("clock", Text::fixed("Its clock", "设备时钟")),
+];
 
 /// The crate's name for each field, and ours.
 const KEYS: [(&str, &str); 14] = [
@@ -26,7 +48,7 @@ const KEYS: [(&str, &str); 14] = [
 /// Without its keys a frame has no check, so this is only for bytes that are nothing else.
 fn explain(bytes: &[u8]) -> Option<FrameFields> {
     let frame = Frame::recognise(bytes).ok()?;
-    let mut sheet = FrameFields::default().text("protocol", "lorawan").text("type", frame.kind());
+    let mut sheet = FrameFields::new(LABELS).text("protocol", "lorawan").text("type", frame.kind());
     for (name, value) in frame.fields().0 {
         let (_, key) = KEYS.iter().find(|(known, _)| *known == name)?;
         sheet = sheet.field(key, value);
@@ -60,8 +82,9 @@ pub(crate) fn payload(
     let (stored, present): (Vec<_>, Vec<_>) =
         decoded.readings.into_iter().partition(|reading| reading.stored_at.is_some());
     let unread = Some(&bytes[bytes.len() - decoded.unread..]).filter(|it| !it.is_empty());
-    let head = FrameFields::default().maybe(unread, |sheet, unread| sheet.hex("undecoded", unread));
-    let stored = stored.into_iter().map(|reading| sheet(FrameFields::default(), reading));
+    let head =
+        FrameFields::new(LABELS).maybe(unread, |sheet, unread| sheet.hex("undecoded", unread));
+    let stored = stored.into_iter().map(|reading| sheet(FrameFields::new(LABELS), reading));
     Ok(present.into_iter().fold(head, sheet).list("stored", stored))
 }
 

@@ -1,13 +1,13 @@
 //! What the registry has of these protocols.
 
-use metergate_text::{Language, Text, say};
+use metergate_core::protocol::scan::{Find, Stanza};
+use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol};
+use metergate_core::settings::field::Table;
+use metergate_core::settings::{Device, Endpoint, Listener, Result};
+use metergate_text::{Language, Text, say, text};
 
 use super::config::{self, Network, SleeperLink};
 use super::decode;
-use crate::protocol::scan::{Find, Stanza};
-use crate::protocol::{Launcher, LinkConfig, PointRow, Protocol};
-use crate::settings::field::Table;
-use crate::settings::{Device, Endpoint, Listener, Result};
 
 const RADIO_KIND: &str = "lorawan";
 
@@ -17,8 +17,10 @@ pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     device_noun: Text::fixed("a device that is never polled", "只主动上报的设备"),
     terminal_keys: &[],
     is_polled: false,
+    protocol_hint: Text::EMPTY,
     needs_its_line: None,
     decode: decode::decode,
+    hide_secrets: |_| {},
     stanza,
 };
 
@@ -59,6 +61,12 @@ impl LinkConfig for SleeperLink {
             Network::Cloud(cloud) => Some((&cloud.listener, false)),
             Network::Mqtt(_) => None,
         }
+    }
+
+    fn warning(&self, link: &str) -> Option<Text> {
+        matches!(&self.network, Network::Radio(it) if it.listener.is_open_to_anyone()).then(|| text!(
+                    "link {link} takes a packet forwarder at any address, which could divert its downlinks: set `allow`",
+                    "链路 {link} 接受任何地址的 LoRaWAN 基站，下行可能被劫持：请设置 `allow`"))
     }
 
     fn restarts_whole(&self) -> bool {

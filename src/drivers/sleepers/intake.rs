@@ -4,6 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_core::driver_context::DriverContext;
+use metergate_core::link::LinkReporter;
+use metergate_core::terminal::Stage;
+use metergate_journal::Entry;
 use metergate_networks::{Event, Kind, Progress};
 use metergate_telemetry::{self as telemetry, Body};
 use metergate_text::{Text, text};
@@ -14,10 +18,6 @@ use tokio::time::Instant;
 use super::message_records::{MessageRecords, undecoded};
 use super::node::Node;
 use super::recent_messages::RecentMessages;
-use crate::driver_context::DriverContext;
-use crate::link::LinkReporter;
-use crate::terminal::Stage;
-use metergate_journal::Entry;
 
 /// Messages that cannot be read at all, for a link in an hour. The rest are only counted.
 const MAX_MALFORMED: u32 = 600;

@@ -3,13 +3,12 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use metergate_core::driver_context::DriverContext;
+use metergate_journal::{NoteChange, Space};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
-
-use crate::driver_context::DriverContext;
-use metergate_journal::{NoteChange, Space};
 
 /// By link.
 const SPACE: Space = "sleeper.link";

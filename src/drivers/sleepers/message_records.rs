@@ -3,16 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use metergate_journal::{Batch, Entry};
 use metergate_networks::Uplink;
 use metergate_payload::Decoded;
+use metergate_support::clock::Stamp;
 use metergate_telemetry::{Body, Origin, PointNames, Reading, Value, Values};
 use metergate_text::{Text, text};
 use serde_json::json;
 
 use super::node::Node;
 use super::stored_values::StoredValues;
-use metergate_journal::{Batch, Entry};
-use metergate_support::clock::Stamp;
 
 /// Of a message that an event keeps.
 const MAX_KEPT_BYTES: usize = 4096;
@@ -164,7 +164,7 @@ impl<'a> MessageRecords<'a> {
 pub(super) fn undecoded(reason: Text, port: Option<u8>, bytes: &[u8]) -> serde_json::Value {
     let mut kept = bytes[..bytes.len().min(MAX_KEPT_BYTES)].to_vec();
     // Many a module passes a meter's frames through.
-    metergate_dlt645::hide_passwords(&mut kept);
+    crate::drivers::hide_secrets(&mut kept);
     let hex = hex::encode_upper(kept);
     json!({ "reason": reason, "port": port, "hex": hex })
 }

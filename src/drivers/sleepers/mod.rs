@@ -6,6 +6,7 @@ mod cloud_api;
 mod config;
 mod decode;
 mod entry;
+mod http_client;
 mod intake;
 mod interruptions;
 mod message_records;
@@ -21,6 +22,10 @@ mod stored_values;
 
 use std::sync::Arc;
 
+use metergate_core::driver_context::DriverContext;
+use metergate_core::link::LinkError;
+use metergate_core::protocol::Launcher;
+use metergate_core::terminal::{self, Mailbox, Reach, Terminal};
 use metergate_text::{Text, text};
 
 pub(crate) use self::config::load_profile;
@@ -28,10 +33,6 @@ use self::config::{Network, SleeperDevice, SleeperLink};
 pub(crate) use self::decode::payload as explain_payload;
 pub(super) use self::entry::PROTOCOL;
 use self::node::{DownlinkLimits, Node};
-use crate::driver_context::DriverContext;
-use crate::link::LinkError;
-use crate::protocol::Launcher;
-use crate::terminal::{self, Mailbox, Reach, Terminal};
 
 /// The link's fingerprint takes in its devices, so either all of this is running or none.
 fn start(link: SleeperLink, launcher: &mut Launcher<'_>) {

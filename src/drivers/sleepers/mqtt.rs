@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_core::link::Sighting;
+use metergate_core::terminal::{DownlinkAttempt, Mailbox, Stage};
 use metergate_networks::{Downlink, Feed, MAX_BODY_BYTES, MessageError, Publish, Receipts};
 use metergate_text::{Text, text};
 use tokio::task::{JoinSet, spawn_blocking, yield_now};
@@ -14,8 +16,6 @@ use super::interruptions::Interruptions;
 use super::mqtt_client::{Inbox, Message, Session};
 use super::node::Node;
 use super::recent_messages::RecentMessages;
-use crate::link::Sighting;
-use crate::terminal::{DownlinkAttempt, Mailbox, Stage};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// A longer message is read on a thread of its own.

@@ -1,20 +1,21 @@
 //! One sleeper, whatever its network: what it has reported, and from commands to downlinks.
 
-use metergate_telemetry::Downlink;
 use std::sync::Arc;
 
+use metergate_core::driver_context::DriverContext;
+use metergate_core::terminal::{
+    Capabilities, Fault, InvalidStep, Mailbox, PointValues, Queue, Shadow, Sleeper, Step,
+};
+use metergate_journal::Batch;
 use metergate_networks::onenet;
 use metergate_payload::{Downlink as ProfileDownlink, WriteError};
+use metergate_telemetry::Downlink;
+use metergate_text::text;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::config::SleeperDevice;
 use super::stored_values::StoredValues;
-use crate::driver_context::DriverContext;
-use crate::terminal::{
-    Capabilities, Fault, InvalidStep, Mailbox, PointValues, Queue, Shadow, Sleeper, Step,
-};
-use metergate_journal::Batch;
 
 /// What one frame of a radio can bring.
 const FEW_RECORDS: usize = 64;
@@ -104,7 +105,10 @@ impl Node {
             letter.port.is_some_and(|it| metergate_lorawan::APPLICATION_PORTS.contains(&it));
         match post.is_lorawan {
             _ if letter.payload.len() > post.max_bytes => Err(InvalidStep::TooLong(post.max_bytes)),
-            true => has_port.then_some(letter).ok_or(InvalidStep::Port),
+            true => has_port.then_some(letter).ok_or(InvalidStep::Value(text!(
+                "LoRaWAN needs a port from 1 to 223",
+                "LoRaWAN 需要 1 到 223 的端口号"
+            ))),
             false => Ok(Downlink { is_confirmed: true, ..letter }),
         }
     }

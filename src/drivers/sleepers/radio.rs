@@ -7,6 +7,11 @@ use std::time::Instant;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
+use metergate_core::driver_context::DriverContext;
+use metergate_core::link::LinkReporter;
+use metergate_core::link::Sighting;
+use metergate_core::terminal::Stage;
+use metergate_journal::{NoteChange, Space};
 use metergate_lorawan::{
     Accepted, Credentials, Delivery, DevAddr, Downlink, Eui, Event, Frame, Gatherer, LeftOut,
     MAX_DATAGRAM_BYTES, Plan, Reception, Refusal, State, Uplink,
@@ -21,11 +26,6 @@ use super::message_records::{MessageRecords, undecoded};
 use super::node::Node;
 use super::radios::{Outgoing, Radios};
 use super::replay_doubt::ReplayDoubt;
-use crate::driver_context::DriverContext;
-use crate::link::LinkReporter;
-use crate::link::Sighting;
-use crate::terminal::Stage;
-use metergate_journal::{NoteChange, Space};
 
 /// By DevEUI, so that a device keeps its session under another name.
 const SPACE: Space = "lorawan.session";

@@ -5,14 +5,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use metergate_core::link::{LinkError, LinkReporter, Sighting, Tap};
+use metergate_core::settings::Listener;
+use metergate_core::terminal::DownlinkAttempt;
 use metergate_lorawan::{Datagram, Eui, Message, Packet, Reply};
 use metergate_text::{Text, text};
 use tokio::net::UdpSocket;
 
 use super::node::Node;
-use crate::link::{LinkError, LinkReporter, Sighting, Tap};
-use crate::settings::Listener;
-use crate::terminal::DownlinkAttempt;
 
 const MAX_RADIOS: usize = 64;
 /// A forwarder asks every 5 s, so one that has not for this long is gone.

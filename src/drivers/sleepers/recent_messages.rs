@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 
+use metergate_journal::{NoteChange, Space};
 use metergate_networks::{Event, Kind, Uplink};
 use serde::{Deserialize, Serialize};
 
 use super::intake::Arrival;
 use super::node::Node;
-use metergate_journal::{NoteChange, Space};
 
 const SPACE: Space = "sleeper.seen";
 /// Far more than a broker has unacknowledged, or a cloud repeats.

@@ -3,11 +3,10 @@
 
 use std::time::Duration;
 
-use metergate_lorawan::Event;
-use serde::{Deserialize, Serialize};
-
 use metergate_journal::StateLoss;
+use metergate_lorawan::Event;
 use metergate_support::clock::Moment;
+use serde::{Deserialize, Serialize};
 
 /// Old frames come in a burst, and a live device goes on sending.
 const LONGEST_BURST: Duration = Duration::from_mins(1);

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use metergate_core::terminal::PointValues;
+use metergate_journal::{NoteChange, Space};
+use metergate_support::clock::Moment;
 use metergate_telemetry::{Value, Values};
 use serde::{Deserialize, Serialize};
 
 use super::node::Node;
-use crate::terminal::PointValues;
-use metergate_journal::{NoteChange, Space};
-use metergate_support::clock::Moment;
 
 const SPACE: Space = "sleeper.latest";
 /// The note is rewritten with every report, so older ones give way beyond these.

@@ -2,13 +2,12 @@
 
 mod api;
 
-pub use api::Api;
-
 use metergate_text::text;
 
 use crate::event::{detail, key};
 use crate::json::Json;
 use crate::{Event, Kind, MessageError, Progress, Uplink, points};
+pub use api::Api;
 
 /// A push is not signed, so check the secret in its URL first. An empty one, as from a console
 /// that probes the address, is an event to ignore.

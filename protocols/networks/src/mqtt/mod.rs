@@ -6,10 +6,10 @@ mod tts;
 
 use metergate_telemetry::Number;
 use metergate_text::text;
-pub use plain::{Encoding, MappedPoint, Mapping};
 
 use crate::json::{Json, is_id};
 use crate::{Event, Kind, MessageError, Uplink};
+pub use plain::{Encoding, MappedPoint, Mapping};
 
 /// What LoRaWAN carries at its fastest rate.
 const MAX_DOWNLINK_BYTES: usize = 242;

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use hyper::Uri;
+use metergate_core::settings::field::{Field, Table};
+use metergate_core::settings::{Listener, Result, values};
 use metergate_networks::{Secret, ctwing, onenet};
 use metergate_text::{Text, text};
 use tokio_native_tls::native_tls::TlsConnector;
 
 use super::{Network, filled, secret, tls};
-use crate::settings::field::{Field, Table};
-use crate::settings::{Listener, Result, values};
 
 pub(super) const CTWING_KEYS: &[&str] =
     &["secret", "base_url", "ca_file", "product_id", "app_key", "app_secret", "master_key"];

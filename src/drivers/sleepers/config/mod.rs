@@ -9,15 +9,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_core::protocol::{LinkConfig, Variant};
+use metergate_core::settings::field::{Field, Table};
+use metergate_core::settings::{ConfigError, Device, Result, document};
 use metergate_payload::Profile;
 use metergate_text::{Text, text};
 
 pub(crate) use self::cloud::{Cloud, Operator};
 pub(crate) use self::mqtt::{MqttBroker, MqttFeed};
 pub(crate) use self::radio::{Radio, RadioKeys};
-use crate::protocol::{LinkConfig, Variant};
-use crate::settings::field::{Field, Table};
-use crate::settings::{ConfigError, Device, Result, document};
 
 pub(super) const DEVICE_KEYS: &[&str] = &[
     "profile",

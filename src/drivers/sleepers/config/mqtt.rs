@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use metergate_core::settings::field::{Field, Table};
+use metergate_core::settings::{Result, transport, values};
 use metergate_lorawan::Eui;
 use metergate_networks::{Encoding, Feed, FeedError, MappedPoint, Mapping};
 use metergate_text::{Text, text};
 use tokio_native_tls::native_tls::TlsConnector;
 
 use super::{Network, tls};
-use crate::settings::field::{Field, Table};
-use crate::settings::{Result, transport, values};
 
 pub(super) const SERVER_KEYS: &[&str] = &[
     "username",

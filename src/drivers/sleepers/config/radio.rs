@@ -1,11 +1,11 @@
 //! `lorawan-udp`.
 
+use metergate_core::settings::field::{Field, Table};
+use metergate_core::settings::{Listener, Result};
 use metergate_lorawan::{Credentials, Device, Plan, Region};
 use metergate_text::{Text, text};
 
 use super::{Network, secret};
-use crate::settings::field::{Field, Table};
-use crate::settings::{Listener, Result};
 
 pub(super) const KEYS: &[&str] = &["region", "channels"];
 const ABP_KEYS: &[&str] = &["dev_addr", "nwk_s_key", "app_s_key", "allow_counter_reset"];

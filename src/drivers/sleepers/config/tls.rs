@@ -1,10 +1,9 @@
 //! Whom a link trusts, and who it says that it is.
 
+use metergate_core::settings::field::{Field, Table};
+use metergate_core::settings::{Result, document};
 use metergate_text::text;
 use tokio_native_tls::native_tls::{Certificate, Identity, TlsConnector};
-
-use crate::settings::field::{Field, Table};
-use crate::settings::{Result, document};
 
 pub(super) const KEYS: &[&str] = &["ca_file", "cert_file", "key_file"];
 

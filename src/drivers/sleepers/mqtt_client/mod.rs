@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use bytes::{Bytes, BytesMut};
+use metergate_core::link::{self, LinkError, LinkReporter, Stream};
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
@@ -18,7 +19,6 @@ use tokio::time::{Instant, interval_at, sleep, timeout};
 
 use self::packets::{Incoming, KEEP_ALIVE, PING, Packet, Refused, Version, Welcome};
 use crate::drivers::sleepers::config::MqttBroker;
-use crate::link::{self, LinkError, LinkReporter, Stream};
 
 /// Of messages that wait to be journaled. Beyond them the socket is not read.
 const INBOX_BYTES: usize = 4 << 20;

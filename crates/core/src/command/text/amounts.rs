@@ -1,0 +1,121 @@
+//! Measured values, with their names and units, on the primary side of the transformers.
+
+use metergate_telemetry::points::{Ratio, label, meaning};
+use metergate_telemetry::{Number, Origin, Value};
+use metergate_text::{Language, say};
+
+use crate::terminal::{PointValue, PointValues};
+
+/// CT, then PT.
+pub(super) struct Ratios {
+    configured: [Option<Number>; 2],
+    /// If this command has read them.
+    own: [Option<Number>; 2],
+}
+
+impl Ratios {
+    pub(super) fn new<'a>(
+        origin: &Origin,
+        read: impl Iterator<Item = &'a PointValues> + Clone,
+    ) -> Self {
+        let own = |name| read.clone().find_map(|it| it.number(name)).filter(|it| it.digits > 0);
+        Self { configured: [origin.ct, origin.pt], own: [own("ct"), own("pt")] }
+    }
+
+    pub(super) fn describe(&self, language: Language) -> Option<String> {
+        let in_force = pair(self.in_force(), language);
+        self.own.iter().any(Option::is_some).then(|| in_force + &self.conflict(language))
+    }
+
+    fn in_force(&self) -> [Option<Number>; 2] {
+        [0, 1].map(|index| self.configured[index].or(self.own[index]))
+    }
+
+    fn conflict(&self, language: Language) -> String {
+        let mut both =
+            self.configured.iter().zip(self.own).filter_map(|(ours, theirs)| ours.zip(theirs));
+        if both.all(|(ours, theirs)| ours.normalized() == theirs.normalized()) {
+            return String::new();
+        }
+        let own = pair(self.own, language);
+        say!(
+            language,
+            " (as configured, which differs from the device's own {own})",
+            "（按配置的变比，与设备内的 {own} 不一致）"
+        )
+    }
+
+    fn apply(&self, value: Number, ratio: Ratio) -> Option<Number> {
+        let [ct, pt] = self.in_force();
+        let factors = match ratio {
+            Ratio::None => [None, None],
+            Ratio::Current => [ct, None],
+            Ratio::Voltage => [None, pt],
+            Ratio::Both => [ct, pt],
+        };
+        factors.into_iter().flatten().map(Number::normalized).try_fold(value, |product, factor| {
+            // Normalising only drops a factor's decimals, so 1.925 A x 40 stays 77.000 A.
+            product.checked_mul(if factor.exponent > 0 { factor.rounded(0)? } else { factor })
+        })
+    }
+}
+
+fn pair([ct, pt]: [Option<Number>; 2], language: Language) -> String {
+    let named = [("CT", ct), ("PT", pt)].map(|(name, ratio)| Some(format!("{name} {}", ratio?)));
+    language.list(&Vec::from_iter(named.into_iter().flatten()))
+}
+
+pub(super) fn describe(
+    item: &str,
+    point_values: &PointValues,
+    ratios: &Ratios,
+    language: Language,
+) -> String {
+    let is_time_of_another =
+        |name: &str| name.strip_suffix("_time").is_some_and(|it| meaning(it).is_some());
+    let points = point_values.points.iter().filter(|point| !is_time_of_another(&point.name));
+    let describe = |point: &PointValue| {
+        let mut text = amount(point, point.value.as_ref()?, ratios, language);
+        if let Some(time) = point_values.value(&format!("{}_time", point.name)) {
+            let time = time.to_string().replace('T', " ");
+            text += &say!(language, " at {time}", "（{time}）");
+        }
+        let speaks_for_itself = point.name == item || point.name == "energy_import";
+        let colon = say!(language, " ", "：");
+        Some(if speaks_for_itself {
+            text
+        } else {
+            format!("{}{colon}{text}", label(&point.name, language))
+        })
+    };
+    let text = language.list(&Vec::from_iter(points.filter_map(describe)));
+    let is_multiplied =
+        |point: &PointValue| meaning(&point.name).is_some_and(|(it, _)| it.ratio != Ratio::None);
+    if point_values.points.iter().any(is_multiplied) {
+        text + &ratios.conflict(language)
+    } else {
+        text
+    }
+}
+
+fn amount(point: &PointValue, value: &Value, ratios: &Ratios, language: Language) -> String {
+    let own_unit = point.unit.as_deref();
+    let (Value::Number(number), Some((meaning, _))) = (value, meaning(&point.name)) else {
+        return with_unit(value, own_unit.unwrap_or_default());
+    };
+    let unit = match own_unit.unwrap_or(meaning.unit) {
+        "yuan" => &say!(language, "yuan", "元"),
+        unit => unit,
+    };
+    match ratios.apply(*number, meaning.ratio) {
+        Some(primary) if matches!(meaning.unit, "kWh" | "kvarh" | "yuan") => {
+            with_unit(&primary.rounded(2).unwrap_or(primary), unit)
+        }
+        Some(primary) => with_unit(&primary, unit),
+        None => with_unit(number, unit) + &say!(language, " before CT and PT", "（未乘变比）"),
+    }
+}
+
+pub(super) fn with_unit(value: &impl std::fmt::Display, unit: &str) -> String {
+    if unit.is_empty() { value.to_string() } else { format!("{value} {unit}") }
+}

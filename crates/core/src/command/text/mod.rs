@@ -1,0 +1,132 @@
+//! Results as people read them, in English or Chinese. Only this text is ever multiplied.
+
+mod amounts;
+mod faults;
+mod settings;
+mod status_words;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use metergate_telemetry::points;
+use metergate_telemetry::{ItemResult, Origin, Value, Values};
+use metergate_text::{Language, say};
+
+use self::amounts::Ratios;
+pub(super) use self::faults::{ending, leaves_doubt};
+use crate::settings::Gateway;
+use crate::terminal::{Fault, PointValues, Step};
+
+pub(super) struct ResultFormatter<'a> {
+    pub(super) gateway: &'a Gateway,
+    pub(super) origin: &'a Origin,
+    pub(super) clock_is_synced: bool,
+}
+
+impl ResultFormatter<'_> {
+    /// One for each result so far.
+    pub(super) fn items(
+        &self,
+        steps: &[Step],
+        results: &[Result<PointValues, Fault>],
+    ) -> Vec<ItemResult> {
+        let reads = steps.iter().zip(results).filter(|(step, _)| matches!(step, Step::Read(_)));
+        let ratios = Ratios::new(self.origin, reads.filter_map(|(_, result)| result.as_ref().ok()));
+        let item = |(step, result): (&Step, &Result<PointValues, Fault>)| {
+            let (error, text) = match result {
+                Ok(point_values) => (None, self.success(step, point_values, &ratios)),
+                Err(fault) => {
+                    let (code, text) = faults::fault(step, fault);
+                    (Some(code.to_owned()), text.into_string(self.language()))
+                }
+            };
+            let points = result.iter().flat_map(|point_values| &point_values.points);
+            ItemResult {
+                item: step.item().to_owned(),
+                ok: error.is_none(),
+                error,
+                text: printable(&text),
+                values: Values(
+                    points.filter_map(|it| Some((it.name.clone(), it.value.clone()?))).collect(),
+                ),
+                source_ts: result.as_ref().ok().and_then(|point_values| point_values.source_ts),
+                age_ms: result.as_ref().ok().and_then(|it| Some(it.age?.as_millis() as u64)),
+            }
+        };
+        steps.iter().zip(results).map(item).collect()
+    }
+
+    fn success(&self, step: &Step, point_values: &PointValues, ratios: &Ratios) -> String {
+        let language = self.language();
+        let Step::Read(item) = step else { return changed(step, point_values, language) };
+        let special = match item.as_str() {
+            "ratio" => ratios.describe(language),
+            "tariff" => settings::tariff_periods(point_values, language),
+            "clock" => settings::clocks(point_values, self),
+            "status" => status_words::describe(point_values, language),
+            _ => None,
+        };
+        let mut parts = vec![
+            special.unwrap_or_else(|| amounts::describe(item, point_values, ratios, language)),
+        ];
+        let missing = point_values
+            .points
+            .iter()
+            .filter(|it| it.value.is_none() && !it.name.ends_with("_time"));
+        let missing: Vec<_> = missing.map(|point| points::label(&point.name, language)).collect();
+        if !missing.is_empty() {
+            parts.push(format!(
+                "{}{}",
+                say!(language, "not read: ", "未读到："),
+                language.list(&missing)
+            ));
+        }
+        if let Some(time) =
+            point_values.source_ts.and_then(|ts| Timestamp::from_millisecond(ts).ok())
+        {
+            let time = self.gateway.timezone.to_datetime(time).strftime("%F %H:%M");
+            parts.push(format!("{}{time}", say!(language, "meter read at ", "抄表时间 ")));
+        }
+        if let Some(age) = point_values.age {
+            let age = settings::span(Duration::from_secs(age.as_secs()));
+            parts.push(say!(language, "reported {age} ago", "{age}前上报"));
+        }
+        parts.join(&say!(language, "; ", "；"))
+    }
+
+    fn language(&self) -> Language {
+        self.gateway.language
+    }
+}
+
+fn changed(step: &Step, point_values: &PointValues, language: Language) -> String {
+    let Some((point, held)) =
+        point_values.points.first().and_then(|it| Some((it, it.value.as_ref()?)))
+    else {
+        return say!(language, "The device has received it", "设备已确认收到");
+    };
+    let amount = match step {
+        Step::SetClock => held.to_string().replace('T', " "),
+        _ => amounts::with_unit(held, point.unit.as_deref().unwrap_or_default()),
+    };
+    let rounded = match (step, held) {
+        (Step::Write(_, asked), Value::Number(held))
+            if asked.to_string().parse().map(metergate_telemetry::Number::normalized)
+                != Ok(held.normalized()) =>
+        {
+            say!(language, ", the nearest to {asked}", "（{asked} 的最接近值）")
+        }
+        (Step::SetClock, _) if point_values.value("broadcast").is_some() => say!(
+            language,
+            ", by a broadcast that reaches every meter on the bus",
+            "（广播校时，总线上的所有电表都会收到）"
+        ),
+        _ => String::new(),
+    };
+    format!("{}{amount}{rounded}", say!(language, "Set to ", "已设为 "))
+}
+
+/// Text from a device or a caller must not steer a terminal or forge a line.
+pub(super) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{FFFD}")
+}

@@ -1,0 +1,76 @@
+//! What every driver needs of its surroundings.
+
+use std::sync::Arc;
+
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use metergate_journal::{Entry, Journal};
+use metergate_support::clock::Clock;
+use metergate_telemetry::{Body, Event, Origin};
+
+use crate::link::{Lines, LinkStatuses, Taps, UnknownTerminals};
+use crate::settings::Gateway;
+use crate::shapes::Shapes;
+
+#[derive(Clone)]
+pub struct DriverContext {
+    pub journal: Journal,
+    pub clock: Clock,
+    /// Of the devices' own clocks.
+    pub timezone: TimeZone,
+    pub unknown_terminals: Arc<UnknownTerminals>,
+    pub link_statuses: Arc<LinkStatuses>,
+    pub lines: Arc<Lines>,
+    pub taps: Arc<Taps>,
+    pub shapes: Arc<Shapes>,
+    /// For records that are about no device.
+    pub gateway: Arc<Origin>,
+}
+
+impl DriverContext {
+    pub fn new(gateway: &Gateway, journal: Journal) -> Self {
+        let unknown_terminals = Arc::<UnknownTerminals>::default();
+        Self {
+            journal,
+            clock: Clock { trusted: gateway.trust_clock },
+            timezone: gateway.timezone.clone(),
+            lines: Arc::new(Lines::new(unknown_terminals.clone())),
+            unknown_terminals,
+            link_statuses: Arc::default(),
+            taps: Arc::default(),
+            shapes: Arc::default(),
+            gateway: gateway.owner().origin(),
+        }
+    }
+
+    /// Of this moment, by the gateway's clock.
+    pub fn event(&self, origin: Arc<Origin>, name: &str, detail: &serde_json::Value) -> Entry {
+        Entry::new(origin, self.clock.now(), None, &Body::Event(Event::new(name, detail)))
+    }
+
+    pub fn unix_ms(&self, device_time: DateTime) -> Option<i64> {
+        Some(self.timezone.to_timestamp(device_time).ok()?.as_millisecond())
+    }
+
+    pub fn local(&self, unix_ms: i64) -> DateTime {
+        self.timezone.to_datetime(Timestamp::from_millisecond(unix_ms).unwrap_or_default())
+    }
+
+    /// What a right clock on a device shows now, if the gateway's own is right.
+    pub fn local_now(&self) -> DateTime {
+        self.local(self.clock.now().unix_ms)
+    }
+
+    /// To the nearest second. `None` unless the gateway's clock is fit to set others by.
+    pub fn time_to_set(&self) -> Option<DateTime> {
+        let now = self.clock.now();
+        let time = self.local((now.unix_ms + 500) / 1000 * 1000);
+        (now.synced && (2000..2100).contains(&time.year())).then_some(time)
+    }
+
+    /// How far a device's clock, which has just been read, is ahead of the gateway's.
+    pub fn drift(&self, device_time: DateTime) -> SignedDuration {
+        device_time.duration_since(self.local_now())
+    }
+}

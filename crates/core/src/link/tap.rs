@@ -1,0 +1,118 @@
+//! Copies of a link's frames, made only while someone is tracing it.
+
+use std::collections::HashMap;
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use metergate_support::clock;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::broadcast;
+
+/// A tracer that falls further behind is told how many it has missed.
+const BUFFERED_FRAMES: usize = 512;
+const MAX_SHOWN_BYTES: usize = 16 << 10;
+
+/// By link. A tap outlives reloads, so a trace goes on through one.
+#[derive(Default)]
+pub struct Taps(Mutex<HashMap<String, Tap>>);
+
+#[derive(Clone, Default)]
+pub struct Tap(Arc<Mutex<Option<broadcast::Sender<Traced>>>>);
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Traced {
+    pub ts: i64,
+    pub kind: Sighting,
+    /// Who is at the other end, where a link has several: an address or a topic.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub peer: String,
+    #[serde(rename = "hex", serialize_with = "hex::serialize_upper")]
+    #[serde(deserialize_with = "hex::deserialize")]
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sighting {
+    Sent,
+    Received,
+    /// No valid reply came.
+    Timeout,
+}
+
+impl Taps {
+    pub fn of(&self, link: &str) -> Tap {
+        self.0.lock().entry(link.to_owned()).or_default().clone()
+    }
+}
+
+impl Tap {
+    pub fn listen(&self) -> broadcast::Receiver<Traced> {
+        self.0.lock().get_or_insert_with(|| broadcast::Sender::new(BUFFERED_FRAMES)).subscribe()
+    }
+
+    pub fn is_on(&self) -> bool {
+        let mut sender = self.0.lock();
+        sender.take_if(|sender| sender.receiver_count() == 0);
+        sender.is_some()
+    }
+
+    pub fn show(&self, kind: Sighting, peer: impl std::fmt::Display, bytes: &[u8]) {
+        if self.is_on()
+            && (kind == Sighting::Timeout || !bytes.is_empty())
+            && let Some(sender) = &*self.0.lock()
+        {
+            let bytes = bytes[..bytes.len().min(MAX_SHOWN_BYTES)].to_vec();
+
+            let _ =
+                sender.send(Traced { ts: clock::unix_ms(), kind, peer: peer.to_string(), bytes });
+        }
+    }
+}
+
+/// For a stream that a library reads and writes, a frame at a time.
+pub struct Tapped<S>(pub S, pub Tap);
+
+impl<S: AsyncRead + Unpin> AsyncRead for Tapped<S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut self.0).poll_read(context, buffer))?;
+        self.1.show(Sighting::Received, "", &buffer.filled()[before..]);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Tapped<S> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = ready!(Pin::new(&mut self.0).poll_write(context, bytes))?;
+        self.1.show(Sighting::Sent, "", &bytes[..written]);
+        Poll::Ready(Ok(written))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
+    }
+}
+
+impl<S> std::fmt::Debug for Tapped<S> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Tapped")
+    }
+}

@@ -1,0 +1,151 @@
+//! What a scan is asked, what it tells, and what a protocol gets to do it with.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use metergate_text::{Text, text};
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use super::serial_settings::Setting;
+use crate::command::CommandService;
+use crate::driver_context::DriverContext;
+use crate::link::{Lines, Tap};
+
+/// The [`Find::kind`] of a DTU, behind which any polled protocol may be.
+pub const DTU: &str = "dtu";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Request {
+    pub link: String,
+    /// Empty for all.
+    pub addresses: Vec<String>,
+    pub timeout: Option<Duration>,
+    /// Go on to the other speeds even after a find.
+    pub is_thorough: bool,
+    /// With an address: what to show in every type and order. Without: what to probe with.
+    pub register: Option<String>,
+    /// The ids of configured devices to try, in place of a search.
+    pub examine: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum ScanEvent {
+    Progress {
+        done: u64,
+        total: u64,
+        setting: Option<Setting>,
+    },
+    Found(Find),
+    /// Bytes came at this setting, and no valid reply.
+    Garbled(Option<Setting>),
+    Registers(RegisterTable),
+    Examined(String, Option<Miss>),
+    /// The last one. It is an error if the scan was cut short.
+    Ended(Result<(), Text>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Find {
+    /// What its protocol calls such a thing.
+    pub kind: String,
+    pub address: String,
+    #[serde(flatten)]
+    pub setting: Option<Setting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edition: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pn: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meter_id: Option<String>,
+    /// If it is configured already.
+    pub device_id: Option<String>,
+}
+
+/// Some registers, read in every way that their device could mean them.
+#[derive(Serialize, Deserialize)]
+pub struct RegisterTable {
+    pub json: String,
+    pub caption: String,
+    /// With a tab between its columns.
+    pub header: Text,
+    pub rows: Vec<Vec<String>>,
+}
+
+/// Why a read gave no value.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Miss {
+    Silent(Text),
+    Garbled(Text),
+    Refused(Text),
+    LinkDown(Text),
+}
+
+impl Miss {
+    pub fn text(&self) -> &Text {
+        let (Self::Silent(text) | Self::Garbled(text) | Self::Refused(text) | Self::LinkDown(text)) =
+            self;
+        text
+    }
+}
+
+impl Find {
+    pub fn new(kind: &str, address: impl ToString) -> Self {
+        let (setting, edition, pn, meter_id, device_id) = Default::default();
+        Self {
+            kind: kind.to_owned(),
+            address: address.to_string(),
+            setting,
+            edition,
+            pn,
+            meter_id,
+            device_id,
+        }
+    }
+}
+
+/// A find as configuration. Its `link` and `address` are written for it.
+pub struct Stanza {
+    pub section: &'static str,
+    pub has_numeric_address: bool,
+    /// Whole lines.
+    pub more: String,
+}
+
+impl Stanza {
+    pub fn device(more: impl Into<String>) -> Self {
+        Self { section: "devices", has_numeric_address: false, more: more.into() }
+    }
+}
+
+pub struct Scan {
+    pub request: Request,
+    pub lines: Arc<Lines>,
+    pub tap: Tap,
+    pub agent: Option<RunningAgent>,
+    pub news: mpsc::Sender<ScanEvent>,
+}
+
+pub struct RunningAgent {
+    pub context: DriverContext,
+    pub command_service: Arc<CommandService>,
+}
+
+/// Closes what only the scan had opened, however it ends.
+impl Drop for Scan {
+    fn drop(&mut self) {
+        self.lines.settle();
+    }
+}
+
+impl Scan {
+    pub async fn tell(&self, news: ScanEvent) -> anyhow::Result<()> {
+        self.news.send(news).await.ok().context(text!("nobody is listening", "接收方已退出"))
+    }
+
+    pub fn access(&self) -> (&Lines, Tap) {
+        (&self.lines, self.tap.clone())
+    }
+}

@@ -1,0 +1,290 @@
+//! The main file and its includes as one tree, in which every value knows its file and line.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use metergate_text::{Text, text};
+use toml::de::{DeTable, DeValue};
+
+use super::field::Field;
+use super::variables::Variables;
+use super::{ConfigError, Result};
+
+const MAX_FILE_MIB: u64 = 16;
+const MAX_INCLUDED_FILES: usize = 10_000;
+const SECRET_ENDINGS: &[&str] = &["password", "passphrase", "token", "secret", "key", "pem"];
+const HARMLESS_ENDINGS: &[&str] =
+    &["protocol", "mechanism", "mechanisms", "location", "ms", "bytes", "type", "codec"];
+/// Tables that several files may add to. A link or a device stands whole in one file.
+const SHARED_TABLES: &[&str] =
+    &["gateway", "journal", "kafka", "properties", "http", "links", "devices", "terminals"];
+
+pub struct Document {
+    root: Node,
+    pub variables: Variables,
+    /// Of the main file. Relative paths start here.
+    pub directory: PathBuf,
+}
+
+pub struct Node {
+    pub place: Place,
+    pub content: Content,
+}
+
+pub enum Content {
+    Text(String),
+    /// A number, boolean or date, kept as text so that 0.1 stays exact.
+    Literal(String),
+    List(Vec<Node>),
+    Table(Vec<(String, Node)>),
+}
+
+#[derive(Clone)]
+pub struct Place {
+    file: Rc<str>,
+    line: usize,
+}
+
+impl Place {
+    pub fn error(&self, message: Text) -> ConfigError {
+        ConfigError(message.about(self))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.file, self.line)
+    }
+}
+
+impl Document {
+    pub fn load(path: &Path) -> Result<Self> {
+        let root = Node::load(path)?;
+        let directory =
+            std::path::absolute(path).map_err(|error| unreadable(path, &error))?.with_file_name("");
+        let variables = Variables::load(&directory.join("metergate.env"))?;
+        let mut document = Self { root, variables, directory };
+        for file in document.included_files(path)? {
+            let included = Node::load(&file)?;
+            if let Some(nested) = document.field("", &included).open_table()?.get("include") {
+                return Err(nested.error(text!(
+                    "only the main file can include others",
+                    "只有主配置文件可以使用 include"
+                )));
+            }
+            document.root.merge("", included)?;
+        }
+        Ok(document)
+    }
+
+    pub fn root(&self) -> Field<'_> {
+        self.field("", &self.root)
+    }
+
+    /// Of the keys and the values as written, and of profile files. A weak password could be guessed from it, so the
+    /// values of secrets are left out.
+    pub fn hash(&self) -> String {
+        let mut hasher = crc32fast::Hasher::new();
+        self.root.hash("", self, &mut hasher);
+        format!("{:08x}", hasher.finalize())
+    }
+
+    pub fn without_secrets(&self) -> serde_json::Value {
+        self.root.without_secrets("", false)
+    }
+
+    pub fn field<'a>(&'a self, key: &'a str, node: &'a Node) -> Field<'a> {
+        Field { key, node, document: self }
+    }
+
+    fn included_files(&self, main: &Path) -> Result<Vec<PathBuf>> {
+        let identity = |path: &Path| path.canonicalize().map_err(|error| unreadable(path, &error));
+        // Editors and file managers leave hidden copies beside the real files.
+        let options =
+            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let base = PathBuf::from(glob::Pattern::escape(&self.directory.to_string_lossy()));
+        let mut seen = std::collections::HashSet::from([identity(main)?]);
+        let mut files = Vec::new();
+        for field in self.root().open_table()?.list("include")? {
+            let pattern = field.text()?;
+            if glob::Pattern::escape(&pattern) == pattern {
+                identity(&self.directory.join(&pattern))
+                    .map_err(|error| field.error(Text::of(error)))?;
+            }
+            let matches = glob::glob_with(&base.join(pattern).to_string_lossy(), options).map_err(
+                |error| {
+                    field.refuse(text!(
+                        "is not a file pattern: {msg}",
+                        "不是有效的文件通配式：{msg}",
+                        msg = Text::of(error.msg)
+                    ))
+                },
+            )?;
+            for path in matches {
+                let path = path.map_err(|error| field.error(Text::of(error)))?;
+                if seen.insert(identity(&path)?) {
+                    files.push(path);
+                }
+                if files.len() > MAX_INCLUDED_FILES {
+                    return Err(field.error(text!(
+                        "more than {MAX_INCLUDED_FILES} files",
+                        "文件超过 {MAX_INCLUDED_FILES} 个"
+                    )));
+                }
+            }
+        }
+        Ok(files)
+    }
+}
+
+impl Node {
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = read_text(path).map_err(|error| unreadable(path, &error))?;
+        Self::parse(&path.display().to_string(), &text)
+    }
+
+    pub fn parse(file: &str, text: &str) -> Result<Self> {
+        let lines =
+            Lines { file: file.into(), ends: text.match_indices('\n').map(|(at, _)| at).collect() };
+        // The parser's own rendering quotes the line, which may hold a secret.
+        let table = DeTable::parse(text).map_err(|error| {
+            let place = lines.place(error.span().map_or(0, |span| span.start));
+            place.error(text!(
+                "invalid TOML: {message}",
+                "TOML 语法错误：{message}",
+                message = Text::of(error.message())
+            ))
+        })?;
+        Ok(lines.node(0, DeValue::Table(table.into_inner())))
+    }
+
+    fn hash(&self, key: &str, document: &Document, hasher: &mut crc32fast::Hasher) {
+        hasher.update(key.as_bytes());
+        match &self.content {
+            _ if SECRET_ENDINGS.iter().any(|it| key.ends_with(it)) && !self.is_table() => {}
+            Content::Text(text) | Content::Literal(text) => hasher.update(text.as_bytes()),
+            Content::List(items) => items.iter().for_each(|item| item.hash("", document, hasher)),
+            Content::Table(fields) => {
+                fields.iter().for_each(|(key, it)| it.hash(key, document, hasher))
+            }
+        }
+        if key == "profile"
+            && let Ok(path) = document.field(key, self).path()
+        {
+            // A built-in profile has no file.
+            hasher.update(&read_bytes(&path).unwrap_or_default());
+        }
+        hasher.update(&[0]);
+    }
+
+    /// Of librdkafka's properties, only those that are known to be harmless are shown.
+    fn without_secrets(&self, key: &str, is_property: bool) -> serde_json::Value {
+        let ends_in = |endings: &[&str]| endings.iter().any(|it| key.ends_with(it));
+        let is_secret = ends_in(SECRET_ENDINGS) || (is_property && !ends_in(HARMLESS_ENDINGS));
+        match &self.content {
+            Content::Table(fields) => {
+                let is_property = is_property || key == "properties";
+                let shown = |(key, it): &(String, Self)| {
+                    (key.clone(), it.without_secrets(key, is_property))
+                };
+                serde_json::Map::from_iter(fields.iter().map(shown)).into()
+            }
+            Content::List(items) => {
+                items.iter().map(|it| it.without_secrets(key, is_property)).collect()
+            }
+            // A URL may hold a login.
+            Content::Text(text) | Content::Literal(text) if !is_secret && !text.contains('@') => {
+                text.as_str().into()
+            }
+            _ => "(hidden)".into(),
+        }
+    }
+
+    fn is_table(&self) -> bool {
+        matches!(self.content, Content::Table(_))
+    }
+
+    fn merge(&mut self, key: &str, other: Self) -> Result<()> {
+        match (&mut self.content, other.content) {
+            (Content::Table(ours), Content::Table(theirs))
+                if key.is_empty() || SHARED_TABLES.contains(&key) =>
+            {
+                let known: HashMap<String, usize> =
+                    ours.iter().enumerate().map(|(index, (key, _))| (key.clone(), index)).collect();
+                for (key, node) in theirs {
+                    match known.get(&key) {
+                        Some(&index) => ours[index].1.merge(&key, node)?,
+                        None => ours.push((key, node)),
+                    }
+                }
+                Ok(())
+            }
+            _ => Err(other.place.error(text!(
+                "`{key}` is already set at {place}",
+                "`{key}` 重复设置，另一处在 {place}",
+                key = key.escape_debug(),
+                place = self.place
+            ))),
+        }
+    }
+}
+
+struct Lines {
+    file: Rc<str>,
+    ends: Vec<usize>,
+}
+
+impl Lines {
+    fn place(&self, offset: usize) -> Place {
+        Place { file: self.file.clone(), line: self.ends.partition_point(|end| *end < offset) + 1 }
+    }
+
+    fn node(&self, offset: usize, value: DeValue<'_>) -> Node {
+        let content = match value {
+            DeValue::String(text) => Content::Text(text.into_owned()),
+            DeValue::Integer(integer) => Content::Literal(integer.to_string()),
+            DeValue::Float(float) => Content::Literal(float.as_str().to_owned()),
+            DeValue::Boolean(flag) => Content::Literal(flag.to_string()),
+            DeValue::Datetime(time) => Content::Literal(time.to_string()),
+            DeValue::Array(items) => Content::List(
+                items
+                    .into_iter()
+                    .map(|item| self.node(item.span().start, item.into_inner()))
+                    .collect(),
+            ),
+            DeValue::Table(entries) => Content::Table(
+                entries
+                    .into_iter()
+                    .map(|(key, value)| {
+                        (key.get_ref().to_string(), self.node(key.span().start, value.into_inner()))
+                    })
+                    .collect(),
+            ),
+        };
+        Node { place: self.place(offset), content }
+    }
+}
+
+pub fn read_text(path: &Path) -> io::Result<String> {
+    io::read_to_string(&read_bytes(path)?[..])
+}
+
+pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    metergate_support::config_file::read_bytes(path, MAX_FILE_MIB)
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> ConfigError {
+    ConfigError(match error.kind() {
+        io::ErrorKind::InvalidData => {
+            text!(
+                "{path} is not UTF-8 text: save it as UTF-8",
+                "{path} 不是 UTF-8 文本，请另存为 UTF-8 编码",
+                path = path.display()
+            )
+        }
+        _ => text!("cannot read {path}", "无法读取 {path}", path = path.display()).because(error),
+    })
+}

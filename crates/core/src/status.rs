@@ -1,0 +1,146 @@
+//! How things stand, as `status --json` and `GET /v1/status` give it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use metergate_journal::{self as journal, JournalHealth};
+use metergate_text::{Language, Text};
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Device;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub gateway_id: String,
+    pub running: bool,
+    #[serde(default)]
+    pub language: Language,
+    /// Of the configuration that is running.
+    pub config_hash: Option<String>,
+    pub journal: JournalStatus,
+    pub uplink: UplinkStatus,
+    /// Why `[http]` is not served.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub http_error: Option<Text>,
+    pub devices: Vec<DeviceStatus>,
+    #[serde(default)]
+    pub links: Vec<LinkStatus>,
+    #[serde(default)]
+    pub unknown_terminals: Vec<UnknownTerminal>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LinkStatus {
+    pub id: String,
+    /// Since the agent started.
+    pub counts: BTreeMap<String, u64>,
+    pub last_error: Option<Text>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnknownTerminal {
+    pub link: String,
+    /// As the configuration would have it: a terminal's `address`, or a DTU's `registration`.
+    pub address: String,
+    pub peer: Option<std::net::SocketAddr>,
+    pub last_seen_ts: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct JournalStatus {
+    pub last_seq: u64,
+    pub acked_seq: u64,
+    pub backlog: u64,
+    pub bytes: u64,
+    pub last_error: Option<Text>,
+    pub run_id: Option<String>,
+    pub hours_left: Option<f64>,
+    pub unsent_gap_from: Option<u64>,
+}
+
+impl JournalStatus {
+    pub fn new(data_dir: &Path, health: JournalHealth) -> Self {
+        let hours = |room: std::time::Duration| (room.as_secs_f64() / 3.6).floor() / 1000.0;
+        Self {
+            last_seq: health.last_seq,
+            acked_seq: health.acked_seq,
+            backlog: health.last_seq.saturating_sub(health.acked_seq),
+            bytes: journal::bytes_on_disk(data_dir),
+            last_error: health.problem,
+            run_id: health.run_id,
+            hours_left: health.room.map(hours),
+            unsent_gap_from: health.unsent_gap_from,
+        }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UplinkStatus {
+    pub state: UplinkState,
+    pub last_error: Option<Text>,
+    /// While a backlog shrinks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain_seconds: Option<u64>,
+    /// Since the agent started.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub quarantined: u64,
+    /// By topic, why the broker refuses the status, command or result topic.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub topic_errors: BTreeMap<String, Text>,
+}
+
+impl UplinkStatus {
+    pub fn down(reason: Text) -> Self {
+        Self { state: UplinkState::Down, last_error: Some(reason), ..Self::default() }
+    }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UplinkState {
+    #[default]
+    Connecting,
+    Up,
+    Down,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DeviceStatus {
+    pub id: String,
+    pub link: String,
+    pub state: Presence,
+    pub last_seen_ts: Option<i64>,
+    pub queued: usize,
+    pub last_error: Option<Text>,
+}
+
+impl DeviceStatus {
+    pub fn unknown(device: &Device) -> Self {
+        Self {
+            id: device.id().to_owned(),
+            link: device.link.clone(),
+            state: Presence::Unknown,
+            last_seen_ts: None,
+            queued: 0,
+            last_error: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Presence {
+    Unknown,
+    Online,
+    Offline,
+}

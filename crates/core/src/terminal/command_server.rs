@@ -1,0 +1,88 @@
+//! Where the actor serves commands, between its polls' exchanges.
+
+use std::time::Duration;
+
+use metergate_journal::Journal;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::queue::{Request, Turn};
+use super::{Driver, Fault, Terminal};
+
+/// A command that has had the terminal this long lets a poll that is due go before its next item.
+const SLICE: Duration = Duration::from_secs(5);
+
+pub struct CommandServer<'a> {
+    terminal: &'a Terminal,
+    journal: &'a Journal,
+    turn: Option<Turn>,
+    heard: bool,
+    /// A poll will soon show whether the terminal is there.
+    is_polled: bool,
+}
+
+impl<'a> CommandServer<'a> {
+    pub(super) fn new(terminal: &'a Terminal, journal: &'a Journal, is_polled: bool) -> Self {
+        Self { terminal, journal, turn: None, heard: false, is_polled }
+    }
+
+    /// Resolves once there is something to serve. Commands wait while the terminal is offline.
+    pub(super) async fn wanted(&self) {
+        let Terminal { shadow, queue, .. } = self.terminal;
+        while self.turn.is_none() {
+            if queue.is_empty() {
+                queue.arrived.notified().await;
+            } else if self.may_call_next() {
+                return;
+            } else {
+                tokio::select! {
+                    () = shadow.heard_from() => {}
+                    () = queue.arrived.notified() => {}
+                }
+            }
+        }
+    }
+
+    /// After a start it is not known yet whether the terminal is online.
+    fn may_call_next(&self) -> bool {
+        let Terminal { shadow, queue, .. } = self.terminal;
+        shadow.is_online() || !(shadow.is_offline() || (self.is_polled && queue.is_next_held()))
+    }
+
+    /// Serves one command, if any is waiting, until it ends or has had its slice.
+    pub async fn serve(&mut self, driver: &mut impl Driver) {
+        let Terminal { shadow, queue, .. } = self.terminal;
+        if self.turn.is_none() && self.may_call_next() {
+            self.turn = queue.call_next();
+        }
+        let started = Instant::now();
+        while let Some(turn) = self.turn.as_mut().filter(|_| started.elapsed() < SLICE) {
+            let Some(Request { step, deadline, reply, span }) = turn.requests.recv().await else {
+                self.turn = None;
+                return;
+            };
+            if reply.is_closed() {
+                continue;
+            }
+            let outcome = if shadow.is_offline() {
+                Fault::Offline.into()
+            } else {
+                // Boxed, or every poll that can serve a command would be as large.
+                Box::pin(driver.execute(turn.device, &step, deadline).instrument(span)).await
+            };
+            if outcome.heard {
+                shadow.heard();
+                self.heard = true;
+            }
+            shadow.remember(&outcome.entries);
+            self.journal.force_append(outcome.entries, Vec::new());
+            // A command that was cancelled meanwhile needs no answer.
+            let _ = reply.send(outcome.result);
+        }
+    }
+
+    /// Whether a command has had an answer since the last call.
+    pub(super) fn take_heard(&mut self) -> bool {
+        std::mem::take(&mut self.heard)
+    }
+}

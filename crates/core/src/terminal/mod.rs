@@ -1,0 +1,241 @@
+//! One actor per terminal: it runs one exchange at a time, for polls and commands, and knows no
+//! protocol.
+
+mod command_server;
+mod deadband_filter;
+pub mod history;
+mod latest;
+mod mailbox;
+mod poll_trigger;
+mod queue;
+mod schedule;
+mod shadow;
+mod skew;
+mod sleeper;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use jiff::civil::DateTime;
+use metergate_journal::{Entry, Journal};
+use metergate_text::{Text, text};
+use tokio::time::{Instant, sleep, sleep_until};
+
+pub use self::command_server::CommandServer;
+use self::history::{FetchRequest, Fetched, Refill};
+pub use self::latest::{Edition, Sample};
+pub use self::mailbox::{DownlinkAttempt, DownlinkState, Mailbox, Stage};
+pub use self::queue::{Admission, MAX_WAITING, Queue, QueueSlot};
+use self::schedule::Schedule;
+pub use self::shadow::{Reach, Shadow};
+pub use self::sleeper::{Sleeper, run_sleeper};
+pub use self::step::{
+    BroadcastLimit, Capabilities, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,
+};
+use crate::link::MISSES_UNTIL_OFFLINE;
+use crate::status::DeviceStatus;
+
+/// How long after a start a terminal that dials in may take, before it is announced as offline.
+const FIRST_LOGIN_GRACE: Duration = Duration::from_mins(15);
+/// Refill gives way to polls, but not for longer than this.
+const REFILL_PATIENCE: Duration = Duration::from_secs(5);
+const FIRST_RESTART_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_RESTART_PAUSE: Duration = Duration::from_mins(5);
+
+/// A terminal as the rest of the agent sees it. It outlives its actor's restarts.
+pub struct Terminal {
+    pub shadow: Arc<Shadow>,
+    pub queue: Arc<Queue>,
+    pub capabilities: Arc<dyn Capabilities>,
+    pub sleeper: Option<Arc<dyn Sleeper>>,
+}
+
+impl Terminal {
+    pub fn status(&self, device: usize) -> DeviceStatus {
+        DeviceStatus { queued: self.queue.waiting_for(device), ..self.shadow.status(device) }
+    }
+}
+
+/// A protocol's part of a terminal. `&mut self` is what keeps its exchanges apart.
+pub trait Driver: Send {
+    fn jobs(&self) -> Vec<Job>;
+
+    /// Runs the job with this index in [`Driver::jobs`]. A job that can take long calls
+    /// [`CommandServer::serve`] between its exchanges.
+    fn poll(
+        &mut self,
+        job: usize,
+        command_server: &mut CommandServer<'_>,
+    ) -> impl Future<Output = Poll> + Send;
+
+    /// Whether its polls show that the terminal is there.
+    fn is_polled(&self) -> bool {
+        !self.jobs().is_empty()
+    }
+
+    /// Runs one item of a command. A change must never be sent twice, nor after `deadline`.
+    fn execute(
+        &mut self,
+        device: usize,
+        step: &Step,
+        deadline: Option<Instant>,
+    ) -> impl Future<Output = Outcome> + Send;
+
+    /// The three below are for a protocol that has history.
+    fn refill(&self) -> Option<Refill> {
+        None
+    }
+
+    fn fetch(
+        &mut self,
+        _: FetchRequest,
+        _: &mut CommandServer<'_>,
+    ) -> impl Future<Output = Fetched> + Send {
+        async { Fetched { has_no_store: true, ..Fetched::default() } }
+    }
+
+    /// What the terminal's own clock shows.
+    fn device_time(&mut self) -> impl Future<Output = Result<DateTime, Fault>> + Send {
+        async { Err(Fault::Unsupported) }
+    }
+}
+
+/// Something that is read at an interval.
+#[derive(Clone, Copy)]
+pub struct Job {
+    /// An index into the shadow's devices.
+    pub device: usize,
+    pub interval: Duration,
+}
+
+pub struct Poll {
+    pub entries: Vec<Entry>,
+    pub contact: Contact,
+    /// For `status`: why some or all of the values are missing.
+    pub problem: Option<Text>,
+    /// For a job that has more to do: when to run it again, in place of its interval.
+    pub again_in: Option<Duration>,
+    /// Peers that have newly been found to answer under one name.
+    pub rivals: Vec<SocketAddr>,
+}
+
+impl From<Contact> for Poll {
+    fn from(contact: Contact) -> Self {
+        Self { entries: Vec::new(), contact, problem: None, again_in: None, rivals: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contact {
+    Answered,
+    /// The poll is owed, and is tried again soon.
+    Silent,
+    /// Says nothing about whether the terminal is there.
+    Inconclusive,
+}
+
+/// Runs a terminal for ever, with a new driver after each panic.
+pub async fn supervise<D: Driver>(
+    terminal: Arc<Terminal>,
+    journal: Journal,
+    mut new_driver: impl FnMut() -> D,
+) {
+    let mut pause = FIRST_RESTART_PAUSE;
+    loop {
+        let started = Instant::now();
+        let Err(_panic) =
+            AssertUnwindSafe(act(&mut new_driver, &terminal, &journal)).catch_unwind().await;
+        if started.elapsed() > LONGEST_RESTART_PAUSE {
+            pause = FIRST_RESTART_PAUSE;
+        }
+        tracing::error!("{}: restarting in {pause:?} after a panic", terminal.shadow.name());
+        sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_RESTART_PAUSE);
+    }
+}
+
+/// Its work is boxed, so that an actor holds that memory only while it works.
+async fn act<D: Driver>(
+    new_driver: &mut impl FnMut() -> D,
+    terminal: &Terminal,
+    journal: &Journal,
+) -> std::convert::Infallible {
+    let mut driver = new_driver();
+    let jobs = driver.jobs();
+    let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
+    let (shadow, mut command_server) =
+        (&terminal.shadow, CommandServer::new(terminal, journal, driver.is_polled()));
+    let (mut misses, mut refill) = (0, driver.refill().map(Box::new));
+    if tokio::time::timeout(FIRST_LOGIN_GRACE, shadow.reachable()).await.is_err() {
+        shadow.lost(text!("has not logged in", "尚未登录"));
+    }
+    // Commands and polls take turns while both are waiting. Commands go first, and refill last.
+    loop {
+        shadow.poll_trigger.take().into_iter().for_each(|job| schedule.hasten(job));
+        let (next, refill_due) = (schedule.next(), refill.as_deref().map(Refill::due));
+        let poll_is_due = async {
+            let Some((_, due)) = next else { return std::future::pending().await };
+            sleep_until(due).await;
+            shadow.reachable().await;
+        };
+        let refill_is_due = async {
+            let Some(due) = refill_due else { return std::future::pending().await };
+            sleep_until(due).await;
+            shadow.online().await;
+        };
+        tokio::select! {
+            biased;
+            () = command_server.wanted() => command_server.serve(&mut driver).await,
+            () = shadow.poll_trigger.changed() => continue,
+            () = poll_is_due => {}
+            () = refill_is_due => {}
+        }
+        let next = next.filter(|(_, due)| *due <= Instant::now() && shadow.is_reachable());
+        let is_refills_turn = |refill: &&mut Refill| match next {
+            Some(_) => refill.due().max(shadow.online_since()) + REFILL_PATIENCE <= Instant::now(),
+            None => refill.due() <= Instant::now(),
+        };
+        if let Some(refill) =
+            refill.as_deref_mut().filter(is_refills_turn).filter(|_| !shadow.is_offline())
+        {
+            if Box::pin(refill.run(&mut driver, &mut command_server)).await {
+                misses = 0;
+                shadow.heard();
+            }
+            continue;
+        }
+        let Some((job, _)) = next else { continue };
+        let poll = Box::pin(driver.poll(job, &mut command_server)).await;
+        if command_server.take_heard() {
+            misses = 0;
+        }
+        schedule.done(job, poll.contact == Contact::Silent, Instant::now());
+        if let Some(pause) = poll.again_in {
+            schedule.set(job, Instant::now() + pause);
+        }
+        match poll.contact {
+            Contact::Answered => {
+                misses = 0;
+                shadow.heard();
+            }
+            Contact::Silent => misses += 1,
+            Contact::Inconclusive => {}
+        }
+        if misses >= MISSES_UNTIL_OFFLINE && shadow.reach() == Reach::Polled {
+            misses = MISSES_UNTIL_OFFLINE;
+            shadow.lost(poll.problem.clone().unwrap_or(text!("no reply", "无应答")));
+        }
+        shadow.set_problem(jobs[job].device, job, poll.problem);
+        shadow.note_conflict(&poll.rivals);
+        let news = shadow.sift(jobs[job].device, job, poll.entries);
+        if !news.is_empty() {
+            journal.append(news).await;
+        }
+    }
+}
