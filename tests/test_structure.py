@@ -3,6 +3,7 @@
 import collections
 import graphlib
 import re
+import subprocess
 
 import pytest
 
@@ -19,9 +20,10 @@ def imports(root):
     return found
 
 
-@pytest.mark.parametrize("root", ["src", "hub/src"])
+@pytest.mark.parametrize("root", ["src", "crates/core/src", "hub/src"])
 def test_imports_run_one_way(root):
-    assert list(graphlib.TopologicalSorter(imports(REPOSITORY / root)).static_order())[-1] == "cli"
+    order = list(graphlib.TopologicalSorter(imports(REPOSITORY / root)).static_order())
+    assert len(order) > 5 and order[-1] in ("cli", "protocol")
 
 
 def test_only_the_registry_reaches_into_a_protocols_folder():
@@ -48,3 +50,21 @@ def test_no_error_of_ours_is_in_english_alone():
     # The last is the message of the MQTT library, whose Chinese is in outside.txt.
     wordless = r"\{[\w:?]*\}|\[\w+\]|--\w+|Connection refused, return code: `\{0\}`"
     assert found and [it for it in found if not re.fullmatch(wordless, it[1])] == []
+
+
+def test_at_most_three_files_outside_the_drivers_name_a_protocol():
+    """`point-table` is left out: it makes Modbus profiles, and nothing else."""
+    protocol = re.compile(r"(?i)modbus|dl/?t ?\d|lorawan|mqtt|nb-?iot|onenet|ctwing")
+    theirs = ("src/drivers/", "protocols/", "crates/point-table/")
+    others = [name for name, _ in agent_sources() if not name.startswith(theirs)]
+    naming = [name for name in others if protocol.search((REPOSITORY / name).read_text())]
+    assert 1 <= len(naming) <= 3, naming
+
+
+@pytest.mark.parametrize("crate", ["core", "journal"])
+def test_the_data_path_is_built_without_codecs_or_http(crate):
+    tree = ["cargo", "tree", "--locked", "--edges=normal", "--prefix=none"]
+    listed = subprocess.check_output([*tree, f"--package=metergate-{crate}"], cwd=REPOSITORY)
+    used = {line.split()[0] for line in listed.decode().splitlines()}
+    codecs = {f"metergate-{it.name}" for it in REPOSITORY.glob("protocols/*")}
+    assert "metergate-telemetry" in used and not used & (codecs | {"axum", "hyper", "clap"})

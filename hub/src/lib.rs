@@ -1,4 +1,4 @@
-//! The platform side of metergate. This library is internal: `docs/hub.md` has what stays.
+//! The platform side of metergate. This library is internal: `docs/guide/hub.md` has what stays.
 
 mod catalog;
 mod cli;

@@ -18,8 +18,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::api::{self, AgentHandle, ReloadRequest, Reloader};
-use crate::config::Http;
-use crate::config::{Config, Sections};
+use crate::config::{Config, Http, Sections};
 use crate::kafka::Kafka;
 use crate::uploader::{Sender, Uploader};
 

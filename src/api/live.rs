@@ -10,8 +10,7 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use metergate_core::terminal::{Edition, Terminal};
-use metergate_telemetry::points;
-use metergate_telemetry::{Number, Value};
+use metergate_telemetry::{Number, Value, points};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 

@@ -95,10 +95,8 @@ async fn submit(
         let body = body.map_err(|_| {
             Refusal::Invalid(text!("its body did not arrive in time", "请求体接收超时"))
         })?;
-        let request = command::Request::parse(&body.map_err(|_| Refusal::TooLarge)?)?;
-        if access == Access::ReadOnly && request.changes_device() {
-            return Err(Refusal::Forbidden);
-        }
+        let mut request = command::Request::parse(&body.map_err(|_| Refusal::TooLarge)?)?;
+        request.is_read_only = access == Access::ReadOnly;
         let wait = request.wait;
         command_service.submit(request, route, false)?.wait(wait).await
     };

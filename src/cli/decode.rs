@@ -8,9 +8,7 @@ use metergate_text::{Language, say};
 use serde_json::json;
 
 use super::{BAD_USAGE, Format, LanguageOption};
-use crate::drivers::help;
-use crate::drivers::load_profile;
-use crate::drivers::{explain, explain_payload};
+use crate::drivers::{explain, explain_payload, help, load_profile};
 
 #[derive(clap::Args)]
 pub(super) struct Options {

@@ -12,8 +12,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, timeout};
 
 use super::{Report, topics};
-use crate::kafka::Kafka;
-use crate::kafka::{self, TlsFault};
+use crate::kafka::{self, Kafka, TlsFault};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(6);
 const USUAL_PORT: u16 = 9092;
@@ -96,7 +95,7 @@ fn log_in(report: &mut Report<'_>, config: &Kafka) -> Option<(BaseConsumer<Event
     match &outcome {
         Err(error) if protocol.contains("ssl") && error.code != Some(Code::Authentication) => {
             let fault = TlsFault::find(config, error);
-            let cause = fault.as_ref().map_or(Text::of(&error), |it| Text::of(it).because(error));
+            let cause = fault.as_ref().map_or(Text::of(error), |it| Text::of(it).because(error));
             report.on("kafka.tls", "").fail(cause, tls_fix(fault.as_ref()));
             return None;
         }

@@ -135,7 +135,7 @@ fn agent(report: &mut Report<'_>, config: &Config, status: Option<&anyhow::Resul
         ),
         Some(Ok(status)) if status.running => check.ok(text!("running", "运行中")),
         Some(Err(error)) => check.fail(
-            Text::of(&error),
+            Text::of(error),
             text!("See `journalctl -u metergate`.", "请查看 `journalctl -u metergate`。"),
         ),
         _ => check.warn(

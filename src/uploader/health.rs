@@ -110,7 +110,7 @@ impl Health {
     pub(super) fn back_off(&mut self, error: &anyhow::Error) -> Result<(), Stopped> {
         // By the time of a stall, the status has a cause that is no worse.
         if !(error.is::<Stalled>() && self.is_down()) {
-            self.set_down(Text::of(&error));
+            self.set_down(Text::of(error));
             self.is_refused = error.is::<Undelivered>();
         }
         let longest =

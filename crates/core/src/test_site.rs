@@ -13,8 +13,8 @@ pub struct Site {
     _directory: TempDir,
 }
 
-impl Site {
-    pub fn new() -> Self {
+impl Default for Site {
+    fn default() -> Self {
         let directory = TempDir::new().unwrap();
         let gateway = Gateway {
             id: "gw".into(),
@@ -30,7 +30,9 @@ impl Site {
             _directory: directory,
         }
     }
+}
 
+impl Site {
     pub fn journal_on_runtime(&self) -> Journal {
         Journal::on_runtime(&self.gateway.owner(), self.config).unwrap()
     }

@@ -1,4 +1,4 @@
-//! A record's body as it is stored. `docs/journal.md` describes the format.
+//! A record's body as it is stored. `docs/explanation/journal.md` describes the format.
 
 use std::sync::Arc;
 

@@ -83,7 +83,7 @@ impl ReadConnection {
         if let Err(error) = &outcome
             && is_damage(error)
         {
-            self.watch.report(generation, Text::of(&error));
+            self.watch.report(generation, Text::of(error));
         }
         outcome
     }

@@ -1,4 +1,4 @@
-//! The journal's tables and format version. `docs/journal.md` explains them.
+//! The journal's tables and format version. `docs/explanation/journal.md` explains them.
 
 use std::fmt::Display;
 

@@ -234,7 +234,7 @@ impl StoreSupervisor {
     fn condemn(&mut self, error: &anyhow::Error) -> bool {
         let is_new = self.condemned.is_none() && is_damage(error);
         if is_new {
-            self.condemned = Some(Text::of(&error));
+            self.condemned = Some(Text::of(error));
         }
         is_new
     }

@@ -224,7 +224,7 @@ impl Writer {
     ) {
         self.log.warn(format_args!("{error:#}"));
         let mut state = self.shared.state.lock();
-        (state.refusal, state.is_failing) = (Some(Text::of(&error)), true);
+        (state.refusal, state.is_failing) = (Some(Text::of(error)), true);
         state.waiters.clear();
         entries.append(&mut state.queue);
         changes.append(&mut state.changes);

@@ -6,10 +6,9 @@ use std::ops::Range;
 
 use anyhow::{Context, ensure};
 use metergate_text::text;
-use rdkafka::bindings as native;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList, bindings as native};
 
 use crate::Events;
 use crate::admin::Owned;

@@ -33,7 +33,7 @@ impl DecimalMarks {
             Some(divisor) => reciprocal(self.number(divisor)?),
             None => Some(self.number(text.strip_prefix(['x', '×', '*']).unwrap_or(&text))?),
         };
-        match scale.ok_or_else(|| not_a_number())? {
+        match scale.ok_or_else(not_a_number)? {
             Number { digits: 0, .. } => Err(text!(
                 "would make every value 0: write 1, or leave it empty, for no scaling",
                 "会使所有数值变为 0：不需要换算时请写 1 或留空"
@@ -55,7 +55,7 @@ impl DecimalMarks {
         }
         let text = text.replace(',', ".");
         let text = if text.starts_with('.') { format!("0{text}") } else { text };
-        text.parse().ok().and_then(within_bounds).ok_or_else(|| not_a_number())
+        text.parse().ok().and_then(within_bounds).ok_or_else(not_a_number)
     }
 }
 

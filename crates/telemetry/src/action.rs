@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Value, Values};
+use crate::{Command, ItemResult, Number, Value, Values};
 
 pub const MAX_ITEMS: usize = 256;
 const MAX_ID_BYTES: usize = 128;
@@ -86,6 +86,32 @@ pub struct Downlink {
     pub is_repeatable: bool,
 }
 
+/// One item of an action, as a driver gets it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// An item such as `energy`, or a point's name.
+    Read(String),
+    Change(Change),
+}
+
+/// A driver refuses every kind that it does not name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    Write(String, Value),
+    SetClock,
+    Downlink(Downlink),
+}
+
+impl Step {
+    pub fn item(&self) -> &str {
+        match self {
+            Self::Read(item) | Self::Change(Change::Write(item, _)) => item,
+            Self::Change(Change::SetClock) => "clock",
+            Self::Change(Change::Downlink(_)) => "downlink",
+        }
+    }
+}
+
 impl Action {
     /// The error says what is wrong with the command's arguments or ids.
     pub fn parse(command: &Command) -> Result<Self, Text> {
@@ -133,6 +159,34 @@ impl Action {
             Self::Write(_) => Verb::Write,
             Self::SetClock => Verb::SetClock,
             Self::Downlink(_) => Verb::Downlink,
+        }
+    }
+
+    pub fn steps(&self) -> Vec<Step> {
+        let changes = match self.clone() {
+            Self::Read(items) => return items.into_iter().map(Step::Read).collect(),
+            Self::Write(values) => {
+                values.0.into_iter().map(|(name, value)| Change::Write(name, value)).collect()
+            }
+            Self::SetClock => vec![Change::SetClock],
+            Self::Downlink(downlink) => vec![Change::Downlink(downlink)],
+        };
+        changes.into_iter().map(Step::Change).collect()
+    }
+
+    /// Its arguments, for the record that it leaves. `items` are its results.
+    pub fn recorded_values(&self, items: &[ItemResult], hide_secrets: fn(&mut [u8])) -> Values {
+        match self.clone() {
+            Self::Read(_) => Values::default(),
+            Self::Write(values) => values,
+            Self::SetClock => Values(items.iter().flat_map(|item| item.values.0.clone()).collect()),
+            Self::Downlink(Downlink { port, mut payload, .. }) => {
+                let port =
+                    port.map(|it| ("port".into(), Value::Number(Number::integer(it.into()))));
+                hide_secrets(&mut payload);
+                let hex = ("hex".into(), Value::Text(hex::encode_upper(payload)));
+                Values(port.into_iter().chain([hex]).collect())
+            }
         }
     }
 

@@ -8,7 +8,7 @@ pub mod points;
 mod record;
 mod values;
 
-pub use action::{Action, Downlink, MAX_ITEMS, Policy, Verb, is_id};
+pub use action::{Action, Change, Downlink, MAX_ITEMS, Policy, Step, Verb, is_id};
 pub use command::{Answer, Command, CommandState, ItemResult};
 pub use json::SCHEMA_VERSION;
 pub use number::{Number, ParseNumberError};

@@ -27,7 +27,7 @@ pub use label::{CURVE_STEPS, Label};
 pub use layouts::{POWER_EVENT, curves};
 pub use link::{ConfirmStyle, LinkTest, Peer, Verdict};
 pub use passwords::hide_passwords;
-pub use query::{MeterPort, Query};
+pub use query::{Change, MeterPort, Query, Request};
 pub use unit::{Part, Unit};
 pub use walk::{Decoded, Undecoded};
 

@@ -1,8 +1,6 @@
 //! Requests, confirms, and the frames that keep a link up.
 
-use crate::{
-    AddressWidth, Afn, Control, Frame, Identifier, Password, Query, Sequence, TerminalAddress,
-};
+use crate::{AddressWidth, Afn, Control, Frame, Identifier, Password, Sequence, TerminalAddress};
 
 const READ_REQUEST: Control = Control(0x4B);
 const COMMAND: Control = Control(0x4A);
@@ -56,8 +54,13 @@ impl LinkTest {
 
 impl Peer {
     /// It has no time label, which a terminal with a wrong clock would drop it for.
-    pub fn frame(self, query: &Query, number: u8, password: &Password) -> Frame {
-        let (control, confirm) = match query.changes_terminal() {
+    pub fn frame<const CHANGES: bool>(
+        self,
+        query: &crate::Request<CHANGES>,
+        number: u8,
+        password: &Password,
+    ) -> Frame {
+        let (control, confirm) = match CHANGES {
             true => (COMMAND, Sequence::CONFIRM),
             false => (READ_REQUEST, 0),
         };
@@ -166,7 +169,7 @@ mod tests {
     use super::*;
 
     fn request(number: u8, pn: u16) -> Frame {
-        crate::peer().frame(&Query::unit(Afn::CURRENT_DATA, pn, 129), number, &[0; 16])
+        crate::peer().frame(&crate::Query::unit(Afn::CURRENT_DATA, pn, 129), number, &[0; 16])
     }
 
     fn reply(number: u8, pn: u16) -> Frame {

@@ -15,10 +15,14 @@ const IN_SECONDS: u8 = 0x80;
 const BYTE_TIMEOUT: u8 = 50;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Query {
+pub struct Request<const CHANGES: bool> {
     pub(crate) afn: Afn,
     pub(crate) data: Vec<u8>,
 }
+
+/// It changes nothing, and so may be sent again.
+pub type Query = Request<false>;
+pub type Change = Request<true>;
 
 /// Where a meter hangs on its terminal, as the archive has it.
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +56,7 @@ impl Query {
     }
 
     /// The terminal waits for the meter for `seconds`, which is at most 127.
-    pub fn forward(to: MeterPort, seconds: u8, request: &metergate_dlt645::Frame) -> Self {
+    pub fn forward(to: MeterPort, seconds: u8, request: &metergate_dlt645::Read) -> Self {
         let speed = FORWARD_BAUDS.iter().position(|baud| *baud == to.baud).unwrap_or(3) as u8;
         let bytes = request.encode();
         // The terminal wakes the meter itself.
@@ -62,27 +66,18 @@ impl Query {
         let length = (bytes.len() as u16).to_le_bytes();
         Self::new(Afn::FORWARD, 0, 1, &[&line[..], &length, bytes].concat())
     }
+}
 
+impl Change {
     /// In the terminal's local time.
     pub fn set_clock(time: DateTime) -> Option<Self> {
         let mut bytes = bcd::encode_time(time)?;
         bytes[4] |= time.weekday().to_monday_one_offset().cast_unsigned() << 5;
         Some(Self::new(Afn::CONTROL, 0, SET_CLOCK, &bytes))
     }
+}
 
-    /// Such a query must not be resent. One that is new counts, unless it is listed here.
-    pub fn changes_terminal(&self) -> bool {
-        let reads = [
-            Afn::CONFIGURATION,
-            Afn::PARAMETERS,
-            Afn::CURRENT_DATA,
-            Afn::HISTORY,
-            Afn::EVENTS,
-            Afn::FORWARD,
-        ];
-        !reads.contains(&self.afn)
-    }
-
+impl<const CHANGES: bool> Request<CHANGES> {
     fn new(afn: Afn, pn: u16, item: u16, unit: &[u8]) -> Self {
         Self { afn, data: [&Identifier::single(pn, item).0, unit].concat() }
     }

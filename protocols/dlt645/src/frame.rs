@@ -71,15 +71,29 @@ pub enum Message<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refusal(pub u8);
 
-impl Frame {
+/// A frame that changes nothing, and so may be sent again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Read(Frame);
+
+impl Read {
     /// With `number` above 0, the request for that follow-up frame.
-    pub fn read(address: Address, id: DataId, number: u8) -> Self {
+    pub fn new(address: Address, id: DataId, number: u8) -> Self {
         let is_2007 = id.edition == Edition::Y2007;
         let control = if is_2007 { 0x11 } else { 0x01 } + u8::from(number > 0);
         let number = Some(number).filter(|number| is_2007 && *number > 0);
-        Self { address, control, data: id.to_wire().into_iter().chain(number).collect() }
+        Self(Frame { address, control, data: id.to_wire().into_iter().chain(number).collect() })
     }
+}
 
+impl std::ops::Deref for Read {
+    type Target = Frame;
+
+    fn deref(&self) -> &Frame {
+        &self.0
+    }
+}
+
+impl Frame {
     /// Every meter on the bus hears it, and none answers. `None` outside the years 2000 to 2099.
     pub fn broadcast_time(time: DateTime) -> Option<Self> {
         let data = bcd::encode_time(time)?.to_vec();

@@ -17,7 +17,7 @@ pub mod tariff;
 pub use address::{Address, AddressError};
 pub use catalogue::{Layout, WrongLength};
 pub use format::Format;
-pub use frame::{Frame, FrameError, Function, Message, Refusal};
+pub use frame::{Frame, FrameError, Function, Message, Read, Refusal};
 pub use identifier::{DataId, DataIdError, Edition};
 pub use named::{Lookup, Named};
 pub use passwords::hide_passwords;

@@ -31,7 +31,7 @@ mod tests {
     use super::*;
 
     fn request(address: &str, id: &str, number: u8) -> Frame {
-        Frame::read(address.parse().unwrap(), id.parse().unwrap(), number)
+        (*crate::Read::new(address.parse().unwrap(), id.parse().unwrap(), number)).clone()
     }
 
     fn reply(address: &str, id: &str, value: &[u8]) -> Frame {

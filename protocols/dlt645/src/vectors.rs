@@ -74,7 +74,11 @@ fn replies_are_found_byte_by_byte_and_requests_are_built_alike() {
                 Some((crate::DataId { edition, code: 0 }, 0))
             }
             (Message::Request { id, number }, _) => {
-                assert_eq!(Frame::read(frame.address, id, number.unwrap_or(0)), frame, "{name}");
+                assert_eq!(
+                    *crate::Read::new(frame.address, id, number.unwrap_or(0)),
+                    frame,
+                    "{name}"
+                );
                 None
             }
             (Message::Time(Some(time)), _) => {
@@ -84,7 +88,7 @@ fn replies_are_found_byte_by_byte_and_requests_are_built_alike() {
             _ => None,
         };
         let (id, number) = asked.unwrap_or(("00010000".parse().unwrap(), 0));
-        let request = Frame::read(frame.address, id, number);
+        let request = crate::Read::new(frame.address, id, number);
         let mut scanner = ReplyScanner::new(&request);
         let found = bytes.iter().find_map(|byte| scanner.push(&[*byte]));
         assert_eq!(found, asked.map(|_| frame), "{name}");

@@ -96,14 +96,14 @@ fn advise(error: &TopicError) -> Text {
             text!(
                 "{error}; this login needs Read on the topic",
                 "{error}；此账号需要该主题的 Read 权限",
-                error = Text::of(&error)
+                error = Text::of(error)
             )
         }
         RDKafkaErrorCode::UnknownTopicOrPartition => text!(
             "{error}; the topic must be created",
             "{error}；须先创建该主题",
-            error = Text::of(&error)
+            error = Text::of(error)
         ),
-        _ => Text::of(&error),
+        _ => Text::of(error),
     }
 }

@@ -9,8 +9,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metergate_core::command::outbox;
-use metergate_core::command::{CommandService, Refusal, Refused, Request, Route};
+use metergate_core::command::{CommandService, Refusal, Refused, Request, Route, outbox};
 use metergate_journal::{Journal, Notes};
 use metergate_support::Throttle;
 use metergate_support::clock::StepWatch;

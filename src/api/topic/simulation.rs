@@ -9,16 +9,17 @@ use std::time::Duration;
 
 use metergate_core::chance::{Chance, seeds};
 use metergate_core::command::{CommandService, Request, Route};
+use metergate_core::link::SendPermit;
 use metergate_core::settings::Device;
 use metergate_core::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
-    Poll, Reach, Shadow, Step, Terminal, supervise,
+    Poll, Reach, Shadow, Terminal, supervise,
 };
 use metergate_core::test_site::Site;
 use metergate_journal::Journal;
 use metergate_kafka::Position;
 use metergate_support::clock::{self, Clock};
-use metergate_telemetry::{CommandState, Origin};
+use metergate_telemetry::{Change, CommandState, Origin, Step};
 use parking_lot::Mutex;
 use rdkafka::message::{OwnedMessage, Timestamp};
 use serde_json::json;
@@ -67,11 +68,15 @@ impl Driver for Valve {
         Contact::Inconclusive.into()
     }
 
-    async fn execute(&mut self, _: usize, step: &Step, deadline: Option<Instant>) -> Outcome {
-        let number: usize = step.item().parse().unwrap();
+    async fn read(&mut self, _: usize, _: &str) -> Outcome {
+        Fault::Unsupported.into()
+    }
+
+    async fn change(&mut self, _: usize, change: &Change, permit: SendPermit) -> Outcome {
+        let number: usize = Step::Change(change.clone()).item().parse().unwrap();
         let write = self.0.lock().writes[number];
         sleep(write.line_wait).await;
-        if Instant::now() >= deadline.expect("a change has a deadline") {
+        if permit.spend().is_err() {
             return Fault::Expired.into();
         }
         self.0.lock().applied[number] += 1;
@@ -87,7 +92,7 @@ impl Capabilities for Valve {
         Vec::new()
     }
 
-    fn validate(&self, _: usize, _: &Step) -> Result<(), InvalidStep> {
+    fn validate(&self, _: usize, _: &Change) -> Result<(), InvalidStep> {
         Ok(())
     }
 }
@@ -213,7 +218,7 @@ fn copy_database(from: &Path, to: &Path) {
 fn what_a_caller_is_told_agrees_with_what_the_device_saw() {
     let mut outcomes = BTreeSet::new();
     for seed in seeds(3 * u64::from(TICKS)) {
-        let (mut chance, site, backup) = (Chance::new(seed), Site::new(), Site::new());
+        let (mut chance, site, backup) = (Chance::new(seed), Site::default(), Site::default());
         let write = |number: usize| Write {
             route: ROUTES[number % ROUTES.len()],
             at: chance.millis(400),

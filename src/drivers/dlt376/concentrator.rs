@@ -4,23 +4,23 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::civil::DateTime;
+use metergate_core::link::SendPermit;
 use metergate_core::terminal::history::{FetchRequest, Fetched, Refill};
 use metergate_core::terminal::{
-    CommandServer, Contact, Driver, Fault, Job, Outcome, PointValues, Poll, Reach, Step,
+    CommandServer, Contact, Driver, Fault, Job, Outcome, PointValues, Poll, Reach,
 };
-use metergate_dlt376::Query;
+use metergate_telemetry::Change;
 use metergate_text::{Text, text};
 use tokio::time::Instant;
 
 use super::archive_reader::ArchiveReader;
 use super::config::Meter;
-use super::dropped;
 use super::forward::Forwarding;
-use super::items;
 use super::record_builder::RecordBuilder;
 use super::requester::Requester;
 use super::rings::RingReader;
 use super::search::{self, Ignored, Search};
+use super::{dropped, items};
 use crate::drivers::{dlt645, records};
 
 /// First, so that even the first readings have their `meterId`.
@@ -82,7 +82,7 @@ impl Concentrator {
     }
 
     /// An item or a point: from the terminal's store, or else from the meter behind it.
-    async fn read<I: BetweenRequests>(
+    async fn read_item<I: BetweenRequests>(
         &mut self,
         meter: Option<&Meter>,
         name: &str,
@@ -166,7 +166,7 @@ impl Concentrator {
             if index > 0 {
                 counter.serve(self).await;
             }
-            if let Err(fault) = self.read(Some(meter), name, &mut builder, counter).await {
+            if let Err(fault) = self.read_item(Some(meter), name, &mut builder, counter).await {
                 missing.push(name);
                 cause = Some(fault);
             }
@@ -222,13 +222,20 @@ impl Concentrator {
         Poll { again_in, problem, ..Contact::Inconclusive.into() }
     }
 
-    async fn set_clock(&mut self, deadline: Option<Instant>) -> Result<PointValues, Fault> {
+    /// For one that dials in, the connection alone says whether it is there.
+    fn heard_since(&mut self, heard_before: bool) -> bool {
+        let heard = self.requester.heard && self.requester.channel.shadow.reach() == Reach::Polled;
+        self.requester.heard |= heard_before;
+        heard
+    }
+
+    async fn set_clock(&mut self, permit: SendPermit) -> Result<PointValues, Fault> {
         let (channel, mut time) = (self.requester.channel.clone(), DateTime::default());
         let build = || {
             time = channel.context.time_to_set().ok_or(Fault::ClockUnsynced)?;
-            Query::set_clock(time).ok_or(Fault::ClockUnsynced)
+            metergate_dlt376::Change::set_clock(time).ok_or(Fault::ClockUnsynced)
         };
-        let answer = self.requester.change(deadline, build).await?;
+        let answer = self.requester.change(permit, build).await?;
         let unconfirmed =
             || Fault::BadReply(text!("neither a confirm nor a denial", "应答既非确认也非否认"));
         let fault = answer.fault.or(answer.frames.first().map(|_| unconfirmed()));
@@ -269,20 +276,23 @@ impl Driver for Concentrator {
         }
     }
 
-    async fn execute(&mut self, device: usize, step: &Step, deadline: Option<Instant>) -> Outcome {
+    async fn read(&mut self, device: usize, name: &str) -> Outcome {
         let (channel, mut builder) = (self.requester.channel.clone(), RecordBuilder::default());
         let heard_before = std::mem::take(&mut self.requester.heard);
-        let result = match step {
-            Step::Read(name) => {
-                self.read(channel.terminal.meter(device), name, &mut builder, &mut Command).await
-            }
-            Step::Write(..) | Step::Downlink(_) => Err(Fault::Unsupported),
-            Step::SetClock => self.set_clock(deadline).await,
-        };
-        // For one that dials in, the connection alone says whether it is there.
-        let heard = self.requester.heard && channel.shadow.reach() == Reach::Polled;
-        self.requester.heard |= heard_before;
-        Outcome { result, entries: builder.into_entries(&channel), heard }
+        let result =
+            self.read_item(channel.terminal.meter(device), name, &mut builder, &mut Command).await;
+        Outcome {
+            result,
+            entries: builder.into_entries(&channel),
+            heard: self.heard_since(heard_before),
+        }
+    }
+
+    async fn change(&mut self, _: usize, change: &Change, permit: SendPermit) -> Outcome {
+        let Change::SetClock = change else { return Fault::Unsupported.into() };
+        let heard_before = std::mem::take(&mut self.requester.heard);
+        let result = self.set_clock(permit).await;
+        Outcome { result, entries: Vec::new(), heard: self.heard_since(heard_before) }
     }
 
     fn refill(&self) -> Option<Refill> {

@@ -114,7 +114,7 @@ fn failure(error: FrameError, bytes: &[u8]) -> Failure {
         FrameError::End { offset } => ("end", offset),
         FrameError::Checksum { offset, .. } => ("checksum", offset),
     };
-    Failure { protocol: "dlt376", check, offset, message: Text::of(&error) }
+    Failure { protocol: "dlt376", check, offset, message: Text::of(error) }
 }
 
 fn describe(frame: &Frame) -> FrameFields {

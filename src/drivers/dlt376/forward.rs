@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use metergate_core::terminal::{Fault, PointValues};
 use metergate_dlt376::{MeterPort, Query};
-use metergate_dlt645::{Frame, ReplyScanner};
+use metergate_dlt645::{Frame, Read, ReplyScanner};
 
 use super::config::Meter;
 use super::requester::Requester;
@@ -43,7 +43,7 @@ impl Forwarding {
 }
 
 impl Wire for Forward<'_> {
-    async fn exchange(&mut self, request: &Frame, _: bool) -> Result<Frame, Fault> {
+    async fn exchange(&mut self, request: &Read, _: bool) -> Result<Frame, Fault> {
         let options = self.requester.channel.options;
         let wait = Duration::from_secs(options.forward_seconds.into());
         let query = Query::forward(self.to, options.forward_seconds, request);

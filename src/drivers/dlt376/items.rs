@@ -1,7 +1,8 @@
 //! Which units make up each item, and what commands a terminal takes.
 
-use metergate_core::terminal::{Capabilities, InvalidStep, Step};
+use metergate_core::terminal::{Capabilities, InvalidStep};
 use metergate_dlt376::Afn;
+use metergate_telemetry::Change;
 use metergate_telemetry::points::item_of;
 
 use super::terminal_channel::TerminalChannel;
@@ -115,10 +116,7 @@ impl Capabilities for TerminalChannel {
         })
     }
 
-    fn validate(&self, _: usize, step: &Step) -> Result<(), InvalidStep> {
-        match step {
-            Step::Read(_) | Step::SetClock => Ok(()),
-            Step::Write(..) | Step::Downlink(_) => Err(InvalidStep::Unsupported),
-        }
+    fn validate(&self, _: usize, change: &Change) -> Result<(), InvalidStep> {
+        if *change == Change::SetClock { Ok(()) } else { Err(InvalidStep::Unsupported) }
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use futures_channel::mpsc;
 use futures_util::StreamExt;
-use metergate_core::link;
+use metergate_core::link::SendPermit;
 use metergate_core::terminal::Fault;
-use metergate_dlt376::{Afn, Decoded, Frame, Query, Undecoded, Verdict};
+use metergate_dlt376::{Afn, Decoded, Frame, Query, Request, Undecoded, Verdict};
 use metergate_text::{Text, text};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
@@ -59,31 +59,31 @@ impl Requester {
         self.ask_in_turn(query, timeout, None).await
     }
 
-    /// `build` makes the request at the last moment. It is not sent after `deadline`.
+    /// `build` makes the request at the last moment.
     pub(super) async fn change(
         &mut self,
-        deadline: Option<Instant>,
-        build: impl FnOnce() -> Result<Query, Fault>,
+        permit: SendPermit,
+        build: impl FnOnce() -> Result<metergate_dlt376::Change, Fault>,
     ) -> Result<Answer, Fault> {
-        let turn = link::ready_by(deadline, async { Ok(self.turn().await) }).await;
+        let turn = permit.prepare(async { Ok(self.turn().await) }).await;
         let _turn = turn.map_err(|_| Fault::Expired)?;
-        Ok(self.ask_in_turn(&build()?, self.channel.options.timeout, deadline).await)
+        Ok(self.ask_in_turn(&build()?, self.channel.options.timeout, Some(permit)).await)
     }
 
     async fn turn(&self) -> Option<OwnedMutexGuard<()>> {
         Some(self.shared_line.clone()?.lock_owned().await)
     }
 
-    async fn ask_in_turn(
+    async fn ask_in_turn<const CHANGES: bool>(
         &mut self,
-        query: &Query,
+        query: &Request<CHANGES>,
         timeout: Duration,
-        deadline: Option<Instant>,
+        permit: Option<SendPermit>,
     ) -> Answer {
         let mut answer = Answer::default();
         let number = self.channel.numbers.lock().take();
         answer.fault =
-            self.exchange(query, number, timeout, deadline, &mut answer.frames).await.err();
+            self.exchange(query, number, timeout, permit, &mut answer.frames).await.err();
         if !std::mem::take(&mut self.has_timed_out) {
             self.channel.numbers.lock().settle(number);
         }
@@ -93,21 +93,21 @@ impl Requester {
         answer
     }
 
-    async fn exchange(
+    async fn exchange<const CHANGES: bool>(
         &mut self,
-        query: &Query,
+        query: &Request<CHANGES>,
         number: u8,
         timeout: Duration,
-        deadline: Option<Instant>,
+        permit: Option<SendPermit>,
         frames: &mut Vec<Frame>,
     ) -> Result<(), Fault> {
-        let may_resend = !query.changes_terminal() && !self.channel.shadow.is_offline();
+        let may_resend = !CHANGES && !self.channel.shadow.is_offline();
         let mut resends = if may_resend { self.channel.options.resends } else { 0 };
-        let mut pending = self.send(query, number, deadline)?;
+        let mut pending = self.send(query, number, permit)?;
         while frames.len() < MAX_REPLY_FRAMES.into() {
             match self.receive(&mut pending, frames.len() as u8, timeout).await {
                 Ok(reply) if reply.afn == Afn::CONFIRM => {
-                    return judge(query, reply.verdict_on(&pending.request));
+                    return judge(CHANGES, reply.verdict_on(&pending.request));
                 }
                 Ok(reply) if reply.sequence.is_last() => {
                     frames.push(reply);
@@ -117,7 +117,7 @@ impl Requester {
                 // The same number, so that a terminal that did answer does not act twice.
                 Err(Fault::Timeout(_)) if resends > 0 => {
                     resends -= 1;
-                    pending = self.send(query, number, deadline)?;
+                    pending = self.send(query, number, None)?;
                 }
                 Err(fault) => return Err(fault),
             }
@@ -128,9 +128,14 @@ impl Requester {
         )))
     }
 
-    fn send(&self, query: &Query, number: u8, deadline: Option<Instant>) -> Result<Pending, Fault> {
+    fn send<const CHANGES: bool>(
+        &self,
+        query: &Request<CHANGES>,
+        number: u8,
+        permit: Option<SendPermit>,
+    ) -> Result<Pending, Fault> {
         self.channel
-            .request(query, number, deadline)
+            .request(query, number, permit)
             .map(|(request, replies)| Pending { request, replies })
     }
 
@@ -175,17 +180,15 @@ impl Requester {
     }
 }
 
-/// What an AFN 00 means as the answer to `query`.
-fn judge(query: &Query, verdict: Option<Verdict>) -> Result<(), Fault> {
+/// What an AFN 00 means as an answer.
+fn judge(is_change: bool, verdict: Option<Verdict>) -> Result<(), Fault> {
     let denied = |cause: Text| Err(Fault::Denied(cause));
     match verdict {
         Some(Verdict::NotAuthenticated) => denied(text!(
             "AFN 00 F4, it wants the utility's keys",
             "AFN 00 F4，终端要求电力公司的密钥"
         )),
-        _ if !query.changes_terminal() => {
-            denied(text!("AFN 00, no such data", "AFN 00，无所请求的数据"))
-        }
+        _ if !is_change => denied(text!("AFN 00, no such data", "AFN 00，无所请求的数据")),
         Some(Verdict::Confirmed) => Ok(()),
         Some(Verdict::Denied) => {
             denied(text!("AFN 00; check its `password`", "AFN 00，请检查终端的 `password`"))

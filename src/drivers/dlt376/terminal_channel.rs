@@ -7,15 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_channel::mpsc;
 use jiff::civil::DateTime;
 use metergate_core::driver_context::DriverContext;
-use metergate_core::link::Takeovers;
+use metergate_core::link::{SendPermit, Takeovers};
 use metergate_core::terminal::{Fault, Reach, Shadow};
-use metergate_dlt376::{Frame, Peer, Query};
+use metergate_dlt376::{Frame, Peer};
 use metergate_journal::Entry;
 use metergate_telemetry::Origin;
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::Instant;
 
 use super::archive::Archive;
 use super::concentrator::{ARCHIVE_JOB, EVENTS_JOB};
@@ -63,8 +62,8 @@ struct Session {
 pub(super) type Outbox = mpsc::Sender<Outgoing>;
 
 pub(super) enum Outgoing {
-    /// They are not sent after the instant.
-    Bytes(Vec<u8>, Option<Instant>),
+    /// With a permit if they are a change.
+    Bytes(Vec<u8>, Option<SendPermit>),
     /// A terminal of this connection has moved to another, or has a new port.
     Replaced,
 }
@@ -236,11 +235,11 @@ impl TerminalChannel {
     }
 
     /// The receiver gets every reply that follows, and closes with the connection.
-    pub(super) fn request(
+    pub(super) fn request<const CHANGES: bool>(
         &self,
-        query: &Query,
+        query: &metergate_dlt376::Request<CHANGES>,
         number: u8,
-        deadline: Option<Instant>,
+        permit: Option<SendPermit>,
     ) -> Result<(Frame, mpsc::Receiver<Frame>), Fault> {
         let mut session = self.session.lock();
         let session = session.as_mut().map_err(|reason| match self.shadow.reach() {
@@ -250,7 +249,7 @@ impl TerminalChannel {
         let (address, width) = (self.terminal.address, self.options.width);
         let peer = Peer { address, width, protocol_id: session.protocol_id };
         let request = peer.frame(query, number, &self.terminal.password);
-        let sent = session.outbox.try_send(Outgoing::Bytes(request.encode(), deadline));
+        let sent = session.outbox.try_send(Outgoing::Bytes(request.encode(), permit));
         sent.map_err(|_| Fault::LinkDown(text!("the connection is stuck", "连接阻塞")))?;
         let (sender, receiver) = mpsc::channel(MAX_REPLY_FRAMES.into());
         (session.replies, session.frames_awaited) = (Some(sender), MAX_REPLY_FRAMES);

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_core::driver_context::DriverContext;
-use metergate_core::link::{Dialogue, Exchange, Line, LinkError, Marker, Shape, Tap};
+use metergate_core::link::{Dialogue, Exchange, Line, LinkError, Marker, SendPermit, Shape, Tap};
 use metergate_core::settings::Endpoint;
 use metergate_core::terminal::Fault;
-use metergate_dlt645::{Address, DataId, Frame, Message, ReplyScanner};
+use metergate_dlt645::{Address, DataId, Frame, Message, Read, ReplyScanner};
 use metergate_text::Text;
-use tokio::time::Instant;
 
 use super::meter_reader::Wire;
 use super::plan::id;
@@ -35,12 +34,12 @@ impl Bus {
     pub(super) async fn broadcast_time(
         &self,
         context: &DriverContext,
-        deadline: Option<Instant>,
+        permit: SendPermit,
     ) -> Result<(), Fault> {
         let build = || Some(Frame::broadcast_time(context.time_to_set()?)?.encode());
         let to_all = Frame { address: Address::BROADCAST, control: 0, data: Vec::new() };
-        let exchange = Exchange { deadline, ..self.exchange_of(&to_all, &[]) };
-        self.line.broadcast(exchange, build).await.map_err(|error| self.fault(error))
+        let exchange = self.exchange_of(&to_all, &[]);
+        self.line.broadcast(exchange, permit, build).await.map_err(|error| self.fault(error))
     }
 
     /// `bytes` are those of `request`.
@@ -51,8 +50,8 @@ impl Bus {
             station: station(request.address),
             station_is_live: false,
             request: bytes,
-            shape: MeterDialogue::shape(request),
-            deadline: None,
+            shape: shape(request),
+
             reply_length: START_OF_REPLY,
             silence: self.endpoint.wire_time(4).max(SHORTEST_SILENCE),
             timeout: self.timeout,
@@ -72,7 +71,7 @@ impl Bus {
 }
 
 impl Wire for &Bus {
-    async fn exchange(&mut self, request: &Frame, is_live: bool) -> Result<Frame, Fault> {
+    async fn exchange(&mut self, request: &Read, is_live: bool) -> Result<Frame, Fault> {
         let mut dialogue = MeterDialogue { bus: self, address: request.address, is_live };
         self.line.read(&mut dialogue, request).await.map_err(|error| self.fault(error))
     }
@@ -85,7 +84,7 @@ pub(super) struct MeterDialogue<'a> {
 }
 
 impl Dialogue for MeterDialogue<'_> {
-    type Request = Frame;
+    type Request = Read;
     type Reply = Frame;
 
     fn station(&self) -> u64 {
@@ -96,32 +95,28 @@ impl Dialogue for MeterDialogue<'_> {
         self.bus.timeout
     }
 
-    fn shape(request: &Frame) -> Shape {
-        Shape { function: request.control, subject: number(&request.data) }
+    fn shape(request: &Read) -> Shape {
+        shape(request)
     }
 
-    fn frames(request: &Frame, reply: &Frame) -> [impl AsRef<[u8]>; 2] {
-        [request, reply].map(Frame::encode)
+    fn frames(request: &Read, reply: &Frame) -> [impl AsRef<[u8]>; 2] {
+        [request.encode(), reply.encode()]
     }
 
     fn is_refusal(reply: &Frame) -> bool {
         matches!(reply.message(), Message::Refusal(_))
     }
 
-    fn markers(&self, request: &Frame) -> Vec<Marker<Frame>> {
+    fn markers(&self, request: &Read) -> Vec<Marker<Read>> {
         let Message::Request { id: DataId { edition, .. }, .. } = request.message() else {
             return Vec::new();
         };
-        let read = |(of_2007, of_1997)| Frame::read(self.address, id(edition, of_2007, of_1997), 0);
+        let read = |(of_2007, of_1997)| Read::new(self.address, id(edition, of_2007, of_1997), 0);
         let others = MARKERS.into_iter().map(read).filter(|marker| marker != request);
         others.map(|request| Marker { request, has_own_function: false }).collect()
     }
 
-    async fn exchange(
-        &mut self,
-        request: &Frame,
-        may_be_ignored: bool,
-    ) -> Result<Frame, LinkError> {
+    async fn exchange(&mut self, request: &Read, may_be_ignored: bool) -> Result<Frame, LinkError> {
         let (bytes, mut scanner) = (request.encode(), ReplyScanner::new(request));
         let exchange = Exchange {
             station_is_live: self.is_live && !may_be_ignored,
@@ -129,6 +124,10 @@ impl Dialogue for MeterDialogue<'_> {
         };
         self.bus.line.exchange(exchange, |bytes| scanner.push(bytes)).await
     }
+}
+
+fn shape(request: &Frame) -> Shape {
+    Shape { function: request.control, subject: number(&request.data) }
 }
 
 fn station(address: Address) -> u64 {

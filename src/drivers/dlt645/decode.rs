@@ -30,7 +30,7 @@ fn explain(bytes: &[u8]) -> Result<(FrameFields, usize), Failure> {
             FrameError::End { offset } => ("end", offset),
             FrameError::Checksum { offset, .. } => ("checksum", offset),
         };
-        Failure { protocol: "dlt645", check, offset, message: Text::of(&error) }
+        Failure { protocol: "dlt645", check, offset, message: Text::of(error) }
     })?;
     Ok((describe(&frame), length))
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use metergate_core::terminal::Fault;
-use metergate_dlt645::{Address, DataId, Edition, Frame, Layout, Message, Named};
+use metergate_dlt645::{Address, DataId, Edition, Frame, Layout, Message, Named, Read};
 use metergate_text::{Text, text};
 
 use super::plan;
@@ -16,7 +16,7 @@ pub(in crate::drivers) trait Wire: Send {
     /// Gives the frame that answers `request`. `is_live` says that the meter answered last time.
     fn exchange(
         &mut self,
-        request: &Frame,
+        request: &Read,
         is_live: bool,
     ) -> impl Future<Output = Result<Frame, Fault>> + Send;
 }
@@ -185,7 +185,7 @@ impl<W: Wire> MeterReader<'_, W> {
     async fn bytes(&mut self, id: DataId) -> Result<Vec<u8>, Fault> {
         let mut bytes = Vec::new();
         for number in 0..MAX_FRAMES {
-            let request = Frame::read(self.meter.address, id, number);
+            let request = Read::new(self.meter.address, id, number);
             let reply = self.wire.exchange(&request, self.meter.is_live()).await?;
             self.heard = true;
             self.meter.own_address = Some(reply.address).filter(|it| !it.has_wildcard());
@@ -193,7 +193,7 @@ impl<W: Wire> MeterReader<'_, W> {
                 Message::Reply { value, .. } => bytes.extend(value),
                 Message::Refusal(refusal) => {
                     self.lacks_last = refusal.is_no_such_data();
-                    return Err(Fault::Denied(Text::of(&refusal)));
+                    return Err(Fault::Denied(Text::of(refusal)));
                 }
                 _ => break,
             }

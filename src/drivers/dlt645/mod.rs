@@ -22,17 +22,16 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 use metergate_core::driver_context::DriverContext;
-use metergate_core::link::Liveness;
+use metergate_core::link::{Liveness, SendPermit};
 use metergate_core::protocol::Launcher;
 use metergate_core::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
 use metergate_core::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
-    Poll, Reach, Step,
+    Poll, Reach,
 };
 use metergate_journal::{NoteChange, Space};
-use metergate_telemetry::Origin;
+use metergate_telemetry::{Change, Origin};
 use metergate_text::{Text, text};
-use tokio::time::Instant;
 
 use self::bus::Bus;
 use self::config::{Dlt645Link, Dlt645Meter};
@@ -81,11 +80,8 @@ impl Capabilities for Dlt645Meter {
         self.polling.point(point)?.unit.clone()
     }
 
-    fn validate(&self, _: usize, step: &Step) -> Result<(), InvalidStep> {
-        match step {
-            Step::Read(_) | Step::SetClock => Ok(()),
-            Step::Write(..) | Step::Downlink(_) => Err(InvalidStep::Unsupported),
-        }
+    fn validate(&self, _: usize, change: &Change) -> Result<(), InvalidStep> {
+        if *change == Change::SetClock { Ok(()) } else { Err(InvalidStep::Unsupported) }
     }
 }
 
@@ -101,7 +97,7 @@ struct Meter {
 
 impl Meter {
     /// With whether the meter was heard.
-    async fn read(&mut self, name: &str, is_poll: bool) -> (Result<PointValues, Fault>, bool) {
+    async fn read_item(&mut self, name: &str, is_poll: bool) -> (Result<PointValues, Fault>, bool) {
         let mut reader = self.meter_state.reader(&*self.bus, is_poll);
         (reader.read(name, &self.config.polling).await, reader.heard)
     }
@@ -143,7 +139,7 @@ impl Driver for Meter {
                 turn = None;
                 counter.serve(self).await;
             }
-            let (result, answered) = self.read(name, true).await;
+            let (result, answered) = self.read_item(name, true).await;
             heard |= answered;
             match result {
                 Ok(point_values) => all.absorb(point_values),
@@ -170,28 +166,24 @@ impl Driver for Meter {
         }
     }
 
-    async fn execute(&mut self, _: usize, step: &Step, deadline: Option<Instant>) -> Outcome {
-        match step {
-            Step::Read(name) => {
-                let (mut result, heard) = self.read(name, false).await;
-                if matches!(result, Err(Fault::Denied(_))) {
-                    self.meter_state.doubt_edition();
-                }
-                let origin = self.origin();
-                let entry =
-                    result.as_ref().ok().and_then(|it| records::reading(&self.context, origin, it));
-                result
-                    .iter_mut()
-                    .for_each(|point_values| records::add_clock_drift(&self.context, point_values));
-                Outcome { result, entries: Vec::from_iter(entry), heard }
-            }
-            Step::Write(..) | Step::Downlink(_) => Fault::Unsupported.into(),
-            Step::SetClock => {
-                let mut reader = self.meter_state.reader(&*self.bus, false);
-                let result = set_clock::run(&self.context, &self.bus, &mut reader, deadline).await;
-                Outcome { result, entries: Vec::new(), heard: reader.heard }
-            }
+    async fn read(&mut self, _: usize, name: &str) -> Outcome {
+        let (mut result, heard) = self.read_item(name, false).await;
+        if matches!(result, Err(Fault::Denied(_))) {
+            self.meter_state.doubt_edition();
         }
+        let origin = self.origin();
+        let entry = result.as_ref().ok().and_then(|it| records::reading(&self.context, origin, it));
+        result
+            .iter_mut()
+            .for_each(|point_values| records::add_clock_drift(&self.context, point_values));
+        Outcome { result, entries: Vec::from_iter(entry), heard }
+    }
+
+    async fn change(&mut self, _: usize, change: &Change, permit: SendPermit) -> Outcome {
+        let Change::SetClock = change else { return Fault::Unsupported.into() };
+        let mut reader = self.meter_state.reader(&*self.bus, false);
+        let result = set_clock::run(&self.context, &self.bus, &mut reader, permit).await;
+        Outcome { result, entries: Vec::new(), heard: reader.heard }
     }
 
     fn refill(&self) -> Option<Refill> {
@@ -211,7 +203,7 @@ impl Driver for Meter {
                 if !want.is_fresh {
                     return fetched;
                 }
-                let points = self.read("energy", true).await.0.unwrap_or_default().points;
+                let points = self.read_item("energy", true).await.0.unwrap_or_default().points;
                 let values =
                     points.into_iter().map(|it| (format!("day_end_{}", it.name), it.value));
                 (want.first, Source::Poll, values.collect())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use metergate_core::link::{Lines, LinkError, Tap};
 use metergate_core::protocol::scan::Miss;
 use metergate_core::settings::Endpoint;
-use metergate_dlt645::{Address, Edition, Frame};
+use metergate_dlt645::{Address, Edition, Frame, Read};
 use metergate_text::Text;
 
 use super::bus::Bus;
@@ -42,7 +42,7 @@ impl Dlt645Prober {
         edition: Edition,
     ) -> Result<WildcardReplies, Miss> {
         let energy = if edition == Edition::Y2007 { "00010000" } else { "9010" };
-        let request = Frame::read(address, energy.parse().expect("it is an identifier"), 0);
+        let request = Read::new(address, energy.parse().expect("it is an identifier"), 0);
         let (bytes, mut heard) = (request.encode(), Vec::new());
         let listen = |received: &[u8]| {
             heard.extend(received);

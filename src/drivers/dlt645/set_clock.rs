@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use metergate_core::driver_context::DriverContext;
+use metergate_core::link::SendPermit;
 use metergate_core::terminal::{BroadcastLimit, Fault, PointValue, PointValues};
 use metergate_journal::{NoteChange, Space};
 use metergate_telemetry::Value;
-use tokio::time::Instant;
 
 use super::bus::Bus;
 use super::meter_reader::MeterReader;
@@ -22,7 +22,7 @@ pub(super) async fn run(
     context: &DriverContext,
     bus: &Bus,
     reader: &mut MeterReader<'_, &Bus>,
-    deadline: Option<Instant>,
+    permit: SendPermit,
 ) -> Result<PointValues, Fault> {
     let now = context.time_to_set().ok_or(Fault::ClockUnsynced)?;
     let (today, line) = (now.date().to_string(), &bus.line.identity);
@@ -42,7 +42,7 @@ pub(super) async fn run(
         return Err(Fault::Broadcast(BroadcastLimit::OncePerDay));
     }
     context.journal.force_append(Vec::new(), vec![NoteChange::json(SPACE, line, &today)]);
-    let sent = bus.broadcast_time(context, deadline).await;
+    let sent = bus.broadcast_time(context, permit).await;
     if matches!(sent, Err(Fault::LinkDown(_) | Fault::Expired)) {
         context.journal.force_append(Vec::new(), vec![NoteChange::delete(SPACE, line)]);
     }

@@ -2,7 +2,7 @@ use metergate_core::chance::seeds;
 use metergate_core::link::simulation::{Peers, Polled, TIMEOUT, gives_a_wrong_value};
 use metergate_core::link::{Lines, Tap};
 use metergate_core::settings::Endpoint;
-use metergate_dlt645::{Address, Edition, Frame, Message};
+use metergate_dlt645::{Address, Edition, Frame, Message, Read};
 
 use super::Wire;
 use super::bus::{Bus, MeterDialogue};
@@ -45,7 +45,7 @@ impl Peers for Meters {
         let (mut bus, mut polled) = (&*bus, Polled::Whole);
         for address in METERS.map(|it| it.parse::<Address>().unwrap()) {
             for code in IDS {
-                let request = Frame::read(address, id(Edition::Y2007, code, 0), 0);
+                let request = Read::new(address, id(Edition::Y2007, code, 0), 0);
                 let mut dialogue = MeterDialogue { bus, address, is_live: true };
                 let reply = match self.checks_replies {
                     true => bus.exchange(&request, true).await.ok(),

@@ -6,19 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use humantime::format_duration;
-use metergate_core::link::{self, Lines, LinkError, Probes, Sighting, Tap, Tapped};
+use metergate_core::link::{self, Lines, LinkError, Probes, SendPermit, Sighting, Tap, Tapped};
 use metergate_modbus::{Block, ReadShape, Table};
 use metergate_text::{Text, text};
 use socket2::{SockRef, Socket};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Mutex;
-use tokio::time::Instant;
 use tokio_modbus::client::{Client as _, Context, rtu, tcp};
 use tokio_modbus::slave::SlaveContext;
 use tokio_modbus::{ExceptionCode, Request, Response, Slave};
 
 use super::config::ModbusTransport;
 use super::rtu::{Rtu, UnitDialogue, write_shape};
+use super::sending::Sending;
 
 const MAX_RTU_FRAME: usize = 256;
 
@@ -115,8 +115,6 @@ pub(super) struct Client {
     /// `None` where no value is published, and any reply that fits will do.
     usual_reads: Option<Vec<ReadShape>>,
     answered_last: bool,
-    /// No request is sent after this.
-    pub(super) deadline: Option<Instant>,
 }
 
 impl Client {
@@ -125,7 +123,7 @@ impl Client {
         unit: u8,
         usual_reads: Option<Vec<ReadShape>>,
     ) -> Self {
-        Self { channel, unit, usual_reads, answered_last: false, deadline: None }
+        Self { channel, unit, usual_reads, answered_last: false }
     }
 
     /// Whether the unit answered the latest request, if only with an exception.
@@ -150,7 +148,7 @@ impl Client {
             Table::Holding => Request::ReadHoldingRegisters(offset, count),
         };
         let count = usize::from(count);
-        match self.call(request).await? {
+        match self.call(request, &mut Sending::default()).await? {
             Response::ReadInputRegisters(words) | Response::ReadHoldingRegisters(words)
                 if words.len() == count =>
             {
@@ -165,10 +163,37 @@ impl Client {
         }
     }
 
-    pub(super) async fn call(&mut self, request: Request<'_>) -> Result<Response, Failure> {
+    /// Gives the permit back if the unit has no such function.
+    pub(super) async fn change(
+        &mut self,
+        request: Request<'_>,
+        confirmation: Response,
+        permit: SendPermit,
+    ) -> Result<Option<SendPermit>, Failure> {
+        let mut sending = Sending { permit: Some(permit), spent: None };
+        match (self.call(request, &mut sending).await, sending.spent) {
+            (Err(Failure::Exception(ExceptionCode::IllegalFunction)), Some(spent)) => {
+                Ok(Some(spent.renew_after_refusal()))
+            }
+            (Ok(reply), _) if reply == confirmation => Ok(None),
+            (Ok(_), _) => Err(Failure::Unanswered(text!(
+                "the reply confirms something else",
+                "应答确认的内容与写入的不符"
+            ))),
+            (Err(failure), _) => Err(failure),
+        }
+    }
+
+    async fn call(
+        &mut self,
+        request: Request<'_>,
+        sending: &mut Sending,
+    ) -> Result<Response, Failure> {
         let outcome = match &self.channel.route {
-            Route::Tcp { address, connection } => self.call_tcp(address, connection, request).await,
-            Route::Rtu(rtu) => self.call_rtu(rtu, request).await,
+            Route::Tcp { address, connection } => {
+                self.call_tcp(address, connection, request, sending).await
+            }
+            Route::Rtu(rtu) => self.call_rtu(rtu, request, sending).await,
         };
         let outcome = outcome.map_err(|failure| match failure {
             Failure::Exception(
@@ -187,14 +212,21 @@ impl Client {
         address: &str,
         slot: &Mutex<Option<Connection>>,
         request: Request<'_>,
+        sending: &mut Sending,
     ) -> Result<Response, Failure> {
-        let slot = link::ready_by(self.deadline, async { Ok(slot.lock().await) }).await;
+        let slot = sending.prepare(async { Ok(slot.lock().await) }).await;
         let mut slot = slot.map_err(|error| self.failure(error, None))?;
         loop {
             let (mut connection, was_open) = match slot.take().filter(Connection::is_idle) {
                 Some(connection) => (connection, true),
-                None => (self.connect(address).await?, false),
+                None => (self.connect(address, sending).await?, false),
             };
+            sending.spent = sending
+                .permit
+                .take()
+                .map(SendPermit::spend)
+                .transpose()
+                .map_err(|_| Failure::Expired)?;
             connection.context.set_slave(Slave(self.unit));
             let call = connection.context.call(request.clone());
             return match tokio::time::timeout(self.channel.timeout, call).await {
@@ -204,7 +236,7 @@ impl Client {
                 }
                 // A device that has restarted resets the connection only when it is next used.
                 Ok(Err(tokio_modbus::Error::Transport(_)))
-                    if was_open && is_read(request.function_code().value()) =>
+                    if was_open && sending.spent.is_none() =>
                 {
                     continue;
                 }
@@ -225,9 +257,9 @@ impl Client {
         }
     }
 
-    async fn connect(&self, address: &str) -> Result<Connection, Failure> {
+    async fn connect(&self, address: &str, sending: &Sending) -> Result<Connection, Failure> {
         let stream = link::connect(address, self.channel.timeout);
-        let stream = link::ready_by(self.deadline, stream).await;
+        let stream = sending.prepare(stream).await;
         let stream = stream.map_err(|error| self.failure(error, None))?;
         let socket = SockRef::from(&stream).try_clone();
         let socket = socket.map_err(|error| Failure::Unsent(Text::of(error).about(address)))?;
@@ -236,7 +268,12 @@ impl Client {
     }
 
     /// The crate talks to a pipe, and is shown only the one frame that answers its request.
-    async fn call_rtu(&self, rtu: &Rtu, request: Request<'_>) -> Result<Response, Failure> {
+    async fn call_rtu(
+        &self,
+        rtu: &Rtu,
+        request: Request<'_>,
+        sending: &mut Sending,
+    ) -> Result<Response, Failure> {
         let (crate_end, mut our_end) = tokio::io::duplex(MAX_RTU_FRAME);
         let mut context = rtu::attach_slave(crate_end, Slave(self.unit));
         let internal =
@@ -244,7 +281,7 @@ impl Client {
         let relay = async {
             let mut frame = [0; MAX_RTU_FRAME];
             let length = our_end.read(&mut frame).await.map_err(|error| internal(&error))?;
-            let reply = self.exchange(rtu, &frame[..length]).await?;
+            let reply = self.exchange(rtu, &frame[..length], sending).await?;
             our_end.write_all(&reply).await.map_err(|error| internal(&error))?;
             our_end.shutdown().await.map_err(|error| internal(&error))
         };
@@ -253,12 +290,17 @@ impl Client {
         answer.map_err(Failure::Exception)
     }
 
-    async fn exchange(&self, rtu: &Rtu, request: &[u8]) -> Result<Vec<u8>, Failure> {
+    async fn exchange(
+        &self,
+        rtu: &Rtu,
+        request: &[u8],
+        sending: &mut Sending,
+    ) -> Result<Vec<u8>, Failure> {
         let mut dialogue = UnitDialogue {
             rtu,
             tap: &self.channel.tap,
             timeout: self.channel.timeout,
-            deadline: self.deadline,
+            sending,
             unit: self.unit,
             usual_reads: self.usual_reads.as_deref(),
             is_live: self.answered_last,
@@ -290,8 +332,4 @@ fn exception_name(code: ExceptionCode) -> Text {
         ExceptionCode::Custom(_) => text!("Custom", "厂家自定义"),
         _ => Text::of(code),
     }
-}
-
-fn is_read(function: u8) -> bool {
-    function <= 4
 }

@@ -1,13 +1,14 @@
 //! Commands for a Modbus device. An item is one point, or those whose names belong to it.
 
+use metergate_core::link::SendPermit;
 use metergate_core::terminal::{
-    Capabilities, Contact, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,
+    Capabilities, Contact, Fault, InvalidStep, Outcome, PointValue, PointValues,
 };
 use metergate_journal::Entry;
 use metergate_modbus::{Write, WriteError};
 use metergate_support::clock::Clock;
 use metergate_telemetry::points::item_of;
-use metergate_telemetry::{Body, Value};
+use metergate_telemetry::{Body, Change, Value};
 use metergate_text::Text;
 
 use super::client::{Client, Failure};
@@ -32,29 +33,17 @@ impl Capabilities for ModbusUnit {
         named(&self.devices[device], point)?.unit.clone()
     }
 
-    fn validate(&self, device: usize, step: &Step) -> Result<(), InvalidStep> {
-        match step {
-            Step::Read(_) => Ok(()),
-            Step::Write(name, value) => prepare(&self.devices[device], name, value).map(drop),
-            Step::SetClock | Step::Downlink(_) => Err(InvalidStep::Unsupported),
-        }
+    fn validate(&self, device: usize, change: &Change) -> Result<(), InvalidStep> {
+        prepare(&self.devices[device], change).map(drop)
     }
 }
 
-pub(super) async fn execute(
+pub(super) async fn read(
     device: &ModbusDevice,
-    step: &Step,
+    item: &str,
     client: &mut Client,
     clock: Clock,
 ) -> Outcome {
-    match step {
-        Step::Read(item) => read(device, item, client, clock).await,
-        Step::Write(name, value) => write(device, name, value, client).await,
-        Step::SetClock | Step::Downlink(_) => Fault::Unsupported.into(),
-    }
-}
-
-async fn read(device: &ModbusDevice, item: &str, client: &mut Client, clock: Clock) -> Outcome {
     let points: Vec<&NamedPoint> = match named(device, item) {
         Some(point) => vec![point],
         None => device.points.iter().filter(|point| item_of(&point.name) == Some(item)).collect(),
@@ -80,11 +69,16 @@ async fn read(device: &ModbusDevice, item: &str, client: &mut Client, clock: Clo
     }
 }
 
-async fn write(device: &ModbusDevice, name: &str, value: &Value, client: &mut Client) -> Outcome {
-    let Ok((point, write, held)) = prepare(device, name, value) else {
+pub(super) async fn write(
+    device: &ModbusDevice,
+    change: &Change,
+    permit: SendPermit,
+    client: &mut Client,
+) -> Outcome {
+    let Ok((point, write, held)) = prepare(device, change) else {
         return Fault::Unsupported.into();
     };
-    let written = client.write(point.point.register, &write).await;
+    let written = client.write(point.point.register, &write, permit).await;
     let point_values =
         PointValues { points: vec![finding((point, Some(held)))], ..PointValues::default() };
     Outcome {
@@ -96,9 +90,9 @@ async fn write(device: &ModbusDevice, name: &str, value: &Value, client: &mut Cl
 
 fn prepare<'a>(
     device: &'a ModbusDevice,
-    name: &str,
-    value: &Value,
+    change: &Change,
 ) -> Result<(&'a NamedPoint, Write, Value), InvalidStep> {
+    let Change::Write(name, value) = change else { return Err(InvalidStep::Unsupported) };
     let point = named(device, name).ok_or(InvalidStep::UnknownPoint)?;
     if !point.writable {
         return Err(InvalidStep::NotWritable);

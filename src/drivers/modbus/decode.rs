@@ -40,7 +40,7 @@ fn explain(bytes: &[u8]) -> Result<FrameFields, Failure> {
             FrameError::Length { offset, .. } => ("modbus-tcp", "length", offset),
             FrameError::Crc { offset, .. } => ("modbus-rtu", "crc", offset),
         };
-        Failure { protocol, check, offset, message: Text::of(&error) }
+        Failure { protocol, check, offset, message: Text::of(error) }
     })?;
     let meaning =
         |table: &[(u8, Text)], code| table.iter().find(|it| it.0 == code).map(|it| it.1.clone());

@@ -10,6 +10,7 @@ mod prober;
 mod registers;
 mod rtu;
 mod scan;
+mod sending;
 pub(super) mod simulator;
 mod sweep;
 #[cfg(test)]
@@ -21,13 +22,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_core::driver_context::DriverContext;
-use metergate_core::link::Liveness;
+use metergate_core::link::{Liveness, SendPermit};
 use metergate_core::protocol::Launcher;
 use metergate_core::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
-use metergate_core::terminal::{CommandServer, Contact, Driver, Job, Outcome, Poll, Reach, Step};
+use metergate_core::terminal::{CommandServer, Contact, Driver, Job, Outcome, Poll, Reach};
 use metergate_journal::Entry;
-use metergate_telemetry::{Body, Origin};
-use tokio::time::Instant;
+use metergate_telemetry::{Body, Change, Origin};
 
 use self::client::{Channel, Client};
 pub(super) use self::config::BUILT_IN_PROFILES;
@@ -67,6 +67,13 @@ struct Group {
 }
 
 impl Unit {
+    fn noted(&mut self, outcome: Outcome) -> Outcome {
+        if outcome.heard {
+            self.liveness.note(true, Duration::ZERO);
+        }
+        outcome
+    }
+
     fn new(config: Arc<ModbusUnit>, channel: Arc<Channel>, context: DriverContext) -> Self {
         let groups: Vec<_> = config
             .devices
@@ -127,15 +134,16 @@ impl Driver for Unit {
         }
     }
 
-    async fn execute(&mut self, device: usize, step: &Step, deadline: Option<Instant>) -> Outcome {
+    async fn read(&mut self, device: usize, item: &str) -> Outcome {
         let device = &self.config.devices[device];
-        self.client.deadline = deadline;
-        let outcome = commands::execute(device, step, &mut self.client, self.context.clock).await;
-        self.client.deadline = None;
-        if outcome.heard {
-            self.liveness.note(true, Duration::ZERO);
-        }
-        outcome
+        let outcome = commands::read(device, item, &mut self.client, self.context.clock).await;
+        self.noted(outcome)
+    }
+
+    async fn change(&mut self, device: usize, change: &Change, permit: SendPermit) -> Outcome {
+        let device = &self.config.devices[device];
+        let outcome = commands::write(device, change, permit, &mut self.client).await;
+        self.noted(outcome)
     }
 
     fn refill(&self) -> Option<Refill> {

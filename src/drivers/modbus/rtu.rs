@@ -8,7 +8,8 @@ use metergate_core::settings::Endpoint;
 use metergate_modbus::{ReadShape, ReplyScanner, markers, read_shape};
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+
+use super::sending::Sending;
 
 const EXCEPTION_FLAG: u8 = 0x80;
 /// "Acknowledge", and a gateway's two words for a silent unit. The real reply may yet follow.
@@ -27,7 +28,7 @@ pub(super) struct UnitDialogue<'a> {
     pub(super) rtu: &'a Rtu,
     pub(super) tap: &'a Tap,
     pub(super) timeout: Duration,
-    pub(super) deadline: Option<Instant>,
+    pub(super) sending: &'a mut Sending,
     pub(super) unit: u8,
     /// `None` if any reply that fits will do.
     pub(super) usual_reads: Option<&'a [ReadShape]>,
@@ -112,10 +113,15 @@ impl Dialogue for UnitDialogue<'_> {
             silence: rtu.silence,
             timeout: self.timeout,
             byte_gap: Duration::ZERO,
-            deadline: self.deadline,
         };
-        let reply =
-            rtu.line.exchange(exchange, |bytes| scanner.push(bytes).map(<[u8]>::to_vec)).await;
+        let scan = |bytes: &[u8]| scanner.push(bytes).map(<[u8]>::to_vec);
+        let reply = match self.sending.permit.take() {
+            None => rtu.line.exchange(exchange, scan).await,
+            Some(permit) => rtu.line.change(exchange, permit, scan).await.map(|(reply, spent)| {
+                self.sending.spent = Some(spent);
+                reply
+            }),
+        };
         self.diagnosis = scanner.diagnosis();
         // A garbled exchange may have garbled the echo, so it proves nothing by showing none.
         let was_clean = match &reply {

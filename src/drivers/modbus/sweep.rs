@@ -93,13 +93,13 @@ impl Sweep {
             };
             match failure {
                 Failure::Broken(_) | Failure::Unsent(_) => {
-                    problem = Some(Text::of(&failure));
+                    problem = Some(Text::of(failure));
                     break;
                 }
                 _ if !was_answering && !client.answered_last() => {
                     // Start elsewhere next time, in case only this request is the trouble.
                     self.reads.rotate_left(at);
-                    problem = Some(Text::of(&failure));
+                    problem = Some(Text::of(failure));
                     break;
                 }
                 _ if self.split_or_park(at - 1, failure) => at -= 1,

@@ -1,61 +1,71 @@
 //! Writes. A request is followed by another only if the device has said that it did nothing.
 
+use metergate_core::link::SendPermit;
 use metergate_modbus::{Block, Register, Write};
-use metergate_text::{Text, text};
+use metergate_text::Text;
 use tokio_modbus::ExceptionCode::{Acknowledge, IllegalFunction};
 use tokio_modbus::{Request, Response};
 
 use super::client::{Client, Failure};
 
 impl Client {
-    pub(super) async fn write(&mut self, register: Register, write: &Write) -> Result<(), Failure> {
+    pub(super) async fn write(
+        &mut self,
+        register: Register,
+        write: &Write,
+        permit: SendPermit,
+    ) -> Result<(), Failure> {
         let at = register.offset;
-        match *write {
+        let unused = match *write {
             Write::Coil(state) => {
-                self.expect(
-                    register,
-                    Request::WriteSingleCoil(at, state),
-                    Response::WriteSingleCoil(at, state),
-                )
-                .await
+                let request = Request::WriteSingleCoil(at, state);
+                self.attempt(register, request, Response::WriteSingleCoil(at, state), permit)
+                    .await?
             }
-            Write::Registers(ref words) => self.write_registers(register, words).await,
+            Write::Registers(ref words) => self.write_registers(register, words, permit).await?,
             Write::Bit { keep, set } => {
-                let request = Request::MaskWriteRegister(at, keep, set);
-                match self
-                    .expect(register, request, Response::MaskWriteRegister(at, keep, set))
-                    .await
-                {
-                    Err(Failure::Exception(IllegalFunction)) => {
-                        let old = self.read(&single(register)).await.map_err(unsent)?;
-                        self.write_registers(register, &[old[0] & keep | set]).await
-                    }
-                    outcome => outcome,
-                }
+                let (request, reply) = (
+                    Request::MaskWriteRegister(at, keep, set),
+                    Response::MaskWriteRegister(at, keep, set),
+                );
+                let Some(permit) = self.attempt(register, request, reply, permit).await? else {
+                    return Ok(());
+                };
+                let old = self.read(&single(register)).await.map_err(unsent)?;
+                self.write_registers(register, &[old[0] & keep | set], permit).await?
             }
-        }
+        };
+        unused.map_or(Ok(()), |_| Err(Failure::Exception(IllegalFunction)))
     }
 
     /// Devices differ in which of the two functions they have for one register.
-    async fn write_registers(&mut self, register: Register, words: &[u16]) -> Result<(), Failure> {
+    async fn write_registers(
+        &mut self,
+        register: Register,
+        words: &[u16],
+        mut permit: SendPermit,
+    ) -> Result<Option<SendPermit>, Failure> {
         let at = register.offset;
         if let [word] = *words {
-            let request = Request::WriteSingleRegister(at, word);
-            match self.expect(register, request, Response::WriteSingleRegister(at, word)).await {
-                Err(Failure::Exception(IllegalFunction)) => {}
-                outcome => return outcome,
-            }
+            let (request, reply) =
+                (Request::WriteSingleRegister(at, word), Response::WriteSingleRegister(at, word));
+            let Some(unused) = self.attempt(register, request, reply, permit).await? else {
+                return Ok(None);
+            };
+            permit = unused;
         }
-        let confirmation = Response::WriteMultipleRegisters(at, words.len() as u16);
-        self.expect(register, Request::WriteMultipleRegisters(at, words.into()), confirmation).await
+        let reply = Response::WriteMultipleRegisters(at, words.len() as u16);
+        self.attempt(register, Request::WriteMultipleRegisters(at, words.into()), reply, permit)
+            .await
     }
 
-    async fn expect(
+    async fn attempt(
         &mut self,
         register: Register,
         request: Request<'_>,
         confirmation: Response,
-    ) -> Result<(), Failure> {
+        permit: SendPermit,
+    ) -> Result<Option<SendPermit>, Failure> {
         // The reply to a single write is a copy of it, and only a read shows if the line echoes.
         // A read also clears away any late reply that could be taken for this one's.
         let function = request.function_code().value();
@@ -65,14 +75,7 @@ impl Client {
         {
             return Err(unsent(failure));
         }
-        if self.call(request).await? == confirmation {
-            Ok(())
-        } else {
-            Err(Failure::Unanswered(text!(
-                "the reply confirms something else",
-                "应答确认的内容与写入的不符"
-            )))
-        }
+        self.change(request, confirmation, permit).await
     }
 }
 
@@ -84,7 +87,7 @@ fn single(start: Register) -> Block {
 fn unsent(failure: Failure) -> Failure {
     match failure {
         Failure::Exception(code) if code != Acknowledge => failure,
-        Failure::Expired => failure,
+
         _ => Failure::Unsent(Text::of(&failure)),
     }
 }

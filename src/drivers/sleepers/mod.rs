@@ -98,7 +98,7 @@ async fn send<T>(
         Ok(_) => return outcome.ok(),
         Err(LinkError::Unusable(cause)) => mailbox.take_back(id, cause.clone()),
         Err(LinkError::Expired) => mailbox.take_back(id, Text::default()),
-        Err(error) => mailbox.lose_track(id, Text::of(&error)),
+        Err(error) => mailbox.lose_track(id, Text::of(error)),
     }
     None
 }

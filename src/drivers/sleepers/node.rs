@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use metergate_core::driver_context::DriverContext;
 use metergate_core::terminal::{
-    Capabilities, Fault, InvalidStep, Mailbox, PointValues, Queue, Shadow, Sleeper, Step,
+    Capabilities, Fault, InvalidStep, Mailbox, PointValues, Queue, Shadow, Sleeper,
 };
 use metergate_journal::Batch;
 use metergate_networks::onenet;
 use metergate_payload::{Downlink as ProfileDownlink, WriteError};
-use metergate_telemetry::Downlink;
+use metergate_telemetry::{Change, Downlink, Step};
 use metergate_text::text;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -92,14 +92,14 @@ impl Node {
             is_repeatable,
         };
         let letter = match step {
-            Step::Downlink(letter) => letter.clone(),
+            Step::Change(Change::Downlink(letter)) => letter.clone(),
             Step::Read(_) => {
                 letter(profile.and_then(|it| it.read()).ok_or(InvalidStep::Unsupported)?.clone())
             }
-            Step::Write(name, value) => letter(
+            Step::Change(Change::Write(name, value)) => letter(
                 profile.ok_or(InvalidStep::NotInProfile)?.write(name, value).map_err(invalid)?,
             ),
-            Step::SetClock => return Err(InvalidStep::Unsupported),
+            Step::Change(_) => return Err(InvalidStep::Unsupported),
         };
         let has_port =
             letter.port.is_some_and(|it| metergate_lorawan::APPLICATION_PORTS.contains(&it));
@@ -125,8 +125,8 @@ impl Capabilities for Node {
         Sleeper::unit(self, point)
     }
 
-    fn validate(&self, _: usize, step: &Step) -> Result<(), InvalidStep> {
-        if matches!(step, Step::Read(_)) { Ok(()) } else { self.downlink(step).map(drop) }
+    fn validate(&self, _: usize, change: &Change) -> Result<(), InvalidStep> {
+        self.downlink(&Step::Change(change.clone())).map(drop)
     }
 }
 

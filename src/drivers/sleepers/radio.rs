@@ -8,8 +8,7 @@ use std::time::Instant;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use metergate_core::driver_context::DriverContext;
-use metergate_core::link::LinkReporter;
-use metergate_core::link::Sighting;
+use metergate_core::link::{LinkReporter, Sighting};
 use metergate_core::terminal::Stage;
 use metergate_journal::{NoteChange, Space};
 use metergate_lorawan::{
@@ -201,7 +200,7 @@ impl Server {
         if let Some(attempt) = &attempt {
             let (stage, detail) = step
                 .left_out
-                .map_or((Stage::OnAir, Text::default()), |why| (Stage::Refused, Text::of(&why)));
+                .map_or((Stage::OnAir, Text::default()), |why| (Stage::Refused, Text::of(why)));
             mailbox.leave(&attempt.id, None);
             mailbox.advance(&attempt.id, stage, detail);
         }

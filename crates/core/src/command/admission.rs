@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use metergate_journal::StateLoss;
 use metergate_support::clock::Moment;
-use metergate_telemetry::{Action, Answer, CommandState, MAX_ITEMS};
+use metergate_telemetry::{Action, Answer, CommandState, MAX_ITEMS, Step};
 use metergate_text::text;
 use tokio::time::{Instant, timeout};
 
 use super::task_runner::{self, Ending, Open, Plan};
 use super::task_store::Task;
 use super::{CommandService, Refusal, Request, Route, Target, TaskState, Ticket};
-use crate::terminal::{Admission, MAX_WAITING, Step, Terminal};
+use crate::terminal::{Admission, MAX_WAITING, Terminal};
 
 /// Over all terminals.
 const MAX_OPEN: usize = 10_000;
@@ -28,6 +28,9 @@ impl CommandService {
         route: Route,
         publish: bool,
     ) -> Result<Ticket, Refusal> {
+        if request.is_read_only && request.changes_device() {
+            return Err(Refusal::Forbidden);
+        }
         let differs = |theirs: &Option<String>, ours| theirs.as_ref().is_some_and(|it| it != ours);
         if differs(&request.tenant_id, &self.gateway.tenant)
             || differs(&request.gateway_id, &self.gateway.id)
@@ -213,7 +216,7 @@ impl CommandService {
 }
 
 fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
-    let (capabilities, mut steps) = (&target.terminal.capabilities, Step::all_of(action));
+    let (capabilities, mut steps) = (&target.terminal.capabilities, action.steps());
     if steps.is_empty() {
         steps = capabilities.usual_items(target.index).into_iter().map(Step::Read).collect();
     }
@@ -224,8 +227,9 @@ fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
         )));
     }
     for step in &steps {
+        let Step::Change(change) = step else { continue };
         capabilities
-            .validate(target.index, step)
+            .validate(target.index, change)
             .map_err(|invalid| Refusal::InvalidStep(step.item().to_owned(), invalid))?;
     }
     Ok(steps)

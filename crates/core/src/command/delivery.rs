@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use metergate_telemetry::{CommandState, Downlink, ItemResult};
+use metergate_telemetry::{Change, CommandState, Downlink, ItemResult, Step};
 use tokio::time::{Instant, sleep_until};
 
 use super::task_runner::{Ending, Plan, TaskRunner};
 use super::text::{ResultFormatter, leaves_doubt};
-use crate::terminal::{DownlinkState, Fault, PointValue, PointValues, Sleeper, Stage, Step};
+use crate::terminal::{DownlinkState, Fault, PointValue, PointValues, Sleeper, Stage};
 
 /// A radio can refuse a downlink until its second receive window.
 const RADIO_DOUBT: Duration = Duration::from_secs(3);
@@ -151,7 +151,7 @@ fn end_of(slot: &DownlinkState, unsent: Ending) -> Outcome {
 }
 
 fn delivered(sleeper: &dyn Sleeper, step: &Step) -> PointValues {
-    let Step::Write(name, value) = step else { return PointValues::default() };
+    let Step::Change(Change::Write(name, value)) = step else { return PointValues::default() };
     let point =
         PointValue { unit: sleeper.unit(name), ..PointValue::new(name, Some(value.clone())) };
     PointValues { points: vec![point], ..PointValues::default() }

@@ -36,6 +36,8 @@ pub struct Request {
     pub expires_at: Option<i64>,
     /// When it was put on the command topic, which may hand it over again.
     pub produced_ts: Option<i64>,
+    /// Its caller may only look and read.
+    pub is_read_only: bool,
 }
 
 impl Request {
@@ -90,6 +92,7 @@ impl Request {
             gateway_id,
             expires_at,
             produced_ts: None,
+            is_read_only: false,
         })
     }
 }

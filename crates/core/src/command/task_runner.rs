@@ -10,8 +10,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use metergate_journal::Entry;
 use metergate_telemetry::{
-    Action, Answer, Body, CommandState, Downlink, Event, ItemResult, Number, Origin, Value, Values,
-    Verb,
+    Answer, Body, CommandState, Event, ItemResult, Origin, Step, Values, Verb,
 };
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -24,7 +23,7 @@ use super::task_store::{Task, json};
 use super::text::{self, ResultFormatter};
 use super::ticket::Shown;
 use super::{CommandService, Refusal, Route, TaskState, Ticket};
-use crate::terminal::{Fault, PointValues, QueueSlot, Sleeper, Step};
+use crate::terminal::{Fault, PointValues, QueueSlot, Sleeper, Work};
 
 const COMMIT_RETRY: Duration = Duration::from_secs(1);
 
@@ -218,7 +217,7 @@ impl TaskRunner {
                 tokio::select! {
                     biased;
                     () = self.open.cancelled.cancelled() => return Ending::Cancelled(formatter.items(&plan.steps, &results)),
-                    result = plan.place.run(step.clone(), deadline) => result,
+                    result = plan.place.run(Work::of(step, deadline)) => result,
                     () = interrupted.cancelled() => Err(Fault::Interrupted),
                 }
             };
@@ -342,22 +341,11 @@ impl TaskRunner {
             items: &'a [ItemResult],
         }
         let Answer { cmd_id, device_id, action, state, items, error, .. } = &task.answer;
-        let values = match &task.action {
-            Action::Read(_) if was_sent && *state != CommandState::Succeeded => Values::default(),
-            Action::Read(_) => return None,
-            Action::Downlink(Downlink { port, payload, .. }) => {
-                let port =
-                    port.map(|it| ("port".into(), Value::Number(Number::integer(it.into()))));
-                let mut payload = payload.clone();
-                (self.command_service.hide_secrets)(&mut payload);
-                let hex = ("hex".into(), Value::Text(hex::encode_upper(payload)));
-                Values(port.into_iter().chain([hex]).collect())
-            }
-            Action::Write(values) => values.clone(),
-            Action::SetClock => {
-                Values(items.iter().flat_map(|item| item.values.0.clone()).collect())
-            }
-        };
+        let is_unanswered = was_sent && *state != CommandState::Succeeded;
+        if !action.changes_device() && !is_unanswered {
+            return None;
+        }
+        let values = task.action.recorded_values(items, self.command_service.hide_secrets);
         let detail = Detail {
             cmd_id,
             route: task.route,

@@ -1,4 +1,4 @@
-//! Tasks on disk. Only the open ones are in memory as well. `docs/journal.md` lists the spaces.
+//! Tasks on disk. Only the open ones are in memory as well. `docs/explanation/journal.md` lists the spaces.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -10,8 +10,7 @@ use metergate_telemetry::{Action, Answer};
 use metergate_text::text;
 use serde::{Deserialize, Serialize};
 
-use super::outbox;
-use super::{Listing, Route};
+use super::{Listing, Route, outbox};
 use crate::settings::Gateway;
 
 const TASKS: Space = "task";

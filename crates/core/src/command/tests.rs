@@ -1,13 +1,14 @@
-use metergate_telemetry::{Body, Number, Origin, Value};
+use metergate_telemetry::{Body, Change, Number, Origin, Step, Value};
 use metergate_text::Text;
 use proptest::prelude::*;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::*;
+use crate::link::SendPermit;
 use crate::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValue,
-    PointValues, Poll, Reach, Shadow, Step, supervise,
+    PointValues, Poll, Reach, Shadow, supervise,
 };
 use crate::test_site::Site;
 
@@ -33,9 +34,13 @@ impl Driver for Scripted {
         Contact::Inconclusive.into()
     }
 
-    async fn execute(&mut self, _: usize, step: &Step, _: Option<Instant>) -> Outcome {
-        self.seen.lock().push(step.item().into());
-        let fate = step.item().split(' ').next().unwrap();
+    async fn change(&mut self, device: usize, change: &Change, _: SendPermit) -> Outcome {
+        self.read(device, Step::Change(change.clone()).item()).await
+    }
+
+    async fn read(&mut self, _: usize, item: &str) -> Outcome {
+        self.seen.lock().push(item.into());
+        let fate = item.split(' ').next().unwrap();
         sleep(if fate == "slow" { 20 * SECOND } else { SECOND }).await;
         let points = vec![PointValue::new("point", Some(Value::Number(Number::integer(1))))];
         let result = match fate {
@@ -57,7 +62,7 @@ impl Capabilities for Scripted {
         vec!["ok".into()]
     }
 
-    fn validate(&self, _: usize, _: &Step) -> Result<(), InvalidStep> {
+    fn validate(&self, _: usize, _: &Change) -> Result<(), InvalidStep> {
         Ok(())
     }
 }
@@ -70,7 +75,7 @@ struct Bench {
 
 impl Bench {
     fn new(room: u64, poll_interval: Duration) -> Self {
-        let site = Site::new();
+        let site = Site::default();
         let journal = site.journal_on_runtime();
         let origin = Origin { device_id: "meter".into(), ..Default::default() }.into();
         let devices = vec![Device { link: "link".into(), origin, ..Device::default() }];

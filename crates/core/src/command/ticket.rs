@@ -37,6 +37,6 @@ impl Ticket {
             "the command's commit is overdue, and it may still run",
             "命令提交超时，但仍可能执行"
         );
-        self.0.borrow().answer.clone().ok_or_else(|| Refusal::Journal(overdue))
+        self.0.borrow().answer.clone().ok_or(Refusal::Journal(overdue))
     }
 }

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::dtu::DtuSlot;
 use super::outstanding::{Outstanding, SHORTEST_FRAME};
-use super::{LinkError, Probes, Shape, Sighting, Stream, Tap};
+use super::{LinkError, Probes, SendPermit, Shape, Sighting, SpentPermit, Stream, Tap};
 use crate::settings::Endpoint;
 
 /// Added to the wait for a late reply, for the jitter of adapters and schedulers.
@@ -63,8 +63,6 @@ pub struct Exchange<'a> {
     pub timeout: Duration,
     /// A reply may go on past the timeout, while its bytes are at most this far apart.
     pub byte_gap: Duration,
-    /// The request is not sent after this.
-    pub deadline: Option<Instant>,
 }
 
 impl Line {
@@ -86,13 +84,34 @@ impl Line {
         }
     }
 
-    /// Sends the request, and feeds what arrives to `scan` until that finds the reply.
+    /// Sends a read, and feeds what arrives to `scan` until that finds the reply.
     pub async fn exchange<T>(
         &self,
         exchange: Exchange<'_>,
-        mut scan: impl FnMut(&[u8]) -> Option<T>,
+        scan: impl FnMut(&[u8]) -> Option<T>,
     ) -> Result<T, LinkError> {
         let mut wire = self.quiet_turn(&exchange).await?;
+        self.talk(&mut wire, exchange, scan).await
+    }
+
+    /// As [`Line::exchange`], for a request that changes the station.
+    pub async fn change<T>(
+        &self,
+        exchange: Exchange<'_>,
+        permit: SendPermit,
+        scan: impl FnMut(&[u8]) -> Option<T>,
+    ) -> Result<(T, SpentPermit), LinkError> {
+        let mut wire = permit.prepare(self.quiet_turn(&exchange)).await?;
+        let spent = permit.spend()?;
+        Ok((self.talk(&mut wire, exchange, scan).await?, spent))
+    }
+
+    async fn talk<T>(
+        &self,
+        wire: &mut Wire,
+        exchange: Exchange<'_>,
+        mut scan: impl FnMut(&[u8]) -> Option<T>,
+    ) -> Result<T, LinkError> {
         self.outstanding(exchange.station, |it| it.note_sent(exchange.shape));
         let wire_time = exchange.endpoint.wire_time(exchange.request.len() + exchange.reply_length);
         let mut deadline = Instant::now() + wire_time + exchange.timeout;
@@ -153,9 +172,11 @@ impl Line {
     pub async fn broadcast(
         &self,
         exchange: Exchange<'_>,
+        permit: SendPermit,
         build: impl FnOnce() -> Option<Vec<u8>>,
     ) -> Result<(), LinkError> {
-        let mut wire = self.quiet_turn(&exchange).await?;
+        let mut wire = permit.prepare(self.quiet_turn(&exchange)).await?;
+        permit.spend()?;
         let (_, mut stream) = wire.open.take().expect("it has just been opened");
         let bytes = build()
             .ok_or_else(|| LinkError::Unusable(text!("nothing to send", "没有可发送的内容")))?;
@@ -206,12 +227,9 @@ impl Line {
         &self,
         exchange: &Exchange<'_>,
     ) -> Result<tokio::sync::MutexGuard<'_, Wire>, LinkError> {
-        let get_ready = async {
-            let mut wire = self.turn(exchange.station).await;
-            self.note_unwanted(wire.make_quiet(exchange, self.dtu_slot.as_deref()).await?);
-            Ok(wire)
-        };
-        super::ready_by(exchange.deadline, get_ready).await
+        let mut wire = self.turn(exchange.station).await;
+        self.note_unwanted(wire.make_quiet(exchange, self.dtu_slot.as_deref()).await?);
+        Ok(wire)
     }
 
     async fn turn(&self, station: u64) -> tokio::sync::MutexGuard<'_, Wire> {

@@ -8,6 +8,7 @@ mod lines;
 mod link_statuses;
 mod listener;
 mod outstanding;
+mod permit;
 mod probes;
 mod serial;
 #[cfg(feature = "test-util")]
@@ -29,6 +30,7 @@ pub use self::lines::Lines;
 pub use self::link_statuses::{LinkReporter, LinkStatuses};
 pub use self::listener::{Capacity, PendingLogin, accept_for_ever};
 pub use self::outstanding::Shape;
+pub use self::permit::{SendPermit, SpentPermit};
 pub use self::probes::{Liveness, MISSES_UNTIL_OFFLINE, Probes};
 pub use self::socket::{connect, connect_with};
 pub use self::takeovers::{CONFLICT_WINDOW, Takeovers};

@@ -1,7 +1,6 @@
 //! What fields and values are called, in English and Chinese, and their units.
 
-use metergate_telemetry::Value;
-use metergate_telemetry::points;
+use metergate_telemetry::{Value, points};
 use metergate_text::{Language, Text, say, text};
 
 /// Each field's key in JSON, and its label.

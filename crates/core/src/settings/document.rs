@@ -1,10 +1,9 @@
 //! The main file and its includes as one tree, in which every value knows its file and line.
 
 use std::collections::HashMap;
-use std::fmt;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::{fmt, io};
 
 use metergate_text::{Text, text};
 use toml::de::{DeTable, DeValue};

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::queue::{Request, Turn};
-use super::{Driver, Fault, Terminal};
+use super::{Driver, Fault, Terminal, Work};
 
 /// A command that has had the terminal this long lets a poll that is due go before its next item.
 const SLICE: Duration = Duration::from_secs(5);
@@ -57,7 +57,7 @@ impl<'a> CommandServer<'a> {
         }
         let started = Instant::now();
         while let Some(turn) = self.turn.as_mut().filter(|_| started.elapsed() < SLICE) {
-            let Some(Request { step, deadline, reply, span }) = turn.requests.recv().await else {
+            let Some(Request { work, reply, span }) = turn.requests.recv().await else {
                 self.turn = None;
                 return;
             };
@@ -68,7 +68,15 @@ impl<'a> CommandServer<'a> {
                 Fault::Offline.into()
             } else {
                 // Boxed, or every poll that can serve a command would be as large.
-                Box::pin(driver.execute(turn.device, &step, deadline).instrument(span)).await
+                let run = async {
+                    match work {
+                        Work::Read(item) => driver.read(turn.device, &item).await,
+                        Work::Change(change, permit) => {
+                            driver.change(turn.device, &change, permit).await
+                        }
+                    }
+                };
+                Box::pin(run.instrument(span)).await
             };
             if outcome.heard {
                 shadow.heard();

@@ -24,6 +24,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use jiff::civil::DateTime;
 use metergate_journal::{Entry, Journal};
+use metergate_telemetry::Change;
 use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -31,14 +32,15 @@ pub use self::command_server::CommandServer;
 use self::history::{FetchRequest, Fetched, Refill};
 pub use self::latest::{Edition, Sample};
 pub use self::mailbox::{DownlinkAttempt, DownlinkState, Mailbox, Stage};
+pub(crate) use self::queue::Work;
 pub use self::queue::{Admission, MAX_WAITING, Queue, QueueSlot};
 use self::schedule::Schedule;
 pub use self::shadow::{Reach, Shadow};
 pub use self::sleeper::{Sleeper, run_sleeper};
 pub use self::step::{
-    BroadcastLimit, Capabilities, Fault, InvalidStep, Outcome, PointValue, PointValues, Step,
+    BroadcastLimit, Capabilities, Fault, InvalidStep, Outcome, PointValue, PointValues,
 };
-use crate::link::MISSES_UNTIL_OFFLINE;
+use crate::link::{MISSES_UNTIL_OFFLINE, SendPermit};
 use crate::status::DeviceStatus;
 
 /// How long after a start a terminal that dials in may take, before it is announced as offline.
@@ -79,13 +81,18 @@ pub trait Driver: Send {
         !self.jobs().is_empty()
     }
 
-    /// Runs one item of a command. A change must never be sent twice, nor after `deadline`.
-    fn execute(
+    /// Runs one item of a `read` command.
+    fn read(&mut self, device: usize, item: &str) -> impl Future<Output = Outcome> + Send;
+
+    /// Makes a change that [`Capabilities::validate`] has accepted.
+    fn change(
         &mut self,
-        device: usize,
-        step: &Step,
-        deadline: Option<Instant>,
-    ) -> impl Future<Output = Outcome> + Send;
+        _device: usize,
+        _: &Change,
+        _: SendPermit,
+    ) -> impl Future<Output = Outcome> + Send {
+        async { Fault::Unsupported.into() }
+    }
 
     /// The three below are for a protocol that has history.
     fn refill(&self) -> Option<Refill> {

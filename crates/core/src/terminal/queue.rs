@@ -8,12 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use metergate_telemetry::{Change, Step};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 use tracing::Span;
 
-use super::{Fault, PointValues, Step};
+use super::{Fault, PointValues};
+use crate::link::SendPermit;
 
 /// Of reads, and likewise of changes, so that reads cannot keep a change out.
 pub const MAX_WAITING: usize = 100;
@@ -50,9 +52,23 @@ pub(super) struct Turn {
     pub(super) requests: mpsc::Receiver<Request>,
 }
 
+pub(crate) enum Work {
+    Read(String),
+    Change(Change, SendPermit),
+}
+
+impl Work {
+    /// For a change, only once its doubt has been committed.
+    pub(crate) fn of(step: &Step, deadline: Option<Instant>) -> Self {
+        match step.clone() {
+            Step::Read(item) => Self::Read(item),
+            Step::Change(change) => Self::Change(change, SendPermit::issue(deadline)),
+        }
+    }
+}
+
 pub(super) struct Request {
-    pub(super) step: Step,
-    pub(super) deadline: Option<Instant>,
+    pub(super) work: Work,
     pub(super) reply: oneshot::Sender<Result<PointValues, Fault>>,
     /// Puts the command's id on what the driver logs.
     pub(super) span: Span,
@@ -124,9 +140,9 @@ impl QueueSlot {
         let _ = (&mut self.called).await;
     }
 
-    pub async fn run(&self, step: Step, deadline: Option<Instant>) -> Result<PointValues, Fault> {
+    pub(crate) async fn run(&self, work: Work) -> Result<PointValues, Fault> {
         let (reply, result) = oneshot::channel();
-        let request = Request { step, deadline, reply, span: Span::current() };
+        let request = Request { work, reply, span: Span::current() };
         self.requests.send(request).await.map_err(|_| Fault::NotRun)?;
         result.await.unwrap_or_else(|_| match self.queue.is_closed.load(Ordering::Relaxed) {
             true => Err(Fault::Reloaded),

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use metergate_telemetry::Downlink;
+use metergate_telemetry::{Downlink, Step};
 use metergate_text::text;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Fault, MISSES_UNTIL_OFFLINE, Mailbox, PointValues, Step, Terminal};
+use super::{Fault, MISSES_UNTIL_OFFLINE, Mailbox, PointValues, Terminal};
 
 /// What commands need of such a terminal.
 pub trait Sleeper: Send + Sync {

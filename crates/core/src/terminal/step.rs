@@ -3,39 +3,9 @@
 use std::time::Duration;
 
 use metergate_journal::Entry;
-use metergate_telemetry::{Action, Downlink, Number, Value};
+use metergate_telemetry::{Change, Number, Value};
 use metergate_text::Text;
 use tokio::sync::oneshot;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// An item such as `energy`, or a point's name.
-    Read(String),
-    Write(String, Value),
-    SetClock,
-    Downlink(Downlink),
-}
-
-impl Step {
-    pub fn all_of(action: &Action) -> Vec<Self> {
-        match action.clone() {
-            Action::Read(items) => items.into_iter().map(Self::Read).collect(),
-            Action::Write(values) => {
-                values.0.into_iter().map(|(name, value)| Self::Write(name, value)).collect()
-            }
-            Action::SetClock => vec![Self::SetClock],
-            Action::Downlink(downlink) => vec![Self::Downlink(downlink)],
-        }
-    }
-
-    pub fn item(&self) -> &str {
-        match self {
-            Self::Read(item) | Self::Write(item, _) => item,
-            Self::SetClock => "clock",
-            Self::Downlink(_) => "downlink",
-        }
-    }
-}
 
 /// What is known of a terminal's commands without asking it. Devices go by their shadow's index.
 pub trait Capabilities: Send + Sync {
@@ -58,7 +28,9 @@ pub trait Capabilities: Send + Sync {
     }
 
     /// Refuses a change before any part of its command is sent. Reads fail item by item.
-    fn validate(&self, device: usize, step: &Step) -> Result<(), InvalidStep>;
+    fn validate(&self, _device: usize, _: &Change) -> Result<(), InvalidStep> {
+        Err(InvalidStep::Unsupported)
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]

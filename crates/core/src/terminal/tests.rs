@@ -31,7 +31,7 @@ impl Driver for Scripted {
         contact.into()
     }
 
-    async fn execute(&mut self, _: usize, _: &Step, _: Option<Instant>) -> Outcome {
+    async fn read(&mut self, _: usize, _: &str) -> Outcome {
         Fault::Unsupported.into()
     }
 }
@@ -39,10 +39,6 @@ impl Driver for Scripted {
 impl Capabilities for Scripted {
     fn usual_items(&self, _: usize) -> Vec<String> {
         Vec::new()
-    }
-
-    fn validate(&self, _: usize, _: &Step) -> Result<(), InvalidStep> {
-        Err(InvalidStep::Unsupported)
     }
 }
 
@@ -54,7 +50,7 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
-        let site = Site::new();
+        let site = Site::default();
         let (journal, ownership) = Journal::open(&site.gateway.owner(), site.config).unwrap();
         Self { site, journal, ownership }
     }

@@ -83,11 +83,11 @@ impl<'a> RowReader<'a> {
     /// Goes on after a fault, to find them all.
     pub(crate) fn point(&mut self) -> Option<Point> {
         let marks = self.layout.marks;
-        let name = self.require(Column::Name, |text| label(text));
-        let stated_kind = self.read(Column::Type, |text| notation::kind(text));
+        let name = self.require(Column::Name, label);
+        let stated_kind = self.read(Column::Type, notation::kind);
         let located = self.locate(stated_kind);
-        let bit = self.read(Column::Bit, |text| bit(text));
-        let order = self.read(Column::Order, |text| notation::order(text));
+        let bit = self.read(Column::Bit, bit);
+        let order = self.read(Column::Order, notation::order);
         let (scale, unit) = self.scale_and_unit();
         let offset = self.read(Column::ValueOffset, |text| marks.number(text));
         let offset = offset.filter(|offset| offset.digits != 0);
@@ -114,8 +114,8 @@ impl<'a> RowReader<'a> {
 
     fn locate(&mut self, kind: Option<Kind>) -> Option<Located> {
         let Layout { header, has_numbered_registers, function, .. } = self.layout;
-        let tables = (self.read(Column::Function, |text| notation::function(text)))
-            .or_else(|| self.read(Column::Table, |text| notation::table(text)));
+        let tables = (self.read(Column::Function, notation::function))
+            .or_else(|| self.read(Column::Table, notation::table));
         let context = Context {
             tables: &tables.unwrap_or_default(),
             kind,
@@ -181,7 +181,7 @@ impl<'a> RowReader<'a> {
     fn scale_and_unit(&mut self) -> (Option<Number>, Option<String>) {
         let marks = self.layout.marks;
         let scale = self.read(Column::Scale, |text| marks.scale(text));
-        let unit = self.read(Column::Unit, |text| label(text));
+        let unit = self.read(Column::Unit, label);
         let Some((factor, bare_unit)) = unit.as_deref().and_then(scale::split_unit) else {
             return (scale, unit);
         };

@@ -102,9 +102,22 @@ fn requests_are_built_with_the_bytes_of_the_vectors() {
         let Unit { pn, item, label, .. } = frame(name).units().units.remove(0);
         (name, Query::history(pn, item, label.unwrap()).unwrap())
     };
+    let peer = |name| Peer { address: frame(name).terminal, ..crate::peer() };
+    let assert_same = |name, ours: Frame| {
+        let theirs = frame(name);
+        assert_eq!((ours.afn, ours.data), (theirs.afn, theirs.data), "{name}");
+        assert_eq!(
+            (ours.control.0 & 0x4F, ours.password),
+            (theirs.control.0 & 0x4F, theirs.password)
+        );
+    };
+    for (name, time) in
+        [("set-clock", "2025-03-09T14:05:07"), ("set-clock-b", "2024-12-31T23:58:59")]
+    {
+        let change = crate::Change::set_clock(time.parse().unwrap()).unwrap();
+        assert_same(name, peer(name).frame(&change, 0, &[0; 16]));
+    }
     for (name, query) in [
-        ("set-clock", Query::set_clock("2025-03-09T14:05:07".parse().unwrap()).unwrap()),
-        ("set-clock-b", Query::set_clock("2024-12-31T23:58:59".parse().unwrap()).unwrap()),
         ("f129-request-p4", Query::unit(Afn::CURRENT_DATA, 4, 129)),
         ("query-f10", Query::archive(&[22])),
         ("event-request-f2", Query::events(2, 0, 255)),
@@ -112,16 +125,10 @@ fn requests_are_built_with_the_bytes_of_the_vectors() {
         history("monthly-f17-request"),
         history("curve-f82-request"),
     ] {
-        let theirs = frame(name);
-        let ours = Peer { address: theirs.terminal, ..crate::peer() }.frame(&query, 0, &[0; 16]);
-        assert_eq!((ours.afn, ours.data), (theirs.afn, theirs.data), "{name}");
-        assert_eq!(
-            (ours.control.0 & 0x4F, ours.password),
-            (theirs.control.0 & 0x4F, theirs.password)
-        );
+        assert_same(name, peer(name).frame(&query, 0, &[0; 16]));
     }
     let (meter, energy) = ("151230011061".parse().unwrap(), "00010000".parse().unwrap());
-    let request = metergate_dlt645::Frame::read(meter, energy, 0);
+    let request = metergate_dlt645::Read::new(meter, energy, 0);
     let mut ours = Query::forward(MeterPort { port: 31, baud: 2400 }, 60, &request).data;
     // That master allows 100 ms between bytes.
     ours[7] = 10;

@@ -10,7 +10,7 @@ fn one_point(length: usize, keys: &str) -> String {
 
 /// Its fenced blocks of one language.
 fn from_manual(fence: &str) -> Vec<String> {
-    let manual = std::fs::read_to_string("../../docs/payloads.md").unwrap();
+    let manual = std::fs::read_to_string("../../docs/reference/payloads.md").unwrap();
     let blocks = manual.split("```").filter_map(|block| block.strip_prefix(fence));
     blocks.map(|block| block.trim().to_owned()).collect()
 }

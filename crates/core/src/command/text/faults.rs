@@ -1,11 +1,11 @@
 //! Failures: a stable code, what happened, and what happens next.
 
-use metergate_telemetry::ItemResult;
+use metergate_telemetry::{ItemResult, Step};
 use metergate_text::{Language, Text, text};
 
 use super::settings::span;
 use crate::command::task_runner::Ending;
-use crate::terminal::{BroadcastLimit, Fault, Step};
+use crate::terminal::{BroadcastLimit, Fault};
 
 const NO_RECEIPT: &str = "no_receipt";
 const UNCONFIRMED: &str = "unconfirmed";

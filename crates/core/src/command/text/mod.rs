@@ -8,14 +8,13 @@ mod status_words;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use metergate_telemetry::points;
-use metergate_telemetry::{ItemResult, Origin, Value, Values};
+use metergate_telemetry::{Change, ItemResult, Origin, Step, Value, Values, points};
 use metergate_text::{Language, say};
 
 use self::amounts::Ratios;
 pub(super) use self::faults::{ending, leaves_doubt};
 use crate::settings::Gateway;
-use crate::terminal::{Fault, PointValues, Step};
+use crate::terminal::{Fault, PointValues};
 
 pub(super) struct ResultFormatter<'a> {
     pub(super) gateway: &'a Gateway,
@@ -106,17 +105,17 @@ fn changed(step: &Step, point_values: &PointValues, language: Language) -> Strin
         return say!(language, "The device has received it", "设备已确认收到");
     };
     let amount = match step {
-        Step::SetClock => held.to_string().replace('T', " "),
+        Step::Change(Change::SetClock) => held.to_string().replace('T', " "),
         _ => amounts::with_unit(held, point.unit.as_deref().unwrap_or_default()),
     };
     let rounded = match (step, held) {
-        (Step::Write(_, asked), Value::Number(held))
+        (Step::Change(Change::Write(_, asked)), Value::Number(held))
             if asked.to_string().parse().map(metergate_telemetry::Number::normalized)
                 != Ok(held.normalized()) =>
         {
             say!(language, ", the nearest to {asked}", "（{asked} 的最接近值）")
         }
-        (Step::SetClock, _) if point_values.value("broadcast").is_some() => say!(
+        (Step::Change(Change::SetClock), _) if point_values.value("broadcast").is_some() => say!(
             language,
             ", by a broadcast that reaches every meter on the bus",
             "（广播校时，总线上的所有电表都会收到）"
