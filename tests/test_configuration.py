@@ -48,7 +48,7 @@ def check(tmp_path):
 )
 def test_the_examples_in_the_manual_are_valid(check, page, before):
     """With nothing to put before it, an example is a payload profile."""
-    text = (REPOSITORY / "docs" / f"{page}.md").read_text()
+    text = next(REPOSITORY.glob(f"docs/*/{page}.md")).read_text()
     blocks = re.findall(r"^```toml\n(.*?)^```", text, re.S | re.M)
     env = dict.fromkeys(re.findall(r"\$\{(\w+)}", text), "00112233" * 4)
     sensor = (

@@ -16,7 +16,7 @@ from harness import REPOSITORY, free_port, until
 from harness.agent import BINARY, metergate
 from harness.bus import Bus
 
-GUIDES = ["docs/commissioning.md", "docs/commissioning.zh.md"]
+GUIDES = ["docs/guide/commissioning.md", "docs/guide/commissioning.zh.md"]
 START, SEARCH = "systemctl start metergate", "metergate scan rs485-1"
 # The agent sets a speed by its number, which tcgetattr does not give back.
 TCGETS2, TERMIOS2 = 0x802C542A, struct.Struct("40xI")
@@ -152,13 +152,13 @@ def test_the_readme_reads_a_first_meter(agent, broker, topic, closing):
 
 def test_the_reference_names_every_command():
     listing = metergate("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
-    table = read("docs/cli.md").split("| Command |")[1].split("\n\n")[0]
+    table = read("docs/reference/cli.md").split("| Command |")[1].split("\n\n")[0]
     named = re.findall(r"^\| `([\w-]+)", table, re.M)
     assert sorted(named) == sorted(re.findall(r"^  ([\w-]+)", listing, re.M))
 
 
 @pytest.mark.parametrize("command", ["scan", "doctor", "trace", "watch", "profiles"])
 def test_the_reference_names_every_option_of(command):
-    section = read("docs/cli.md").split(f"\n## {command}\n")[1].split("\n## ")[0]
+    section = read("docs/reference/cli.md").split(f"\n## {command}\n")[1].split("\n## ")[0]
     options = set(re.findall(r"^ +(--[\w-]+)", metergate(command, "--help").stdout, re.M))
     assert [it for it in options - {"--config", "--log"} if it not in section] == []

@@ -81,7 +81,7 @@ def checked(agent, profile):
 
 
 def test_the_manual(agent, tmp_path):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/import.md").read_text(), re.S))
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/guide/import.md").read_text(), re.S))
     (tmp_path / "meter.csv").write_text(blocks["csv"])
     answer = metergate(*blocks["sh"].split(">")[0].split()[1:], cwd=tmp_path)
     assert answer.stdout == blocks["toml"]

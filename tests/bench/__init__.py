@@ -1,1 +1,1 @@
-"""The benchmark behind `scripts/bench`. `docs/performance.md` gives the method."""
+"""The benchmark behind `scripts/bench`. `docs/reference/performance.md` gives the method."""

@@ -28,7 +28,7 @@ def test_the_demo_needs_nothing(tmp_path):
 
 
 def test_the_manual_works_as_written(hub, gateway, influx, broker):
-    manual = (REPOSITORY / "docs" / "hub.md").read_text()
+    manual = (REPOSITORY / "docs/guide/hub.md").read_text()
     config, catalog = re.findall(r"^```toml\n(.*?)^```", manual, re.S | re.M)
     for port, ours in [(9092, broker.port), (8660, hub.port), (8086, influx.port)]:
         config = config.replace(f":{port}", f":{ours}")
@@ -43,7 +43,7 @@ def test_the_manual_works_as_written(hub, gateway, influx, broker):
     stream.until("shop-101", 20)
     hub.settle()
     assert influx.times("shop-101") == gateway.at(0, 10, 20)
-    history = (REPOSITORY / "docs" / "hub-history.md").read_text()
+    history = (REPOSITORY / "docs/explanation/hub-history.md").read_text()
     [row] = influx.query(re.search(r"```sql\n(.*?)```", history, re.S)[1])
     assert (row["day_end_energy_import"], row["ct"]) == (7, 40)
 

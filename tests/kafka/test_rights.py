@@ -1,4 +1,4 @@
-"""The commands of docs/kafka.md, and each right that they grant, taken away in turn."""
+"""The commands of docs/guide/kafka.md, and each right that they grant, taken away in turn."""
 
 import itertools
 import os
@@ -25,7 +25,7 @@ def cluster(tmp_path, closing):
     """Set up as the page says."""
     users = ["gw-01", "hub"]
     cluster = closing(SecureKafka(tmp_path / "cluster", 3, users, unrestricted=[]))
-    page = (REPOSITORY / "docs" / "kafka.md").read_text()
+    page = (REPOSITORY / "docs/guide/kafka.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.S))
     (tmp_path / "admin.properties").touch()
     env = os.environ | {"BOOTSTRAP": cluster.inside}
