@@ -186,7 +186,8 @@ def test_the_hub_and_the_agent_do_not_depend_on_each_other():
         manifest = tomllib.loads((REPOSITORY / folder / "Cargo.toml").read_text())
         return {name for name in manifest["dependencies"] if name.startswith("metergate")}
 
-    assert dependencies("hub") == {"metergate-telemetry", "metergate-kafka", "metergate-support"}
+    shared = {f"metergate-{it}" for it in ["http", "kafka", "support", "telemetry", "text"]}
+    assert dependencies("hub") == shared
     assert "metergate-hub" not in dependencies(".")
 
 
