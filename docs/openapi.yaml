@@ -142,7 +142,7 @@ components:
       content: { application/json: { schema: { $ref: "#/components/schemas/Refusal" } } }
   schemas:
     Name: { type: string, minLength: 1, maxLength: 128, description: At most 128 bytes }
-    Action: { enum: [read, write, set-clock, downlink] }
+    Action: { enum: [read, write, set-clock, downlink, refetch] }
     Value: { type: [number, boolean, string] }
     Values: { type: object, additionalProperties: { $ref: "#/components/schemas/Value" } }
     Command:
@@ -159,6 +159,7 @@ components:
         hex: { type: string }
         confirmed: { type: boolean, default: true }
         repeatable: { type: boolean, default: false }
+        fromTs: { type: integer, description: "For refetch, in Unix ms" }
         waitMs: { type: integer, minimum: 0, maximum: 600000, default: 30000 }
         ttlMs: { type: integer, minimum: 1, maximum: 604800000 }
         whenOnline: { type: boolean, default: false }
@@ -214,6 +215,16 @@ components:
         lastSeenTs: { type: [integer, "null"] }
         queued: { type: integer }
         lastError: { type: [string, "null"] }
+        unreadByTerminal: { const: true, description: It is offline or stale although its terminal answers. }
+        linkStats:
+          type: object
+          description: Of its polls since midnight.
+          required: [requests, timeouts, garbled, medianMs]
+          properties:
+            requests: { type: integer }
+            timeouts: { type: integer }
+            garbled: { type: integer }
+            medianMs: { type: [integer, "null"] }
     Shadow:
       type: object
       required: [id, link, state, lastSeenTs, queued, lastError, latest]
@@ -224,6 +235,8 @@ components:
         lastSeenTs: { type: [integer, "null"] }
         queued: { type: integer }
         lastError: { type: [string, "null"] }
+        unreadByTerminal: { $ref: "#/components/schemas/Device/properties/unreadByTerminal" }
+        linkStats: { $ref: "#/components/schemas/Device/properties/linkStats" }
         latest:
           type: object
           additionalProperties:

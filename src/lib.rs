@@ -9,6 +9,7 @@ mod doctor;
 mod drivers;
 mod heap;
 mod kafka;
+mod ledger;
 
 mod libc_wraps;
 mod scan;

@@ -22,6 +22,7 @@ FIGURES = {
     "far-drain": "ratio",
     "commands": "draining: p99 ms",
     "terminals": "second storm: resident MiB",
+    "report": "5 meters, xlsx: peak MiB",
     "start": "10 M: start ms",
     "tenfold-configuration": "2 devices: reload s",
     "soak": "audit: delivered",

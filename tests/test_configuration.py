@@ -80,7 +80,7 @@ def test_the_examples_are_valid(example):
     [
         (GATEWAY + 'data_dri = "x"', 4, "`data_dri`; the nearest valid key is `data_dir`"),
         (SITE + "baud = 4800", 10, "belongs under [links.NAME]"),
-        (SITE + 'ct = "200/5"', 10, "40 for 200/5"),
+        (SITE + 'ct = "200/0"', 10, "is not a ratio"),
         (GATEWAY + "[kafak]", 4, "nearest valid key is `kafka`"),
         (SITE + 'intervall = "1s"', 10, "nearest valid key is `interval`"),
         (point('register = "40001", tpye = "u16"'), 10, "nearest valid key is `type`"),
@@ -102,7 +102,7 @@ def test_the_examples_are_valid(example):
         (GATEWAY + HTTP, 4, "`token`"),
         (GATEWAY + HTTP + 'token = "a"\nread_token = "a"', 7, "must differ"),
         (SITE + 'history = ["curve"]', 10, "is not one of day_end"),
-        (METER + 'horizon = "3d"', 10, "without `history`"),
+        (METER + 'horizon = "3d"\nhistory = []', 10, "without `history`"),
         (METER + "pn = 1", 10, "does not apply to a dlt645 device"),
         (METER.replace("161", "999999999999"), 9, "not a meter address"),
         (METER + '[devices.b]\nlink = "bus"\naddress = "AAAAAAAAAA61"', 12, "also reach flat"),

@@ -122,7 +122,7 @@ def test_three_zeroed_pages_cost_only_their_own_rows(agent, broker, topic, backl
     ("end", "harm", "lost"),
     [
         ("stop", lambda db, wal: flip_a_row(db), "one"),
-        ("stop", lambda db, wal: flip_in_tables(db, b"meter-2"), "none"),
+        ("stop", lambda db, wal: flip_in_tables(db, b'"deviceId":"meter-2'), "none"),
         ("stop", lambda db, wal: flip_in_tables(db, b'"checkpoint":0'), "none"),
         ("stop", lambda db, wal: overwrite(db, 0, bytes(PAGE)), "none"),
         ("stop", lambda db, wal: os.truncate(db, db.stat().st_size // 2 + 100), "some"),

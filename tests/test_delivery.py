@@ -128,7 +128,7 @@ def test_events_can_have_a_topic_of_their_own(agent, broker, topic, meters):
     events = broker.topic("events.gw-01")
     agent.configure(broker, kafka={"event_topic": "events.{gatewayId}"}, **meters(count=1)).start()
     topic.readings("meter-1", 3)
-    assert [it["event"] for it in events.matching(2)] == ["start", "online"]
+    assert [it["event"] for it in events.matching(3)] == ["start", "inventory", "online"]
     assert {record["kind"] for record in topic.records().values()} == {"reading"}
 
 

@@ -123,14 +123,14 @@ def test_every_confirmed_report_survives_kill_9(dial, agent, topic):
 
 def test_a_report_is_not_confirmed_while_it_cannot_be_committed(dial, agent):
     terminal = dial({"shop": {}})().log_in()
-    until(lambda: agent.journal()["lastSeq"] == 2, "the online event")
+    until(lambda: agent.journal()["lastSeq"] == 3, "the online event")
     rival = sqlite3.connect(agent.data_dir / "journal.db", isolation_level=None)
     rival.execute("BEGIN IMMEDIATE")
     terminal.send(terminal.report(1, energy_unit(1, 5)))
     assert not terminal.hears_anything_within(1.5)
     rival.close()
     assert terminal.receive().subject == (0, 0, 1)
-    assert agent.journal()["lastSeq"] == 4, (
+    assert agent.journal()["lastSeq"] == 5, (
         "the start, online, the reading, and its old time flagged"
     )
 
@@ -206,7 +206,7 @@ def test_an_unknown_terminal_is_not_confirmed(dial, agent):
     terminal = dial({"shop": {}})("4403-8")
     terminal.send(terminal.report(1, energy_unit(1, 5)))
     assert not terminal.hears_anything_within(1)
-    assert agent.journal()["lastSeq"] == 1
+    assert agent.journal()["lastSeq"] == 2
     assert "4403-8 is not configured" in agent.log
 
 

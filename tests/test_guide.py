@@ -8,8 +8,11 @@ import struct
 import subprocess
 import tomllib
 import urllib.request
+from datetime import datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
+import openpyxl
 import pytest
 
 from harness import REPOSITORY, free_port, until
@@ -17,6 +20,7 @@ from harness.agent import BINARY, metergate
 from harness.bus import Bus
 
 GUIDES = ["docs/guide/commissioning.md", "docs/guide/commissioning.zh.md"]
+BILLING_GUIDES = ["docs/guide/billing.md", "docs/guide/billing.zh.md"]
 START, SEARCH = "systemctl start metergate", "metergate scan rs485-1"
 # The agent sets a speed by its number, which tcgetattr does not give back.
 TCGETS2, TERMIOS2 = 0x802C542A, struct.Struct("40xI")
@@ -120,7 +124,41 @@ def test_the_guide_leads_from_an_unknown_bus_to_the_topic(guide, agent, broker, 
         assert page.headers.get_content_type() == "text/html"
 
 
-def test_both_guides_hold_the_same_commands_and_configuration():
+@pytest.mark.parametrize("guide", BILLING_GUIDES)
+def test_the_billing_guide_leads_from_a_ledger_to_a_report(guide, agent, closing):
+    """Each meter's registers are floats, and its total is at input register 0x48."""
+    totals, shell = {}, Shell(agent)
+
+    def script(request):
+        image = bytes(2 * 0x48) + struct.pack(">f", totals[request.unit]) + bytes(1000)
+        return request.reply(struct.unpack_from(f">{request.count}H", image, 2 * request.offset))
+
+    def take_closing(month, *values):
+        totals.update(enumerate(values, 1))
+        agent.start(datetime(2026, month, 1, 0, 0, 1, tzinfo=ZoneInfo("Asia/Shanghai")))
+        until(lambda: {it["state"] for it in agent.status()["devices"]} == {"online"}, "the polls")
+        agent.stop()
+
+    bus = closing(Bus("serial", script))
+    for kind, text in blocks(guide):
+        if kind != "console":
+            text = text.replace("/dev/ttyUSB0", bus.link["serial"])
+            text = text.replace("[gateway]\n", '[gateway]\ndata_dir = "data"\ntrust_clock = true\n')
+            (shell.folder / {"toml": "metergate.toml", "csv": "meters.csv"}[kind]).write_text(text)
+            continue
+        for command, shown in commands(text):
+            if command == START:
+                take_closing(11, 1000, 4310, 200)
+                take_closing(12, 1050, 4410.25, 5900)
+                agent.start(datetime(2026, 12, 1, 9, tzinfo=ZoneInfo("Asia/Shanghai")))
+            else:
+                shell.follow(command, shown)
+    assert len(openpyxl.load_workbook(shell.folder / "2026-11.xlsx").sheetnames) == 2
+    assert openpyxl.load_workbook(shell.folder / "meters.xlsx").active.max_row == 5
+
+
+@pytest.mark.parametrize("guides", [GUIDES, BILLING_GUIDES])
+def test_both_languages_hold_the_same_commands_and_configuration(guides):
     def steps(guide):
         for kind, text in blocks(guide):
             if kind == "console":
@@ -133,7 +171,7 @@ def test_both_guides_hold_the_same_commands_and_configuration():
     def in_prose(guide):
         return sorted(re.findall(r"`((?:metergate|systemctl|journalctl) [^`]+)`", read(guide)))
 
-    english, chinese = GUIDES
+    english, chinese = guides
     assert list(steps(english)) == list(steps(chinese))
     assert in_prose(english) == in_prose(chinese)
     assert read(english).count("\n|") == read(chinese).count("\n|")

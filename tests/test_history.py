@@ -266,7 +266,7 @@ def test_an_absence_longer_than_the_horizon_is_declared(dial, agent, broker, top
     agent.kill()
     agent.start(at=datetime.now(ZONE) - 4 * DAY)
     connect().log_in().answer_with(Store())
-    until(lambda: agent.journal()["lastSeq"] == 4, "that day's freeze")
+    until(lambda: agent.journal()["lastSeq"] == 5, "that day's freeze")
     agent.stop()
     agent.add_broker(broker).start()
     connect().log_in().answer_with(Store())
@@ -294,10 +294,10 @@ def test_a_box_that_boots_in_1970_goes_by_the_terminals_clock(dial, agent, broke
     agent.kill()
     agent.start(at=datetime.fromtimestamp(100_000, ZONE))
     connect().log_in().answer_with(script)
-    until(lambda: agent.journal()["lastSeq"] >= 5, "two freezes")
+    until(lambda: agent.journal()["lastSeq"] >= 6, "two freezes")
     agent.stop()
     agent.add_broker(broker).start()
-    topic.through(5)
+    topic.through(6)
     assert points(topic, "day_end_energy_import") == day_ends(1, 0)
 
 
@@ -305,7 +305,7 @@ def test_the_marks_go_back_over_a_gap_once_there_is_room(dial, agent, broker, to
     meter, journal = {"history": ["day_end"], "horizon": "3d"}, {"max_size": "1MiB"}
     connect = dial({"shop": meter}, broker=None, gateway=GATEWAY, journal=journal)
     terminal = connect().log_in().answer_with(Store())
-    until(lambda: agent.journal()["lastSeq"] >= 5, "three freezes")
+    until(lambda: agent.journal()["lastSeq"] >= 6, "three freezes")
     for number in range(60):
         terminal.send(terminal.report(number, identifier(1, 200) + bytes([number + 1]) * 8000))
     until(lambda: len(terminal.confirms) == 60, "the flood's confirms")
@@ -322,15 +322,15 @@ def test_the_marks_go_back_over_damage(dial, agent, broker, topic):
         {"shop": {"history": ["day_end"], "horizon": "1d"}}, broker=None, gateway=GATEWAY
     )
     connect().log_in().answer_with(Store())
-    until(lambda: agent.journal()["lastSeq"] >= 3, "the freeze")
+    until(lambda: agent.journal()["lastSeq"] >= 4, "the freeze")
     agent.stop()
     with sqlite3.connect(agent.data_dir / "journal.db") as journal:
-        journal.execute("UPDATE record_1 SET crc = crc + 1 WHERE seq = 3")
+        journal.execute("UPDATE record_1 SET crc = crc + 1 WHERE seq = 4")
     journal.close()
     agent.add_broker(broker).start()
     connect().log_in().answer_with(Store())
     until_point(topic, "day_end_energy_import", TODAY)
-    assert topic.matching(1, kind="gap")[0]["fromSeq"] == 3
+    assert topic.matching(1, kind="gap")[0]["fromSeq"] == 4
 
 
 @pytest.mark.parametrize("protocol", ["modbus-rtu", "dlt645"])
@@ -345,7 +345,7 @@ def test_a_device_without_a_store_is_polled_at_midnight(agent, broker, topic, cl
     midnight = TODAY - 2 * DAY
     agent.configure(gateway=GATEWAY, links=links, devices={"shop": device})
     agent.start(at=midnight - timedelta(seconds=3))
-    until(lambda: agent.journal()["lastSeq"] == 4, "a poll, and that at midnight")
+    until(lambda: "day_end_energy" in agent.cli("journal", "export").stdout, "the poll at midnight")
     agent.stop()
     agent.add_broker(broker).start()
     assert missing(topic, 1) == [("day_end", unix_ms(TODAY - DAY), unix_ms(TODAY), 2, "not_polled")]

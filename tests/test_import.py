@@ -44,7 +44,8 @@ def imported(tmp_path):
 @pytest.fixture
 def clean(imported):
     answer = imported(CLEAN)
-    assert (answer.returncode, answer.stderr) == (0, "")
+    assert answer.returncode == 0
+    assert all("has the standard name" in it for it in answer.stderr.splitlines())
     return answer.stdout
 
 
@@ -81,7 +82,9 @@ def checked(agent, profile):
 
 
 def test_the_manual(agent, tmp_path):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/guide/import.md").read_text(), re.S))
+    blocks = dict(
+        re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/guide/import.md").read_text(), re.S)
+    )
     (tmp_path / "meter.csv").write_text(blocks["csv"])
     answer = metergate(*blocks["sh"].split(">")[0].split()[1:], cwd=tmp_path)
     assert answer.stdout == blocks["toml"]
@@ -173,3 +176,19 @@ def test_sheets_that_all_name_one_large_part_are_not_searched(imported):
     with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/large.xml", b" " * (5 << 20))
     assert "could be on any of the sheets" in refusal(imported(file.getvalue()))
+
+
+def test_a_standard_name_is_offered_and_a_unit_that_cannot_be_converted_is_named(imported):
+    names = [
+        "正向有功总电能",
+        "A相电压",
+        "Phase B Current",
+        "Import Active Energy",
+        "heat_energy",
+        "温度",
+    ]
+    table = "".join(f"{name},{40001 + it},GJ\n" for it, name in enumerate(names))
+    notes = imported("name,register,unit\n" + table).stderr
+    offered = re.findall(r"standard name (\w+):", notes)
+    assert offered == ["energy_import", "voltage_a", "current_b", "energy_import"]
+    assert "row 6: heat_energy is left out" in notes

@@ -229,9 +229,9 @@ def test_what_a_release_stored_opens_whole(agent, broker, topic, release):
 
 def test_a_rejected_record_does_not_block_an_upload(agent, broker, topic, collected, tmp_path):
     records, stick = collected(), tmp_path / "stick.jsonl"
-    records[20]["padding"] = "x" * 2000
+    records[20]["padding"] = "x" * 4000
     stick.write_text("\n".join(map(json.dumps, records)))
-    agent.configure(broker, kafka={"properties": {"message.max.bytes": 1000}})
+    agent.configure(broker, kafka={"properties": {"message.max.bytes": 3000}})
     answer = agent.cli("journal", "upload", stick)
     assert answer.returncode == 3 and "seq 21 is skipped" in answer.stderr
     topic.matching(len(records) - 1)

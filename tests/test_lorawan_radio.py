@@ -327,3 +327,12 @@ def test_a_power_that_the_radio_refuses_is_lowered(site):
     radio.push(device.uplink(confirmed=True))
     first, second = radio.transmission(error="TX_POWER"), radio.transmission()
     assert (second["powe"], second["frame"]) == (first["powe"] - 1, first["frame"])
+
+
+def test_a_sensor_whose_every_frame_is_frame_0_is_heard_each_time(site, topic):
+    radio, device = site(allow_counter_reset=True, interval="2s")
+    frame = device.uplink()
+    for count in (1, 2):
+        radio.push(frame)
+        assert len(topic.readings("room", count)) == count
+        time.sleep(1.5)

@@ -72,12 +72,13 @@ def test_an_oversize_record_blocks_nothing_and_can_be_shown_and_replayed(
     points = [{"name": f"a_long_name_{it}", "register": f"holding:{it}"} for it in range(100)]
     sections["devices"]["meter-2"] |= {"points": points, "interval": "1h"}
     agent.configure(broker, kafka={"properties": {"message.max.bytes": 1000}}, **sections).start()
-    [gap] = topic.matching(1, kind="gap", reason="rejected")
+    # The inventory names those points too.
+    _, gap = topic.matching(2, kind="gap", reason="rejected")
     topic.readings("meter-1", 40)
-    [kept] = agent.cli("journal", "show", "--quarantined", "--json").stdout.splitlines()
+    _, kept = agent.cli("journal", "show", "--quarantined", "--json").stdout.splitlines()
     kept = json.loads(kept)
     assert "too large" in kept["error"] and kept["record"]["seq"] == gap["fromSeq"] == gap["toSeq"]
-    assert "1 rejected" in agent.cli("status").stdout
+    assert "2 rejected" in agent.cli("status").stdout
     refused = agent.cli("journal", "replay", "--quarantined")
     assert refused.returncode == 3 and "too large" in refused.stderr
     agent.configure(broker)
@@ -148,4 +149,5 @@ def test_accepted_events_do_not_condemn_readings_that_are_all_rejected(agent, br
     kafka = {"event_topic": "events", "properties": {"message.max.bytes": 1000}}
     agent.configure(broker, kafka=kafka, **meters(points=125)).start()
     until_error(agent, "rejects 10 records in a row")
-    assert "quarantined" not in agent.status()["uplink"] and agent.journal()["ackedSeq"] < 5
+    # That one is the inventory, which is too large as well.
+    assert agent.status()["uplink"]["quarantined"] == 1 and agent.journal()["ackedSeq"] < 6

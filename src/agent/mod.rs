@@ -1,5 +1,6 @@
 //! Puts the parts together, and takes them apart in the order that loses nothing.
 
+mod inventory;
 mod reload;
 
 use std::pin::pin;
@@ -10,13 +11,15 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, bail, ensure};
 use metergate_core::command::CommandService;
 use metergate_core::driver_context::DriverContext;
-use metergate_core::protocol::LinkSupervisor;
+use metergate_core::protocol::{Link, LinkSupervisor};
 use metergate_core::status::Status;
+use metergate_core::terminal::history;
 use metergate_journal::{Journal, Ownership};
 use metergate_text::text;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use self::inventory::Inventory;
 use crate::api::{self, AgentHandle, ReloadRequest, Reloader};
 use crate::config::{Config, Http, Sections};
 use crate::kafka::Kafka;
@@ -40,6 +43,8 @@ pub(crate) struct Agent {
     /// As they are running.
     sections: Sections,
     http_port: Option<u16>,
+    /// The digest of the latest one, and the task that journals it.
+    inventory: (u32, JoinSet<()>),
     reloads: mpsc::Receiver<ReloadRequest>,
 }
 
@@ -65,6 +70,9 @@ impl Agent {
         let context = DriverContext::new(&gateway, journal.clone());
         let mut link_supervisor = LinkSupervisor::new(context.clone());
         let names = links.iter().map(|link| link.name.clone()).collect();
+        history::begin_defaults(&context, links.iter().flat_map(Link::devices));
+        let mut inventory = (Inventory::of(&gateway, &[]).digest(), JoinSet::new());
+        Inventory::of(&gateway, &links).publish_if_changed(&mut inventory, &context);
         let terminals = link_supervisor.apply(links).await;
         let command_service = journal.despite_damage(|| {
             CommandService::open(
@@ -87,6 +95,7 @@ impl Agent {
             routes,
             sections,
             http_port,
+            inventory,
             reloads,
         };
         agent.start_uplink(kafka)?;

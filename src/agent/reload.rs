@@ -10,6 +10,7 @@ use anyhow::{Context, bail};
 use metergate_core::terminal::Terminal;
 use metergate_text::{Text, text};
 
+use super::inventory::Inventory;
 use super::{Agent, stop_uploader};
 use crate::api::{NO_KAFKA, ReloadRequest, Reloaded};
 use crate::config::Config;
@@ -65,6 +66,8 @@ impl Agent {
         let (before, running) =
             (self.handle.terminals(), std::mem::replace(&mut self.sections, sections));
         let names = links.iter().map(|link| link.name.clone()).collect();
+        Inventory::of(self.handle.command_service.gateway(), &links)
+            .publish_if_changed(&mut self.inventory, &self.handle.context);
         let terminals = self.link_supervisor.apply(links).await;
         self.handle.command_service.retarget(&terminals);
         let mut reloaded = Reloaded { warnings, ..Reloaded::between(&before, &terminals) };

@@ -77,11 +77,12 @@ fn updates(terminal: &Terminal, tenant: &str, only: Option<&str>, seen: Edition)
             source_ts: sample.source_ts,
         });
         let (points, ratio) = (Vec::from_iter(points), |it: Option<Number>| it.map(Value::Number));
+        let [ct, pt] = device.point.present_ratios().map(ratio);
         (!points.is_empty()).then(|| Update {
             tenant_id: tenant.to_owned(),
             device_id: device.id().to_owned(),
-            ct: ratio(device.origin.ct),
-            pt: ratio(device.origin.pt),
+            ct,
+            pt,
             points,
         })
     });

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use hyper::{Method, StatusCode};
+use metergate_consumption::midnight;
 use metergate_core::command::{DEFAULT_WAIT, Refused};
-use metergate_telemetry::{Answer, Command, CommandState, Value};
+use metergate_telemetry::{Answer, Command, CommandState, Value, Verb};
 use metergate_text::{Language, Text, say, text};
 
 use super::{BAD_USAGE, FAILED, Format, PARTLY_DONE, results, url_escaped};
@@ -51,6 +52,26 @@ pub(super) struct Tasks {
     limit: usize,
     #[command(flatten)]
     format: Format,
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum History {
+    /// Fetch a device's freezes and curves again, and publish them
+    Refetch {
+        #[command(flatten)]
+        order: Order,
+        /// From 00:00 of this date, such as 2026-11-01
+        #[arg(long, value_name = "DATE")]
+        since: jiff::civil::Date,
+    },
+}
+
+pub(super) async fn history(
+    path: &Path,
+    History::Refetch { order, since }: History,
+) -> anyhow::Result<ExitCode> {
+    let from_ts = Some(midnight(since, &Config::load_gateway(path)?.timezone));
+    send(path, order, Command { action: Verb::Refetch, from_ts, ..Command::default() }).await
 }
 
 /// `POINT=VALUE`. What would not read back the same as a number, such as `007`, stays text.

@@ -8,21 +8,30 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use metergate_modbus::Table;
-use metergate_point_table::{Encoding, MAX_FILE_BYTES, Problems};
-use metergate_text::{Text, say, text};
+use metergate_point_table::Problems;
+use metergate_sheet::{Encoding, MAX_FILE_BYTES};
+use metergate_text::{Language, Text, say, text};
 use serde_json::json;
 
 use super::{FAILED, Format, LanguageOption, printable};
 use crate::drivers::built_in_profiles;
+use crate::ledger;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// A CSV or xlsx file with the columns name, register, type, order, scale and unit
-    file: PathBuf,
+    #[arg(required_unless_present = "devices")]
+    file: Option<PathBuf>,
+    /// A ledger of meters, as CSV or xlsx, to turn into devices
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "function"])]
+    devices: Option<PathBuf>,
+    /// Write the ledger's devices to this file, which the configuration includes
+    #[arg(long, short, value_name = "FILE", requires = "devices", conflicts_with = "file")]
+    output: Option<PathBuf>,
     /// Of a CSV file. Excel on a Chinese Windows saves gbk
     #[arg(long, default_value = "utf-8", ignore_case = true,
-        value_parser = PossibleValuesParser::new(["utf-8", "gbk"]).map(|name| {
-            if name.eq_ignore_ascii_case("gbk") { Encoding::Gbk } else { Encoding::Utf8 }
+        value_parser = PossibleValuesParser::new(["utf-8", "gbk", "gb18030"]).map(|name| {
+            if name.eq_ignore_ascii_case("utf-8") { Encoding::Utf8 } else { Encoding::Gbk }
         }))]
     encoding: Encoding,
     /// Of a workbook, if more than one has a table
@@ -37,27 +46,34 @@ pub(super) struct Options {
 }
 
 pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
-    let Options { file, encoding, sheet, function, language_option } = options;
+    let Options { file, devices, output, encoding, sheet, function, language_option } = options;
+    let (is_ledger, file) = (devices.is_some(), devices.or(file).unwrap_or_default());
     let (language, mut bytes) = (language_option.or_configured(config), Vec::new());
     File::open(&file)
         .and_then(|it| it.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .with_context(|| text!("cannot read {file}", "无法读取 {file}", file = file.display()))?;
 
+    if is_ledger {
+        let source =
+            ledger::Source { name: &file, bytes: &bytes, encoding, sheet: sheet.as_deref() };
+        return super::ledger::import(config, &source, output.as_deref(), language);
+    }
     let options = metergate_point_table::Options { encoding, sheet, function };
-    let tell = |kind: String, lines: &[Text]| {
-        lines.iter().for_each(|line| eprintln!("{kind}{}", printable(line.get(language))));
-    };
     match metergate_point_table::import(&bytes, &options) {
         Ok(imported) => {
-            tell(say!(language, "note: ", "提示："), &imported.notes);
+            tell(say!(language, "note: ", "提示："), &imported.notes, language);
             write!(std::io::stdout(), "{}", imported.profile)?;
             Ok(ExitCode::SUCCESS)
         }
         Err(Problems(problems)) => {
-            tell(say!(language, "error: ", "错误："), &problems);
+            tell(say!(language, "error: ", "错误："), &problems, language);
             Ok(FAILED.into())
         }
     }
+}
+
+pub(super) fn tell(kind: String, lines: &[Text], language: Language) {
+    lines.iter().for_each(|line| eprintln!("{kind}{}", printable(line.get(language))));
 }
 
 pub(super) fn profiles(config: &Path, name: Option<&str>, format: Format) -> anyhow::Result<()> {

@@ -6,10 +6,13 @@ mod commands;
 mod decode;
 mod demo;
 mod doctor;
+mod files;
 mod import;
 mod journal;
+mod ledger;
 mod manual;
 mod reload;
+mod report;
 mod results;
 mod run;
 mod scan;
@@ -77,8 +80,15 @@ enum Command {
     Scan(scan::Options),
     /// Show the running agent's frames on a link, timed and decoded
     Trace(trace::Options),
-    /// Turn a vendor's point table into a profile
+    /// Turn a vendor's point table into a profile, or a ledger of meters into devices
     Import(import::Options),
+    /// Write the configured devices out as a ledger
+    Ledger(ledger::Options),
+    /// Work out what each device has used
+    Report(report::Options),
+    /// Fetch what a device has stored
+    #[command(subcommand)]
+    History(commands::History),
     /// List the built-in profiles, or print one
     Profiles {
         /// The one to print
@@ -227,6 +237,9 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
             Command::Doctor(options) => return doctor::run(&config, options).await,
             Command::Scan(options) => return scan::run(&config, options).await,
             Command::Import(options) => return import::run(&config, options),
+            Command::Ledger(options) => ledger::write(&config, options)?,
+            Command::Report(options) => return report::run(&config, options),
+            Command::History(history) => return commands::history(&config, history).await,
             Command::Demo(options) => demo::run(options).await?,
             Command::Simulate(options) => simulate::run(options).await?,
             Command::Read { order, items } => {

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use hyper::Method;
 use metergate_core::settings::Gateway;
 use metergate_core::status::{
-    DeviceStatus, JournalStatus, Presence, Status, UplinkState, UplinkStatus,
+    DeviceStatus, JournalStatus, LinkStats, Presence, Status, UplinkState, UplinkStatus,
 };
 use metergate_text::{Text, say, text};
 
@@ -113,8 +113,8 @@ fn describe(status: &Status, gateway: &Gateway) -> String {
     if !status.devices.is_empty() {
         let header = say!(
             gateway.language,
-            "DEVICE\tLINK\tSTATE\tLAST SEEN\tPROBLEM",
-            "设备\t链路\t状态\t最后通信\t问题"
+            "DEVICE\tLINK\tSTATE\tLAST SEEN\tANSWERED TODAY\tPROBLEM",
+            "设备\t链路\t状态\t最后通信\t今日应答\t问题"
         );
         let rows = status.devices.iter().map(|device| describe_device(device, gateway));
         text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
@@ -149,7 +149,7 @@ fn describe(status: &Status, gateway: &Gateway) -> String {
     text
 }
 
-fn describe_device(device: &DeviceStatus, gateway: &Gateway) -> [String; 5] {
+fn describe_device(device: &DeviceStatus, gateway: &Gateway) -> [String; 6] {
     let state = match device.state {
         Presence::Unknown => say!(gateway.language, "unknown", "未知"),
         Presence::Online => say!(gateway.language, "online", "在线"),
@@ -160,8 +160,14 @@ fn describe_device(device: &DeviceStatus, gateway: &Gateway) -> [String; 5] {
         device.link.clone(),
         state,
         super::local_time(device.last_seen_ts, gateway),
+        device.link_stats.map_or("-".to_owned(), describe_stats),
         device.last_error.as_ref().map(|it| explained(it, gateway)).unwrap_or_default(),
     ]
+}
+
+fn describe_stats(LinkStats { requests, timeouts, garbled, median_ms }: LinkStats) -> String {
+    let median = median_ms.map(|it| format!(", {it} ms")).unwrap_or_default();
+    format!("{}/{requests}{median}", requests.saturating_sub(timeouts + garbled))
 }
 
 fn explained(cause: &Text, gateway: &Gateway) -> String {

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use metergate_core::protocol::{Claim, Link};
+use metergate_core::protocol::{Claim, Link, LinkConfig};
+use metergate_core::settings::document::Document;
 use metergate_core::settings::field::Field;
 use metergate_core::settings::{Fingerprint, Result};
 use metergate_text::text;
@@ -22,7 +23,7 @@ pub(super) const COMMON_KEYS: &[&str] = &[
     "heartbeat",
 ];
 
-pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
+pub(crate) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
     let variants =
         PROTOCOLS.iter().flat_map(|&it| it.variants.iter().map(move |own| (own.name, (it, own))));
     let variants = Vec::from_iter(variants);
@@ -40,6 +41,7 @@ pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
             protocol,
             variant: variant.name,
             config: (variant.read)(table)?,
+            disabled: Vec::new(),
             fingerprint: Fingerprint::of(field),
         };
         for claim in link.claims() {
@@ -52,4 +54,13 @@ pub(super) fn read(field: Option<Field<'_>>) -> Result<Vec<Link>> {
         links.push(link);
     }
     Ok(links)
+}
+
+/// As it is without devices.
+pub(super) fn read_again(link: &Link, document: &Document) -> Result<Box<dyn LinkConfig>> {
+    let mut fields = document.root().open_table()?.require("links")?.open_table()?.fields();
+    let field = fields.find(|it| it.name().is_ok_and(|name| name == link.name));
+    let variant = link.protocol.variants.iter().find(|it| it.name == link.variant);
+    let (field, variant) = field.zip(variant).expect("the link was read from them");
+    (variant.read)(field.open_table()?)
 }

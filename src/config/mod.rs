@@ -1,8 +1,8 @@
 //! Reads and checks the configuration once. Everything else gets valid, typed values.
 
-mod devices;
+pub(crate) mod devices;
 mod http;
-mod links;
+pub(crate) mod links;
 
 use std::path::{Path, PathBuf};
 
@@ -64,6 +64,9 @@ impl Config {
         let mut links = links::read(root.get("links"))?;
         devices::read(&root, &gateway.id, &mut links)?;
         let mut warnings: Vec<Text> = links.iter().filter_map(Link::warning).collect();
+        for device in links.iter().flat_map(Link::devices) {
+            warnings.extend(device.left_out.iter().map(|why| why.clone().about(device.id())));
+        }
         warnings.extend(http.as_ref().and_then(Http::warning));
         warnings.extend(match &kafka {
             Some(kafka) => kafka.warning(),
@@ -127,6 +130,11 @@ impl Config {
                 "配置中没有 [links.{name}]，现有链路：{names}"
             ))
         })
+    }
+
+    /// With those that are not enabled.
+    pub(crate) fn all_devices(&self) -> impl Iterator<Item = &Device> {
+        self.devices().chain(self.links.iter().flat_map(|link| &link.disabled))
     }
 
     pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> {

@@ -193,10 +193,16 @@ fn fix(miss: &Miss, link: &Link) -> Text {
 /// A device that the agent does not poll on a line of its own.
 fn calling(report: &mut Report<'_>, device: &DeviceStatus) {
     let check = report.on("device", &device.id);
-    let fix = text!(
-        "Check its address, and where it is set to report to. `metergate trace LINK` shows what arrives.",
-        "请核对设备地址及其上报的主站地址。`metergate trace 链路名` 可查看收到的报文。"
-    );
+    let fix = match device.unread_by_terminal {
+        true => text!(
+            "Check the meter's power and its wires to the terminal, its `pn`, and the terminal's clock.",
+            "请检查电表供电、电表到终端的接线、`pn` 以及终端时钟。"
+        ),
+        false => text!(
+            "Check its address, and where it is set to report to. `metergate trace LINK` shows what arrives.",
+            "请核对设备地址及其上报的主站地址。`metergate trace 链路名` 可查看收到的报文。"
+        ),
+    };
     match (device.state, &device.last_error) {
         (Presence::Online, None) => check.ok(text!("online", "在线")),
         (Presence::Online, Some(cause)) => check.warn(cause.clone(), fix),

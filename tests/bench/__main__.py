@@ -6,7 +6,7 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from bench import backlog, polling, start, storage, terminals, traffic
+from bench import backlog, polling, report, start, storage, terminals, traffic
 from bench.process import evict
 from bench.rig import Rig
 from bench.soak import soak
@@ -27,6 +27,7 @@ SCENARIOS = {
         backlog.commands,
         terminals.terminals,
         terminals.tenfold_terminals,
+        report.report,
         start.start,
         start.tenfold_configuration,
     ]
@@ -46,7 +47,7 @@ def parse_arguments():
     return arguments
 
 
-def report(name, scenario, repeats, size):
+def run(name, scenario, repeats, size):
     print(f"\n{name}: {scenario.__doc__}", flush=True)
     figures = defaultdict(list)
     for _ in range(repeats):
@@ -69,9 +70,9 @@ def main():
     evict(BINARY)
     for name in arguments.scenarios or SCENARIOS:
         if name == "soak":
-            report(name, soak(arguments.plot), 1, arguments.size)
+            run(name, soak(arguments.plot), 1, arguments.size)
         else:
-            report(name, SCENARIOS[name], arguments.repeats, arguments.size)
+            run(name, SCENARIOS[name], arguments.repeats, arguments.size)
 
 
 main()

@@ -24,7 +24,8 @@ def drain(rig):
         gateway = resume(rig, backlog, proxy)
         until_drained(gateway)
         cpu, sent = gateway.cpu_seconds(), proxy.bytes_sent.total()
-        points = (gateway.journal()["lastSeq"] - 2 - SITE.devices) * SITE.registers
+        own = len(gateway.cli("journal", "export", "--device", "gw-01").splitlines())
+        points = (gateway.journal()["lastSeq"] - own - SITE.devices) * SITE.registers
         until(lambda: tally.points >= points, "every point at the broker")  # noqa: B023
         found[f"{name}: wire bytes a point"] = sent / tally.points
         found[f"{name}: CPU µs a point"] = 1e6 * cpu / tally.points

@@ -34,7 +34,9 @@ def crowd(rig, count):
     broker, port = rig.broker(), free_port()
     gateway, tally = rig.gateway(), rig.own(Tally(broker))
     link = {"protocol": "dlt376", "listen": f"127.0.0.1:{port}"}
-    devices = {f"meter-{it}": {"link": "net", "address": f"4403-{it + 1}"} for it in range(count)}
+    # Without history, as on every day but the first.
+    meter = {"link": "net", "history": []}
+    devices = {f"meter-{it}": meter | {"address": f"4403-{it + 1}"} for it in range(count)}
     gateway.configure(broker, links={"net": link}, devices=devices).start()
     fleet = [Concentrator(port, it + 1) for it in range(count)]
     found = asyncio.run(storms(gateway, fleet))

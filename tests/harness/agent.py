@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -13,6 +14,7 @@ from harness import until
 from harness.kernel import Disk, Shim
 
 BINARY = os.environ["METERGATE_BINARY"]
+USUAL_INTERVALS = {"modbus-tcp": "10s", "modbus-rtu": "10s", "dlt645": "1m", "dlt376": "15m"}
 
 
 def metergate(*arguments, env=None, cwd=None):
@@ -39,6 +41,18 @@ def toml(value):
     return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False)
 
 
+def predictable(device, link):
+    """It fetches no history unasked, and a long interval does not fall on the clock, where a second
+    poll could come at any moment of a test."""
+    usual = USUAL_INTERVALS.get(link.get("protocol"))
+    if not usual:
+        return device
+    interval = device.get("interval", usual)
+    is_long = re.fullmatch(r"\d\d+s|\d+[mh]", str(interval))
+    history = {} if "horizon" in device else {"history": []}
+    return history | device | {"interval": f"{interval} 1s" if is_long else interval}
+
+
 class Agent:
     def __init__(self, directory):
         self.config = directory / "metergate.toml"
@@ -46,6 +60,7 @@ class Agent:
         self.log_file = directory / "agent.log"
         self.log_file.touch()
         self.process = self.disk = self.started_at = None
+        self.keeps_defaults = False
 
     @cached_property
     def shim(self):
@@ -71,6 +86,12 @@ class Agent:
         if broker:
             base["kafka"] = {"brokers": broker.address}
         merged = {name: base.get(name, {}) | sections.get(name, {}) for name in base | sections}
+        if "devices" in merged and not self.keeps_defaults:
+            links = merged.get("links", {})
+            merged["devices"] = {
+                name: predictable(it, links.get(it.get("link"), {}))
+                for name, it in merged["devices"].items()
+            }
         lines = (
             f"[{name}]\n" + "".join(f"{toml(key)} = {toml(it)}\n" for key, it in table.items())
             for name, table in merged.items()

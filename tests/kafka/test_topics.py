@@ -97,10 +97,12 @@ def test_a_small_message_limit_costs_only_the_records_that_do_not_fit(agent, kaf
     assert "max.message.bytes" in doctor(agent)[f"kafka.topic_settings {RAW_TOPIC}"]["message"]
     until_acked(agent.start(), more=1)
     agent.stop()
-    [kept] = agent.cli("journal", "show", "--quarantined", "--json").stdout.splitlines()
-    seq, records = json.loads(kept)["record"]["seq"], {it["seq"]: it for it in kafka.values()}
-    assert declared(records, "rejected") == {seq}
-    assert records.keys() == set(range(1, agent.journal()["lastSeq"] + 1)) - {seq}
+    kept = agent.cli("journal", "show", "--quarantined", "--json").stdout.splitlines()
+    inventory, reading = (json.loads(it)["record"] for it in kept)
+    seqs, records = {inventory["seq"], reading["seq"]}, {it["seq"]: it for it in kafka.values()}
+    assert (inventory["event"], reading["deviceId"]) == ("inventory", "meter-2")
+    assert declared(records, "rejected") == seqs
+    assert records.keys() == set(range(1, agent.journal()["lastSeq"] + 1)) - seqs
     kafka.alter(RAW_TOPIC, {"max.message.bytes": "1000000"})
     until(lambda: agent.cli("journal", "replay", "--quarantined").returncode == 0, "the replay")
     assert audit(agent.config)[1]["delivered"] == agent.journal()["lastSeq"]

@@ -1,6 +1,7 @@
 //! What every driver needs of its surroundings.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -9,9 +10,13 @@ use metergate_journal::{Entry, Journal};
 use metergate_support::clock::Clock;
 use metergate_telemetry::{Body, Event, Origin};
 
+use crate::closings::Closings;
 use crate::link::{Lines, LinkStatuses, Taps, UnknownTerminals};
 use crate::settings::Gateway;
 use crate::shapes::Shapes;
+
+/// A device's clock may be a little ahead, and its reading as old as a round of its meters.
+const JUST_PASSED_MS: std::ops::Range<i64> = -5 * 60_000..2 * 3_600_000;
 
 #[derive(Clone)]
 pub struct DriverContext {
@@ -24,6 +29,7 @@ pub struct DriverContext {
     pub lines: Arc<Lines>,
     pub taps: Arc<Taps>,
     pub shapes: Arc<Shapes>,
+    pub(crate) closings: Arc<Closings>,
     /// For records that are about no device.
     pub gateway: Arc<Origin>,
 }
@@ -32,6 +38,7 @@ impl DriverContext {
     pub fn new(gateway: &Gateway, journal: Journal) -> Self {
         let unknown_terminals = Arc::<UnknownTerminals>::default();
         Self {
+            closings: Closings::new(journal.clone(), gateway.timezone.clone()).into(),
             journal,
             clock: Clock { trusted: gateway.trust_clock },
             timezone: gateway.timezone.clone(),
@@ -49,8 +56,19 @@ impl DriverContext {
         Entry::new(origin, self.clock.now(), None, &Body::Event(Event::new(name, detail)))
     }
 
+    /// An hour comes twice when summer time ends. A time is in the second if that has just passed.
     pub fn unix_ms(&self, device_time: DateTime) -> Option<i64> {
-        Some(self.timezone.to_timestamp(device_time).ok()?.as_millisecond())
+        let times = self.timezone.to_ambiguous_timestamp(device_time);
+        let [first, second] =
+            [times.compatible().ok()?, times.later().ok()?].map(|it| it.as_millisecond());
+        let is_recent = || JUST_PASSED_MS.contains(&(self.clock.now().unix_ms - second));
+        Some(if first != second && is_recent() { second } else { first })
+    }
+
+    /// Since midnight, on the gateway's clock.
+    pub(crate) fn time_of_day(&self) -> Duration {
+        let now = self.local_now();
+        now.duration_since(now.start_of_day()).unsigned_abs()
     }
 
     pub fn local(&self, unix_ms: i64) -> DateTime {

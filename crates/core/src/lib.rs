@@ -2,9 +2,11 @@
 
 #[cfg(feature = "test-util")]
 pub mod chance;
+pub mod closings;
 pub mod command;
 pub mod driver_context;
 pub mod link;
+mod metering;
 pub mod protocol;
 pub mod settings;
 mod shapes;

@@ -122,6 +122,22 @@ pub struct DeviceStatus {
     pub last_seen_ts: Option<i64>,
     pub queued: usize,
     pub last_error: Option<Text>,
+    /// Since midnight.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link_stats: Option<LinkStats>,
+    /// It is offline or stale, although its terminal answers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unread_by_terminal: bool,
+}
+
+/// Of the requests of its polls.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LinkStats {
+    pub requests: u64,
+    pub timeouts: u64,
+    pub garbled: u64,
+    pub median_ms: Option<u32>,
 }
 
 impl DeviceStatus {
@@ -132,7 +148,9 @@ impl DeviceStatus {
             state: Presence::Unknown,
             last_seen_ts: None,
             queued: 0,
-            last_error: None,
+            last_error: device.left_out.first().cloned(),
+            link_stats: None,
+            unread_by_terminal: false,
         }
     }
 }

@@ -23,6 +23,7 @@ impl Default for Site {
             timezone: jiff::tz::TimeZone::UTC,
             language: Default::default(),
             trust_clock: true,
+            billing_day: 1,
         };
         Self {
             gateway,

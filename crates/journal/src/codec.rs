@@ -109,6 +109,22 @@ impl Entry {
         &self.origin
     }
 
+    pub fn set_origin(&mut self, origin: Arc<Origin>) {
+        self.origin = origin;
+    }
+
+    pub fn ingest_ts(&self) -> i64 {
+        self.ingest_ts
+    }
+
+    pub fn source_ts(&self) -> i64 {
+        self.times().device_ts.unwrap_or(self.ingest_ts)
+    }
+
+    pub fn times(&self) -> Times {
+        decode_times(self.ingest_ts, &self.body).expect("it has encoded them itself").0
+    }
+
     /// `None` unless it is a reading.
     pub fn names(&self) -> Option<&PointNames> {
         self.names.as_ref()
@@ -208,11 +224,11 @@ fn put_value(out: &mut Vec<u8>, value: Option<&Value>) {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Times {
-    pub(crate) synced: bool,
+pub struct Times {
+    pub synced: bool,
     pub(crate) boot_ms: u64,
-    pub(crate) device_ts: Option<i64>,
-    pub(crate) read_ts: Option<i64>,
+    pub device_ts: Option<i64>,
+    pub read_ts: Option<i64>,
 }
 
 /// With the bytes that follow them.

@@ -47,7 +47,7 @@ use metergate_text::{Text, text};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
-pub use self::codec::Entry;
+pub use self::codec::{Entry, Times};
 pub use self::damage::is_damage;
 pub use self::files::bytes_on_disk;
 pub use self::gauge::JournalHealth;
@@ -323,6 +323,11 @@ impl Journal {
 
     pub fn max_size(&self) -> u64 {
         self.0.config.max_size
+    }
+
+    /// `max_size`, or half of the disk if that is less.
+    pub fn capacity(&self) -> u64 {
+        self.0.budget.capacity
     }
 
     /// Moves the checkpoint. It is saved within seconds; a stale one only causes resends.

@@ -78,6 +78,17 @@ impl Journal {
         Ok(text.map(|text| serde_json::from_str(&text)).transpose()?)
     }
 
+    /// The first few committed notes whose keys are above `after`.
+    pub fn notes_after(&self, space: Space, after: &str, count: usize) -> Vec<(String, String)> {
+        let mut notes = Vec::new();
+        let walked = self.0.notes.lock().ascend(space, after, |key, text| {
+            notes.push((key, text));
+            if notes.len() < count { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        walked.unwrap_or_else(|error| unreadable(&error));
+        notes
+    }
+
     /// The committed notes whose keys go on from `prefix`, with any changes that are queued.
     pub fn notes_under<T: DeserializeOwned>(&self, space: Space, prefix: &str) -> Vec<(String, T)> {
         let mut keys = Vec::new();

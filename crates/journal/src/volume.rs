@@ -37,17 +37,19 @@ pub(crate) struct Budget {
     pub(crate) wal_bytes: u64,
     pub(crate) database_bytes: u64,
     largest_segment: u64,
+    pub(crate) capacity: u64,
 }
 
 impl Budget {
     pub(crate) fn new(max_size: u64, data_dir: &Path) -> Self {
-        let disk = Disk::of(data_dir).map_or(max_size, |disk| disk.total);
+        let disk = Disk::of(data_dir).map_or(u64::MAX, |disk| disk.total);
         let wal_bytes = (max_size.min(disk) / 8).clamp(320 * KIB, 8 * MIB);
         Self {
             commit_bytes: (wal_bytes / 12) as usize,
             wal_bytes,
             database_bytes: max_size - wal_bytes - SMALL_FILES_BYTES,
             largest_segment: max_size / 256,
+            capacity: max_size.min(disk / 2),
         }
     }
 

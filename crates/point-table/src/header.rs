@@ -1,6 +1,6 @@
 //! Which column holds what.
 
-use crate::grid::{Grid, Row, folded, keyword, position_in};
+use metergate_sheet::{Grid, Row, folded, keyword, position_in};
 
 /// Longer text is a sentence, not a title.
 const MAX_TITLE_BYTES: usize = 100;

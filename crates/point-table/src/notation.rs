@@ -2,9 +2,8 @@
 //! An error is phrased to follow the quoted cell.
 
 use metergate_modbus::{Chars, Kind, Order, Table};
+use metergate_sheet::{folded, keyword, position_in};
 use metergate_text::{Text, text};
-
-use crate::grid::{folded, keyword, position_in};
 
 const MAX_STRING_BYTES: u16 = 250;
 /// The first word is the profile's own.

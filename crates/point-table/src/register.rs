@@ -1,9 +1,9 @@
 //! Register cells. What can be read in two ways is refused, with both readings.
 
 use metergate_modbus::{Kind, Register, Table};
+use metergate_sheet::folded;
 use metergate_text::{Text, text};
 
-use crate::grid::folded;
 use crate::header::Numbering;
 
 /// All that is known about a register beside its own cell.

@@ -1,9 +1,8 @@
 //! Scales and offsets, as exact decimals.
 
+use metergate_sheet::folded;
 use metergate_telemetry::Number;
 use metergate_text::{Text, text};
-
-use crate::grid::folded;
 
 pub(crate) const ONE: Number = Number::integer(1);
 /// The configuration's bounds on a factor.

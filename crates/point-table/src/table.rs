@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use metergate_modbus::Kind;
+use metergate_sheet::{Cell, Grid, Row, column_letters, keyword, position_in, quoted};
+use metergate_telemetry::{points, units};
 use metergate_text::{Text, text};
 
-use crate::grid::{Cell, Grid, Row, column_letters, keyword, position_in};
 use crate::header::{Column, Header};
 use crate::profile::{self, Point};
-use crate::quoted::quoted;
 use crate::row::{Assumption, Layout, RowReader};
 use crate::scale::DecimalMarks;
 use crate::{Imported, Problems, register};
@@ -118,7 +118,9 @@ impl Conversion<'_> {
 
     fn point(&mut self, layout: &Layout, number: usize, row: &Row) {
         let mut reader = RowReader::new(layout, row);
-        self.points.extend(reader.point());
+        let point = reader.point();
+        self.notes.extend(point.as_ref().and_then(advice).map(|it| about_rows(&[number], &it)));
+        self.points.extend(point);
         if let Some(name) = reader.text(Column::Name) {
             let first = *self.rows_by_name.entry(name.to_owned()).or_insert(number);
             if first != number {
@@ -209,6 +211,19 @@ impl Conversion<'_> {
             self.notes.push(about_rows(rows, &assumption.describe()));
         }
         Ok(Imported { profile: profile::render(&self.points), notes: self.notes })
+    }
+}
+
+/// Only a point with a standard name is multiplied, converted and reported.
+fn advice(point: &Point) -> Option<Text> {
+    let name = quoted(&point.name);
+    match units::conversion(&point.name, point.unit.as_deref()) {
+        units::Conversion::LeaveOut(reason) => Some(reason),
+        _ if points::meaning(&point.name).is_some() => None,
+        _ => points::standard_name(&point.name).map(|standard| text!(
+            "{name} has the standard name {standard}: use that, so that ratios, `read` and `report` apply to it",
+            "把 {name} 改名为 {standard}，即可乘以变比，并用于 `read` 和 `report`"
+        )),
     }
 }
 

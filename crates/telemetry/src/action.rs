@@ -19,6 +19,7 @@ pub enum Verb {
     Write,
     SetClock,
     Downlink,
+    Refetch,
 }
 
 impl Verb {
@@ -28,6 +29,7 @@ impl Verb {
             Self::Write => "write",
             Self::SetClock => "set-clock",
             Self::Downlink => "downlink",
+            Self::Refetch => "refetch",
         }
     }
 
@@ -37,12 +39,15 @@ impl Verb {
             Self::Write => text!("write", "写入"),
             Self::SetClock => text!("set-clock", "校时"),
             Self::Downlink => text!("downlink", "下发"),
+            Self::Refetch => text!("refetch", "补抄"),
         }
     }
 
     pub fn policy(self) -> Policy {
         match self {
-            Self::Read => Policy { changes_device: false, needs_synced_clock: false },
+            Self::Read | Self::Refetch => {
+                Policy { changes_device: false, needs_synced_clock: false }
+            }
             Self::Write | Self::Downlink => {
                 Policy { changes_device: true, needs_synced_clock: false }
             }
@@ -72,6 +77,8 @@ pub enum Action {
     Write(Values),
     SetClock,
     Downlink(Downlink),
+    /// From this time on, in Unix ms.
+    Refetch(i64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +99,8 @@ pub enum Step {
     /// An item such as `energy`, or a point's name.
     Read(String),
     Change(Change),
+    /// No driver gets this one: the terminal fetches its history again from then on.
+    Refetch(i64),
 }
 
 /// A driver refuses every kind that it does not name.
@@ -108,6 +117,7 @@ impl Step {
             Self::Read(item) | Self::Change(Change::Write(item, _)) => item,
             Self::Change(Change::SetClock) => "clock",
             Self::Change(Change::Downlink(_)) => "downlink",
+            Self::Refetch(_) => "history",
         }
     }
 }
@@ -116,6 +126,12 @@ impl Action {
     /// The error says what is wrong with the command's arguments or ids.
     pub fn parse(command: &Command) -> Result<Self, Text> {
         let downlink = Downlink::parse(command)?;
+        if command.from_ts.is_some() != (command.action == Verb::Refetch) {
+            return Err(text!(
+                "`refetch` needs `fromTs`, and no other action takes it",
+                "`refetch` 须带 `fromTs`，其他操作不带此字段"
+            ));
+        }
         let action = match (command.action, command.items.clone(), command.values.clone()) {
             (Verb::Read, items, None) => {
                 let (mut items, mut seen) = (items.unwrap_or_default(), BTreeSet::new());
@@ -129,6 +145,9 @@ impl Action {
                 Self::Write(values)
             }
             (Verb::SetClock, None, None) => Self::SetClock,
+            (Verb::Refetch, None, None) if let Some(from_ts) = command.from_ts => {
+                Self::Refetch(from_ts)
+            }
             (Verb::Downlink, None, None) if let Some(downlink) = downlink => {
                 Self::Downlink(downlink)
             }
@@ -159,6 +178,7 @@ impl Action {
             Self::Write(_) => Verb::Write,
             Self::SetClock => Verb::SetClock,
             Self::Downlink(_) => Verb::Downlink,
+            Self::Refetch(_) => Verb::Refetch,
         }
     }
 
@@ -168,6 +188,7 @@ impl Action {
             Self::Write(values) => {
                 values.0.into_iter().map(|(name, value)| Change::Write(name, value)).collect()
             }
+            Self::Refetch(from_ts) => return vec![Step::Refetch(from_ts)],
             Self::SetClock => vec![Change::SetClock],
             Self::Downlink(downlink) => vec![Change::Downlink(downlink)],
         };
@@ -177,7 +198,7 @@ impl Action {
     /// Its arguments, for the record that it leaves. `items` are its results.
     pub fn recorded_values(&self, items: &[ItemResult], hide_secrets: fn(&mut [u8])) -> Values {
         match self.clone() {
-            Self::Read(_) => Values::default(),
+            Self::Read(_) | Self::Refetch(_) => Values::default(),
             Self::Write(values) => values,
             Self::SetClock => Values(items.iter().flat_map(|item| item.values.0.clone()).collect()),
             Self::Downlink(Downlink { port, mut payload, .. }) => {
@@ -204,7 +225,7 @@ impl Action {
                     }
                 }
             }
-            Self::SetClock | Self::Downlink(_) => {}
+            Self::SetClock | Self::Downlink(_) | Self::Refetch(_) => {}
         }
         action
     }
@@ -214,7 +235,7 @@ impl Action {
         match self {
             Self::Read(items) => items.iter().map(String::as_str).collect(),
             Self::Write(values) => values.0.iter().map(|it| it.0.as_str()).collect(),
-            Self::SetClock | Self::Downlink(_) => Vec::new(),
+            Self::SetClock | Self::Downlink(_) | Self::Refetch(_) => Vec::new(),
         }
     }
 }

@@ -22,6 +22,9 @@ pub struct Command {
     pub confirmed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeatable: Option<bool>,
+    /// For a refetch, in Unix ms.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_ts: Option<i64>,
     pub wait_ms: Option<u64>,
     pub ttl_ms: Option<u64>,
     pub when_online: Option<bool>,

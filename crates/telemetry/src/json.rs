@@ -41,6 +41,7 @@ impl Record {
                         write_number(object.key(name), ratio);
                     }
                 }
+                object.optional("assumed", self.origin.assumed.then_some(true));
                 reading.write_json(object.key("values"));
             }
             Body::Event(event) => {
@@ -138,6 +139,7 @@ mod tests {
             seq: 7,
             read_ts: None,
             origin: Arc::new(Origin {
+                assumed: false,
                 meter_id: None,
                 device_id: "d".into(),
                 source: Some("4403-7/1".into()),

@@ -6,6 +6,7 @@ mod json;
 mod number;
 pub mod points;
 mod record;
+pub mod units;
 mod values;
 
 pub use action::{Action, Change, Downlink, MAX_ITEMS, Policy, Step, Verb, is_id};

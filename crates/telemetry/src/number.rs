@@ -61,6 +61,33 @@ impl Number {
         Some(Self::new(coarse.digits.checked_add(fine.digits)?, fine.exponent))
     }
 
+    pub fn checked_sub(self, other: Self) -> Option<Self> {
+        self.checked_add(Self::new(other.digits.checked_neg()?, other.exponent))
+    }
+
+    pub fn exceeds(self, other: Self) -> bool {
+        self.checked_sub(other).is_some_and(|it| it.digits > 0)
+    }
+
+    /// Without the decimals that `other` lacks.
+    pub fn cut_like(self, other: Self) -> Self {
+        let exponent = self.exponent.max(other.exponent);
+        let divisor = 10i128.checked_pow(exponent.abs_diff(self.exponent).into());
+        Self::new(divisor.map_or(0, |it| self.digits / it), exponent)
+    }
+
+    /// The nearest, if it has at most 15 digits and 22 decimals.
+    pub fn to_f64(self) -> f64 {
+        let (digits, power) = (self.digits as f64, 10f64.powi(self.exponent.unsigned_abs().into()));
+        if self.exponent < 0 { digits / power } else { digits * power }
+    }
+
+    /// Without zeros after the point, so that it adds no decimals to a product.
+    pub fn plain(self) -> Self {
+        let short = self.normalized();
+        short.rounded(0).filter(|_| short.exponent > 0).unwrap_or(short)
+    }
+
     /// The nearest whole number to `self / divisor`, with halves away from zero.
     pub fn rounded_quotient(self, divisor: Self) -> Option<i128> {
         let shift = i32::from(self.exponent) - i32::from(divisor.exponent);

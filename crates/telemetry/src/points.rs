@@ -35,7 +35,10 @@ const MEANINGS: &[Meaning] = meanings! {
         "reactive_energy_q1" "kvarh" Both "一象限无功",
         "reactive_energy_q2" "kvarh" Both "二象限无功",
         "reactive_energy_q3" "kvarh" Both "三象限无功",
-        "reactive_energy_q4" "kvarh" Both "四象限无功";
+        "reactive_energy_q4" "kvarh" Both "四象限无功",
+        "volume" "m³" None "累计流量",
+        "heat_energy" "kWh" None "累计热量",
+        "cooling_energy" "kWh" None "累计冷量";
     "instant":
         "active_power" "kW" Both "有功功率",
         "reactive_power" "kvar" Both "无功功率",
@@ -137,6 +140,26 @@ pub fn label(name: &str, language: Language) -> String {
         },
         _ => name.to_owned(),
     }
+}
+
+/// The standard name for what a manual calls 正向有功总电能, or "Phase A Voltage".
+pub fn standard_name(title: &str) -> Option<String> {
+    let gist = |text: &str| {
+        let fillers =
+            ["当前", "示值", "电能", "电量", "总", "total", "phase", "(", ")", "（", "）"];
+        let text = fillers.iter().fold(text.to_lowercase(), |text, it| text.replace(it, ""));
+        let text = text.replace("active energy", "energy").replace("reenergy", "reactive energy");
+        let mut words = Vec::from_iter(text.split([' ', '_', '-']).filter(|it| !it.is_empty()));
+        if text.is_ascii() {
+            words.sort_unstable();
+        }
+        words.concat()
+    };
+    let wanted = gist(title);
+    let measured = MEANINGS.iter().filter(|it| matches!(it.item, "energy" | "instant"));
+    let parts = ["", "_a", "_b", "_c", "_t1", "_t2", "_t3", "_t4"];
+    let mut names = measured.flat_map(|it| parts.map(|part| format!("{}{part}", it.stem)));
+    names.find(|name| gist(name) == wanted || gist(&label(name, Language::Chinese)) == wanted)
 }
 
 pub fn tariff_name(tariff: u8, language: Language) -> String {

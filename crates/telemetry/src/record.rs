@@ -60,6 +60,9 @@ pub struct Origin {
     pub ct: Option<Number>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pt: Option<Number>,
+    /// It is not known that these were the meter and the ratios at the record's time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub assumed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,6 +126,12 @@ pub enum Value {
     Number(Number),
     Bool(bool),
     Text(String),
+}
+
+impl Value {
+    pub fn number(&self) -> Option<Number> {
+        if let Self::Number(number) = self { Some(*number) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ const VECTORS: &str = "../../../shared/vectors";
 
 /// For a property test that tries the same cases at every run.
 pub fn seeded(cases: u32) -> Config {
-    Config { rng_seed: RngSeed::Fixed(1), cases, ..Config::default() }
+    Config { rng_seed: RngSeed::Fixed(1), cases, failure_persistence: None, ..Config::default() }
 }
 
 /// The captured frames of one file. Without it the test is skipped and says so, or fails in CI.

@@ -114,6 +114,12 @@ impl Point {
         u32::from(self.register.offset) + u32::from(self.kind.width())
     }
 
+    /// How far a count goes before it begins again, if its type says.
+    pub fn wraps_at(&self) -> Option<Number> {
+        let [least, greatest] = self.raw_range()?;
+        Number::integer(greatest - least + 1).checked_mul(self.scale.unwrap_or(Number::integer(1)))
+    }
+
     /// The value in the point's own registers (a bit table gives 0 or 1), if they hold a valid one.
     pub fn decode(&self, words: &[u16]) -> Option<Value> {
         if words.len() != usize::from(self.kind.width()) {

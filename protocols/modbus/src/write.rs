@@ -77,7 +77,7 @@ impl Point {
         }
     }
 
-    fn raw_range(&self) -> Option<[i128; 2]> {
+    pub(crate) fn raw_range(&self) -> Option<[i128; 2]> {
         match self.kind {
             Kind::Unsigned { words } => Some([0, (1 << (16 * words)) - 1]),
             Kind::Signed { words } => Some([-(1 << (16 * words - 1)), (1 << (16 * words - 1)) - 1]),

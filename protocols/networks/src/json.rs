@@ -31,7 +31,12 @@ pub(crate) enum Json {
 
 impl Json {
     pub(crate) fn parse(body: &[u8]) -> Result<Self, MessageError> {
-        Self::from_raw(raw(body)?, MAX_DEPTH).ok_or(MessageError::NotJson)
+        let parse =
+            |body: &[u8]| Self::from_raw(raw(body)?, MAX_DEPTH).ok_or(MessageError::NotJson);
+        match parse(body) {
+            Err(MessageError::NotJson) => parse(&without_non_numbers(body)),
+            outcome => outcome,
+        }
     }
 
     pub(crate) fn parse_object(body: &[u8]) -> Result<Self, MessageError> {
@@ -165,6 +170,22 @@ impl Json {
             }
         }
     }
+}
+
+/// Firmware prints a failed probe as `nan`, `inf` or `ovf`. As `null`, it costs only its own point.
+fn without_non_numbers(body: &[u8]) -> Vec<u8> {
+    let is_in_word = |byte: &u8| byte.is_ascii_alphabetic() || b"+-".contains(byte);
+    let (mut mended, mut is_in_string, mut is_escaped) = (Vec::new(), false, false);
+    for piece in body.chunk_by(|a, b| is_in_word(a) && is_in_word(b)) {
+        let word = piece.strip_prefix(b"-").or(piece.strip_prefix(b"+")).unwrap_or(piece);
+        let mut non_numbers = ["nan", "inf", "infinity", "ovf"].iter();
+        let is_bare =
+            !is_in_string && non_numbers.any(|it| word.eq_ignore_ascii_case(it.as_bytes()));
+        mended.extend(if is_bare { b"null" } else { piece });
+        is_in_string ^= piece == b"\"" && !is_escaped;
+        is_escaped = piece == b"\\" && !is_escaped;
+    }
+    mended
 }
 
 pub(crate) fn is_id(text: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use metergate_telemetry::{Number, Value, Values};
-use metergate_text::text;
+use metergate_text::{Text, text};
 
 use crate::field::Field;
 
@@ -93,6 +93,8 @@ pub(crate) struct Point {
     pub(crate) name: String,
     pub(crate) unit: Option<String>,
     pub(crate) field: Field,
+    /// Why it gives no value, if it gives none.
+    pub(crate) left_out: Option<Text>,
     pub(crate) when: Vec<Condition>,
 }
 
@@ -193,7 +195,11 @@ impl Record {
         });
         let reading = &mut readings[index];
         reading.clock = reading.clock.or(self.clock.as_ref().and_then(|it| unix_ms(it, bytes)));
-        for point in self.points.iter().filter(|point| all_hold(&point.when, bytes)) {
+        for point in self
+            .points
+            .iter()
+            .filter(|point| point.left_out.is_none() && all_hold(&point.when, bytes))
+        {
             let Some(value) = point.field.value(bytes) else { continue };
             let name = match channel {
                 Some(channel) => point.name.replace(CHANNEL, &channel.to_string()),

@@ -1,4 +1,5 @@
 use metergate_telemetry::Value;
+use metergate_text::Text;
 
 use crate::downlink::Setting;
 use crate::layout::{Layout, Point};
@@ -66,6 +67,11 @@ impl Profile {
         names
     }
 
+    /// Why each point that it names gives no value.
+    pub fn left_out(&self) -> impl Iterator<Item = Text> {
+        self.layouts.iter().flat_map(Layout::points).filter_map(|it| it.left_out.clone())
+    }
+
     /// Whether a reading can have a value of this name.
     pub fn has_point(&self, name: &str) -> bool {
         self.points().any(|point| point.is_named(name))
@@ -93,6 +99,6 @@ impl Profile {
     }
 
     fn points(&self) -> impl Iterator<Item = &Point> {
-        self.layouts.iter().flat_map(Layout::points)
+        self.layouts.iter().flat_map(Layout::points).filter(|it| it.left_out.is_none())
     }
 }

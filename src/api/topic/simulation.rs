@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use metergate_core::chance::{Chance, seeds};
 use metergate_core::command::{CommandService, Request, Route};
+use metergate_core::driver_context::DriverContext;
 use metergate_core::link::SendPermit;
 use metergate_core::settings::Device;
 use metergate_core::terminal::{
@@ -18,7 +19,7 @@ use metergate_core::terminal::{
 use metergate_core::test_site::Site;
 use metergate_journal::Journal;
 use metergate_kafka::Position;
-use metergate_support::clock::{self, Clock};
+use metergate_support::clock;
 use metergate_telemetry::{Change, CommandState, Origin, Step};
 use parking_lot::Mutex;
 use rdkafka::message::{OwnedMessage, Timestamp};
@@ -169,13 +170,16 @@ async fn live(
 ) {
     let journal = site.journal_on_runtime();
     let origin = Origin { device_id: "valve".into(), ..Default::default() }.into();
-    let (devices, clock) = (vec![Device { origin, ..Device::default() }], Clock { trusted: true });
-    let shadow = Arc::new(Shadow::new("t".into(), Reach::DialsIn, devices, journal.clone(), clock));
+    let (devices, context) = (
+        vec![Device { origin, ..Device::default() }],
+        DriverContext::new(&site.gateway, journal.clone()),
+    );
+    let shadow = Arc::new(Shadow::new("t".into(), Reach::DialsIn, devices, context));
     let (valve, queue) = (Valve(world.clone()), Arc::default());
     let capabilities = Arc::new(valve.clone());
     let terminal =
         Arc::new(Terminal { shadow: shadow.clone(), queue, capabilities, sleeper: None });
-    tokio::spawn(supervise(terminal.clone(), journal.clone(), move || valve.clone()));
+    tokio::spawn(supervise(terminal.clone(), |_| Duration::ZERO, move || valve.clone()));
     tokio::spawn(async move {
         sleep(offline).await;
         shadow.heard();

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use metergate_core::settings::Gateway;
 use metergate_journal::View;
+use metergate_sheet::{BYTE_ORDER_MARK, csv_text};
 use metergate_telemetry::{Body, Number, Record, Value};
 use metergate_text::{say, text};
 
@@ -14,7 +15,7 @@ use super::selection::Selection;
 use crate::cli::local_time;
 use crate::config::Config;
 
-const COLUMNS: [&str; 17] = [
+const COLUMNS: [&str; 18] = [
     "tenantId",
     "gatewayId",
     "runId",
@@ -32,10 +33,8 @@ const COLUMNS: [&str; 17] = [
     "pt",
     "name",
     "value",
+    "assumed",
 ];
-/// Without it, Excel reads UTF-8 as the system's own encoding.
-const BYTE_ORDER_MARK: &str = "\u{feff}";
-
 #[derive(clap::Args)]
 pub(in crate::cli) struct Options {
     #[command(flatten)]
@@ -130,12 +129,12 @@ fn write_rows(
     let (run, origin) = (&record.run, &record.origin);
     let ratio = |ratio: Option<Number>| ratio.map(|it| it.to_string()).unwrap_or_default();
     let shared = [
-        text(&run.tenant_id),
-        text(&run.gateway_id),
-        text(&run.run_id),
+        csv_text(&run.tenant_id),
+        csv_text(&run.gateway_id),
+        csv_text(&run.run_id),
         record.seq.to_string(),
-        text(&origin.device_id),
-        text(origin.meter_id.as_deref().unwrap_or_default()),
+        csv_text(&origin.device_id),
+        csv_text(origin.meter_id.as_deref().unwrap_or_default()),
         record.body.kind().to_owned(),
         local_time(Some(record.source_ts()), gateway),
         record.source_ts().to_string(),
@@ -146,30 +145,21 @@ fn write_rows(
         ratio(origin.ct),
         ratio(origin.pt),
     ];
+    let assumed = if origin.assumed { "true" } else { "" };
     let mut row = |name: &str, value: String| {
-        sheet.write_record(shared.iter().chain(&[text(name), value])).map_err(|error| {
-            match error.into_kind() {
+        sheet
+            .write_record(shared.iter().chain(&[csv_text(name), value, assumed.to_owned()]))
+            .map_err(|error| match error.into_kind() {
                 csv::ErrorKind::Io(error) => error,
                 other => io::Error::other(format!("{other:?}")),
-            }
-        })
+            })
     };
     match &record.body {
         Body::Reading(reading) => reading.points().try_for_each(|(name, value)| match value {
-            Value::Text(value) => row(name, text(value)),
+            Value::Text(value) => row(name, csv_text(value)),
             value => row(name, value.to_string()),
         }),
         Body::Event(event) => row(&event.name, event.detail.clone()),
         Body::Gap(gap) => row(&gap.reason, serde_json::to_string(gap)?),
     }
-}
-
-/// An apostrophe keeps a spreadsheet from running it as a formula, or taking it for a number or a date.
-fn text(text: &str) -> String {
-    let start = text.trim_start();
-    let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-        || text.starts_with(['\t', '\r', '\n', '\'']);
-    let is_numeric = start.starts_with(|it: char| it.is_ascii_digit() || it == '.')
-        && start.chars().all(|it| it.is_ascii_digit() || " .,:/%+-eE".contains(it));
-    if is_formula || is_numeric { format!("'{text}") } else { text.to_owned() }
 }

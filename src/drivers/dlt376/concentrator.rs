@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::civil::DateTime;
-use metergate_core::link::SendPermit;
+use metergate_core::link::{ExchangeCounts, SendPermit};
 use metergate_core::terminal::history::{FetchRequest, Fetched, Refill};
 use metergate_core::terminal::{
     CommandServer, Contact, Driver, Fault, Job, Outcome, PointValues, Poll, Reach,
@@ -21,6 +21,7 @@ use super::requester::Requester;
 use super::rings::RingReader;
 use super::search::{self, Ignored, Search};
 use super::{dropped, items};
+use crate::drivers::dlt645::RatioCheck;
 use crate::drivers::{dlt645, records};
 
 /// First, so that even the first readings have their `meterId`.
@@ -34,6 +35,9 @@ const FREEZE_DELAY: Duration = Duration::from_mins(1);
 /// How long polls do not fall back on a meter that forwarding got nothing from.
 const FORWARD_REST: Duration = Duration::from_hours(1);
 
+/// A terminal has these of its own, so they say nothing of a meter.
+const TERMINAL_ITEMS: [&str; 4] = ["ratio", "tariff", "clock", "version"];
+
 pub(super) struct Concentrator {
     pub(super) requester: Requester,
     pub(super) ignored: Ignored,
@@ -44,6 +48,8 @@ pub(super) struct Concentrator {
     rings: RingReader,
     /// The places among the terminal's devices of the meters that are polled.
     polled: Vec<usize>,
+    /// By measuring point.
+    ratio_checks: HashMap<u16, RatioCheck>,
 }
 
 /// What happens between the requests of one item.
@@ -78,7 +84,16 @@ impl Concentrator {
         };
         let polled = (0..=terminal.meters.len()).filter(is_polled).collect();
         let (ignored, forwarding, forwarded_in_vain, archive_reader, rings) = Default::default();
-        Self { requester, ignored, forwarding, forwarded_in_vain, archive_reader, rings, polled }
+        Self {
+            requester,
+            ignored,
+            forwarding,
+            forwarded_in_vain,
+            archive_reader,
+            rings,
+            polled,
+            ratio_checks: HashMap::new(),
+        }
     }
 
     /// An item or a point: from the terminal's store, or else from the meter behind it.
@@ -171,6 +186,12 @@ impl Concentrator {
                 cause = Some(fault);
             }
         }
+        let asked = meter.polling.names().filter(|name| !TERMINAL_ITEMS.contains(name));
+        let meter_contact = match asked.map(|name| missing.contains(&name)).min() {
+            Some(false) => Contact::Answered,
+            Some(true) if self.requester.heard => Contact::Silent,
+            _ => Contact::Inconclusive,
+        };
         let is_polled = self.requester.channel.shadow.reach() == Reach::Polled;
         let is_cut_off =
             self.requester.silence.as_ref().is_some_and(|it| !matches!(it, Fault::Timeout(_)));
@@ -193,7 +214,20 @@ impl Concentrator {
                 cause = dlt645::describe(&cause)
             )
         });
-        Poll { entries: builder.into_entries(&self.requester.channel), problem, ..contact.into() }
+        let (entries, mut ratios) = (builder.into_entries(&self.requester.channel), None);
+        if meter_contact == Contact::Answered
+            && self
+                .ratio_checks
+                .entry(meter.pn)
+                .or_default()
+                .take_turn(&meter.device, &meter.polling)
+        {
+            let unrecorded = &mut RecordBuilder::default();
+            ratios = search::read(&mut self.requester, items::RATIOS, meter.pn, None, unrecorded)
+                .await
+                .ok();
+        }
+        Poll { entries, problem, meter_contact, ratios, ..contact.into() }
     }
 
     /// Terminals may ignore these for good, so their silence says nothing about the terminal.
@@ -217,6 +251,10 @@ impl Concentrator {
         });
         if job == EVENTS_JOB && self.requester.channel.declare_dropped(false) {
             again_in = Some(again_in.map_or(dropped::QUIET, |it| it.min(dropped::QUIET)));
+        }
+        // They would count as requests to its first meter.
+        if self.requester.channel.terminal.itself.is_none() {
+            self.take_counts();
         }
         let problem = self.rings.problem().filter(|_| job == EVENTS_JOB);
         Poll { again_in, problem, ..Contact::Inconclusive.into() }
@@ -274,6 +312,10 @@ impl Driver for Concentrator {
             Some(meter) => self.poll_meter(meter, counter).await,
             None => self.keep_house(job, counter).await,
         }
+    }
+
+    fn take_counts(&mut self) -> ExchangeCounts {
+        std::mem::take(&mut self.requester.counts)
     }
 
     async fn read(&mut self, device: usize, name: &str) -> Outcome {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use metergate_core::settings::field::{Field, Table};
-use metergate_core::settings::{Device, Endpoint, Plan, Result, Series, values};
+use metergate_core::settings::{Device, Endpoint, Plan, Result, Series, Store, values};
 use metergate_dlt376::{
     AddressWidth, CURVE_STEPS, ConfirmStyle, MAX_PN, Password, TerminalAddress,
 };
@@ -23,7 +23,7 @@ pub(super) const LINK_KEYS: &[&str] = &[
 ];
 pub(super) const DEVICE_KEYS: &[&str] = &["pn", "read", "points", "curves", "curve_interval"];
 pub(super) const TERMINAL_KEYS: &[&str] =
-    &["link", "address", "password", "tariff_base", "confirm"];
+    &["link", "address", "password", "tariff_base", "confirm", "name", "groups"];
 
 const USUAL_CURVES: [&str; 2] = ["active_power", "energy_import"];
 
@@ -124,7 +124,11 @@ impl Dlt376Link {
             read_curves(table, plan)?;
         }
         let polling = Polling::read(table, Duration::from_mins(15))?;
-        terminal.meters.push(Meter { device: polling.add_deadbands(device, table)?, pn, polling });
+        terminal.meters.push(Meter {
+            device: polling.complete(device, Store::Terminal, table)?,
+            pn,
+            polling,
+        });
         Ok(())
     }
 

@@ -5,6 +5,7 @@ use metergate_core::protocol::scan::Scan;
 use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
 use metergate_core::settings::field::Table;
 use metergate_core::settings::{Device, Endpoint, Result};
+use metergate_telemetry::Verb;
 use metergate_text::Text;
 
 use super::config::{self, Dlt376Link};
@@ -58,6 +59,10 @@ impl LinkConfig for Dlt376Link {
 
     fn caller_kind(&self) -> &'static str {
         "terminal"
+    }
+
+    fn other_actions(&self) -> &'static [Verb] {
+        &[Verb::SetClock]
     }
 
     fn scan<'a>(&'a self, scan: &'a Scan) -> BoxFuture<'a, anyhow::Result<()>> {

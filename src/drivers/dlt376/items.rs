@@ -46,6 +46,7 @@ pub(super) type Families = &'static [&'static [Source]];
 
 const CURRENT: Afn = Afn::CURRENT_DATA;
 pub(super) const TERMINAL_CLOCK: Source = terminal(CURRENT, 2, "clock");
+pub(super) const RATIOS: Source = meter(Afn::PARAMETERS, 25, "ct").only(&["ct", "pt"]);
 const METER_CLOCK: Source = meter(CURRENT, 27, "meter_clock").only(&["meter_clock"]);
 
 const ITEMS: &[(&str, Families)] = &[
@@ -66,7 +67,7 @@ const ITEMS: &[(&str, Families)] = &[
         "demand",
         &[&[meter(CURRENT, 145, "max_demand_import"), meter(CURRENT, 147, "max_demand_export")]],
     ),
-    ("ratio", &[&[meter(Afn::PARAMETERS, 25, "ct").only(&["ct", "pt"])]]),
+    ("ratio", &[&[RATIOS]]),
     ("tariff", &[&[terminal(Afn::PARAMETERS, 21, "tariff_t1").only(&["tariff_t"])]]),
     ("prepaid", &[&[meter(CURRENT, 167, "credit_remaining")]]),
     ("clock", &[&[TERMINAL_CLOCK, METER_CLOCK], &[METER_CLOCK]]),

@@ -80,6 +80,6 @@ fn records(channel: &TerminalChannel, frame: &Frame, mut decoded: Decoded, offer
     builder.add(channel, frame, decoded);
     batch.extend(history::admit(&channel.context, std::mem::take(&mut builder.frozen), offer));
     batch.entries.extend(builder.into_entries(channel));
-    channel.shadow.remember(&batch.entries);
+    channel.shadow.remember(&mut batch.entries);
     batch
 }

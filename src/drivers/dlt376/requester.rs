@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_channel::mpsc;
 use futures_util::StreamExt;
-use metergate_core::link::SendPermit;
+use metergate_core::link::{ExchangeCounts, SendPermit};
 use metergate_core::terminal::Fault;
 use metergate_dlt376::{Afn, Decoded, Frame, Query, Request, Undecoded, Verdict};
 use metergate_text::{Text, text};
@@ -23,6 +23,7 @@ pub(super) struct Requester {
     /// Since the caller last reset them.
     pub(super) heard: bool,
     pub(super) silence: Option<Fault>,
+    pub(super) counts: ExchangeCounts,
 }
 
 /// The frames that came, and why there are none or not all.
@@ -46,7 +47,14 @@ struct Pending {
 
 impl Requester {
     pub(super) fn new(channel: Arc<TerminalChannel>, shared_line: Option<Arc<Mutex<()>>>) -> Self {
-        Self { channel, shared_line, has_timed_out: false, heard: false, silence: None }
+        Self {
+            channel,
+            shared_line,
+            has_timed_out: false,
+            heard: false,
+            silence: None,
+            counts: ExchangeCounts::default(),
+        }
     }
 
     pub(super) async fn ask(&mut self, query: &Query) -> Answer {
@@ -145,11 +153,14 @@ impl Requester {
         index: u8,
         timeout: Duration,
     ) -> Result<Frame, Fault> {
-        let deadline = Instant::now() + timeout;
+        let (began, deadline) = (Instant::now(), Instant::now() + timeout);
         loop {
             match timeout_at(deadline, pending.replies.next()).await {
                 Ok(Some(reply)) if reply.answers(&pending.request, index) => {
                     self.heard = true;
+                    if index == 0 {
+                        self.counts.note_reply(began.elapsed());
+                    }
                     return Ok(reply);
                 }
                 Ok(Some(_)) => {}
@@ -158,6 +169,7 @@ impl Requester {
                 }
                 Err(_) => {
                     self.has_timed_out = true;
+                    self.counts.note_timeout();
                     return Err(Fault::Timeout(timeout));
                 }
             }

@@ -130,7 +130,7 @@ fn shape(request: &Frame) -> Shape {
     Shape { function: request.control, subject: number(&request.data) }
 }
 
-fn station(address: Address) -> u64 {
+pub(super) fn station(address: Address) -> u64 {
     number(&address.0)
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use metergate_core::settings::field::Table;
-use metergate_core::settings::{Device, Endpoint, Result, Series, values};
+use metergate_core::settings::{Device, Endpoint, Result, Series, Store, values};
 use metergate_dlt645::{Address, Edition};
 use metergate_text::text;
 
@@ -50,8 +50,11 @@ impl Dlt645Link {
         let source = format!("{}/{address}", table.require("link")?.text()?);
         let polling = Polling::read(table, Duration::from_mins(1))?;
         self.meters.push(Dlt645Meter {
-            device: polling
-                .add_deadbands(Device::read(table, source, &[Series::DayEnd])?, table)?,
+            device: polling.complete(
+                Device::read(table, source, &[Series::DayEnd])?,
+                Store::Meter,
+                table,
+            )?,
             address,
             edition: table.read("edition", |field| field.choice(&editions))?,
             polling,

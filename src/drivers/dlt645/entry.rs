@@ -5,6 +5,7 @@ use metergate_core::protocol::scan::Scan;
 use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
 use metergate_core::settings::field::Table;
 use metergate_core::settings::{Device, Endpoint, Result};
+use metergate_telemetry::Verb;
 use metergate_text::Text;
 
 use super::config::{self, Dlt645Link};
@@ -42,6 +43,14 @@ impl LinkConfig for Dlt645Link {
 
     fn endpoint(&self) -> Option<&Endpoint> {
         Some(&self.line)
+    }
+
+    fn other_actions(&self) -> &'static [Verb] {
+        &[Verb::SetClock]
+    }
+
+    fn addresses_by_meter_number(&self) -> bool {
+        true
     }
 
     fn scan<'a>(&'a self, scan: &'a Scan) -> BoxFuture<'a, anyhow::Result<()>> {

@@ -33,6 +33,11 @@ impl<W: Wire> MeterReader<'_, W> {
         let mut point_values = PointValues::of(values);
         if let Some(point) = point_values.points.first_mut() {
             point.unit = custom.and_then(|custom| custom.unit.clone());
+            if let (Some(Value::Number(number)), Some(factor)) =
+                (&point.value, custom.and_then(|it| it.factor))
+            {
+                point.value = number.checked_mul(factor).map(Value::Number);
+            }
         }
         if point_values.has_values() {
             return Ok(point_values);
@@ -217,7 +222,7 @@ fn holds_several(block: DataId, found: &Named) -> bool {
 /// A 1997 meter gives magnitudes, and the direction of the totals in its status byte.
 /// When a total is reversed, that of its phases is not known.
 fn apply_directions(values: &mut Named, status: u8) {
-    for (total, bit) in [("active_power", 4), ("reactive_power", 5)] {
+    for (total, bit) in [("active_power", 4), ("power_factor", 4), ("reactive_power", 5)] {
         let reversed =
             values.iter_mut().filter(|it| status >> bit & 1 == 1 && it.0.starts_with(total));
         for (name, value) in reversed {

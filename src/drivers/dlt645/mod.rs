@@ -11,6 +11,7 @@ mod meter_reader;
 mod plan;
 mod polling;
 mod prober;
+mod ratio_check;
 mod scan;
 mod set_clock;
 pub(super) mod simulator;
@@ -22,7 +23,7 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 use metergate_core::driver_context::DriverContext;
-use metergate_core::link::{Liveness, SendPermit};
+use metergate_core::link::{ExchangeCounts, Liveness, SendPermit};
 use metergate_core::protocol::Launcher;
 use metergate_core::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
 use metergate_core::terminal::{
@@ -39,6 +40,7 @@ pub(super) use self::entry::PROTOCOL;
 use self::freezes::Freeze;
 pub(super) use self::meter_reader::{MeterState, Wire};
 pub(super) use self::polling::Polling;
+pub(super) use self::ratio_check::RatioCheck;
 use super::records;
 
 /// By device, the meter's number.
@@ -59,6 +61,7 @@ fn start(link: Dlt645Link, launcher: &mut Launcher<'_>) {
             origin: config.device.origin.clone(),
             liveness: Liveness::new(bus.line.probes.clone()),
             conflicts_seen: 0,
+            ratio_check: RatioCheck::default(),
             config: config.clone(),
             bus: bus.clone(),
             context: context.clone(),
@@ -93,6 +96,7 @@ struct Meter {
     origin: Arc<Origin>,
     liveness: Liveness,
     conflicts_seen: u64,
+    ratio_check: RatioCheck,
 }
 
 impl Meter {
@@ -158,12 +162,20 @@ impl Driver for Meter {
         drop(turn);
         let (origin, contact) =
             (self.origin(), if heard { Contact::Answered } else { Contact::Silent });
+        let entries = Vec::from_iter(records::reading(&self.context, origin, &all));
+        let checks_ratios =
+            all.has_values() && self.ratio_check.take_turn(&config.device, &config.polling);
         Poll {
-            entries: Vec::from_iter(records::reading(&self.context, origin, &all)),
+            entries,
+            ratios: if checks_ratios { self.read_item("ratio", true).await.0.ok() } else { None },
             problem,
             rivals: self.bus.line.rivals_since(&mut self.conflicts_seen),
             ..contact.into()
         }
+    }
+
+    fn take_counts(&mut self) -> ExchangeCounts {
+        self.bus.line.take_counts(bus::station(self.config.address))
     }
 
     async fn read(&mut self, _: usize, name: &str) -> Outcome {

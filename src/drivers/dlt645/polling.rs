@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use metergate_core::protocol::PointRow;
 use metergate_core::settings::field::{Field, Table};
-use metergate_core::settings::{Deadbands, Device, Result, values};
+use metergate_core::settings::{Deadbands, Device, Result, Store, values};
 use metergate_dlt645::bcd::Bcd;
 use metergate_dlt645::{DataId, Format, Layout};
-use metergate_text::text;
+use metergate_telemetry::Number;
+use metergate_telemetry::units::{self, Conversion};
+use metergate_text::{Text, text};
 
 const ITEMS: [&str; 10] = [
     "energy",
@@ -22,6 +24,10 @@ const ITEMS: [&str; 10] = [
     "version",
 ];
 const POINT_KEYS: &[&str] = &["name", "identifier", "format", "length", "signed", "unit"];
+const ENERGIES: [&str; 4] =
+    ["energy_import", "energy_export", "reactive_energy_import", "reactive_energy_export"];
+/// Both standards give an energy six digits before the point.
+const ENERGY_WRAPS_AT: Number = Number::integer(1_000_000);
 const MAX_POINTS: usize = 256;
 const MAX_VALUE_BYTES: usize = 200;
 
@@ -29,6 +35,8 @@ pub(crate) struct Polling {
     pub(crate) interval: Duration,
     pub(crate) items: Vec<&'static str>,
     pub(crate) points: Vec<CustomPoint>,
+    /// Why each other point of the file is not read.
+    left_out: Vec<Text>,
 }
 
 /// Any identifier, under a name of the user's.
@@ -37,6 +45,8 @@ pub(crate) struct CustomPoint {
     pub(crate) id: DataId,
     pub(crate) layout: Layout,
     pub(crate) unit: Option<String>,
+    /// To the standard unit.
+    pub(super) factor: Option<Number>,
 }
 
 impl Polling {
@@ -61,7 +71,21 @@ impl Polling {
             }
             points.push(point);
         }
+        let mut left_out = Vec::new();
+        points.retain_mut(|point| match units::conversion(&point.name, point.unit.as_deref()) {
+            Conversion::Keep => true,
+            Conversion::Multiply(factor, unit) => {
+                (point.factor, point.unit) =
+                    (Some(factor), Some(unit.to_owned()).filter(|it| !it.is_empty()));
+                true
+            }
+            Conversion::LeaveOut(reason) => {
+                left_out.push(reason);
+                false
+            }
+        });
         Ok(Self {
+            left_out,
             interval: table.read("interval", Field::interval)?.unwrap_or(usual_interval),
             items: ITEMS.into_iter().filter(|item| listed.contains(item)).collect(),
             points,
@@ -69,10 +93,25 @@ impl Polling {
     }
 
     /// For a meter that gives the standard points, and these.
-    pub(crate) fn add_deadbands(&self, device: Device, table: Table<'_>) -> Result<Device> {
+    pub(crate) fn complete(
+        &self,
+        mut device: Device,
+        store: Store,
+        table: Table<'_>,
+    ) -> Result<Device> {
         let names = self.points.iter().map(|point| point.name.as_str());
         let is_known = |name: &str| metergate_telemetry::points::meaning(name).is_some();
-        Ok(Device { deadbands: Deadbands::read(table, [], names, is_known)?, ..device })
+        device.deadbands = Deadbands::read(table, [], names.clone(), is_known)?;
+        for point in &self.points {
+            point.factor.inspect(|factor| device.deadbands.convert(&point.name, *factor));
+        }
+        let standard = ENERGIES.into_iter().filter(|it| self.point(it).is_none());
+        let standard = standard.map(|name| (name, Some(ENERGY_WRAPS_AT)));
+        device.add_totals(standard.chain(names.map(|name| (name, None))));
+        if !self.items.contains(&"energy") {
+            device.drop_default_history(table)?;
+        }
+        Ok(Device { store, left_out: self.left_out.clone(), ..device })
     }
 
     pub(crate) fn rows<'a>(&'a self, device: &'a Device) -> impl Iterator<Item = PointRow<'a>> {
@@ -125,7 +164,7 @@ impl CustomPoint {
             }
         };
         let unit = table.read("unit", values::name_or_empty)?.filter(|unit| !unit.is_empty());
-        Ok(Self { layout: Layout::single(name.clone(), format), name, id, unit })
+        Ok(Self { layout: Layout::single(name.clone(), format), name, id, unit, factor: None })
     }
 }
 

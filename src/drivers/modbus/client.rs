@@ -6,12 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use humantime::format_duration;
-use metergate_core::link::{self, Lines, LinkError, Probes, SendPermit, Sighting, Tap, Tapped};
+use metergate_core::link::{
+    self, ExchangeCounts, Lines, LinkError, Probes, SendPermit, Sighting, Tap, Tapped,
+};
 use metergate_modbus::{Block, ReadShape, Table};
 use metergate_text::{Text, text};
 use socket2::{SockRef, Socket};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 use tokio_modbus::client::{Client as _, Context, rtu, tcp};
 use tokio_modbus::slave::SlaveContext;
 use tokio_modbus::{ExceptionCode, Request, Response, Slave};
@@ -115,6 +118,8 @@ pub(super) struct Client {
     /// `None` where no value is published, and any reply that fits will do.
     usual_reads: Option<Vec<ReadShape>>,
     answered_last: bool,
+    /// Over TCP. A line counts for its own stations.
+    counts: parking_lot::Mutex<ExchangeCounts>,
 }
 
 impl Client {
@@ -123,7 +128,14 @@ impl Client {
         unit: u8,
         usual_reads: Option<Vec<ReadShape>>,
     ) -> Self {
-        Self { channel, unit, usual_reads, answered_last: false }
+        Self { channel, unit, usual_reads, answered_last: false, counts: Default::default() }
+    }
+
+    pub(super) fn take_counts(&mut self) -> ExchangeCounts {
+        match &self.channel.route {
+            Route::Tcp { .. } => std::mem::take(self.counts.get_mut()),
+            Route::Rtu(rtu) => rtu.line.take_counts(self.unit.into()),
+        }
     }
 
     /// Whether the unit answered the latest request, if only with an exception.
@@ -219,7 +231,10 @@ impl Client {
         loop {
             let (mut connection, was_open) = match slot.take().filter(Connection::is_idle) {
                 Some(connection) => (connection, true),
-                None => (self.connect(address, sending).await?, false),
+                None => {
+                    let connection = self.connect(address, sending).await;
+                    (connection.inspect_err(|_| self.counts.lock().note_timeout())?, false)
+                }
             };
             sending.spent = sending
                 .permit
@@ -228,8 +243,17 @@ impl Client {
                 .transpose()
                 .map_err(|_| Failure::Expired)?;
             connection.context.set_slave(Slave(self.unit));
-            let call = connection.context.call(request.clone());
-            return match tokio::time::timeout(self.channel.timeout, call).await {
+            let (call, sent) = (connection.context.call(request.clone()), Instant::now());
+            let outcome = tokio::time::timeout(self.channel.timeout, call).await;
+            match &outcome {
+                Ok(Ok(Err(
+                    ExceptionCode::GatewayPathUnavailable | ExceptionCode::GatewayTargetDevice,
+                )))
+                | Err(_) => self.counts.lock().note_timeout(),
+                Ok(Ok(_)) => self.counts.lock().note_reply(sent.elapsed()),
+                Ok(Err(_)) => self.counts.lock().note_garbled(),
+            }
+            return match outcome {
                 Ok(Ok(answer)) => {
                     *slot = Some(connection);
                     answer.map_err(Failure::Exception)

@@ -79,8 +79,9 @@ pub(super) async fn write(
         return Fault::Unsupported.into();
     };
     let written = client.write(point.point.register, &write, permit).await;
-    let point_values =
-        PointValues { points: vec![finding((point, Some(held)))], ..PointValues::default() };
+    let held =
+        PointValue { unit: point.own_point_and_unit().1.clone(), ..finding((point, Some(held))) };
+    let point_values = PointValues { points: vec![held], ..PointValues::default() };
     Outcome {
         result: written.map(|()| point_values).map_err(Fault::from),
         entries: Vec::new(),
@@ -97,12 +98,13 @@ fn prepare<'a>(
     if !point.writable {
         return Err(InvalidStep::NotWritable);
     }
-    let (write, held) = point.point.encode(value).map_err(|error| match error {
-        WriteError::NotANumber => InvalidStep::NotANumber,
-        WriteError::NotABool => InvalidStep::NotABool,
-        WriteError::OutOfRange(range) => InvalidStep::OutOfRange(range),
-        WriteError::BadText(max_bytes) => InvalidStep::BadText { max_bytes },
-    })?;
+    let (write, held) =
+        point.own_point_and_unit().0.encode(value).map_err(|error| match error {
+            WriteError::NotANumber => InvalidStep::NotANumber,
+            WriteError::NotABool => InvalidStep::NotABool,
+            WriteError::OutOfRange(range) => InvalidStep::OutOfRange(range),
+            WriteError::BadText(max_bytes) => InvalidStep::BadText { max_bytes },
+        })?;
     Ok((point, write, held))
 }
 

@@ -1,11 +1,15 @@
 //! Modbus links, and their devices and profiles.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_consumption::total_of;
 use metergate_core::settings::document::Node;
 use metergate_core::settings::field::{Field, Table};
-use metergate_core::settings::{Deadbands, Device, Endpoint, Result, Series, transport, values};
+use metergate_core::settings::{
+    Deadbands, Device, Endpoint, Result, Series, metering_point, transport, values,
+};
 use metergate_modbus::{Kind, Limits, NoValue};
 use metergate_text::text;
 
@@ -13,7 +17,7 @@ use super::points::{self, NamedPoint};
 
 pub(super) const LINK_KEYS: &[&str] = &["echo", "silence"];
 pub(super) const DEVICE_KEYS: &[&str] =
-    &["profile", "points", "max_registers", "max_bits", "max_gap", "no_value"];
+    &["profile", "points", "max_registers", "max_bits", "max_gap", "no_value", "values"];
 pub(in crate::drivers) const BUILT_IN_PROFILES: &[(&str, &str)] = &[
     ("acrel-adl3000-e", include_str!("../../../config/profiles/acrel-adl3000-e.toml")),
     ("acrel-adw300", include_str!("../../../config/profiles/acrel-adw300.toml")),
@@ -106,7 +110,7 @@ impl ModbusUnit {
 }
 
 impl ModbusDevice {
-    fn read(table: Table<'_>, device: Device) -> Result<Self> {
+    fn read(table: Table<'_>, mut device: Device) -> Result<Self> {
         let profile = table.read("profile", load_profile)?;
         let profile = profile
             .as_ref()
@@ -144,8 +148,22 @@ impl ModbusDevice {
         let interval = table.read("interval", Field::interval)?.unwrap_or(Duration::from_secs(10));
         let bands = points.iter().filter_map(|it| Some((it.name.clone(), it.deadband?)));
         let names = points.iter().map(|point| point.name.as_str());
-        let deadbands = Deadbands::read(table, bands, names, |_| false)?;
-        Ok(Self { device: Device { deadbands, ..device }, interval, limits, points })
+        device.deadbands = Deadbands::read(table, bands, names, |_| false)?;
+        points.retain_mut(|point| {
+            point.convert_to_standard_unit().map_err(|why| device.left_out.push(why)).is_ok()
+        });
+        for point in &points {
+            point.converted.as_ref().inspect(|it| device.deadbands.convert(&point.name, it.factor));
+        }
+        if let Some(values) = layers.iter().rev().find_map(|layer| layer.get("values")) {
+            Arc::make_mut(&mut device.point).billing.is_primary =
+                metering_point::is_primary(values)?;
+        }
+        device.add_totals(points.iter().map(|it| (it.name.as_str(), it.point.wraps_at())));
+        if points.iter().all(|it| total_of(&it.name).is_none()) {
+            device.drop_default_history(table)?;
+        }
+        Ok(Self { device, interval, limits, points })
     }
 }
 

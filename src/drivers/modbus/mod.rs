@@ -6,6 +6,7 @@ mod config;
 mod decode;
 mod entry;
 mod points;
+mod power_factor;
 mod prober;
 mod registers;
 mod rtu;
@@ -21,8 +22,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_consumption::total_of;
 use metergate_core::driver_context::DriverContext;
-use metergate_core::link::{Liveness, SendPermit};
+use metergate_core::link::{ExchangeCounts, Liveness, SendPermit};
 use metergate_core::protocol::Launcher;
 use metergate_core::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
 use metergate_core::terminal::{CommandServer, Contact, Driver, Job, Outcome, Poll, Reach};
@@ -134,6 +136,10 @@ impl Driver for Unit {
         }
     }
 
+    fn take_counts(&mut self) -> ExchangeCounts {
+        self.client.take_counts()
+    }
+
     async fn read(&mut self, device: usize, item: &str) -> Outcome {
         let device = &self.config.devices[device];
         let outcome = commands::read(device, item, &mut self.client, self.context.clock).await;
@@ -155,7 +161,10 @@ impl Driver for Unit {
         let mut fetched = Fetched { has_no_store: true, ..Fetched::default() };
         if want.is_fresh {
             let device = &self.config.devices[want.device];
-            let mut sweep = Sweep::new(device.points.iter(), device.limits);
+            let wants_all = device.device.history.iter().any(|plan| !plan.is_default);
+            let points =
+                device.points.iter().filter(|it| wants_all || total_of(&it.name).is_some());
+            let mut sweep = Sweep::new(points, device.limits);
             let swept = sweep.run(&mut self.client, self.context.clock).await;
             fetched.heard = swept.contact == Contact::Answered;
             fetched.frozen.extend(swept.reading.map(|(stamp, reading)| {

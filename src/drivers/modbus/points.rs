@@ -7,7 +7,8 @@ use metergate_core::settings::values::{factor, name, name_or_empty};
 use metergate_core::settings::{Band, Result};
 use metergate_modbus::{Chars, Kind, NoValue, Order, Point, Register};
 use metergate_telemetry::Number;
-use metergate_text::text;
+use metergate_telemetry::units::{self, Conversion};
+use metergate_text::{Text, text};
 
 const KEYS: &[&str] = &[
     "name", "register", "type", "order", "scale", "offset", "unit", "writable", "interval", "bit",
@@ -39,9 +40,41 @@ pub(crate) struct NamedPoint {
     /// If it differs from the device's.
     pub(crate) interval: Option<Duration>,
     pub(super) deadband: Option<Band>,
+    /// If its values are converted to the standard unit. A write is in the file's.
+    pub(super) converted: Option<Box<Converted>>,
+}
+
+pub(super) struct Converted {
+    pub(super) factor: Number,
+    pub(super) point: Point,
+    pub(super) unit: Option<String>,
 }
 
 impl NamedPoint {
+    /// The error says why it is left out.
+    pub(super) fn convert_to_standard_unit(&mut self) -> std::result::Result<(), Text> {
+        match units::conversion(&self.name, self.unit.as_deref()) {
+            Conversion::Keep => {}
+            Conversion::LeaveOut(reason) => return Err(reason),
+            Conversion::Multiply(factor, unit) => {
+                let unit = std::mem::replace(
+                    &mut self.unit,
+                    Some(unit.to_owned()).filter(|it| !it.is_empty()),
+                );
+                self.converted = Some(Converted { factor, point: self.point.clone(), unit }.into());
+                let Point { scale, offset, .. } = &mut self.point;
+                *scale = scale.map_or(Some(factor), |it| it.checked_mul(factor));
+                *offset = offset.and_then(|it| it.checked_mul(factor));
+            }
+        }
+        Ok(())
+    }
+
+    /// As a write has them.
+    pub(super) fn own_point_and_unit(&self) -> (&Point, &Option<String>) {
+        self.converted.as_ref().map_or((&self.point, &self.unit), |it| (&it.point, &it.unit))
+    }
+
     pub(super) fn read(field: Field<'_>, device_no_value: &[NoValue]) -> Result<Self> {
         let table = field.table(KEYS)?;
         let register = register(table.require("register")?)?;
@@ -87,6 +120,7 @@ impl NamedPoint {
             writable,
             interval: table.read("interval", Field::interval)?,
             deadband: table.read("deadband", Band::read)?,
+            converted: None,
         })
     }
 }

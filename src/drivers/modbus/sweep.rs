@@ -16,6 +16,7 @@ use tokio_modbus::ExceptionCode;
 
 use super::client::{Client, Failure};
 use super::points::NamedPoint;
+use super::power_factor::PowerFactors;
 
 /// Some devices meet a bad address with silence or a vague exception. This many in a row, from a
 /// unit that is otherwise answering, count as a refusal.
@@ -29,6 +30,7 @@ pub(super) struct Sweep {
     limits: Limits,
     reads: Vec<Read>,
     needs_new_plan: bool,
+    power_factors: PowerFactors,
 }
 
 struct Read {
@@ -56,7 +58,14 @@ impl Sweep {
     pub(super) fn new<'a>(points: impl Iterator<Item = &'a NamedPoint>, limits: Limits) -> Self {
         let (names, points): (Vec<_>, Vec<_>) =
             points.map(|point| (point.name.clone(), point.point.clone())).unzip();
-        Self { names: names.into(), points, limits, reads: Vec::new(), needs_new_plan: true }
+        Self {
+            power_factors: PowerFactors::among(&names),
+            names: names.into(),
+            points,
+            limits,
+            reads: Vec::new(),
+            needs_new_plan: true,
+        }
     }
 
     /// Of its requests to a device that refuses nothing.
@@ -106,6 +115,7 @@ impl Sweep {
                 _ => problem = Some(self.describe(at - 1, failure)),
             }
         }
+        self.power_factors.set_signs(&mut values);
         let reading = Reading { names: self.names.clone(), values };
         Swept {
             reading: stamp.filter(|_| !reading.is_empty()).map(|stamp| (stamp, reading)),

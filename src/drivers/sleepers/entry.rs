@@ -4,6 +4,7 @@ use metergate_core::protocol::scan::{Find, Stanza};
 use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol};
 use metergate_core::settings::field::Table;
 use metergate_core::settings::{Device, Endpoint, Listener, Result};
+use metergate_telemetry::Verb;
 use metergate_text::{Language, Text, say, text};
 
 use super::config::{self, Network, SleeperLink};
@@ -67,6 +68,10 @@ impl LinkConfig for SleeperLink {
         matches!(&self.network, Network::Radio(it) if it.listener.is_open_to_anyone()).then(|| text!(
                     "link {link} takes a packet forwarder at any address, which could divert its downlinks: set `allow`",
                     "链路 {link} 接受任何地址的 LoRaWAN 基站，下行可能被劫持：请设置 `allow`"))
+    }
+
+    fn other_actions(&self) -> &'static [Verb] {
+        if self.network.downlink_limits().is_some() { &[Verb::Downlink] } else { &[] }
     }
 
     fn restarts_whole(&self) -> bool {

@@ -37,11 +37,7 @@ use self::node::{DownlinkLimits, Node};
 /// The link's fingerprint takes in its devices, so either all of this is running or none.
 fn start(link: SleeperLink, launcher: &mut Launcher<'_>) {
     let SleeperLink { network, devices, .. } = link;
-    let post = match &network {
-        Network::Radio(_) => Some(DownlinkLimits::LORAWAN),
-        Network::Mqtt(feed) => feed.takes_downlinks.then_some(DownlinkLimits::LORAWAN),
-        Network::Cloud(cloud) => cloud.takes_commands().then_some(DownlinkLimits::CLOUD),
-    };
+    let post = network.downlink_limits();
     let nodes = devices.into_iter().filter_map(|device| launch(device, post, launcher)).collect();
     let (context, name) = (launcher.context.clone(), launcher.name);
     let Some(part) = launcher.link_part() else { return };
@@ -57,6 +53,17 @@ fn start(link: SleeperLink, launcher: &mut Launcher<'_>) {
             .tasks
             .spawn(cloud::run(*cloud, intake::Intake::new(name, nodes, context, reporter))),
     };
+}
+
+impl Network {
+    /// `None` if nothing can be sent through it.
+    fn downlink_limits(&self) -> Option<DownlinkLimits> {
+        match self {
+            Self::Radio(_) => Some(DownlinkLimits::LORAWAN),
+            Self::Mqtt(feed) => feed.takes_downlinks.then_some(DownlinkLimits::LORAWAN),
+            Self::Cloud(cloud) => cloud.takes_commands().then_some(DownlinkLimits::CLOUD),
+        }
+    }
 }
 
 fn launch(

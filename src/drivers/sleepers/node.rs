@@ -70,11 +70,11 @@ impl Node {
         self.config.device.id()
     }
 
-    pub(super) fn commit(&self, batch: Batch, has_report: bool) {
+    pub(super) fn commit(&self, mut batch: Batch, has_report: bool) {
         if has_report {
             *self.reported.lock() = Some(Instant::now());
         }
-        self.shadow.remember(&batch.entries);
+        self.shadow.remember(&mut batch.entries);
         match batch.entries.len() > FEW_RECORDS {
             true => self.context.journal.commit_bulk(batch),
             false => self.context.journal.commit(batch),
@@ -99,7 +99,7 @@ impl Node {
             Step::Change(Change::Write(name, value)) => letter(
                 profile.ok_or(InvalidStep::NotInProfile)?.write(name, value).map_err(invalid)?,
             ),
-            Step::Change(_) => return Err(InvalidStep::Unsupported),
+            Step::Change(_) | Step::Refetch(_) => return Err(InvalidStep::Unsupported),
         };
         let has_port =
             letter.port.is_some_and(|it| metergate_lorawan::APPLICATION_PORTS.contains(&it));

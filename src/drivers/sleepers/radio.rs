@@ -16,6 +16,7 @@ use metergate_lorawan::{
     MAX_DATAGRAM_BYTES, Plan, Reception, Refusal, State, Uplink,
 };
 use metergate_networks as networks;
+use metergate_support::clock::Moment;
 use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -29,6 +30,9 @@ use super::replay_doubt::ReplayDoubt;
 /// By DevEUI, so that a device keeps its session under another name.
 const SPACE: Space = "lorawan.session";
 
+/// After the first try of a frame.
+const LAST_RETRANSMISSION: std::time::Duration = std::time::Duration::from_mins(5);
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Session {
@@ -39,6 +43,9 @@ struct Session {
     state_loss: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     doubt: Option<ReplayDoubt>,
+    /// Only with `allow_counter_reset`, where every report may be frame 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last_report: Option<Moment>,
 }
 
 struct Server {
@@ -134,6 +141,11 @@ impl Server {
             {
                 session.state.forget_nonces();
             }
+            let age =
+                session.last_report.as_ref().map(|it| it.least_age(&self.context.clock.moment()));
+            if age.is_some_and(|age| age > LAST_RETRANSMISSION.min(node.config.interval / 2)) {
+                session.state.end_retransmissions();
+            }
             match keys.device.receive(&session.state, &self.plan, reception, heard_at) {
                 Ok(accepted) => {
                     return self.answer((node, keys), [before, session], accepted, reception);
@@ -168,6 +180,13 @@ impl Server {
         let (mailbox, mut records) = (&node.mailbox, MessageRecords::new(node, &[]));
         let (interval, now) = (node.config.interval, self.context.clock.moment());
         session.doubt.take_if(|doubt| doubt.is_ended_by(&accepted.event, interval, now));
+        if matches!(accepted.event, Event::Uplink(_)) {
+            let may_reset = matches!(
+                keys.device.credentials,
+                Credentials::Abp { allow_counter_reset: true, .. }
+            );
+            session.last_report = may_reset.then(|| self.context.clock.moment());
+        }
         match &accepted.event {
             Event::Uplink(uplink) if session.doubt.is_some() => {
                 self.reporter.count("replays");

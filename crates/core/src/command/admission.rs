@@ -12,12 +12,13 @@ use tokio::time::{Instant, timeout};
 use super::task_runner::{self, Ending, Open, Plan};
 use super::task_store::Task;
 use super::{CommandService, Refusal, Request, Route, Target, TaskState, Ticket};
-use crate::terminal::{Admission, MAX_WAITING, Terminal};
+use crate::terminal::{Admission, InvalidStep, MAX_WAITING, Terminal};
 
 /// Over all terminals.
 const MAX_OPEN: usize = 10_000;
 /// Beyond those, so that reads cannot keep a change out.
 const MORE_OPEN_FOR_CHANGES: usize = 1000;
+const MAX_REFETCH_DAYS: i64 = 1100;
 const CLOCK_CHECK: Duration = Duration::from_secs(1);
 
 impl CommandService {
@@ -227,12 +228,29 @@ fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
         )));
     }
     for step in &steps {
+        if let Step::Refetch(from_ts) = step {
+            check_refetch(target, *from_ts)?;
+        }
         let Step::Change(change) = step else { continue };
         capabilities
             .validate(target.index, change)
             .map_err(|invalid| Refusal::InvalidStep(step.item().to_owned(), invalid))?;
     }
     Ok(steps)
+}
+
+fn check_refetch(target: &Target, from_ts: i64) -> Result<(), Refusal> {
+    let age_ms = metergate_support::clock::unix_ms().saturating_sub(from_ts);
+    if !target.device().can_refetch() {
+        Err(Refusal::InvalidStep("history".to_owned(), InvalidStep::Unsupported))
+    } else if !(0..=MAX_REFETCH_DAYS * 86_400_000).contains(&age_ms) {
+        Err(Refusal::Invalid(text!(
+            "a refetch must begin within the last {MAX_REFETCH_DAYS} days",
+            "补抄的起始时间须在最近 {MAX_REFETCH_DAYS} 天之内"
+        )))
+    } else {
+        Ok(())
+    }
 }
 
 fn life_left(request: &Request, target: &Target, now: &Moment) -> Result<Duration, Refusal> {
@@ -276,7 +294,7 @@ fn join(task: &Task, target: &Target, steps: Vec<Step>, life: Duration) -> Plan 
     let admission =
         Admission { is_change: task.action.verb().changes_device(), is_held: task.is_held };
     Plan {
-        origin: target.device().origin.clone(),
+        point: target.device().point.clone(),
         steps,
         place: target.terminal.queue.join(target.index, admission),
         expiry: Instant::now() + life,

@@ -22,10 +22,10 @@ enum Outcome {
 impl TaskRunner {
     /// `None` if the agent stops, or a reload replaces the link, first.
     pub(super) async fn deliver(&self, mut plan: Plan, sleeper: &dyn Sleeper) -> Option<Ending> {
-        let (origin, command_service) = (plan.origin.clone(), &self.command_service);
+        let (point, command_service) = (plan.point.clone(), &self.command_service);
         let formatter = ResultFormatter {
             gateway: &command_service.gateway,
-            origin: &origin,
+            point: &point,
             clock_is_synced: false,
         };
         let answer = self.open.task.lock().answer.clone();

@@ -23,6 +23,7 @@ use super::task_store::{Task, json};
 use super::text::{self, ResultFormatter};
 use super::ticket::Shown;
 use super::{CommandService, Refusal, Route, TaskState, Ticket};
+use crate::settings::MeteringPoint;
 use crate::terminal::{Fault, PointValues, QueueSlot, Sleeper, Work};
 
 const COMMIT_RETRY: Duration = Duration::from_secs(1);
@@ -38,7 +39,7 @@ pub(super) struct Open {
 }
 
 pub(super) struct Plan {
-    pub(super) origin: Arc<Origin>,
+    pub(super) point: Arc<MeteringPoint>,
     pub(super) steps: Vec<Step>,
     pub(super) place: QueueSlot,
     pub(super) expiry: Instant,
@@ -200,7 +201,7 @@ impl TaskRunner {
     async fn run(&self, plan: &Plan) -> Ending {
         let CommandService { gateway, clock, interrupted, .. } = &*self.command_service;
         let formatter =
-            ResultFormatter { gateway, origin: &plan.origin, clock_is_synced: clock.now().synced };
+            ResultFormatter { gateway, point: &plan.point, clock_is_synced: clock.now().synced };
         let changes_device = self.open.task.lock().answer.action.changes_device();
         let mut results: Vec<Result<PointValues, Fault>> = Vec::new();
         for step in &plan.steps {

@@ -5,6 +5,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::*;
+use crate::driver_context::DriverContext;
 use crate::link::SendPermit;
 use crate::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValue,
@@ -79,14 +80,8 @@ impl Bench {
         let journal = site.journal_on_runtime();
         let origin = Origin { device_id: "meter".into(), ..Default::default() }.into();
         let devices = vec![Device { link: "link".into(), origin, ..Device::default() }];
-        let clock = Clock { trusted: false };
-        let shadow = Arc::new(Shadow::new(
-            "terminal".into(),
-            Reach::DialsIn,
-            devices,
-            journal.clone(),
-            clock,
-        ));
+        let context = DriverContext::new(&site.gateway, journal.clone());
+        let shadow = Arc::new(Shadow::new("terminal".into(), Reach::DialsIn, devices, context));
         shadow.heard();
         let driver = Scripted { shadow: shadow.clone(), seen: Arc::default(), poll_interval };
         let terminal = Arc::new(Terminal {
@@ -96,7 +91,7 @@ impl Bench {
             sleeper: None,
         });
         let template = driver.clone();
-        tokio::spawn(supervise(terminal.clone(), journal.clone(), move || template.clone()));
+        tokio::spawn(supervise(terminal.clone(), |_| Duration::ZERO, move || template.clone()));
         let command_service =
             CommandService::open(&site.gateway, &journal, room, &[terminal], |_| {}).unwrap();
         Self { site, command_service, driver }

@@ -6,18 +6,22 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::dtu::DtuSlot;
 use super::outstanding::{Outstanding, SHORTEST_FRAME};
-use super::{LinkError, Probes, SendPermit, Shape, Sighting, SpentPermit, Stream, Tap};
+use super::{
+    ExchangeCounts, LinkError, Probes, SendPermit, Shape, Sighting, SpentPermit, Stream, Tap,
+};
 use crate::settings::Endpoint;
 
 /// Added to the wait for a late reply, for the jitter of adapters and schedulers.
@@ -25,6 +29,8 @@ const SHORTEST_MARGIN: Duration = Duration::from_millis(100);
 const LONGEST_MARGIN: Duration = Duration::from_millis(500);
 /// How far bytes that keep coming can put a deadline off: the longest frame at 300 baud.
 const LONGEST_OVERTIME: Duration = Duration::from_secs(10);
+/// A USB adapter needs longer than this to come back.
+const PORT_CHECK: Duration = Duration::from_millis(200);
 const MAX_TRACED_BYTES: usize = 16 << 10;
 
 pub struct Line {
@@ -36,6 +42,7 @@ pub struct Line {
     held: Mutex<HashMap<u64, Instant>>,
     /// By station.
     outstanding: Mutex<HashMap<u64, Outstanding>>,
+    counts: Mutex<HashMap<u64, ExchangeCounts>>,
     /// Counts the bytes that came in frames other than the awaited reply.
     strays: AtomicUsize,
     dtu_slot: Option<Arc<DtuSlot>>,
@@ -78,6 +85,7 @@ impl Line {
             wire: Wire { open: None, busy_until }.into(),
             held: Mutex::default(),
             outstanding: Mutex::default(),
+            counts: Mutex::default(),
             strays: AtomicUsize::default(),
             dtu_slot,
             probes: Arc::default(),
@@ -90,7 +98,9 @@ impl Line {
         exchange: Exchange<'_>,
         scan: impl FnMut(&[u8]) -> Option<T>,
     ) -> Result<T, LinkError> {
-        let mut wire = self.quiet_turn(&exchange).await?;
+        let turn = self.quiet_turn(&exchange).await;
+        let mut wire =
+            turn.inspect_err(|_| self.count(exchange.station, ExchangeCounts::note_timeout))?;
         self.talk(&mut wire, exchange, scan).await
     }
 
@@ -121,7 +131,7 @@ impl Line {
         wire.busy_until = deadline;
         let mut taken = wire.open.take_if(|(endpoint, _)| !matches!(endpoint, Endpoint::Dtu(_)));
         let (_, stream) = taken.as_mut().or(wire.open.as_mut()).expect("it has just been opened");
-        let (tap, mut heard) = (exchange.tap, Vec::new());
+        let (tap, mut heard, sent) = (exchange.tap, Vec::new(), Instant::now());
         let talk = async {
             tap.show(Sighting::Sent, "", exchange.request);
             timeout_at(deadline, stream.write_all(exchange.request)).await??;
@@ -147,6 +157,11 @@ impl Line {
         let echo = if heard.starts_with(exchange.request) { exchange.request.len() } else { 0 };
         let (echo, heard) = heard.split_at(echo);
         [echo, heard].iter().for_each(|it| tap.show(Sighting::Received, "", it));
+        self.count(exchange.station, |counts| match reply {
+            Ok(Some(_)) => counts.note_reply(sent.elapsed()),
+            _ if heard.is_empty() => counts.note_timeout(),
+            _ => counts.note_garbled(),
+        });
         let reply = reply.map_err(|error| LinkError::Broken(describe(&exchange, &error)))?;
         if reply.is_some() {
             self.held.lock().remove(&exchange.station);
@@ -199,6 +214,26 @@ impl Line {
     /// The DTUs that have been taking the line from each other, if that is news since `seen`.
     pub fn rivals_since(&self, seen: &mut u64) -> Vec<SocketAddr> {
         self.dtu_slot.as_ref().map_or(Vec::new(), |dtu_slot| dtu_slot.rivals_since(seen))
+    }
+
+    /// Since the last call.
+    pub fn take_counts(&self, station: u64) -> ExchangeCounts {
+        self.counts.lock().remove(&station).unwrap_or_default()
+    }
+
+    fn count(&self, station: u64, note: impl FnOnce(&mut ExchangeCounts)) {
+        note(self.counts.lock().entry(station).or_default());
+    }
+
+    /// Linux gives an adapter that returns its old name only if the dead port has been closed.
+    pub(super) async fn close_while_unplugged(line: Weak<Self>, port: PathBuf) {
+        while let Some(line) = sleep(PORT_CHECK).map(|()| line.upgrade()).await {
+            if !port.exists()
+                && let Ok(mut wire) = line.wire.try_lock()
+            {
+                wire.open = None;
+            }
+        }
     }
 
     pub(super) fn strays(&self) -> usize {

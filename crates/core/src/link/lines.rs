@@ -41,6 +41,12 @@ impl Lines {
             _ => {
                 let dtu_slot = dtu.map(|dtu| Arc::new(DtuSlot::new(link, dtu.clone())));
                 let line = Arc::new(Line::new(endpoint, dtu_slot.clone(), timeout));
+                if let Endpoint::Serial(port) = endpoint {
+                    tokio::spawn(Line::close_while_unplugged(
+                        Arc::downgrade(&line),
+                        port.path.clone(),
+                    ));
+                }
                 lines.insert(endpoint.identity(), (line.clone(), dtu_slot));
                 line
             }

@@ -3,6 +3,7 @@
 mod dialogue;
 mod dtu;
 
+mod exchange_counts;
 mod line;
 mod lines;
 mod link_statuses;
@@ -25,6 +26,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 
 pub use self::dialogue::{Dialogue, Marker};
+pub use self::exchange_counts::ExchangeCounts;
 pub use self::line::{Exchange, Line};
 pub use self::lines::Lines;
 pub use self::link_statuses::{LinkReporter, LinkStatuses};

@@ -11,6 +11,8 @@ pub struct Link {
     /// The value of its `protocol` key.
     pub variant: &'static str,
     pub config: Box<dyn LinkConfig>,
+    /// Those with `enabled = false`, which `config` does not have.
+    pub disabled: Vec<Device>,
     /// Takes in its devices, if one of them cannot change without the link restarting.
     pub fingerprint: Fingerprint,
 }

@@ -72,6 +72,7 @@ impl LinkSupervisor {
 
     pub async fn stop(&mut self) {
         join_all(self.parts.values_mut().map(|part| part.tasks.shutdown())).await;
+        self.parts.values().flat_map(|it| &it.terminals).for_each(|it| it.shadow.save());
         self.context.lines.close();
     }
 }
@@ -94,6 +95,7 @@ impl Part {
         let _ = tokio::time::timeout(COMMAND_GRACE, finished).await;
         self.terminals.iter().for_each(|terminal| terminal.shadow.retire());
         self.tasks.shutdown().await;
+        self.terminals.iter().for_each(|terminal| terminal.shadow.save());
     }
 }
 
@@ -118,9 +120,8 @@ impl Launcher<'_> {
         devices: impl Iterator<Item = &'a Device> + Clone,
     ) -> Option<Arc<Shadow>> {
         (!self.parts.contains_key(&key(self.link, devices.clone()))).then(|| {
-            let (name, DriverContext { journal, clock, .. }) =
-                (format!("{}/{address}", self.name), self.context);
-            Arc::new(Shadow::new(name, reach, devices.cloned().collect(), journal.clone(), *clock))
+            let name = format!("{}/{address}", self.name);
+            Arc::new(Shadow::new(name, reach, devices.cloned().collect(), self.context.clone()))
         })
     }
 
@@ -132,7 +133,8 @@ impl Launcher<'_> {
     ) {
         let terminal =
             Arc::new(Terminal { shadow, queue: Arc::default(), capabilities, sleeper: None });
-        let actor = terminal::supervise(terminal.clone(), self.context.journal.clone(), new_driver);
+        let time_of_day = |terminal: &Terminal| terminal.shadow.context().time_of_day();
+        let actor = terminal::supervise(terminal.clone(), time_of_day, new_driver);
         self.actor(terminal, actor);
     }
 

@@ -9,6 +9,7 @@ pub mod scan;
 pub mod serial_settings;
 
 use futures_util::future::BoxFuture;
+use metergate_telemetry::Verb;
 use metergate_text::{Language, Text};
 
 use self::decode::{Decoded, Hints};
@@ -80,6 +81,16 @@ pub trait LinkConfig: Send + Sync {
     /// Valid, but probably not meant.
     fn warning(&self, _link: &str) -> Option<Text> {
         None
+    }
+
+    /// What its devices take, beyond reads and the writes of their points.
+    fn other_actions(&self) -> &'static [Verb] {
+        &[]
+    }
+
+    /// Whether a device's address is its meter's number, so that a ledger need give only one.
+    fn addresses_by_meter_number(&self) -> bool {
+        false
     }
 
     /// The [`Find::kind`] of a peer that calls and is not configured.

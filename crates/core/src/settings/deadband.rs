@@ -59,6 +59,15 @@ impl Deadbands {
     }
 }
 
+impl Deadbands {
+    /// For a point whose values are converted, since its band is in the file's unit.
+    pub fn convert(&mut self, point: &str, factor: Number) {
+        if let Some(Band::Absolute(width)) = self.by_point.get_mut(point) {
+            *width = width.checked_mul(factor).unwrap_or(*width);
+        }
+    }
+}
+
 impl Band {
     pub fn read(field: Field<'_>) -> Result<Self> {
         let text = field.text()?;

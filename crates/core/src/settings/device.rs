@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metergate_consumption::{Total, total_of};
 use metergate_telemetry::{Number, Origin};
-use metergate_text::text;
+use metergate_text::{Text, text};
 
-use super::field::{Field, Table};
-use super::{Deadbands, Fingerprint, Plan, Result, Series};
+use super::field::Table;
+use super::{Deadbands, Fingerprint, MeteringPoint, Plan, Result, Series};
 
 const FROZEN: &[&str] =
     &["energy_import", "energy_export", "reactive_energy_import", "reactive_energy_export"];
@@ -23,6 +24,21 @@ pub struct Device {
     pub history: Vec<Plan>,
     pub deadbands: Deadbands,
     pub fingerprint: Fingerprint,
+    pub point: Arc<MeteringPoint>,
+    pub store: Store,
+    /// Why each point that the file names is not read.
+    pub left_out: Vec<Text>,
+}
+
+/// Where its history comes from.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Store {
+    /// A poll at midnight stands in for a freeze.
+    #[default]
+    None,
+    /// So a new meter brings what it has frozen elsewhere.
+    Meter,
+    Terminal,
 }
 
 impl Device {
@@ -32,26 +48,49 @@ impl Device {
 
     /// `kept` are the series that its protocol can give. The plan of a curve is left for it to fill in.
     pub fn read(table: Table<'_>, source: String, kept: &[Series]) -> Result<Self> {
-        let origin = Origin {
-            device_id: table.field.name()?,
-            source: Some(source),
-            meter_id: None,
-            ct: table.read("ct", ratio)?,
-            pt: table.read("pt", ratio)?,
-        };
-        let (link, history) = (table.require("link")?.text()?, history(table, kept)?);
-        let (deadbands, fingerprint) = (Deadbands::default(), Fingerprint::of(table.field));
-        Ok(Self { link, origin: Arc::new(origin), history, deadbands, fingerprint })
+        let device_id = table.field.name()?;
+        let point = MeteringPoint::read(&device_id, table)?;
+        let [ct, pt] = point.present_ratios();
+        Ok(Self {
+            origin: Origin { device_id, source: Some(source), ct, pt, ..Origin::default() }.into(),
+            link: table.require("link")?.text()?,
+            history: history(table, kept)?,
+            fingerprint: Fingerprint::of(table.field),
+            point: point.into(),
+            ..Self::default()
+        })
+    }
+
+    /// Notes which of `points` are cumulative. Each comes with the value at which it rolls over.
+    pub fn add_totals<'a>(&mut self, points: impl Iterator<Item = (&'a str, Option<Number>)>) {
+        let totals = &mut Arc::make_mut(&mut self.point).billing.totals;
+        for (point, wraps_at) in points {
+            if let Some((name, 0)) = total_of(point) {
+                totals.push(Total { name, wraps_at });
+            }
+        }
+        totals.shrink_to_fit();
+    }
+
+    /// For one of which no cumulative point is polled.
+    pub fn drop_default_history(&mut self, table: Table<'_>) -> Result<()> {
+        self.history.retain(|plan| !plan.is_default);
+        if self.history.is_empty() { forbid_horizon(table) } else { Ok(()) }
+    }
+
+    pub fn can_refetch(&self) -> bool {
+        self.store != Store::None && !self.history.is_empty()
     }
 }
 
 fn history(table: Table<'_>, kept: &[Series]) -> Result<Vec<Plan>> {
     let choices: Vec<_> = kept.iter().map(|series| (series.name(), *series)).collect();
     let listed = table.list("history")?.into_iter().map(|field| field.choice(&choices));
-    let listed = listed.collect::<Result<BTreeSet<_>>>()?;
+    let mut listed = listed.collect::<Result<BTreeSet<_>>>()?;
+    let is_default = table.get("history").is_none() && kept.contains(&Series::DayEnd);
+    listed.extend(is_default.then_some(Series::DayEnd));
     if listed.is_empty() {
-        table
-            .forbid(&["horizon"], text!("a device without `history`", "未设置 `history` 的设备"))?;
+        forbid_horizon(table)?;
     }
     if !listed.contains(&Series::Curve) {
         table.forbid(
@@ -64,22 +103,12 @@ fn history(table: Table<'_>, kept: &[Series]) -> Result<Vec<Plan>> {
         points: FROZEN.iter().map(|quantity| format!("{}_{quantity}", series.name())).collect(),
         series,
         step: 1,
+        is_default,
         horizon: horizon.unwrap_or(series.usual_horizon()),
     };
     Ok(listed.into_iter().map(plan).collect())
 }
 
-fn ratio(field: Field<'_>) -> Result<Number> {
-    if field.text()?.contains(['/', ':']) {
-        return Err(field.refuse(text!(
-            "must be one number, such as 40 for 200/5",
-            "须写成一个数，如 200/5 写 40"
-        )));
-    }
-    let ratio = super::values::factor(field)?;
-    if ratio.digits > 0 {
-        Ok(ratio)
-    } else {
-        Err(field.refuse(text!("is not a ratio above 0", "不是大于 0 的变比")))
-    }
+fn forbid_horizon(table: Table<'_>) -> Result<()> {
+    table.forbid(&["horizon"], text!("a device without `history`", "未设置 `history` 的设备"))
 }

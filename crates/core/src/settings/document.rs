@@ -28,11 +28,13 @@ pub struct Document {
     pub directory: PathBuf,
 }
 
+#[derive(Clone)]
 pub struct Node {
     pub place: Place,
     pub content: Content,
 }
 
+#[derive(Clone)]
 pub enum Content {
     Text(String),
     /// A number, boolean or date, kept as text so that 0.1 stays exact.
@@ -48,6 +50,14 @@ pub struct Place {
 }
 
 impl Place {
+    pub fn new(file: &str, line: usize) -> Self {
+        Self { file: file.into(), line }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
     pub fn error(&self, message: Text) -> ConfigError {
         ConfigError(message.about(self))
     }

@@ -9,7 +9,8 @@ use metergate_journal::{Options, Owner, WhenFull};
 use metergate_text::{Language, text};
 
 use super::Result;
-use super::field::Field;
+use super::document::Document;
+use super::field::{Field, Table};
 
 const DEFAULT_DATA_DIR: &str = "/var/lib/metergate";
 pub const LANGUAGES: [(&str, Language); 2] = [("en", Language::English), ("zh", Language::Chinese)];
@@ -24,6 +25,8 @@ pub struct Gateway {
     pub timezone: TimeZone,
     pub language: Language,
     pub trust_clock: bool,
+    /// A month begins at 00:00 of this day.
+    pub billing_day: i8,
 }
 
 impl Gateway {
@@ -33,27 +36,43 @@ impl Gateway {
     }
 
     pub fn read(field: Field<'_>) -> Result<Self> {
-        let table =
-            field.table(&["id", "tenant", "data_dir", "timezone", "language", "trust_clock"])?;
-        let timezone = table.read("timezone", Field::text)?;
-        let timezone =
-            TimeZone::get(timezone.as_deref().unwrap_or(DEFAULT_TIMEZONE)).map_err(|_| {
-                table.get("timezone").unwrap_or(field).refuse(text!(
-                    "is not a time zone such as \"Asia/Shanghai\" or \"UTC\"",
-                    "不是时区，应形如 \"Asia/Shanghai\" 或 \"UTC\""
-                ))
-            })?;
+        let table = field.table(&[
+            "id",
+            "tenant",
+            "data_dir",
+            "timezone",
+            "language",
+            "trust_clock",
+            "billing_day",
+        ])?;
         Ok(Self {
             id: table.require("id")?.id()?,
             tenant: table.require("tenant")?.id()?,
             data_dir: table
                 .read("data_dir", Field::path)?
                 .unwrap_or_else(|| DEFAULT_DATA_DIR.into()),
-            timezone,
+            timezone: timezone(table)?,
+            billing_day: table.read("billing_day", |it| it.integer(1..=28))?.unwrap_or(1),
             language: table.read("language", |field| field.choice(&LANGUAGES))?.unwrap_or_default(),
             trust_clock: table.read("trust_clock", Field::flag)?.unwrap_or(false),
         })
     }
+}
+
+fn timezone(table: Table<'_>) -> Result<TimeZone> {
+    let name = table.read("timezone", Field::text)?;
+    TimeZone::get(name.as_deref().unwrap_or(DEFAULT_TIMEZONE)).map_err(|_| {
+        table.get("timezone").unwrap_or(table.field).refuse(text!(
+            "is not a time zone such as \"Asia/Shanghai\" or \"UTC\"",
+            "不是时区，应形如 \"Asia/Shanghai\" 或 \"UTC\""
+        ))
+    })
+}
+
+/// Of a file whose `[gateway]` has been read.
+pub(super) fn timezone_of(document: &Document) -> TimeZone {
+    let read = || timezone(document.root().open_table()?.require("gateway")?.open_table()?);
+    read().unwrap_or(TimeZone::UTC)
 }
 
 pub fn read_journal(field: Option<Field<'_>>) -> Result<Options> {

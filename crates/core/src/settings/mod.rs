@@ -6,6 +6,7 @@ pub mod document;
 pub mod field;
 mod fingerprint;
 pub mod gateway;
+pub mod metering_point;
 mod series;
 pub mod transport;
 pub mod values;
@@ -14,9 +15,10 @@ mod variables;
 use metergate_text::Text;
 
 pub use self::deadband::{Band, Deadbands};
-pub use self::device::Device;
+pub use self::device::{Device, Store};
 pub use self::fingerprint::Fingerprint;
 pub use self::gateway::Gateway;
+pub use self::metering_point::{Alarm, MeteringPoint};
 pub use self::series::{Plan, Series};
 pub use self::transport::{Dtu, Endpoint, FRAMINGS, Listener, MAX_PACKET_BYTES, SerialPort};
 

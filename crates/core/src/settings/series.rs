@@ -22,6 +22,8 @@ pub struct Plan {
     /// 1, but for a curve, whose step is in minutes.
     pub step: u8,
     pub horizon: Duration,
+    /// The file has not asked for it, so it holds only cumulative points.
+    pub is_default: bool,
     /// Those of these that the device is known to keep must be there, or be declared missing.
     pub points: Vec<String>,
 }

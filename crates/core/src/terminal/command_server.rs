@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::queue::{Request, Turn};
-use super::{Driver, Fault, Terminal, Work};
+use super::{Driver, Fault, Outcome, PointValues, Shadow, Terminal, Work};
 
 /// A command that has had the terminal this long lets a poll that is due go before its next item.
 const SLICE: Duration = Duration::from_secs(5);
@@ -64,13 +64,21 @@ impl<'a> CommandServer<'a> {
             if reply.is_closed() {
                 continue;
             }
-            let outcome = if shadow.is_offline() {
+            let mut outcome = if shadow.is_offline() {
                 Fault::Offline.into()
             } else {
                 // Boxed, or every poll that can serve a command would be as large.
                 let run = async {
                     match work {
                         Work::Read(item) => driver.read(turn.device, &item).await,
+                        Work::Refetch(from_ts) => {
+                            shadow.ask_refetch(turn.device, from_ts);
+                            Outcome {
+                                result: Ok(PointValues::default()),
+                                entries: Vec::new(),
+                                heard: false,
+                            }
+                        }
                         Work::Change(change, permit) => {
                             driver.change(turn.device, &change, permit).await
                         }
@@ -82,11 +90,15 @@ impl<'a> CommandServer<'a> {
                 shadow.heard();
                 self.heard = true;
             }
-            shadow.remember(&outcome.entries);
+            shadow.remember(&mut outcome.entries);
             self.journal.force_append(outcome.entries, Vec::new());
             // A command that was cancelled meanwhile needs no answer.
             let _ = reply.send(outcome.result);
         }
+    }
+
+    pub(super) fn shadow(&self) -> &Shadow {
+        &self.terminal.shadow
     }
 
     /// Whether a command has had an answer since the last call.

@@ -44,6 +44,22 @@ impl Latest {
         self.0.push((Edition(EDITIONS.fetch_add(1, Ordering::Relaxed) + 1), reading.clone()));
     }
 
+    /// One that names its meter at last is another.
+    pub(super) fn has(&self, reading: &Entry) -> bool {
+        let names_no_less =
+            |kept: &Entry| kept.origin().meter_id.is_some() || reading.origin().meter_id.is_none();
+        self.0.iter().any(|(_, kept)| {
+            kept.names() == reading.names()
+                && names_no_less(kept)
+                && kept.reading() == reading.reading()
+        })
+    }
+
+    /// When the newest one came.
+    pub(super) fn last_ts(&self) -> Option<i64> {
+        self.0.last().map(|(_, entry)| entry.ingest_ts())
+    }
+
     /// Those that came after `seen`.
     pub(super) fn samples(&self, seen: Edition) -> BTreeMap<String, Sample> {
         let mut samples = BTreeMap::new();

@@ -3,6 +3,7 @@
 
 mod command_server;
 mod deadband_filter;
+mod device_shadow;
 pub mod history;
 mod latest;
 mod mailbox;
@@ -23,7 +24,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use jiff::civil::DateTime;
-use metergate_journal::{Entry, Journal};
+use metergate_journal::Entry;
 use metergate_telemetry::Change;
 use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -40,7 +41,7 @@ pub use self::sleeper::{Sleeper, run_sleeper};
 pub use self::step::{
     BroadcastLimit, Capabilities, Fault, InvalidStep, Outcome, PointValue, PointValues,
 };
-use crate::link::{MISSES_UNTIL_OFFLINE, SendPermit};
+use crate::link::{ExchangeCounts, MISSES_UNTIL_OFFLINE, SendPermit};
 use crate::status::DeviceStatus;
 
 /// How long after a start a terminal that dials in may take, before it is announced as offline.
@@ -79,6 +80,11 @@ pub trait Driver: Send {
     /// Whether its polls show that the terminal is there.
     fn is_polled(&self) -> bool {
         !self.jobs().is_empty()
+    }
+
+    /// Of its requests since the last call.
+    fn take_counts(&mut self) -> ExchangeCounts {
+        ExchangeCounts::default()
     }
 
     /// Runs one item of a `read` command.
@@ -130,11 +136,23 @@ pub struct Poll {
     pub again_in: Option<Duration>,
     /// Peers that have newly been found to answer under one name.
     pub rivals: Vec<SocketAddr>,
+    /// For a meter behind a terminal that answers: whether the terminal reaches it.
+    pub meter_contact: Contact,
+    /// The `ct` and `pt` that the device holds, if they were read only to be checked.
+    pub ratios: Option<PointValues>,
 }
 
 impl From<Contact> for Poll {
     fn from(contact: Contact) -> Self {
-        Self { entries: Vec::new(), contact, problem: None, again_in: None, rivals: Vec::new() }
+        Self {
+            entries: Vec::new(),
+            contact,
+            problem: None,
+            again_in: None,
+            rivals: Vec::new(),
+            meter_contact: Contact::Inconclusive,
+            ratios: None,
+        }
     }
 }
 
@@ -147,17 +165,20 @@ pub enum Contact {
     Inconclusive,
 }
 
+/// How long ago midnight was.
+pub type TimeOfDay = fn(&Terminal) -> Duration;
+
 /// Runs a terminal for ever, with a new driver after each panic.
 pub async fn supervise<D: Driver>(
     terminal: Arc<Terminal>,
-    journal: Journal,
+    time_of_day: TimeOfDay,
     mut new_driver: impl FnMut() -> D,
 ) {
     let mut pause = FIRST_RESTART_PAUSE;
     loop {
         let started = Instant::now();
         let Err(_panic) =
-            AssertUnwindSafe(act(&mut new_driver, &terminal, &journal)).catch_unwind().await;
+            AssertUnwindSafe(act(&mut new_driver, &terminal, time_of_day)).catch_unwind().await;
         if started.elapsed() > LONGEST_RESTART_PAUSE {
             pause = FIRST_RESTART_PAUSE;
         }
@@ -171,8 +192,9 @@ pub async fn supervise<D: Driver>(
 async fn act<D: Driver>(
     new_driver: &mut impl FnMut() -> D,
     terminal: &Terminal,
-    journal: &Journal,
+    time_of_day: TimeOfDay,
 ) -> std::convert::Infallible {
+    let journal = &terminal.shadow.context().journal;
     let mut driver = new_driver();
     let jobs = driver.jobs();
     let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
@@ -185,6 +207,11 @@ async fn act<D: Driver>(
     // Commands and polls take turns while both are waiting. Commands go first, and refill last.
     loop {
         shadow.poll_trigger.take().into_iter().for_each(|job| schedule.hasten(job));
+        if shadow.take_refetch()
+            && let Some(refill) = &mut refill
+        {
+            refill.heed_refetches();
+        }
         let (next, refill_due) = (schedule.next(), refill.as_deref().map(Refill::due));
         let poll_is_due = async {
             let Some((_, due)) = next else { return std::future::pending().await };
@@ -218,11 +245,14 @@ async fn act<D: Driver>(
             continue;
         }
         let Some((job, _)) = next else { continue };
+        driver.take_counts();
         let poll = Box::pin(driver.poll(job, &mut command_server)).await;
+        let device = jobs[job].device;
+        shadow.count(device, driver.take_counts());
         if command_server.take_heard() {
             misses = 0;
         }
-        schedule.done(job, poll.contact == Contact::Silent, Instant::now());
+        schedule.done(job, poll.contact == Contact::Silent, Instant::now(), time_of_day(terminal));
         if let Some(pause) = poll.again_in {
             schedule.set(job, Instant::now() + pause);
         }
@@ -238,9 +268,11 @@ async fn act<D: Driver>(
             misses = MISSES_UNTIL_OFFLINE;
             shadow.lost(poll.problem.clone().unwrap_or(text!("no reply", "无应答")));
         }
-        shadow.set_problem(jobs[job].device, job, poll.problem);
+        shadow.note_meter(device, poll.meter_contact, poll.problem.as_ref());
+        shadow.set_problem(device, job, poll.problem);
+        poll.ratios.inspect(|ratios| shadow.check_ratios(device, ratios));
         shadow.note_conflict(&poll.rivals);
-        let news = shadow.sift(jobs[job].device, job, poll.entries);
+        let news = shadow.sift(device, job, poll.entries);
         if !news.is_empty() {
             journal.append(news).await;
         }

@@ -55,6 +55,7 @@ pub(super) struct Turn {
 pub(crate) enum Work {
     Read(String),
     Change(Change, SendPermit),
+    Refetch(i64),
 }
 
 impl Work {
@@ -62,6 +63,7 @@ impl Work {
     pub(crate) fn of(step: &Step, deadline: Option<Instant>) -> Self {
         match step.clone() {
             Step::Read(item) => Self::Read(item),
+            Step::Refetch(from_ts) => Self::Refetch(from_ts),
             Step::Change(change) => Self::Change(change, SendPermit::issue(deadline)),
         }
     }

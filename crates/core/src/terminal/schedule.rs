@@ -1,4 +1,4 @@
-//! When each of a terminal's jobs runs next. Slots lie on a fixed grid, so polls do not drift,
+//! When each of a terminal's jobs runs next. Slots lie on the clock, or else on a fixed grid,
 //! and slots that pass during a poll are skipped, so they do not pile up.
 
 use std::time::Duration;
@@ -11,6 +11,10 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// A silent job is retried at its own interval, kept within these.
 const SHORTEST_BACK_OFF: Duration = Duration::from_secs(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(1);
+
+const DAY: Duration = Duration::from_hours(24);
+/// A poll that was due just before its slot has served that slot.
+const CLOCK_JITTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Schedule {
     origin: Instant,
@@ -45,10 +49,22 @@ impl Schedule {
         self.set(job, self.origin);
     }
 
-    pub(super) fn done(&mut self, job: usize, was_silent: bool, now: Instant) {
+    pub(super) fn done(
+        &mut self,
+        job: usize,
+        was_silent: bool,
+        now: Instant,
+        time_of_day: Duration,
+    ) {
         let slot = &mut self.slots[job];
-        let into_slot = (now - self.origin).as_nanos() % slot.interval.as_nanos();
-        let next_slot = now + slot.interval - Duration::from_nanos(into_slot as u64);
+        let is_on_the_clock = slot.interval >= CLOCK_JITTER
+            && DAY.as_nanos().is_multiple_of(slot.interval.as_nanos());
+        let on_grid = if is_on_the_clock { time_of_day } else { now - self.origin };
+        let into_slot = on_grid.as_nanos() % slot.interval.as_nanos();
+        let mut next_slot = now + slot.interval - Duration::from_nanos(into_slot as u64);
+        if is_on_the_clock && next_slot < slot.due + CLOCK_JITTER / 2 {
+            next_slot += slot.interval;
+        }
         slot.misses = if was_silent { slot.misses.saturating_add(1) } else { 0 };
         slot.due = match slot.misses {
             0 => next_slot,

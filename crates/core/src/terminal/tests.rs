@@ -1,9 +1,9 @@
-use metergate_journal::Ownership;
-use metergate_support::clock::Clock;
+use metergate_journal::{Journal, Ownership};
 use metergate_telemetry::{Body, Origin};
 use parking_lot::Mutex;
 
 use super::*;
+use crate::driver_context::DriverContext;
 use crate::settings::Device;
 use crate::test_site::Site;
 
@@ -42,6 +42,13 @@ impl Capabilities for Scripted {
     }
 }
 
+/// The paused clock has a midnight at each test's start.
+fn since_start(_: &Terminal) -> Duration {
+    START.with(|start| start.get_or_init(Instant::now).elapsed())
+}
+
+thread_local!(static START: std::cell::OnceCell<Instant> = const { std::cell::OnceCell::new() });
+
 struct Bench {
     site: Site,
     journal: Journal,
@@ -70,16 +77,16 @@ impl Bench {
             "terminal".into(),
             reach,
             vec![device],
-            self.journal.clone(),
-            Clock { trusted: false },
+            DriverContext::new(&self.site.gateway, self.journal.clone()),
         ));
         let driver =
             Scripted { interval_ms, script, origin: Instant::now(), polls: Arc::default() };
         let polls = driver.polls.clone();
+        START.with(|start| *start.get_or_init(Instant::now));
         let capabilities = Arc::new(driver.clone());
         let terminal =
             Terminal { shadow: shadow.clone(), queue: Arc::default(), capabilities, sleeper: None };
-        tokio::spawn(supervise(terminal.into(), self.journal.clone(), move || driver.clone()));
+        tokio::spawn(supervise(terminal.into(), since_start, move || driver.clone()));
         (shadow, polls)
     }
 
@@ -146,6 +153,6 @@ async fn a_panic_restarts_its_own_terminal_only() {
     });
     let (_, healthy) = bench.spawn(Reach::Polled, 2000, |_| (0, Contact::Answered));
     sleep(Duration::from_millis(6500)).await;
-    assert_eq!(*faulty.lock(), [0, 2000, 3000, 5000]);
+    assert_eq!(*faulty.lock(), [0, 2000, 3000, 4000, 6000]);
     assert_eq!(*healthy.lock(), [0, 2000, 4000, 6000]);
 }

@@ -3,14 +3,13 @@
 mod checks;
 
 use metergate_modbus::{Kind, Order, Register, Table};
+use metergate_sheet::{Cell, Row, folded, position_in, quoted};
 use metergate_telemetry::Number;
 use metergate_text::{Text, text};
 
-use crate::grid::{Cell, Row, folded, position_in};
 use crate::header::{Column, Header};
 use crate::notation;
 use crate::profile::Point;
-use crate::quoted::quoted;
 use crate::register::{Context, Located};
 use crate::scale::{self, DecimalMarks, ONE};
 
@@ -124,7 +123,7 @@ impl<'a> RowReader<'a> {
         };
         let (located, is_assumed) = self.require(Column::Register, |text| {
             // Manuals that print bare offsets in hex are nearly all of holding registers.
-            let folded = crate::grid::folded(text);
+            let folded = metergate_sheet::folded(text);
             let is_hex = folded.ends_with('h') || folded.starts_with("0x");
             let usual = (is_hex && kind.is_none_or(Kind::is_numeric)).then_some(Table::Holding);
             match (context.locate(text), function.or(usual)) {
@@ -221,8 +220,8 @@ impl<'a> RowReader<'a> {
 
     fn read<T>(&mut self, column: Column, parse: impl Fn(&str) -> Result<T, Text>) -> Option<T> {
         let parsed = match self.cell(column)? {
-            Cell::Text(_) => parse(self.text(column)?),
-            Cell::Unusable => Err(text!(
+            Cell::Text(_) | Cell::Number(_) => parse(self.text(column)?),
+            Cell::Time(_) | Cell::Unusable => Err(text!(
                 "holds a date, an error or a formula with no saved result: format the cell as text and type the value",
                 "是日期、错误值或没有保存结果的公式：请把单元格设为文本格式后重新输入"
             )),

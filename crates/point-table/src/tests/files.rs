@@ -1,10 +1,11 @@
 use std::io::{Cursor, Write};
 
+use metergate_sheet::MAX_FILE_BYTES;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use super::{assert_refused, points, problems};
-use crate::{MAX_FILE_BYTES, Options, import};
+use crate::{Options, import};
 
 pub(super) const SHEET: &str = r#"<worksheet><sheetData>
 <row r="2"><c r="B2" t="str"><v>name</v></c><c r="C2" t="str"><v>register</v></c><c r="D2" t="str"><v>scale</v></c></row>

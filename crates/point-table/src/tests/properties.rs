@@ -1,3 +1,4 @@
+use metergate_sheet::Encoding;
 use metergate_text::Language;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -5,7 +6,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::files::{SHEET, workbook};
 use super::points;
-use crate::{Encoding, Options, import};
+use crate::{Options, import};
 
 const TITLES: &str = "name,register,function,type,bit,order,scale,value offset,unit";
 const CELLS: &[&str] = &[

@@ -149,7 +149,7 @@ impl Device {
         let Verified { nonces, keys, counter, order } = self.verify(state, frame)?;
         let plaintext = frame.plaintext(&keys, counter);
         let requests = if frame.port == Some(0) { &plaintext } else { &frame.options };
-        let last_payload = payload_fingerprint(frame, &keys);
+        let last_payload = Some(payload_fingerprint(frame, &keys));
         let answer = Answer::Data(DataAnswer {
             dev_addr: frame.dev_addr,
             options: mac::answers(requests, reception, unix_ms),
@@ -220,7 +220,9 @@ impl Device {
             matches!(self.credentials, Credentials::Abp { allow_counter_reset: true, .. });
         let order = match counter.checked_sub(session.last_up) {
             Some(gap @ 1..) => Order::Next { missed: gap - 1 },
-            Some(0) if payload_fingerprint(frame, &keys) == session.last_payload => Order::Same,
+            Some(0) if Some(payload_fingerprint(frame, &keys)) == session.last_payload => {
+                Order::Same
+            }
             _ if may_reset && counter < MAX_COUNTER_AFTER_RESET.into() => Order::Reset,
             _ => return Err(Refusal::Replay),
         };

@@ -39,7 +39,7 @@ pub(super) struct Session {
     pub(super) nonces: Option<Nonces>,
     pub(super) last_up: u32,
     /// A fingerprint of that uplink's payload, to tell a retransmission from a reused counter.
-    pub(super) last_payload: u32,
+    pub(super) last_payload: Option<u32>,
     /// How many of its retransmissions were answered.
     pub(super) repeats: u8,
     pub(super) next_down: u32,
@@ -49,6 +49,11 @@ impl State {
     /// The id of the confirmed downlink that has gone out and has no receipt yet.
     pub fn awaited(&self) -> Option<&str> {
         self.awaited.as_deref()
+    }
+
+    /// Once so much time has passed that the same frame again is a new report.
+    pub fn end_retransmissions(&mut self) {
+        self.session.iter_mut().for_each(|session| session.last_payload = None);
     }
 
     /// For a device that counts its nonces from 0 again after a factory reset.

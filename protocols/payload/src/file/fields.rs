@@ -1,6 +1,7 @@
 //! The keys that say how one value is encoded.
 
 use metergate_telemetry::Number;
+use metergate_telemetry::units::{self, Conversion};
 use metergate_text::{Text, text};
 use toml::Value;
 
@@ -22,12 +23,18 @@ impl Checker<'_> {
         if let Some(markers) = &point.no_value {
             field.no_value = patterns("no_value", markers, &field)?;
         }
-        Ok(Point {
-            name: label("name", &point.name)?,
-            unit: unit(point.unit.as_deref())?,
-            field,
-            when: self.conditions(&point.when)?,
-        })
+        let (name, mut unit, mut left_out) =
+            (label("name", &point.name)?, unit(point.unit.as_deref())?, None);
+        match units::conversion(&name, unit.as_deref()) {
+            Conversion::Keep => {}
+            Conversion::LeaveOut(reason) => left_out = Some(reason),
+            Conversion::Multiply(factor, standard) => {
+                field.scale = field.scale.map_or(Some(factor), |it| it.checked_mul(factor));
+                field.offset = field.offset.and_then(|it| it.checked_mul(factor));
+                unit = Some(standard.to_owned()).filter(|it| !it.is_empty());
+            }
+        }
+        Ok(Point { name, unit, field, left_out, when: self.conditions(&point.when)? })
     }
 
     pub(super) fn conditions(

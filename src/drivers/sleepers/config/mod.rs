@@ -105,15 +105,18 @@ impl SleeperLink {
         }
         let source = format!("{}/{address}", table.require("link")?.text()?);
         let profile = table.read("profile", |field| self.profile(field))?;
-        self.devices.push(SleeperDevice {
-            device: Device::read(table, source, &[])?,
-            address,
-            profile,
-            interval: table
-                .read("interval", Field::interval)?
-                .unwrap_or(Duration::from_hours(hours)),
-            keys,
-        });
+        let interval =
+            table.read("interval", Field::interval)?.unwrap_or(Duration::from_hours(hours));
+        let mut device = Device::read(table, source, &[])?;
+        let mapped =
+            if let Network::Mqtt(feed) = &self.network { &feed.point_names[..] } else { &[] };
+        let names =
+            profile.iter().flat_map(|it| it.point_names()).chain(mapped.iter().map(String::as_str));
+        device.add_totals(names.map(|name| (name, None)));
+        device.left_out = profile.iter().flat_map(|it| it.left_out()).collect();
+        Arc::make_mut(&mut device.point).billing.report_interval_ms =
+            Some(interval.as_millis() as i64);
+        self.devices.push(SleeperDevice { device, address, profile, interval, keys });
         Ok(())
     }
 

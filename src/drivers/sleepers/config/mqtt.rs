@@ -56,6 +56,8 @@ pub(crate) struct MqttFeed {
     pub(crate) broker: MqttBroker,
     pub(crate) feed: Feed,
     pub(crate) takes_downlinks: bool,
+    /// Those of its `points`.
+    pub(super) point_names: Vec<String>,
     addresses: Addresses,
 }
 
@@ -106,7 +108,9 @@ fn server(
     let feed = feed
         .map_err(|error| table.get("application").unwrap_or(table.field).refuse(Text::of(error)))?;
     let broker = broker(table, SERVER_KEYS)?;
-    Ok(Network::Mqtt(MqttFeed { broker, feed, takes_downlinks: true, addresses }.into()))
+    Ok(Network::Mqtt(
+        MqttFeed { broker, feed, takes_downlinks: true, point_names: Vec::new(), addresses }.into(),
+    ))
 }
 
 pub(super) fn plain(table: Table<'_>) -> Result<Network> {
@@ -131,10 +135,13 @@ pub(super) fn plain(table: Table<'_>) -> Result<Network> {
         payload_field,
         points: table.list("points")?.into_iter().map(point).collect::<Result<_>>()?,
     };
+    let point_names = mapping.points.iter().map(|it| it.name.clone()).collect();
     let feed = Feed::plain(mapping).map_err(|error| table.field.error(Text::of(error)))?;
     let addresses = if is_named { Addresses::Names } else { Addresses::None };
     let broker = broker(table, PLAIN_KEYS)?;
-    Ok(Network::Mqtt(MqttFeed { broker, feed, takes_downlinks: false, addresses }.into()))
+    Ok(Network::Mqtt(
+        MqttFeed { broker, feed, takes_downlinks: false, point_names, addresses }.into(),
+    ))
 }
 
 fn point(field: Field<'_>) -> Result<MappedPoint> {

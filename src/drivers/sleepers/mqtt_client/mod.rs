@@ -99,9 +99,17 @@ impl Session {
                 let received =
                     Received { filters, reporter, outbox: outbox.clone(), messages: sender };
                 let Err(error) = self.converse(inbox, received, outgoing).await;
-                self.outbox.send_replace(None);
+                let was_subscribed = self.outbox.send_replace(None).is_some();
                 self.unacked.lock().take();
-                reporter.warn(Text::of(error).about(&self.broker.address));
+                let mut cause = Text::of(error).about(&self.broker.address);
+                if was_subscribed && began.elapsed() < LONGEST_RETRY {
+                    cause = text!(
+                        "{cause}; soon after the login, so another client may have the client_id {id}",
+                        "{cause}；登录后很快断开，可能有其他客户端也在使用 client_id {id}",
+                        id = self.broker.client_id
+                    );
+                }
+                reporter.warn(cause);
             };
             tokio::join!(converse, journal(messages, inbox, &outbox));
             retry = if began.elapsed() > LONGEST_RETRY { FIRST_RETRY } else { retry };

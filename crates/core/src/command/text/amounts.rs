@@ -1,9 +1,10 @@
 //! Measured values, with their names and units, on the primary side of the transformers.
 
 use metergate_telemetry::points::{Ratio, label, meaning};
-use metergate_telemetry::{Number, Origin, Value};
+use metergate_telemetry::{Number, Value, units};
 use metergate_text::{Language, say};
 
+use crate::settings::MeteringPoint;
 use crate::terminal::{PointValue, PointValues};
 
 /// CT, then PT.
@@ -11,15 +12,22 @@ pub(super) struct Ratios {
     configured: [Option<Number>; 2],
     /// If this command has read them.
     own: [Option<Number>; 2],
+    /// The meter has applied them itself.
+    is_primary: bool,
 }
 
 impl Ratios {
     pub(super) fn new<'a>(
-        origin: &Origin,
+        point: &MeteringPoint,
         read: impl Iterator<Item = &'a PointValues> + Clone,
     ) -> Self {
         let own = |name| read.clone().find_map(|it| it.number(name)).filter(|it| it.digits > 0);
-        Self { configured: [origin.ct, origin.pt], own: [own("ct"), own("pt")] }
+        let meter = point.nearest_meter(metergate_support::clock::unix_ms());
+        Self {
+            is_primary: point.billing.is_primary,
+            configured: [meter.ct, meter.pt],
+            own: [own("ct"), own("pt")],
+        }
     }
 
     pub(super) fn describe(&self, language: Language) -> Option<String> {
@@ -48,6 +56,7 @@ impl Ratios {
     fn apply(&self, value: Number, ratio: Ratio) -> Option<Number> {
         let [ct, pt] = self.in_force();
         let factors = match ratio {
+            _ if self.is_primary => [None, None],
             Ratio::None => [None, None],
             Ratio::Current => [ct, None],
             Ratio::Voltage => [None, pt],
@@ -101,7 +110,11 @@ pub(super) fn describe(
 fn amount(point: &PointValue, value: &Value, ratios: &Ratios, language: Language) -> String {
     let own_unit = point.unit.as_deref();
     let (Value::Number(number), Some((meaning, _))) = (value, meaning(&point.name)) else {
-        return with_unit(value, own_unit.unwrap_or_default());
+        let has_ratio = ratios.apply(Number::integer(1), Ratio::Both) != Some(Number::integer(1));
+        let may_need_it = value.number().is_some() && own_unit.is_some_and(units::is_electrical);
+        let remark =
+            (has_ratio && may_need_it).then(|| say!(language, " before CT and PT", "（未乘变比）"));
+        return with_unit(value, own_unit.unwrap_or_default()) + &remark.unwrap_or_default();
     };
     let unit = match own_unit.unwrap_or(meaning.unit) {
         "yuan" => &say!(language, "yuan", "元"),

@@ -132,6 +132,7 @@ pub(super) fn fault(step: &Step, fault: &Fault) -> (&'static str, Text) {
         (Step::Read(_), Fault::Unsupported) => {
             text!("`metergate check` lists its points.", "可用 `metergate check` 查看其点位。")
         }
+        (Step::Refetch(_), _) => text!("Send it again if need be.", "如有需要请重新发起。"),
         (Step::Read(_), _) => text!(
             "It is not retried: read it again if need be.",
             "不会自动重试，如有需要请重新召读。"

@@ -8,17 +8,17 @@ mod status_words;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use metergate_telemetry::{Change, ItemResult, Origin, Step, Value, Values, points};
+use metergate_telemetry::{Change, ItemResult, Step, Value, Values, points};
 use metergate_text::{Language, say};
 
 use self::amounts::Ratios;
 pub(super) use self::faults::{ending, leaves_doubt};
-use crate::settings::Gateway;
+use crate::settings::{Gateway, MeteringPoint};
 use crate::terminal::{Fault, PointValues};
 
 pub(super) struct ResultFormatter<'a> {
     pub(super) gateway: &'a Gateway,
-    pub(super) origin: &'a Origin,
+    pub(super) point: &'a MeteringPoint,
     pub(super) clock_is_synced: bool,
 }
 
@@ -30,7 +30,7 @@ impl ResultFormatter<'_> {
         results: &[Result<PointValues, Fault>],
     ) -> Vec<ItemResult> {
         let reads = steps.iter().zip(results).filter(|(step, _)| matches!(step, Step::Read(_)));
-        let ratios = Ratios::new(self.origin, reads.filter_map(|(_, result)| result.as_ref().ok()));
+        let ratios = Ratios::new(self.point, reads.filter_map(|(_, result)| result.as_ref().ok()));
         let item = |(step, result): (&Step, &Result<PointValues, Fault>)| {
             let (error, text) = match result {
                 Ok(point_values) => (None, self.success(step, point_values, &ratios)),
@@ -57,7 +57,17 @@ impl ResultFormatter<'_> {
 
     fn success(&self, step: &Step, point_values: &PointValues, ratios: &Ratios) -> String {
         let language = self.language();
-        let Step::Read(item) = step else { return changed(step, point_values, language) };
+        let item = match step {
+            Step::Read(item) => item,
+            Step::Change(_) => return changed(step, point_values, language),
+            Step::Refetch(_) => {
+                return say!(
+                    language,
+                    "It is being fetched again, between the polls",
+                    "已开始在轮询间隙补抄"
+                );
+            }
+        };
         let special = match item.as_str() {
             "ratio" => ratios.describe(language),
             "tariff" => settings::tariff_periods(point_values, language),

@@ -74,9 +74,34 @@ pub(super) fn describe(point_values: &PointValues, language: Language) -> Option
         let prefix = phase.map(|it| say!(language, "phase {it} ", "{it} 相")).unwrap_or_default();
         let set = bits.iter().filter(|(bit, ..)| word.digits >> bit & 1 == 1);
         alarms.extend(set.map(|(_, alarm)| prefix.clone() + alarm.get(language)));
+        let is_unnamed =
+            |bit: &u8| word.digits >> bit & 1 == 1 && bits.iter().all(|it| it.0 != *bit);
+        let unnamed = (0..16).filter(is_unnamed).filter(|bit| !is_a_setting(name, *bit));
+        let unnamed = Vec::from_iter(unnamed.map(|bit| bit.to_string())).join(", ");
+        alarms.extend(
+            (!unnamed.is_empty())
+                .then(|| say!(language, "{name} bits {unnamed}", "{name} 第 {unnamed} 位")),
+        );
+    }
+    if point_values.value("status_word_1").is_some()
+        && point_values.value("status_word_3").is_none()
+    {
+        alarms.push(say!(
+            language,
+            "the relay's state is unknown, since status_word_3 was not read",
+            "未读到 status_word_3，继电器状态未知"
+        ));
     }
     has_words.then(|| match alarms.is_empty() {
         true => say!(language, "No alarm", "无告警"),
         false => language.list(&alarms),
     })
+}
+
+/// Bits that tell how the meter is set up, such as which tariff table it is using.
+fn is_a_setting(word: &str, bit: u8) -> bool {
+    matches!(
+        (word, bit),
+        ("status_word_1", 1) | ("status_word_3", 0 | 5 | 8..=11) | ("meter_status", 0 | 1)
+    )
 }

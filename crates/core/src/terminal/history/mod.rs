@@ -2,6 +2,7 @@
 //! fetched, and those that were missed are fetched again. It knows no protocol.
 
 mod digests;
+mod refetch;
 mod refill;
 mod runs;
 mod series_progress;
@@ -11,15 +12,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::civil::DateTime;
-use metergate_journal::{Batch, Entry};
+use metergate_journal::{Batch, Entry, NoteChange, Space};
 use metergate_support::clock::Stamp;
 use metergate_telemetry::{Origin, Value};
 
+pub(super) use self::refetch::ask_refetch;
 pub use self::refill::Refill;
 use self::series_progress::SeriesProgress;
 use crate::driver_context::DriverContext;
-use crate::settings::{Plan, Series};
+use crate::settings::{Device, Plan, Series};
 use crate::terminal::Fault;
+
+const DEFAULTS: Space = "history.defaults";
 
 /// What one device held at one instant. Times are the device's own.
 pub struct Frozen {
@@ -76,6 +80,25 @@ pub struct Fetched {
     pub fault: Option<Fault>,
     pub has_no_store: bool,
     pub heard: bool,
+}
+
+/// At the first start on a journal from before `day_end` was a default, has the devices that get it
+/// now begin with their latest closing. Their whole horizon could use up a SIM's month.
+pub fn begin_defaults<'a>(context: &DriverContext, devices: impl Iterator<Item = &'a Device>) {
+    let journal = &context.journal;
+    if journal.note::<bool>(DEFAULTS, "").is_some() {
+        return;
+    }
+    let is_upgrade = journal.progress().last_seq > 1;
+    let gets_it =
+        |it: &&Device| is_upgrade && it.can_refetch() && it.history.iter().any(|it| it.is_default);
+    let notes = devices.filter(gets_it).map(|device| {
+        let mut progress = SeriesProgress::open(context, device.id(), Series::DayEnd);
+        progress.begins_at_latest = true;
+        progress.save(device.id(), Series::DayEnd)
+    });
+    journal
+        .force_append(Vec::new(), notes.chain([NoteChange::json(DEFAULTS, "", &true)]).collect());
 }
 
 /// The records of what is not yet in the journal. Commit them before the next `await`.

@@ -6,11 +6,12 @@ use std::time::Duration;
 use jiff::civil::DateTime;
 use tokio::time::Instant;
 
+use super::refetch;
 use super::series_progress::{FIRST_PLAUSIBLE_YEAR, SeriesProgress};
 use super::series_refill::SeriesRefill;
 use crate::driver_context::DriverContext;
-use crate::settings::Device;
-use crate::terminal::{CommandServer, Driver};
+use crate::settings::{Device, Store};
+use crate::terminal::{CommandServer, Driver, Shadow};
 
 /// How soon a step of the clock, or room after a gap, is noticed.
 const TICK: Duration = Duration::from_secs(5);
@@ -39,10 +40,14 @@ impl Refill {
         delay: Duration,
     ) -> Option<Self> {
         let refills = devices.enumerate().flat_map(|(index, device)| {
-            device
-                .history
-                .iter()
-                .map(move |plan| SeriesRefill::new(index, device.origin.clone(), plan.clone()))
+            device.history.iter().map(move |plan| {
+                SeriesRefill::new(
+                    index,
+                    device.origin.clone(),
+                    plan.clone(),
+                    device.store != Store::None,
+                )
+            })
         });
         let (context, refills, due) =
             (context.clone(), VecDeque::from_iter(refills), Instant::now());
@@ -60,6 +65,15 @@ impl Refill {
         self.due
     }
 
+    pub(in crate::terminal) fn heed_refetches(&mut self) {
+        for refill in &mut self.refills {
+            if refetch::begin(&self.context, &refill.origin.device_id, refill.plan.series) {
+                refill.reset();
+                self.due = Instant::now();
+            }
+        }
+    }
+
     /// Makes at most one fetch. Tells whether the terminal was heard.
     pub async fn run(
         &mut self,
@@ -71,7 +85,9 @@ impl Refill {
             return false;
         }
         self.rewind_over_gaps();
-        let Some((now, lag)) = self.now(driver).await else { return false };
+        let Some((now, lag)) = self.now(driver, command_server.shadow()).await else {
+            return false;
+        };
         let waits = self.refills.iter().map(|refill| refill.wait(now)).enumerate();
         let Some((index, wait)) = waits.min_by_key(|(_, wait)| *wait) else { return false };
         let mut heard = false;
@@ -87,9 +103,17 @@ impl Refill {
 
     /// With how far the device's clock is behind that. A clock that is not synced is usually
     /// behind, so then the device's may lead.
-    async fn now(&mut self, driver: &mut impl Driver) -> Option<(DateTime, Duration)> {
+    async fn now(
+        &mut self,
+        driver: &mut impl Driver,
+        shadow: &Shadow,
+    ) -> Option<(DateTime, Duration)> {
         if self.device_time.is_none_or(|(asked, _)| asked.elapsed() > DEVICE_TIME_LIFE) {
-            self.device_time = Some((Instant::now(), driver.device_time().await.ok()));
+            let (asked, theirs) = (Instant::now(), driver.device_time().await.ok());
+            self.device_time = Some((asked, theirs));
+            if let Some(theirs) = theirs.filter(|_| self.context.clock.now().synced) {
+                shadow.note_clock(self.context.drift(theirs).as_secs().saturating_mul(1000));
+            }
         }
         let theirs =
             self.device_time.and_then(|(asked, it)| Some(it?.saturating_add(asked.elapsed())));

@@ -25,6 +25,12 @@ pub(super) struct SeriesProgress {
     pub(super) watched_since: i64,
     /// Not yet declared, as the slots after them may join them.
     pub(super) missing: Option<Missing>,
+    /// It has no mark yet, and is not to fetch its horizon.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) begins_at_latest: bool,
+    /// Until the mark has caught up, it may lie beyond the horizon.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_refetching: bool,
     damage_seen: u64,
     /// By point name.
     journaled: BTreeMap<String, Runs>,
@@ -119,6 +125,12 @@ impl SeriesProgress {
                 self.next = self.next.map(|next| next.min(first));
             }
         }
+    }
+
+    pub(super) fn forget_from(&mut self, slot: i64) {
+        self.journaled.values_mut().for_each(|runs| runs.remove(slot, i64::from(i32::MAX)));
+        self.next = Some(self.next.map_or(slot, |next| next.min(slot)));
+        self.is_refetching = true;
     }
 
     /// Starts over after damage, since any record may have been among those lost.

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::series_progress::{Missing, SeriesProgress};
 use super::{FetchRequest, Fetched, Offer, Plan, Series};
 use crate::driver_context::DriverContext;
-use crate::terminal::{CommandServer, Driver, Fault};
+use crate::terminal::{CommandServer, Driver, Fault, Shadow};
 
 /// A day's points at 15 minutes, which fit any terminal's frame.
 const CURVE_WINDOW: u8 = 96;
@@ -30,6 +30,7 @@ pub(super) struct SeriesRefill {
     device: usize,
     pub(super) origin: Arc<Origin>,
     pub(super) plan: Plan,
+    has_store: bool,
     /// As in its progress, if that has been read.
     next: Option<i64>,
     ignored: u32,
@@ -52,8 +53,9 @@ struct Reach {
 }
 
 impl SeriesRefill {
-    pub(super) fn new(device: usize, origin: Arc<Origin>, plan: Plan) -> Self {
+    pub(super) fn new(device: usize, origin: Arc<Origin>, plan: Plan, has_store: bool) -> Self {
         Self {
+            has_store,
             device,
             origin,
             plan,
@@ -66,7 +68,7 @@ impl SeriesRefill {
 
     /// After its progress has been changed.
     pub(super) fn reset(&mut self) {
-        *self = Self::new(self.device, self.origin.clone(), self.plan.clone());
+        *self = Self::new(self.device, self.origin.clone(), self.plan.clone(), self.has_store);
     }
 
     /// How long until it has something to fetch.
@@ -102,12 +104,13 @@ impl SeriesRefill {
         });
         let heard = fetched.heard;
         context.journal.room().await;
-        self.settle(context, reach, count, fetched);
+        self.settle(command_server.shadow(), reach, count, fetched);
         heard
     }
 
     /// Commits the records, the declarations and the mark together.
-    fn settle(&mut self, context: &DriverContext, reach: Reach, count: u8, fetched: Fetched) {
+    fn settle(&mut self, shadow: &Shadow, reach: Reach, count: u8, fetched: Fetched) {
+        let context = shadow.context();
         let (series, mut progress) = (self.plan.series, self.progress(context));
         let Fetched { frozen, mut entries, fault, has_no_store, .. } = fetched;
         let first = self.start(&mut progress, reach, context, &mut entries);
@@ -121,6 +124,7 @@ impl SeriesRefill {
         let records = progress.admit(context, frozen, Offer::Fetched);
         let found_more = !records.is_empty();
         entries.extend(records);
+        shadow.take_history(&mut entries);
         let (grace, reason) = match (has_no_store, &fault) {
             (true, _) => (POLL_GRACE, "not_polled"),
             (false, Some(_)) => (series.grace() + reach.lag, "no_reply"),
@@ -147,6 +151,7 @@ impl SeriesRefill {
         if next < end || next > reach.latest {
             entries.extend(self.declare(&mut progress, context));
         }
+        progress.is_refetching &= next < reach.oldest;
         if progress.next.replace(next) != Some(next) || !entries.is_empty() {
             context
                 .journal
@@ -202,11 +207,14 @@ impl SeriesRefill {
     ) -> i64 {
         let Some(next) = progress.next.filter(|next| !self.is_ahead(*next, reach.now)) else {
             progress.watched_since = reach.latest;
-            return reach.oldest;
+            let is_from_now = !self.has_store || std::mem::take(&mut progress.begins_at_latest);
+            return if is_from_now { reach.latest } else { reach.oldest };
         };
         // The step may have been changed since the mark was set.
         let next = self.on_grid(next + self.step() - 1);
-        if next < reach.oldest {
+        if progress.is_refetching {
+            return next;
+        } else if next < reach.oldest {
             let (last, reason) = (reach.oldest - self.step(), "beyond_horizon".to_owned());
             entries.extend(self.add_missing(
                 progress,

@@ -2,19 +2,18 @@
 
 use metergate_text::{Text, text};
 
-use crate::Encoding;
 use crate::grid::{Cell, Grid};
-use crate::header::Header;
+use crate::{Encoding, IsTable};
 
-pub(crate) fn read(bytes: &[u8], encoding: Encoding) -> Result<Grid, Text> {
+pub(crate) fn read(bytes: &[u8], encoding: Encoding, is_table: IsTable) -> Result<Grid, Text> {
     let text = decode(bytes, encoding)?.replace("\r\n", "\n").replace('\r', "\n");
     // The separator is the one that gives a header. The commas' reading explains a failure.
     let commas = split(&text, b',');
-    if commas.as_ref().is_ok_and(Header::is_in) {
+    if commas.as_ref().is_ok_and(is_table) {
         return commas;
     }
     let mut others = b";\t".iter().filter_map(|it| split(&text, *it).ok());
-    others.find(Header::is_in).map_or(commas, Ok)
+    others.find(is_table).map_or(commas, Ok)
 }
 
 fn decode(bytes: &[u8], encoding: Encoding) -> Result<String, Text> {

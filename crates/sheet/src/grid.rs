@@ -13,26 +13,30 @@ const FORMULA_ERRORS: &[&str] =
     &["#REF!", "#N/A", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"];
 
 #[derive(Clone)]
-pub(crate) enum Cell {
+pub enum Cell {
     Text(String),
-    /// A date, an error, or a formula whose result was not saved.
+    /// It has lost any zeros at its start, and any digits past the 15th.
+    Number(String),
+    /// As in 2026-12-10 14:30:00. A spreadsheet makes one of 10/5, too.
+    Time(String),
+    /// An error, or a formula whose result was not saved.
     Unusable,
 }
 
 /// The cells that hold something, by column from 0.
-pub(crate) type Row = BTreeMap<usize, Cell>;
+pub type Row = BTreeMap<usize, Cell>;
 
 #[derive(Default)]
-pub(crate) struct Grid {
+pub struct Grid {
     /// By the number that a spreadsheet shows.
-    pub(crate) rows: BTreeMap<usize, Row>,
+    pub rows: BTreeMap<usize, Row>,
     /// In a text file, how many fields each row has, empty ones included.
-    pub(crate) widths: BTreeMap<usize, usize>,
+    pub widths: BTreeMap<usize, usize>,
     /// Semicolons separate the fields where the comma is the decimal mark.
-    pub(crate) semicolons: bool,
+    pub semicolons: bool,
     /// The row and column of the first quotation mark that swallowed the lines after it.
-    pub(crate) open_quote: Option<(usize, usize)>,
-    pub(crate) note: Option<Text>,
+    pub open_quote: Option<(usize, usize)>,
+    pub note: Option<Text>,
     cells: usize,
     text_bytes: usize,
 }
@@ -45,10 +49,10 @@ impl Cell {
         if FORMULA_ERRORS.contains(&text.as_str()) { Self::Unusable } else { Self::Text(text) }
     }
 
-    pub(crate) fn text(&self) -> Option<&str> {
+    pub fn text(&self) -> Option<&str> {
         match self {
-            Self::Text(text) => Some(text),
-            Self::Unusable => None,
+            Self::Text(text) | Self::Number(text) => Some(text),
+            Self::Time(_) | Self::Unusable => None,
         }
     }
 }
@@ -72,19 +76,19 @@ impl Grid {
 pub(crate) fn too_large() -> Text {
     let text = MAX_TEXT_BYTES >> 20;
     text!(
-        "the table has more than {MAX_ROWS} rows, {MAX_CELLS} cells or {text} MiB of text: copy one device's points into a file of their own",
-        "表格超过 {MAX_ROWS} 行、{MAX_CELLS} 个单元格或 {text} MiB 文字：请把一台设备的点位单独复制到一个新文件"
+        "the table has more than {MAX_ROWS} rows, {MAX_CELLS} cells or {text} MiB of text: copy what is wanted into a file of its own",
+        "表格超过 {MAX_ROWS} 行、{MAX_CELLS} 个单元格或 {text} MiB 文字：请把需要的部分单独复制到一个新文件"
     )
 }
 
 /// A, B, ..., Z, AA, as a spreadsheet shows them.
-pub(crate) fn column_letters(column: usize) -> String {
+pub fn column_letters(column: usize) -> String {
     let before = (column / 26).checked_sub(1).map(column_letters).unwrap_or_default();
     format!("{before}{}", char::from(b'A' + (column % 26) as u8))
 }
 
 /// In lower case, and with ASCII for the full-width forms that a Chinese keyboard gives.
-pub(crate) fn folded(text: &str) -> String {
+pub fn folded(text: &str) -> String {
     let narrow = |character: char| match character {
         '！'..='～' => char::from((u32::from(character) - 0xFEE0) as u8),
         '−' | '–' | '—' => '-',
@@ -94,11 +98,11 @@ pub(crate) fn folded(text: &str) -> String {
 }
 
 /// Only the letters and digits, so that `Data_Type` and `data type` are one word.
-pub(crate) fn keyword(text: &str) -> String {
+pub fn keyword(text: &str) -> String {
     folded(text).replace(|character: char| !character.is_alphanumeric(), "")
 }
 
 /// Where `word` stands in a list whose words are separated by spaces.
-pub(crate) fn position_in(list: &str, word: &str) -> Option<usize> {
+pub fn position_in(list: &str, word: &str) -> Option<usize> {
     list.split(' ').position(|known| known == word)
 }

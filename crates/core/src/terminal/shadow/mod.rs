@@ -1,12 +1,15 @@
 //! What is known of a terminal and its devices. It outlives the actor's restarts.
 
+mod readings;
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use metergate_journal::{Entry, Journal};
+use metergate_consumption::Flag;
+use metergate_journal::Entry;
 use metergate_support::Throttle;
-use metergate_support::clock::{self, Clock};
+use metergate_support::clock;
 use metergate_telemetry::{Body, Event};
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
@@ -14,11 +17,12 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::deadband_filter::DeadbandFilter;
-use super::latest::{Edition, Latest, Sample};
+use super::device_shadow::DeviceShadow;
+use super::history;
 use super::poll_trigger::PollTrigger;
-use super::skew::Skew;
+use crate::driver_context::DriverContext;
 use crate::link::CONFLICT_WINDOW;
+use crate::metering::Place;
 use crate::settings::Device;
 use crate::status::{DeviceStatus, Presence};
 
@@ -37,8 +41,7 @@ pub struct Shadow {
     name: String,
     reach: Reach,
     devices: Vec<Device>,
-    journal: Journal,
-    clock: Clock,
+    context: DriverContext,
     state: Mutex<State>,
     came_online: Notify,
     pub poll_trigger: PollTrigger,
@@ -57,11 +60,9 @@ struct State {
     offline_reason: Text,
     /// By device and job.
     problems: BTreeMap<(usize, usize), Text>,
-    /// By device.
-    latest: Vec<Latest>,
-    skews: Vec<Skew>,
-    /// By device, of those that have deadbands.
-    deadband_filters: BTreeMap<usize, DeadbandFilter>,
+    devices: Vec<DeviceShadow>,
+    /// A refetch has been asked for.
+    wants_refetch: bool,
     conflict: Option<Box<Conflict>>,
     presence_log: Throttle,
     problem_log: Throttle,
@@ -75,13 +76,7 @@ struct Conflict {
 }
 
 impl Shadow {
-    pub fn new(
-        name: String,
-        reach: Reach,
-        devices: Vec<Device>,
-        journal: Journal,
-        clock: Clock,
-    ) -> Self {
+    pub fn new(name: String, reach: Reach, devices: Vec<Device>, context: DriverContext) -> Self {
         let state = State {
             presence: if reach == Reach::DialsIn { Presence::Offline } else { Presence::Unknown },
             announced: Presence::Unknown,
@@ -91,9 +86,11 @@ impl Shadow {
             online_since: Instant::now(),
             offline_reason: text!("has not logged in", "尚未登录"),
             problems: BTreeMap::new(),
-            latest: devices.iter().map(|_| Latest::default()).collect(),
-            skews: devices.iter().map(|_| Skew::default()).collect(),
-            deadband_filters: BTreeMap::new(),
+            devices: devices
+                .iter()
+                .map(|device| DeviceShadow::load(Place { device, context: &context }))
+                .collect(),
+            wants_refetch: true,
             conflict: None,
             presence_log: Throttle::default(),
             problem_log: Throttle::default(),
@@ -102,8 +99,7 @@ impl Shadow {
             name,
             reach,
             devices,
-            journal,
-            clock,
+            context,
             state: Mutex::new(state),
             came_online: Notify::new(),
             poll_trigger: PollTrigger::default(),
@@ -112,6 +108,10 @@ impl Shadow {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn context(&self) -> &DriverContext {
+        &self.context
     }
 
     pub fn reach(&self) -> Reach {
@@ -131,13 +131,33 @@ impl Shadow {
     pub fn lost(&self, reason: Text) {
         let mut state = self.state.lock();
         state.presence = Presence::Offline;
-        state.deadband_filters.clear();
+        state.devices.iter_mut().for_each(|it| it.deadband_filter = None);
         state.offline_reason = reason;
         self.announce(&mut state);
     }
 
     pub fn retire(&self) {
         self.state.lock().is_retired = true;
+    }
+
+    /// At its end.
+    pub(crate) fn save(&self) {
+        let state = self.state.lock();
+        let notes = self
+            .devices
+            .iter()
+            .zip(&state.devices)
+            .filter_map(|(device, it)| it.metering.last_note(device));
+        self.context.journal.force_append(Vec::new(), notes.collect());
+    }
+
+    pub(super) fn ask_refetch(&self, device: usize, from_ts: i64) {
+        history::ask_refetch(&self.context, &self.devices[device], from_ts);
+        self.state.lock().wants_refetch = true;
+    }
+
+    pub(super) fn take_refetch(&self) -> bool {
+        std::mem::take(&mut self.state.lock().wants_refetch)
     }
 
     pub fn devices(&self) -> &[Device] {
@@ -189,45 +209,6 @@ impl Shadow {
         }
     }
 
-    /// Keeps the live readings among these as their devices' latest, and flags times that are far off.
-    pub fn remember(&self, entries: &[Entry]) {
-        let mut state = self.state.lock();
-        for entry in entries {
-            let is_its = |device: &Device| device.id() == entry.origin().device_id;
-            let Some(device) = self.devices.iter().position(is_its) else { continue };
-            if entry.is_live() {
-                state.latest[device].add(entry);
-                // The next poll must be compared with this, and not with the poll before.
-                state.deadband_filters.remove(&device);
-            }
-            if let Some(event) = state.skews[device].check(entry) {
-                let event =
-                    Entry::new(entry.origin().clone(), self.clock.now(), None, &Body::Event(event));
-                self.journal.force_append(vec![event], Vec::new());
-            }
-        }
-    }
-
-    /// As [`Shadow::remember`], for a poll. Gives what is worth journaling.
-    pub(super) fn sift(&self, device: usize, job: usize, entries: Vec<Entry>) -> Vec<Entry> {
-        let mut deadband_filter =
-            self.state.lock().deadband_filters.remove(&device).unwrap_or_default();
-        self.remember(&entries);
-        let Device { deadbands, origin, .. } = &self.devices[device];
-        if deadbands.by_point.is_empty() {
-            return entries;
-        }
-        let is_own = |entry: &Entry| entry.origin().device_id == origin.device_id;
-        let (own, others): (_, Vec<_>) = entries.into_iter().partition(is_own);
-        let news = deadband_filter.sift(job, own, deadbands);
-        self.state.lock().deadband_filters.insert(device, deadband_filter);
-        [others, news].concat()
-    }
-
-    pub fn latest(&self, device: usize, seen: Edition) -> BTreeMap<String, Sample> {
-        self.state.lock().latest[device].samples(seen)
-    }
-
     pub fn set_problem(&self, device: usize, job: usize, problem: Option<Text>) {
         let mut state = self.state.lock();
         match problem {
@@ -255,14 +236,21 @@ impl Shadow {
             declared.filter(|it| it.elapsed() < CONFLICT_REMINDER).unwrap_or_else(|| {
                 tracing::warn!("{}: {problem}", self.name);
                 let event = Event::new("address_conflict", &json!({ "peers": peers }));
-                self.journal.force_append(self.for_each_device(event), Vec::new());
+                self.context.journal.force_append(self.for_each_device(event), Vec::new());
+                for device in &self.devices {
+                    self.context.closings.doubt(
+                        device.id(),
+                        clock::unix_ms(),
+                        Flag::AddressConflict,
+                    );
+                }
                 noticed
             });
         state.conflict = Some(Box::new(Conflict { problem, noticed, declared }));
     }
 
     fn for_each_device(&self, event: Event) -> Vec<Entry> {
-        let (event, stamp) = (Body::Event(event), self.clock.now());
+        let (event, stamp) = (Body::Event(event), self.context.clock.now());
         self.devices.iter().map(|it| Entry::new(it.origin.clone(), stamp, None, &event)).collect()
     }
 
@@ -270,15 +258,26 @@ impl Shadow {
         let state = self.state.lock();
         let problem = state.problems.range((device, 0)..(device + 1, 0)).next();
         let conflict = state.conflict.as_ref().filter(|it| it.noticed.elapsed() < CONFLICT_WINDOW);
-        let last_error = match state.presence {
-            Presence::Offline => Some(&state.offline_reason),
-            _ => conflict.map(|it| &it.problem).or(problem.map(|(_, problem)| problem)),
-        };
+        let (shadow, unknown) =
+            (&state.devices[device], DeviceStatus::unknown(&self.devices[device]));
+        let outage = shadow.lasting_outage().filter(|_| state.presence == Presence::Online);
+        let unread = outage.map(|it| it.reason.clone()).or(shadow.staleness());
+        let is_offline = state.presence == Presence::Offline;
+        let trouble = conflict
+            .map(|it| it.problem.clone())
+            .or(unread.clone())
+            .or(problem.map(|it| it.1.clone()));
         DeviceStatus {
-            state: state.presence,
-            last_seen_ts: state.last_seen_ts,
-            last_error: last_error.cloned(),
-            ..DeviceStatus::unknown(&self.devices[device])
+            state: if outage.is_some() { Presence::Offline } else { state.presence },
+            last_seen_ts: outage.map_or(state.last_seen_ts, |it| it.last_seen_ts),
+            last_error: if is_offline {
+                Some(state.offline_reason.clone())
+            } else {
+                trouble.or(unknown.last_error)
+            },
+            link_stats: shadow.metering.link_stats(),
+            unread_by_terminal: unread.is_some() && !is_offline,
+            ..unknown
         }
     }
 
@@ -295,10 +294,11 @@ impl Shadow {
                 &json!({ "reason": state.offline_reason, "lastSeenTs": state.last_seen_ts }),
             )
         };
-        if self.journal.try_append(self.for_each_device(event)).is_err() {
+        if self.context.journal.try_append(self.for_each_device(event)).is_err() {
             return;
         }
         state.announced = state.presence;
+        state.devices.iter_mut().for_each(|it| it.outage = None);
         if online {
             state.presence_log.info(format_args!("{} is online", self.name));
         } else {

@@ -6,8 +6,8 @@ use std::panic;
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use metergate_text::{Text, text};
 
+use crate::IsTable;
 use crate::grid::{self, Cell, Grid};
-use crate::header::Header;
 use crate::quoted::quoted;
 
 const MAX_UNZIPPED_BYTES: u64 = 32 << 20;
@@ -16,14 +16,14 @@ const MAX_SHEETS: usize = 32;
 
 type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
 
-pub(crate) fn read(bytes: &[u8], sheet: Option<&str>) -> Result<Grid, Text> {
+pub(crate) fn read(bytes: &[u8], sheet: Option<&str>, is_table: IsTable) -> Result<Grid, Text> {
     // The readers do arithmetic on numbers that the file gives them.
     panic::catch_unwind(|| {
         let largest_part = check_unzipped_size(bytes)?;
         let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|_| damaged())?;
         match sheet {
             Some(name) => named_sheet(&mut workbook, name),
-            None => only_table(&mut workbook, largest_part),
+            None => only_table(&mut workbook, largest_part, is_table),
         }
     })
     .unwrap_or_else(|_| Err(damaged()))
@@ -41,8 +41,8 @@ fn check_unzipped_size(bytes: &[u8]) -> Result<u64, Text> {
         room = room.checked_sub(size).ok_or_else(|| {
             let limit = MAX_UNZIPPED_BYTES >> 20;
             text!(
-                "the workbook is larger than {limit} MiB when unzipped: save the point table's sheet as CSV",
-                "工作簿解压后超过 {limit} MiB：请把点表所在的工作表另存为 CSV"
+                "the workbook is larger than {limit} MiB when unzipped: save the table's sheet as CSV",
+                "工作簿解压后超过 {limit} MiB：请把表格所在的工作表另存为 CSV"
             )
         })?;
     }
@@ -65,7 +65,7 @@ fn named_sheet(workbook: &mut Workbook, wanted: &str) -> Result<Grid, Text> {
 }
 
 /// Passes over covers and revision lists, but never chooses between two tables.
-fn only_table(workbook: &mut Workbook, largest_part: u64) -> Result<Grid, Text> {
+fn only_table(workbook: &mut Workbook, largest_part: u64, is_table: IsTable) -> Result<Grid, Text> {
     let names: Vec<String> = (workbook.sheets_metadata().iter())
         .filter(|it| it.typ == SheetType::WorkSheet && it.visible == SheetVisible::Visible)
         .map(|sheet| sheet.name.clone())
@@ -73,8 +73,8 @@ fn only_table(workbook: &mut Workbook, largest_part: u64) -> Result<Grid, Text> 
     let choose = |names: &[String]| {
         let names = listed(names);
         text!(
-            "the point table could be on any of the sheets {names}: choose one with --sheet NAME",
-            "工作表 {names} 都可能是点表：请用 --sheet 名称 指定其中一个"
+            "the table could be on any of the sheets {names}: choose one with --sheet NAME",
+            "工作表 {names} 都可能是表格：请用 --sheet 名称 指定其中一个"
         )
     };
     match &names[..] {
@@ -90,7 +90,7 @@ fn only_table(workbook: &mut Workbook, largest_part: u64) -> Result<Grid, Text> 
     let (mut candidates, mut table) = (Vec::new(), Ok(Grid::default()));
     for name in names {
         let sheet = read_sheet(workbook, &name);
-        if sheet.as_ref().map_or(true, Header::is_in) {
+        if sheet.as_ref().map_or(true, is_table) {
             candidates.push(name);
             table = sheet;
         }
@@ -100,8 +100,8 @@ fn only_table(workbook: &mut Workbook, largest_part: u64) -> Result<Grid, Text> 
         ([name], Ok(grid)) => {
             let name = quoted(name);
             grid.note = Some(text!(
-                "read the sheet {name}; the others have no header with a name and a register",
-                "已读取工作表 {name}；其他工作表没有包含名称和寄存器地址的表头"
+                "read the sheet {name}; the others lack the header",
+                "已读取工作表 {name}；其他工作表没有所需的表头"
             ));
         }
         _ => {}
@@ -143,11 +143,16 @@ fn cell(value: &DataRef, has_formula: bool) -> Cell {
     match value {
         DataRef::String(text) => Cell::new(text),
         DataRef::SharedString(text) => Cell::new(text),
-        DataRef::Int(number) => Cell::Text(number.to_string()),
+        DataRef::Int(number) => Cell::Number(number.to_string()),
         // Excel shows 15 digits. The rest is the noise of binary arithmetic.
         DataRef::Float(number) => {
-            Cell::Text(format!("{number:.14e}").parse().unwrap_or(*number).to_string())
+            Cell::Number(format!("{number:.14e}").parse().unwrap_or(*number).to_string())
         }
+        DataRef::DateTime(time) if time.is_datetime() => {
+            let (year, month, day, hour, minute, second, _) = time.to_ymd_hms_milli();
+            Cell::Time(format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}"))
+        }
+        DataRef::DateTimeIso(time) => Cell::Time(time.clone()),
         DataRef::Bool(flag) => Cell::Text(flag.to_string()),
         DataRef::Empty if !has_formula => Cell::Text(String::new()),
         _ => Cell::Unusable,

@@ -1,0 +1,285 @@
+//! The samples that reports are made from. They are notes, so they outlast the journal's records.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use metergate_consumption::{Flag, Kind, STAND_IN_LIMIT_MS, Sample, midnight, total_of};
+use metergate_journal::{Journal, NoteChange, Notes, Space};
+use metergate_telemetry::Number;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+/// Under `<date>:<device>`, so that new notes lie together and the oldest come first.
+const SPACE: Space = "closing";
+const TALLY: Space = "closing.tally";
+/// They may take this share of the journal.
+const SHARE: u64 = 4;
+const MAX_SAMPLES_A_DAY: usize = 24;
+/// SQLite's own bytes for a note and its index entry.
+const NOTE_OVERHEAD: usize = 48;
+/// More than are added, so that a share that was lowered is reached in the end.
+const REMOVED_AT_ONCE: usize = 4;
+const HALF_A_DAY_MS: i64 = 12 * 3_600_000;
+
+/// What is kept of one device, from the twelve hours either side of one midnight.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Day {
+    samples: Vec<Stored>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    doubts: Vec<(i64, Flag)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Role {
+    Day,
+    Month,
+    /// The poll nearest to a midnight or to a change of meter, on one side of it.
+    Near,
+    /// A poll that shows a fall, a jump or a change.
+    Proof,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Stored {
+    role: Role,
+    ts: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    read: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    meter: Option<String>,
+    ratios: [Option<Number>; 2],
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    assumed: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    doubtful: bool,
+    /// By total: its value and then its tariffs', with commas between them.
+    values: BTreeMap<String, String>,
+}
+
+pub struct Closings {
+    journal: Journal,
+    timezone: TimeZone,
+    /// The bytes in use, and the last key that was removed.
+    tally: Mutex<(u64, String)>,
+}
+
+impl Closings {
+    pub(crate) fn new(journal: Journal, timezone: TimeZone) -> Self {
+        let tally = (journal.note(TALLY, "").unwrap_or(0), String::new()).into();
+        Self { journal, timezone, tally }
+    }
+
+    /// `instant` is what a poll in the role `Near` is near to.
+    pub(crate) fn keep(&self, device_id: &str, sample: &Sample, role: Role, instant: i64) {
+        self.edit(device_id, sample.source_ts, |day| day.take(Stored::of(sample, role), instant));
+    }
+
+    pub(crate) fn doubt(&self, device_id: &str, ts: i64, flag: Flag) {
+        self.edit(device_id, ts, |day| {
+            // The first and the last of a kind tell which side of midnight it has touched.
+            let of_its_kind =
+                Vec::from_iter((0..day.doubts.len()).filter(|at| day.doubts[*at].1 == flag));
+            match of_its_kind[..] {
+                [_, last] => day.doubts[last].0 = ts,
+                _ => day.doubts.push((ts, flag)),
+            }
+        });
+    }
+
+    fn edit(&self, device_id: &str, ts: i64, edit: impl FnOnce(&mut Day)) {
+        let key = format!("{}:{device_id}", nearest_date(ts, &self.timezone));
+        let mut tally = self.tally.lock();
+        let old: Option<Day> = self.journal.note(SPACE, &key);
+        let json = |day: &Day| serde_json::to_string(day).expect("a day has string keys");
+        let (before, mut day) = (old.as_ref().map(json), old.unwrap_or_default());
+        edit(&mut day);
+        let after = json(&day);
+        if before.as_ref() != Some(&after) {
+            tally.0 = (tally.0 + size(&key, &after))
+                .saturating_sub(before.map_or(0, |it| size(&key, &it)));
+            let mut changes = vec![NoteChange::put(SPACE, key, after)];
+            self.make_room(&mut tally, &mut changes);
+            changes.push(NoteChange::json(TALLY, "", &tally.0));
+            self.journal.force_append(Vec::new(), changes);
+        }
+    }
+
+    fn make_room(
+        &self,
+        (bytes, removed_through): &mut (u64, String),
+        changes: &mut Vec<NoteChange>,
+    ) {
+        let room = self.journal.capacity() / SHARE;
+        if *bytes <= room {
+            return;
+        }
+        for (key, text) in self.journal.notes_after(SPACE, removed_through, REMOVED_AT_ONCE) {
+            if *bytes > room {
+                *bytes = bytes.saturating_sub(size(&key, &text));
+                changes.push(NoteChange::delete(SPACE, &key));
+                *removed_through = key;
+            }
+        }
+    }
+}
+
+/// Hands over what is kept around one midnight, of the devices whose ids are from `first` to `last`.
+pub fn read_days(
+    notes: &Notes,
+    date: Date,
+    [first, last]: [&str; 2],
+    mut take: impl FnMut(&str, Day),
+) -> anyhow::Result<()> {
+    let (prefix, mut failure) = (format!("{date}:"), Ok(()));
+    let mut offer = |id: &str, text: &str| match serde_json::from_str(text) {
+        Ok(day) => take(id, day),
+        Err(error) => failure = Err(error),
+    };
+    let first_key = prefix.clone() + first;
+    notes.get(SPACE, &first_key)?.inspect(|text| offer(first, text));
+    notes.ascend(SPACE, &first_key, |key, text| {
+        match key.strip_prefix(&prefix).filter(|id| *id <= last) {
+            Some(id) => {
+                offer(id, &text);
+                ControlFlow::Continue(())
+            }
+            None => ControlFlow::Break(()),
+        }
+    })?;
+    Ok(failure?)
+}
+
+impl Day {
+    /// `midnight` is that of its date.
+    pub fn unpack(self, midnight: i64, samples: &mut Vec<Sample>, doubts: &mut Vec<(i64, Flag)>) {
+        samples.extend(self.samples.into_iter().map(|it| it.into_sample(midnight)));
+        doubts.extend(self.doubts);
+    }
+
+    fn take(&mut self, mut new: Stored, instant: i64) {
+        let is_freeze = |it: &Stored| matches!(it.role, Role::Day | Role::Month);
+        // A freeze makes the polls beside it useless.
+        let make_way = |poll: &mut Stored, freeze: &Stored| {
+            if poll.role == Role::Near
+                && is_freeze(freeze)
+                && !freeze.doubtful
+                && poll.ts.abs_diff(freeze.ts) <= STAND_IN_LIMIT_MS as u64
+            {
+                poll.values.retain(|total, polled| {
+                    freeze
+                        .values
+                        .get(total)
+                        .is_none_or(|it| it.split(',').count() < polled.split(',').count())
+                });
+            }
+        };
+        for old in &mut self.samples {
+            make_way(old, &new);
+            make_way(&mut new, old);
+        }
+        let is_rival = |old: &Stored| {
+            let is_between = |near: i64, far: i64| {
+                (instant <= near && near <= far) || (far <= near && near < instant)
+            };
+            let is_alike = (old.role, new.role) == (Role::Near, Role::Near)
+                && old.doubtful == new.doubtful
+                && old.values.keys().eq(new.values.keys());
+            is_alike
+                && is_between(new.ts, old.ts)
+                && old.ts.abs_diff(new.ts) <= 2 * STAND_IN_LIMIT_MS as u64
+        };
+        let is_repeat = self
+            .samples
+            .iter()
+            .rfind(|old| old.role == new.role && old.values.keys().eq(new.values.keys()))
+            == Some(&new);
+        if is_repeat || new.values.is_empty() {
+            return;
+        }
+        self.samples.retain(|old| !old.values.is_empty() && !is_rival(old));
+        // A register that flaps must not keep the closing out.
+        let limit = if new.role == Role::Proof { MAX_SAMPLES_A_DAY / 2 } else { MAX_SAMPLES_A_DAY };
+        if self.samples.len() >= limit {
+            let Some(latest) = self.samples.iter().rposition(|old| old.role == new.role) else {
+                return;
+            };
+            self.samples.remove(latest);
+        }
+        self.samples.push(new);
+    }
+}
+
+impl Stored {
+    fn of(sample: &Sample, role: Role) -> Self {
+        let mut columns = BTreeMap::<_, Vec<String>>::new();
+        for ((total, tariff), value) in
+            sample.values.iter().filter_map(|it| Some((total_of(&it.0)?, it.1)))
+        {
+            let (column, tariff) = (columns.entry(total).or_default(), usize::from(tariff));
+            column.resize(column.len().max(tariff + 1), String::new());
+            column[tariff] = value.to_string();
+        }
+        Self {
+            role,
+            ts: sample.source_ts,
+            read: sample.read_ts.filter(|it| *it != sample.source_ts),
+            meter: sample.meter_id.clone(),
+            ratios: sample.ratios,
+            assumed: sample.is_assumed,
+            doubtful: sample.has_doubtful_time,
+            values: columns
+                .into_iter()
+                .map(|(total, column)| (total.to_owned(), column.join(",")))
+                .collect(),
+        }
+    }
+
+    fn into_sample(self, midnight: i64) -> Sample {
+        let values = self.values.iter().flat_map(|(total, column)| {
+            let name = move |tariff| {
+                if tariff == 0 { total.clone() } else { format!("{total}_t{tariff}") }
+            };
+            column
+                .split(',')
+                .enumerate()
+                .filter_map(move |(tariff, it)| Some((name(tariff), it.parse().ok()?)))
+        });
+        Sample {
+            kind: match self.role {
+                Role::Day => Kind::DayEnd(midnight),
+                Role::Month => Kind::MonthEnd(midnight),
+                Role::Near | Role::Proof => Kind::Poll,
+            },
+            source_ts: self.ts,
+            read_ts: self.read,
+            meter_id: self.meter,
+            ratios: self.ratios,
+            is_assumed: self.assumed,
+            has_doubtful_time: self.doubtful,
+            values: values.collect(),
+        }
+    }
+}
+
+fn size(key: &str, text: &str) -> u64 {
+    (2 * key.len() + text.len() + NOTE_OVERHEAD) as u64
+}
+
+fn date_of(ts: i64, timezone: &TimeZone) -> Date {
+    timezone.to_datetime(Timestamp::from_millisecond(ts).unwrap_or_default()).date()
+}
+
+fn nearest_date(ts: i64, timezone: &TimeZone) -> Date {
+    date_of(ts.saturating_add(HALF_A_DAY_MS), timezone)
+}
+
+/// The one at or before `ts`, and the next.
+pub(crate) fn midnights_around(ts: i64, timezone: &TimeZone) -> [i64; 2] {
+    let date = date_of(ts, timezone);
+    [date, date.tomorrow().unwrap_or(date)].map(|date| midnight(date, timezone))
+}
