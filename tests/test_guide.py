@@ -143,7 +143,7 @@ def test_the_billing_guide_leads_from_a_ledger_to_a_report(guide, agent, closing
     for kind, text in blocks(guide):
         if kind != "console":
             text = text.replace("/dev/ttyUSB0", bus.link["serial"])
-            text = text.replace("[gateway]\n", '[gateway]\ndata_dir = "data"\ntrust_clock = true\n')
+            text = text.replace("[gateway]\n", '[gateway]\ndata_dir = "data"\n')
             (shell.folder / {"toml": "metergate.toml", "csv": "meters.csv"}[kind]).write_text(text)
             continue
         for command, shown in commands(text):

@@ -253,3 +253,30 @@ def test_the_sheet_that_is_written_back_changes_nothing(agent, site, tmp_path, n
     assert devices(answer) == written and "changed: 0, removed: 0, unchanged: 2" in answer.stderr
     undated = [header[:5], [*new[:4], 80]]
     assert "needs a row of its own with a date" in take(agent, undated).stderr
+
+
+def test_footers_are_skipped_and_no_ratio_is_lost_in_a_header(agent, site):
+    header = [["链路", "表号", "互感器", "", ""], ["", "", "CT比", "PT比", "说明"]]
+    footers = [["合计", 202601000008, 40], ["制表人：张三", "", "日期：2026-12-01"]]
+    rows = [*header, ["bus", "202601000008", "40倍", "×100", "新装"], *footers]
+    [device] = devices(take(agent, rows)).values()
+    assert (device["ct"], device["pt"]) == (40, 100)
+
+
+def test_rows_with_one_id_must_look_like_one_device(agent, site):
+    header = ["设备编号", "名称", "链路", "表号", "电流变比", "安装日期", "示数类型"]
+    old = ["shop", "书店", "bus", "202601000007", 40, "2025-03-01", "二次"]
+
+    def new(name="书店", ct=40):
+        return ["shop", name, "bus", "202699000008", ct, "2026-12-10", "一次"]
+
+    assert "looks like another device" in take(agent, [header, old, new(name="花店")]).stderr
+    assert "lacks a ratio that row 2 has" in take(agent, [header, old, new(ct=None)]).stderr
+    assert "is below 1" in take(agent, [header, old, new(ct="5/200")]).stderr
+    assert take(agent, [header, old, new()], "-o", site).returncode == 0
+    shop = tomllib.loads(site.read_text())["devices"]["shop"]
+    assert [it["values"] for it in shop["meters"]] == [
+        "secondary",
+        "primary",
+    ] and "values" not in shop
+    assert "202601000007 is no longer listed" in take(agent, [header, new()]).stderr

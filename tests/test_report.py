@@ -1,14 +1,16 @@
 """`report`, on closings that the real agent has taken."""
 
 import csv
-from datetime import datetime
+import itertools
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 import openpyxl
 import pytest
 
 from harness import until
-from harness.billing import TOTAL, convert, report, totals_bus
+from harness.billing import TOTAL, convert, report, totals_bus, words
+from harness.bus import Bus
 from harness.mall import BERLIN
 
 NAME = '=HYPERLINK("x") 咖啡店'
@@ -19,7 +21,7 @@ NOVEMBER = ["--month", "2026-11"]
 def site(agent, closing):
     """Has the agent take a closing for each date, and gives the devices."""
 
-    def run(closings, devices, **gateway):
+    def run(closings, devices, polls=1, **gateway):
         totals = {}
         bus = closing(totals_bus(totals))
         devices = {
@@ -29,10 +31,12 @@ def site(agent, closing):
         gateway = {"timezone": BERLIN.key, "trust_clock": True} | gateway
         agent.configure(gateway=gateway, links={"bus": bus.link}, devices=devices)
         for time, values in closings.items():
+            bus.requests.clear()
             totals.update(enumerate(values, 1))
             agent.start(datetime.fromisoformat(time).replace(tzinfo=BERLIN))
             for name in devices:
                 agent.until_state(name, "online")
+            until(lambda: len(bus.requests) >= polls, "the polls")
             agent.stop()
         return devices
 
@@ -85,11 +89,11 @@ def test_a_month_by_device_and_group_with_its_balance(agent, floor):
 
 
 @pytest.mark.parametrize(
-    "language, title, words",
+    "language, title, flag",
     [("en", "Consumption", "the meter was changed"), ("zh", "用量", "已换表")],
 )
 def test_a_spreadsheet_shows_numbers_as_numbers_and_text_as_text(
-    agent, floor, tmp_path, language, title, words
+    agent, floor, tmp_path, language, title, flag
 ):
     book, sheet = tmp_path / "november.xlsx", tmp_path / "november.csv"
     for file in (book, sheet):
@@ -102,7 +106,7 @@ def test_a_spreadsheet_shows_numbers_as_numbers_and_text_as_text(
         datetime(2026, 11, 10, 14, 30),
         ["202699000008", 0, 170, 60, 10200, None],
     )
-    assert words in old[12] and all(it.data_type != "f" for row in opened[title].rows for it in row)
+    assert flag in old[12] and all(it.data_type != "f" for row in opened[title].rows for it in row)
 
     def first_of_cafe(file, encoding):
         return next(
@@ -165,3 +169,70 @@ def test_a_wrong_request_names_its_cause(agent, site, arguments, cause):
     site({}, {"shop": {}})
     answer = agent.cli("report", *arguments)
     assert answer.returncode == 2 and cause in answer.stderr
+
+
+def test_a_plausible_bad_poll_at_midnight_is_not_billed(agent, site):
+    wrong = iter([196607])
+    closings = {
+        "2026-11-01T00:00:01": [100000],
+        "2026-12-01T00:00:01": [lambda: next(wrong, 131080)],
+    }
+    site(closings, {"shop": {"interval": "50ms"}}, polls=6)
+    [row] = report(agent, *NOVEMBER)["rows"]
+    assert (row["consumption"], row["flags"]) == (Decimal("310.80"), [])
+
+
+def test_a_side_register_that_falls_or_has_its_own_interval_costs_no_other(agent, closing):
+    total, falling = [100], itertools.count(9000, -1)
+
+    def script(request):
+        return request.reply(words(next(falling) if request.offset == 20 else total[0]))
+
+    points = [
+        TOTAL,
+        TOTAL | {"name": "energy_import_t1", "register": "holding:10", "interval": "7h"},
+        TOTAL | {"name": "reactive_energy_import", "register": "holding:20"},
+    ]
+    device = {"link": "bus", "address": 1, "points": points, "max_gap": 0, "interval": "100ms"}
+    bus, gateway = closing(Bus("tcp", script)), {"timezone": BERLIN.key, "trust_clock": True}
+    agent.keeps_defaults = True
+    agent.configure(gateway=gateway, links={"bus": bus.link}, devices={"shop": device})
+    for count, (month, total[0]) in enumerate([(11, 100), (12, 350)], 1):
+        agent.start(datetime(2026, month, 1, tzinfo=BERLIN) - timedelta(seconds=2))
+        until(
+            lambda count=count: (
+                agent.cli("journal", "export").stdout.count("day_end_energy_import_t1") == count
+            ),
+            "the closing",
+        )
+        agent.stop()
+    rows = [(it["consumption"], it["flags"]) for it in report(agent, *NOVEMBER)["rows"]]
+    assert rows[:2] == 2 * [(Decimal("2.5"), [])]
+
+
+def test_a_later_meter_changes_no_earlier_month_without_a_word(agent, site):
+    old = {"meter": "7", "ct": 40}
+    site({"2026-11-01T00:00:01": [100], "2026-12-01T00:00:01": [200]}, {"shop": old})
+    old, new = (
+        {"from": "2026-01-01", "number": "7", "ct": 40},
+        {"from": "2026-12-10", "number": "8"},
+    )
+    for meters, expected in [
+        ([old, new | {"values": "primary"}], (40, [])),
+        ([new], (0, ["meter_mismatch"])),
+    ]:
+        shop = {"link": "bus", "address": 1, "points": [TOTAL], "meters": meters}
+        agent.configure(**agent.sections | {"devices": {"shop": shop}})
+        [row] = report(agent, *NOVEMBER)["rows"]
+        assert (row["consumption"], row["flags"]) == expected
+
+
+def test_a_sleepers_reading_nearest_to_midnight_is_its_closing(agent, feed, mosquitto, topic):
+    link = {"topic": "site/{device}", "time_field": "time", "points": [{"name": "volume"}]}
+    feed("mqtt", link, address="a", interval="24h")
+    times = ["10-31T23:45", "11-01T00:00", "11-01T00:15", "11-01T00:30", "12-01T05:00"]
+    for volume, time in enumerate(times):
+        mosquitto.publish("site/a", {"time": f"2026-{time}:00+08:00", "volume": volume})
+    topic.readings("room", len(times))
+    [row] = report(agent, *NOVEMBER)["rows"]
+    assert (row["consumption"], row["flags"]) == (3, ["not_frozen"])

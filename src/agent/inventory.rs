@@ -15,7 +15,6 @@ use tokio::task::JoinSet;
 const PART_BYTES: usize = 32 << 10;
 
 /// The details of its events.
-
 pub(super) struct Inventory(Vec<String>);
 
 #[derive(Serialize)]
@@ -42,6 +41,8 @@ struct ListedMeter<'a> {
     number: &'a Option<String>,
     ct: Option<Value>,
     pt: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    values: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     opening: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -159,6 +160,7 @@ fn listed<'a>(
         number: &meter.number,
         ct: meter.ct.map(Value::Number),
         pt: meter.pt.map(Value::Number),
+        values: meter.is_primary.map(values),
         opening: noted(&meter.opening),
         closing: noted(&meter.closing),
     };
@@ -176,13 +178,17 @@ fn listed<'a>(
         protocol: link.variant,
         enabled,
         parent: &billing.parent,
-        values: if billing.is_primary { "primary" } else { "secondary" },
+        values: values(billing.is_primary),
         max_power: billing.max_power.map(Value::Number),
         report_interval_ms: billing.report_interval_ms,
         meters: meters.map(meter).collect(),
         points: points.collect(),
         actions,
     }
+}
+
+fn values(is_primary: bool) -> &'static str {
+    if is_primary { "primary" } else { "secondary" }
 }
 
 fn noted(noted: &Noted) -> Option<Box<RawValue>> {

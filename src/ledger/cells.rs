@@ -1,7 +1,9 @@
 //! A cell as the configuration would have it, unless a spreadsheet has spoilt it.
 
 use jiff::civil::DateTime;
+use metergate_core::settings::metering_point::parse_ratio;
 use metergate_sheet::{Cell, folded, keyword, position_in, quoted};
+use metergate_telemetry::Number;
 use metergate_text::{Text, text};
 
 /// What people put in a cell to say that it does not apply.
@@ -27,6 +29,7 @@ pub(super) fn read(key: &str, cell: &Cell) -> Result<Option<String>, Text> {
         return Ok(None);
     }
     let refuse = |why: Text| text!("{text} {why}", "{text} {why}", text = quoted(text));
+    let narrowed = || String::from_iter(text.chars().map(narrow));
     let is_one_of = |words| position_in(words, &keyword(text)).is_some();
     Ok(Some(match key {
         "id" | "parent" | "meter" | "address" if has_lost_digits(cell, &plain) => {
@@ -45,11 +48,19 @@ pub(super) fn read(key: &str, cell: &Cell) -> Result<Option<String>, Text> {
         "enabled" if is_one_of("false no n 0 否 停用 禁用") => "false".to_owned(),
         "values" if is_one_of("一次 一次值 一次侧") => "primary".to_owned(),
         "values" if is_one_of("二次 二次值 二次侧") => "secondary".to_owned(),
-        "ct" | "pt" | "ratio" if is_one_of(NO_TRANSFORMER) => return Ok(None),
-        "meter" | "address" => text.chars().map(narrow).collect(),
-        "ct" | "pt" | "ratio" | "pn" | "opening" | "closing" | "max_power" => {
-            text.chars().map(narrow).collect()
+        "ct" | "pt" | "ratio" if is_one_of(NO_TRANSFORMER) => "1".to_owned(),
+        "ct" | "pt" | "ratio" => {
+            let ratio = narrowed().trim_matches(['×', 'x', 'X', '*', '倍', ' ']).to_owned();
+            if parse_ratio(&ratio).is_some_and(|it| Number::integer(1).exceeds(it)) {
+                return Err(refuse(text!(
+                    "is below 1: write the primary side first, as in 200/5",
+                    "小于 1：请把一次侧写在前面，如 200/5"
+                )));
+            }
+            ratio
         }
+        "meter" | "address" | "pn" => narrowed().trim_end_matches(".0").to_owned(),
+        "opening" | "closing" | "max_power" => narrowed(),
         _ => text.to_owned(),
     }))
 }

@@ -67,12 +67,12 @@ pub(super) static COLUMNS: [Column; 18] = [
     column(
         "ct",
         Text::fixed("CT", "电流变比"),
-        "ct ctratio 电流变比 ct变比 电流互感器 电流互感器变比 互感器变比 互感器 变比",
+        "ct ctratio 电流变比 ct变比 ct比 电流互感器 电流互感器变比 互感器变比 互感器 变比",
     ),
     column(
         "pt",
         Text::fixed("PT", "电压变比"),
-        "pt ptratio vt 电压变比 pt变比 电压互感器 电压互感器变比",
+        "pt ptratio vt 电压变比 pt变比 pt比 电压互感器 电压互感器变比",
     ),
     column(
         "opening",

@@ -90,7 +90,13 @@ pub(super) fn build(file: &str, lines: &[Line], old: Option<Field<'_>>) -> Resul
     }
     let has_past = old.is_some_and(|old| last_meter(old).1 == "number");
     if lines.iter().any(|line| line.get("from").is_some()) || lines.len() > 1 {
-        let meters = lines.iter().map(|line| meter(file, line)).collect::<Result<_, _>>()?;
+        lines.windows(2).try_for_each(|pair| check_succession(&pair[0], &pair[1]))?;
+        let has_own_values = lines.iter().any(|line| line.get("values") != last.get("values"));
+        if has_own_values {
+            set(&mut entries, "values", None);
+        }
+        let meters =
+            lines.iter().map(|line| meter(file, line, has_own_values)).collect::<Result<_, _>>()?;
         ["meter", "ct", "pt"].into_iter().for_each(|key| set(&mut entries, key, None));
         set(
             &mut entries,
@@ -128,13 +134,38 @@ pub(super) fn build(file: &str, lines: &[Line], old: Option<Field<'_>>) -> Resul
     Ok(Node { place: Place::new(file, last.row), content: Content::Table(entries) })
 }
 
-fn meter(file: &str, line: &Line) -> Result<Node, Text> {
+/// Whether two rows with one id can be one device before and after a change.
+fn check_succession(old: &Line, new: &Line) -> Result<(), Text> {
+    let differs = |key| old.get(key).zip(new.get(key)).is_some_and(|(old, new)| old != new);
+    let has_moved = differs("address") && new.get("address") != new.get("meter");
+    let row = old.row;
+    if old.get("closing").is_none() && (differs("name") || has_moved) {
+        Err(new.problem(text!(
+            "it has the id or the address of row {row}, but looks like another device: correct one of them, or give the old meter's Closing",
+            "与第 {row} 行的设备编号或地址相同，但像是另一台设备：请改正其中一行，或填写旧表的拆表示数"
+        )))
+    } else if ["ct", "pt"]
+        .iter()
+        .any(|key| old.get(key).is_some_and(|it| it != "1") && new.get(key).is_none())
+    {
+        Err(new.problem(text!(
+            "it lacks a ratio that row {row} has: write it again, or write 1 if there is no transformer now",
+            "缺少第 {row} 行填写的变比：请再填一次；如已没有互感器，请填 1"
+        )))
+    } else {
+        Ok(())
+    }
+}
+
+fn meter(file: &str, line: &Line, with_values: bool) -> Result<Node, Text> {
     let place = Place::new(file, line.row);
     line.get("from").ok_or_else(|| needs_a_date(line))?;
     let entry = |key: &str| {
         Some((key.replace("meter", "number"), node(place.clone(), key, line.get(key)?)))
     };
-    let content = Content::Table(METER_KEYS.into_iter().filter_map(entry).collect());
+    let content = Content::Table(
+        METER_KEYS.into_iter().chain(with_values.then_some("values")).filter_map(entry).collect(),
+    );
     Ok(Node { place, content })
 }
 

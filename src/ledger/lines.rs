@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use metergate_sheet::{Cell, Grid, Row, column_letters, quoted};
+use metergate_sheet::{Cell, Grid, Row, column_letters, folded, keyword, position_in, quoted};
 use metergate_text::{Text, text};
 
 use super::{Outcome, cells, columns};
+
+const SUM_LABELS: &str = "合计 总计 小计 total subtotal sum";
+const REMARK_LABELS: &str =
+    "制表 制表人 填表人 审核 审核人 日期 备注 注 说明 note notes date author";
 
 /// A key is there if the sheet has its column.
 pub(super) struct Line {
@@ -27,10 +31,11 @@ pub(super) fn read(grid: &Grid, outcome: &mut Outcome) -> Vec<Line> {
     let (mut titles, mut header_row) = (Row::new(), None);
     let (mut places, mut lines) = (None, Vec::new());
     for (&row, cells) in &grid.rows {
-        let is_all_titles =
-            || cells.values().all(|it| it.text().and_then(columns::recognise).is_some());
+        let keys = || cells.values().map(|it| Some(columns::recognise(it.text()?)?.0));
+        let names_a_ratio = || keys().any(|it| matches!(it, Some("ct" | "pt")));
+        let is_all_titles = || cells.len() > 1 && keys().all(|it| it.is_some());
         // A header's second row splits a merged title, as CT and PT under "transformers" do.
-        if header_row == Some(row - 1) && is_all_titles() {
+        if header_row == Some(row - 1) && (names_a_ratio() || is_all_titles()) {
             titles.extend(cells.clone());
         } else if columns::is_header(cells) {
             (titles, header_row, places) = (cells.clone(), Some(row), None);
@@ -46,6 +51,13 @@ pub(super) fn read(grid: &Grid, outcome: &mut Outcome) -> Vec<Line> {
                     "第 {row} 行：单元格比表头多：请给含逗号的单元格加上引号"
                 ));
             } else {
+                for place in cells.keys().filter(|place| !titles.contains_key(place)) {
+                    let letters = column_letters(*place);
+                    outcome.note(text!(
+                        "column {letters} has no title, and is ignored",
+                        "{letters} 列没有列名，已忽略"
+                    ));
+                }
                 lines.extend(line(row, cells, places, outcome));
             }
         }
@@ -84,6 +96,20 @@ fn places_of(titles: &Row, row: usize, outcome: &mut Outcome) -> BTreeMap<&'stat
     places
 }
 
+/// A row of sums, or of who made the sheet.
+fn is_footer(cells: &Row) -> bool {
+    let mut texts = cells.values().filter_map(Cell::text).map(folded);
+    let first = texts.next().unwrap_or_default();
+    let is_sum = |text: String| !text.contains(char::is_alphabetic);
+    match first
+        .split_once(':')
+        .filter(|(label, _)| position_in(REMARK_LABELS, &keyword(label)).is_some())
+    {
+        Some(_) => true,
+        None => position_in(SUM_LABELS, &keyword(&first)).is_some() && texts.all(is_sum),
+    }
+}
+
 fn line(
     row: usize,
     cells: &Row,
@@ -96,7 +122,7 @@ fn line(
     };
     let is_device =
         |(key, place): &(&&str, &usize)| matches!(**key, "address" | "meter") && has_digit(place);
-    if used.len() <= 1 && !used.iter().any(is_device) {
+    if (used.len() <= 1 && !used.iter().any(is_device)) || is_footer(cells) {
         outcome.note(text!(
             "row {row} is skipped as a heading or a remark",
             "第 {row} 行是标题或备注，已跳过"

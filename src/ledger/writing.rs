@@ -32,6 +32,13 @@ pub(crate) fn write(
                 "from" => metering_point::local_time(meter.get(key)?)
                     .map(|it| it.strftime("%F %T").to_string()),
                 "meter" => cell_text(meter.get(key).or(meter.get("number"))?),
+                "values" => cell_text(meter.get(key).or(device.get(key))?),
+                "ct" | "pt"
+                    if meter.get(key).is_none()
+                        && meters.iter().any(|it| it.get(key).is_some()) =>
+                {
+                    Some("1".to_owned())
+                }
                 _ if METER_KEYS.contains(&key) => cell_text(meter.get(key)?),
                 _ => cell_text(device.get(key)?),
             };

@@ -1,9 +1,10 @@
 """The monthly report of a large site."""
 
-import os
+import re
 import subprocess
 import time
 from datetime import timedelta
+from pathlib import Path
 
 from harness import TODAY, free_port
 from harness.agent import BINARY
@@ -60,8 +61,12 @@ def push_closings(rig, gateway, count):
 
 
 def measure(command):
-    began = time.monotonic()
+    began, peak_kib = time.monotonic(), 0
     with subprocess.Popen(command) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.monotonic() - began, usage.ru_maxrss / 1024
+        # The kernel's own figure for a child begins at its parent's size.
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak_kib = max([peak_kib, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.002)
+    assert process.returncode == 0
+    return time.monotonic() - began, peak_kib / 1024

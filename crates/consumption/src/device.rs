@@ -51,6 +51,8 @@ pub struct Meter {
     pub number: Option<String>,
     pub ct: Option<Number>,
     pub pt: Option<Number>,
+    /// If it differs from its device in that.
+    pub is_primary: Option<bool>,
     pub opening: Noted,
     pub closing: Noted,
 }
@@ -96,14 +98,18 @@ impl Device {
             .any(|pair| pair[1].from_ts > ts && !pair[1].is_same_meter_as(&pair[0]))
     }
 
-    pub fn register(&self, point: &str, ratios: [Option<Number>; 2]) -> Register {
-        let is_multiplied =
-            !self.is_primary && rank(point).is_some_and(|it| it.0 < ELECTRIC_TOTALS);
+    pub fn is_primary_at(&self, ts: i64) -> bool {
+        self.meter_at(ts).and_then(|meter| meter.is_primary).unwrap_or(self.is_primary)
+    }
+
+    pub fn register(&self, point: &str, ratios: [Option<Number>; 2], ts: i64) -> Register {
+        let is_primary = self.is_primary_at(ts);
+        let is_multiplied = !is_primary && rank(point).is_some_and(|it| it.0 < ELECTRIC_TOTALS);
         let factors = ratios.into_iter().flatten().filter(|_| is_multiplied);
         let ratio = factors
             .fold(Number::integer(1), |product, it| product.checked_mul(it).unwrap_or(product))
             .plain();
-        let usual = Number::integer(USUAL_MAX_RATE * if self.is_primary { 10 } else { 1 });
+        let usual = Number::integer(USUAL_MAX_RATE * if is_primary { 10 } else { 1 });
         let total =
             total_of(point).and_then(|(name, _)| self.totals.iter().find(|it| it.name == name));
         Register {

@@ -27,10 +27,14 @@ pub enum Movement {
 
 impl Register {
     pub fn movement(&self, previous: Number, current: Number, span_ms: i64) -> Movement {
+        let Some(rise) = current.checked_sub(previous) else { return Movement::Fell };
+        let usual_limit = self.max_rate * span_ms.max(SHORTEST_SPAN_MS) as f64 / 3_600_000.0;
+        if rise.digits >= 0 && rise.to_f64() <= usual_limit {
+            return Movement::Counted(rise);
+        }
         // A freeze and a poll of one register may differ in their decimals.
         let last_digit = Number::new(1, previous.exponent.max(current.exponent)).to_f64();
-        let limit = self.max_rate * span_ms.max(SHORTEST_SPAN_MS) as f64 / 3_600_000.0 + last_digit;
-        let Some(rise) = current.checked_sub(previous) else { return Movement::Fell };
+        let limit = usual_limit + last_digit;
         let across = self.wraps_at.and_then(|it| rise.checked_add(it)).filter(|it| it.digits > 0);
         match across {
             _ if rise.to_f64() > limit => Movement::Jumped(rise),

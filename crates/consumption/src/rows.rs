@@ -58,12 +58,14 @@ pub fn rows(
 ) -> Vec<Row> {
     let points = points_of(device, &samples);
     let main = MAIN_TOTALS.into_iter().find(|total| points.iter().any(|it| it == total));
+    let doubts = &[doubts, &unlisted_meters(device, &samples)].concat();
     let (services, mut by_step) =
         (services(device, samples), vec![Vec::new(); bounds.len().saturating_sub(1)]);
     for point in &points {
         let series = Vec::from_iter(services.iter().map(|service| {
             // The smallest ratio lets the register count fastest.
-            let registers = service.stretches.iter().map(|it| device.register(point, it.ratios));
+            let registers =
+                service.stretches.iter().map(|it| device.register(point, it.ratios, it.from_ts));
             let register = registers.max_by(|a, b| a.max_rate.total_cmp(&b.max_rate));
             Series::of(
                 service,
@@ -93,9 +95,18 @@ pub fn rows(
     by_step.into_iter().flatten().collect()
 }
 
+/// Nothing before the first of the dated meters is billed. If another meter was read then, the list
+/// has most likely lost its beginning.
+fn unlisted_meters(device: &Device, samples: &[Sample]) -> Vec<(i64, Flag)> {
+    let Some(first) = device.meters.first() else { return Vec::new() };
+    let is_unlisted =
+        |it: &&Sample| it.at() < first.from_ts && !it.is_assumed && it.meter_id != first.number;
+    samples.iter().filter(is_unlisted).map(|it| (it.at(), Flag::MeterMismatch)).collect()
+}
+
 fn points_of(device: &Device, samples: &[Sample]) -> Vec<String> {
-    let mut points =
-        BTreeSet::from_iter(samples.iter().flat_map(|it| &it.values).map(|it| it.0.as_str()));
+    let mut points = BTreeSet::new();
+    points.extend(samples.iter().flat_map(|it| &it.values).map(|it| it.0.as_str()));
     points.extend(device.totals.iter().map(|it| it.name).filter(|it| MAIN_TOTALS.contains(it)));
     for noted in device.meters.iter().flat_map(|it| [&it.opening, &it.closing]) {
         if let Noted::ByPoint(values) = noted {
@@ -180,7 +191,7 @@ impl Row {
         });
         self.flags
             .extend(first.zip(last).and_then(|(first, last)| series.doubt_of_opening(first, last)));
-        let ratio = device.register(&self.point, stretch.ratios).ratio;
+        let ratio = device.register(&self.point, stretch.ratios, stretch.from_ts).ratio;
         let counted = first
             .zip(last)
             .and_then(|(first, last)| self.count(series, &series.values[first..=last]));

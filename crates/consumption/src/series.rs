@@ -66,7 +66,9 @@ impl<'a> Series<'a> {
                 })
             }));
         }
-        all.sort_by_key(|it| it.at);
+        all.sort_by_key(|it| (it.at, it.rank()));
+        // One poll may have been kept for two reasons, and must not bear itself out.
+        all.dedup_by_key(|it| (it.at, it.number));
         // Their clocks differ, so a poll beside a freeze could seem to have fallen from it.
         let is_outranked = |value: &Value<'_>| {
             near(&all, value.at, STAND_IN_LIMIT_MS).iter().any(|it| it.rank() < value.rank())

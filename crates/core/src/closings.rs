@@ -48,6 +48,9 @@ pub(crate) enum Role {
 struct Stored {
     role: Role,
     ts: i64,
+    /// The instant that it is kept for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    near: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     read: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -76,7 +79,12 @@ impl Closings {
 
     /// `instant` is what a poll in the role `Near` is near to.
     pub(crate) fn keep(&self, device_id: &str, sample: &Sample, role: Role, instant: i64) {
-        self.edit(device_id, sample.source_ts, |day| day.take(Stored::of(sample, role), instant));
+        self.edit(device_id, sample.source_ts, |day| {
+            day.take(Stored {
+                near: (role == Role::Near).then_some(instant),
+                ..Stored::of(sample, role)
+            })
+        });
     }
 
     pub(crate) fn doubt(&self, device_id: &str, ts: i64, flag: Flag) {
@@ -161,7 +169,8 @@ impl Day {
         doubts.extend(self.doubts);
     }
 
-    fn take(&mut self, mut new: Stored, instant: i64) {
+    fn take(&mut self, mut new: Stored) {
+        let instant = new.near.unwrap_or_default();
         let is_freeze = |it: &Stored| matches!(it.role, Role::Day | Role::Month);
         // A freeze makes the polls beside it useless.
         let make_way = |poll: &mut Stored, freeze: &Stored| {
@@ -186,7 +195,8 @@ impl Day {
             let is_between = |near: i64, far: i64| {
                 (instant <= near && near <= far) || (far <= near && near < instant)
             };
-            let is_alike = (old.role, new.role) == (Role::Near, Role::Near)
+            let is_alike = new.near.is_some()
+                && old.near == new.near
                 && old.doubtful == new.doubtful
                 && old.values.keys().eq(new.values.keys());
             is_alike
@@ -226,6 +236,7 @@ impl Stored {
         }
         Self {
             role,
+            near: None,
             ts: sample.source_ts,
             read: sample.read_ts.filter(|it| *it != sample.source_ts),
             meter: sample.meter_id.clone(),
@@ -241,8 +252,9 @@ impl Stored {
 
     fn into_sample(self, midnight: i64) -> Sample {
         let values = self.values.iter().flat_map(|(total, column)| {
-            let name = move |tariff| {
-                if tariff == 0 { total.clone() } else { format!("{total}_t{tariff}") }
+            let name = move |tariff: usize| match tariff {
+                0 => total.clone(),
+                _ => [total, "_t", itoa::Buffer::new().format(tariff)].concat(),
             };
             column
                 .split(',')

@@ -67,7 +67,7 @@ impl DriverContext {
 
     /// Since midnight, on the gateway's clock.
     pub(crate) fn time_of_day(&self) -> Duration {
-        let now = self.local_now();
+        let now = self.local(metergate_support::clock::unix_ms());
         now.duration_since(now.start_of_day()).unsigned_abs()
     }
 

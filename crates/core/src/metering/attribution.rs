@@ -82,7 +82,9 @@ impl Metering {
             }
             None => Attribution { is_assumed: true, ..Attribution::of(own, today) },
         };
-        let [ct, pt] = found.ratios.map(|it| it.filter(|_| !point.billing.is_primary));
+        let is_primary =
+            point.billing.is_primary_at(if found.is_assumed { now } else { entry.source_ts() });
+        let [ct, pt] = found.ratios.map(|it| it.filter(|_| !is_primary));
         let is_right = |it: &&Arc<Origin>| {
             (&it.meter_id, it.ct, it.pt, it.assumed) == (&found.meter, ct, pt, found.is_assumed)
         };

@@ -112,9 +112,9 @@ impl Metering {
             match role {
                 Role::Near if entry.is_live() => {
                     self.check_live(place, &reading, sample.source_ts);
-                    self.check_registers(place, sample);
+                    self.check_registers(place, sample, is_history);
                 }
-                Role::Near => stand_ins::keep_stored(place, &sample),
+                Role::Near => stand_ins::keep_unchecked(place, &sample),
                 _ => self.keep(place, &sample, role, 0),
             }
         }
@@ -143,8 +143,8 @@ impl Metering {
             // A meter that leaves the ratio to its reader holds 1.
             let is_set = |found: &Number| found.exceeds(Number::integer(1));
             let found = Some(value).and_then(Value::number).filter(is_set);
-            let expected =
-                expected.or((!place.device.point.billing.is_primary).then_some(Number::integer(1)));
+            let expected = expected
+                .or((!place.device.point.billing.is_primary_at(now)).then_some(Number::integer(1)));
             let differing = expected
                 .zip(found)
                 .filter(|(expected, found)| expected.normalized() != found.normalized());
@@ -191,7 +191,7 @@ impl Metering {
     }
 
     fn turn_the_day(&mut self, place: Place<'_>) {
-        let (now, [from_ts, to_ts]) = (place.context.clock.now().unix_ms, self.today.midnights);
+        let (now, [from_ts, to_ts]) = (metergate_support::clock::unix_ms(), self.today.midnights);
         if !(from_ts..to_ts).contains(&now) {
             let today = Today {
                 midnights: midnights_around(now, &place.context.timezone),

@@ -40,6 +40,7 @@ struct Seen {
     doubtful: bool,
 }
 
+#[derive(Clone, Copy)]
 enum Finding {
     Follows,
     /// Of an event.
@@ -49,68 +50,90 @@ enum Finding {
 }
 
 impl Metering {
-    pub(super) fn check_registers(&mut self, place: Place<'_>, sample: Sample) {
-        let totals = Vec::from_iter(
-            sample.values.iter().filter(|it| total_of(&it.0).is_some_and(|it| it.1 == 0)),
-        );
-        if totals.is_empty() {
-            return;
+    /// `is_closing` is for the poll at midnight.
+    pub(super) fn check_registers(
+        &mut self,
+        place: Place<'_>,
+        mut sample: Sample,
+        is_closing: bool,
+    ) {
+        let totals = sample.values.iter().filter(|it| total_of(&it.0).is_some_and(|it| it.1 == 0));
+        let (totals, ts) = (Vec::from_iter(totals.cloned()), sample.source_ts);
+        let last_ts = |(total, _): &(String, _)| self.registers.course(total).map(|it| it.last.ts);
+        let previous_times = Vec::from_iter(totals.iter().map(last_ts));
+        let is_overtaken = |previous: &i64| (1..=STAND_IN_LIMIT_MS).contains(&(previous - ts));
+        if totals.is_empty() || previous_times.iter().flatten().any(is_overtaken) {
+            return stand_ins::keep_unchecked(place, &sample);
         }
-        let previous_ts = self.registers.course(&totals[0].0).map(|it| it.last.ts);
-        if previous_ts.is_some_and(|it| (1..=STAND_IN_LIMIT_MS).contains(&(it - sample.source_ts)))
-        {
-            return;
-        }
-        let mut is_proof = self.note_change(place, &sample);
-        let mut is_suspect = false;
-        for (total, value) in &totals {
-            let now =
-                Seen { ts: sample.source_ts, value: *value, doubtful: sample.has_doubtful_time };
-            let register = place.device.point.billing.register(total, sample.ratios);
-            let Some(course) = self.registers.course(total) else {
-                self.registers.courses.reserve_exact(1);
-                self.registers.courses.push(Course {
-                    total: total.clone(),
-                    last: now,
-                    moved_ts: now.ts,
-                    suspect: None,
-                    kept_ts: 0,
-                });
-                self.must_save = true;
-                continue;
-            };
-            let previous = course.last.value;
-            match course.follow(register, now) {
-                Finding::Follows => {}
-                Finding::Suspect(event) => {
-                    is_suspect = true;
-                    self.turn_the_day(place);
-                    self.today.register_events = self.today.register_events.saturating_add(1);
-                    if self.today.register_events <= MAX_REGISTER_EVENTS_A_DAY {
-                        let detail = json!({ "point": total, "previous": Value::Number(previous), "current": Value::Number(*value) });
-                        self.events.push((event, detail));
-                    }
+        let (mut is_proof, mut first_sound) = (self.note_change(place, &sample), None);
+        for ((total, value), previous_ts) in totals.iter().zip(previous_times) {
+            match self.check_total(place, &sample, total, *value) {
+                Finding::Suspect(_) => {
+                    sample.values.retain(|it| total_of(&it.0).is_none_or(|it| it.0 != total))
                 }
-                Finding::BorneOut(pair) => {
-                    pair.iter().for_each(|it| {
-                        self.keep(place, &self.registers.sample(total, it), Role::Proof, 0)
-                    });
-                    (is_proof, self.must_save) = (true, true);
+                finding => {
+                    is_proof |= matches!(finding, Finding::BorneOut(_));
+                    first_sound.get_or_insert((total, previous_ts));
                 }
             }
         }
-        if is_suspect {
-            return;
-        } else if is_proof {
+        if is_proof {
             self.keep(place, &sample, Role::Proof, 0);
         }
-        let Some(course) = self.registers.course(&totals[0].0) else { return };
-        if let Some(instant) =
-            stand_ins::instant_for(place, sample.source_ts, previous_ts, course.kept_ts)
-        {
-            course.kept_ts = sample.source_ts;
+        let Some((total, previous_ts)) = first_sound else { return };
+        let Some(course) = self.registers.course(total) else { return };
+        let previous_ts = previous_ts.filter(|_| !is_closing);
+        if let Some(instant) = stand_ins::instant_for(place, ts, previous_ts, course.kept_ts) {
+            course.kept_ts = ts;
             self.keep(place, &sample, Role::Near, instant);
         }
+    }
+
+    fn check_total(
+        &mut self,
+        place: Place<'_>,
+        sample: &Sample,
+        total: &str,
+        value: Number,
+    ) -> Finding {
+        let now = Seen { ts: sample.source_ts, value, doubtful: sample.has_doubtful_time };
+        let Some(course) = self.registers.course(total) else {
+            let (total, moved_ts) = (total.to_owned(), now.ts);
+            self.registers.courses.reserve_exact(1);
+            self.registers.courses.push(Course {
+                total,
+                last: now,
+                moved_ts,
+                suspect: None,
+                kept_ts: 0,
+            });
+            self.must_save = true;
+            return Finding::Follows;
+        };
+        let previous = course.last.value;
+        let finding =
+            course.follow(place.device.point.billing.register(total, sample.ratios, now.ts), now);
+        match finding {
+            Finding::Follows => {}
+            Finding::Suspect(event) => {
+                self.turn_the_day(place);
+                self.today.register_events = self.today.register_events.saturating_add(1);
+                if self.today.register_events <= MAX_REGISTER_EVENTS_A_DAY {
+                    let [previous, current] = [previous, value].map(Value::Number);
+                    self.events.push((
+                        event,
+                        json!({ "point": total, "previous": previous, "current": current }),
+                    ));
+                }
+            }
+            Finding::BorneOut(pair) => {
+                for seen in &pair {
+                    self.keep(place, &self.registers.sample(total, seen), Role::Proof, 0);
+                }
+                self.must_save = true;
+            }
+        }
+        finding
     }
 
     /// Tells whether the meter or its ratio is another than before.

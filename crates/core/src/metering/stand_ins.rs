@@ -26,8 +26,8 @@ pub(super) fn instant_for(
         .or((is_due && next - ts <= limit).then_some(next))
 }
 
-/// For a reading that a sleeper has stored, and sends later and in any order.
-pub(super) fn keep_stored(place: Place<'_>, sample: &Sample) {
+/// For a reading that is out of order, as a sleeper's stored ones are, or that has only tariffs.
+pub(super) fn keep_unchecked(place: Place<'_>, sample: &Sample) {
     let ts = sample.source_ts;
     let nearest =
         instants_around(place, ts).into_iter().min_by_key(|it| it.abs_diff(ts)).unwrap_or(ts);

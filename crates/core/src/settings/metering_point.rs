@@ -88,8 +88,9 @@ impl MeteringPoint {
 
     /// CT and PT, by which its values are to be multiplied at present.
     pub fn present_ratios(&self) -> [Option<Number>; 2] {
-        let meter = self.nearest_meter(metergate_support::clock::unix_ms());
-        [meter.ct, meter.pt].map(|it| it.filter(|_| !self.billing.is_primary))
+        let now = metergate_support::clock::unix_ms();
+        let meter = self.nearest_meter(now);
+        [meter.ct, meter.pt].map(|it| it.filter(|_| !self.billing.is_primary_at(now)))
     }
 
     /// As [`MeteringPoint::meter_at`], or else the first.
@@ -164,7 +165,7 @@ fn meter(table: Table<'_>, number_key: &str) -> Result<Meter> {
 fn meters(field: Field<'_>) -> Result<Vec<Meter>> {
     let mut last_from = i64::MIN;
     list(field, MAX_METERS, |field| {
-        let table = field.table(&["from", "number", "ct", "pt", "opening", "closing"])?;
+        let table = field.table(&["from", "number", "ct", "pt", "opening", "closing", "values"])?;
         let from = table.require("from")?;
         let from_ts = instant(from)?;
         if std::mem::replace(&mut last_from, from_ts) >= from_ts {
@@ -175,7 +176,13 @@ fn meters(field: Field<'_>) -> Result<Vec<Meter>> {
         }
         let [opening, closing] =
             ["opening", "closing"].map(|key| table.read(key, noted).map(Option::unwrap_or_default));
-        Ok(Meter { from_ts, opening: opening?, closing: closing?, ..meter(table, "number")? })
+        Ok(Meter {
+            from_ts,
+            is_primary: table.read("values", is_primary)?,
+            opening: opening?,
+            closing: closing?,
+            ..meter(table, "number")?
+        })
     })
 }
 

@@ -22,9 +22,10 @@ impl Ratios {
         read: impl Iterator<Item = &'a PointValues> + Clone,
     ) -> Self {
         let own = |name| read.clone().find_map(|it| it.number(name)).filter(|it| it.digits > 0);
-        let meter = point.nearest_meter(metergate_support::clock::unix_ms());
+        let now = metergate_support::clock::unix_ms();
+        let meter = point.nearest_meter(now);
         Self {
-            is_primary: point.billing.is_primary,
+            is_primary: point.billing.is_primary_at(now),
             configured: [meter.ct, meter.pt],
             own: [own("ct"), own("pt")],
         }

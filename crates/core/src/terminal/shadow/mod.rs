@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use metergate_consumption::Flag;
 use metergate_journal::Entry;
-use metergate_support::Throttle;
-use metergate_support::clock;
+use metergate_support::{Throttle, clock};
 use metergate_telemetry::{Body, Event};
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
