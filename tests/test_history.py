@@ -266,7 +266,7 @@ def test_an_absence_longer_than_the_horizon_is_declared(dial, agent, broker, top
     agent.kill()
     agent.start(at=datetime.now(ZONE) - 4 * DAY)
     connect().log_in().answer_with(Store())
-    until(lambda: agent.journal()["lastSeq"] == 5, "that day's freeze")
+    until(lambda: "day_end_energy" in agent.cli("journal", "export").stdout, "that day's freeze")
     agent.stop()
     agent.add_broker(broker).start()
     connect().log_in().answer_with(Store())
@@ -294,10 +294,10 @@ def test_a_box_that_boots_in_1970_goes_by_the_terminals_clock(dial, agent, broke
     agent.kill()
     agent.start(at=datetime.fromtimestamp(100_000, ZONE))
     connect().log_in().answer_with(script)
-    until(lambda: agent.journal()["lastSeq"] >= 6, "two freezes")
+    until(lambda: agent.cli("journal", "export").stdout.count("day_end_energy") == 2, "two freezes")
     agent.stop()
     agent.add_broker(broker).start()
-    topic.through(6)
+    topic.through(agent.journal()["lastSeq"])
     assert points(topic, "day_end_energy_import") == day_ends(1, 0)
 
 

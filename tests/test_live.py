@@ -35,7 +35,8 @@ def lines(process):
 def test_trace_shows_requests_replies_and_silences(boiler, agent, api, transport):
     bus = boiler(transport=transport, link={"timeout": "400ms"})
     process = trace(agent, "bus", "--json", "--count", 4)
-    bus.script = lambda request: request.send_later(0.1, request.reply())
+    # A request is stamped once it has been written, which may be after the device has it.
+    bus.script = lambda request: request.send_later(0.2, request.reply())
     api.run("boiler", items=["flow"])
     bus.script = lambda request: None
     api.run("boiler", items=["mode"])
