@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import pytest
 
-from harness import TODAY, ZONE_NAME, unix_ms, until
+from harness import TODAY, ZONE_NAME, billing, unix_ms, until
 from harness.concentrator import DAY, MINUTE, Store, freeze, input_event
 from harness.meter645 import ADDRESS, frame, stamp
 from harness.promise import drain
@@ -100,6 +100,9 @@ def test_two_terminals_with_one_address_are_declared(dial, agent, topic):
         connect().log_in()
     assert len(topic.events("address_conflict", deviceId="shop")[0]["detail"]["peers"]) == 4
     assert "several peers" in agent.device("shop")["lastError"]
+    days = [f"{TODAY + timedelta(it):%F}" for it in (-2, 3)]
+    [row] = billing.report(agent, "--from", days[0], "--to", days[1])["rows"]
+    assert "address_conflict" in row["flags"]
 
 
 def test_a_new_meter_never_has_the_id_of_the_old_one(dial, topic):

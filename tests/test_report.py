@@ -134,6 +134,13 @@ def test_a_month_begins_on_the_billing_day_and_a_late_poll_is_flagged(agent, sit
     assert report(agent, "--month", "2026-12")["rows"][0]["consumption"] is None
 
 
+def test_heat_is_reported_in_kwh_and_never_multiplied(agent, site):
+    heat = {"ct": 40, "points": [TOTAL | {"name": "heat_energy", "unit": "MWh"}]}
+    site({"2026-11-01T00:00:01": [100], "2026-12-01T00:00:01": [225]}, {"heat": heat})
+    [row] = report(agent, *NOVEMBER)["rows"]
+    assert (row["consumption"], row["unit"], row["flags"]) == (1250, "kWh", [])
+
+
 def test_dated_meters_put_a_wrong_ratio_right_afterwards(agent, site):
     devices = site(
         {"2026-11-01T00:00:01": [100], "2026-12-01T00:00:01": [200]}, {"shop": {"ct": 4}}

@@ -295,3 +295,52 @@ pub(crate) fn midnights_around(ts: i64, timezone: &TimeZone) -> [i64; 2] {
     let date = date_of(ts, timezone);
     [date, date.tomorrow().unwrap_or(date)].map(|date| midnight(date, timezone))
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::ToSpan;
+
+    use super::*;
+    use crate::test_site::Site;
+
+    #[tokio::test(start_paused = true)]
+    async fn beyond_their_share_the_oldest_closings_go() {
+        let site = Site::default();
+        let journal = site.journal_on_runtime();
+        let closings = Closings::new(journal.clone(), TimeZone::UTC);
+        let totals =
+            ["energy_import", "energy_export", "reactive_energy_import", "reactive_energy_export"];
+        let names =
+            totals.map(|total| ["", "_t1", "_t2", "_t3", "_t4"].map(|it| total.to_owned() + it));
+        let dates = Vec::from_iter(jiff::civil::date(2026, 1, 1).series(1.day()).take(1100));
+        for date in &dates {
+            let ts = midnight(*date, &TimeZone::UTC);
+            let sample = Sample {
+                kind: Kind::DayEnd(ts),
+                source_ts: ts,
+                read_ts: Some(ts + 60_000),
+                meter_id: Some("202601000007".to_owned()),
+                ratios: [Some(Number::integer(40)), None],
+                is_assumed: false,
+                has_doubtful_time: false,
+                values: names
+                    .concat()
+                    .into_iter()
+                    .map(|it| (it, Number::new(1_234_567, -2)))
+                    .collect(),
+            };
+            closings.keep("shop-101", &sample, Role::Day, 0);
+            journal.sync().await.unwrap();
+        }
+        let notes = journal.notes();
+        let is_held = |date: &&Date| {
+            let mut is_held = false;
+            read_days(&notes, **date, ["shop-101"; 2], |_, _| is_held = true).unwrap();
+            is_held
+        };
+        // A quarter of 1 MiB, at about 500 bytes a day.
+        let newest = dates.iter().rev().take_while(is_held).count();
+        assert!((480..560).contains(&newest), "{newest}");
+        assert_eq!(dates.iter().filter(is_held).count(), newest);
+    }
+}
