@@ -2,12 +2,10 @@
 
 use jiff::civil::DateTime;
 use metergate_core::settings::metering_point::parse_ratio;
-use metergate_sheet::{Cell, folded, keyword, position_in, quoted};
+use metergate_sheet::{Cell, folded, is_placeholder, keyword, narrow, position_in, quoted};
 use metergate_telemetry::Number;
 use metergate_text::{Text, text};
 
-/// What people put in a cell to say that it does not apply.
-const PLACEHOLDERS: &str = "- -- --- / \\ n/a none 无";
 const NO_TRANSFORMER: &str = "direct 直通 直接 直接式 直入 直入式 直接接入";
 /// A spreadsheet's numbers keep no more.
 const EXACT_DIGITS: usize = 15;
@@ -25,7 +23,7 @@ pub(super) fn read(key: &str, cell: &Cell) -> Result<Option<String>, Text> {
         }
     };
     let plain = folded(text);
-    if text.is_empty() || position_in(PLACEHOLDERS, &plain).is_some() {
+    if text.is_empty() || is_placeholder(text) {
         return Ok(None);
     }
     let refuse = |why: Text| text!("{text} {why}", "{text} {why}", text = quoted(text));
@@ -63,14 +61,6 @@ pub(super) fn read(key: &str, cell: &Cell) -> Result<Option<String>, Text> {
         "opening" | "closing" | "max_power" => narrowed(),
         _ => text.to_owned(),
     }))
-}
-
-/// ASCII for the full-width forms that a Chinese keyboard gives.
-fn narrow(character: char) -> char {
-    match character {
-        '！'..='～' => char::from((u32::from(character) - 0xFEE0) as u8),
-        other => other,
-    }
 }
 
 /// As 2.03E+11 has, and the 203000000000 that it becomes when it is saved again.

@@ -132,7 +132,7 @@ impl Meter {
     }
 }
 
-pub(crate) fn same_ratios(ours: [Option<Number>; 2], theirs: [Option<Number>; 2]) -> bool {
+pub fn same_ratios(ours: [Option<Number>; 2], theirs: [Option<Number>; 2]) -> bool {
     let plain = |it: Option<Number>| it.unwrap_or(Number::integer(1)).normalized();
     ours.map(plain) == theirs.map(plain)
 }

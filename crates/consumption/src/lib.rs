@@ -16,7 +16,9 @@ mod stretches;
 mod tests;
 
 pub use self::balance::{Balance, Balances};
-pub use self::device::{Device, MAIN_TOTALS, Meter, Noted, STAND_IN_LIMIT_MS, Total, total_of};
+pub use self::device::{
+    Device, MAIN_TOTALS, Meter, Noted, STAND_IN_LIMIT_MS, Total, same_ratios, total_of,
+};
 pub use self::flag::Flag;
 pub use self::output::{Format, Output};
 pub use self::period::{Period, StepSize, midnight};

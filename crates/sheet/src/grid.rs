@@ -9,6 +9,7 @@ const MAX_ROWS: usize = 10_000;
 const MAX_CELLS: usize = 200_000;
 /// A workbook stores a text once, however many cells show it.
 pub(crate) const MAX_TEXT_BYTES: usize = 16 << 20;
+const PLACEHOLDERS: &str = "- -- --- / \\ n/a none 无";
 const FORMULA_ERRORS: &[&str] =
     &["#REF!", "#N/A", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"];
 
@@ -89,12 +90,20 @@ pub fn column_letters(column: usize) -> String {
 
 /// In lower case, and with ASCII for the full-width forms that a Chinese keyboard gives.
 pub fn folded(text: &str) -> String {
-    let narrow = |character: char| match character {
+    text.replace(['−', '–', '—'], "-").chars().map(narrow).collect::<String>().to_lowercase()
+}
+
+/// ASCII for the full-width forms that a Chinese keyboard gives.
+pub fn narrow(character: char) -> char {
+    match character {
         '！'..='～' => char::from((u32::from(character) - 0xFEE0) as u8),
-        '−' | '–' | '—' => '-',
         other => other,
-    };
-    text.chars().map(narrow).collect::<String>().to_lowercase()
+    }
+}
+
+/// Whether it says only that the cell does not apply.
+pub fn is_placeholder(text: &str) -> bool {
+    position_in(PLACEHOLDERS, &folded(text)).is_some()
 }
 
 /// Only the letters and digits, so that `Data_Type` and `data type` are one word.

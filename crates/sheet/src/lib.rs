@@ -9,7 +9,9 @@ mod writer;
 
 use metergate_text::{Text, text};
 
-pub use self::grid::{Cell, Grid, Row, column_letters, folded, keyword, position_in};
+pub use self::grid::{
+    Cell, Grid, Row, column_letters, folded, is_placeholder, keyword, narrow, position_in,
+};
 pub use self::quoted::quoted;
 pub use self::writer::{BYTE_ORDER_MARK, Content, FileKind, Writer, csv_text};
 

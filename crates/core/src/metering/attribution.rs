@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use metergate_consumption::{Flag, Meter};
+use metergate_consumption::{Flag, Meter, same_ratios};
 use metergate_journal::Entry;
 use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 use metergate_telemetry::{Number, Origin};
@@ -117,11 +117,8 @@ impl Tenures {
         configured: &Meter,
     ) -> bool {
         let ratios = [configured.ct, configured.pt];
-        let plain = |ratios: [Option<Number>; 2]| {
-            ratios.map(|it| it.unwrap_or(Number::integer(1)).normalized())
-        };
         let goes_on = |it: &&mut Tenure| {
-            (it.ratios == ratios || plain(it.ratios) == plain(ratios)) && !differ(&it.meter, meter)
+            (it.ratios == ratios || same_ratios(it.ratios, ratios)) && !differ(&it.meter, meter)
         };
         if let Some(last) = self.0.last_mut().filter(goes_on) {
             // Until its meter is known again, it may have been replaced.

@@ -3,7 +3,7 @@
 mod checks;
 
 use metergate_modbus::{Kind, Order, Register, Table};
-use metergate_sheet::{Cell, Row, folded, position_in, quoted};
+use metergate_sheet::{Cell, Row, folded, is_placeholder, quoted};
 use metergate_telemetry::Number;
 use metergate_text::{Text, text};
 
@@ -14,8 +14,6 @@ use crate::register::{Context, Located};
 use crate::scale::{self, DecimalMarks, ONE};
 
 const MAX_NAME_BYTES: usize = 64;
-/// What people put in a cell to say that it does not apply.
-const PLACEHOLDERS: &str = "- -- --- / \\ n/a none 无";
 
 /// What was filled in where a row is silent.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -206,7 +204,7 @@ impl<'a> RowReader<'a> {
 
     pub(crate) fn text(&self, column: Column) -> Option<&'a str> {
         let text = self.cell(column)?.text()?;
-        position_in(PLACEHOLDERS, &folded(text)).is_none().then_some(text)
+        (!is_placeholder(text)).then_some(text)
     }
 
     fn failed(&self, column: Column) -> bool {
