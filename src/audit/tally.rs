@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::ensure;
 use metergate_support::clock::FIRST_PLAUSIBLE_MS;
+use metergate_telemetry::chain::{Previous, SeenRun};
 use metergate_text::text;
 use rangemap::RangeInclusiveSet;
 use serde::Deserialize;
@@ -41,15 +42,6 @@ struct Envelope<'a> {
     detail: Option<&'a RawValue>,
     from_seq: Option<u64>,
     to_seq: Option<u64>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Previous {
-    pub(super) run_id: String,
-    pub(super) seq: u64,
-    /// If the storage was another gateway's.
-    pub(super) gateway_id: Option<String>,
 }
 
 #[derive(Default)]
@@ -194,6 +186,20 @@ impl Gateway {
             }
             visits.runs = [Some(id.to_owned()), visits.runs[0].take()];
         }
+    }
+}
+
+impl SeenRun for Run {
+    fn bounds(&self) -> [u64; 2] {
+        self.seqs.bounds.unwrap_or_default()
+    }
+
+    fn start(&self) -> Option<&(u64, Option<Previous>)> {
+        self.start.as_ref()
+    }
+
+    fn declared(&self) -> &RangeInclusiveSet<u64> {
+        &self.declared
     }
 }
 

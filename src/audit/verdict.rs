@@ -4,7 +4,7 @@ use rangemap::RangeInclusiveSet;
 use serde::Serialize;
 
 use super::Claim;
-use super::chain::Chain;
+use super::chain::{Chain, current, repeats, rivals};
 use super::retention::{Cut, Retention};
 use super::seqs::Seqs;
 use super::tally::Gateway;
@@ -78,23 +78,26 @@ impl Verdict {
         let cuts = Vec::from_iter(retention.cuts.iter().filter(may_be_its_own));
         // They excuse no more than was removed from them.
         let removed = cuts.iter().map(|cut| cut.removed).sum();
-        let mut chain = Chain::of(gateway);
+        let mut chain = Chain::of(&gateway.runs);
         let mut verdict = Self {
             gateway_id: id.to_owned(),
             delivered: gateway.delivered,
             duplicated: gateway.duplicated,
             conflicting: gateway.conflicting,
             acked_seq: claim.map(|claim| claim.acked_seq),
-            seq_repeats: chain.repeats(),
-            two_boxes: chain.rivals(gateway),
+            seq_repeats: repeats(&chain),
+            two_boxes: rivals(&chain, gateway),
             ..Self::default()
         };
-        let mut absence_reasons = absence_reasons(&chain);
+        let declared = chain.declared().into_iter();
+        let mut absence_reasons = Vec::from_iter(
+            declared.map(|declared| AbsenceReasons { declared, ..AbsenceReasons::default() }),
+        );
         excuse_the_cut(&mut absence_reasons, &chain, gateway, &cuts);
         if evidence == Evidence::Age {
             excuse_only_the_old(&mut absence_reasons, &chain);
         }
-        let current = chain.current(claim.and_then(|claim| claim.run_id.as_deref()));
+        let current = current(&chain, claim.and_then(|claim| claim.run_id.as_deref()));
         match (claim, current) {
             (Some(claim), Some(current)) => {
                 chain.0[current].last = chain.0[current].last.max(claim.acked_seq);
@@ -175,25 +178,6 @@ impl Verdict {
             self.missing_ranges.push(Missing { run_id: run_id.to_owned(), from_seq, to_seq });
         }
     }
-}
-
-/// A gap speaks for a run and for those before it, but not for another branch.
-fn absence_reasons(chain: &Chain<'_>) -> Vec<AbsenceReasons> {
-    let mut absence_reasons = vec![AbsenceReasons::default(); chain.0.len()];
-    for (index, link) in chain.0.iter().enumerate().rev() {
-        let own = &mut absence_reasons[index];
-        if let Some(run) = link.seen {
-            own.declared.extend(run.declared.iter().cloned());
-        }
-        let Some(parent) = link.parent else { continue };
-        let before = 0..=link.first.saturating_sub(1);
-        let inherited = own.declared.overlapping(&before);
-        let inherited: Vec<_> =
-            inherited.map(|it| *it.start()..=*it.end().min(before.end())).collect();
-        own.declared.remove(before);
-        absence_reasons[parent].declared.extend(inherited);
-    }
-    absence_reasons
 }
 
 /// Retention takes a partition's beginning, and so nothing after the first record that is left there.

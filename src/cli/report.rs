@@ -10,7 +10,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::ToSpan;
 use jiff::civil::Date;
 use metergate_consumption::{
-    Balances, Format as Form, MAIN_TOTALS, Output, Period, StepSize, midnight, rows,
+    Balances, Format as Form, MAIN_TOTALS, MARGIN_DAYS, Output, Period, StepSize, midnight, rows,
 };
 use metergate_core::closings::read_days;
 use metergate_core::settings::field::nearest;
@@ -22,8 +22,6 @@ use metergate_text::{Text, text};
 use super::{Format, LanguageOption, PARTLY_DONE};
 use crate::config::Config;
 
-/// The closings just outside a period show whether those at its ends are sound.
-const MARGIN_DAYS: i64 = 3;
 /// Of devices times days. It bounds the memory, however large the report.
 const NOTES_AT_ONCE: usize = 4096;
 

@@ -80,6 +80,7 @@ impl<F: Fn() -> Status> StatusPublisher<F> {
             "clock": if now.synced { "synced" } else { "unsynced" },
             "version": env!("CARGO_PKG_VERSION"),
             "configHash": status.config_hash,
+            "intervalMs": self.connector.config.status_interval.as_millis() as u64,
             "running": self.uplink.stop_by().is_none(),
             "journal": status.journal,
             "uplink": status.uplink,

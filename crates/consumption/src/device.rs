@@ -5,7 +5,7 @@ use metergate_telemetry::Number;
 use crate::Register;
 
 /// The cumulative points, apart from their tariffs, in the order of a report's rows.
-const TOTALS: [&str; 7] = [
+pub const TOTALS: [&str; 7] = [
     "energy_import",
     "energy_export",
     "reactive_energy_import",

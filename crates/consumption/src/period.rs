@@ -1,10 +1,13 @@
 //! Dates, as the instants at which a report's steps begin and end.
 
-use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
 use metergate_text::{Text, text};
 
+/// The closings just outside a period show whether those at its ends are sound.
+pub const MARGIN_DAYS: i64 = 3;
+const HALF_A_DAY_MS: i64 = 12 * 3_600_000;
 const MAX_DAYS: i32 = 3700;
 const YEARS: std::ops::RangeInclusive<i16> = 2000..=2199;
 
@@ -24,6 +27,21 @@ pub struct Period {
 /// Where summer time skips midnight, the first moment of the day.
 pub fn midnight(date: Date, timezone: &TimeZone) -> i64 {
     timezone.to_timestamp(date.at(0, 0, 0, 0)).map_or(i64::MAX, |it| it.as_millisecond())
+}
+
+fn date_of(ts: i64, timezone: &TimeZone) -> Date {
+    timezone.to_datetime(Timestamp::from_millisecond(ts).unwrap_or_default()).date()
+}
+
+/// That of the nearest midnight.
+pub fn nearest_date(ts: i64, timezone: &TimeZone) -> Date {
+    date_of(ts.saturating_add(HALF_A_DAY_MS), timezone)
+}
+
+/// The one at or before `ts`, and the next.
+pub fn midnights_around(ts: i64, timezone: &TimeZone) -> [i64; 2] {
+    let date = date_of(ts, timezone);
+    [date, date.tomorrow().unwrap_or(date)].map(|date| midnight(date, timezone))
 }
 
 impl Period {

@@ -1,5 +1,8 @@
 use metergate_telemetry::Number;
 
+/// A device's clock that is further than this from a synced one dates nothing well.
+pub const GREATEST_SKEW_MS: u64 = 15 * 60_000;
+
 /// The cumulative points of one record.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use metergate_consumption::{Flag, Kind, STAND_IN_LIMIT_MS, Sample, midnight, total_of};
+use metergate_consumption::{Flag, Kind, STAND_IN_LIMIT_MS, Sample, nearest_date, total_of};
 use metergate_journal::{Journal, NoteChange, Notes, Space};
 use metergate_telemetry::Number;
 use parking_lot::Mutex;
@@ -22,7 +21,6 @@ const MAX_SAMPLES_A_DAY: usize = 24;
 const NOTE_OVERHEAD: usize = 48;
 /// More than are added, so that a share that was lowered is reached in the end.
 const REMOVED_AT_ONCE: usize = 4;
-const HALF_A_DAY_MS: i64 = 12 * 3_600_000;
 
 /// What is kept of one device, from the twelve hours either side of one midnight.
 #[derive(Default, Serialize, Deserialize)]
@@ -282,23 +280,10 @@ fn size(key: &str, text: &str) -> u64 {
     (2 * key.len() + text.len() + NOTE_OVERHEAD) as u64
 }
 
-fn date_of(ts: i64, timezone: &TimeZone) -> Date {
-    timezone.to_datetime(Timestamp::from_millisecond(ts).unwrap_or_default()).date()
-}
-
-fn nearest_date(ts: i64, timezone: &TimeZone) -> Date {
-    date_of(ts.saturating_add(HALF_A_DAY_MS), timezone)
-}
-
-/// The one at or before `ts`, and the next.
-pub(crate) fn midnights_around(ts: i64, timezone: &TimeZone) -> [i64; 2] {
-    let date = date_of(ts, timezone);
-    [date, date.tomorrow().unwrap_or(date)].map(|date| midnight(date, timezone))
-}
-
 #[cfg(test)]
 mod tests {
     use jiff::ToSpan;
+    use metergate_consumption::midnight;
 
     use super::*;
     use crate::test_site::Site;

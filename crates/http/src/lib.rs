@@ -41,7 +41,7 @@ pub fn has_token(headers: &HeaderMap, token: &str) -> bool {
 pub fn status_of(code: &str) -> StatusCode {
     match code {
         "unauthorized" => StatusCode::UNAUTHORIZED,
-        "forbidden" => StatusCode::FORBIDDEN,
+        "forbidden" | "replay_disabled" => StatusCode::FORBIDDEN,
         "not_found" | "unknown_device" | "other_gateway" | "unknown_command" => {
             StatusCode::NOT_FOUND
         }
@@ -49,7 +49,9 @@ pub fn status_of(code: &str) -> StatusCode {
         "device_offline" | "cmd_id_conflict" | "clock_unsynced" | "storage_reset"
         | "not_cancellable" => StatusCode::CONFLICT,
         "too_large" => StatusCode::PAYLOAD_TOO_LARGE,
-        "queue_full" | "task_list_full" | "too_many_streams" => StatusCode::TOO_MANY_REQUESTS,
+        "queue_full" | "task_list_full" | "too_many_streams" | "too_many_requests" => {
+            StatusCode::TOO_MANY_REQUESTS
+        }
         "no_command_topic" => StatusCode::NOT_IMPLEMENTED,
         "starting" | "stopping" => StatusCode::SERVICE_UNAVAILABLE,
         _ if code.ends_with("_unavailable") => StatusCode::SERVICE_UNAVAILABLE,

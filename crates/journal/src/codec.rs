@@ -125,6 +125,11 @@ impl Entry {
         decode_times(self.ingest_ts, &self.body).expect("it has encoded them itself").0
     }
 
+    /// When the box booted, by the clock that dated this entry.
+    pub(crate) fn boot_ts(&self) -> i64 {
+        self.ingest_ts.saturating_sub_unsigned(self.times().boot_ms)
+    }
+
     /// `None` unless it is a reading.
     pub fn names(&self) -> Option<&PointNames> {
         self.names.as_ref()

@@ -9,6 +9,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
+use metergate_support::clock::LEAST_STEP_MS;
 use metergate_telemetry::Gap;
 use metergate_text::text;
 use rusqlite::Connection;
@@ -22,6 +23,7 @@ use crate::{files, schema};
 /// The mark has two slots, written in turn, so that a torn write leaves the other.
 const SLOT_BYTES: usize = 4096;
 pub(crate) const MARK_BYTES: u64 = 2 * SLOT_BYTES as u64;
+const MAX_CLOCK_STEPS: usize = 4;
 /// A slot is written twice, and some filesystems keep whole seconds.
 const WRITE_TIME_MS: i64 = 1000;
 
@@ -42,6 +44,9 @@ pub(crate) struct Saved {
     pub(crate) boot_id: Option<String>,
     /// The first record of this boot whose time a sync of the clock could still repair.
     pub(crate) unrepaired_from: Option<u64>,
+    /// From each of these seqs on, the unsynced clock put the boot at this time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unsynced_boots: Vec<(u64, i64)>,
     pub(crate) unsent_gaps: Option<UnsentGaps>,
     /// Its mark holds its own [`FileTimes`].
     pub(crate) has_dated_mark: bool,
@@ -68,6 +73,19 @@ impl UnsentGaps {
 }
 
 impl Saved {
+    /// For a record with an unsynced time. Tells whether anything has changed.
+    pub(crate) fn note_unsynced(&mut self, seq: u64, boot_ts: i64) -> bool {
+        self.unrepaired_from.get_or_insert(seq);
+        let boots = &mut self.unsynced_boots;
+        let has_stepped =
+            boots.last().is_none_or(|it| it.1.abs_diff(boot_ts) > LEAST_STEP_MS as u64);
+        if has_stepped {
+            boots.drain(..boots.len().saturating_sub(MAX_CLOCK_STEPS - 1));
+            boots.push((seq, boot_ts));
+        }
+        has_stepped
+    }
+
     /// As it was saved, which is every few seconds and with every change but that of `last_seq`.
     pub(crate) fn stored(connection: &Connection) -> anyhow::Result<Self> {
         let mut select = connection.prepare_cached("SELECT * FROM state")?;

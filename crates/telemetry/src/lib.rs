@@ -1,6 +1,7 @@
 //! The records that metergate puts on Kafka, the commands that it takes, and the exact numbers in them.
 
 mod action;
+pub mod chain;
 mod command;
 mod json;
 mod number;

@@ -48,6 +48,13 @@ pub fn conversion(name: &str, unit: Option<&str>) -> Conversion {
     }
 }
 
+/// What turns a value in one unit into the same in another, if that is exact.
+pub fn factor(from: &str, to: &str) -> Option<Number> {
+    let mut exponents =
+        BASES.iter().filter_map(|it| Some(exponent(from, it.0)? - exponent(to, it.0)?));
+    exponents.next().map(|it| Number::new(1, it))
+}
+
 /// Whether transformers change a value in this unit.
 pub fn is_electrical(unit: &str) -> bool {
     ["kWh", "kvarh", "kW", "kvar", "kVA", "V", "A"].iter().any(|it| exponent(unit, it).is_some())

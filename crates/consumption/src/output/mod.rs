@@ -58,6 +58,11 @@ impl<W: Write> Output<W> {
         Ok(Self { lines, form })
     }
 
+    /// For the rows from now on.
+    pub fn set_timezone(&mut self, timezone: TimeZone) {
+        self.lines.timezone = timezone;
+    }
+
     pub fn add(&mut self, row: &Row) -> anyhow::Result<()> {
         match &mut self.form {
             Form::Json(out, has_row) => {

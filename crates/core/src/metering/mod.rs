@@ -9,7 +9,7 @@ mod stand_ins;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metergate_consumption::{Flag, Kind, Sample, total_of};
+use metergate_consumption::{Flag, GREATEST_SKEW_MS, Kind, Sample, midnights_around, total_of};
 use metergate_journal::{Entry, NoteChange, Space};
 use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 use metergate_telemetry::{Number, Origin, PointNames, Reading, Value};
@@ -20,7 +20,7 @@ use tokio::time::Instant;
 use self::alarms::Alarms;
 use self::attribution::Tenures;
 use self::registers::Registers;
-use crate::closings::{Role, midnights_around};
+use crate::closings::Role;
 use crate::driver_context::DriverContext;
 use crate::link::ExchangeCounts;
 use crate::settings::Device;
@@ -30,8 +30,6 @@ use crate::status::LinkStats;
 const SPACE: Space = "metering";
 const SAVE_INTERVAL: Duration = Duration::from_hours(1);
 const DAY_MS: i64 = 86_400_000;
-/// A device's clock that is further than this from a synced one dates nothing well.
-const GREATEST_SKEW_MS: u64 = 15 * 60_000;
 /// In kW. An idle meter may show a digit either way.
 const REVERSE_POWER: Number = Number::new(-1, -2);
 const MAX_REGISTER_EVENTS_A_DAY: u32 = 100;
@@ -153,8 +151,14 @@ impl Metering {
         }
     }
 
-    pub(crate) fn note_clock(&mut self, ahead_ms: i64) {
+    pub(crate) fn note_clock(&mut self, place: Place<'_>, ahead_ms: i64) {
         self.has_skewed_clock = ahead_ms.unsigned_abs() > GREATEST_SKEW_MS;
+        let device_ts = place.context.clock.now().unix_ms.saturating_add(ahead_ms);
+        let detail = json!({ "deviceTs": device_ts, "aheadMs": ahead_ms, "asked": true });
+        // The platform needs it to doubt the same closings as a report here.
+        let is_news = self.has_skewed_clock && !place.device.point.billing.totals.is_empty();
+        self.stand(place, ("clock_skew", ""), None, is_news.then_some(detail));
+        self.flush(place, &place.device.origin);
     }
 
     /// Reports the day before, if it has ended.

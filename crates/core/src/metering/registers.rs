@@ -1,7 +1,8 @@
-//! Follows each cumulative register from poll to poll. A value that is off its course is suspect
-//! until the next one bears it out, so one bad poll is never kept for a report.
+//! Checks each poll of a total against its course, and keeps those that a report will need.
 
-use metergate_consumption::{Kind, Movement, Register, STAND_IN_LIMIT_MS, Sample, total_of};
+use metergate_consumption::{
+    Course, Finding, Kind, Movement, STAND_IN_LIMIT_MS, Sample, Seen, total_of,
+};
 use metergate_telemetry::{Number, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,39 +15,17 @@ use crate::closings::Role;
 pub(super) struct Registers {
     meter: Option<String>,
     ratios: [Option<Number>; 2],
-    courses: Vec<Course>,
+    courses: Vec<Followed>,
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Course {
+struct Followed {
     total: String,
-    last: Seen,
-    /// Some meters update a register far more rarely than it is polled.
-    moved_ts: i64,
-    #[serde(skip)]
-    suspect: Option<Box<Seen>>,
+    #[serde(flatten)]
+    course: Course,
     /// Of the last poll that was kept as a stand-in.
     #[serde(skip)]
     kept_ts: i64,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Seen {
-    ts: i64,
-    value: Number,
-    /// Its time cannot be compared with a good one.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    doubtful: bool,
-}
-
-#[derive(Clone, Copy)]
-enum Finding {
-    Follows,
-    /// Of an event.
-    Suspect(&'static str),
-    /// With the last value before the break, and the first after it.
-    BorneOut([Seen; 2]),
 }
 
 impl Metering {
@@ -59,7 +38,8 @@ impl Metering {
     ) {
         let totals = sample.values.iter().filter(|it| total_of(&it.0).is_some_and(|it| it.1 == 0));
         let (totals, ts) = (Vec::from_iter(totals.cloned()), sample.source_ts);
-        let last_ts = |(total, _): &(String, _)| self.registers.course(total).map(|it| it.last.ts);
+        let last_ts =
+            |(total, _): &(String, _)| self.registers.course(total).map(|it| it.course.last.ts);
         let previous_times = Vec::from_iter(totals.iter().map(last_ts));
         let is_overtaken = |previous: &i64| (1..=STAND_IN_LIMIT_MS).contains(&(previous - ts));
         if totals.is_empty() || previous_times.iter().flatten().any(is_overtaken) {
@@ -97,14 +77,11 @@ impl Metering {
         value: Number,
     ) -> Finding {
         let now = Seen { ts: sample.source_ts, value, doubtful: sample.has_doubtful_time };
-        let Some(course) = self.registers.course(total) else {
-            let (total, moved_ts) = (total.to_owned(), now.ts);
+        let Some(Followed { course, .. }) = self.registers.course(total) else {
             self.registers.courses.reserve_exact(1);
-            self.registers.courses.push(Course {
-                total,
-                last: now,
-                moved_ts,
-                suspect: None,
+            self.registers.courses.push(Followed {
+                total: total.to_owned(),
+                course: Course::new(now),
                 kept_ts: 0,
             });
             self.must_save = true;
@@ -115,7 +92,12 @@ impl Metering {
             course.follow(place.device.point.billing.register(total, sample.ratios, now.ts), now);
         match finding {
             Finding::Follows => {}
-            Finding::Suspect(event) => {
+            Finding::Suspect(movement) => {
+                let event = match movement {
+                    Movement::RolledOver(_) => "register_rollover",
+                    Movement::Fell => "register_decreased",
+                    _ => "register_jump",
+                };
                 self.turn_the_day(place);
                 self.today.register_events = self.today.register_events.saturating_add(1);
                 if self.today.register_events <= MAX_REGISTER_EVENTS_A_DAY {
@@ -139,15 +121,15 @@ impl Metering {
     /// Tells whether the meter or its ratio is another than before.
     fn note_change(&mut self, place: Place<'_>, sample: &Sample) -> bool {
         let old = &self.registers;
-        let last_ts = old.courses.first().map_or(i64::MAX, |it| it.last.ts);
+        let last_ts = old.courses.first().map_or(i64::MAX, |it| it.course.last.ts);
         let is_dated_swap = [last_ts, sample.source_ts]
             .map(|ts| place.device.point.billing.is_replaced_after(ts))
             == [true, false];
         let is_new_meter = is_dated_swap
             || old.meter.as_ref().zip(sample.meter_id.as_ref()).is_some_and(|(a, b)| a != b);
         let has_changed = !old.courses.is_empty() && (is_new_meter || old.ratios != sample.ratios);
-        for course in old.courses.iter().filter(|_| has_changed) {
-            self.keep(place, &old.sample(&course.total, &course.last), Role::Proof, 0);
+        for Followed { total, course, .. } in old.courses.iter().filter(|_| has_changed) {
+            self.keep(place, &old.sample(total, &course.last), Role::Proof, 0);
         }
         if is_new_meter {
             self.registers = Registers::default();
@@ -162,7 +144,7 @@ impl Metering {
 }
 
 impl Registers {
-    fn course(&mut self, total: &str) -> Option<&mut Course> {
+    fn course(&mut self, total: &str) -> Option<&mut Followed> {
         self.courses.iter_mut().find(|it| it.total == total)
     }
 
@@ -177,37 +159,5 @@ impl Registers {
             has_doubtful_time: seen.doubtful,
             values: vec![(total.to_owned(), seen.value)],
         }
-    }
-}
-
-impl Course {
-    fn follow(&mut self, register: Register, now: Seen) -> Finding {
-        let idle_ms = (self.last.ts - self.moved_ts).clamp(0, STAND_IN_LIMIT_MS);
-        // After a step of the clock, any time may have passed.
-        let has_stepped = now.ts < self.last.ts || now.doubtful != self.last.doubtful;
-        let span_ms =
-            if has_stepped { 31 * super::DAY_MS } else { now.ts - self.last.ts + idle_ms };
-        let bears_out = |suspect: &Seen| {
-            register.movement(suspect.value, now.value, now.ts - suspect.ts).is_plausible()
-        };
-        let finding =
-            match (register.movement(self.last.value, now.value, span_ms), self.suspect.take()) {
-                (Movement::Counted(_), _) => Finding::Follows,
-                (_, Some(suspect)) if bears_out(&suspect) => {
-                    Finding::BorneOut([self.last, *suspect])
-                }
-                (movement, _) => {
-                    self.suspect = Some(now.into());
-                    return Finding::Suspect(match movement {
-                        Movement::RolledOver(_) => "register_rollover",
-                        Movement::Fell => "register_decreased",
-                        _ => "register_jump",
-                    });
-                }
-            };
-        if std::mem::replace(&mut self.last, now).value != now.value {
-            self.moved_ts = now.ts;
-        }
-        finding
     }
 }

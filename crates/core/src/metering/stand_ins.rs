@@ -1,10 +1,10 @@
 //! Which polls are kept, in case nothing is frozen at a midnight or noted at a change of meter.
 
-use metergate_consumption::Sample;
+use metergate_consumption::{Sample, midnights_around};
 use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 
 use super::Place;
-use crate::closings::{Role, midnights_around};
+use crate::closings::Role;
 
 /// Before an instant, a poll is kept only this often, which spares the flash.
 const SPACING_MS: i64 = 60_000;

@@ -143,6 +143,11 @@ impl Store {
                 boot_id: clock::boot_id(),
                 has_dated_mark: true,
                 unrepaired_from: before.unrepaired_from.filter(|_| is_same_boot),
+                unsynced_boots: if is_same_boot {
+                    before.unsynced_boots.clone()
+                } else {
+                    Vec::new()
+                },
                 ..before
             },
             run: Arc::new(run),
@@ -242,8 +247,8 @@ impl Store {
         self.saved.segment_bytes +=
             self.segments.insert(&self.connection, segment, (&self.run, seq), entry)?;
         self.saved.last_seq = seq;
-        if !entry.is_synced() && self.saved.unrepaired_from.is_none() {
-            (self.saved.unrepaired_from, self.must_save) = (Some(seq), true);
+        if !entry.is_synced() {
+            self.must_save |= self.saved.note_unsynced(seq, entry.boot_ts());
         }
         if entry.kind != Kind::Reading {
             self.last_event_seq = seq;
@@ -273,7 +278,11 @@ impl Store {
         let Some(first) = self.saved.unrepaired_from else { return Ok(()) };
         let from_seq =
             Some(first.max(sent_through.saturating_add(1))).filter(|it| *it <= self.saved.last_seq);
-        let detail = json!({ "bootTs": boot_ts, "correctedFromSeq": from_seq });
+        let steps = std::mem::take(&mut self.saved.unsynced_boots).into_iter();
+        let steps = Vec::from_iter(
+            steps.map(|(seq, it)| json!({ "fromSeq": seq, "stepMs": boot_ts.saturating_sub(it) })),
+        );
+        let detail = json!({ "bootTs": boot_ts, "correctedFromSeq": from_seq, "steps": steps });
         let event = Body::Event(Event::new("clock_synced", &detail));
         self.insert(&gateway_entry(&self.gateway, &event))?;
         (self.saved.unrepaired_from, self.must_save) = (None, true);

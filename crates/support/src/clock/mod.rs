@@ -14,7 +14,8 @@ use self::sync::KernelClock;
 
 /// 2020 began then. A time before that is from a clock that was never set.
 pub const FIRST_PLAUSIBLE_MS: i64 = 1_577_836_800_000;
-const LEAST_STEP_MS: i64 = 2000;
+/// A smaller change of the clock is only its drift.
+pub const LEAST_STEP_MS: i64 = 2000;
 
 #[derive(Clone, Copy)]
 pub struct Clock {

@@ -81,7 +81,9 @@ impl Shadow {
 
     /// How far the terminal's clock is ahead of a synced one.
     pub(in crate::terminal) fn note_clock(&self, ahead_ms: i64) {
-        self.state.lock().devices.iter_mut().for_each(|it| it.metering.note_clock(ahead_ms));
+        for device in 0..self.devices.len() {
+            self.with(device, |place, shadow| shadow.metering.note_clock(place, ahead_ms));
+        }
     }
 
     /// Whether the terminal, which has answered, could read this device.
