@@ -15,9 +15,18 @@ paths:
       responses:
         "200":
           description: It does. If one of its parts dies, the whole process exits.
-          content:
-            application/json:
-              schema: { type: object, required: [ok], properties: { ok: { const: true } } }
+          content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
+  /readyz:
+    get:
+      summary: Whether history is being stored
+      security: []
+      responses:
+        "200":
+          description: It is
+          content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
+        "503":
+          description: It is not, and the problems say what stands in the way
+          content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
   /metrics:
     get:
       summary: Figures for Prometheus. Not for a tenant's token.
@@ -34,14 +43,161 @@ paths:
         - $ref: "#/components/parameters/Tenant"
         - { name: deviceId, in: query, schema: { type: array, items: { type: string } } }
         - { name: pointCode, in: query, schema: { type: array, items: { type: string } } }
+        - { name: ticket, in: query, description: In place of a token, schema: { type: string } }
       responses:
         "200":
           description: Each event's data is one Update
           content: { text/event-stream: { schema: { $ref: "openapi.yaml#/components/schemas/Update" } } }
         default: { $ref: "#/components/responses/Refused" }
+  /v1/stream-tickets:
+    post:
+      summary: A ticket that opens the stream for a minute, for this tenant and these devices
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - { name: deviceId, in: query, schema: { type: array, maxItems: 100, items: { type: string } } }
+      responses:
+        "200":
+          description: The ticket
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ticket, expiresTs]
+                properties: { ticket: { type: string }, expiresTs: { type: integer } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/devices:
+    get:
+      summary: The devices, by tenant and id
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - { name: deviceId, in: query, schema: { type: array, maxItems: 1000, items: { type: string } } }
+        - { name: gatewayId, in: query, schema: { type: string } }
+        - { name: group, in: query, schema: { type: string } }
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Page"
+                required: [devices, more]
+                properties: { devices: { type: array, items: { $ref: "#/components/schemas/Device" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/history:
+    get:
+      summary: One device's samples, oldest first
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - { name: deviceId, in: query, required: true, schema: { type: string } }
+        - { name: point, in: query, schema: { type: array, maxItems: 100, items: { type: string } } }
+        - $ref: "#/components/parameters/From"
+        - $ref: "#/components/parameters/To"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Page"
+                required: [samples, more]
+                properties: { samples: { type: array, items: { $ref: "#/components/schemas/Sample" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/events:
+    get:
+      summary: Events, oldest first
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - { name: deviceId, in: query, schema: { type: string } }
+        - { name: event, in: query, schema: { type: array, maxItems: 100, items: { type: string } } }
+        - $ref: "#/components/parameters/From"
+        - $ref: "#/components/parameters/To"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Page"
+                required: [events, more]
+                properties: { events: { type: array, items: { $ref: "#/components/schemas/Event" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/consumption:
+    get:
+      summary: What each device has used, as `metergate report` gives it
+      description: It needs `from` and `to`, or `month`. `limit` counts devices. A file is never paged.
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - { name: deviceId, in: query, schema: { type: array, maxItems: 1000, items: { type: string } } }
+        - { name: group, in: query, schema: { type: string } }
+        - $ref: "#/components/parameters/From"
+        - $ref: "#/components/parameters/To"
+        - { name: month, in: query, example: 2026-11, schema: { type: string } }
+        - { name: step, in: query, schema: { enum: [day, month] } }
+        - { name: format, in: query, schema: { enum: [json, csv, xlsx], default: json } }
+        - { name: lang, in: query, description: Of a file, schema: { enum: [en, zh], default: en } }
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: The rows, and the balances of the main meters among them. Only a page with more after it has `more`.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Page"
+                required: [rows, balances]
+                properties:
+                  rows: { type: array, items: { $ref: "#/components/schemas/Row" } }
+                  balances: { type: array, items: { type: object, required: [deviceId, point, consumption, subMeters, loss, lossPercent, flags] } }
+            text/csv: {}
+            application/vnd.openxmlformats-officedocument.spreadsheetml.sheet: {}
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/dead-letters:
+    get:
+      summary: The open dead letters, in the order of the DLQ
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - { name: gatewayId, in: query, schema: { type: string } }
+        - { name: reason, in: query, schema: { type: array, maxItems: 100, items: { type: string } } }
+        - { name: id, in: query, schema: { type: array, maxItems: 100, items: { type: string } } }
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Page"
+                required: [letters, more]
+                properties: { letters: { type: array, items: { $ref: "#/components/schemas/DeadLetter" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/dead-letters/replay:
+    post:
+      summary: Store the records of the open letters that now pass, and close those
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - { name: gatewayId, in: query, schema: { type: string } }
+        - { name: reason, in: query, schema: { type: array, maxItems: 100, items: { type: string } } }
+        - { name: id, in: query, schema: { type: array, maxItems: 100, items: { type: string } } }
+      responses:
+        "200":
+          description: It has ended
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [letters, written, thinned, stillRefused]
+                properties: { stillRefused: { type: object, description: "Letters, by reason" } }
+        default: { $ref: "#/components/responses/Refused" }
   /v1/gateways:
     get:
-      summary: Each gateway of the catalog, with its last heartbeat, backlog and declared gaps
+      summary: Each gateway of the catalog, whether it is up, and whether all of its records are here
       parameters:
         - $ref: "#/components/parameters/Tenant"
       responses:
@@ -54,7 +210,7 @@ paths:
                 required: [gateways, gapsComplete]
                 properties:
                   gateways: { type: array, items: { $ref: "#/components/schemas/Gateway" } }
-                  gapsComplete: { type: boolean, description: "False if the store did not answer in 2 s, so that earlier gaps may be absent." }
+                  gapsComplete: { type: boolean, description: "False while the store does not answer, so that gaps may be absent and counts old." }
         default: { $ref: "#/components/responses/Refused" }
   /v1/commands:
     post:
@@ -101,14 +257,34 @@ paths:
           description: As it stands
           content: { application/json: { schema: { $ref: "#/components/schemas/Task" } } }
         default: { $ref: "#/components/responses/Refused" }
+webhooks:
+  notice:
+    post:
+      summary: Something needs attention. reference/hub-operation.md describes the signature.
+      security: []
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [id, type, ts, tenantId, gatewayId, detail]
+              properties:
+                type: { enum: [alarm, alarm_cleared, command_unknown, gateway_down, gateway_up, records_missing] }
+                deviceId: { type: string }
+      responses:
+        2XX: { description: It is taken. After any other answer it is sent again. }
 components:
   securitySchemes:
     bearer: { type: http, scheme: bearer }
   parameters:
     Tenant: { name: tenantId, in: query, schema: { type: string } }
+    From: { name: from, in: query, description: "A date, an RFC 3339 time or Unix ms. A date is its 00:00 at the gateway.", schema: { type: string } }
+    To: { name: to, in: query, description: "Like `from`, and not included", schema: { type: string } }
+    Limit: { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 10000 } }
+    Cursor: { name: cursor, in: query, description: The `next` of the page before, schema: { type: string } }
   responses:
     Refused:
-      description: The request was not taken, by the hub or by the gateway. hub.md gives each code's status.
+      description: The request was not taken, by the hub or by the gateway. reference/hub-routes.md gives each code's status.
       content:
         application/json:
           schema:
@@ -119,10 +295,55 @@ components:
                 anyOf:
                   - $ref: "openapi.yaml#/components/schemas/Refusal/properties/error"
                   - enum: [several_tenants, too_many_streams, no_command_topic, starting,
-                           catalog_unavailable, broker_unavailable]
+                           catalog_unavailable, broker_unavailable, invalid_request, too_many_requests,
+                           replay_disabled, store_unavailable, dlq_unavailable]
               message: { type: string }
               cmdId: { type: string }
   schemas:
+    Health:
+      type: object
+      required: [ok]
+      properties:
+        ok: { type: boolean }
+        problems:
+          description: What the hub keeps failing at. It is absent if nothing. The log has the causes.
+          type: array
+          items: { type: object, required: [part, cannot, sinceTs] }
+    Page:
+      type: object
+      properties:
+        more: { type: boolean, description: "If it is true, ask again with `next`, even after a page that is short or empty." }
+        next: { type: string }
+    Device:
+      type: object
+      required: [tenantId, deviceId, gatewayId, name, groups, parent, enabled, protocol, timezone, meters, points, actions]
+      properties:
+        enabled: { type: boolean, description: "False if its gateway has it disabled, or lists it no more" }
+        meters: { type: array, description: As in the inventory }
+        points: { type: array, items: { type: object, required: [name], description: "With any unit, type, intervalMs and wrapsAt" } }
+    Record:
+      type: object
+      description: With those of ingestTs, readTs, timeFrom, clock, meterId, ct, pt and assumed that the record has
+      required: [sourceTs, gatewayId, runId, seq]
+    Sample:
+      $ref: "#/components/schemas/Record"
+      required: [point, value]
+      properties:
+        value: { type: [number, boolean, string], description: Not multiplied by ct or pt }
+        unit: { type: string }
+    Event:
+      $ref: "#/components/schemas/Record"
+      required: [deviceId, event, detail]
+    Row:
+      type: object
+      required: [deviceId, name, point, unit, fromTs, toTs, consumption, flags, segments]
+      properties:
+        consumption: { type: [number, "null"], description: Multiplied. It is null if it cannot be known. }
+        flags: { type: array, items: { type: string }, description: reference/report.md lists them }
+        segments: { type: array, items: { type: object, required: [meterId, fromTs, toTs, opening, closing, ratio, consumption] } }
+    DeadLetter:
+      type: object
+      required: [id, reason, message, ts, topic, partition, offset, key]
     Task:
       anyOf:
         - $ref: "openapi.yaml#/components/schemas/Answer"
@@ -132,11 +353,19 @@ components:
           properties: { state: { enum: [failed, unknown] } }
     Gateway:
       type: object
-      required: [tenantId, gatewayId, lastHeartbeatTs, heartbeat, backlog, gaps]
+      required: [tenantId, gatewayId, state, storedSeq, missing, missingRanges, deadLetters, lastHeartbeatTs, heartbeat, backlog, gaps]
       properties:
         tenantId: { type: string }
         gatewayId: { type: string }
-        lastHeartbeatTs: { type: [integer, "null"], description: "When a hub read it, in Unix ms" }
+        state: { enum: [up, stopped, down, unknown] }
+        storedSeq: { type: [integer, "null"], description: "Up to here, each record is stored, is on the DLQ, or is declared lost" }
+        missing: { type: integer, description: "Records that Kafka has acked, that the hub lacks, and that no gap declares" }
+        missingRanges:
+          description: The latest 100
+          type: array
+          items: { type: object, required: [runId, fromSeq, toSeq] }
+        deadLetters: { type: integer, description: Those that are open }
+        lastHeartbeatTs: { type: [integer, "null"], description: "When it was sent, in Unix ms" }
         heartbeat: { type: [object, "null"], description: As the status topic had it }
         backlog: { type: [integer, "null"], description: "Records that waited in the gateway's journal then" }
         gaps:

@@ -82,6 +82,16 @@ console-producer org.apache.kafka.tools.ConsoleProducer
 CLASSES
 }
 
+need_iotdb() {
+    local version=2.0.12
+    export IOTDB_JARS="$TOOLS/iotdb-$version"
+    [[ ! -d $IOTDB_JARS ]] || return 0
+    command -v mvn >/dev/null || need_debian_packages maven default-jre-headless
+    mvn --batch-mode --quiet --file tests/peers/iotdb-pom.xml dependency:copy-dependencies \
+        -Diotdb.version="$version" -DoutputDirectory="$IOTDB_JARS.download"
+    mv "$IOTDB_JARS.download" "$IOTDB_JARS"
+}
+
 # Prints "target runner architecture" for each target in cross.toml, or for those named by their
 # target or architecture.
 chosen_targets() {

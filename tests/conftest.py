@@ -13,6 +13,7 @@ from harness.hub import DLQ_TOPIC, Gateway, Hub
 from harness.lorawan import DEV_EUI
 from harness.mosquitto import Mosquitto
 from harness.servers import Influx
+from harness.stores import open_store
 from harness.terminal import Terminal
 
 
@@ -141,9 +142,20 @@ def influx(tmp_path, closing):
 
 
 @pytest.fixture
-def hub_on(tmp_path, influx, closing):
+def store(request, tmp_path, closing):
+    """InfluxDB, unless a test is parametrised with another kind."""
+    kind = getattr(request, "param", "influxdb")
+    return (
+        request.getfixturevalue("influx")
+        if kind == "influxdb"
+        else closing(open_store(kind, tmp_path / kind))
+    )
+
+
+@pytest.fixture
+def hub_on(tmp_path, store, closing):
     numbers = itertools.count(1)
-    return lambda broker: closing(Hub(tmp_path / f"hub-{next(numbers)}", broker, influx))
+    return lambda broker: closing(Hub(tmp_path / f"hub-{next(numbers)}", broker, store))
 
 
 @pytest.fixture

@@ -1,4 +1,7 @@
-"""200 meters for 70 days, with all that befalls meters. The gateway runs at each midnight."""
+"""200 meters for 70 days, with all that befalls meters. The gateway runs at each midnight.
+
+Its own report must be the truth, and a hub on each real store must give the same.
+"""
 
 import contextlib
 from datetime import datetime, timedelta
@@ -6,9 +9,13 @@ from datetime import datetime, timedelta
 import pytest
 
 from harness import free_port, until
+from harness.agent import exact_json
 from harness.billing import report
+from harness.brokers import RAW_TOPIC
 from harness.bus import Bus
+from harness.hub import DLQ_TOPIC, Hub
 from harness.mall import BERLIN, Mall, at
+from harness.stores import REAL, open_store
 from harness.terminal import Frame, Terminal, identifier
 
 DAYS = [at(9, 25) + timedelta(days=it) for it in range(70)]
@@ -54,15 +61,18 @@ def expected_flags(mall, shop, start, end):
     return flags
 
 
-def run_at_midnight(agent, mall, links, day):
+def run_at_midnight(agent, mall, links, day, kafka=None, change=dict):
+    """With `kafka`, it goes on until that has its whole journal."""
     mall.now = day + timedelta(seconds=5)
     mall.asked.clear()
     bad_polls = {at(10, 1): 0, at(11, 1): 2**32 - 1}
     if day in bad_polls:
         mall.lies[mall.modbus[7].id] = bad_polls[day]
     gateway = {"timezone": BERLIN.key, "trust_clock": day != WRONG_CLOCK}
-    devices = {it.id: it.settings(mall.now) | {"interval": "1h"} for it in mall.shops.values()}
-    agent.configure(gateway=gateway, links=links, devices=devices)
+    devices = {
+        it.id: change(it.settings(mall.now)) | {"interval": "1h"} for it in mall.shops.values()
+    }
+    agent.configure(kafka, gateway=gateway, links=links, devices=devices)
     agent.start(mall.now - timedelta(days=2 * (day == WRONG_CLOCK)))
     with contextlib.ExitStack() as stack:
         terminals = {}
@@ -84,12 +94,18 @@ def run_at_midnight(agent, mall, links, day):
                 lambda: mall.asked[shop.id, at(10, 10)] and mall.asked[shop.id, day] > 1,
                 "the refetch",
             )
+        if kafka:
+            fetched = [(it.id, at(11, 5)) for it in mall.direct + mall.behind] * (
+                change is not dict
+            )
+            until(lambda: all(mall.asked[it] for it in fetched), "a new box's history", 120)
+            until(lambda: agent.journal()["backlog"] == 0, "the upload", 200)
         assert agent.status()["running"]
         agent.stop()
 
 
-@pytest.mark.timeout(900)
-def test_every_row_is_the_truth_or_says_why_not(agent, closing):
+@pytest.mark.timeout(1500)
+def test_every_row_is_the_truth_or_says_why_not(agent, closing, request, tmp_path):
     mall = Mall()
     befall(mall)
     patient = {"timeout": "5s"}
@@ -100,12 +116,19 @@ def test_every_row_is_the_truth_or_says_why_not(agent, closing):
     listen = f"127.0.0.1:{free_port()}"
     links["net"] = {"protocol": "dlt376", "listen": listen, "read_events": False}
     agent.keeps_defaults = agent.shim.skips_syncs = True
-    for day in DAYS:
+    for day in DAYS[:-1]:
         if day not in WITHOUT_POWER:
             run_at_midnight(agent, mall, links, day)
 
+    kafka = request.getfixturevalue("kafka")
+    for name in RAW_TOPIC, DLQ_TOPIC:
+        kafka.topic(name)
+    run_at_midnight(agent, mall, links, DAYS[-1], kafka)
+    reports = {}
     for step, count in [("day", 61), ("month", 2)]:
-        found = report(agent, "--from", "2026-10-01", "--to", "2026-12-01", "--step", step)
+        found = reports[step] = report(
+            agent, "--from", "2026-10-01", "--to", "2026-12-01", "--step", step
+        )
         assert len(found["rows"]) == count * (200 + 2 * 10) and found["status"] == 3
         wrong = []
         for row in found["rows"]:
@@ -121,3 +144,58 @@ def test_every_row_is_the_truth_or_says_why_not(agent, closing):
             if (row["consumption"], set(row["flags"])) != (truth, flags):
                 wrong.append((f"{start:%F}", truth, flags, row))
         assert wrong == []
+
+    platforms = [Platform(tmp_path / it, it, kafka, closing, reports) for it in REAL]
+    for platform in platforms:
+        platform.take_all_through_a_kill()
+    agent.data_dir = tmp_path / "new-box"
+    run_at_midnight(agent, mall, links, DAYS[-1] + timedelta(days=1), kafka, with_a_wrong_ratio)
+    for platform in platforms:
+        platform.take_the_rest_and_then_all_again()
+
+
+def with_a_wrong_ratio(settings):
+    return {key: it for key, it in settings.items() if key != "meters"} | {"ct": 150}
+
+
+class Platform:
+    def __init__(self, directory, kind, kafka, closing, reports):
+        directory.mkdir()
+        self.kind, self.reports = kind, reports
+        store = closing(open_store(kind, directory / "store"))
+        count = 1 if kind == "sqlite" else 2
+        self.hubs = [
+            closing(Hub(directory / f"hub-{it}", kafka, store)).trust() for it in range(count)
+        ]
+
+    def start(self, hub, group):
+        return hub.configure(
+            kafka={"persistence_group": f"metergate-hub-{self.kind}-{group}"}
+        ).start()
+
+    def take_all_through_a_kill(self):
+        doomed, heir = self.hubs[0], self.hubs[-1]
+        for hub in self.hubs:
+            self.start(hub, "first")
+        until(lambda: doomed.log.count("Persistence batch") >= 2, "some batches", 200)
+        doomed.kill()
+        assert heir.lag(f"{self.kind}-first") > 0
+        self.compare(self.start(heir, "first") if heir is doomed else heir, "first")
+
+    def take_the_rest_and_then_all_again(self):
+        for group in ["first", "again"]:
+            self.compare(self.start(self.hubs[-1], group), group)
+
+    def compare(self, hub, group):
+        until(lambda: hub.lag(f"{self.kind}-{group}") == 0, f"{self.kind} to have it all", 400)
+        for step, expected in self.reports.items():
+            with contextlib.closing(
+                hub.get(f"/v1/consumption?from=2026-10-01&to=2026-12-01&step={step}")
+            ) as connection:
+                found = exact_json(connection.getresponse().read())
+            differing = [
+                it for it in zip(found["rows"], expected["rows"], strict=True) if it[0] != it[1]
+            ]
+            assert differing[:3] == [], (self.kind, group, len(differing))
+        assert [hub.gateway()[it] for it in ["missing", "deadLetters"]] == [0, 0]
+        hub.stop()

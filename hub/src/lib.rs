@@ -1,22 +1,33 @@
 //! The platform side of metergate. This library is internal: `docs/guide/hub.md` has what stays.
 
+mod billing;
 mod catalog;
 mod cli;
+mod closings;
 mod commands;
 mod config;
+mod directory;
 mod dlq;
+mod failures;
 mod history;
 mod http;
+mod http_client;
 mod kafka;
 mod message;
 mod metrics;
 mod normalise;
+mod parts;
+mod postgres;
 mod realtime;
+mod record;
 mod redis;
 mod refusal;
+mod seqs;
 mod service;
 mod stop;
 mod store;
+mod upkeep;
+mod webhook;
 
 pub use cli::main;
 

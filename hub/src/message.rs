@@ -1,15 +1,20 @@
 //! A gateway's message, parsed and checked for what needs no catalog.
 
-use metergate_support::clock::unix_ms;
-use metergate_telemetry::{Number, Value, Values, is_id};
-use serde::{Deserialize, Serialize};
+use metergate_support::clock::{FIRST_PLAUSIBLE_MS, unix_ms};
+use metergate_telemetry::points::is_frozen;
+use metergate_telemetry::{Values, is_id};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::config::Limits;
+use crate::record::{Event, Gap, Head, VOID};
 
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
-/// 2000-01-01. A clock that was never set shows less.
-const FIRST_PLAUSIBLE_MS: i64 = 946_684_800_000;
+const MAX_METER_ID_BYTES: usize = 256;
+/// What every store holds as an integer, and JavaScript too.
+const MAX_SEQ: u64 = 1 << 53;
+/// A freeze is dated by its midnight, however fast the clock that made it.
+const GREATEST_FREEZE_LEAD_MS: i64 = 86_400_000;
 /// A cause can quote the message.
 const MAX_CAUSE_CHARS: usize = 300;
 
@@ -31,34 +36,18 @@ impl Fault {
 }
 
 pub(crate) enum Message {
-    Reading(Head, Values),
-    Latest(Head, Values),
-    Event(Head, Event),
-    Gap(Head, Gap),
+    Record(Box<Head>, Content),
     Heartbeat(Sender),
     /// Of a kind that a later gateway has added.
     Foreign,
 }
 
-/// What every record has.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Head {
-    pub(crate) tenant_id: String,
-    pub(crate) gateway_id: String,
-    pub(crate) run_id: String,
-    pub(crate) seq: i64,
-    pub(crate) device_id: String,
-    pub(crate) source_ts: i64,
-    pub(crate) ingest_ts: Option<i64>,
-    pub(crate) read_ts: Option<i64>,
-    pub(crate) time_from: Option<String>,
-    pub(crate) clock: Option<String>,
-    pub(crate) meter_id: Option<String>,
-    #[serde(default, deserialize_with = "ratio")]
-    pub(crate) ct: Option<Number>,
-    #[serde(default, deserialize_with = "ratio")]
-    pub(crate) pt: Option<Number>,
+pub(crate) enum Content {
+    Reading(Values),
+    /// From the status topic, and never history.
+    Latest(Values),
+    Event(Event),
+    Gap(Gap),
 }
 
 #[derive(Deserialize)]
@@ -66,22 +55,6 @@ pub(crate) struct Head {
 pub(crate) struct Sender {
     pub(crate) tenant_id: String,
     pub(crate) gateway_id: String,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Event {
-    pub(crate) event: String,
-    pub(crate) detail: Option<Box<RawValue>>,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Gap {
-    pub(crate) from_seq: i64,
-    pub(crate) to_seq: i64,
-    pub(crate) reason: String,
-    pub(crate) from_ts: Option<i64>,
-    pub(crate) to_ts: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -93,7 +66,7 @@ struct Envelope<'a> {
     values: Option<&'a RawValue>,
 }
 
-pub(crate) fn parse(json: &[u8], limits: Limits, now_ms: i64) -> Result<Message, Fault> {
+pub(crate) fn parse(json: &[u8], limits: Limits) -> Result<Message, Fault> {
     fn part<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Fault> {
         serde_json::from_str(json).map_err(Fault::bad)
     }
@@ -106,67 +79,86 @@ pub(crate) fn parse(json: &[u8], limits: Limits, now_ms: i64) -> Result<Message,
         let cause = format!("this hub reads schemaVersion 1.x, and not {schema_version:?}");
         return Err(Fault::new("schema_version", cause));
     }
-    let head = || part::<Head>(json)?.checked(limits, now_ms);
-    let reading = |kind: fn(Head, Values) -> Message| {
-        let head = head()?;
-        let values: Values = part(values.ok_or_else(|| Fault::bad("it has no values"))?.get())?;
-        check_reading(&head, &values, limits).map(|()| kind(head, values))
-    };
-    match &*kind.ok_or_else(|| Fault::bad("it has no kind"))? {
-        "reading" => reading(Message::Reading),
-        "latest" => reading(Message::Latest),
+    let values =
+        || counted(part(values.ok_or_else(|| Fault::bad("it has no values"))?.get())?, limits);
+    let content = match &*kind.ok_or_else(|| Fault::bad("it has no kind"))? {
+        "reading" => Content::Reading(values()?),
+        "latest" => Content::Latest(values()?),
         "event" => match part::<Event>(json)? {
-            event if is_id(&event.event) => Ok(Message::Event(head()?, event)),
-            _ => Err(Fault::bad("its event has no fit name")),
+            event if is_id(&event.event) => Content::Event(event),
+            _ => return Err(Fault::bad("its event has no fit name")),
         },
         "gap" => match part::<Gap>(json)? {
-            gap if is_id(&gap.reason) => Ok(Message::Gap(head()?, gap)),
-            _ => Err(Fault::bad("its gap has no fit reason")),
-        },
-        "heartbeat" => part(json).map(Message::Heartbeat),
-        _ => Ok(Message::Foreign),
-    }
-}
-
-impl Head {
-    fn checked(self, limits: Limits, now_ms: i64) -> Result<Self, Fault> {
-        let ids = [&self.tenant_id, &self.gateway_id, &self.run_id, &self.device_id];
-        if !ids.into_iter().chain(&self.clock).all(|id| is_id(id)) {
-            return Err(Fault::bad("ids must have 1 to 128 bytes, and no control characters"));
-        }
-        let ts = self.source_ts;
-        match ts.saturating_sub(now_ms) {
-            ahead if ahead > limits.max_future.millis() => {
-                let cause = format!("sourceTs {ts} is {} s ahead of the hub's clock", ahead / 1000);
-                Err(Fault::new("future_time", cause))
+            gap if is_id(&gap.reason) && gap.from_seq.max(gap.to_seq) <= MAX_SEQ => {
+                Content::Gap(gap)
             }
-            _ if ts < 0 => Err(Fault::new("bad_time", format!("sourceTs {ts} is before 1970"))),
-            _ => Ok(self),
-        }
+            _ => return Err(Fault::bad("its gap has no fit reason or seqs")),
+        },
+        "heartbeat" => return part(json).map(Message::Heartbeat),
+        _ => return Ok(Message::Foreign),
+    };
+    let head: Head = part(json)?;
+    check_ids(&head)?;
+    Ok(Message::Record(head.into(), content))
+}
+
+pub(crate) fn check_ids(head: &Head) -> Result<(), Fault> {
+    let ids = [&head.tenant_id, &head.gateway_id, &head.run_id, &head.device_id];
+    if !ids.into_iter().chain(&head.clock).chain(&head.time_from).all(|id| is_id(id)) {
+        Err(Fault::bad("ids must have 1 to 128 bytes, and no control characters"))
+    } else if head.meter_id.as_ref().is_some_and(|it| it.len() > MAX_METER_ID_BYTES) {
+        Err(Fault::bad(format!("its meterId has over {MAX_METER_ID_BYTES} bytes")))
+    } else if head.seq > MAX_SEQ || head.has_clock(VOID) {
+        Err(Fault::bad("no gateway gives such a seq or clock"))
+    } else {
+        Ok(())
     }
 }
 
-fn check_reading(head: &Head, values: &Values, limits: Limits) -> Result<(), Fault> {
+fn counted(values: Values, limits: Limits) -> Result<Values, Fault> {
     let (count, most) = (values.0.len(), limits.max_points);
-    if count > most {
-        let cause = format!("it has {count} points, and `max_points` is {most}");
-        return Err(Fault::new("too_many_points", cause));
+    match count {
+        0 => Err(Fault::bad("it has no values")),
+        _ if count > most => Err(Fault::new(
+            "too_many_points",
+            format!("it has {count} points, and `max_points` is {most}"),
+        )),
+        _ => Ok(values),
     }
-    if count == 0 {
-        return Err(Fault::bad("it has no values"));
-    }
-    if head.source_ts < FIRST_PLAUSIBLE_MS {
-        let cause = format!("sourceTs {} is before 2000: its clock was not set", head.source_ts);
-        return Err(Fault::new("bad_time", cause));
-    }
-    Ok(())
 }
 
-fn ratio<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Number>, D::Error> {
-    match Option::<Value>::deserialize(deserializer)? {
-        None => Ok(None),
-        Some(Value::Number(number)) if number.digits > 0 => Ok(Some(number)),
-        Some(_) => Err(serde::de::Error::custom("ct and pt must be numbers above 0")),
+/// A record that a device's wrong clock has dated gets the time at which its gateway took it in.
+pub(crate) fn check_time(
+    head: &mut Head,
+    content: &Content,
+    limits: Limits,
+    now_ms: i64,
+) -> Result<(), Fault> {
+    let values =
+        if let Content::Reading(it) | Content::Latest(it) = content { &it.0[..] } else { &[] };
+    let (is_history, mut most_ahead) =
+        (values.iter().any(|it| is_frozen(&it.0)), limits.max_future.millis());
+    if head.is_dated_by("device") && is_history {
+        most_ahead = most_ahead.max(GREATEST_FREEZE_LEAD_MS);
+    } else if head.is_dated_by("device")
+        && let Some(ingest_ts) =
+            head.ingest_ts.filter(|it| !head.is_unsynced() && *it >= FIRST_PLAUSIBLE_MS)
+        && !(FIRST_PLAUSIBLE_MS..=ingest_ts.saturating_add(most_ahead)).contains(&head.source_ts)
+    {
+        (head.source_ts, head.time_from) = (ingest_ts, Some("ingest".to_owned()));
+    }
+    let ts = head.source_ts;
+    match ts.saturating_sub(now_ms) {
+        ahead if ahead > most_ahead => Err(Fault::new(
+            "future_time",
+            format!("sourceTs {ts} is {} s ahead of the hub's clock", ahead / 1000),
+        )),
+        _ if ts < 0 => Err(Fault::new("bad_time", format!("sourceTs {ts} is before 1970"))),
+        _ if ts < FIRST_PLAUSIBLE_MS && !values.is_empty() => Err(Fault::new(
+            "bad_time",
+            format!("sourceTs {ts} is before 2020: its clock was not set"),
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -1,4 +1,4 @@
-//! What `GET /metrics` gives. No label holds a tenant, a device or a point.
+//! What `GET /metrics` gives. No label holds a device or a point.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -22,8 +22,8 @@ pub(crate) struct Metrics {
     pub(crate) partitions: IntGaugeVec,
     pub(crate) lag: IntGaugeVec,
     oldest_age: IntGaugeVec,
-    /// When the oldest message that each group has in hand was produced.
-    held: Mutex<BTreeMap<&'static str, Option<i64>>>,
+    /// When the oldest message that each thread of a group has in hand was produced.
+    held: Mutex<BTreeMap<&'static str, BTreeMap<usize, Option<i64>>>>,
     pub(crate) stages: HistogramVec,
     pub(crate) freshness: Histogram,
     pub(crate) write_rows: Histogram,
@@ -32,6 +32,12 @@ pub(crate) struct Metrics {
     pub(crate) redis_failures: IntCounter,
     pub(crate) redis_bypass_seconds: prometheus::Counter,
     pub(crate) streams: IntGauge,
+    pub(crate) webhooks: IntCounterVec,
+    pub(crate) problems: IntGauge,
+    pub(crate) gateway_state: IntGaugeVec,
+    pub(crate) gateway_stored_seq: IntGaugeVec,
+    pub(crate) gateway_missing: IntGaugeVec,
+    pub(crate) gateway_dead_letters: IntGaugeVec,
     pub(crate) connections_broken: IntCounter,
 }
 
@@ -41,6 +47,8 @@ impl Metrics {
         let counter = |name, help| register(IntCounter::with_opts(opts(name, help)));
         let counters = |name, labels, help| register(IntCounterVec::new(opts(name, help), labels));
         let by_group = |name, help| register(IntGaugeVec::new(opts(name, help), &["group"]));
+        let by_gateway =
+            |name, help| register(IntGaugeVec::new(opts(name, help), &["tenant", "gateway"]));
         let spread = |name, buckets: &[f64], help| {
             HistogramOpts::from(opts(name, help)).buckets(buckets.to_vec())
         };
@@ -59,7 +67,11 @@ impl Metrics {
                 &["stage"],
             )),
             freshness: histogram("freshness_seconds", SECONDS, "From ingestTs to the stream"),
-            write_rows: histogram("write_rows", &[1., 10., 100., 1000.], "Rows in a write"),
+            write_rows: histogram(
+                "write_rows",
+                &[1., 10., 100., 1000.],
+                "Samples or records in a write",
+            ),
             write_failures: counter("write_failures_total", "Writes that are tried again"),
             lookups: counters("catalog_lookups_total", &["entry", "source"], "By who answered"),
             redis_failures: counter("redis_failures_total", "Calls that began a cool-down"),
@@ -68,6 +80,21 @@ impl Metrics {
                 "Length of those cool-downs",
             ))),
             streams: register(IntGauge::with_opts(opts("streams", "Open SSE connections"))),
+            webhooks: counters("webhooks_total", &["type"], "Notices that the webhook has taken"),
+            problems: register(IntGauge::with_opts(opts("problems", "What /healthz lists"))),
+            gateway_state: register(IntGaugeVec::new(
+                opts("gateway_state", "1 for the state that it is in"),
+                &["tenant", "gateway", "state"],
+            )),
+            gateway_stored_seq: by_gateway(
+                "gateway_stored_seq",
+                "The seq up to which there is no hole",
+            ),
+            gateway_missing: by_gateway(
+                "gateway_missing",
+                "Records that are neither here nor declared lost",
+            ),
+            gateway_dead_letters: by_gateway("gateway_dead_letters", "Open dead letters"),
             connections_broken: counter(
                 "connections_broken_total",
                 "HTTP and SSE sends that failed",
@@ -87,13 +114,17 @@ impl Metrics {
         took.as_millis()
     }
 
-    pub(crate) fn hold(&self, group: &'static str, oldest_ts: Option<i64>) {
-        self.held.lock().insert(group, oldest_ts);
+    pub(crate) fn hold(&self, group: &'static str, thread: usize, oldest_ts: Option<i64>) {
+        self.held.lock().entry(group).or_default().insert(thread, oldest_ts);
     }
 
     pub(crate) fn render(&self) -> String {
-        for (group, oldest_ts) in &*self.held.lock() {
-            let age_ms = oldest_ts.map_or(0, |ts| unix_ms().saturating_sub(ts).max(0));
+        for (group, threads) in &*self.held.lock() {
+            let age_ms = threads
+                .values()
+                .flatten()
+                .min()
+                .map_or(0, |ts| unix_ms().saturating_sub(*ts).max(0));
             self.oldest_age.with_label_values(&[group]).set(age_ms / 1000);
         }
         TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()

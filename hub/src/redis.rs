@@ -2,16 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
 use redis::{Client, Connection, RedisResult};
 
 use crate::config;
 use crate::metrics::METRICS;
 
+/// Told of a `catalog load`.
+pub(crate) const CHANGED_CHANNEL: &str = "catalog-changed";
 const TIMEOUT: Duration = Duration::from_secs(1);
 const DEFAULT_COOLDOWN: Duration = Duration::from_secs(10);
-/// Of watermarks and live values that nothing has renewed.
+/// Of live values that nothing has renewed.
 pub(crate) const STATE_TTL: Duration = Duration::from_hours(7 * 24);
 
 pub(crate) struct Redis {
@@ -45,6 +47,23 @@ impl Redis {
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
         Ok(connection)
+    }
+
+    /// A new user of Redis 7 may use no channel, and a refused subscription is silent.
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        let (mut connection, name) = (self.connect()?, self.name("check"));
+        redis::cmd("SET")
+            .arg(&name)
+            .arg("")
+            .arg("EX")
+            .arg(1)
+            .exec(&mut connection)
+            .context("cannot set a key")?;
+        let subscribed =
+            redis::cmd("SUBSCRIBE").arg(self.name(CHANGED_CHANNEL)).exec(&mut connection);
+        subscribed.with_context(|| {
+            format!("cannot subscribe: give its user the channels &{}", self.name("*"))
+        })
     }
 
     pub(crate) fn is_bypassed(&self) -> bool {

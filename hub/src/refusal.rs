@@ -11,15 +11,17 @@ use serde_json::json;
 pub(crate) enum Refusal {
     #[error("The request is not valid: {0}.")]
     Invalid(String),
-    #[error("More than one tenant has this id. Give `tenantId`.")]
+    #[error("The request is not valid: {0}.")]
+    Bad(String),
+    #[error("More than one tenant could be meant. Give `tenantId`.")]
     SeveralTenants,
     #[error("Send a token of this hub, as `Authorization: Bearer TOKEN`.")]
     Unauthorized,
     #[error("This token may not do that. Use one that is not limited to reading or to a tenant.")]
     Forbidden,
-    #[error("There is no such route. See /v1/stream, /v1/commands and /v1/gateways.")]
+    #[error("There is no such route. See hub-openapi.yaml in the manual.")]
     UnknownRoute,
-    #[error("The catalog has no such device. Check its id, or add it.")]
+    #[error("There is no such device. Check its id, or add it or its gateway to the catalog.")]
     UnknownDevice,
     #[error("The catalog has the device on another gateway. Leave `gatewayId` out.")]
     OtherGateway,
@@ -33,6 +35,14 @@ pub(crate) enum Refusal {
     TooLarge,
     #[error("Too many streams are open. Close one, or use another instance.")]
     TooManyStreams,
+    #[error("This tenant has too many connections or queries open. Wait for one to end.")]
+    TooManyRequests,
+    #[error("Replay is off. Set `replay_enabled = true` in [history].")]
+    ReplayOff,
+    #[error("The history store cannot be read. Try again shortly.")]
+    Store,
+    #[error("The DLQ cannot be read. Try again shortly.")]
+    Dlq,
     #[error("This hub relays no commands. Give it a `command_topic` and a `result_topic`.")]
     NoCommandTopic,
     #[error("The hub has yet to read the command and result topics. Try again shortly.")]
@@ -50,15 +60,32 @@ impl Refusal {
         Self::Invalid(cause.to_string())
     }
 
-    /// The cause is for the log, and not for a tenant.
+    pub(crate) fn bad(cause: impl ToString) -> Self {
+        Self::Bad(cause.to_string())
+    }
+
     pub(crate) fn catalog(cause: anyhow::Error) -> Self {
+        Self::Catalog.because(&cause)
+    }
+
+    pub(crate) fn store(cause: anyhow::Error) -> Self {
+        Self::Store.because(&cause)
+    }
+
+    /// The cause is for the log, and not for a tenant.
+    pub(crate) fn because(self, cause: &anyhow::Error) -> Self {
         tracing::warn!("cannot serve a request: {cause:#}");
-        Self::Catalog
+        self
     }
 
     fn code(&self) -> &'static str {
         match self {
             Self::Invalid(_) => "invalid_command",
+            Self::Bad(_) => "invalid_request",
+            Self::TooManyRequests => "too_many_requests",
+            Self::ReplayOff => "replay_disabled",
+            Self::Store => "store_unavailable",
+            Self::Dlq => "dlq_unavailable",
             Self::SeveralTenants => "several_tenants",
             Self::Unauthorized => "unauthorized",
             Self::Forbidden => "forbidden",

@@ -1,6 +1,6 @@
 //! How the hub's threads wait, try again and end.
 
-use std::fmt::Display;
+use crate::failures::Failures;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
@@ -8,8 +8,6 @@ use tokio_util::sync::CancellationToken;
 const WAKE: Duration = Duration::from_millis(20);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// Five minutes of the longest pauses.
-const ATTEMPTS_PER_LOG: u64 = 60;
 
 #[derive(Clone, Default)]
 pub(crate) struct Stop(CancellationToken);
@@ -40,42 +38,24 @@ impl Stop {
         self.check()
     }
 
+    /// Between rounds of upkeep, which is to take a fifth of the time at most.
+    pub(crate) fn pace(&self, began: Instant, least: Duration) -> Result<(), Stopped> {
+        self.rest((4 * began.elapsed()).clamp(least, least.max(LONGEST_PAUSE)))
+    }
+
     /// Tries until it works.
     pub(crate) fn retry<T>(
         &self,
-        what: impl Display,
+        what: &'static str,
         mut attempt: impl FnMut() -> anyhow::Result<T>,
     ) -> Result<T, Stopped> {
-        let (mut failures, mut pause) = (Failures::default(), FIRST_PAUSE);
+        let (mut failures, mut pause) = (Failures::of(what), FIRST_PAUSE);
         loop {
-            match attempt() {
-                Ok(done) => {
-                    failures.end(&what);
-                    return Ok(done);
-                }
-                Err(error) => failures.note(&what, error),
+            if let Some(done) = failures.judge(attempt()) {
+                return Ok(done);
             }
             self.rest(pause)?;
             pause = LONGEST_PAUSE.min(2 * pause);
-        }
-    }
-}
-
-/// Logs a failure that repeats, ever more rarely.
-#[derive(Default)]
-pub(crate) struct Failures(u64);
-
-impl Failures {
-    pub(crate) fn note(&mut self, what: impl Display, error: impl Display) {
-        self.0 += 1;
-        if self.0.is_power_of_two() || self.0.is_multiple_of(ATTEMPTS_PER_LOG) {
-            tracing::warn!(attempt = self.0, "cannot {what}: {error:#}");
-        }
-    }
-
-    pub(crate) fn end(&mut self, what: impl Display) {
-        if let failed @ 1.. = std::mem::take(&mut self.0) {
-            tracing::info!(attempt = failed + 1, "can {what} again");
         }
     }
 }

@@ -54,14 +54,14 @@ def until(condition, what, seconds=40):
     return result
 
 
-def connect(port, source="127.0.0.1"):
+def connect(port, source="127.0.0.1", seconds=40):
     def attempt():
         try:
             return socket.create_connection(("127.0.0.1", port), 20, (source, 0))
         except ConnectionRefusedError:
             return None
 
-    return until(attempt, f"port {port} to open")
+    return until(attempt, f"port {port} to open", seconds)
 
 
 def hang_up(connection):

@@ -5,6 +5,7 @@ import subprocess
 from harness.agent import exact_json
 from harness.bus import Bus
 
+DAY_MS = 86_400_000
 TOTAL = {"name": "energy_import", "register": "holding:0", "type": "u32", "scale": 0.01}
 
 

@@ -8,11 +8,13 @@ import signal
 import subprocess
 import threading
 import time
+from datetime import timedelta
+from urllib.parse import urlencode
 
 import confluent_kafka
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness import free_port, hang_up, until
+from harness import TODAY, ZONE_NAME, free_port, hang_up, until
 from harness.agent import BINARY as AGENT_BINARY
 from harness.agent import exact_json, toml
 from harness.api import Api, read_spec
@@ -39,6 +41,9 @@ def double(**keys):
     return {"type": "double"} | keys
 
 
+ENERGY = {"energy_import": double(unit="kWh")}
+
+
 def merged(base, change):
     if isinstance(base, dict) and isinstance(change, dict):
         both = {key: merged(base.get(key), it) for key, it in change.items()}
@@ -51,9 +56,9 @@ def write_toml(path, tables):
 
 
 class Hub(Server):
-    def __init__(self, directory, broker, influx):
+    def __init__(self, directory, broker, store):
         directory.mkdir()
-        self.broker, self.influx, self.port = broker, influx, free_port()
+        self.broker, self.store, self.port = broker, store, free_port()
         self.config, self.catalog_file = directory / "hub.toml", directory / "catalog.toml"
         self.log_file, self.process, self.streams = directory / "hub.log", None, []
         self.log_file.touch()
@@ -70,19 +75,29 @@ class Hub(Server):
         write_toml(self.catalog_file, tables)
         return self
 
+    def trust(self, gateways=None, **tables):
+        """A catalog with no devices."""
+        write_toml(
+            self.catalog_file,
+            {"gateways": gateways or {"gw-01": {"tenant": "tenant-demo"}}} | tables,
+        )
+        return self
+
     def configure(self, **sections):
         base = {
             "kafka": {"brokers": self.broker.address, "properties": QUICK_GROUPS},
             "http": {"listen": f"127.0.0.1:{self.port}", "token": "${HUB_TOKEN}"},
             "catalog": {"file": "catalog.toml", "refresh": "200ms"},
-            "history": {"influxdb": self.influx.settings},
+            "history": self.store.history,
         }
         write_toml(self.config, merged(base, sections))
         return self
 
-    def cli(self, *arguments):
+    def cli(self, *arguments, timeout=90):
         command = [BINARY, "--config", self.config, *arguments]
-        return subprocess.run(command, capture_output=True, text=True, timeout=90, env=self.env)
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=timeout, env=self.env
+        )
 
     def start(self, wrapper=()):
         starts = self.log.count(" started ")
@@ -117,6 +132,43 @@ class Hub(Server):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
         return connection
+
+    def json(self, path, token=TOKEN):
+        status, body = self.client(token).call("GET", path)
+        assert status == 200, body
+        return body
+
+    def pages(self, route, key, token=TOKEN, **query):
+        while True:
+            page = self.json(f"/v1/{route}?{urlencode(query, doseq=True)}", token)
+            yield page[key]
+            if not page.get("more"):
+                return
+            query["cursor"] = page["next"]
+
+    def samples(self, device, point="active_power", **query):
+        return [
+            it
+            for page in self.pages("history", "samples", deviceId=device, point=point, **query)
+            for it in page
+        ]
+
+    def values(self, device, point="active_power", **query):
+        return [it["value"] for it in self.samples(device, point, **query)]
+
+    def consumption(self, first, last, **query):
+        """Between the midnights of so many days ago."""
+        start, end = (f"{TODAY - timedelta(days=it):%F}" for it in [first, last])
+        return self.json("/v1/consumption?" + urlencode({"from": start, "to": end} | query))
+
+    def bills(self, first, last, **query):
+        return {
+            it["deviceId"]: (it["consumption"], it["flags"])
+            for it in self.consumption(first, last, **query)["rows"]
+        }
+
+    def gateway(self, name="gw-01"):
+        return next(it for it in self.json("/v1/gateways")["gateways"] if it["gatewayId"] == name)
 
     def metrics(self):
         with contextlib.closing(self.get("/metrics")) as connection:
@@ -219,6 +271,41 @@ class Gateway:
 
     def reading(self, device, second, values=None, **fields):
         return self.record(device, second, values=values or {"active_power": second}, **fields)
+
+    def event(self, name, detail, device="gw-01", **fields):
+        return self.record(device, 0, kind="event", event=name, detail=detail, **fields)
+
+    def inventory(self, devices, **fields):
+        """Each device is its id, or its entry."""
+        usual = {"protocol": "dlt645", "points": [{"name": "energy_import", "unit": "kWh"}]}
+        listed = [usual | ({"id": it} if isinstance(it, str) else it) for it in devices]
+        detail = {"timezone": ZONE_NAME, "billingDay": 1, "part": 1, "parts": 1, "devices": listed}
+        return self.event("inventory", detail, fields.get("gatewayId", "gw-01"), **fields)
+
+    def poll(self, device, ts, kwh, **fields):
+        return self.reading(
+            device, 0, {"energy_import": kwh}, **{"sourceTs": ts, "ingestTs": ts} | fields
+        )
+
+    def freeze(self, device, ts, kwh, **fields):
+        return self.reading(
+            device, 0, {"day_end_energy_import": kwh}, sourceTs=ts, timeFrom="device", **fields
+        )
+
+    def heartbeat(self, acked, **fields):
+        journal = {"runId": "5f0c9d1e7a3b2c48", "ackedSeq": acked, "backlog": 0}
+        sender = {"schemaVersion": "1.0", "tenantId": "tenant-demo", "gatewayId": "gw-01"}
+        return (
+            sender
+            | {
+                "kind": "heartbeat",
+                "ts": now_ms(),
+                "clock": "synced",
+                "running": True,
+                "journal": journal,
+            }
+            | fields
+        )
 
     def report(self, devices, seconds):
         return self.send(self.reading(device, second) for second in seconds for device in devices)

@@ -64,6 +64,7 @@ class Influx(Server):
             self.query("CREATE USER {u} WITH PASSWORD '{p}' WITH ALL PRIVILEGES".format(**login))
         self.query("CREATE DATABASE telemetry")
         self.settings = {"url": self.url, "database": "telemetry"}
+        self.history = {"influxdb": self.settings}
 
     def start(self):
         self.launch("influxd", "-config", self.config)
@@ -115,7 +116,8 @@ class Redis(Server):
 class Postgres(Server):
     PASSWORD = "postgres-password"
 
-    def __init__(self):
+    def __init__(self, certificate=None):
+        """With a certificate and its key, it takes only TLS."""
         self.programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
         # It refuses to run as root, and another user cannot enter pytest's directories.
         self.directory, self.port = Path(tempfile.mkdtemp()), free_port()
@@ -132,16 +134,25 @@ class Postgres(Server):
             **self.as_user,
         )
         self.url = f"postgres://hub:{self.PASSWORD}@127.0.0.1:{self.port}/postgres"
+        self.history = {"postgres": {"url": self.url}}
+        if certificate:
+            data = self.directory / "data"
+            for file, name in zip(certificate, ["server.crt", "server.key"], strict=True):
+                shutil.copy(file, data / name)
+                shutil.chown(data / name, data.owner())
+                (data / name).chmod(0o600)
+            (data / "postgresql.auto.conf").write_text("ssl = on")
+            (data / "pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 scram-sha-256")
         self.start()
 
-    def start(self):
-        options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]
+    def start(self, *more):
+        options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F", *more]
         data = self.directory / "data"
         self.launch(self.programs / "postgres", "-D", data, *options, **self.as_user)
         until(lambda: self.psql("SELECT 1").returncode == 0, "PostgreSQL to start")
 
-    def psql(self, text):
-        command = [self.programs / "psql", "-XAt", "-c", text, self.url]
+    def psql(self, text, url=None):
+        command = [self.programs / "psql", "-XAt", "-c", text, url or self.url]
         return subprocess.run(command, capture_output=True, text=True)
 
     def sql(self, text):

@@ -1,8 +1,8 @@
-"""The hub's throughput on one core, and the stream's delay with the store healthy and stalled."""
+"""The hub's throughput on one core, the stream's delay, and the time for a month's bills."""
 
 import argparse
 import contextlib
-import http.server
+import functools
 import json
 import os
 import random
@@ -10,81 +10,62 @@ import statistics
 import tempfile
 import threading
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from types import SimpleNamespace
 
 import confluent_kafka
 
-from harness import free_port, until
+from harness import TODAY, unix_ms, until
+from harness.billing import DAY_MS
 from harness.brokers import RAW_TOPIC, MockCluster
-from harness.hub import DLQ_TOPIC, Gateway, Hub, device, double, now_ms
-from harness.servers import Influx, Redis
+from harness.hub import DLQ_TOPIC, Gateway, Hub, double, now_ms
+from harness.stores import open_store
 
 DEVICES = [f"meter-{it}" for it in range(100)]
 POINTS = [f"point_{it}" for it in range(100)]
 # The mock cluster keeps 5 MiB of each.
 PARTITIONS = 32
+COPIES = """
+WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < {copies})
+INSERT INTO history_polls SELECT tenant, device, ts + n * {step}, name, slot, body
+FROM (SELECT * FROM history_polls WHERE ts = {first}) AS first CROSS JOIN copies"""
 ON_ONE_CORE = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
 
 
-class Sink(http.server.BaseHTTPRequestHandler):
-    """A store that only counts rows."""
-
-    protocol_version, rows = "HTTP/1.1", 0
-
-    def do_POST(self):
-        Sink.rows += self.rfile.read(int(self.headers["Content-Length"])).count(b"\n")
-        self.send_response(204)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 class Load(Gateway):
-    def __init__(self, broker):
+    def __init__(self, broker, points):
         super().__init__(broker)
         settings = {"compression.type": "zstd", "partitioner": "murmur2_random", "log_level": 0}
         self.producer = confluent_kafka.Producer(settings | {"bootstrap.servers": broker.address})
         chance = random.Random(1)
-        values = ({it: chance.randrange(10**6) / 100 for it in POINTS} for _ in range(997))
+        values = ({it: chance.randrange(10**6) / 100 for it in points} for _ in range(997))
         self.values = [json.dumps(it) for it in values]
 
     def put(self, name, ts):
         record = self.record(name, 0, sourceTs=ts, ingestTs=ts)
         text = f'{json.dumps(record)[:-1]},"values":{self.values[record["seq"] % 997]}}}'
         self.producer.produce(RAW_TOPIC, text, f"tenant-demo:{name}")
+        self.producer.poll(0)
 
 
 @contextlib.contextmanager
-def platform(make_store, interval, hubs=1, **sections):
+def platform(kind, interval, points=POINTS, wrapper=ON_ONE_CORE):
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         broker = stack.enter_context(contextlib.closing(MockCluster(PARTITIONS)))
         for topic in RAW_TOPIC, DLQ_TOPIC:
             broker.create(topic)
-        store = make_store(Path(folder), stack)
-        points = dict.fromkeys(POINTS, double(unit="kW", **interval))
-        made = [Hub(Path(folder) / f"hub-{it}", broker, store) for it in range(hubs)]
-        for hub in made:
-            stack.callback(hub.kill)
-            hub.catalog(points, dict.fromkeys(DEVICES, device())).configure(**sections)
-            hub.start(ON_ONE_CORE)
-        share = 2 * PARTITIONS / hubs
-        until(lambda: all(it.metric("partitions") == share for it in made), "the groups")
-        yield made[0], store, Load(broker)
-
-
-def sink(_, stack):
-    server = stack.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", free_port()), Sink))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    stack.callback(server.shutdown)
-    Sink.rows = 0
-    url = f"http://127.0.0.1:{server.server_port}"
-    return SimpleNamespace(settings={"url": url, "database": "telemetry"})
-
-
-def influx(folder, stack):
-    return stack.enter_context(contextlib.closing(Influx(folder / "influx")))
+        store = stack.enter_context(contextlib.closing(open_store(kind, Path(folder) / "store")))
+        if kind == "postgres":
+            # With its syncs, and the memory that a server would have.
+            store.stop()
+            store.start("-c", "shared_buffers=2GB", "-c", "max_wal_size=8GB", "-c", "fsync=on")
+        model = {"points": dict.fromkeys(points, double(**interval))}
+        hub = Hub(Path(folder) / "hub", broker, store)
+        stack.callback(hub.kill)
+        hub.trust({"gw-01": {"tenant": "tenant-demo", "model": "m"}}, models={"m": model})
+        hub.start(wrapper)
+        until(lambda: hub.metric("partitions") == 2 * PARTITIONS, "the groups")
+        yield hub, store, Load(broker, points)
 
 
 def cpu_seconds(hub):
@@ -92,32 +73,37 @@ def cpu_seconds(hub):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def throughput(make_store, interval, rounds):
+def throughput(kind, interval, rounds, devices=DEVICES, points=POINTS):
     """Gives points for each second, and for each second of the hub's CPU, through both groups."""
-    with platform(make_store, interval) as (hub, store, load):
+    with platform(kind, interval, points) as (hub, _, load):
+        # A device's first record costs more than its later ones.
+        for name in devices:
+            load.put(name, load.epoch - 60_000)
+        assert load.producer.flush(60) == 0
+        hub.settle()
+        first = len(devices) * len(points)
         hub.freeze()
         for ts in load.at(*range(rounds)):
-            for name in DEVICES:
+            for name in devices:
                 load.put(name, ts)
         assert load.producer.flush(60) == 0
-        count, began, cpu = rounds * len(DEVICES) * len(POINTS), time.monotonic(), cpu_seconds(hub)
+        count, began, cpu = rounds * first, time.monotonic(), cpu_seconds(hub)
         hub.thaw()
 
         def is_through():
-            time.sleep(0.05)
+            time.sleep(0.1)
             fates = {it.labels.get("fate"): it.value for it in hub.metrics()}
             stored = fates.get("written", 0) + fates.get("skipped", 0)
-            return fates.get("received") == stored == count
+            return fates.get("received") == stored == first + count
 
         until(is_through, "every point", 600)
         took, cpu = time.monotonic() - began, cpu_seconds(hub) - cpu
-        assert make_store is influx or Sink.rows == hub.metric("points_total", fate="written")
         return count / took, count / cpu
 
 
-def delays(is_stalled, seconds, **platform_options):
+def delays(is_stalled, seconds):
     """Gives the median and the 99th percentile, in ms from the producer's call to the client."""
-    with platform(influx, {"interval": "60s"}, **platform_options) as (hub, store, load):
+    with platform("influxdb", {"interval": "60s"}) as (hub, store, load):
         found, connection = [], hub.get("/v1/stream")
         lines = connection.getresponse()
 
@@ -142,6 +128,48 @@ def delays(is_stalled, seconds, **platform_options):
         return statistics.median(found), statistics.quantiles(found, n=100)[98], 100 * shown
 
 
+def month(kind, devices, samples, runs):
+    """The freezes go through the hub. The polls, of ten points, are copies made in SQL."""
+    names, first = [f"meter-{it}" for it in range(devices)], unix_ms(TODAY) - 40 * DAY_MS
+    with platform(kind, {}, POINTS[:10], wrapper=()) as (hub, store, load):
+        load.send(load.inventory(names[at : at + 200]) for at in range(0, devices, 200))
+        for day in range(40):
+            load.send(
+                load.freeze(it, first + day * DAY_MS, 1000.25 + 10 * day, ct=40) for it in names
+            )
+            until(lambda: hub.lag() < 3 * devices, "the freezes", 300)
+        for name in names:
+            load.put(name, first)
+        assert load.producer.flush(60) == 0
+        until(lambda: hub.lag() == 0, "the freezes", 300)
+        hub.stop()
+        # Within one of PostgreSQL's partitions.
+        later = datetime.fromtimestamp(first / 1000, UTC).replace(day=28) + timedelta(days=4)
+        month_end = unix_ms(datetime(later.year, later.month, 1, tzinfo=UTC))
+        copies = samples // 10 // devices - 1
+        store.sql(
+            COPIES.format(copies=copies, step=(month_end - first) // (copies + 1), first=first)
+        )
+        assert str(devices * (copies + 1)) in str(store.sql("SELECT count(*) FROM history_polls"))
+        hub.start()
+        path = f"/v1/consumption?from={first + 5 * DAY_MS}&to={first + 36 * DAY_MS}"
+
+        def seconds():
+            began = time.monotonic()
+            text = hub.get(path).getresponse().read()
+            took, rows = time.monotonic() - began, json.loads(text)["rows"]
+            assert [(it["consumption"], it["flags"]) for it in rows] == [(12_400, [])] * devices
+            return [1000 * took]
+
+        hub.json("/v1/devices?limit=1")
+        report(
+            f"A month for {devices:,} devices, of {samples:,} samples, {kind}",
+            ["ms"],
+            runs,
+            seconds,
+        )
+
+
 def report(title, unit_names, runs, measure):
     results = [measure() for _ in range(runs)]
     columns = zip(unit_names, zip(*results, strict=True), strict=True)
@@ -157,24 +185,34 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=200, help="readings of each device at once")
     parser.add_argument("--seconds", type=int, default=15, help="of load for a delay")
+    parser.add_argument("--devices", type=int, default=10_000, help="of a fleet")
+    parser.add_argument(
+        "--samples", type=int, default=100_000_000, help="in the store, for a month"
+    )
+    parser.add_argument("--only", choices=["throughput", "delay", "month"])
     options = parser.parse_args()
     runs, rounds, seconds = options.runs, options.rounds, options.seconds
-
-    units = ["points/s", "points/CPU-s"]
-    report(
-        "60 s interval, sink", units, runs, lambda: throughput(sink, {"interval": "60s"}, rounds)
-    )
-    report("Every sample, sink", units, runs, lambda: throughput(sink, {}, rounds))
-    report("Every sample, InfluxDB", units, runs, lambda: throughput(influx, {}, -(-rounds // 5)))
-    units = ["ms median", "ms at the 99th percentile", "% of readings shown"]
-    report("Delay, store healthy", units, runs, lambda: delays(False, seconds))
-    report("Delay, store stalled", units, runs, lambda: delays(True, seconds))
-
-    def through_redis():
-        with contextlib.closing(Redis()) as redis:
-            return delays(False, seconds, hubs=2, redis=redis.settings)
-
-    report("Delay, two hubs and Redis", units, runs, through_redis)
+    fleet = [f"meter-{it}" for it in range(options.devices)], POINTS[:10]
+    throughputs = {
+        "60 s interval, SQLite": ("sqlite", {"interval": "60s"}, rounds),
+        "Every sample, SQLite": ("sqlite", {}, rounds),
+        "Every sample, PostgreSQL": ("postgres", {}, rounds),
+        "Every sample, InfluxDB": ("influxdb", {}, -(-rounds // 5)),
+        "A fleet of ten points each, SQLite": ("sqlite", {}, -(-rounds // 25), *fleet),
+        "A fleet of ten points each, PostgreSQL": ("postgres", {}, -(-rounds // 25), *fleet),
+    }
+    if options.only in (None, "throughput"):
+        for title, arguments in throughputs.items():
+            report(
+                title, ["points/s", "points/CPU-s"], runs, functools.partial(throughput, *arguments)
+            )
+    if options.only in (None, "delay"):
+        units = ["ms median", "ms at the 99th percentile", "% of readings shown"]
+        report("Delay, store healthy", units, runs, lambda: delays(False, seconds))
+        report("Delay, store stalled", units, runs, lambda: delays(True, seconds))
+    if options.only in (None, "month"):
+        for kind in ["sqlite", "postgres"]:
+            month(kind, options.devices, options.samples, runs)
 
 
 if __name__ == "__main__":

@@ -21,8 +21,6 @@ def test_a_failing_store_holds_up_only_history(hub, gateway, influx, redis, faul
     )
     gateway.report(["a"], [0])
     hub.settle()
-    [key] = redis.call("KEYS", "*watermarks*")
-    watermark = redis.call("GET", key)
 
     fail, mend = {
         "down": (influx.close, influx.start),
@@ -39,14 +37,19 @@ def test_a_failing_store_holds_up_only_history(hub, gateway, influx, redis, faul
     until(lambda: hub.metric("write_failures_total") >= 5, "five attempts")
     until(lambda: hub.metric("lag", group="persistence") == 31, "the lag to show")
     until(lambda: hub.metric("lag", group="realtime") == 0, "the realtime group's commit")
-    assert hub.lag() == 31 and redis.call("GET", key) == watermark
+    assert hub.lag() == 31
     assert hub.metric("oldest_age_seconds", group="persistence") >= 1
+    status, health = hub.client(None).call("GET", "/readyz")
+    assert status == 503 and "store history" in [it["cannot"] for it in health["problems"]]
+    assert hub.gateway()["storedSeq"] == 1
     assert "attempt=4" in hub.log and "attempt=3" not in hub.log
 
     mend()
     hub.settle()
     assert influx.times("a")[-4:] == gateway.at(10, 20, 30, 40)
     assert not hub.broker.topic("telemetry.dlq").fetch()
+    until(lambda: hub.json("/healthz") == {"ok": True}, "the problems to end")
+    assert hub.gateway()["storedSeq"] == 32 and "can store history again" in hub.log
 
 
 def test_a_stop_while_the_store_is_down_loses_nothing(hub, gateway, influx):
@@ -60,8 +63,8 @@ def test_a_stop_while_the_store_is_down_loses_nothing(hub, gateway, influx):
     assert influx.times("a") == gateway.at(*range(5))
 
 
-def test_watermarks_outlive_a_restart_in_redis(hub, gateway, influx, redis):
-    hub.catalog(EVERY_10_S).configure(redis=redis.settings).start()
+def test_watermarks_outlive_a_restart(hub, gateway, influx):
+    hub.catalog(EVERY_10_S).start()
     gateway.report(["a"], range(15))
     hub.settle()
     hub.stop()
@@ -70,7 +73,7 @@ def test_watermarks_outlive_a_restart_in_redis(hub, gateway, influx, redis):
     assert influx.times("a") == gateway.at(0, 10, 20, 30)
 
 
-@pytest.mark.parametrize("redis_fault", [None, "stopped", "frozen", "emptied"])
+@pytest.mark.parametrize("redis_fault", [None, "frozen"])
 def test_an_instance_killed_in_mid_batch(new_hub, gateway, influx, redis, closing, redis_fault):
     proxy = closing(Proxy(influx))
     doomed, heir = (new_hub().catalog(EVERY_10_S, DEVICES) for _ in range(2))
@@ -89,17 +92,13 @@ def test_an_instance_killed_in_mid_batch(new_hub, gateway, influx, redis, closin
     doomed.kill()
     assert heir.lag() > 0
     if redis_fault:
-        faults = {"stopped": redis.close, "frozen": redis.freeze}
-        faults.get(redis_fault, lambda: redis.call("FLUSHALL"))()
+        redis.freeze()
     gateway.report(DEVICES, range(55, 101))
     heir.settle()
 
     stream = heir.stream()
     for name in DEVICES:
-        times = influx.times(name)
-        steps = [b - a for a, b in itertools.pairwise([*times, *gateway.at(101)])]
-        assert times[0] == gateway.epoch and min(steps) > 0 and max(steps) <= 10_000
-        assert redis_fault or times == gateway.at(*range(0, 101, 10))
+        assert influx.times(name) == gateway.at(*range(0, 101, 10))
         stream.until(name, 100)
 
 
@@ -124,12 +123,11 @@ def test_from_the_agent_through_an_outage_and_a_kill(hub, agent, broker, influx,
 
     assert hub.metric("records_total", fate="resent") > 0
     for name, interval in [("meter-1", 1000), ("meter-2", 2000)]:
-        due = []
-        for it in (it for it in records if it["deviceId"] == name and "values" in it):
-            if not due or it["sourceTs"] >= due[-1][0] + interval:
-                due.append((it["sourceTs"], it["values"]["p0"], it["runId"], it["seq"]))
-        rows = influx.rows(deviceId=name)
-        assert [(it["time"], it["p0"], it["runId"], it["seq"]) for it in rows] == due
-        assert len(due) >= 3
+        sent = [it for it in records if it["deviceId"] == name and "values" in it]
+        sent = [(it["sourceTs"], it["values"]["p0"], it["runId"], it["seq"]) for it in sent]
+        rows = [(it["time"], it["p0"], it["runId"], it["seq"]) for it in influx.rows(deviceId=name)]
+        assert len(rows) >= 3 and set(rows) <= set(sent)
+        assert all(b[0] - a[0] >= 0.9 * interval for a, b in itertools.pairwise(rows))
+        assert all(any(0 <= it[0] - row[0] < interval for row in rows) for it in sent)
     assert len(influx.rows("events", event="start")) == 2
     assert not broker.topic("telemetry.dlq").fetch()

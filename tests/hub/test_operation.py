@@ -1,18 +1,15 @@
 """The commands, the files, the unit, and the ways into a store."""
 
-import http.server
 import os
 import re
 import subprocess
 import sys
-import threading
 import tomllib
-import urllib.parse
 
 import openapi_spec_validator
 import pytest
 
-from harness import REPOSITORY, connect, free_port, until
+from harness import REPOSITORY, connect, free_port
 from harness.certificates import self_signed
 from harness.hub import BINARY, SPEC, TOKEN, Hub, device, double
 from harness.servers import Influx
@@ -27,30 +24,33 @@ def test_the_demo_needs_nothing(tmp_path):
     assert re.search(r"(?m)^ +8 +12\.94 kW +42\.94 kW +\(the store is down\)$", answer.stdout)
 
 
-def test_the_manual_works_as_written(hub, gateway, influx, broker):
-    manual = (REPOSITORY / "docs/guide/hub.md").read_text()
-    config, catalog = re.findall(r"^```toml\n(.*?)^```", manual, re.S | re.M)
+def test_a_configuration_of_the_first_release_still_works(hub, gateway, influx, broker):
+    config, catalog = (REPOSITORY / "tests/fixtures" / it for it in ["hub.toml", "catalog.toml"])
+    config = config.read_text()
     for port, ours in [(9092, broker.port), (8660, hub.port), (8086, influx.port)]:
         config = config.replace(f":{port}", f":{ours}")
     # As Notepad saves them.
     hub.config.write_text(config, "utf-8-sig", newline="\r\n")
-    hub.catalog_file.write_text(catalog, "utf-8-sig", newline="\r\n")
+    hub.catalog_file.write_text(catalog.read_text(), "utf-8-sig", newline="\r\n")
     assert hub.cli("check").returncode == 0
     stream = hub.start().stream("deviceId=shop-101")
     gateway.report(["shop-101"], range(21))
-    midnight = {"sourceTs": 1790784000000, "ct": 40}
-    gateway.send([gateway.reading("shop-101", 0, {"day_end_energy_import": 7}) | midnight])
     stream.until("shop-101", 20)
     hub.settle()
     assert influx.times("shop-101") == gateway.at(0, 10, 20)
-    history = (REPOSITORY / "docs/explanation/hub-history.md").read_text()
-    [row] = influx.query(re.search(r"```sql\n(.*?)```", history, re.S)[1])
-    assert (row["day_end_energy_import"], row["ct"]) == (7, 40)
-
     [summary] = [line for line in hub.log.splitlines() if " started " in line]
     assert "mode=split" in summary and "samplingEnabled=true" in summary and TOKEN not in hub.log
+    manual = (REPOSITORY / "docs/reference/hub-operation.md").read_text()
     for name in {it.name.removeprefix("metergate_hub_") for it in hub.metrics()}:
         assert f"`{re.sub('_(bucket|sum|count)$', '', name)}`" in manual
+
+
+def test_check_names_a_redis_user_with_no_channels(hub, redis):
+    redis.call("ACL", "SETUSER", "new", "on", ">word", "~*", "+@all")
+    hub.configure(redis={"url": f"redis://new:word@127.0.0.1:{redis.port}"})
+    assert "give its user the channels &metergate-hub:*" in hub.cli("check").stdout
+    redis.call("ACL", "SETUSER", "new", "&metergate-hub:*")
+    assert hub.cli("check").returncode == 0
 
 
 def test_check_names_each_thing_that_is_missing(hub, influx, redis):
@@ -82,6 +82,11 @@ def test_a_bad_file_is_refused_with_its_cause_and_without_its_secrets(hub):
         ({"history": {"max_points_per_write": 1001}}, "from 1 to 1000"),
         ({"history": {"influxdb": influx}}, "no login in it"),
         ({"history": {"influxdb": {"bucket": "b"}}}, "for 2.x"),
+        ({"history": {"sqlite": {}}}, "two stores"),
+        ({"history": {"retention": "6m"}}, "at least 1d"),
+        ({"history": {"timezone": "CST8"}}, "such as Asia/Shanghai"),
+        ({"history": {"influxdb": None, "postgres": {"url": "s3cret"}}}, "must be like"),
+        ({"webhook": {"url": "http://127.0.0.1:1", "secret": "s3cret"}}, "at least 16"),
         ({"redis": {"url": "s3cret"}}, "must be like"),
     ]:
         answer = hub.configure(**sections).cli("run")
@@ -125,47 +130,6 @@ def test_influxdb_with_a_login_over_tls(tmp_path, broker, gateway, closing):
             socat.kill()
 
 
-@pytest.fixture
-def version_2(influx):
-    """A stand-in for InfluxDB 2.x. It gives `answers` first, and then hands writes to 1.x."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body, url = self.rfile.read(int(self.headers["Content-Length"])), self.path.split("?")
-            query = dict(urllib.parse.parse_qsl(url[1]))
-            server.seen.append((url[0], query, self.headers["Authorization"], body.count(b"\n")))
-            status, text = server.answers.pop(0) if body and server.answers else (204, b"")
-            if b"point=old" in body:
-                status, text = 422, b'{"message":"partial write: points beyond retention policy"}'
-            if status == 204:
-                influx.post("write", body)
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(text)
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", free_port()), Handler) as server:
-        server.seen, server.answers = [], []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def test_influxdb_2_and_answers_that_are_not_about_the_rows(hub, gateway, influx, version_2):
-    version_2.answers += [(400, b"<h1>Bad Request</h1>"), (200, b"Log in"), (429, b""), (302, b"")]
-    url = f"http://127.0.0.1:{version_2.server_port}"
-    store = {"url": url, "database": None, "org": "a b", "bucket": "c&d", "token": "t0ken"}
-    names = [f"p{it}" for it in range(2500)] + ["old"]
-    hub.catalog(dict.fromkeys(names, double())).configure(history={"influxdb": store})
-    gateway.send([gateway.reading("a", 0, dict.fromkeys(names, 1))])
-    hub.start().settle()
-    assert len(influx.query("SELECT seq FROM telemetry")) == 2500
-    assert [it["points"] for it in hub.letters(1)] == [["old"]]
-    expected = ("/api/v2/write", {"org": "a b", "bucket": "c&d", "precision": "ns"}, "Token t0ken")
-    assert all(it[:3] == expected for it in version_2.seen)
-    assert max(it[3] for it in version_2.seen) == 1000
-    until(lambda: hub.metric("write_failures_total") == 4, "the four failures")
-
-
 def test_the_unit_is_valid_and_confined(tmp_path):
     unit = tmp_path / UNIT.name
     unit.write_text(UNIT.read_text().replace("/usr/local/bin/metergate-hub", BINARY))
@@ -186,13 +150,26 @@ def test_the_hub_and_the_agent_do_not_depend_on_each_other():
         manifest = tomllib.loads((REPOSITORY / folder / "Cargo.toml").read_text())
         return {name for name in manifest["dependencies"] if name.startswith("metergate")}
 
-    shared = {f"metergate-{it}" for it in ["http", "kafka", "support", "telemetry", "text"]}
+    shared = {
+        f"metergate-{it}"
+        for it in ["consumption", "http", "kafka", "sheet", "support", "telemetry", "text"]
+    }
     assert dependencies("hub") == shared
     assert "metergate-hub" not in dependencies(".")
 
 
+@pytest.mark.timeout(400)
 def test_the_benchmark_still_runs():
-    command = [sys.executable, "hub/bench.py", "--runs=1", "--rounds=3", "--seconds=1"]
+    command = [
+        sys.executable,
+        "hub/bench.py",
+        "--runs=1",
+        "--rounds=3",
+        "--seconds=1",
+        "--devices=20",
+        "--samples=2000",
+    ]
     env = os.environ | {"PYTHONPATH": "."}
     output = subprocess.check_output(command, cwd=REPOSITORY / "tests", env=env, text=True)
-    assert output.count("points/CPU-s") == output.count("99th percentile") == 3
+    assert output.count("points/CPU-s") == 6 and output.count("99th percentile") == 2
+    assert output.count("A month") == 2

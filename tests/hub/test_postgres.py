@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import until
+from harness import REPOSITORY, until
 from harness.hub import device, double
 
 POINTS = {"active_power": double(unit="kW", interval="60s")}
@@ -15,7 +15,7 @@ def loaded(new_hub, postgres):
     def hub(refresh="200ms", **sections):
         hub = new_hub().catalog(POINTS, DEVICES)
         hub.configure(catalog={"postgres": postgres.url, "refresh": refresh}, **sections)
-        if "Migrations applied: 1" in hub.cli("catalog", "migrate").stdout:
+        if "Migrations applied: 2" in hub.cli("catalog", "migrate").stdout:
             assert hub.cli("catalog", "load").stdout == "Models: 1. Devices: 2.\n"
         return hub
 
@@ -109,8 +109,35 @@ def test_known_devices_stay_live_while_postgres_is_down(loaded, gateway, influx,
     postgres.stop()
     gateway.report([QUICK, "plain"], [60])
     stream.until("plain", 60)
-    until(lambda: "cannot check telemetry.raw" in hub.log, "history to wait")
+    until(lambda: "cannot check records" in hub.log, "history to wait")
     postgres.start()
     hub.settle()
     assert influx.times(QUICK) == gateway.at(60)
     assert postgres.PASSWORD not in hub.log
+
+
+def test_the_first_releases_tables_work_until_they_are_migrated(hub, gateway, postgres):
+    postgres.sql((REPOSITORY / "hub/migrations/0001_catalog.sql").read_text())
+    postgres.sql("CREATE TABLE catalog_migrations AS SELECT 1 AS version")
+    assert hub.configure(catalog={"postgres": postgres.url}).cli("catalog", "load").returncode == 0
+    gateway.report(["a"], [0])
+    hub.start().settle()
+    named = {"a": device() | {"name": "咖啡店", "groups": ["2F"]}}
+    points = {"active_power": double(interval="10s"), "rssi": double(enabled=False)}
+    hub.trust(
+        {"gw-01": {"tenant": "tenant-demo", "model": "meter"}},
+        models={"meter": {"points": points}},
+        devices=named,
+    )
+    assert "catalog migrate" in hub.cli("catalog", "load").stderr
+    assert hub.cli("catalog", "migrate").returncode == hub.cli("catalog", "load").returncode == 0
+    until(lambda: "the catalog has changed" in hub.log, "the new revision")
+    gateway.send(
+        gateway.reading("b", it, {"active_power": it, "rssi": 1, "flow": it}) for it in range(11)
+    )
+    hub.settle()
+    assert [len(hub.values("b", it)) for it in ["active_power", "rssi", "flow"]] == [2, 0, 11]
+    listed = [
+        (it["deviceId"], it["name"], it["groups"]) for it in hub.json("/v1/devices")["devices"]
+    ]
+    assert listed == [("a", "咖啡店", ["2F"]), ("b", None, [])] and hub.values("a") == [0]

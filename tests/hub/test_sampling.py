@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from harness import until
+from harness import TODAY, unix_ms, until
 from harness.hub import device, double
 
 EVERY_10_S = {"active_power": double(unit="kW", interval="10s")}
@@ -122,43 +122,91 @@ def test_any_text_comes_back_as_it_was(hub, gateway, influx):
     rows = influx.rows()
     assert {(it["deviceId"], it["point"]): it[it["point"]] for it in rows} == sent
     assert all(it["tenantId"] == it["deviceId"] and it["meterId"] == it[it["point"]] for it in rows)
-    assert influx.query("SHOW MEASUREMENTS") == [{"name": "telemetry"}]
+    assert influx.query("SHOW MEASUREMENTS") == [{"name": "hub_notes"}, {"name": "telemetry"}]
 
 
-def test_resends_add_nothing_in_the_window_and_never_double_or_lose_beyond_it(hub, gateway, influx):
-    hub.catalog(EVERY_10_S).configure(history={"resend_window": 40}).start()
+def test_resends_add_nothing(hub, gateway, influx):
+    hub.catalog(EVERY_10_S).start()
     records = gateway.report(["a"], range(35))
     gateway.send(records[3:])
     hub.settle()
     assert influx.times("a") == gateway.at(0, 10, 20, 30)
     assert hub.metric("records_total", fate="resent") == 32
-
     records += gateway.report(["a"], range(35, 100))
-    gateway.send(records[3:] + records)
     hub.settle()
-    times = influx.times("a")
-    assert set(times) > set(gateway.at(*range(0, 100, 10))) and len(times) == len(set(times))
-
-
-def test_one_millisecond_holds_each_different_value_once(hub, gateway, influx):
-    def send(*numbers):
-        template = json.dumps(gateway.reading("a", 0, {"active_power": "NUMBER"}, seq="SEQ"))
-        texts = (template.replace('"NUMBER"', it) for it in numbers)
-        gateway.send(it.replace('"SEQ"', str(next(gateway.seqs))).encode() for it in texts)
-        hub.settle()
-
-    hub.start()
-    send("1.5", "2.5", "1.50")
     hub.stop()
-    hub.start()
-    send("25e-1", "-1.5", "1.5")
-    assert sorted(it["active_power"] for it in influx.rows()) == [-1.5, 1.5, 2.5]
-    assert influx.times("a") == gateway.at(0, 0, 0)
+    gateway.send(records[9:] + records)
+    hub.start().settle()
+    assert influx.times("a") == gateway.at(*range(0, 100, 10))
+
+
+@pytest.mark.parametrize("store", ["sqlite", "influxdb"], indirect=True)
+def test_two_polls_of_one_millisecond_are_two_samples(hub, gateway, store):
+    polls = gateway.send(gateway.reading("a", 0, {"active_power": it}) for it in [1.5, 2.5, 1.5])
+    gateway.send(polls)
+    hub.start().settle()
+    assert hub.values("a") == [1.5, 2.5, 1.5]
+
+
+@pytest.mark.parametrize("store", ["sqlite", "influxdb"], indirect=True)
+def test_thinning_keeps_all_that_matters(hub, gateway, store):
+    hourly = {"energy_import": double(), "door": {"type": "boolean"}, "mode": {"type": "string"}}
+    points = {name: it | {"interval": "1h"} for name, it in hourly.items()}
+    hub.trust(
+        {"gw-01": {"tenant": "tenant-demo", "model": "m"}},
+        models={"m": {"points": points | {"active_power": double(interval="1m")}}},
+    )
+    chance, start = random.Random(1), unix_ms(TODAY) - 30 * 60_000
+    gateway.send([gateway.inventory(["a"])])
+    hub.start().settle()
+
+    def poll(minute):
+        """Midnight is in minute 29, a fall before 40, a bad poll at 45, and a swap before 50."""
+        kwh = (
+            0
+            if minute == 45
+            else 4000 + minute
+            if minute < 40
+            else 100 + minute
+            if minute < 50
+            else 900 + minute
+        )
+        values = {
+            "energy_import": kwh,
+            "door": minute == 7,
+            "mode": "ab"[minute > 20],
+            "active_power": minute,
+        }
+        ts = start + 60_000 * minute + 20_000 + chance.randrange(-6, 7)
+        return gateway.reading("a", 0, values, sourceTs=ts, meterId=str(minute // 50))
+
+    polls = [poll(it) for it in range(55)]
+    # What it has not stored yet, it must remember through a restart.
+    for part in [polls[:30], polls[30:40], polls[40:41], polls[41:50], polls[50:], polls]:
+        gateway.send(part)
+        hub.settle()
+        hub.stop()
+        hub.start()
+    assert hub.values("a", "energy_import") == [
+        4000,
+        4029,
+        4030,
+        4039,
+        140,
+        141,
+        144,
+        0,
+        146,
+        149,
+        950,
+    ]
+    assert hub.values("a", "door") == [False, True, False] and hub.values("a", "mode") == ["a", "b"]
+    assert hub.values("a") == list(range(55))
 
 
 def test_late_samples_are_thinned_and_move_no_watermark(hub, gateway, influx):
     hub.catalog(EVERY_10_S).configure(history={"late_window": "100s"}).start()
-    gateway.report(["a"], [200, 99, *range(100, 125), 209, 210])
+    gateway.report(["a"], [200, 99, *range(100, 125), 208, 210])
     hub.settle()
     assert influx.times("a") == gateway.at(100, 110, 120, 200, 210)
     [letter] = hub.letters(1)
@@ -174,7 +222,9 @@ def test_frozen_history_events_and_gaps_are_all_stored_even_with_no_late_window(
     hub.configure(history={"late_window": "0s"}, kafka={"event_topic": events}).start()
     frozen = ["day_end_energy_import", "month_end_energy_import_t2", "curve_energy_import"]
     values = dict.fromkeys([*frozen, "energy_import_t1", "energy_import_x"], 1)
-    gateway.send(gateway.reading("a", second, values, readTs=5) for second in [10, 11, 9])
+    gateway.send(
+        gateway.reading("a", second, values, readTs=5, timeFrom="device") for second in [10, 11, 9]
+    )
     others = [
         gateway.record("gw-01", 0, kind="event", event="start", detail={"previous": None}),
         gateway.record("wing", 0, kind="event", event="power_off", detail={"n": 1}),
@@ -188,9 +238,8 @@ def test_frozen_history_events_and_gaps_are_all_stored_even_with_no_late_window(
         assert influx.times("a", point) == gateway.at(9, 10, 11)
     assert influx.rows(point=frozen[0])[0]["readTs"] == 5
     assert influx.times("a", "energy_import_t1") == gateway.at(10)
-    assert [it["points"] for it in hub.letters(1)] == [["energy_import_t1"]]
+    assert [it["points"] for it in hub.letters(2)] == [["energy_import_t1"], ["energy_import_x"]]
     assert hub.metric("points_total", fate="unknown") == 3
-    assert hub.log.count('"energy_import_x" of "a"') == 1
     stored = [(it["event"], json.loads(it["detail"])) for it in influx.rows("events")]
     assert stored == [(it["event"], it["detail"]) for it in others[:3]]
     [gap] = influx.rows("gaps")

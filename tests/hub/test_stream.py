@@ -1,5 +1,7 @@
 """Live values, gateways, and who may see them."""
 
+import base64
+import hmac
 import json
 from pathlib import Path
 
@@ -7,7 +9,9 @@ import jsonschema
 
 from harness import until
 from harness.api import SPEC
+from harness.browser import Browser
 from harness.hub import device, double, now_ms
+from harness.stores import StandIn
 
 STATUS = "gateway.status"
 
@@ -83,7 +87,7 @@ def test_tokens_and_filters(hub, gateway):
     assert hub.api.call("GET", "/v1/stream?device=a")[0] == 400
     assert hub.api.refusal("a") == (501, "no_command_topic")
     labels = {name for sample in hub.metrics() for name in sample.labels}
-    assert labels <= {"group", "fate", "stage", "le"}
+    assert labels <= {"group", "fate", "stage", "le", "tenant", "gateway", "state"}
 
 
 def test_a_client_that_does_not_read_costs_no_memory_and_delays_nobody(hub, gateway):
@@ -110,37 +114,85 @@ def test_a_client_that_does_not_read_costs_no_memory_and_delays_nobody(hub, gate
         connection.close()
 
 
-def test_with_redis_any_instance_serves_any_device(new_hub, gateway, broker, redis):
+def test_every_instance_serves_every_device_and_redis_fills_a_new_one(
+    new_hub, gateway, broker, redis
+):
     broker.create(STATUS)
     devices, kafka = {f"meter-{it}": device() for it in range(12)}, {"status_topic": STATUS}
-    hubs = [new_hub().catalog(devices=devices) for _ in range(3)]
-    for hub in hubs:
-        hub.configure(redis=redis.settings, kafka=kafka)
-    streams = [hub.start().stream() for hub in hubs[:2]]
-    for hub in hubs[:2]:
-        until(lambda hub=hub: hub.metric("partitions", group="realtime") == 4, "its share")
+    hubs = [
+        new_hub().catalog(devices=devices).configure(redis=redis.settings, kafka=kafka)
+        for _ in range(3)
+    ]
+    streams = [
+        hubs[0].start().stream(),
+        hubs[1].configure(kafka=kafka | {"realtime_threads": 3}).start().stream(),
+    ]
 
     def all_show(second):
         for stream in streams:
             for name in devices:
                 stream.until(name, second)
 
-    gateway.report(devices, [5])
-    all_show(5)
-    assert all(hub.metric("points_total", fate="received") < 12 for hub in hubs[:2])
-
-    redis.close()
+    redis.freeze()
     gateway.report(devices, [7, 6])
-    until(lambda: all(hub.metric("redis_failures_total") for hub in hubs[:2]), "the failures")
-    redis.start()
-    all_show(7)
-
     gateway.send([heartbeat(242)], STATUS)
-    until(lambda: redis.call("KEYS", "*live:gateway*"), "the heartbeat")
+    all_show(7)
+    redis.thaw()
+    until(lambda: len(redis.call("KEYS", "*live:device*")) == 12, "the values")
+    hubs[0].settle("realtime", ["telemetry.raw", STATUS])
     streams = [hubs[2].start().stream()]
     all_show(7)
-    for hub in hubs:
-        assert hub.api.call("GET", "/v1/gateways")[1]["gateways"][0]["backlog"] == 242
+    until(lambda: all(hub.gateway()["backlog"] == 242 for hub in hubs), "the heartbeat")
+
+
+def test_a_sample_from_the_future_hides_no_later_one(hub, gateway):
+    stream = hub.start().stream()
+    [ahead] = gateway.report(["a"], [3600 + 540])
+    stream.until("a", 4140)
+    for second in range(5):
+        gateway.report(["a"], [second])
+        stream.until("a", second)
+    gateway.send([ahead])
+    hub.settle("realtime")
+    assert stream.values("a") == [4140, *range(5)]
+
+
+def test_a_browser_opens_the_stream_with_a_ticket(new_hub, gateway, closing, tmp_path):
+    devices, tokens = {"a": device(), "b": device()}, [{"token": "own", "tenant": "tenant-demo"}]
+    issuer, hub = (
+        new_hub().catalog(devices=devices).configure(http={"tokens": tokens}).start()
+        for _ in range(2)
+    )
+    gateway.report("ba", [7])
+    ticket = issuer.client("own").call("POST", "/v1/stream-tickets?deviceId=a")[1]["ticket"]
+    page, browser = closing(StandIn()), closing(Browser(tmp_path))
+    url = f"http://127.0.0.1:{hub.port}/v1/stream?ticket={ticket}"
+    script = f"new EventSource('{url}').onmessage = it => document.title = it.data"
+    html = f"<html><script>{script}</script>"
+    page.answer = lambda *_: (200, html.encode())
+    browser.open(page.url)
+    update = json.loads(until(lambda: browser.evaluate("document.title"), "the page's message"))
+    assert (update["deviceId"], update["points"][0]["value"]) == ("a", 7) and "own" not in ticket
+
+    def signed(**limits):
+        text = encode(json.dumps({"tenant": "tenant-demo", "devices": ["a"]} | limits).encode())
+        mac = hmac.digest(b"own", f"metergate stream ticket {text}".encode(), "sha256")
+        return f"{text}.{encode(mac)}"
+
+    good, anonymous = signed(expires=now_ms() + 60_000), hub.client(None)
+    assert anonymous.call("GET", f"/v1/stream?ticket={good}&deviceId=b")[0] == 403
+    assert anonymous.call("GET", f"/v1/stream?ticket={good}&tenantId=other")[0] == 403
+    widened = f"{signed(expires=now_ms() + 60_000, devices=[]).split('.')[0]}.{good.split('.')[1]}"
+    for path in [
+        f"devices?ticket={good}",
+        f"stream?ticket={signed(expires=now_ms() - 1)}",
+        f"stream?ticket={widened}",
+    ]:
+        assert anonymous.call("GET", f"/v1/{path}")[0] == 401
+
+
+def encode(data):
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
 
 
 def test_gateways_show_their_heartbeat_backlog_and_gaps(hub, gateway, broker, influx):
@@ -168,7 +220,7 @@ def test_gateways_show_their_heartbeat_backlog_and_gaps(hub, gateway, broker, in
     influx.freeze()
     gateway.send([gap(2, fromSeq=30, toSeq=31)])
     until(lambda: len(listing()["gateways"][0]["gaps"]) == 3, "the gap that is not stored yet")
-    assert not listing()["gapsComplete"]
+    until(lambda: not listing()["gapsComplete"], "the store to be missed")
 
 
 def test_a_topic_to_each_gateway(hub, gateway, broker, influx):

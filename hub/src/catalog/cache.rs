@@ -3,6 +3,7 @@
 //! What is cached belongs to one revision, which the database changes with every edit. So a lookup
 //! that races an edit cannot leave a stale entry behind, and nor can a Redis that was away.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,15 +13,15 @@ use parking_lot::{Mutex, RwLock};
 use redis::Commands;
 use serde::de::DeserializeOwned;
 
-use super::entries::DeviceEntry;
+use super::entries::{DeviceEntry, GatewayEntry};
 use super::postgres::Lookup;
 use super::rules::Rules;
 use super::{Catalog, Database, Device, Gateways};
 use crate::metrics::METRICS;
 use crate::redis::{Redis, jittered};
 
-pub(crate) const CHANGED_CHANNEL: &str = "catalog-changed";
 const MAX_DEVICES: usize = 200_000;
+const MAX_TENANTS: usize = 1000;
 const MAX_MODELS: usize = 10_000;
 /// Redis keeps an entry for this many times as long as a process does.
 const SHARED_TTLS: u32 = 4;
@@ -35,6 +36,7 @@ pub(super) struct Cached {
 struct Revision {
     id: String,
     devices: CachedEntries<[Device]>,
+    tenants: CachedEntries<[Device]>,
     models: CachedEntries<Rules>,
     gateways: CachedEntries<Gateways>,
 }
@@ -46,6 +48,7 @@ impl Revision {
         Arc::new(Self {
             id,
             devices: Mutex::new(LruCache::new(MAX_DEVICES)),
+            tenants: Mutex::new(LruCache::new(MAX_TENANTS)),
             models: Mutex::new(LruCache::new(MAX_MODELS)),
             gateways: Mutex::new(LruCache::new(1)),
         })
@@ -59,7 +62,8 @@ impl Cached {
         ttl: Duration,
     ) -> anyhow::Result<Self> {
         let current = RwLock::new(Revision::new(database.revision()?));
-        Ok(Self { database, redis, ttl, current })
+        let cached = Self { database, redis, ttl, current };
+        cached.gateways().map(|_| cached)
     }
 
     fn look_up<E: DeserializeOwned, T: ?Sized>(
@@ -93,7 +97,7 @@ impl Cached {
         key: &str,
     ) -> anyhow::Result<E> {
         let shared = self.redis.as_ref().map(|redis| {
-            (redis, redis.name(format_args!("catalog:{}:{}:{key}", revision.id, lookup.name())))
+            (redis, redis.name(format_args!("catalog2:{}:{}:{key}", revision.id, lookup.name())))
         });
         let cached = shared.as_ref().and_then(|(redis, name)| {
             let json = redis.call(|it| it.get::<_, Option<Vec<u8>>>(name))??;
@@ -115,28 +119,66 @@ impl Cached {
     }
 }
 
-impl Catalog for Cached {
-    fn devices(&self, id: &str) -> anyhow::Result<Arc<[Device]>> {
-        let revision = &*self.current.read().clone();
-        let model = |name: &str| {
+impl Cached {
+    fn model(
+        &self,
+        revision: &Revision,
+        name: &Option<String>,
+    ) -> anyhow::Result<Option<Arc<Rules>>> {
+        let rules = |name: &String| {
             self.look_up((revision, &revision.models), (Lookup::Model, name), |model| {
                 Ok(Arc::new(Rules::of_model(name, &model)))
             })
         };
-        let device = |entry: &DeviceEntry| {
-            let rules = entry.model.as_deref().map(model).transpose()?;
-            Ok(Device::new(id, entry, rules.unwrap_or_default()))
+        name.as_ref().map(rules).transpose()
+    }
+
+    fn build(
+        &self,
+        revision: &Revision,
+        entries: Vec<DeviceEntry>,
+    ) -> anyhow::Result<Arc<[Device]>> {
+        let gateways = self.gateways()?;
+        let device = |it: &DeviceEntry| {
+            Ok(Device::new(
+                it.id.as_deref().context("a device has no id")?,
+                it,
+                self.model(revision, &it.model)?,
+                &gateways,
+            ))
         };
-        self.look_up((revision, &revision.devices), (Lookup::Device, id), |entries: Vec<_>| {
-            entries.iter().map(device).collect()
+        entries.iter().map(device).collect()
+    }
+}
+
+impl Catalog for Cached {
+    fn devices(&self, id: &str) -> anyhow::Result<Arc<[Device]>> {
+        let revision = &*self.current.read().clone();
+        self.look_up((revision, &revision.devices), (Lookup::Device, id), |it| {
+            self.build(revision, it)
+        })
+    }
+
+    fn tenant(&self, tenant: &str) -> anyhow::Result<Arc<[Device]>> {
+        let revision = &*self.current.read().clone();
+        self.look_up((revision, &revision.tenants), (Lookup::Tenant, tenant), |it| {
+            self.build(revision, it)
         })
     }
 
     fn gateways(&self) -> anyhow::Result<Arc<Gateways>> {
         let revision = &*self.current.read().clone();
-        self.look_up((revision, &revision.gateways), (Lookup::Gateways, ""), |all| {
-            Ok(Arc::new(all))
-        })
+        self.look_up(
+            (revision, &revision.gateways),
+            (Lookup::Gateways, ""),
+            |(all, trusted): (_, BTreeMap<String, GatewayEntry>)| {
+                let mut gateways = Gateways { all, ..Gateways::default() };
+                for (id, entry) in trusted {
+                    gateways.add_trusted(&id, &entry.tenant, self.model(revision, &entry.model)?);
+                }
+                Ok(Arc::new(gateways))
+            },
+        )
     }
 
     fn refresh(&self) -> anyhow::Result<bool> {
@@ -145,6 +187,9 @@ impl Catalog for Cached {
         let has_changed = current.id != id;
         if has_changed {
             *current = Revision::new(id);
+            drop(current);
+            // Every record needs them, also if the database fails next.
+            self.gateways()?;
         }
         Ok(has_changed)
     }

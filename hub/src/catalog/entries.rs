@@ -1,6 +1,6 @@
 //! The catalog as it is written: in the file, and as JSON from PostgreSQL and Redis.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -20,6 +20,17 @@ pub(crate) struct Entries {
     pub(crate) models: BTreeMap<String, ModelEntry>,
     #[serde(default)]
     pub(crate) devices: BTreeMap<String, DeviceEntry>,
+    #[serde(default)]
+    pub(crate) gateways: BTreeMap<String, GatewayEntry>,
+}
+
+/// Its inventory supplies its devices.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GatewayEntry {
+    pub(super) tenant: String,
+    /// For those of its devices that have none of their own.
+    pub(super) model: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -34,6 +45,7 @@ pub(crate) struct ModelEntry {
 pub(super) struct PointEntry {
     #[serde(rename = "type")]
     pub(super) kind: Kind,
+    pub(super) enabled: Option<bool>,
     pub(super) unit: Option<String>,
     pub(super) interval: Option<Span>,
 }
@@ -45,6 +57,8 @@ pub(crate) struct DeviceEntry {
     pub(super) id: Option<String>,
     pub(super) tenant: String,
     pub(super) gateway: String,
+    pub(super) name: Option<String>,
+    pub(super) groups: Option<Vec<String>>,
     /// A concentrator has events and commands, but no points.
     pub(super) model: Option<String>,
     #[serde(default)]
@@ -71,20 +85,21 @@ impl Entries {
     }
 
     fn check(&self) -> anyhow::Result<()> {
-        ensure!(!self.devices.is_empty(), "it has no [devices]");
-        let mut first_use = HashMap::new();
+        ensure!(
+            !self.devices.is_empty() || !self.gateways.is_empty(),
+            "it has no [gateways] and no [devices]"
+        );
+        for (id, GatewayEntry { tenant, model }) in &self.gateways {
+            check_ids([id, tenant])
+                .and_then(|()| self.model(model))
+                .with_context(|| format!("gateway {id:?}"))?;
+        }
         for (model, entry) in &self.models {
-            for (point, PointEntry { kind, .. }) in &entry.points {
+            for point in entry.points.keys() {
                 ensure!(
                     is_id(point) && point.trim() == point,
                     "model {model:?}: the name {point:?} must have 1 to 128 bytes, and no control character or space at either end"
                 );
-                let (first, first_kind) = *first_use.entry(point).or_insert((model, kind));
-                if first_kind != kind {
-                    tracing::warn!(
-                        "the point {point:?} has one type in model {first:?} and another in {model:?}: InfluxDB will refuse one of them"
-                    );
-                }
             }
         }
         let mut seen = HashSet::new();
@@ -100,20 +115,41 @@ impl Entries {
     }
 
     fn check_device(&self, id: &str, device: &DeviceEntry) -> anyhow::Result<()> {
-        for id in [id, &device.tenant, &device.gateway] {
-            ensure!(
-                is_id(id) && !id.contains(':') && id.trim() == id,
-                "{id:?} must have {ID_RULE}"
-            );
-        }
-        let model = device.model.as_ref().map(|model| {
-            self.models.get(model).with_context(|| format!("there is no model {model:?}"))
-        });
-        let model = model.transpose()?;
-        for point in device.overrides.keys() {
+        check_ids([id, &device.tenant, &device.gateway])?;
+        let (model, trust) = (self.model(&device.model)?, self.gateways.get(&device.gateway));
+        ensure!(
+            trust.is_none_or(|it| it.tenant == device.tenant),
+            "its gateway is another tenant's"
+        );
+        for (point, change) in &device.overrides {
             let is_known = |name| model.is_some_and(|model| model.points.contains_key(name));
-            ensure!(covering(point).any(is_known), "its model has no point {point:?} to override");
+            ensure!(
+                trust.is_some() || change.enabled == Some(false) || covering(point).any(is_known),
+                "its model has no point {point:?} to override"
+            );
         }
         Ok(())
     }
+
+    fn model(&self, name: &Option<String>) -> anyhow::Result<Option<&ModelEntry>> {
+        name.as_ref()
+            .map(|name| {
+                self.models.get(name).with_context(|| format!("there is no model {name:?}"))
+            })
+            .transpose()
+    }
+
+    /// Whether PostgreSQL needs its second migration to hold it.
+    pub(super) fn has_later_keys(&self) -> bool {
+        !self.gateways.is_empty()
+            || self.devices.values().any(|it| it.name.is_some() || it.groups.is_some())
+            || self.models.values().flat_map(|it| it.points.values()).any(|it| it.enabled.is_some())
+    }
+}
+
+fn check_ids<const N: usize>(ids: [&str; N]) -> anyhow::Result<()> {
+    for id in ids {
+        ensure!(is_id(id) && !id.contains(':') && id.trim() == id, "{id:?} must have {ID_RULE}");
+    }
+    Ok(())
 }

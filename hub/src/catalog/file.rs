@@ -19,6 +19,7 @@ pub(super) struct FileCatalog {
 
 struct Index {
     devices: HashMap<String, Arc<[Device]>>,
+    tenants: HashMap<String, Arc<[Device]>>,
     gateways: Arc<Gateways>,
 }
 
@@ -46,6 +47,10 @@ impl Catalog for FileCatalog {
         Ok(self.index.read().devices.get(id).cloned().unwrap_or_default())
     }
 
+    fn tenant(&self, tenant: &str) -> anyhow::Result<Arc<[Device]>> {
+        Ok(self.index.read().tenants.get(tenant).cloned().unwrap_or_default())
+    }
+
     fn gateways(&self) -> anyhow::Result<Arc<Gateways>> {
         Ok(self.index.read().gateways.clone())
     }
@@ -70,14 +75,23 @@ impl Index {
         let models = entries.models.iter();
         let models: HashMap<_, _> =
             models.map(|(name, model)| (name, Arc::new(Rules::of_model(name, model)))).collect();
-        let (mut devices, mut gateways) = (HashMap::<_, Vec<_>>::new(), Gateways::new());
+        let model =
+            |name: &Option<String>| name.as_ref().and_then(|name| models.get(name)).cloned();
+        let (mut gateways, [mut devices, mut tenants]) =
+            (Gateways::default(), <[HashMap<String, Vec<_>>; 2]>::default());
+        entries
+            .gateways
+            .iter()
+            .for_each(|(id, it)| gateways.add_trusted(id, &it.tenant, model(&it.model)));
         for (id, entry) in entries.devices() {
-            let rules = entry.model.as_ref().and_then(|model| models.get(model)).cloned();
-            devices.entry(id).or_default().push(Device::new(id, entry, rules.unwrap_or_default()));
-            gateways.insert((entry.tenant.clone(), entry.gateway.clone()));
+            let device = Device::new(id, entry, model(&entry.model), &gateways);
+            tenants.entry(entry.tenant.clone()).or_default().push(device.clone());
+            devices.entry(id.to_owned()).or_default().push(device);
+            gateways.all.insert((entry.tenant.clone(), entry.gateway.clone()));
         }
-        let devices = devices.into_iter().map(|(id, found)| (id.to_owned(), found.into()));
-        Self { devices: devices.collect(), gateways: Arc::new(gateways) }
+        let [devices, tenants] = [devices, tenants]
+            .map(|all| all.into_iter().map(|(key, it)| (key, it.into())).collect());
+        Self { devices, tenants, gateways: Arc::new(gateways) }
     }
 }
 

@@ -6,27 +6,47 @@ mod file;
 mod postgres;
 mod rules;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Context;
 use tokio::runtime::Handle;
 
-pub(crate) use self::cache::CHANGED_CHANNEL;
 pub(crate) use self::entries::Entries;
 use self::file::FileCatalog;
 pub(crate) use self::postgres::Database;
-pub(crate) use self::rules::{Device, Kind};
+pub(crate) use self::rules::{Device, Kind, Rule, Rules};
 use crate::config;
 use crate::redis::Redis;
 
-/// Each as its tenant and its id.
-pub(crate) type Gateways = BTreeSet<(String, String)>;
+/// A tenant and a gateway.
+pub(crate) type GatewayKey = (String, String);
+
+#[derive(Default)]
+pub(crate) struct Gateways {
+    /// Those with a device or an entry of their own.
+    pub(crate) all: BTreeSet<GatewayKey>,
+    /// Those with an entry, by id: the tenant, and the rules of its model.
+    pub(crate) trusted: HashMap<String, (String, Arc<Rules>)>,
+}
+
+impl Gateways {
+    pub(crate) fn trust(&self, tenant: &str, gateway: &str) -> Option<&Arc<Rules>> {
+        self.trusted.get(gateway).filter(|it| it.0 == tenant).map(|it| &it.1)
+    }
+
+    fn add_trusted(&mut self, id: &str, tenant: &str, rules: Option<Arc<Rules>>) {
+        self.all.insert((tenant.to_owned(), id.to_owned()));
+        self.trusted.insert(id.to_owned(), (tenant.to_owned(), rules.unwrap_or_default()));
+    }
+}
 
 /// An error means that the catalog could not be asked, and never that something is absent.
 pub(crate) trait Catalog: Send + Sync {
     /// Those of every tenant that have this id.
     fn devices(&self, id: &str) -> anyhow::Result<Arc<[Device]>>;
+
+    fn tenant(&self, tenant: &str) -> anyhow::Result<Arc<[Device]>>;
 
     fn gateways(&self) -> anyhow::Result<Arc<Gateways>>;
 

@@ -1,11 +1,11 @@
-//! The only SQL in the hub.
+//! The catalog's tables.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use crate::postgres::{Connector, migrate};
+use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;
-use postgres_native_tls::MakeTlsConnector;
 use serde_json::json;
 use tokio::runtime::Handle;
 use tokio_postgres::Client;
@@ -14,10 +14,14 @@ use tokio_postgres::types::{ToSql, Type};
 use super::Entries;
 use crate::config::Span;
 
-/// They are only ever added to.
-const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_catalog.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/0001_catalog.sql"),
+    include_str!("../../migrations/0002_gateways.sql"),
+];
 const TABLES: [&str; 5] =
     ["models", "model_points", "devices", "device_overrides", "catalog_revision"];
+/// A catalog of the first release works without it.
+const GATEWAYS: &str = "trusted_gateways";
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// So that a database that hangs does not cost each lookup its timeout.
 const COOLDOWN: Duration = Duration::from_secs(5);
@@ -25,6 +29,7 @@ const COOLDOWN: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy)]
 pub(super) enum Lookup {
     Device,
+    Tenant,
     Model,
     Gateways,
 }
@@ -36,10 +41,28 @@ macro_rules! interval {
     };
 }
 
+/// Through `to_jsonb`, a column that only the second migration adds is null without it.
+macro_rules! devices {
+    ($condition:literal) => {
+        concat!(
+            "SELECT coalesce(json_agg(json_build_object(
+                'id', id, 'tenant', tenant, 'gateway', gateway, 'model', model,
+                'name', to_jsonb(d) -> 'name', 'groups', to_jsonb(d) -> 'groups', 'overrides', (
+                    SELECT coalesce(json_object_agg(point, json_build_object(
+                        'enabled', enabled, 'unit', unit, 'interval', ",
+            interval!(),
+            ")), '{}') FROM device_overrides o WHERE o.device = d.id AND o.tenant = d.tenant
+            ))), '[]')::text FROM devices d WHERE ",
+            $condition
+        )
+    };
+}
+
 impl Lookup {
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Device => "device",
+            Self::Tenant => "tenant",
             Self::Model => "model",
             Self::Gateways => "gateways",
         }
@@ -48,20 +71,14 @@ impl Lookup {
     /// Each gives the JSON of the entries that the file would have.
     fn query(self) -> &'static str {
         match self {
-            Self::Device => concat!(
-                "SELECT coalesce(json_agg(json_build_object(
-                    'tenant', tenant, 'gateway', gateway, 'model', model, 'overrides', (
-                        SELECT coalesce(json_object_agg(point, json_build_object(
-                            'enabled', enabled, 'unit', unit, 'interval', ",
-                interval!(),
-                ")), '{}') FROM device_overrides o WHERE o.device = d.id AND o.tenant = d.tenant
-                ))), '[]')::text FROM devices d WHERE id = $1"
-            ),
+            Self::Device => devices!("id = $1"),
+            Self::Tenant => devices!("tenant = $1"),
             Self::Model => concat!(
                 "SELECT json_build_object('points', coalesce(json_object_agg(point,
-                    json_build_object('type', type, 'unit', unit, 'interval', ",
+                    json_build_object('type', type, 'enabled', to_jsonb(p) -> 'enabled',
+                    'unit', unit, 'interval', ",
                 interval!(),
-                ")), '{}'))::text FROM model_points WHERE model = $1"
+                ")), '{}'))::text FROM model_points p WHERE model = $1"
             ),
             Self::Gateways => {
                 "SELECT coalesce(json_agg(json_build_array(tenant, gateway)), '[]')::text
@@ -72,7 +89,7 @@ impl Lookup {
 }
 
 pub(crate) struct Database {
-    settings: tokio_postgres::Config,
+    connector: Connector,
     runtime: Handle,
     client: Mutex<Option<Arc<Client>>>,
     timed_out_at: Mutex<Option<Instant>>,
@@ -80,19 +97,16 @@ pub(crate) struct Database {
 
 impl Database {
     pub(crate) fn new(url: &str, runtime: &Handle) -> anyhow::Result<Self> {
-        let mut settings: tokio_postgres::Config = url.parse().map_err(|_| {
-            anyhow!("[catalog] `postgres` must be like postgres://user:password@host/database")
-        })?;
-        settings.application_name("metergate-hub").connect_timeout(TIMEOUT);
+        let connector = Connector::new(url, "[catalog] `postgres`")?;
         let (client, timed_out_at) = Default::default();
-        Ok(Self { settings, runtime: runtime.clone(), client, timed_out_at })
+        Ok(Self { connector, runtime: runtime.clone(), client, timed_out_at })
     }
 
     /// Fails if any lookup could.
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         for table in TABLES {
             ensure!(
-                self.text("SELECT (to_regclass($1) IS NOT NULL)::text", table)? == "true",
+                self.has(table)?,
                 "PostgreSQL has no table {table}: run `metergate-hub catalog migrate`, or check the search_path"
             );
         }
@@ -110,7 +124,20 @@ impl Database {
     }
 
     pub(super) fn fetch(&self, lookup: Lookup, key: &str) -> anyhow::Result<String> {
-        self.text(lookup.query(), key)
+        let found = self.text(lookup.query(), key)?;
+        let trusted = "SELECT coalesce(json_object_agg(id, json_build_object('tenant', tenant, 'model', model)), '{}')::text
+                       FROM trusted_gateways";
+        Ok(match lookup {
+            Lookup::Gateways if self.has(GATEWAYS)? => {
+                format!("[{found},{}]", self.text(trusted, "")?)
+            }
+            Lookup::Gateways => format!("[{found},{{}}]"),
+            _ => found,
+        })
+    }
+
+    fn has(&self, table: &str) -> anyhow::Result<bool> {
+        Ok(self.text("SELECT (to_regclass($1) IS NOT NULL)::text", table)? == "true")
     }
 
     fn text(&self, query: &str, parameter: &str) -> anyhow::Result<String> {
@@ -121,7 +148,7 @@ impl Database {
             let open = self.client.lock().clone().filter(|client| !client.is_closed());
             let client = match open {
                 Some(client) => client,
-                None => Arc::new(self.connect().await?),
+                None => Arc::new(self.connector.connect().await?),
             };
             *self.client.lock() = Some(client.clone());
             let rows = client.query_typed(query, &[(&parameter, Type::TEXT)]).await?;
@@ -134,48 +161,32 @@ impl Database {
         })
     }
 
-    async fn connect(&self) -> anyhow::Result<Client> {
-        let tls = MakeTlsConnector::new(native_tls::TlsConnector::new()?);
-        let (client, connection) =
-            self.settings.connect(tls).await.context("cannot connect to PostgreSQL")?;
-        self.runtime.spawn(connection);
-        Ok(client)
-    }
-
     /// Gives how many migrations it applied.
     pub(crate) fn migrate(&self) -> anyhow::Result<usize> {
         self.runtime.block_on(async {
-            let mut client = self.connect().await?;
-            let transaction = client.transaction().await?;
-            let prepare = "SELECT pg_advisory_xact_lock(hashtext('metergate-hub'));
-                CREATE TABLE IF NOT EXISTS catalog_migrations (version integer PRIMARY KEY)";
-            transaction.batch_execute(prepare).await?;
-            let applied = transaction.query("SELECT FROM catalog_migrations", &[]).await?.len();
-            let pending = MIGRATIONS.get(applied..).context("a newer hub has migrated it")?;
-            for (migration, version) in pending.iter().zip(applied as i32 + 1..) {
-                transaction.batch_execute(migration).await?;
-                transaction
-                    .execute("INSERT INTO catalog_migrations VALUES ($1)", &[&version])
-                    .await?;
-            }
-            transaction.commit().await?;
-            Ok(pending.len())
+            migrate(&mut self.connector.connect().await?, "catalog_migrations", MIGRATIONS).await
         })
     }
 
     /// Makes the tables equal to `entries`, in one transaction.
     pub(crate) fn replace(&self, entries: &Entries) -> anyhow::Result<()> {
+        let is_migrated = self.has(GATEWAYS)?;
+        ensure!(
+            is_migrated || !entries.has_later_keys(),
+            "the tables are too old for this catalog: run `metergate-hub catalog migrate`"
+        );
         let interval =
             |span: Option<Span>| span.map(|it| format!("{} seconds", it.0.as_secs_f64()));
         let models = entries.models.keys().map(|name| json!({ "name": name }));
         let points = entries.models.iter().flat_map(|(model, entry)| {
             entry.points.iter().map(move |(point, it)| {
-                json!({ "model": model, "point": point, "type": it.kind.name(), "unit": it.unit,
+                json!({ "model": model, "point": point, "type": it.kind.name(), "enabled": it.enabled, "unit": it.unit,
                         "sample_interval": interval(it.interval) })
             })
         });
         let devices = entries.devices().map(|(id, it)| {
-            json!({ "id": id, "tenant": it.tenant, "gateway": it.gateway, "model": it.model })
+            json!({ "id": id, "tenant": it.tenant, "gateway": it.gateway, "model": it.model,
+                "name": it.name, "groups": it.groups })
         });
         let overrides = entries.devices().flat_map(|(id, device)| {
             device.overrides.iter().map(move |(point, it)| {
@@ -183,15 +194,21 @@ impl Database {
                         "enabled": it.enabled, "sample_interval": interval(it.interval) })
             })
         });
+        let gateways = entries
+            .gateways
+            .iter()
+            .map(|(id, it)| json!({ "id": id, "tenant": it.tenant, "model": it.model }));
         let rows: [serde_json::Value; 4] =
             [models.collect(), points.collect(), devices.collect(), overrides.collect()];
+        let later = is_migrated.then(|| (GATEWAYS, gateways.collect()));
         self.runtime.block_on(async {
-            let mut client = self.connect().await?;
+            let mut client = self.connector.connect().await?;
             let transaction = client.transaction().await?;
             // Not TRUNCATE: a lookup must see the old catalog meanwhile, and never an empty one.
-            let clear = "LOCK devices IN EXCLUSIVE MODE; DELETE FROM devices; DELETE FROM models";
-            transaction.batch_execute(clear).await?;
-            for (table, rows) in TABLES.into_iter().zip(rows) {
+            let more = if is_migrated { "DELETE FROM trusted_gateways;" } else { "" };
+let clear = format!("LOCK devices IN EXCLUSIVE MODE; {more} DELETE FROM devices; DELETE FROM models");
+transaction.batch_execute(&clear).await?;
+            for (table, rows) in TABLES.into_iter().zip(rows).chain(later) {
                 let insert = format!(
                     "INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::text::json)"
                 );

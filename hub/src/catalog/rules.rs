@@ -1,7 +1,7 @@
 //! A model's points, merged with one device's overrides.
 
+use super::Gateways;
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -37,23 +37,31 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, Hash)]
+#[derive(Clone, Debug)]
 pub(crate) struct Rule {
-    pub(crate) kind: Kind,
+    /// `None` takes a value as it comes, from a trusted gateway.
+    pub(crate) kind: Option<Kind>,
     pub(crate) unit: Option<Arc<str>>,
     /// `None` is every sample.
     pub(crate) interval_ms: Option<i64>,
     pub(crate) is_enabled: bool,
 }
 
-#[derive(Default)]
-pub(crate) struct Rules {
-    by_name: HashMap<String, Rule>,
-    /// Differs when any rule does.
-    pub(crate) digest: u64,
+impl Rule {
+    pub(crate) const ANY: Self =
+        Self { kind: None, unit: None, interval_ms: None, is_enabled: true };
 }
 
+#[derive(Default)]
+pub(crate) struct Rules {
+    pub(crate) by_name: HashMap<String, Rule>,
+}
+
+#[derive(Clone)]
 pub(crate) struct Device {
+    pub(crate) id: String,
+    pub(crate) name: Option<String>,
+    pub(crate) groups: Option<Vec<String>>,
     pub(crate) tenant: String,
     pub(crate) gateway: String,
     pub(crate) rules: Arc<Rules>,
@@ -63,23 +71,14 @@ impl Rules {
     pub(super) fn of_model(name: &str, model: &ModelEntry) -> Self {
         let rules = model.points.iter().map(|(point, entry)| {
             let rule = Rule {
-                kind: entry.kind,
+                kind: Some(entry.kind),
                 unit: entry.unit.as_deref().map(Arc::from),
                 interval_ms: entry.interval.and_then(|span| interval(span, "model", name, point)),
-                is_enabled: true,
+                is_enabled: entry.enabled.unwrap_or(true),
             };
             (point.clone(), rule)
         });
-        Self::new(rules.collect())
-    }
-
-    fn new(by_name: HashMap<String, Rule>) -> Self {
-        let digest = by_name.iter().fold(0, |digest, rule| {
-            let mut hasher = DefaultHasher::new();
-            rule.hash(&mut hasher);
-            digest ^ hasher.finish()
-        });
-        Self { by_name, digest }
+        Self { by_name: rules.collect() }
     }
 
     pub(crate) fn find(&self, point: &str) -> Option<&Rule> {
@@ -88,17 +87,23 @@ impl Rules {
 }
 
 impl Device {
-    pub(super) fn new(id: &str, entry: &DeviceEntry, mut rules: Arc<Rules>) -> Self {
+    pub(super) fn new(
+        id: &str,
+        entry: &DeviceEntry,
+        model: Option<Arc<Rules>>,
+        gateways: &Gateways,
+    ) -> Self {
+        let mut rules = model
+            .or_else(|| gateways.trust(&entry.tenant, &entry.gateway).cloned())
+            .unwrap_or_default();
         if !entry.overrides.is_empty() {
             let mut by_name = rules.by_name.clone();
             // A form's own override goes on top of its point's.
             let mut overrides = Vec::from_iter(&entry.overrides);
             overrides.sort_by_key(|(point, _)| point.len());
             for (point, change) in overrides {
-                let Some(mut rule) = covering(point).find_map(|it| by_name.get(it)).cloned() else {
-                    tracing::warn!("device {id:?} overrides {point:?}, which its model lacks");
-                    continue;
-                };
+                let mut rule =
+                    covering(point).find_map(|it| by_name.get(it)).cloned().unwrap_or(Rule::ANY);
                 rule.is_enabled = change.enabled.unwrap_or(rule.is_enabled);
                 rule.unit = change.unit.as_deref().map(Arc::from).or(rule.unit);
                 if let Some(span) = change.interval {
@@ -106,9 +111,16 @@ impl Device {
                 }
                 by_name.insert(point.clone(), rule);
             }
-            rules = Arc::new(Rules::new(by_name));
+            rules = Arc::new(Rules { by_name });
         }
-        Self { tenant: entry.tenant.clone(), gateway: entry.gateway.clone(), rules }
+        Self {
+            id: id.to_owned(),
+            name: entry.name.clone(),
+            groups: entry.groups.clone(),
+            tenant: entry.tenant.clone(),
+            gateway: entry.gateway.clone(),
+            rules,
+        }
     }
 }
 

@@ -8,9 +8,9 @@ use clap::Subcommand;
 use redis::Commands;
 use tokio::runtime::Handle;
 
-use crate::catalog::{CHANGED_CHANNEL, Database, Entries};
+use crate::catalog::{Database, Entries};
 use crate::config::Config;
-use crate::redis::Redis;
+use crate::redis::{CHANGED_CHANNEL, Redis};
 
 #[derive(Subcommand)]
 pub(super) enum Job {
@@ -35,6 +35,9 @@ impl Job {
                 database.check()?;
                 database.replace(&entries)?;
                 println!("Models: {}. Devices: {}.", entries.models.len(), entries.devices.len());
+                if !entries.gateways.is_empty() {
+                    println!("Gateways: {}.", entries.gateways.len());
+                }
                 // Without it they notice at their next `refresh`.
                 if let Some(redis) = config.redis.as_ref().map(Redis::new).transpose()? {
                     redis.call(|it| it.publish::<_, _, ()>(redis.name(CHANGED_CHANNEL), ""));

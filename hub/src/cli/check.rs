@@ -8,7 +8,7 @@ use metergate_kafka::Right;
 use serde::Serialize;
 use tokio::runtime::Handle;
 
-use crate::config::{Config, Kafka, Topic};
+use crate::config::{Config, Topic};
 use crate::kafka::{Offsets, Role};
 use crate::redis::Redis;
 use crate::store::Store;
@@ -33,22 +33,26 @@ impl Finding {
 
 pub(super) fn run(
     config: &Config,
-    store: &dyn Store,
+    store: &Store,
     runtime: &Handle,
     json: bool,
 ) -> anyhow::Result<ExitCode> {
     let gateways =
         crate::catalog::open(&config.catalog, None, runtime).and_then(|it| it.gateways());
     let catalog = gateways.and_then(|gateways| {
-        ensure!(!gateways.is_empty(), "it has no devices: run `metergate-hub catalog load`");
-        Ok(format!("gateways: {}", gateways.len()))
+        ensure!(!gateways.all.is_empty(), "it has no devices: run `metergate-hub catalog load`");
+        Ok(format!("gateways: {}", gateways.all.len()))
     });
     let mut findings = vec![Finding::new("catalog", catalog)];
-    findings.extend(topics(&config.kafka));
-    findings.push(self::store(store));
+    findings.extend(topics(config));
+    findings.push(self::store(config, store));
     findings.extend(config.redis.iter().map(|redis| {
-        let ping = || Ok(redis::cmd("PING").query(&mut Redis::new(redis)?.connect()?)?);
-        Finding::new("redis", ping().map(|_: String| "it answers".to_owned()))
+        Finding::new(
+            "redis",
+            Redis::new(redis)
+                .and_then(|it| it.check())
+                .map(|()| "it takes keys and channels".to_owned()),
+        )
     }));
 
     let (ok, mut out) = (findings.iter().all(|finding| finding.ok), std::io::stdout().lock());
@@ -62,14 +66,21 @@ pub(super) fn run(
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-pub(super) fn store(store: &dyn Store) -> Finding {
-    Finding::new("store", store.check().map(|()| "it takes writes".to_owned()))
+pub(super) fn store(config: &Config, store: &Store) -> Finding {
+    Finding::new(
+        "store",
+        store.check().and_then(|()| {
+            Ok(format!("{} takes writes and gives them back", config.history.store()?.name()))
+        }),
+    )
 }
 
-pub(super) fn topics(config: &Kafka) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for role in [Role::Realtime, Role::Persistence] {
-        let measured = Offsets::new(config, role).and_then(|it| Ok((it.lag()?, it)));
+pub(super) fn topics(config: &Config) -> Vec<Finding> {
+    let (mut findings, webhook, config) =
+        (Vec::new(), config.webhook.as_ref().map(|_| Role::Webhook), &config.kafka);
+    for role in [Role::Realtime, Role::Persistence].into_iter().chain(webhook) {
+        let measured = Offsets::new(config, role)
+            .and_then(|it| Ok((it.reaches()?.values().map(|it| it.lag()).sum::<i64>(), it)));
         let (lag, offsets) = match measured {
             Ok(measured) => measured,
             Err(error) => return vec![Finding::new("kafka", Err(error))],

@@ -1,25 +1,23 @@
-//! `demo`: the real service on an embedded broker, with a store that only remembers.
+//! `demo`: the real service on an embedded broker, with SQLite in a temporary folder.
 
 use std::collections::{BTreeSet, HashMap};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, ensure};
 use metergate_support::clock::unix_ms;
 use metergate_telemetry::Number;
-use parking_lot::Mutex;
+
 use rdkafka::mocking::MockCluster;
 use serde_json::json;
 use tokio::runtime::Handle;
 
 use crate::config::Config;
 use crate::kafka::Outbox;
+use crate::parts::Parts;
 use crate::realtime::LiveTable;
 use crate::service::Service;
-use crate::stop::Stop;
-use crate::store::{DeclaredGap, Row, Store, WriteError};
+use crate::store::{Range, Store, Table};
 
 const CATALOG: &str = r#"
 models.meter.points.active_power = { type = "double", unit = "kW", interval = "5s" }
@@ -34,53 +32,24 @@ const RESEND_AT: i64 = 12;
 const TICK: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
-struct RecordingStore {
-    is_down: AtomicBool,
-    rows: Mutex<Vec<(String, i64, String)>>,
-}
-
-impl Store for RecordingStore {
-    fn write(&self, rows: &[Row<'_>]) -> Result<(), WriteError> {
-        self.check().map_err(WriteError::Unavailable)?;
-        for row in rows {
-            if let Row::Sample(head, point) = row {
-                self.rows.lock().push((
-                    head.device_id.clone(),
-                    head.source_ts,
-                    point.value.to_string(),
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    fn gaps(&self) -> anyhow::Result<Vec<DeclaredGap>> {
-        Err(anyhow!("the demo's store keeps only samples"))
-    }
-
-    fn check(&self) -> anyhow::Result<()> {
-        ensure!(!self.is_down.load(Ordering::Relaxed), "the store is down");
-        Ok(())
-    }
-}
-
 pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
     let (cluster, folder) = (MockCluster::new(1)?, tempfile::tempdir()?);
     let (path, brokers) = (folder.path().join("hub.toml"), cluster.bootstrap_servers());
     std::fs::write(folder.path().join("catalog.toml"), CATALOG)?;
-    std::fs::write(
-        &path,
-        format!("kafka.brokers = '{brokers}'\ncatalog.file = 'catalog.toml'\n[history]"),
-    )?;
+    std::fs::write(&path, format!("kafka.brokers = '{brokers}'\ncatalog.file = 'catalog.toml'"))?;
     let config = Config::load(&path)?;
     config
         .kafka
         .topics()
         .values()
         .try_for_each(|it| cluster.create_topic(&it.to_string(), 2, 1))?;
-    let (store, outbox) = (Arc::<RecordingStore>::default(), Outbox::new(&config.kafka)?);
-    let service = Service::start(&config, store.clone(), runtime, Stop::default())?;
+    let (outbox, store) = (Outbox::new(&config.kafka)?, Store::new(&config.history, runtime)?);
+    let parts = Parts::new(config, store, runtime)?;
+    let (service, config) = (Service::start(&parts)?, &parts.config);
+    parts.store.check()?;
+    // While it holds the lock, the hub cannot write.
+    let other_writer =
+        rusqlite::Connection::open(config.history.sqlite_file().unwrap_or_default())?;
 
     println!(
         "Two meters report each second, at double speed. Their model stores active_power every 5 s,"
@@ -104,7 +73,13 @@ pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
     };
     let mut shown = 0;
     for second in 0..SECONDS {
-        store.is_down.store(OUTAGE.contains(&second), Ordering::Relaxed);
+        if second == OUTAGE.start || second == OUTAGE.end {
+            other_writer.execute_batch(if second == OUTAGE.start {
+                "BEGIN IMMEDIATE"
+            } else {
+                "COMMIT"
+            })?;
+        }
         report(second)?;
         if second == RESEND_AT {
             (0..RESEND_AT).try_for_each(report)?;
@@ -112,16 +87,16 @@ pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
         std::thread::sleep(TICK);
         let start = Instant::now();
         while start.elapsed() < PATIENCE
-            && (live(&service.live_table)
+            && (live(&parts.live_table)
                 .values()
                 .filter(|it| it.0 == first_ts + 1000 * second)
                 .count()
                 < METERS.len()
-                || !OUTAGE.contains(&second) && store.rows.lock().len() < due(second).len())
+                || !OUTAGE.contains(&second) && stored(&parts.store)?.len() < due(second).len())
         {
             std::thread::sleep(TICK / 20);
         }
-        let (live, rows) = (live(&service.live_table), store.rows.lock().clone());
+        let (live, rows) = (live(&parts.live_table), stored(&parts.store)?);
         let stored = rows[shown..].iter().map(|(meter, ts, value)| {
             format!("{meter} {value} of second {}", (ts - first_ts) / 1000)
         });
@@ -134,12 +109,23 @@ pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
     }
     service.stop()?;
 
-    let (rows, due) = (store.rows.lock(), due(SECONDS - 1));
+    let (rows, due) = (stored(&parts.store)?, due(SECONDS - 1));
     let stored = BTreeSet::from_iter(rows.iter().map(|(meter, ts, _)| (meter.clone(), *ts)));
     let (missing, extra) =
         (due.difference(&stored).count(), rows.len() - due.intersection(&stored).count());
     println!("\n{} due, {} stored, {missing} missing, {extra} extra", due.len(), rows.len());
     Ok(if missing + extra == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Each sample's meter, time and value, the oldest first.
+fn stored(store: &Store) -> anyhow::Result<Vec<(String, i64, String)>> {
+    let readings = store.read(Table::Polls, Range::of("demo", &[]))?.items;
+    let mut rows =
+        Vec::from_iter(readings.iter().map(|it| {
+            (it.head.device_id.clone(), it.head.source_ts, it.points[0].value.to_string())
+        }));
+    rows.sort_by_key(|it| it.1);
+    Ok(rows)
 }
 
 fn reading(meter: &str, at: i64, second: i64, first_ts: i64) -> anyhow::Result<String> {

@@ -4,6 +4,7 @@ mod catalog;
 mod check;
 mod demo;
 mod dlq;
+mod history;
 mod run;
 
 use std::path::PathBuf;
@@ -13,13 +14,14 @@ use clap::{Parser, Subcommand};
 use tokio::runtime::{Builder, Handle};
 
 use crate::config::Config;
+use crate::parts::Parts;
 use crate::redis::Redis;
-use crate::store::Influx;
+use crate::store::Store;
 
 const BAD_CONFIGURATION: u8 = 2;
 const PARTLY_DONE: u8 = 3;
 
-/// Live values and sampled history from metergate's raw topic.
+/// Live values, history and consumption from metergate's gateways.
 #[derive(Parser)]
 #[command(name = "metergate-hub", version)]
 struct Cli {
@@ -41,7 +43,7 @@ enum Job {
         #[arg(long)]
         json: bool,
     },
-    /// Show live values beside the samples that would be stored, with nothing installed
+    /// Show live values beside the samples that are stored, with nothing installed
     Demo,
     /// Set up the catalog in PostgreSQL
     #[command(subcommand)]
@@ -49,6 +51,9 @@ enum Job {
     /// Look at what could not be stored, or try it again
     #[command(subcommand)]
     Dlq(dlq::Job),
+    /// Copy history between stores, or test a store
+    #[command(subcommand)]
+    History(history::Job),
 }
 
 pub fn main() -> ExitCode {
@@ -70,10 +75,10 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(cli: Cli, runtime: &Handle) -> anyhow::Result<ExitCode> {
-    let configured = |job: &dyn Fn(Config, Influx) -> anyhow::Result<ExitCode>| {
+    let configured = |job: &dyn Fn(Config, Store) -> anyhow::Result<ExitCode>| {
         let loaded = Config::load(&cli.config).and_then(|config| {
             config.redis.as_ref().map(Redis::new).transpose()?;
-            Ok((Influx::new(&config.history.influxdb)?, config))
+            Ok((Store::new(&config.history, runtime)?, config))
         });
         match loaded {
             Ok((store, config)) => job(config, store),
@@ -82,12 +87,15 @@ fn dispatch(cli: Cli, runtime: &Handle) -> anyhow::Result<ExitCode> {
     };
     match &cli.job {
         Job::Demo => demo::run(runtime),
-        Job::Run => configured(&|config, store| run::run(&config, store, runtime)),
+        Job::Run => configured(&|config, store| run::run(&Parts::new(config, store, runtime)?)),
         Job::Check { json } => {
             configured(&|config, store| check::run(&config, &store, runtime, *json))
         }
         Job::Catalog(job) => configured(&|config, _| job.run(&config, runtime)),
-        Job::Dlq(job) => configured(&|config, store| job.run(&config, store, runtime)),
+        Job::Dlq(job) => {
+            configured(&|config, store| job.run(&*Parts::new(config, store, runtime)?))
+        }
+        Job::History(job) => configured(&|config, store| job.run(&config, &store, runtime)),
     }
 }
 

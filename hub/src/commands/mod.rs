@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 pub(crate) use self::task::TaskStatus;
 use self::task_index::{Address, Filed, TaskIndex};
-use crate::catalog::Catalog;
 use crate::config::{Kafka, Topic};
+use crate::directory::Directory;
 use crate::kafka::Outbox;
 use crate::refusal::Refusal;
 use crate::stop::Stop;
@@ -28,7 +28,7 @@ const READY_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct CommandRelay {
     config: Kafka,
     topics: [Topic; 2],
-    catalog: Arc<dyn Catalog>,
+    directory: Arc<Directory>,
     outbox: Outbox,
     task_index: TaskIndex,
     stop: Stop,
@@ -38,7 +38,7 @@ impl CommandRelay {
     /// `None` without the two topics.
     pub(crate) fn new(
         config: &Kafka,
-        catalog: Arc<dyn Catalog>,
+        directory: Arc<Directory>,
         stop: Stop,
     ) -> anyhow::Result<Option<Self>> {
         let (Some(commands), Some(results)) = (&config.command_topic, &config.result_topic) else {
@@ -48,7 +48,7 @@ impl CommandRelay {
         Ok(Some(Self {
             config: config.clone(),
             topics,
-            catalog,
+            directory,
             outbox,
             task_index: TaskIndex::default(),
             stop,
@@ -119,8 +119,8 @@ impl CommandRelay {
     }
 
     async fn address(&self, command: &Command) -> Result<Address, Refusal> {
-        let (catalog, id) = (self.catalog.clone(), command.device_id.clone());
-        let devices = crate::blocking(move || catalog.devices(&id)).await;
+        let (directory, id) = (self.directory.clone(), command.device_id.clone());
+        let devices = crate::blocking(move || directory.namesakes(&id)).await;
         let devices = devices.map_err(Refusal::catalog)?;
         let is = |given: &Option<String>, id| given.as_ref().is_none_or(|given| given == id);
         let mut devices = devices.iter().filter(|device| is(&command.tenant_id, &device.tenant));

@@ -11,9 +11,11 @@ use tokio::sync::watch;
 
 use super::task::{Outcome, Task, TaskStatus};
 use crate::config::{Kafka, Topic};
+use crate::failures::Failures;
 use crate::kafka::Reader;
-use crate::stop::{Failures, Stop};
+use crate::stop::Stop;
 
+const READ: &str = "read the command and result topics";
 const MAX_BYTES: usize = 256 << 20;
 const DISCOVERY: Duration = Duration::from_secs(5);
 
@@ -99,12 +101,12 @@ impl TaskIndex {
         stop: &Stop,
     ) -> anyhow::Result<()> {
         let mut reader = Reader::new(config, vec![commands.clone(), results.clone()]);
-        stop.retry("read the command and result topics", || reader.discover())?;
-        let (mut discovered, mut failures) = (Instant::now(), Failures::default());
+        stop.retry(READ, || reader.discover())?;
+        let (mut discovered, mut failures) = (Instant::now(), Failures::of(READ));
         loop {
             stop.check()?;
             if discovered.elapsed() > DISCOVERY {
-                reader.discover().map_err(|it| failures.note("look for new topics", it)).ok();
+                failures.judge(reader.discover());
                 discovered = Instant::now();
             }
             if !*self.is_ready.borrow() && reader.has_caught_up() {
@@ -112,10 +114,10 @@ impl TaskIndex {
             }
             match reader.poll() {
                 Ok(Some(message)) if commands.covers(message.topic()) => self.command(&message),
-                Ok(Some(message)) => self.result(message.payload().unwrap_or_default()),
+                Ok(Some(message)) => self.result(&message, results),
                 Ok(None) => continue,
                 Err(error) => {
-                    failures.note("read the command and result topics", error);
+                    failures.note(error);
                     continue;
                 }
             };
@@ -132,9 +134,14 @@ impl TaskIndex {
         Some(())
     }
 
-    fn result(&self, json: &[u8]) -> Option<()> {
+    fn result(&self, message: &impl Message, topic: &Topic) -> Option<()> {
+        let json = message.payload()?;
         let outcome: Outcome = serde_json::from_slice(json).ok()?;
         let Outcome { tenant_id, gateway_id, cmd_id, .. } = &outcome;
+        // On a topic of its own, a gateway speaks for no other.
+        if topic.of(gateway_id) != message.topic() {
+            return None;
+        }
         let address = Address::new(tenant_id.clone(), gateway_id.clone(), cmd_id.clone())?;
         let json = serde_json::from_slice(json).ok()?;
         self.edit(&address, |task| task.settle(outcome, json));

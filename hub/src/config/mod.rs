@@ -1,8 +1,11 @@
 //! The hub's file, read and checked once.
 
+mod history;
 mod topic;
 mod values;
 
+use crate::http_client::is_url;
+use crate::record::digest;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -12,13 +15,13 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::history::{History, Influx, Postgres, Server, StoreChoice, timeout};
 pub(crate) use self::topic::Topic;
 pub(crate) use self::values::{ConfigString, Parsed, Properties, Span};
 
-const MAX_ROWS_PER_WRITE: usize = 1000;
-
 const MAX_FILE_MIB: u64 = 64;
-const MAX_RESEND_WINDOW: usize = 100_000_000;
+const MAX_THREADS: usize = 64;
+const LEAST_SECRET_BYTES: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,7 +30,9 @@ pub(crate) struct Config {
     pub(crate) http: Option<Http>,
     pub(crate) catalog: Catalog,
     pub(crate) redis: Option<Redis>,
+    #[serde(default)]
     pub(crate) history: History,
+    pub(crate) webhook: Option<Webhook>,
     #[serde(default)]
     pub(crate) limits: Limits,
     #[serde(default)]
@@ -46,7 +51,13 @@ pub(crate) struct Kafka {
     pub(crate) result_topic: Option<Topic>,
     pub(crate) realtime_group: ConfigString,
     pub(crate) persistence_group: ConfigString,
+    pub(crate) webhook_group: ConfigString,
+    pub(crate) realtime_threads: usize,
+    pub(crate) persistence_threads: usize,
     pub(crate) properties: Properties,
+    /// For a hub that must be alone in its persistence group.
+    #[serde(skip)]
+    pub(crate) sole_client_id: Option<String>,
 }
 
 impl Default for Kafka {
@@ -61,7 +72,11 @@ impl Default for Kafka {
             result_topic: None,
             realtime_group: "metergate-hub-realtime".into(),
             persistence_group: "metergate-hub-persistence".into(),
+            webhook_group: "metergate-hub-webhook".into(),
+            realtime_threads: 1,
+            persistence_threads: 1,
             properties: Properties::default(),
+            sole_client_id: None,
         }
     }
 }
@@ -83,8 +98,9 @@ impl Kafka {
     fn check(&self) -> anyhow::Result<()> {
         ensure!(!self.brokers.is_empty(), "[kafka] needs `brokers`");
         ensure!(
-            self.realtime_group != self.persistence_group,
-            "`realtime_group` and `persistence_group` must differ, or each would miss records"
+            self.realtime_group != self.persistence_group
+                && ![&self.realtime_group, &self.persistence_group].contains(&&self.webhook_group),
+            "`realtime_group`, `persistence_group` and `webhook_group` must differ, or each would miss records"
         );
         ensure!(
             self.command_topic.is_some() == self.result_topic.is_some(),
@@ -180,37 +196,10 @@ pub(crate) struct Redis {
 }
 
 #[derive(Clone, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct History {
-    pub(crate) influxdb: Influx,
-    pub(crate) late_window: Span,
-    pub(crate) resend_window: usize,
-    pub(crate) max_points_per_write: usize,
-    pub(crate) replay_enabled: bool,
-}
-
-impl Default for History {
-    fn default() -> Self {
-        Self {
-            influxdb: Influx::default(),
-            late_window: Span(Duration::from_hours(30 * 24)),
-            resend_window: 500_000,
-            max_points_per_write: MAX_ROWS_PER_WRITE,
-            replay_enabled: false,
-        }
-    }
-}
-
-#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Influx {
+pub(crate) struct Webhook {
     pub(crate) url: ConfigString,
-    pub(crate) database: Option<ConfigString>,
-    pub(crate) username: Option<ConfigString>,
-    pub(crate) password: Option<ConfigString>,
-    pub(crate) org: Option<ConfigString>,
-    pub(crate) bucket: Option<ConfigString>,
-    pub(crate) token: Option<ConfigString>,
+    pub(crate) secret: ConfigString,
     pub(crate) timeout: Option<Span>,
 }
 
@@ -243,8 +232,17 @@ impl Config {
     pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
         let mut config: Self = read_toml(path)?;
         config.check().with_context(|| path.display().to_string())?;
-        if let (Some(Parsed(file)), Some(folder)) = (&mut config.catalog.file, path.parent()) {
-            *file = folder.join(&*file);
+        config.history.folder = path.parent().unwrap_or(path).to_owned();
+        if let Some(Parsed(file)) = &mut config.catalog.file {
+            *file = config.history.folder.join(&*file);
+        }
+        if let Some(file) = config.history.sqlite_file() {
+            // It tells a second hub from this one's last run, which may still be in the group.
+            let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+            config.kafka.sole_client_id = Some(format!(
+                "metergate-hub-{:x}",
+                digest(&format!("{host}{:?}", std::path::absolute(file)?))
+            ));
         }
         Ok(config)
     }
@@ -252,7 +250,19 @@ impl Config {
     fn check(&self) -> anyhow::Result<()> {
         self.kafka.check()?;
         self.http.as_ref().map(Http::check).transpose()?;
-        let Self { catalog, history, limits, .. } = self;
+        let Self { kafka, catalog, history, limits, .. } = self;
+        history.check()?;
+        ensure!(
+            kafka.persistence_threads == 1 || history.sqlite_file().is_none(),
+            "SQLite has one writer, so `persistence_threads` must be 1"
+        );
+        if let Some(Webhook { url, secret, .. }) = &self.webhook {
+            ensure!(is_url(url), "[webhook] needs a `url` like https://example.com/metergate");
+            ensure!(
+                secret.len() >= LEAST_SECRET_BYTES,
+                "[webhook] needs a `secret` of at least {LEAST_SECRET_BYTES} characters"
+            );
+        }
         ensure!(
             catalog.file.is_some() || catalog.postgres.is_some(),
             "[catalog] needs `file` or `postgres`"
@@ -261,8 +271,8 @@ impl Config {
             ensure!(span.millis() >= 100, "`{key}` must be at least 100ms");
         }
         for (key, value, most) in [
-            ("max_points_per_write", history.max_points_per_write, MAX_ROWS_PER_WRITE),
-            ("resend_window", history.resend_window, MAX_RESEND_WINDOW),
+            ("realtime_threads", kafka.realtime_threads, MAX_THREADS),
+            ("persistence_threads", kafka.persistence_threads, MAX_THREADS),
             ("max_points", limits.max_points, 100_000),
         ] {
             ensure!((1..=most).contains(&value), "`{key}` must be from 1 to {most}");

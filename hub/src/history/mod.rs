@@ -1,123 +1,145 @@
-//! The persistence group. For each batch: the store, the DLQ, the watermarks, and then the offsets.
+//! The persistence group. Each batch goes to the store and the DLQ. About once a second, what the
+//! hub has noted of the batches is saved, and then their offsets are committed.
 //!
-//! A batch that is cut short is read again by someone, and storing a row twice changes nothing.
+//! Whatever is cut short is read again by someone, and storing a record twice changes nothing.
 
-mod batch_writer;
-mod resends;
+mod intake;
+mod letters;
+mod registers;
+mod replay;
+mod track;
+mod tracks;
+mod voids;
 mod watermark;
-mod watermarks;
+mod writer;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use hashlink::LruCache;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 
-pub(crate) use self::batch_writer::BatchWriter;
-use self::batch_writer::{Failure, Tally};
-use self::resends::Resends;
-pub(crate) use self::watermarks::Watermarks;
-use crate::dlq::{DeadLetter, DeadLetters};
-use crate::kafka::{Group, Role};
+use self::intake::{Intake, Outcome, Tally};
+use self::letters::LetterWriter;
+pub(crate) use self::replay::{Choice, Replay};
+use self::tracks::Tracks;
+use crate::dlq::DeadLetters;
+use crate::kafka::{Group, Offsets, Outbox, Role};
 use crate::metrics::METRICS;
-use crate::normalise::{Body, Normal, Normaliser, Record};
+use crate::normalise::{Body, Normal};
+use crate::parts::Parts;
+use crate::record::digest;
 use crate::stop::Stopped;
 
 const GROUP: &str = Role::Persistence.name();
-const MAX_UNKNOWN_NAMES: usize = 10_000;
-const UNKNOWN_NAMES_PER_LOG: usize = 20;
+const STORE: &str = "store history";
+/// Under load the pause between checkpoints is ten times what one takes, within these.
+const CHECKPOINT_PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(10)];
 
-pub(crate) struct Persistence {
-    normaliser: Normaliser,
-    batch_writer: BatchWriter,
+struct Persistence<'a> {
+    parts: &'a Parts,
+    group: Group,
+    intake: Intake<'a>,
+    letter_writer: LetterWriter<'a>,
     dead_letters: DeadLetters,
-    resends: Resends,
-    /// Those that the log has had.
-    unknown_names: LruCache<String, ()>,
-    logs_batches: bool,
+    next_checkpoint: Instant,
 }
 
-impl Persistence {
-    pub(crate) fn new(
-        normaliser: Normaliser,
-        batch_writer: BatchWriter,
-        dead_letters: DeadLetters,
-        config: &crate::config::Config,
-    ) -> Self {
-        Self {
-            normaliser,
-            batch_writer,
-            dead_letters,
-            resends: Resends::new(config.history.resend_window),
-            unknown_names: LruCache::new(MAX_UNKNOWN_NAMES),
-            logs_batches: config.log.batches,
-        }
+/// It ends only with the hub.
+pub(crate) fn persist(parts: &Parts, thread: usize) -> anyhow::Result<()> {
+    let Parts { config, stop, .. } = parts;
+    let offsets = Offsets::new(&config.kafka, Role::Persistence)?;
+    let has_offsets =
+        stop.retry("reach Kafka", || Ok(offsets.reaches()?.values().any(|it| it.has_committed)))?;
+    offsets.check_alone(&config.kafka)?;
+    drop(offsets);
+    stop.retry(STORE, || {
+        parts.seqs.begin(has_offsets).inspect_err(|_| METRICS.write_failures.inc())
+    })?;
+    let mut group =
+        Group::join(&config.kafka, Role::Persistence, (thread, 1), parts.persistence.clone())?;
+    group.has_been_alone = config.kafka.sole_client_id.is_some().then_some(false);
+    let (outbox, topic) = (Outbox::new(&config.kafka)?, config.kafka.dlq_topic.to_string());
+    let mut persistence = Persistence {
+        parts,
+        group,
+        intake: Intake::new(parts, false),
+        letter_writer: LetterWriter::new(parts),
+        dead_letters: DeadLetters { outbox, topic, runtime: parts.runtime.clone() },
+        next_checkpoint: Instant::now(),
+    };
+    loop {
+        persistence.turn()?;
     }
+}
 
-    pub(crate) fn run(mut self, mut group: Group) -> anyhow::Result<()> {
-        loop {
-            let batch = group.next_batch(&self.batch_writer.stop)?;
-            if group.has_rebalanced() {
-                self.batch_writer.watermarks.doubt();
-            }
+impl Persistence<'_> {
+    fn turn(&mut self) -> anyhow::Result<()> {
+        let Parts { stop, store, seqs, .. } = self.parts;
+        if stop.check().is_err() {
+            // Between batches, so the next start need not read them again.
+            let _ = self.checkpoint();
+        }
+        let batch = self.group.next_batch(stop)?;
+        let has_rebalanced = self.group.has_rebalanced();
+        if has_rebalanced && !self.group.assigned.is_empty() {
+            stop.retry(STORE, || self.parts.load())?;
+        }
+        if !batch.is_empty() {
             self.take(&batch)?;
-            group.commit(&batch);
         }
+        if has_rebalanced {
+            stop.retry(STORE, || self.intake.tracks.save(store))?;
+            self.intake.tracks = Tracks::default();
+            self.letter_writer.forget();
+        } else if Instant::now() >= self.next_checkpoint
+            && (self.group.has_uncommitted() || seqs.has_unsaved())
+        {
+            self.checkpoint()?;
+        }
+        Ok(())
     }
 
-    /// It ends only once the batch is dealt with, or with the hub.
+    fn checkpoint(&mut self) -> Result<(), Stopped> {
+        let (Parts { stop, store, seqs, .. }, began) = (self.parts, Instant::now());
+        let Some((topic, partition)) = self.group.assigned.first() else { return Ok(()) };
+        let writer = format!("{:x}-{partition}", digest(topic) as u32);
+        stop.retry(STORE, || self.intake.tracks.save(store).and_then(|()| seqs.save(&writer)))?;
+        self.group.commit();
+        METRICS.time("watermarks", began.elapsed());
+        self.next_checkpoint = Instant::now()
+            + (10 * began.elapsed()).clamp(CHECKPOINT_PAUSES[0], CHECKPOINT_PAUSES[1]);
+        Ok(())
+    }
+
     fn take(&mut self, batch: &[OwnedMessage]) -> Result<(), Stopped> {
-        let start = Instant::now();
-        let (mut records, mut failures) = (Vec::new(), Vec::new());
-        for (at, message) in batch.iter().enumerate() {
-            let normal =
-                self.batch_writer.stop.retry(format_args!("check {}", Place(message)), || {
-                    self.normaliser.normalise(message.payload().unwrap_or_default())
-                })?;
-            let fate = match normal {
-                Normal::Record(record) if self.resends.is_new(&record) => {
-                    records.push((at, record));
-                    "accepted"
-                }
-                Normal::Record(_) => "resent",
-                Normal::Refused(fault) => {
-                    failures.push(Failure { at, point: None, fault });
-                    "refused"
-                }
-                Normal::Latest(_) | Normal::Heartbeat(_) | Normal::Foreign => "ignored",
-            };
-            METRICS.records.with_label_values(&[GROUP, fate]).inc();
-        }
-        let resent_or_ignored = batch.len() - records.len() - failures.len();
-        let filtered = self.filtered(&records, &mut failures);
-        let mut kept = self.batch_writer.keep(&records, &Place(&batch[0]).to_string())?;
-        let (tally, sampling) = (kept.tally, start.elapsed() - kept.tally.writing);
-
-        let too_late = kept.failures.len() - tally.refused;
-        failures.append(&mut kept.failures);
-        let letters = letters(batch, failures);
-        self.dead_letters.post(&letters, &self.batch_writer.stop)?;
-        let moving = Instant::now();
-        self.batch_writer.move_watermarks(kept);
-
-        let Tally { written, skipped, refused, out_of_order, writing } = tally;
+        let began = Instant::now();
+        let mut outcome = self.intake.take(&Vec::from_iter(
+            batch.iter().map(|it| (it.topic(), it.payload().unwrap_or_default())),
+        ))?;
+        let sampling = began.elapsed().saturating_sub(outcome.tally.writing);
+        let letters = self.letter_writer.letters(batch, &mut outcome)?;
+        self.dead_letters.post(&letters, &self.parts.stop)?;
+        self.count(batch, &outcome)?;
+        let Tally { written, skipped, too_late, refused, invalid, unknown, out_of_order, writing } =
+            outcome.tally;
         let fates = [
             ("written", written),
             ("skipped", skipped),
             ("too_late", too_late),
             ("refused", refused),
             ("out_of_order", out_of_order),
+            ("unknown", unknown),
+            ("invalid", invalid),
         ];
         METRICS.count_points(GROUP, &fates);
-        let sampling = METRICS.time("sampling", sampling);
-        let writing = METRICS.time("write", writing);
-        let moving = METRICS.time("watermarks", moving.elapsed());
-        let cost = METRICS.time(GROUP, start.elapsed());
-        if self.logs_batches {
+        let (sampling, writing) =
+            (METRICS.time("sampling", sampling), METRICS.time("write", writing));
+        let cost = METRICS.time(GROUP, began.elapsed());
+        if self.parts.config.log.batches {
             tracing::info!(
                 records = batch.len(),
-                dropped = resent_or_ignored,
-                unknownPoints = filtered,
+                resent = outcome.resent.len(),
+                unknownPoints = unknown,
                 candidates = written + skipped + too_late + refused,
                 selected = written + refused,
                 written,
@@ -125,8 +147,7 @@ impl Persistence {
                 outOfOrder = out_of_order,
                 deadLetters = letters.len(),
                 samplingCostMs = sampling,
-                influxWriteCostMs = writing,
-                watermarkCommitCostMs = moving,
+                writeCostMs = writing,
                 costMs = cost,
                 "Persistence batch processed"
             );
@@ -134,54 +155,37 @@ impl Persistence {
         Ok(())
     }
 
-    /// Deals with the points that normalising took out. Gives how many were unknown.
-    fn filtered<'a>(
-        &mut self,
-        records: &'a [(usize, Box<Record>)],
-        failures: &mut Vec<Failure<'a>>,
-    ) -> usize {
-        let (mut unknown, mut invalid, mut new_names) = (0, 0, Vec::new());
-        for (at, record) in records {
-            let Body::Reading(reading) = &record.body else { continue };
-            failures.extend(reading.invalid.iter().map(|(point, fault)| Failure {
-                at: *at,
-                point: Some(point),
-                fault: fault.clone(),
-            }));
-            (unknown, invalid) = (unknown + reading.unknown.len(), invalid + reading.invalid.len());
-            for name in &reading.unknown {
-                let name = &name[..name.floor_char_boundary(128)];
-                if new_names.len() < UNKNOWN_NAMES_PER_LOG && self.unknown_names.get(name).is_none()
-                {
-                    self.unknown_names.insert(name.to_owned(), ());
-                    new_names.push(format!("{name:?} of {:?}", record.head.device_id));
+    /// Each message is now in the store or on the DLQ, so it is not missing.
+    fn count(&self, batch: &[OwnedMessage], outcome: &Outcome) -> Result<(), Stopped> {
+        let Parts { seqs, normaliser, directory, statuses, stop, .. } = self.parts;
+        for (at, (message, normal)) in batch.iter().zip(&outcome.normals).enumerate() {
+            let json = message.payload().unwrap_or_default();
+            let fate = match normal {
+                Normal::Record(record) => {
+                    seqs.note(
+                        &record.head,
+                        (!matches!(record.body, Body::Reading(_))).then_some(json),
+                        message,
+                        true,
+                    );
+                    if let Body::Gap(gap) = &record.body {
+                        statuses.declare(&record.head, gap.clone());
+                    }
+                    if outcome.resent.contains(&at) { "resent" } else { "accepted" }
                 }
-            }
+                Normal::Refused(_) | Normal::Foreign => {
+                    if let Some(head) = normaliser.identify(message.topic(), json) {
+                        let is_known = stop.retry("ask the catalog", || {
+                            directory.has_gateway(&head.tenant_id, &head.gateway_id)
+                        })?;
+                        seqs.note(&head, Some(json), message, is_known);
+                    }
+                    if matches!(normal, Normal::Foreign) { "ignored" } else { "refused" }
+                }
+                Normal::Latest(_) | Normal::Heartbeat(_) => "ignored",
+            };
+            METRICS.records.with_label_values(&[GROUP, fate]).inc();
         }
-        if !new_names.is_empty() {
-            tracing::warn!("not stored, as the catalog lacks the points: {}", new_names.join(", "));
-        }
-        METRICS.count_points(GROUP, &[("unknown", unknown), ("invalid", invalid)]);
-        unknown
-    }
-}
-
-/// One to a message and a reason.
-fn letters(batch: &[OwnedMessage], mut failures: Vec<Failure<'_>>) -> Vec<DeadLetter> {
-    failures.sort_by_key(|failure| (failure.at, failure.fault.reason));
-    let groups = failures.chunk_by(|a, b| (a.at, a.fault.reason) == (b.at, b.fault.reason));
-    let letter = |group: &[Failure<'_>]| {
-        let points = group.iter().filter_map(|failure| failure.point.map(str::to_owned));
-        DeadLetter::new(&batch[group[0].at], &group[0].fault, points.collect())
-    };
-    groups.map(letter).collect()
-}
-
-struct Place<'a>(&'a OwnedMessage);
-
-impl std::fmt::Display for Place<'_> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (topic, partition, offset) = (self.0.topic(), self.0.partition(), self.0.offset());
-        write!(formatter, "{topic} partition {partition} from offset {offset}")
+        Ok(())
     }
 }

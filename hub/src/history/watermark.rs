@@ -1,18 +1,30 @@
 //! Which of one point's samples are due.
 
+use std::collections::BTreeMap;
+
+use metergate_telemetry::Value;
 use serde::{Deserialize, Serialize};
 
-/// Forgetting one can only let another late sample be stored.
-const MAX_LATE_REMEMBERED: usize = 128;
+use crate::record::digest;
+
+const NEVER: i64 = i64::MIN / 4;
+
+/// A digest of a boolean or a text, whose every change is stored. A number has none.
+pub(super) type State = Option<u32>;
+
+/// What the store has of one point, near the late samples of a batch.
+pub(super) type Stored = BTreeMap<i64, State>;
 
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
 pub(super) struct Watermark {
-    /// The watermark: the time of the newest sample that is stored.
-    newest: i64,
-    /// The times of stored samples that were older than the watermark.
+    /// The times of the newest sample that is stored, and of the newest that was seen.
+    stored: i64,
+    seen: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: State,
+    /// Of the last late sample.
     #[serde(skip)]
-    late: Vec<i64>,
+    late: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,36 +35,89 @@ pub(super) enum Verdict {
     TooLate { behind_ms: i64 },
 }
 
-impl Watermark {
-    pub(super) fn at(newest: i64) -> Self {
-        Self { newest, late: Vec::new() }
-    }
+pub(super) struct Sample {
+    pub(super) ts: i64,
+    pub(super) state: State,
+    /// `None` if it is stored whatever came before.
+    pub(super) interval_ms: Option<i64>,
+}
 
-    /// With what another instance has stored.
-    pub(super) fn merge(&mut self, other: &Self) {
-        self.newest = self.newest.max(other.newest);
+pub(super) fn state_of(value: &Value) -> State {
+    value.number().is_none().then(|| digest(&value.to_string()) as u32)
+}
+
+impl Watermark {
+    /// With `is_past`, every sample counts as late.
+    pub(super) fn new(is_past: bool) -> Self {
+        Self {
+            stored: NEVER,
+            seen: if is_past { i64::MAX } else { NEVER },
+            state: None,
+            late: None,
+        }
     }
 
     /// Counts the sample as stored if it is due.
-    pub(super) fn judge(&mut self, ts: i64, interval_ms: Option<i64>, late_window: i64) -> Verdict {
-        let (behind_ms, interval) = (self.newest.saturating_sub(ts), interval_ms.unwrap_or(0));
-        if behind_ms <= -interval {
-            self.newest = ts;
-            return Verdict::Due;
-        }
-        if behind_ms > late_window {
-            return Verdict::TooLate { behind_ms };
-        }
-        if behind_ms <= 0 || self.late.iter().any(|stored| (stored - ts).abs() < interval) {
-            return Verdict::Thinned;
-        }
-        if interval_ms.is_some() {
-            if self.late.len() == MAX_LATE_REMEMBERED {
-                self.late.remove(0);
+    pub(super) fn judge(
+        &mut self,
+        sample: Sample,
+        nearby: Option<&mut Stored>,
+        late_window: i64,
+    ) -> Verdict {
+        let (Sample { ts, state, .. }, behind_ms) = (&sample, self.stored - sample.ts);
+        let verdict = if *ts > self.seen {
+            let gap = ts - std::mem::replace(&mut self.seen, *ts);
+            if sample.is_due_after((self.stored, self.state), gap) {
+                Verdict::Due
+            } else {
+                Verdict::Thinned
             }
-            self.late.push(ts);
+        } else if behind_ms > late_window {
+            Verdict::TooLate { behind_ms }
+        } else {
+            let gap = self.late.replace(*ts).filter(|it| it < ts).map_or(i64::MAX, |it| ts - it);
+            if nearby.as_deref().is_none_or(|it| sample.is_due_among(it, gap)) {
+                Verdict::DueLate
+            } else {
+                Verdict::Thinned
+            }
+        };
+        if matches!(verdict, Verdict::Due | Verdict::DueLate) {
+            nearby.map(|it| it.insert(*ts, *state));
+            if *ts >= self.stored {
+                (self.stored, self.state) = (*ts, *state);
+            }
         }
-        Verdict::DueLate
+        verdict
+    }
+
+    /// The store has refused a sample of this time.
+    pub(super) fn forget(&mut self, ts: i64) {
+        if self.stored == ts {
+            self.stored = NEVER;
+        }
+    }
+}
+
+impl Sample {
+    /// A poll may come a little early, and the next would then be a whole `gap` late.
+    fn slack(interval: i64, gap: i64) -> i64 {
+        (gap / 2).min(interval / 10)
+    }
+
+    fn is_due_after(&self, (stored, state): (i64, State), gap: i64) -> bool {
+        self.interval_ms
+            .is_none_or(|it| self.state != state || self.ts - stored + Self::slack(it, gap) >= it)
+    }
+
+    fn is_due_among(&self, stored: &Stored, gap: i64) -> bool {
+        let before =
+            stored.range(..=self.ts).next_back().map_or((NEVER, None), |(ts, state)| (*ts, *state));
+        let slack = self.interval_ms.map_or(0, |it| Self::slack(it, gap));
+        // With no slack it would not be due, and the one that was due is there.
+        let is_early = !self.is_due_after(before, 0)
+            && stored.range(self.ts..=self.ts + slack).next().is_some();
+        self.is_due_after(before, gap) && !is_early
     }
 }
 
@@ -63,24 +128,21 @@ mod tests {
 
     use super::*;
 
-    fn stored(mut mark: Watermark, times: &[i64], interval: Option<i64>) -> Vec<i64> {
-        let is_due = |verdict| matches!(verdict, Verdict::Due | Verdict::DueLate);
-        times.iter().copied().filter(|ts| is_due(mark.judge(*ts, interval, 1000))).collect()
+    fn store(mark: &mut Watermark, stored: &mut Stored, times: &[i64], interval: i64) -> Vec<i64> {
+        for &ts in times {
+            mark.judge(
+                Sample { ts, state: None, interval_ms: Some(interval) },
+                Some(stored),
+                i64::MAX,
+            );
+        }
+        stored.keys().copied().collect()
     }
 
     #[test]
-    fn the_first_due_sample_starts_the_next_interval() {
-        assert_eq!(stored(Watermark::at(0), &[0, 4, 5, 9, 12, 16, 17], Some(5)), [5, 12, 17]);
-        assert_eq!(stored(Watermark::at(0), &[0, 1, 1], None), [0, 1, 1]);
-    }
-
-    #[test]
-    fn late_samples_are_thinned_among_themselves_and_leave_the_watermark() {
-        assert_eq!(
-            stored(Watermark::at(99), &[10, 14, 15, 6, 5, 103, 104], Some(5)),
-            [10, 15, 5, 104]
-        );
-        assert_eq!(stored(Watermark::at(1001), &[0, 1], None), [1]);
+    fn a_poll_that_is_a_little_early_is_due() {
+        let times = [6, 60_000, 120_004, 179_998];
+        assert_eq!(store(&mut Watermark::new(false), &mut Stored::new(), &times, 60_000), times);
     }
 
     proptest! {
@@ -88,13 +150,23 @@ mod tests {
 
         #[test]
         fn in_any_order_each_sample_has_a_stored_one_within_its_interval(
-            times in prop::collection::vec(0..1000i64, 1..600), interval in 1..40i64,
+            times in prop::collection::vec(0..1000i64, 1..600),
+            interval in 1..40i64,
         ) {
-            let mut kept = stored(Watermark::at(times[0]), &times[1..], Some(interval));
-            kept.push(times[0]);
+            let kept = store(&mut Watermark::new(false), &mut Stored::new(), &times, interval);
             for ts in times {
-                prop_assert!(kept.iter().any(|stored| (stored - ts).abs() < interval));
+                prop_assert!(kept.iter().any(|stored| (0..interval).contains(&(ts - stored))));
             }
+        }
+
+        #[test]
+        fn a_resend_from_any_point_adds_nothing(period in 1..2000i64, interval in 1000..60_000i64, from in 0..300usize) {
+            let times = Vec::from_iter((0..300).map(|it| it * period));
+            let (mut mark, mut stored) = (Watermark::new(false), Stored::new());
+            let first = store(&mut mark, &mut stored, &times, interval);
+            let again = store(&mut mark, &mut stored, &times[from..], interval);
+            // Only the first of them may lack what follows it.
+            prop_assert!(again == first || times[from] > *first.last().unwrap());
         }
     }
 }

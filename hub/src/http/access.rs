@@ -4,8 +4,8 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::Hub;
 use super::server::Authorised;
+use super::{Hub, tickets};
 use crate::config::Grant;
 use crate::refusal::Refusal;
 
@@ -14,10 +14,27 @@ pub(super) async fn guard(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let grant =
-        hub.grants.iter().find(|grant| metergate_http::has_token(request.headers(), &grant.token));
-    request.extensions_mut().insert(grant.ok_or(Refusal::Unauthorized)?.clone());
-    request.extensions().get().inspect(|it: &&Authorised| it.set());
+    let grant = match hub
+        .grants
+        .iter()
+        .find(|grant| metergate_http::has_token(request.headers(), &grant.token))
+    {
+        Some(grant) => grant,
+        None => {
+            let (grant, limits) =
+                tickets::redeem(&hub.grants, request.uri()).ok_or(Refusal::Unauthorized)?;
+            request.extensions_mut().insert(limits);
+            grant
+        }
+    };
+    if request
+        .extensions()
+        .get()
+        .is_some_and(|it: &Authorised| !it.admit(|| hub.connections.take(grant)))
+    {
+        return Err(Refusal::TooManyRequests);
+    }
+    request.extensions_mut().insert(grant.clone());
     Ok(next.run(request).await)
 }
 

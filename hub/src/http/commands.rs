@@ -11,7 +11,7 @@ use metergate_http::status_of;
 use metergate_telemetry::Command;
 use serde::{Deserialize, Serialize};
 
-use super::{Hub, Parts};
+use super::{Hub, Routes};
 use crate::commands::{CommandRelay, TaskStatus};
 use crate::config::Grant;
 use crate::refusal::Refusal;
@@ -97,6 +97,6 @@ pub(super) async fn list(
     Ok(Json(Listing { commands, more }))
 }
 
-fn command_relay(hub: &Parts) -> Result<&CommandRelay, Refusal> {
+fn command_relay(hub: &Routes) -> Result<&CommandRelay, Refusal> {
     hub.command_relay.as_deref().ok_or(Refusal::NoCommandTopic)
 }

@@ -11,27 +11,34 @@ use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{StreamExt, stream};
 
-use super::Hub;
+use super::shares::Share;
+use super::tickets::Limits;
+use super::{Hub, Routes};
 use crate::config::Grant;
 use crate::metrics::METRICS;
 use crate::realtime::DeviceKey;
 use crate::refusal::Refusal;
-
-const MAX_STREAMS: i64 = 1000;
 
 /// An empty set lets all pass. It counts as an open stream for as long as it lives.
 struct Filter {
     tenant: Option<String>,
     devices: HashSet<String>,
     points: HashSet<String>,
+    _share: Share,
 }
 
 impl Filter {
-    fn new(grant: &Grant, query: Vec<(String, String)>) -> Result<Self, Refusal> {
+    fn new(
+        hub: &Routes,
+        grant: &Grant,
+        ticket: Option<Limits>,
+        query: Vec<(String, String)>,
+    ) -> Result<Self, Refusal> {
         let (mut tenant, mut devices, mut points) = (None, HashSet::new(), HashSet::new());
         for (name, value) in query.into_iter().filter(|(_, value)| !value.is_empty()) {
             match &*name {
                 "tenantId" if tenant.is_none() => tenant = Some(value),
+                "ticket" => {}
                 "deviceId" => drop(devices.insert(value)),
                 "pointCode" => drop(points.insert(value)),
                 _ => {
@@ -41,10 +48,26 @@ impl Filter {
                 }
             }
         }
-        let tenant = grant.scope(tenant)?;
+        let mut tenant = grant.scope(tenant)?;
+        if let Some(ticket) = ticket {
+            let is_other_tenant = tenant
+                .as_ref()
+                .zip(ticket.tenant.as_ref())
+                .is_some_and(|(asked, its)| asked != its);
+            if is_other_tenant
+                || (!ticket.devices.is_empty()
+                    && devices.iter().any(|it| !ticket.devices.contains(it)))
+            {
+                return Err(Refusal::Forbidden);
+            }
+            tenant = tenant.or(ticket.tenant);
+            if devices.is_empty() {
+                devices.extend(ticket.devices);
+            }
+        }
+        let share = hub.streams.take(grant).ok_or(Refusal::TooManyStreams)?;
         METRICS.streams.inc();
-        let filter = Self { tenant, devices, points };
-        if METRICS.streams.get() > MAX_STREAMS { Err(Refusal::TooManyStreams) } else { Ok(filter) }
+        Ok(Self { tenant, devices, points, _share: share })
     }
 
     fn has_device(&self, (tenant, device): &DeviceKey) -> bool {
@@ -66,11 +89,17 @@ impl Drop for Filter {
 pub(super) async fn open(
     State(hub): Hub,
     Extension(grant): Extension<Grant>,
+    ticket: Option<Extension<Limits>>,
     query: Result<Query<Vec<(String, String)>>, QueryRejection>,
 ) -> Result<impl IntoResponse, Refusal> {
-    let filter = Arc::new(Filter::new(&grant, query.map_err(Refusal::invalid)?.0)?);
+    let filter = Arc::new(Filter::new(
+        &hub,
+        &grant,
+        ticket.map(|it| it.0),
+        query.map_err(Refusal::invalid)?.0,
+    )?);
     let (mut changes, live_table, stop) =
-        (hub.live_table.changes(), hub.live_table.clone(), hub.stop.clone());
+        (hub.parts.live_table.changes(), hub.parts.live_table.clone(), hub.parts.stop.clone());
     changes.mark_changed();
     let rounds = stream::unfold((changes, 0), move |(mut changes, seen)| {
         let (live_table, filter) = (live_table.clone(), filter.clone());

@@ -5,6 +5,8 @@ mod group_watch;
 mod offsets;
 mod outbox;
 mod reader;
+mod rereader;
+mod role;
 
 use std::fmt::Display;
 use std::sync::LazyLock;
@@ -15,16 +17,17 @@ use metergate_support::Throttle;
 use parking_lot::Mutex;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 
-pub(crate) use self::group::{Group, Role};
-pub(crate) use self::group_watch::GroupWatch;
-pub(crate) use self::offsets::Offsets;
+pub(crate) use self::group::Group;
+pub(crate) use self::group_watch::{GroupWatch, Progress, Watch};
+pub(crate) use self::offsets::{Offsets, Place};
 pub(crate) use self::outbox::Outbox;
 pub(crate) use self::reader::Reader;
+pub(crate) use self::rereader::Rereader;
+pub(crate) use self::role::Role;
 use crate::config::Kafka;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const COMMON: &[(&str, &str)] = &[
-    ("client.id", "metergate-hub"),
     // How soon a new gateway's topic, or an added partition, is read.
     ("topic.metadata.refresh.interval.ms", "30000"),
 ];
@@ -32,7 +35,8 @@ const COMMON: &[(&str, &str)] = &[
 type Consumer = BaseConsumer<Events>;
 
 fn settings(config: &Kafka, defaults: &[(&str, &str)]) -> Settings {
-    Settings::new(&config.brokers, COMMON.iter().chain(defaults), &config.properties.0)
+    let name = [("client.id", config.sole_client_id.as_deref().unwrap_or("metergate-hub"))];
+    Settings::new(&config.brokers, COMMON.iter().chain(&name).chain(defaults), &config.properties.0)
 }
 
 /// One throttle serves all the clients, since they fail together.

@@ -1,9 +1,10 @@
 //! Where partitions end, and how far a group has come.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use metergate_kafka::{Events, Right, TopicIds, describe};
+use anyhow::{Context, bail, ensure};
+use metergate_kafka::{Events, Right, Settings, TopicIds, describe};
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
@@ -12,6 +13,22 @@ use super::{ANSWER_TIMEOUT, Consumer, Role};
 use crate::config::{Kafka, Topic};
 
 const GROUP_REFUSED: RDKafkaErrorCode = RDKafkaErrorCode::GroupAuthorizationFailed;
+
+/// A topic and a partition.
+pub(crate) type Place = (String, i32);
+
+pub(crate) struct Reach {
+    /// The first offset that the group has yet to commit, of those that the partition holds.
+    pub(crate) next: i64,
+    pub(crate) end: i64,
+    pub(crate) has_committed: bool,
+}
+
+impl Reach {
+    pub(crate) fn lag(&self) -> i64 {
+        (self.end - self.next).max(0)
+    }
+}
 
 /// It asks about a group without joining it.
 pub(crate) struct Offsets {
@@ -49,16 +66,38 @@ impl Offsets {
         Ok(found.filter(|(name, description)| ids.is_remade(name, description)).count() > 0)
     }
 
-    pub(crate) fn lag(&self) -> anyhow::Result<i64> {
+    pub(crate) fn reaches(&self) -> anyhow::Result<BTreeMap<Place, Reach>> {
         let list = self.partitions(&self.topics)?;
         let first = edges(&self.consumer, &list, Offset::Beginning)?;
         let ends = edges(&self.consumer, &list, Offset::End)?;
         let committed = self.committed(list)?;
-        let behind = ends.elements().into_iter().map(|end| {
-            let at = |list| offset_in(list, end.topic(), end.partition());
-            (at(&ends) - at(&committed).max(at(&first))).max(0)
-        });
-        Ok(behind.sum())
+        let [first, ends, committed] = [first, ends, committed].map(|it| offsets(&it));
+        let reach = |(place, end): (Place, i64)| {
+            let [first, committed] =
+                [&first, &committed].map(|it| it.get(&place).copied().unwrap_or(0));
+            (place, Reach { next: committed.max(first), end, has_committed: committed > 0 })
+        };
+        Ok(ends.into_iter().map(reach).collect())
+    }
+
+    /// Fails if the group has a member that is not this hub's last run. A broker need not tell.
+    pub(crate) fn check_alone(&self, config: &Kafka) -> anyhow::Result<()> {
+        let own = config
+            .sole_client_id
+            .as_deref()
+            .filter(|_| !Settings::sets(&config.properties.0, "client.id"));
+        if let Some(own) = own
+            && let Ok(list) =
+                self.consumer.fetch_group_list(Some(&self.group), Duration::from_secs(2))
+        {
+            let mut members = list
+                .groups()
+                .iter()
+                .filter(|it| it.name() == self.group)
+                .flat_map(|it| it.members());
+            ensure!(members.all(|it| it.client_id() == own), super::group::SECOND_HUB);
+        }
+        Ok(())
     }
 
     /// Fixes where a new group begins, so that what arrives while it is still joining is read.
@@ -136,6 +175,20 @@ pub(super) fn edges(
     let edges = consumer.offsets_for_times(list, ANSWER_TIMEOUT)?;
     edges.elements().iter().try_for_each(|edge| edge.error())?;
     Ok(edges)
+}
+
+pub(super) fn places(list: &TopicPartitionList) -> BTreeSet<Place> {
+    offsets(list).into_keys().collect()
+}
+
+/// 0 for one that has none.
+pub(super) fn offsets(list: &TopicPartitionList) -> BTreeMap<Place, i64> {
+    list.elements()
+        .iter()
+        .map(|it| {
+            ((it.topic().to_owned(), it.partition()), it.offset().to_raw().unwrap_or(0).max(0))
+        })
+        .collect()
 }
 
 /// 0 if it has none.

@@ -1,5 +1,6 @@
 //! Reads every partition of some topics from its beginning, outside any group.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use metergate_kafka::{ClientError, Cursors, PartitionReader};
@@ -7,7 +8,7 @@ use rdkafka::Offset;
 use rdkafka::message::OwnedMessage;
 
 use super::ANSWER_TIMEOUT;
-use super::offsets::{edges, offset_in, partitions, topic_names};
+use super::offsets::{edges, offset_in, offsets, partitions, topic_names};
 use crate::config::{Kafka, Topic};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -52,6 +53,13 @@ impl Reader {
             });
         }
         Ok(all.count())
+    }
+
+    /// By partition, for a reader of one topic.
+    pub(crate) fn first_offsets(&mut self) -> anyhow::Result<HashMap<i32, i64>> {
+        let consumer = self.reader.consumer()?;
+        let first = edges(consumer, &partitions(consumer, &self.topics)?, Offset::Beginning)?;
+        Ok(offsets(&first).into_iter().map(|(place, offset)| (place.1, offset)).collect())
     }
 
     pub(crate) fn has_caught_up(&mut self) -> bool {

@@ -1,22 +1,72 @@
 //! What the gateways have said of themselves: heartbeats and gaps.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::{Duration, Instant};
 
+use metergate_support::clock::unix_ms;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::live_table::Origin;
-use crate::store::{DeclaredGap, GAPS_PER_GATEWAY};
+use crate::catalog::GatewayKey;
+use crate::record::{Gap, Head};
+use crate::seqs::Claim;
+use crate::store::{Range, Space, Store, Table};
 
-/// A tenant and a gateway.
-pub(crate) type GatewayKey = (String, String);
+const GAPS_PER_GATEWAY: usize = 100;
+const OVERDUE_HEARTBEATS: i64 = 3;
+/// For a heartbeat's way here.
+const TRANSIT_MS: i64 = 2000;
+const USUAL_INTERVAL_MS: i64 = 60_000;
+const LONGEST_INTERVAL_MS: i64 = 86_400_000;
+const STORE_PATIENCE: Duration = Duration::from_secs(2);
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    Up,
+    Stopped,
+    Down,
+    Unknown,
+}
+
+/// This is a stored format.
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Heartbeat {
-    /// By the hub's clock, since a gateway's can be wrong.
-    pub(crate) heard_ts: i64,
+    /// When it was sent.
+    pub(crate) ts: i64,
+    interval_ms: i64,
     pub(crate) message: Box<RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Said {
+    ts: Option<i64>,
+    clock: String,
+    running: Option<bool>,
+    interval_ms: Option<i64>,
+    pub(crate) journal: Journal,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Journal {
+    pub(crate) backlog: Option<u64>,
+    run_id: Option<String>,
+    acked_seq: Option<u64>,
+    unsent_gap_from: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct DeclaredGap {
+    source_ts: i64,
+    run_id: String,
+    seq: u64,
+    #[serde(flatten)]
+    gap: Gap,
 }
 
 #[derive(Default)]
@@ -25,37 +75,128 @@ pub(crate) struct GatewayStatuses(Mutex<Register>);
 #[derive(Default)]
 struct Register {
     heartbeats: HashMap<GatewayKey, Heartbeat>,
-    unshared: HashSet<GatewayKey>,
-    /// The store has them too, but it may be behind.
+    unsaved: HashSet<GatewayKey>,
     gaps: HashMap<GatewayKey, BTreeSet<DeclaredGap>>,
+    has_stored_gaps: bool,
+    /// Since when the store has owed an answer.
+    asked: Option<Instant>,
+}
+
+impl State {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Up => "up",
+            Self::Stopped => "stopped",
+            Self::Down => "down",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Heartbeat {
+    pub(crate) fn said(&self) -> Said {
+        serde_json::from_str(self.message.get()).unwrap_or_default()
+    }
+
+    pub(crate) fn state(&self, now_ms: i64) -> State {
+        match now_ms.saturating_sub(self.ts) {
+            _ if self.said().running == Some(false) => State::Stopped,
+            age if age > OVERDUE_HEARTBEATS * self.interval_ms + TRANSIT_MS => State::Down,
+            _ => State::Up,
+        }
+    }
+
+    /// What it has sent or declared lost.
+    pub(crate) fn claim(&self) -> Option<Claim> {
+        let Journal { run_id, acked_seq, unsent_gap_from, .. } = self.said().journal;
+        Some((run_id?, acked_seq?.min(unsent_gap_from.map_or(u64::MAX, |it| it.saturating_sub(1)))))
+    }
 }
 
 impl GatewayStatuses {
-    pub(super) fn hear(&self, key: GatewayKey, heartbeat: Heartbeat, origin: Origin) {
+    /// `kafka_ts` is its message's timestamp.
+    pub(super) fn hear(&self, key: GatewayKey, message: Box<RawValue>, kafka_ts: Option<i64>) {
+        let mut new = Heartbeat { ts: unix_ms(), interval_ms: USUAL_INTERVAL_MS, message };
+        let (said, mut register) = (new.said(), self.0.lock());
+        new.ts = said
+            .ts
+            .filter(|_| said.clock == "synced")
+            .or(kafka_ts)
+            .unwrap_or(new.ts)
+            .clamp(0, new.ts);
+        // An agent that does not say it also sends heartbeats in between, so a guess falls slowly.
+        let guess =
+            |held: &Heartbeat| (new.ts - held.ts).max(held.interval_ms / 2).max(USUAL_INTERVAL_MS);
+        let interval_ms = said.interval_ms.or(register.heartbeats.get(&key).map(guess));
+        new.interval_ms = interval_ms.unwrap_or(USUAL_INTERVAL_MS).clamp(1000, LONGEST_INTERVAL_MS);
+        register.unsaved.insert(key.clone());
+        register.heartbeats.insert(key, new);
+    }
+
+    /// Saves the heartbeats that have come, and takes up newer ones.
+    pub(crate) fn share(&self, store: &Store) -> anyhow::Result<()> {
+        self.0.lock().asked.get_or_insert_with(Instant::now);
+        let stored = store.all_notes(Space::Heartbeats)?;
         let mut register = self.0.lock();
-        if origin == Origin::Own {
-            register.unshared.insert(key.clone());
-        } else if register.heartbeats.get(&key).is_some_and(|it| it.heard_ts >= heartbeat.heard_ts)
-        {
-            return;
+        for note in stored {
+            let (Some((tenant, gateway)), theirs) =
+                (note.device.split_once(':'), note.parse::<Heartbeat>()?)
+            else {
+                continue;
+            };
+            let key = (tenant.to_owned(), gateway.to_owned());
+            match register.heartbeats.get(&key) {
+                Some(ours) if ours.message.get() == theirs.message.get() => {
+                    _ = register.unsaved.remove(&key)
+                }
+                Some(ours) if ours.ts >= theirs.ts || register.unsaved.contains(&key) => {}
+                _ => drop(register.heartbeats.insert(key, theirs)),
+            }
         }
-        register.heartbeats.insert(key, heartbeat);
+        let unsaved = std::mem::take(&mut register.unsaved);
+        let notes = unsaved.iter().map(|key| {
+            Space::Heartbeats.note(
+                &format!("{}:{}", key.0, key.1),
+                "last",
+                &register.heartbeats[key],
+            )
+        });
+        let notes = Vec::from_iter(notes);
+        drop(register);
+        store.put_notes(notes).inspect_err(|_| self.0.lock().unsaved.extend(unsaved))?;
+        self.0.lock().asked = None;
+        Ok(())
     }
 
-    /// Those that this instance has heard since the last call.
-    pub(super) fn take_unshared(&self) -> Vec<(GatewayKey, Heartbeat)> {
-        let Register { heartbeats, unshared, .. } = &mut *self.0.lock();
-        unshared
-            .drain()
-            .filter_map(|key| Some((key.clone(), heartbeats.get(&key)?.clone())))
-            .collect()
+    pub(crate) fn load_gaps(
+        &self,
+        store: &Store,
+        tenants: &BTreeSet<String>,
+    ) -> anyhow::Result<()> {
+        for tenant in tenants {
+            for row in store.get(Table::Gaps, Range::of(tenant, &[]))? {
+                row.into_record().map(|(head, gap)| self.declare(&head, gap))?;
+            }
+        }
+        self.0.lock().has_stored_gaps = true;
+        Ok(())
     }
 
-    pub(crate) fn declare(&self, gap: DeclaredGap) {
+    pub(crate) fn has_all_gaps(&self) -> bool {
+        let register = self.0.lock();
+        register.has_stored_gaps && register.asked.is_none_or(|it| it.elapsed() < STORE_PATIENCE)
+    }
+
+    pub(crate) fn declare(&self, head: &Head, gap: Gap) {
         let mut register = self.0.lock();
         let gaps =
-            register.gaps.entry((gap.tenant_id.clone(), gap.gateway_id.clone())).or_default();
-        gaps.insert(gap);
+            register.gaps.entry((head.tenant_id.clone(), head.gateway_id.clone())).or_default();
+        gaps.insert(DeclaredGap {
+            source_ts: head.source_ts,
+            run_id: head.run_id.clone(),
+            seq: head.seq,
+            gap,
+        });
         if gaps.len() > GAPS_PER_GATEWAY {
             gaps.pop_first();
         }

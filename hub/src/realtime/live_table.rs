@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::values::{DeviceKey, LiveValues};
-use crate::catalog::Catalog;
+use crate::directory::Directory;
 
 #[derive(Default)]
 pub(crate) struct LiveTable {
@@ -30,19 +30,11 @@ struct DeviceValues {
 struct Entry {
     values: LiveValues,
     edition: u64,
-    /// Of the last change that did not come from another instance.
-    own_edition: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Origin {
-    Own,
-    Relayed,
 }
 
 impl LiveTable {
     /// Gives how many values were newer.
-    pub(super) fn merge(&self, key: DeviceKey, values: LiveValues, origin: Origin) -> usize {
+    pub(super) fn merge(&self, key: DeviceKey, values: LiveValues) -> usize {
         let sheet = &mut *self.sheet.lock();
         let (key, edition) = (Arc::new(key), sheet.edition + 1);
         let entry = sheet.devices.entry(key.clone()).or_default();
@@ -51,9 +43,6 @@ impl LiveTable {
             sheet.by_edition.remove(&entry.edition);
             sheet.by_edition.insert(edition, key);
             (sheet.edition, entry.edition) = (edition, edition);
-            if origin == Origin::Own {
-                entry.own_edition = edition;
-            }
         }
         newer
     }
@@ -87,27 +76,27 @@ impl LiveTable {
         sheet.devices.get(key).map(|it| it.values.lines(key, after, is_wanted)).unwrap_or_default()
     }
 
-    /// All of a device's values, if this instance has changed any after `edition`.
-    pub(super) fn with_own<T>(
+    pub(super) fn with<T>(
         &self,
         key: &DeviceKey,
-        edition: u64,
         read: impl FnOnce(&LiveValues) -> T,
     ) -> Option<T> {
-        let sheet = self.sheet.lock();
-        sheet.devices.get(key).filter(|it| it.own_edition > edition).map(|it| read(&it.values))
+        self.sheet.lock().devices.get(key).map(|it| read(&it.values))
     }
 
-    /// Takes out what the catalog no longer has, and takes up its units.
-    pub(crate) fn conform(&self, catalog: &dyn Catalog) -> anyhow::Result<()> {
+    /// Takes out what the catalog no longer has, and the values whose unit it has changed.
+    pub(crate) fn conform(&self, directory: &Directory) -> anyhow::Result<()> {
         for key in self.changed_after(0, |_| true).0 {
-            let devices = catalog.devices(&key.1)?;
-            let device = devices.iter().find(|device| device.tenant == key.0);
+            let device = directory.device(&key.0, &key.1)?;
             let sheet = &mut *self.sheet.lock();
             let Some(entry) = sheet.devices.get_mut(&key) else { continue };
             entry.values.0.retain(|point, live| {
-                let rule = device.and_then(|it| it.rules.find(point)).filter(|it| it.is_enabled);
-                rule.map(|rule| live.unit.clone_from(&rule.unit)).is_some()
+                device.as_ref().is_some_and(|device| match device.rules.find(point) {
+                    Some(rule) => {
+                        rule.is_enabled && (rule.unit.is_none() || rule.unit == live.unit)
+                    }
+                    None => device.is_trusted,
+                })
             });
             if entry.values.0.is_empty() {
                 sheet.by_edition.remove(&entry.edition);

@@ -2,7 +2,7 @@
 
 mod gateway_statuses;
 mod live_table;
-mod redis_sync;
+mod snapshot;
 mod values;
 
 use std::collections::HashMap;
@@ -13,25 +13,24 @@ use metergate_support::clock::unix_ms;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 
-pub(crate) use self::gateway_statuses::GatewayStatuses;
-use self::gateway_statuses::Heartbeat;
+pub(crate) use self::gateway_statuses::{DeclaredGap, GatewayStatuses, State};
 pub(crate) use self::live_table::LiveTable;
-use self::live_table::Origin;
-pub(crate) use self::redis_sync::RedisSync;
+
+pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::values::DeviceKey;
 use self::values::LiveValues;
+use crate::failures::Failures;
 use crate::kafka::{Group, Role};
 use crate::message::Sender;
 use crate::metrics::METRICS;
 use crate::normalise::{Body, Normal, Normaliser, Record};
-use crate::stop::{Failures, Stop};
-use crate::store::DeclaredGap;
+use crate::stop::Stop;
 
 const GROUP: &str = Role::Realtime.name();
 const MAX_HEARTBEAT_BYTES: usize = 16 << 10;
 
 pub(crate) struct Realtime {
-    pub(crate) normaliser: Normaliser,
+    pub(crate) normaliser: Arc<Normaliser>,
     pub(crate) live_table: Arc<LiveTable>,
     pub(crate) gateway_statuses: Arc<GatewayStatuses>,
     pub(crate) logs_batches: bool,
@@ -47,16 +46,18 @@ struct Coalesced {
 
 impl Realtime {
     pub(crate) fn run(self, mut group: Group, stop: &Stop) -> anyhow::Result<()> {
-        let mut failures = Failures::default();
+        let mut failures = Failures::of("show a live value");
         loop {
             let batch = group.next_batch(stop)?;
+            group.has_rebalanced();
+            if batch.is_empty() {
+                continue;
+            }
             let (start, mut coalesced) = (Instant::now(), Coalesced::default());
             for message in &batch {
                 // Waiting for one device's entry would freeze every live page.
-                let fate = self.take(message, &mut coalesced).unwrap_or_else(|error| {
-                    failures.note("show a live value", error);
-                    "unchecked"
-                });
+                let fate =
+                    failures.judge(self.take(message, &mut coalesced)).unwrap_or("unchecked");
                 METRICS.records.with_label_values(&[GROUP, fate]).inc();
             }
             self.publish(coalesced, batch.len(), start);
@@ -65,26 +66,29 @@ impl Realtime {
 
     fn take(&self, message: &OwnedMessage, batch: &mut Coalesced) -> anyhow::Result<&'static str> {
         let json = message.payload().unwrap_or_default();
-        match self.normaliser.normalise(json)? {
-            Normal::Record(record) | Normal::Latest(record) => match *record {
-                Record { head, body: Body::Reading(reading) } if !reading.points.is_empty() => {
+        match self.normaliser.normalise(message.topic(), json)? {
+            Normal::Record(record) | Normal::Latest(record) => match record {
+                Record { head, body: Body::Reading(reading), .. } if !reading.points.is_empty() => {
                     batch.received += reading.points.len();
                     let times = batch.oldest_ingest_ts.into_iter().chain(head.ingest_ts);
                     batch.oldest_ingest_ts = times.min();
                     let key = (head.tenant_id.clone(), head.device_id.clone());
                     batch.devices.entry(key).or_default().add(&head, reading.points);
                 }
-                Record { head, body: Body::Gap(gap) } => {
-                    self.gateway_statuses.declare(DeclaredGap::new(head, gap));
+                Record { head, body: Body::Gap(gap), .. } => {
+                    self.gateway_statuses.declare(&head, gap)
                 }
                 _ => {}
             },
             Normal::Heartbeat(Sender { tenant_id, gateway_id })
                 if json.len() <= MAX_HEARTBEAT_BYTES =>
             {
-                let heartbeat =
-                    Heartbeat { heard_ts: unix_ms(), message: serde_json::from_slice(json)? };
-                self.gateway_statuses.hear((tenant_id, gateway_id), heartbeat, Origin::Own);
+                let sent_ts = message.timestamp().to_millis();
+                self.gateway_statuses.hear(
+                    (tenant_id, gateway_id),
+                    serde_json::from_slice(json)?,
+                    sent_ts,
+                );
             }
             // The persistence group tells the DLQ.
             Normal::Refused(_) | Normal::Heartbeat(_) => return Ok("refused"),
@@ -96,8 +100,7 @@ impl Realtime {
     fn publish(&self, batch: Coalesced, records: usize, start: Instant) {
         let coalesced = batch.devices.values().map(|values| values.0.len()).sum();
         let devices = batch.devices.into_iter();
-        let published =
-            devices.map(|(key, values)| self.live_table.merge(key, values, Origin::Own)).sum();
+        let published = devices.map(|(key, values)| self.live_table.merge(key, values)).sum();
         self.live_table.announce();
 
         let fates =

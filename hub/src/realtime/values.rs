@@ -1,13 +1,16 @@
 //! One device's newest value of each point.
 
+use metergate_support::clock::unix_ms;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use metergate_telemetry::Value;
 use serde::{Deserialize, Serialize};
 
-use crate::message::Head;
-use crate::normalise::Point;
+use crate::record::{Head, Point, digest};
+
+/// A sample that is further ahead of the hub than this has the time of a wrong clock.
+const GREATEST_LEAD_MS: i64 = 5000;
 
 /// A tenant and a device.
 pub(crate) type DeviceKey = (String, String);
@@ -30,7 +33,11 @@ pub(super) struct Live {
 #[derive(Serialize, Deserialize)]
 struct Source {
     /// `sourceTs`, and for two readings of one millisecond `ingestTs` and `seq`.
-    order: (i64, i64, i64),
+    order: (i64, i64, u64),
+    #[serde(default)]
+    run: u32,
+    #[serde(default)]
+    was_ahead: bool,
     ct: Option<Value>,
     pt: Option<Value>,
 }
@@ -58,10 +65,23 @@ struct Shown<'a> {
     source_ts: i64,
 }
 
+impl Source {
+    /// A time from the future would hide every right one until it came, so then the seq decides.
+    fn replaces(&self, held: &Self) -> bool {
+        match self.was_ahead || held.was_ahead {
+            true if self.run == held.run => self.order.2 > held.order.2,
+            true if !self.was_ahead => true,
+            _ => self.order > held.order,
+        }
+    }
+}
+
 impl LiveValues {
     pub(super) fn add(&mut self, head: &Head, points: Vec<Point>) {
         let record = Arc::new(Source {
             order: (head.source_ts, head.ingest_ts.unwrap_or_default(), head.seq),
+            run: digest(&head.run_id) as u32,
+            was_ahead: head.source_ts > unix_ms() + GREATEST_LEAD_MS,
             ct: head.ct.map(Value::Number),
             pt: head.pt.map(Value::Number),
         });
@@ -78,7 +98,7 @@ impl LiveValues {
 
     fn offer(&mut self, name: String, live: Live) -> bool {
         match self.0.get_mut(&name) {
-            Some(held) if held.record.order >= live.record.order => return false,
+            Some(held) if !live.record.replaces(&held.record) => return false,
             Some(held) => *held = live,
             None => drop(self.0.insert(name, live)),
         }
@@ -95,7 +115,7 @@ impl LiveValues {
         let mut updates = Vec::<Update<'_>>::new();
         for (name, live) in self.0.iter().filter(|(name, it)| it.edition > after && is_wanted(name))
         {
-            let Source { order: (source_ts, ..), ct, pt } = &*live.record;
+            let Source { order: (source_ts, ..), ct, pt, .. } = &*live.record;
             let (value, unit) = (&live.value, live.unit.as_deref());
             let shown = Shown { point_code: name, value, unit, source_ts: *source_ts };
             match updates.iter_mut().find(|update| (update.ct, update.pt) == (ct, pt)) {

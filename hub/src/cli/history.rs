@@ -1,0 +1,120 @@
+//! `history copy` and `history test`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use clap::{ArgGroup, Subcommand};
+use tokio::runtime::Handle;
+
+use crate::closings;
+use crate::config::{Config, History};
+use crate::store::{END_OF_TIME, Range, Store, Table, conformance};
+
+const ROWS_AT_ONCE: usize = 2000;
+
+#[derive(Subcommand)]
+pub(super) enum Job {
+    /// Copy everything from one store to another. Stop the hubs first. It can be run again
+    #[command(group(ArgGroup::new("other").required(true).multiple(true)))]
+    Copy {
+        /// A file whose [history] names the store to read [default: the configuration's]
+        #[arg(long, value_name = "FILE", group = "other")]
+        from: Option<PathBuf>,
+        /// A file whose [history] names the store to write [default: the configuration's]
+        #[arg(long, value_name = "FILE", group = "other")]
+        to: Option<PathBuf>,
+    },
+    /// Run the conformance suite against the store. It leaves rows there, so use a spare database
+    Test,
+}
+
+impl Job {
+    pub(super) fn run(
+        &self,
+        config: &Config,
+        store: &Store,
+        runtime: &Handle,
+    ) -> anyhow::Result<ExitCode> {
+        let Self::Copy { from, to } = self else { return test(store) };
+        let load = |file: &Option<PathBuf>| {
+            file.as_deref().map_or_else(|| Ok(config.history.clone()), History::load)
+        };
+        let (from, to) = (load(from)?, load(to)?);
+        if let Some(file) = from.sqlite_file() {
+            ensure!(file.exists(), "there is no {} to copy", file.display());
+            ensure!(
+                to.sqlite_file().and_then(|it| it.canonicalize().ok()) != file.canonicalize().ok(),
+                "both are {}",
+                file.display()
+            );
+        }
+        let (source, target) = (Store::new(&from, runtime)?, Store::new(&to, runtime)?);
+        target.check().context("the store to write")?;
+        for table in Table::ALL {
+            let mut count = 0;
+            for (tenant, device) in source.devices(table).context("the store to read")? {
+                count += copy(
+                    &source,
+                    &target,
+                    table,
+                    Range::of(&tenant, std::slice::from_ref(&device)),
+                )
+                .with_context(|| {
+                    format!("the {} of {device:?} of tenant {tenant:?}", table.name())
+                })?;
+            }
+            // The notes say how the target is to key what the first release has written.
+            target.prepare_again();
+            println!("{}: {count}", table.name());
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Gives the number of samples, or of rows.
+fn copy(source: &Store, target: &Store, table: Table, all: Range<'_>) -> anyhow::Result<usize> {
+    let (mut next, mut count) = (Some(0), 0);
+    while let Some(from) = next {
+        let range = Range {
+            limit: (table != Table::Notes).then_some(ROWS_AT_ONCE),
+            ..all.between(from, END_OF_TIME)
+        };
+        if matches!(table, Table::Polls | Table::Frozen) {
+            let page = source.read(table, range)?;
+            // The first release made no closings, and only they keep what a correction has replaced.
+            let until = if table == Table::Frozen { source.released_until()? } else { 0 };
+            let released = page.items.iter().filter(|it| it.head.source_ts < until);
+            let closings = released
+                .flat_map(|it| closings::of_history(&it.head, &it.points))
+                .map(|(role, it)| role.row(&it));
+            target.put(Table::Closings, closings.collect())?;
+            target.write(&page.items)?;
+            (next, count) =
+                (page.next, count + page.items.iter().map(|it| it.points.len()).sum::<usize>());
+        } else {
+            let page = source.page(table, range)?;
+            (next, count) = (page.next, count + page.items.len());
+            target.put(table, page.items)?;
+        }
+    }
+    Ok(count)
+}
+
+fn test(store: &Store) -> anyhow::Result<ExitCode> {
+    store.check()?;
+    let mut status = ExitCode::SUCCESS;
+    for (name, outcome) in conformance::run(store) {
+        match outcome {
+            Ok(()) => println!("ok     {name}"),
+            Err(error) => {
+                println!(
+                    "FAILED {name}: {}",
+                    format!("{error:#}").chars().take(2000).collect::<String>()
+                );
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
+}

@@ -1,0 +1,134 @@
+//! `GET /v1/devices`.
+
+use std::collections::BTreeMap;
+
+use axum::Extension;
+use axum::extract::{RawQuery, State};
+use axum::response::Response;
+use metergate_telemetry::Value;
+use serde::Serialize;
+
+use super::asked::Asked;
+use super::{Hub, page};
+use crate::config::Grant;
+use crate::directory::{Described, ListedMeter};
+use crate::refusal::Refusal;
+
+const DEFAULT_LIMIT: usize = 1000;
+pub(super) const MAX_NAMED_DEVICES: usize = 1000;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Device<'a> {
+    tenant_id: &'a str,
+    device_id: &'a str,
+    gateway_id: &'a str,
+    name: Option<&'a str>,
+    groups: &'a [String],
+    parent: Option<&'a str>,
+    enabled: bool,
+    protocol: Option<&'a str>,
+    timezone: Option<&'a str>,
+    meters: &'a [ListedMeter],
+    points: Vec<Point<'a>>,
+    actions: &'a [String],
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Point<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<&'a str>,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    kind: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    interval_ms: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wraps_at: Option<&'a Value>,
+}
+
+pub(super) async fn list(
+    State(hub): Hub,
+    Extension(grant): Extension<Grant>,
+    RawQuery(query): RawQuery,
+) -> Result<Response, Refusal> {
+    let mut asked = Asked::new(query);
+    let (tenant, gateway, group) =
+        (grant.scope(asked.id("tenantId")?)?, asked.id("gatewayId")?, asked.one("group")?);
+    let (ids, limit) =
+        (asked.ids("deviceId", MAX_NAMED_DEVICES)?, asked.limit()?.unwrap_or(DEFAULT_LIMIT));
+    let cursor = asked.parsed("cursor", "the `next` of the page before", |it| {
+        it.split_once(':').map(|it| (it.0.to_owned(), it.1.to_owned()))
+    })?;
+    let cursor = asked.end().map(|()| cursor.unwrap_or_default())?;
+    let answer = move |parts: &crate::parts::Parts| {
+        let mut found = Vec::new();
+        for tenant in parts
+            .directory
+            .tenants()?
+            .iter()
+            .filter(|it| **it >= cursor.0 && tenant.as_ref().is_none_or(|only| only == *it))
+        {
+            let is_wanted = |it: &Described| {
+                (tenant, &it.billing.id) >= (&cursor.0, &cursor.1)
+                    && (ids.is_empty() || ids.contains(&it.billing.id))
+                    && gateway.as_ref().is_none_or(|id| *id == it.gateway)
+                    && group.as_ref().is_none_or(|group| it.groups.contains(group))
+            };
+            found.extend(
+                parts.directory.devices(tenant)?.into_iter().filter(is_wanted).take(limit + 1),
+            );
+            if found.len() > limit {
+                break;
+            }
+        }
+        let next = found.get(limit).map(|it| format!("{}:{}", it.tenant, it.billing.id));
+        Ok(page("devices", &Vec::from_iter(found.iter().take(limit).map(Device::of)), next))
+    };
+    hub.query(&grant, move |parts| answer(parts).map_err(Refusal::catalog)).await
+}
+
+impl<'a> Device<'a> {
+    fn of(device: &'a Described) -> Self {
+        let listed = device.listing.as_ref().map(|it| &it.device);
+        let mut points = BTreeMap::from_iter(
+            device.rules.by_name.keys().map(|name| (name, Point { name, ..Point::default() })),
+        );
+        for it in listed.into_iter().flat_map(|it| &it.points) {
+            points.insert(
+                &it.name,
+                Point {
+                    name: &it.name,
+                    unit: it.unit.as_deref(),
+                    wraps_at: it.wraps_at.as_ref(),
+                    ..Point::default()
+                },
+            );
+        }
+        let points = points.into_values().filter_map(|point| match device.rules.find(point.name) {
+            Some(rule) => rule.is_enabled.then(|| Point {
+                unit: rule.unit.as_deref().or(point.unit),
+                kind: rule.kind.map(|it| it.name()),
+                interval_ms: rule.interval_ms,
+                ..point
+            }),
+            None => device.is_trusted.then_some(point),
+        });
+        let dated = device.dated.as_ref().and_then(|it| it.dated.as_ref()).map(|it| &it.1);
+        Self {
+            tenant_id: &device.tenant,
+            device_id: &device.billing.id,
+            gateway_id: &device.gateway,
+            name: device.billing.name.as_deref(),
+            groups: &device.groups,
+            parent: device.billing.parent.as_deref(),
+            enabled: device.is_enabled,
+            protocol: listed.and_then(|it| it.protocol.as_deref()),
+            timezone: device.timezone.iana_name(),
+            meters: dated.or(listed.map(|it| &it.meters)).map_or(&[], Vec::as_slice),
+            points: points.collect(),
+            actions: listed.map_or(&[], |it| &it.actions),
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! One gateway's runs together: what is stored without a hole, and what is missing.
+
+use std::collections::{BTreeMap, HashMap};
+
+use metergate_telemetry::chain::Chain;
+use rangemap::RangeInclusiveSet;
+use serde::Serialize;
+
+use super::run::Run;
+use crate::record::{Head, digest};
+use crate::store::json;
+
+const MAX_LISTED_RANGES: usize = 100;
+const PAGE_BYTES: usize = 30_000;
+
+#[derive(Default)]
+pub(super) struct Gateway {
+    pub(super) runs: BTreeMap<String, Run>,
+    /// By key, the digest of each of its notes as the store is known to have it.
+    pub(super) stored: HashMap<String, u64>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Completeness {
+    pub(crate) stored_seq: Option<u64>,
+    pub(crate) missing: u64,
+    /// The newest first.
+    pub(crate) missing_ranges: Vec<MissingRange>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct MissingRange {
+    run_id: String,
+    from_seq: u64,
+    to_seq: u64,
+}
+
+/// A run, and a seq up to which Kafka has all of its records that will ever come.
+pub(crate) type Claim = (String, u64);
+
+/// Reading these records again would date them.
+pub(crate) struct Misdated {
+    pub(crate) run_id: String,
+    pub(crate) offsets: BTreeMap<String, [i64; 2]>,
+    pub(super) digest: u64,
+}
+
+impl Gateway {
+    /// The runs that no other follows, the current one last.
+    fn ends(chain: &Chain<'_, Run>) -> Vec<usize> {
+        let mut is_followed = vec![false; chain.0.len()];
+        chain.0.iter().filter_map(|it| it.parent).for_each(|parent| is_followed[parent] = true);
+        let mut ends = Vec::from_iter((0..chain.0.len()).filter(|at| !is_followed[*at]));
+        ends.sort_by_key(|at| chain.0[*at].seen.and_then(|it| it.met_ts));
+        ends
+    }
+
+    /// `acked` is from a heartbeat. Without one, it is taken that nothing older is still on its way.
+    pub(super) fn claims(&self, acked: Option<Claim>) -> Vec<Claim> {
+        let chain = Chain::of(&self.runs);
+        let ends = Self::ends(&chain);
+        let mut claims =
+            Vec::from_iter(ends.iter().map(|at| (chain.0[*at].id.to_owned(), chain.0[*at].last)));
+        match acked {
+            Some(acked) if self.runs.contains_key(&acked.0) => {
+                // A run that has begun since then is left for the next heartbeat.
+                let is_other = |at: &usize| chain.lineage(*at).all(|it| chain.0[it].id != acked.0);
+                let mut others = ends.iter().map(is_other);
+                claims.retain(|_| others.next() == Some(true));
+                claims.push(acked);
+            }
+            // Nothing of its run has come: the backlog of the one before is draining, or all is lost.
+            Some(acked) => match claims.last_mut() {
+                Some(latest) if acked.1 <= latest.1 => latest.1 = acked.1,
+                _ => claims.push(acked),
+            },
+            None => {}
+        }
+        claims.retain(|(run, seq)| self.runs.get(run).map_or(0, |it| it.settled) < *seq);
+        claims
+    }
+
+    /// With `is_whole`, no earlier hub has read any of its records.
+    pub(super) fn completeness(&self, is_whole: bool) -> Completeness {
+        let chain = Chain::of(&self.runs);
+        let (declared, mut found) = (chain.declared(), Completeness::default());
+        let mut settled =
+            Vec::from_iter(chain.0.iter().map(|it| it.seen.map_or(0, |it| it.settled)));
+        let mut first_holes = vec![None; chain.0.len()];
+        for (at, link) in chain.0.iter().enumerate().rev() {
+            link.parent.inspect(|parent| settled[*parent] = settled[*parent].max(settled[at]));
+            let first = match link.seen {
+                _ if is_whole || link.has_start || link.parent.is_some() => link.first,
+                Some(run) => {
+                    run.seen.first().map_or(u64::MAX, |it| *it.start()).max(run.earlier + 1)
+                }
+                None => u64::MAX,
+            };
+            if first > link.last {
+                continue;
+            }
+            let (all, nothing) = (first..=link.last, RangeInclusiveSet::new());
+            let unseen = Vec::from_iter(link.seen.map_or(&nothing, |it| &it.seen).gaps(&all));
+            let holes = Vec::from_iter(unseen.iter().flat_map(|it| declared[at].gaps(it)));
+            first_holes[at] = holes.first().map(|it| *it.start());
+            for hole in holes.iter().rev().filter(|it| *it.start() <= settled[at]) {
+                let (from_seq, to_seq) = (*hole.start(), settled[at].min(*hole.end()));
+                found.missing = found.missing.saturating_add(to_seq - from_seq + 1);
+                if found.missing_ranges.len() < MAX_LISTED_RANGES {
+                    found.missing_ranges.push(MissingRange {
+                        run_id: link.id.to_owned(),
+                        from_seq,
+                        to_seq,
+                    });
+                }
+            }
+        }
+        found.stored_seq = Self::ends(&chain).pop().map(|current| {
+            let first_hole = chain.lineage(current).filter_map(|at| first_holes[at]).last();
+            first_hole.map_or(chain.0[current].last, |it| it.saturating_sub(1))
+        });
+        found
+    }
+
+    /// The runs whose `clock_synced` may date this one's records: itself, and later ones of its boot.
+    fn daters<'a>(&'a self, run_id: &'a str) -> Vec<(&'a str, &'a Run)> {
+        let descends = |run: &&'a Run| {
+            let (mut run, first_seq) = (
+                *run,
+                run.fixes.values().filter_map(|it| it.first_seq()).min().unwrap_or(u64::MAX),
+            );
+            let earlier = std::iter::from_fn(|| {
+                let (seq, previous) = run.start.as_ref()?;
+                let previous =
+                    previous.as_ref().filter(|it| it.seq >= first_seq && it.seq < *seq)?;
+                run = self.runs.get(&previous.run_id)?;
+                Some(&previous.run_id)
+            });
+            earlier.take(self.runs.len()).any(|it| it == run_id)
+        };
+        let fixed =
+            self.runs.iter().filter(|it| !it.1.fixes.is_empty()).map(|(id, run)| (&**id, run));
+        fixed.filter(|(id, run)| *id == run_id || descends(run)).collect()
+    }
+
+    pub(super) fn clock_step_ms(&self, head: &Head) -> Option<i64> {
+        let daters = self.daters(&head.run_id).into_iter();
+        let later = daters.flat_map(|(id, run)| {
+            run.fixes.range(head.seq..).map(move |(seq, fix)| (seq, fix, id))
+        });
+        later.min_by_key(|it| it.0).and_then(|(_, fix, id)| fix.step_ms(head, id == head.run_id))
+    }
+
+    pub(super) fn misdated(&self) -> Vec<Misdated> {
+        let unsynced = self.runs.iter().filter(|it| !it.1.unsynced.is_empty());
+        Vec::from_iter(unsynced.filter_map(|(id, run)| {
+            let fixes =
+                Vec::from_iter(self.daters(id).into_iter().flat_map(|it| it.1.fixes.keys()));
+            let digest = (!fixes.is_empty()).then(|| digest(&json(&(fixes, &run.unsynced))))?;
+            (!run.mended.contains(&digest)).then(|| Misdated {
+                run_id: id.clone(),
+                offsets: run.unsynced.clone(),
+                digest,
+            })
+        }))
+    }
+
+    /// Each is a JSON list of runs' parts. The oldest come first, so most pages stay as they are.
+    pub(super) fn pages(&self) -> Vec<String> {
+        let mut runs = Vec::from_iter(&self.runs);
+        runs.sort_by_key(|it| it.1.met_ts);
+        let mut pages = Vec::<String>::new();
+        for part in runs
+            .into_iter()
+            .flat_map(|(id, run)| run.parts().into_iter().map(move |part| json(&(id, part))))
+        {
+            match pages.last_mut().filter(|page| page.len() + part.len() < PAGE_BYTES) {
+                Some(page) => page.extend([",", &part]),
+                None => pages.push(part),
+            }
+        }
+        pages.iter().map(|it| format!("[{it}]")).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+
+        /// Each seq is lost, declared, or read by one of two instances.
+        #[test]
+        fn what_two_instances_save_adds_up_to_the_exact_count(fates in prop::collection::vec(0..4usize, 1..6000)) {
+            let mut instances: [Gateway; 2] = Default::default();
+            for (fate, seq) in fates.iter().zip(1..) {
+                let run = instances[fate % 2].runs.entry("r".to_owned()).or_default();
+                match fate {
+                    0 | 1 => run.seen.insert(seq..=seq),
+                    2 => run.declared.insert(seq..=seq),
+                    _ => {}
+                }
+                run.settled = seq;
+            }
+            let mut all = Gateway::default();
+            for page in instances.iter().flat_map(Gateway::pages) {
+                prop_assert!(page.len() < 60_000);
+                for (id, part) in serde_json::from_str::<Vec<(String, Run)>>(&page).unwrap() {
+                    all.runs.entry(id).or_default().merge(part);
+                }
+            }
+            let found = all.completeness(true);
+            prop_assert_eq!(found.missing as usize, fates.iter().filter(|it| **it == 3).count());
+            prop_assert_eq!(found.stored_seq, Some(fates.iter().take_while(|it| **it != 3).count() as u64));
+        }
+    }
+}
