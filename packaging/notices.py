@@ -1,6 +1,6 @@
-"""Prints the licences of what the agent's binary has in it.
+"""Prints the licences of what a binary has in it.
 
-usage: notices.py TARGET [LICENCE_FILE...]
+usage: notices.py PACKAGE TARGET [LICENCE_FILE...]
 """
 
 import json
@@ -28,9 +28,10 @@ def cargo(*arguments: str) -> str:
     return subprocess.check_output(["cargo", *arguments, "--locked"], text=True)
 
 
-def licences(target: str) -> dict[str, set[str]]:
+def licences(package: str, target: str) -> dict[str, set[str]]:
     """By text, the works under it."""
     options = ["--edges=normal,no-proc-macro", "--prefix=none", f"--target={target}"]
+    options.append(f"--package={package}")
     linked = {tuple(line.split()[:2]) for line in cargo("tree", *options).splitlines()}
     metadata = json.loads(cargo("metadata", "--format-version=1", f"--filter-platform={target}"))
     works: dict[str, set[str]] = defaultdict(set)
@@ -52,8 +53,8 @@ def read(path: Path) -> str:
     return path.read_text(encoding="utf-8").strip("\n")
 
 
-def main(target: str, *others: str) -> None:
-    works = licences(target)
+def main(package: str, target: str, *others: str) -> None:
+    works = licences(package, target)
     for path in map(Path, others):
         works[read(path)].add(path.parent.name)
     print(HEAD)
