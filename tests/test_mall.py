@@ -73,6 +73,7 @@ def run_at_midnight(agent, mall, links, day, kafka=None, change=dict):
         it.id: change(it.settings(mall.now)) | {"interval": "1h"} for it in mall.shops.values()
     }
     agent.configure(kafka, gateway=gateway, links=links, devices=devices)
+    agent.shim.reboots += 1
     agent.start(mall.now - timedelta(days=2 * (day == WRONG_CLOCK)))
     with contextlib.ExitStack() as stack:
         terminals = {}

@@ -107,7 +107,11 @@ pub(crate) fn of_event(head: &Head, event: &Event) -> Option<Row> {
     let is_sure =
         |it: Skew| it.ahead_ms.unsigned_abs() > GREATEST_SKEW_MS && (it.asked || it.ahead_ms > 0);
     match Role::named(&event.event)? {
-        Role::Skew if serde_json::from_str(event.detail()).is_ok_and(is_sure) => {
+        // Against an unsynced clock, a right one seems off.
+        Role::Skew
+            if head.has_clock("synced")
+                && serde_json::from_str(event.detail()).is_ok_and(is_sure) =>
+        {
             Some(Role::Skew.mark(head))
         }
         doubt @ Role::Doubt(_) => Some(doubt.mark(head)),

@@ -12,7 +12,7 @@ use crate::record::{Event, Gap, Head, VOID};
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const MAX_METER_ID_BYTES: usize = 256;
 /// What every store holds as an integer, and JavaScript too.
-const MAX_SEQ: u64 = 1 << 53;
+pub(crate) const MAX_SEQ: u64 = 1 << 53;
 /// A freeze is dated by its midnight, however fast the clock that made it.
 const GREATEST_FREEZE_LEAD_MS: i64 = 86_400_000;
 /// A cause can quote the message.
@@ -102,7 +102,32 @@ pub(crate) fn parse(json: &[u8], limits: Limits) -> Result<Message, Fault> {
     Ok(Message::Record(head.into(), content))
 }
 
-pub(crate) fn check_ids(head: &Head) -> Result<(), Fault> {
+/// Whose record it is, whatever else is wrong with it.
+pub(crate) fn identify(json: &[u8]) -> Option<Head> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Identity {
+        tenant_id: String,
+        gateway_id: String,
+        run_id: String,
+        seq: u64,
+    }
+    let bare = || {
+        let Identity { tenant_id, gateway_id, run_id, seq } = serde_json::from_slice(json).ok()?;
+        Some(Head {
+            tenant_id,
+            device_id: gateway_id.clone(),
+            gateway_id,
+            run_id,
+            seq,
+            ..Head::default()
+        })
+    };
+    let is_fit = |it: &Head| check_ids(it).is_ok();
+    serde_json::from_slice(json).ok().filter(is_fit).or_else(|| bare().filter(is_fit))
+}
+
+fn check_ids(head: &Head) -> Result<(), Fault> {
     let ids = [&head.tenant_id, &head.gateway_id, &head.run_id, &head.device_id];
     if !ids.into_iter().chain(&head.clock).chain(&head.time_from).all(|id| is_id(id)) {
         Err(Fault::bad("ids must have 1 to 128 bytes, and no control characters"))

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::directory::Directory;
 use crate::dlq::LetterIndex;
 use crate::kafka::Watch;
-use crate::normalise::Normaliser;
+use crate::normalise::{Normaliser, Series};
 use crate::realtime::{DeclaredGap, GatewayStatuses, LiveTable, State};
 use crate::redis::Redis;
 use crate::seqs::{Completeness, Seqs};
@@ -67,6 +67,7 @@ impl Parts {
                 seqs: seqs.clone(),
                 limits: config.limits,
                 patterns,
+                series: Series::default(),
             }),
             letters: LetterIndex::new(store.clone(), &config.kafka),
             live_table: Arc::default(),

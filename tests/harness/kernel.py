@@ -21,7 +21,7 @@ class Shim(ctypes.Structure):
     _fields_ = [
         (name, ctypes.c_int64)
         for name in ["shift_s", "is_synced", "skips_syncs", "failing_syncs", "sync_ms"]
-        + ["status", "maxerror", "esterror", "offset"]
+        + ["status", "maxerror", "esterror", "offset", "reboots"]
     ]
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from datetime import timedelta
 from decimal import Decimal
 
@@ -112,6 +113,37 @@ def test_a_meter_that_moves_keeps_its_history_and_its_backlog_lands(hub, gateway
     ]
 
 
+def test_a_gateway_that_a_meter_has_left_changes_no_bill_by_a_restart_or_by_leaving(
+    hub, gateway, send
+):
+    def listing(ago, sender, *meters, **keys):
+        meters = [{"fromTs": midnight(it), "ct": ct} for it, ct in meters]
+        entry = {"id": "shop", "meters": meters} | keys
+        return gateway.inventory(
+            [entry], ingestTs=midnight(ago), gatewayId=sender, runId=f"run-{ago}"
+        )
+
+    send(
+        [listing(30, "gw-01", (99, 40))],
+        freezes(gateway, [8, 7, 6], ct=40),
+        freezes(gateway, [8, 7], "plain", ct=40),
+    )
+    send([listing(5, "gw-02", (99, 40), (20, 80)), listing(4, "gw-01", (99, 40))])
+    assert hub.bills(8, 6, deviceId="shop") == {"shop": (1600, [])}
+    # A correction that comes after the next box's inventory.
+    send([listing(2, "gw-01", values="primary"), listing(3, "gw-01", (99, 50))])
+    assert hub.bills(8, 6, deviceId="shop") == {"shop": (1000, [])}
+    send(
+        gateway.inventory([{"id": "plain", "values": it}], runId="last")
+        for it in ["secondary", "primary"]
+    )
+    assert hub.bills(8, 7, deviceId="plain") == {"plain": (400, [])}
+    hub.stop()
+    assert hub.trust({"gw-02": {"tenant": "tenant-demo"}}).start().bills(8, 6) == {
+        "shop": (1000, [])
+    }
+
+
 def test_two_gateways_that_use_one_id_are_flagged(hub, gateway, send):
     send(
         [gateway.inventory(["shop"])],
@@ -146,9 +178,10 @@ def test_the_catalog_overrides_the_inventory_and_its_unit_is_converted_to(hub, g
     overrides = {"energy_import": {"unit": "Wh"}, "total": {"unit": "kWh"}}
     hub.trust(devices={"shop": device(None, **overrides) | {"name": "new"}})
     until(lambda: "the catalog has changed" in hub.log, "the catalog")
+    send(freezes(gateway, [8], base=5000.5))
     send([gateway.inventory([listed], ingestTs=midnight(9))])
     send(
-        freezes(gateway, [8, 7], base=5000.5),
+        freezes(gateway, [7], base=5000.5),
         [gateway.reading("shop", 0, {"total": 41, "voltage_a": 230})],
     )
     found = [(it["point"], it["value"], it["unit"]) for it in hub.samples("shop", [])]
@@ -220,6 +253,34 @@ def test_records_from_before_the_clock_was_set_get_their_true_time(hub, gateway,
             it["sourceTs"] for it in hub.json("/v1/events?event=online")["events"]
         ] == gateway.at(0)
         send(records)
+
+
+def test_a_clock_that_loses_its_sync_again_is_not_mended_again(hub, gateway, send):
+    def sync(first):
+        steps = [{"fromSeq": first["seq"], "stepMs": 0}]
+        detail = {"bootTs": gateway.epoch, "steps": steps}
+        send([first, gateway.event("clock_synced", detail, sourceTs=now_ms())])
+
+    sync(gateway.reading("a", 0, clock="unsynced"))
+    until(lambda: "dated the records" in hub.log, "the mending")
+    for second in range(1, 4):
+        send([gateway.reading("a", second, clock="unsynced")])
+    sync(gateway.reading("a", 4, clock="unsynced"))
+    until(
+        lambda: hub.samples("a")[-1]["clock"] == "corrected" and hub.log.count("dated the") > 1,
+        "the second",
+    )
+    assert re.findall(r"dated the records.* written=(\d+)", hub.log) == ["1", "1"]
+
+
+def test_polls_that_come_before_the_inventory_give_the_same_bill(hub, gateway, send):
+    for ago in 2, 1:
+        closing = gateway.reading(
+            "shop", 0, {"day_end_energy_import": 101 - 10 * ago}, sourceTs=midnight(ago) + 9000
+        )
+        send([gateway.poll("shop", midnight(ago) + 5, 100 - 11 * ago), closing])
+    send([gateway.inventory(["shop"])])
+    assert hub.bills(2, 1) == {"shop": (11, [])}
 
 
 def test_a_real_box_that_boots_in_1970_loses_no_poll(hub, agent, broker, meters, store):

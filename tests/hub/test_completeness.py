@@ -79,7 +79,9 @@ def test_only_what_was_acked_and_is_neither_here_nor_declared_is_missing(
         *(gateway.reading("a", it) for it in range(19)),
     ]
     records[3] |= {"deviceId": "stranger"}
-    records[4] |= {"kind": "forecast"}
+    records[4] |= {"kind": "forecast", "fromSeq": 1, "toSeq": 99, "reason": "none"}
+    records[8] |= {"ct": 0}
+    records[9] |= {"kind": "gap", "fromSeq": 1, "toSeq": 2**64 - 1, "reason": "damaged"}
     gap = gateway.record("gw-01", 0, kind="gap", fromSeq=6, toSeq=8, reason="journal_full")
     gateway.send(it for it in [*records, gap] if it["seq"] not in (6, 7, 8, 11, 18))
     until_counts(15, [10, 1])
@@ -90,7 +92,30 @@ def test_only_what_was_acked_and_is_neither_here_nor_declared_is_missing(
     gateway.send([start, records[10]])
     gateway.send([gateway.heartbeat(0, journal={"runId": "next", "ackedSeq": 31})], STATUS)
     until(lambda: counts(hub) == [17, 10], "the end of the run before")
-    assert hub.gateway()["deadLetters"] == 1
+    assert hub.gateway()["deadLetters"] == 3
+    wiped = {"runId": "wiped", "ackedSeq": 7, "backlog": 0}
+    gateway.send([gateway.heartbeat(0, journal=wiped)], STATUS)
+    until(lambda: counts(hub) == [0, 17], "a new journal, of which nothing has come")
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_a_new_runs_heartbeat_may_speak_of_the_backlog_before_it(hub, gateway, broker, store):
+    broker.topic(STATUS)
+    hub.configure(kafka={"status_topic": STATUS}).start().stop()
+    records = [
+        gateway.event("start", {"previous": None}),
+        *(gateway.reading("a", it) for it in range(69)),
+    ]
+    gateway.send(records[:40] + records[41:])
+    gateway.send(
+        [gateway.heartbeat(0, journal={"runId": "next", "ackedSeq": 80, "backlog": 9})], STATUS
+    )
+    hub.start()
+    until(lambda: counts(hub) == [40, 11], "the hole, and what it has acked beyond")
+    previous = {"previous": {"runId": records[0]["runId"], "seq": 70}}
+    gateway.send([records[40], gateway.event("start", previous, runId="next")])
+    gateway.send(gateway.reading("a", it, runId="next") for it in range(70, 79))
+    until(lambda: counts(hub) == [80, 0], "its replay")
 
 
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)
@@ -171,7 +196,16 @@ def test_the_webhook_hears_of_everything_through_its_own_outage_and_a_kill(
         "results",
     )
     gateway.send(
-        [gateway.event("command", ending | {"cmdId": "c2"}, "a", gatewayId="gw-02", seq=4)]
+        [
+            gateway.event(
+                "command",
+                ending | {"cmdId": "c2"},
+                "a",
+                gatewayId="gw-02",
+                seq=4,
+                sourceTs=now_ms() + 3_600_000,
+            )
+        ]
     )
     hub.kill()
     agent.kill()
@@ -194,8 +228,12 @@ def test_the_webhook_hears_of_everything_through_its_own_outage_and_a_kill(
         (it["gatewayId"], it["detail"]["missing"]) for it in receiver.until("records_missing")
     ] == [("gw-02", 2)]
     assert receiver.until("gateway_down")[0]["gatewayId"] == "gw-01"
+    receiver.status, earlier = 500, len(receiver.calls)
     agent.start()
+    until(lambda: len(receiver.calls) > earlier + 2, "some attempts")
+    receiver.status = 204
     receiver.until("gateway_up")
+    assert len({it[2] for it in receiver.calls if b"gateway_up" in it[2]}) == 1
     assert len(receiver.notices("gateway_down")) == len(receiver.notices("records_missing")) == 1
     for _, headers, body in receiver.calls:
         signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body

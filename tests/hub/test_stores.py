@@ -159,6 +159,20 @@ def test_retention_removes_polls_and_changes_no_bill(hub, gateway, store):
     assert len(hub.values("frozen", "day_end_energy_import")) == 8
 
 
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_a_copy_names_a_row_that_is_refused_and_goes_on(hub, gateway, store, tmp_path, closing):
+    gateway.send(
+        gateway.reading("a", at, {"note": it}) for at, it in enumerate(["a", "b" * 70_000, "c"])
+    )
+    hub.trust().start().settle()
+    hub.stop()
+    hub.store = closing(open_store("tdengine", tmp_path))
+    write_toml(tmp_path / "old.toml", {"history": store.history})
+    answer = hub.configure().cli("history", "copy", "--from", tmp_path / "old.toml")
+    assert answer.returncode == 3 and f"{gateway.at(1)[0]}): TDengine holds" in answer.stderr
+    assert hub.start().values("a", "note") == ["a", "c"]
+
+
 def test_what_the_first_release_wrote_is_billed_and_not_doubled(hub, gateway, influx, tmp_path):
     """The fixture has its records, and the lines that it made of them."""
     released = json.loads((REPOSITORY / "tests/fixtures/hub-first-release.json").read_text())

@@ -165,6 +165,7 @@ def test_a_browser_opens_the_stream_with_a_ticket(new_hub, gateway, closing, tmp
     )
     gateway.report("ba", [7])
     ticket = issuer.client("own").call("POST", "/v1/stream-tickets?deviceId=a")[1]["ticket"]
+    assert issuer.api.call("POST", "/v1/stream-tickets?deviceId=")[0] == 400
     page, browser = closing(StandIn()), closing(Browser(tmp_path))
     url = f"http://127.0.0.1:{hub.port}/v1/stream?ticket={ticket}"
     script = f"new EventSource('{url}').onmessage = it => document.title = it.data"

@@ -166,3 +166,21 @@ def test_a_tenant_cannot_take_every_stream(hub):
         for answer in greedy + other:
             answer.close()
     until(lambda: hub.metric("streams") == 0, "their places")
+
+
+def test_a_trusted_gateway_has_only_so_many_points(hub, gateway):
+    hub.trust().configure(history={"influxdb": None}).start()
+    points = {f"p{it}": 1 for it in range(10_000)}
+    gateway.send(
+        [gateway.reading("a", at, {f"{at}{name}": 1 for name in points}) for at in [*range(21), 0]]
+    )
+    hub.settle()
+    assert [it["reason"] for it in hub.letters(1)] == ["too_many_points"]
+
+
+def test_thousands_of_names_do_not_stop_influxdb(hub, gateway):
+    hub.trust().start()
+    for value in 1, 2:
+        gateway.send([gateway.reading("a", 0, {f"day_end_{it}": value for it in range(4000)})])
+        hub.settle()
+    assert hub.values("a", "day_end_7") == [2] and hub.metric("write_failures_total") == 0

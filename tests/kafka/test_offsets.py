@@ -107,7 +107,7 @@ def test_after_a_lost_tail_the_hub_stores_the_new_records(site, kafka, hub, infl
         return gateway.at(*seconds)
 
     epoch = Gateway(kafka).epoch
-    hub.catalog(devices={"a": device(), "boiler": device(None)}).start()
+    hub.trust().start()
     kept = report(range(100))
     size = kafka.log_size(RAW_TOPIC)
     lost = report(range(100, 130))

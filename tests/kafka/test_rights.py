@@ -88,7 +88,7 @@ def test_each_right_is_needed_named_and_loses_nothing(cluster, boiler, agent, hu
     until(lambda: influx.times("a") == feed.at(*range(len(rights))), "every reading", 120)
 
     def letters():
-        return {it["id"] for it in cluster.values("telemetry.dlq")}
+        return {it["id"] for it in cluster.values("telemetry.dlq") if "stranger" in it["key"]}
 
     until(lambda: len(letters()) == len(rights), "every dead letter", 90)
 

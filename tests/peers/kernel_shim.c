@@ -4,8 +4,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/timex.h>
@@ -16,7 +19,8 @@
 #define REAL(name) static __typeof__(name) *real; if (!real) real = dlsym(RTLD_NEXT, #name)
 
 static volatile struct {
-    int64_t shift_s, is_synced, skips_syncs, failing_syncs, sync_ms, status, maxerror, esterror, offset;
+    int64_t shift_s, is_synced, skips_syncs, failing_syncs, sync_ms, status, maxerror, esterror, offset,
+        reboots;
 } *control;
 
 __attribute__((constructor)) static void map(void) {
@@ -42,6 +46,19 @@ time_t time(time_t *out) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return out ? *out = now.tv_sec : now.tv_sec;
+}
+
+int open64(const char *path, int flags, ...) {
+    REAL(open64);
+    va_list rest;
+    va_start(rest, flags);
+    int mode = va_arg(rest, int);
+    va_end(rest);
+    if (!control || !control->reboots || strcmp(path, "/proc/sys/kernel/random/boot_id")) return real(path, flags, mode);
+    int file = memfd_create("boot_id", 0);
+    dprintf(file, "boot-%ld\n", (long)control->reboots);
+    lseek(file, 0, SEEK_SET);
+    return file;
 }
 
 int adjtimex(struct timex *state) {

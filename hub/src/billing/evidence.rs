@@ -1,6 +1,7 @@
 //! One device's closings, made into the samples and the doubts that its rows are worked out from.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use metergate_consumption::{
     Flag, GREATEST_SKEW_MS, Kind, STAND_IN_LIMIT_MS, Sample, midnight, nearest_date, same_ratios,
@@ -66,11 +67,12 @@ impl Evidence {
         })
     }
 
-    /// Whether a poll from around the instant could add something.
+    /// Whether a point has no freeze there. The polls that were set aside may not be the nearest, since
+    /// they can come before the inventory that gives the timezone.
     pub(super) fn lacks(&self, instant: i64) -> bool {
         let is_good = |(role, it): &&(Role, Reading)| {
-            let reach = if *role == Role::Proof { 0 } else { STAND_IN_LIMIT_MS };
-            (it.head.source_ts - instant).abs() <= reach
+            matches!(role, Role::Day | Role::Month)
+                && (it.head.source_ts - instant).abs() <= STAND_IN_LIMIT_MS
                 && !it.head.assumed
                 && !it.head.is_unsynced()
         };
@@ -113,7 +115,11 @@ impl Evidence {
                 source_ts: head.source_ts,
                 read_ts: head.read_ts,
                 meter_id: head.meter_id.clone(),
-                ratios: if head.assumed { self.assumed_ratios(head)? } else { [head.ct, head.pt] },
+                ratios: if head.assumed {
+                    self.assumed_ratios(head, device)?
+                } else {
+                    [head.ct, head.pt]
+                },
                 is_assumed: head.assumed,
                 has_doubtful_time: self.has_doubtful_time(head),
                 values: values.collect(),
@@ -137,8 +143,13 @@ impl Evidence {
         self.readings = keyed.into_iter().map(|it| it.1).collect();
     }
 
-    /// `None` if its instant had a sample already. Between two that agree, it has their ratios.
-    fn assumed_ratios(&self, head: &Head) -> Option<[Option<metergate_telemetry::Number>; 2]> {
+    /// `None` if its instant had a sample already, or if it may be from either of two meters.
+    /// Between two that agree, it has their ratios.
+    fn assumed_ratios(
+        &self,
+        head: &Head,
+        device: &Described,
+    ) -> Option<[Option<metergate_telemetry::Number>; 2]> {
         let known = || self.readings.iter().filter(|it| !it.1.head.assumed);
         let has_stood_in = |(role, it): &(Role, Reading)| {
             let is_long_before = it
@@ -146,21 +157,24 @@ impl Evidence {
                 .ingest_ts
                 .zip(head.ingest_ts)
                 .is_some_and(|(ours, theirs)| theirs.saturating_sub(ours) > HOUR_MS);
-            *role == Role::Near
+            matches!(role, Role::Near | Role::Proof)
                 && (it.head.source_ts - head.source_ts).abs() <= STAND_IN_LIMIT_MS
                 && is_long_before
                 && !it.head.is_unsynced()
         };
         let heads = || known().map(|it| &*it.1.head);
         let before =
-            heads().filter(|it| it.source_ts <= head.source_ts).max_by_key(|it| it.source_ts);
+            heads().filter(|it| it.source_ts < head.source_ts).max_by_key(|it| it.source_ts);
         let after =
             heads().filter(|it| it.source_ts >= head.source_ts).min_by_key(|it| it.source_ts);
         let agreed = before
             .zip(after)
             .filter(|(a, b)| same_ratios([a.ct, a.pt], [b.ct, b.pt]))
             .map_or(head, |it| it.0);
-        (!known().any(has_stood_in)).then_some([agreed.ct, agreed.pt])
+        let meters =
+            before.zip(after).and_then(|(a, b)| a.meter_id.as_ref().zip(b.meter_id.as_ref()));
+        let may_be_either = device.billing.meters.is_empty() && meters.is_some_and(|(a, b)| a != b);
+        (!may_be_either && !known().any(has_stood_in)).then_some([agreed.ct, agreed.pt])
     }
 
     fn has_doubtful_time(&self, head: &Head) -> bool {
@@ -192,16 +206,13 @@ impl Evidence {
         }
         // The dated meters are from an earlier inventory, so the gateway may now know better.
         let dated_ts = device.dated.as_ref().and_then(|it| it.dated.as_ref()).map(|it| it.0);
-        let Some(since) = device
+        let is_current = device
             .listing
             .as_ref()
-            .map(|it| it.source.ts)
-            .zip(dated_ts)
-            .filter(|(now, then)| now > then)
-        else {
-            return doubts;
-        };
-        for head in heads().filter(|it| !it.assumed && it.source_ts > since.1) {
+            .zip(device.dated.as_ref())
+            .is_some_and(|(now, dated)| now.is_dated && Arc::ptr_eq(now, dated));
+        let Some(since) = dated_ts.filter(|_| !is_current) else { return doubts };
+        for head in heads().filter(|it| !it.assumed && it.source_ts > since) {
             let Some(meter) = device.billing.meter_at(head.source_ts) else { continue };
             let is_other_meter = head
                 .meter_id

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 
 use crate::closings;
 use crate::config::{Config, History};
-use crate::store::{END_OF_TIME, Range, Store, Table, conformance};
+use crate::store::{END_OF_TIME, Range, Store, Table, WriteError, conformance};
 
 const ROWS_AT_ONCE: usize = 2000;
 
@@ -51,6 +51,7 @@ impl Job {
         }
         let (source, target) = (Store::new(&from, runtime)?, Store::new(&to, runtime)?);
         target.check().context("the store to write")?;
+        let mut refused = 0;
         for table in Table::ALL {
             let mut count = 0;
             for (tenant, device) in source.devices(table).context("the store to read")? {
@@ -59,6 +60,7 @@ impl Job {
                     &target,
                     table,
                     Range::of(&tenant, std::slice::from_ref(&device)),
+                    &mut refused,
                 )
                 .with_context(|| {
                     format!("the {} of {device:?} of tenant {tenant:?}", table.name())
@@ -68,12 +70,21 @@ impl Job {
             target.prepare_again();
             println!("{}: {count}", table.name());
         }
-        Ok(ExitCode::SUCCESS)
+        if refused > 0 {
+            println!("refused by the target, and left out: {refused}");
+        }
+        Ok(if refused > 0 { super::PARTLY_DONE.into() } else { ExitCode::SUCCESS })
     }
 }
 
 /// Gives the number of samples, or of rows.
-fn copy(source: &Store, target: &Store, table: Table, all: Range<'_>) -> anyhow::Result<usize> {
+fn copy(
+    source: &Store,
+    target: &Store,
+    table: Table,
+    all: Range<'_>,
+    refused: &mut usize,
+) -> anyhow::Result<usize> {
     let (mut next, mut count) = (Some(0), 0);
     while let Some(from) = next {
         let range = Range {
@@ -88,17 +99,41 @@ fn copy(source: &Store, target: &Store, table: Table, all: Range<'_>) -> anyhow:
             let closings = released
                 .flat_map(|it| closings::of_history(&it.head, &it.points))
                 .map(|(role, it)| role.row(&it));
-            target.put(Table::Closings, closings.collect())?;
-            target.write(&page.items)?;
+            *refused += write(&Vec::from_iter(closings), |it| (&it.device, it.ts), &|it| {
+                target.put(Table::Closings, it.to_vec())
+            })?;
+            *refused += write(&page.items, |it| (&it.head.device_id, it.head.source_ts), &|it| {
+                target.write(it)
+            })?;
             (next, count) =
                 (page.next, count + page.items.iter().map(|it| it.points.len()).sum::<usize>());
         } else {
             let page = source.page(table, range)?;
             (next, count) = (page.next, count + page.items.len());
-            target.put(table, page.items)?;
+            *refused +=
+                write(&page.items, |it| (&it.device, it.ts), &|it| target.put(table, it.to_vec()))?;
         }
     }
     Ok(count)
+}
+
+/// Halves what the target refuses, and gives how many it refuses in the end.
+fn write<T>(
+    items: &[T],
+    place: fn(&T) -> (&String, i64),
+    put: &dyn Fn(&[T]) -> Result<(), WriteError>,
+) -> anyhow::Result<usize> {
+    match (put(items), items) {
+        (Ok(()), _) => Ok(0),
+        (Err(WriteError::Unavailable(error)), _) => Err(error),
+        (Err(cause), [only]) => {
+            eprintln!("left out {:?}: {cause}", place(only));
+            Ok(1)
+        }
+        (Err(_), _) => {
+            items.chunks(items.len().div_ceil(2)).map(|half| write(half, place, put)).sum()
+        }
+    }
 }
 
 fn test(store: &Store) -> anyhow::Result<ExitCode> {

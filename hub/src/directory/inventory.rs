@@ -1,5 +1,6 @@
 //! What a gateway's `inventory` events say, and how it is kept. This is a stored format.
 
+use crate::store::json;
 use metergate_consumption::{self as consumption, Meter, Noted, Total, total_of};
 use metergate_support::clock::unix_ms;
 use metergate_telemetry::{Number, Value, Values};
@@ -66,7 +67,7 @@ pub(crate) struct ListedPoint {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Source {
-    run_id: String,
+    pub(super) run_id: String,
     seq: u64,
     /// By the hub's clock if the gateway's was not synced.
     pub(crate) ts: i64,
@@ -79,7 +80,13 @@ pub(crate) struct Source {
 pub(crate) struct Listing {
     pub(crate) source: Source,
     pub(crate) device: Listed,
-    /// The last dated meters that it gave, and when.
+    /// When it first said just this. A gateway repeats itself at each start.
+    pub(crate) changed_ts: i64,
+    /// It has listed the device with secondary values, now or before.
+    pub(super) was_secondary: bool,
+    /// Its latest inventory has dated meters.
+    pub(crate) is_dated: bool,
+    /// The last dated meters that it gave, and when it first gave them.
     pub(crate) dated: Option<(i64, Vec<ListedMeter>)>,
 }
 
@@ -126,12 +133,24 @@ impl Listing {
             device.meters.extract_if(.., |it| it.from_ts.is_some_and(|ts| times.contains(&ts))),
         );
         dated.sort_by_key(|it| it.from_ts);
-        let dated = if dated.is_empty() {
-            held.and_then(|it| it.dated.clone())
-        } else {
-            Some((source.ts, dated))
-        };
-        Self { source, device, dated }
+        // So that a later inventory without them cannot change what they mean.
+        dated.iter_mut().for_each(|it| it.values = it.values.take().or(device.values.clone()));
+        let (is_dated, held_dated) = (!dated.is_empty(), held.and_then(|it| it.dated.clone()));
+        let dated = held_dated
+            .filter(|it| !is_dated || json(&it.1) == json(&dated))
+            .or(is_dated.then_some((source.ts, dated)));
+        let same = held.filter(|it| {
+            json(&(&it.device, &it.dated, it.is_dated)) == json(&(&device, &dated, is_dated))
+        });
+        let was_secondary = !device.is_primary() || held.is_some_and(|it| it.was_secondary);
+        Self {
+            changed_ts: same.map_or(source.ts, |it| it.changed_ts),
+            source,
+            device,
+            was_secondary,
+            is_dated,
+            dated,
+        }
     }
 
     pub(crate) fn unit(&self, point: &str) -> Option<&str> {
@@ -140,6 +159,10 @@ impl Listing {
 }
 
 impl Listed {
+    fn is_primary(&self) -> bool {
+        self.values.as_deref() == Some("primary")
+    }
+
     pub(super) fn billing(&self, dated: &[ListedMeter]) -> consumption::Device {
         let totals = self.points.iter().filter_map(|point| {
             let (name, _) = total_of(&point.name).filter(|it| it.1 == 0)?;
@@ -158,7 +181,7 @@ impl Listed {
             id: self.id.clone(),
             name: self.name.clone(),
             parent: self.parent.clone(),
-            is_primary: self.values.as_deref() == Some("primary"),
+            is_primary: self.is_primary(),
             max_power: positive(&self.max_power),
             totals: totals.collect(),
             meters: dated.iter().map(meter).collect(),

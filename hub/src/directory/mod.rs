@@ -83,12 +83,13 @@ impl Directory {
         let (gateways, devices) = (self.catalog.gateways()?, self.catalog.devices(device_id)?);
         let trust = gateways.trust(tenant_id, gateway_id);
         let site = self.sites.with(tenant_id, gateway_id, |site| {
-            let has_its_units =
+            let is_since =
                 site.about.as_ref().is_some_and(|it| head.ingest_ts >= Some(it.since_ts));
+            let has_its_units = |it: &&Arc<Listing>| is_since || it.source.run_id == head.run_id;
             (
                 site.sent.contains(device_id),
                 site.sent.len(),
-                site.listings.get(device_id).filter(|_| has_its_units).cloned(),
+                site.listings.get(device_id).filter(has_its_units).cloned(),
             )
         });
         let (has_sent, count, listing) = site.unwrap_or_default();
@@ -187,9 +188,7 @@ impl Directory {
             Some(entry) => entry.gateway == **name || site.sent.contains(id),
             None => gateways.trust(tenant, name).is_some(),
         };
-        let sites = Vec::from_iter(
-            names.filter_map(|name| Some((name, learnt?.sites.get(name)?))).filter(is_believed),
-        );
+        let sites = Vec::from_iter(names.filter_map(|name| Some((name, learnt?.sites.get(name)?))));
         // A gateway that it has left may still list it, and must not win by a restart.
         let rank = |(name, site): &&(&String, &Site)| {
             let listing = site.listings.get(id);
@@ -200,17 +199,21 @@ impl Directory {
             (
                 is_named,
                 is_current && listing.is_some_and(|it| it.device.enabled != Some(false)),
-                listing.map(|it| it.source.ts),
+                listing.map(|it| it.changed_ts),
             )
         };
-        let newest = sites.iter().max_by_key(rank);
+        let newest = sites.iter().filter(|it| is_believed(it)).max_by_key(rank);
         let gateway = entry.map(|it| &it.gateway).or(newest.map(|it| it.0))?;
         let (listing, site) = (newest.and_then(|it| it.1.listings.get(id)), newest.map(|it| it.1));
-        let dated =
-            sites.iter().filter_map(|it| it.1.listings.get(id).filter(|it| it.dated.is_some()));
-        let dated = listing
+        // Also those of a gateway that has since left the catalog.
+        let past = sites
+            .iter()
+            .filter(|it| is_believed(it) || it.1.sent.contains(id))
+            .filter_map(|it| it.1.listings.get(id));
+        let dated = past
+            .clone()
             .filter(|it| it.dated.is_some())
-            .or(dated.max_by_key(|it| it.dated.as_ref().map(|it| it.0)));
+            .max_by_key(|it| it.dated.as_ref().map(|it| it.0));
         let site =
             learnt.and_then(|it| it.sites.get(gateway)).filter(|it| it.about.is_some()).or(site);
         let trust = gateways.trust(tenant, gateway);
@@ -231,6 +234,8 @@ impl Directory {
                 }
             }
         };
+        // A record with primary values has no ratio, so those that have one are from before the change.
+        billing.is_primary &= !past.clone().any(|it| it.was_secondary);
         billing.totals.retain(|it| rules.find(it.name).map_or(trust.is_some(), |it| it.is_enabled));
         billing.name = entry.and_then(|it| it.name.clone()).or(billing.name);
         Some(Described {

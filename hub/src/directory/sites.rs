@@ -15,6 +15,9 @@ use crate::store::{Note, Space, Store};
 
 pub(super) const MAX_DEVICES_A_GATEWAY: usize = 20_000;
 const MAX_NOTE_BYTES: usize = Space::MAX_NOTE_BYTES;
+/// These two keep one query's answer within what a store gives.
+const MAX_BYTES_A_GATEWAY: usize = 24 << 20;
+const GATEWAYS_AT_ONCE: usize = 8;
 const ABOUT: &str = "gateway";
 const LISTED: &str = "listed:";
 const SENT: &str = "sent:";
@@ -41,6 +44,8 @@ pub(super) struct Site {
     pub(super) listings: HashMap<String, Arc<Listing>>,
     /// The devices whose records were accepted from it.
     pub(super) sent: HashSet<String>,
+    /// Of its notes of listings, by key.
+    bytes: HashMap<String, usize>,
 }
 
 impl Sites {
@@ -67,7 +72,7 @@ impl Sites {
         let mut revisions = self.revisions.lock();
         let mut changed = self.store.all_notes(Space::Revisions)?;
         changed.retain(|it| revisions.get(&it.device) != Some(&it.body));
-        for notes in changed.chunks(50) {
+        for notes in changed.chunks(GATEWAYS_AT_ONCE) {
             self.take(
                 self.store.notes(
                     Space::Sites,
@@ -91,6 +96,7 @@ impl Sites {
             let Tenant { sites, gateways } = tenants.entry(tenant.to_owned()).or_default();
             let site = sites.entry(gateway.to_owned()).or_default();
             let device = if let Some(id) = note.name.strip_prefix(LISTED) {
+                site.bytes.insert(note.name.clone(), note.body.len());
                 site.listings.insert(id.to_owned(), Arc::new(note.parse()?));
                 id
             } else if let Some(id) = note.name.strip_prefix(SENT) {
@@ -147,7 +153,7 @@ impl Sites {
     ) -> anyhow::Result<Result<(), Fault>> {
         // No load may come between, or it could put older notes over the new.
         let _alone = self.revisions.lock();
-        self.take(self.store.notes(Space::Sites, &[owner(head)])?)?;
+
         let notes = |site: &Site| site.notes_of(head, event, is_resent);
         match self
             .with(&head.tenant_id, &head.gateway_id, notes)
@@ -182,7 +188,11 @@ impl Site {
                 (format!("{LISTED}{}", device.id), self.listings.get(&device.id).map(|it| &**it));
             let mut listing = Listing::new(source.clone(), device, held);
             match held.filter(|held| !source.replaces(&held.source, is_resent)) {
-                Some(held) if held.dated.is_none() && listing.dated.is_some() => {
+                Some(held)
+                    if listing.dated.as_ref().map(|it| it.0)
+                        > held.dated.as_ref().map(|it| it.0)
+                        && !is_resent =>
+                {
                     listing = Listing { dated: listing.dated, ..held.clone() }
                 }
                 Some(_) => continue,
@@ -198,6 +208,15 @@ impl Site {
                 return Err(format!("a device takes over {MAX_NOTE_BYTES} bytes"));
             }
             notes.push(note);
+        }
+        let growth = notes
+            .iter()
+            .map(|it| it.body.len().saturating_sub(self.bytes.get(&it.name).copied().unwrap_or(0)));
+        if growth.chain(self.bytes.values().copied()).sum::<usize>() > MAX_BYTES_A_GATEWAY {
+            return Err(format!(
+                "its gateway's devices take over {} MiB",
+                MAX_BYTES_A_GATEWAY >> 20
+            ));
         }
         let held = self.about.as_ref();
         if held.is_none_or(|held| source.replaces(&held.source, is_resent)) {

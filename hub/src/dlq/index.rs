@@ -20,8 +20,9 @@ use crate::message::Sender;
 use crate::stop::Stop;
 use crate::store::{Space, Store};
 
-/// At about 300 bytes each. Later ones are still on the topic, for a `dlq replay` after these have closed.
+/// At about 300 bytes each. Later ones are still on the topic, for a start after these have closed.
 const MAX_LETTERS: usize = 1_000_000;
+const MAX_LETTERS_A_GATEWAY: usize = 100_000;
 const DISCOVERY: Duration = Duration::from_secs(5);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const RANGES_A_NOTE: usize = 1000;
@@ -37,6 +38,7 @@ struct State {
     /// By partition and offset. Of several with one id, only the latest is here.
     open: BTreeMap<(i32, i64), Arc<Filed>>,
     by_id: HashMap<Arc<str>, (i32, i64)>,
+    counts: HashMap<Option<GatewayKey>, usize>,
     closures: HashMap<String, Closure>,
     /// By the place and the key of its records: the latest letter for an unknown point, even if closed.
     unknown_points: HashMap<(Place, String), Arc<Filed>>,
@@ -146,13 +148,21 @@ impl LetterIndex {
             // The topic was made again, or has lost its end.
             state.retain(|it| it.place.0 != place.0 || it.place.1 < place.1);
         }
-        state.by_id.remove(&filed.id).map(|earlier| state.open.remove(&earlier));
+        if let Some(earlier) = state.by_id.remove(&filed.id).and_then(|it| state.open.remove(&it)) {
+            state.uncount(&earlier);
+        }
         if filed.reason == UNKNOWN_POINT {
             state
                 .unknown_points
                 .insert(((letter.topic, letter.partition), letter.key), filed.clone());
         }
-        if !state.closures.values().any(|it| it.covers(&filed)) && state.open.len() < MAX_LETTERS {
+        let has_room = state.open.len() < MAX_LETTERS
+            && state.counts.get(&filed.owner).is_none_or(|it| *it < MAX_LETTERS_A_GATEWAY);
+        // There is one of those to a device, and one that seemed closed would bring another.
+        if (has_room || filed.reason == UNKNOWN_POINT)
+            && !state.closures.values().any(|it| it.covers(&filed))
+        {
+            *state.counts.entry(filed.owner.clone()).or_default() += 1;
             state.by_id.insert(filed.id.clone(), place);
             state.open.insert(place, filed);
         }
@@ -199,13 +209,12 @@ impl LetterIndex {
     }
 
     pub(crate) fn counts(&self) -> HashMap<GatewayKey, usize> {
-        let (state, mut counts) = (self.state.lock(), HashMap::new());
-        state
-            .open
-            .values()
-            .filter_map(|it| it.owner.as_ref())
-            .for_each(|it| *counts.entry(it).or_default() += 1);
-        counts.into_iter().map(|(owner, count)| (owner.clone(), count)).collect()
+        self.state
+            .lock()
+            .counts
+            .iter()
+            .filter_map(|(owner, count)| Some((owner.clone()?, *count)))
+            .collect()
     }
 
     /// The latest such letter of a device, and whether it is open.
@@ -249,8 +258,15 @@ impl LetterIndex {
 
 impl State {
     fn retain(&mut self, is_kept: impl Fn(&Filed) -> bool) {
-        for (_, gone) in self.open.extract_if(.., |_, it| !is_kept(it)) {
+        for (_, gone) in Vec::from_iter(self.open.extract_if(.., |_, it| !is_kept(it))) {
             self.by_id.remove(&gone.id);
+            self.uncount(&gone);
+        }
+    }
+
+    fn uncount(&mut self, gone: &Filed) {
+        if *self.counts.entry(gone.owner.clone()).and_modify(|it| *it -= 1).or_default() == 0 {
+            self.counts.remove(&gone.owner);
         }
     }
 }

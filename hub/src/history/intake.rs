@@ -1,5 +1,6 @@
 //! Stores what is due of one batch of messages, and tells what could not be.
 
+use metergate_telemetry::points::is_frozen;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use crate::normalise::{Body, Normal, Points, Record};
 use crate::parts::Parts;
 use crate::record::{Head, Reading};
 use crate::stop::Stopped;
-use crate::store::{Row, Table};
+use crate::store::{Near, Row, Table};
 
 /// After so many rounds with a refusal, a device's samples are all tried.
 const THINNED_ROUNDS: usize = 3;
@@ -281,27 +282,31 @@ impl<'a> Intake<'a> {
     ) -> Result<HashMap<String, HashMap<String, Stored>>, Stopped> {
         let (mut newest, mut late) = (HashMap::new(), Vec::new());
         for Candidate { key, head, points, .. } in candidates {
-            let polls = points
-                .points
-                .iter()
-                .zip(&points.intervals)
-                .filter(|it| !metergate_telemetry::points::is_frozen(&it.0.name));
+            let polls =
+                points.points.iter().zip(&points.intervals).filter(|it| !is_frozen(&it.0.name));
             let (count, reach) =
                 polls.fold((0, None), |(count, reach), it| (count + 1, reach.max(*it.1)));
             let newest = newest.entry(key).or_insert_with(|| self.tracks.get(key).newest_ts);
             late.extend(
                 reach
                     .filter(|_| self.is_replay || head.source_ts <= *newest)
-                    .map(|reach| (&***head, reach)),
+                    .map(|reach| (&***head, *points, reach)),
             );
             *newest = if count > 0 { head.source_ts.max(*newest) } else { *newest };
         }
         let mut stored = HashMap::<_, HashMap<_, Stored>>::from_iter(
             late.iter().map(|it| (it.0.device_key(), HashMap::new())),
         );
-        for Reading { head, points } in
-            self.ask(|| self.parts.store.around(Table::Polls, late.iter().copied()))?
-        {
+        for Reading { head, points } in self.ask(|| {
+            self.parts.store.around(
+                Table::Polls,
+                late.iter().map(|&(head, points, reach_ms)| {
+                    let thinned =
+                        points.points.iter().zip(&points.intervals).filter(|it| it.1.is_some());
+                    Near { head, reach_ms, names: thinned.map(|it| &it.0.name).collect() }
+                }),
+            )
+        })? {
             let by_point = stored.entry(head.device_key()).or_default();
             points.into_iter().for_each(|it| {
                 _ = by_point.entry(it.name).or_default().insert(head.source_ts, state_of(&it.value))

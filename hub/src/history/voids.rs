@@ -10,7 +10,7 @@ use metergate_support::clock::{FIRST_PLAUSIBLE_MS, unix_ms};
 use crate::closings::Role;
 use crate::normalise::{Body, Record};
 use crate::record::{Head, VOID};
-use crate::store::{Row, Store, Table, WriteError};
+use crate::store::{Near, Row, Store, Table, WriteError};
 
 pub(super) fn void<'a>(
     store: &Store,
@@ -39,7 +39,10 @@ pub(super) fn void<'a>(
     let identity = |it: &Head| (it.device_key(), it.gateway_id.clone(), it.run_id.clone(), it.seq);
     let wanted = std::collections::HashSet::<_>::from_iter(readings.iter().map(|it| identity(it)));
     for table in [Table::Polls, Table::Frozen] {
-        let mut stored = store.around(table, readings.iter().map(|it| (*it, 0)))?;
+        let mut stored = store.around(
+            table,
+            readings.iter().map(|head| Near { head, reach_ms: 0, names: Vec::new() }),
+        )?;
         stored.retain(|it| it.head.is_unsynced() && wanted.contains(&identity(&it.head)));
         stored.iter_mut().for_each(|it| it.head = Arc::new(voided(&it.head)));
         unless_refused(store.replace(table, &stored))?;

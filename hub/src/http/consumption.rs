@@ -1,6 +1,7 @@
 //! `GET /v1/consumption`.
 
 use std::collections::{HashMap, HashSet};
+use std::io::{ErrorKind, Write};
 
 use axum::Extension;
 use axum::extract::{RawQuery, State};
@@ -25,6 +26,32 @@ use crate::store::json;
 /// Of devices times steps, and of devices times days. A page ends there, and a file is refused.
 const MAX_DEVICE_STEPS: usize = 100_000;
 const MAX_DEVICE_DAYS: usize = 4_000_000;
+
+/// With the sub-meters of those that are shown, it may come to this many times more.
+const SUB_METER_FACTOR: usize = 4;
+const MAX_BODY_BYTES: usize = 128 << 20;
+
+/// How many points a device has is not known beforehand.
+struct Bounded(Vec<u8>);
+
+impl Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if self.0.len() > MAX_BODY_BYTES {
+            Err(ErrorKind::FileTooLarge.into())
+        } else {
+            self.0.write(bytes)
+        }
+    }
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+fn too_much() -> Refusal {
+    Refusal::bad(
+        "its answer would be too large: give a lower `limit`, a longer `step` or a shorter period",
+    )
+}
 
 enum When {
     Month(String),
@@ -100,7 +127,8 @@ impl Request {
             (MAX_DEVICE_STEPS / (it.len() - 1))
                 .min(MAX_DEVICE_DAYS / (1 + (it[it.len() - 1] - it[0]) as usize / 86_400_000))
         };
-        let limit = bounds.values().map(size).chain(self.limit).min().unwrap_or(1);
+        let most = bounds.values().map(size).min().unwrap_or(1);
+        let limit = self.limit.map_or(most, |it| it.min(most));
         let next = chosen.get(limit);
         if self.file.is_some() && next.is_some() {
             return Err(Refusal::bad(format!(
@@ -114,16 +142,21 @@ impl Request {
                 is_shown || device.billing.parent.as_deref().is_some_and(|it| shown.contains(it));
             is_needed.then(|| Subject { device, bounds: &bounds[&calendar(device)], is_shown })
         }));
-        let mut body = Vec::new();
+        if subjects.len() > SUB_METER_FACTOR * most {
+            return Err(too_much());
+        }
+        let mut body = Bounded(Vec::new());
         let output = Output::new(
             &mut body,
             self.file.map_or(Format::Json, Format::File),
             self.language,
             TimeZone::UTC,
         );
-        output
-            .and_then(|output| report(&parts.store, &subjects, output))
-            .map_err(Refusal::store)?;
+        let outcome = output.and_then(|output| report(&parts.store, &subjects, output));
+        let Bounded(mut body) = body;
+        outcome.map_err(|error| {
+            if body.len() > MAX_BODY_BYTES { too_much() } else { Refusal::store(error) }
+        })?;
         let (media, name) = match self.file {
             Some(FileKind::Csv) => {
                 ("text/csv; charset=utf-8", "attachment; filename=\"consumption.csv\"")

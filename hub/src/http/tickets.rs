@@ -31,6 +31,12 @@ pub(super) async fn issue(
     Extension(grant): Extension<Grant>,
     RawQuery(query): RawQuery,
 ) -> Result<Json<serde_json::Value>, Refusal> {
+    // An unset variable must not give a page more than was meant.
+    if url::form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes())
+        .any(|it| it.1.is_empty())
+    {
+        return Err(Refusal::bad("a parameter is empty"));
+    }
     let mut asked = Asked::new(query);
     let limits = Limits {
         expires: unix_ms() + LIFETIME_MS,

@@ -1,6 +1,7 @@
-//! Holds a message against the directory. It keeps no state, so every group can use it.
+//! Holds a message against the directory.  Every group uses it.
 
 mod points;
+mod series;
 
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use metergate_support::clock::unix_ms;
 use metergate_telemetry::Values;
 
 pub(crate) use self::points::Points;
+pub(crate) use self::series::Series;
 use crate::config::{Limits, Topic};
 use crate::directory::Directory;
 use crate::message::{self, Content, Fault, Message, Sender};
@@ -43,6 +45,7 @@ pub(crate) struct Normaliser {
     pub(crate) limits: Limits,
     /// Those with a topic to each gateway.
     pub(crate) patterns: Vec<Topic>,
+    pub(crate) series: Series,
 }
 
 impl Normaliser {
@@ -59,11 +62,9 @@ impl Normaliser {
         Ok(normal.unwrap_or_else(Normal::Refused))
     }
 
-    /// Whose record it is, whatever else is wrong with it.
+    /// Also of a record that is refused, unless it is on another gateway's topic.
     pub(crate) fn identify(&self, topic: &str, json: &[u8]) -> Option<Head> {
-        let head: Head = serde_json::from_slice(json).ok()?;
-        (message::check_ids(&head).is_ok() && self.check_topic(topic, &head.gateway_id).is_ok())
-            .then_some(head)
+        message::identify(json).filter(|it| self.check_topic(topic, &it.gateway_id).is_ok())
     }
 
     /// The broker's rights tell who wrote to a gateway's own topic. Nothing in the record does.
@@ -94,7 +95,11 @@ impl Normaliser {
         let is_latest = matches!(content, Content::Latest(_));
         let body = match content {
             Content::Reading(values) | Content::Latest(values) => {
-                self.directory.admit(&head)?.map(|it| Body::Reading(Points::new(&it, values)))
+                self.directory.admit(&head)?.and_then(|it| {
+                    // Elsewhere the catalog bounds them.
+                    it.is_trusted.then(|| self.series.admit(&head, &values)).transpose()?;
+                    Ok(Body::Reading(Points::new(&it, values)))
+                })
             }
             Content::Event(event) => self.subject(topic, &head)?.map(|()| Body::Event(event)),
             Content::Gap(gap) => self.subject(topic, &head)?.map(|()| Body::Gap(gap)),

@@ -61,9 +61,11 @@ fn checked(
         return Err("a point's name must have 1 to 128 bytes, and no control characters".to_owned());
     }
     // An agent that sends an inventory gives a standard name its standard unit.
-    let sent = admission.listing.as_ref().and_then(|it| {
-        covering(name).find_map(|name| it.unit(name).or_else(|| standard_unit(name)))
-    });
+    let listed = |name| admission.listing.as_ref()?.unit(name);
+    let is_standard = admission.listing.is_some() || admission.is_trusted;
+    let sent = covering(name)
+        .filter(|_| is_standard)
+        .find_map(|name| listed(name).or_else(|| standard_unit(name)));
     if let (Value::Number(number), Some((sent, wanted))) =
         (&mut value, sent.zip(rule.unit.as_deref()))
         && let Some(factor) = (sent != wanted).then(|| units::factor(sent, wanted)).flatten()
@@ -73,8 +75,7 @@ fn checked(
             .ok_or_else(|| format!("{name} cannot be given in {wanted}"))?;
         *number = if converted.exponent > 0 { converted.plain() } else { converted };
     }
-    let usual =
-        || sent.or_else(|| covering(name).filter(|_| admission.is_trusted).find_map(standard_unit));
+
     let kind = rule.kind.unwrap_or(match value {
         Value::Number(_) => Kind::Double,
         Value::Bool(_) => Kind::Boolean,
@@ -82,7 +83,7 @@ fn checked(
     });
     let converted = convert(&value, kind)
         .ok_or_else(|| format!("{name} is a {}, and cannot be {value}", kind.name()))?;
-    Ok((converted, rule.unit.clone().or_else(|| usual().filter(|it| is_id(it)).map(Arc::from))))
+    Ok((converted, rule.unit.clone().or_else(|| sent.filter(|it| is_id(it)).map(Arc::from))))
 }
 
 fn standard_unit(name: &str) -> Option<&'static str> {

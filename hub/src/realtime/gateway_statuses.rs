@@ -108,8 +108,13 @@ impl Heartbeat {
 
     /// What it has sent or declared lost.
     pub(crate) fn claim(&self) -> Option<Claim> {
-        let Journal { run_id, acked_seq, unsent_gap_from, .. } = self.said().journal;
-        Some((run_id?, acked_seq?.min(unsent_gap_from.map_or(u64::MAX, |it| it.saturating_sub(1)))))
+        let Journal { run_id, acked_seq, unsent_gap_from, backlog } = self.said().journal;
+        let seq = acked_seq?.min(unsent_gap_from.map_or(u64::MAX, |it| it.saturating_sub(1)));
+        Some(Claim {
+            run_id: run_id?,
+            seq,
+            is_of_that_run: backlog == Some(0) && unsent_gap_from.is_none(),
+        })
     }
 }
 

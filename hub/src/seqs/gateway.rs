@@ -37,13 +37,20 @@ pub(crate) struct MissingRange {
     to_seq: u64,
 }
 
-/// A run, and a seq up to which Kafka has all of its records that will ever come.
-pub(crate) type Claim = (String, u64);
+/// Up to this seq, Kafka has all of a run's records, and of those before it, that will ever come.
+#[derive(Clone)]
+pub(crate) struct Claim {
+    pub(crate) run_id: String,
+    pub(crate) seq: u64,
+    /// If not, the seq may still be in the backlog of an earlier run.
+    pub(crate) is_of_that_run: bool,
+}
 
 /// Reading these records again would date them.
 pub(crate) struct Misdated {
     pub(crate) run_id: String,
     pub(crate) offsets: BTreeMap<String, [i64; 2]>,
+    pub(super) stretch: u64,
     pub(super) digest: u64,
 }
 
@@ -60,31 +67,51 @@ impl Gateway {
     /// `acked` is from a heartbeat. Without one, it is taken that nothing older is still on its way.
     pub(super) fn claims(&self, acked: Option<Claim>) -> Vec<Claim> {
         let chain = Chain::of(&self.runs);
-        let ends = Self::ends(&chain);
-        let mut claims =
-            Vec::from_iter(ends.iter().map(|at| (chain.0[*at].id.to_owned(), chain.0[*at].last)));
-        match acked {
-            Some(acked) if self.runs.contains_key(&acked.0) => {
-                // A run that has begun since then is left for the next heartbeat.
-                let is_other = |at: &usize| chain.lineage(*at).all(|it| chain.0[it].id != acked.0);
-                let mut others = ends.iter().map(is_other);
-                claims.retain(|_| others.next() == Some(true));
-                claims.push(acked);
+        let mut ends = Self::ends(&chain);
+        // What the heartbeat speaks for is left to it, and so is a run that has begun since.
+        match &acked {
+            Some(acked) if self.runs.contains_key(&acked.run_id) => {
+                ends.retain(|at| chain.lineage(*at).all(|it| chain.0[it].id != acked.run_id))
             }
-            // Nothing of its run has come: the backlog of the one before is draining, or all is lost.
-            Some(acked) => match claims.last_mut() {
-                Some(latest) if acked.1 <= latest.1 => latest.1 = acked.1,
-                _ => claims.push(acked),
-            },
-            None => {}
+            Some(acked) if !acked.is_of_that_run => _ = ends.pop(),
+            _ => {}
         }
-        claims.retain(|(run, seq)| self.runs.get(run).map_or(0, |it| it.settled) < *seq);
+        let claims = ends.iter().map(|at| Claim {
+            run_id: chain.0[*at].id.to_owned(),
+            seq: chain.0[*at].last,
+            is_of_that_run: true,
+        });
         claims
+            .chain(acked)
+            .filter(|it| self.runs.get(&self.claimed_run(it)).map_or(0, |it| it.settled) < it.seq)
+            .collect()
+    }
+
+    pub(super) fn claimed_run(&self, claim: &Claim) -> String {
+        let is_plain = claim.is_of_that_run || self.runs.contains_key(&claim.run_id);
+        let chain = (!is_plain).then(|| Chain::of(&self.runs));
+        chain
+            .and_then(|chain| Some(chain.0[Self::ends(&chain).pop()?].id))
+            .unwrap_or(&claim.run_id)
+            .to_owned()
     }
 
     /// With `is_whole`, no earlier hub has read any of its records.
     pub(super) fn completeness(&self, is_whole: bool) -> Completeness {
-        let chain = Chain::of(&self.runs);
+        let mut chain = Chain::of(&self.runs);
+        // A claim may have reached beyond a run's end, which the next run's start has since told.
+        for previous in self.runs.values().filter_map(|it| it.start.as_ref()?.1.as_ref()) {
+            let seen = self
+                .runs
+                .get(&previous.run_id)
+                .filter(|it| it.settled > previous.seq)
+                .map(|it| it.seen.last().map_or(0, |it| *it.end()));
+            if let Some((link, seen)) = seen.and_then(|seen| {
+                chain.0.iter_mut().find(|it| it.id == previous.run_id).zip(Some(seen))
+            }) {
+                link.last = seen.max(previous.seq);
+            }
+        }
         let (declared, mut found) = (chain.declared(), Completeness::default());
         let mut settled =
             Vec::from_iter(chain.0.iter().map(|it| it.seen.map_or(0, |it| it.settled)));
@@ -154,14 +181,20 @@ impl Gateway {
     }
 
     pub(super) fn misdated(&self) -> Vec<Misdated> {
-        let unsynced = self.runs.iter().filter(|it| !it.1.unsynced.is_empty());
-        Vec::from_iter(unsynced.filter_map(|(id, run)| {
-            let fixes =
-                Vec::from_iter(self.daters(id).into_iter().flat_map(|it| it.1.fixes.keys()));
-            let digest = (!fixes.is_empty()).then(|| digest(&json(&(fixes, &run.unsynced))))?;
-            (!run.mended.contains(&digest)).then(|| Misdated {
+        let stretches =
+            self.runs.iter().flat_map(|(id, run)| run.unsynced.iter().map(move |it| (id, run, it)));
+        Vec::from_iter(stretches.filter_map(|(id, run, (&stretch, offsets))| {
+            let fix = self
+                .daters(id)
+                .into_iter()
+                .flat_map(|it| it.1.fixes.keys())
+                .filter(|seq| **seq > stretch)
+                .min()?;
+            let digest = digest(&json(&(fix, offsets)));
+            (!run.mended.contains(&(stretch, digest))).then(|| Misdated {
                 run_id: id.clone(),
-                offsets: run.unsynced.clone(),
+                offsets: offsets.clone(),
+                stretch,
                 digest,
             })
         }))

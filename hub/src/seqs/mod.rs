@@ -7,6 +7,8 @@ mod clock;
 mod gateway;
 mod run;
 
+use crate::config::Limits;
+use crate::message::{self, Content, MAX_SEQ, Message as Parsed};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
@@ -22,13 +24,13 @@ use self::gateway::Gateway;
 pub(crate) use self::gateway::{Claim, Completeness, Misdated};
 use self::run::Run;
 use crate::catalog::GatewayKey;
-use crate::record::{Event, Gap, Head, digest};
+use crate::record::{Event, Head, digest};
 use crate::store::{Note, Space, Store};
 
 /// Of gateways that the catalog lacks, which may be added later.
 const MAX_STRANGERS: usize = 10_000;
 const MAX_RUNS_A_GATEWAY: usize = 100_000;
-const MAX_SEQ: u64 = 1 << 53;
+
 const BEGAN: &str = "counting-began";
 
 pub(crate) struct Seqs {
@@ -160,13 +162,12 @@ impl Seqs {
         is_known: bool,
     ) {
         let mut news = Run::default();
-        if let Some(gap) = rest
-            .and_then(|it| serde_json::from_slice::<Gap>(it).ok())
-            .filter(|it| it.from_seq <= it.to_seq)
-        {
-            news.declared.insert(gap.from_seq..=gap.to_seq);
-        } else if let Some(event) = rest.and_then(|it| serde_json::from_slice::<Event>(it).ok()) {
-            news.take_event(head, &event);
+        match rest.and_then(|it| message::parse(it, Limits::default()).ok()) {
+            Some(Parsed::Record(_, Content::Gap(gap))) if gap.from_seq <= gap.to_seq => {
+                news.declared.insert(gap.from_seq..=gap.to_seq)
+            }
+            Some(Parsed::Record(_, Content::Event(event))) => news.take_event(head, &event),
+            _ => {}
         }
         let is_earlier = self
             .began
@@ -176,7 +177,9 @@ impl Seqs {
             run.seen.insert(head.seq..=head.seq);
             run.earlier = run.earlier.max(if is_earlier { head.seq } else { 0 });
             if head.is_unsynced() {
+                let stretch = run.fixes.range(..head.seq).next_back().map_or(0, |it| *it.0);
                 run.note_unsynced(
+                    stretch,
                     format!("{}:{}", message.topic(), message.partition()),
                     [message.offset(); 2],
                 );
@@ -202,7 +205,7 @@ impl Seqs {
 
     pub(crate) fn note_mended(&self, (tenant, gateway): &GatewayKey, done: &Misdated) {
         self.edit((tenant, gateway), &done.run_id, true, |run| {
-            run.merge(Run { mended: [done.digest].into(), ..Run::default() })
+            run.merge(Run { mended: [(done.stretch, done.digest)].into(), ..Run::default() })
         });
     }
 
@@ -211,14 +214,17 @@ impl Seqs {
         (tenant, gateway): &GatewayKey,
         acked: Option<Claim>,
     ) -> Vec<Claim> {
-        let acked = acked.filter(|(run, seq)| is_id(run) && *seq <= MAX_SEQ);
+        let acked = acked.filter(|it| is_id(&it.run_id) && it.seq <= MAX_SEQ);
         let claims = |it: &Gateway| it.claims(acked.clone());
         self.look(tenant, gateway, claims).unwrap_or_else(|| claims(&Gateway::default()))
     }
 
     /// Once the group has read all that Kafka had when the claim was made, and `load` has run since.
-    pub(crate) fn settle(&self, (tenant, gateway): &GatewayKey, (run_id, seq): &Claim) {
-        self.edit((tenant, gateway), run_id, true, |run| run.settled = run.settled.max(*seq));
+    pub(crate) fn settle(&self, (tenant, gateway): &GatewayKey, claim: &Claim) {
+        let run_id = self
+            .look(tenant, gateway, |it| it.claimed_run(claim))
+            .unwrap_or_else(|| claim.run_id.clone());
+        self.edit((tenant, gateway), &run_id, true, |run| run.settled = run.settled.max(claim.seq));
     }
 
     pub(crate) fn completeness(&self, (tenant, gateway): &GatewayKey) -> Completeness {

@@ -13,7 +13,7 @@ use super::clock::ClockFix;
 /// In one part, so that it fits a note.
 const RANGES_AT_ONCE: usize = 500;
 const MAX_FIXES: usize = 16;
-const MAX_MENDED: usize = 64;
+const MAX_UNSYNCED_STRETCHES: usize = 4;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -29,15 +29,16 @@ pub(super) struct Run {
     pub(super) earlier: u64,
     /// When a hub first read of it, which orders the runs whatever their clocks.
     pub(super) met_ts: Option<i64>,
-    /// By `topic:partition`, the first and the last offset of its records with an unsynced time.
+    /// By the seq of the `clock_synced` before them, and by `topic:partition`:
+    /// the first and the last offset of its records with an unsynced time.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) unsynced: BTreeMap<String, [i64; 2]>,
+    pub(super) unsynced: BTreeMap<u64, BTreeMap<String, [i64; 2]>>,
     /// By the seq of its `clock_synced`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) fixes: BTreeMap<u64, ClockFix>,
-    /// The digests of the rereadings that are done.
+    /// The rereadings that are done, each as its key in `unsynced` and a digest.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) mended: BTreeSet<u64>,
+    pub(super) mended: BTreeSet<(u64, u64)>,
 }
 
 impl Run {
@@ -48,19 +49,24 @@ impl Run {
         (self.settled, self.earlier) =
             (self.settled.max(other.settled), self.earlier.max(other.earlier));
         self.met_ts = self.met_ts.into_iter().chain(other.met_ts).min();
-        other.unsynced.into_iter().for_each(|(place, offsets)| self.note_unsynced(place, offsets));
+        for (stretch, places) in other.unsynced {
+            places
+                .into_iter()
+                .for_each(|(place, offsets)| self.note_unsynced(stretch, place, offsets));
+        }
         self.fixes.extend(other.fixes);
         while self.fixes.len() > MAX_FIXES {
             self.fixes.pop_first();
         }
         self.mended.extend(other.mended);
-        while self.mended.len() > MAX_MENDED {
-            self.mended.pop_first();
+        while self.unsynced.len() > MAX_UNSYNCED_STRETCHES {
+            self.unsynced.pop_first();
         }
+        self.mended.retain(|it| self.unsynced.contains_key(&it.0));
     }
 
-    pub(super) fn note_unsynced(&mut self, place: String, [first, last]: [i64; 2]) {
-        let held = self.unsynced.entry(place).or_insert([first, last]);
+    pub(super) fn note_unsynced(&mut self, stretch: u64, place: String, [first, last]: [i64; 2]) {
+        let held = self.unsynced.entry(stretch).or_default().entry(place).or_insert([first, last]);
         *held = [held[0].min(first), held[1].max(last)];
     }
 

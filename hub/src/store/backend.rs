@@ -2,6 +2,7 @@
 
 use super::rows;
 use crate::record::Reading;
+use std::collections::HashSet;
 
 /// The last time that nanoseconds in 64 bits can hold is a little later.
 pub(crate) const END_OF_TIME: i64 = 9_000_000_000_000;
@@ -95,8 +96,9 @@ pub(crate) trait Backend: Send + Sync {
         let cut = range.cut(found.iter().map(|it| it.ts));
         let mut readings =
             found.into_iter().map(Row::into_reading).collect::<Result<Vec<_>, _>>()?;
+        let names = HashSet::<_>::from_iter(range.names);
         for reading in readings.iter_mut().filter(|_| is_packed && !range.names.is_empty()) {
-            reading.points.retain(|it| range.names.contains(&it.name));
+            reading.points.retain(|it| names.contains(&it.name));
         }
         Ok((readings, cut))
     }

@@ -28,12 +28,22 @@ use crate::record::{Head, Reading, VOID};
 
 /// In one query. Some databases parse a long list slowly.
 pub(crate) const DEVICES_AT_ONCE: usize = 250;
+const NAMES_AT_ONCE: usize = 1000;
+const USUAL_REACH_MS: i64 = 600_000;
+const MAX_ROWS_AROUND: usize = 100_000;
 const HOUR_MS: i64 = 3_600_000;
 
 pub(crate) struct Store {
     backend: Box<dyn Backend>,
     is_prepared: AtomicBool,
     preparing: Mutex<()>,
+}
+
+/// Some points of a record's device, within so many ms of it. No names means all.
+pub(crate) struct Near<'a> {
+    pub(crate) head: &'a Head,
+    pub(crate) reach_ms: i64,
+    pub(crate) names: Vec<&'a String>,
 }
 
 /// All that there is before `next`.
@@ -106,7 +116,14 @@ impl Store {
             let parts = readings.iter().map(|it| it.only(|point| is_frozen(&point.name) == wanted));
             Vec::from_iter(parts.filter(|it| !it.points.is_empty()))
         });
-        let stored = self.around(Table::Frozen, frozen.iter().map(|it| (&*it.head, 0)))?;
+        let stored = self.around(
+            Table::Frozen,
+            frozen.iter().map(|it| Near {
+                head: &it.head,
+                reach_ms: 0,
+                names: it.points.iter().map(|it| &it.name).collect(),
+            }),
+        )?;
         self.replace(Table::Frozen, &freezes::changes(stored, frozen))?;
         self.replace(Table::Polls, &polls)
     }
@@ -137,24 +154,50 @@ impl Store {
         })
     }
 
-    /// At least what these records' devices have within so many ms of each.
+    /// At least what is wanted. Where that reaches over a span of time, a great many rows may be cut short.
     pub(crate) fn around<'a>(
         &self,
         table: Table,
-        wanted: impl Iterator<Item = (&'a Head, i64)>,
+        wanted: impl Iterator<Item = Near<'a>>,
     ) -> anyhow::Result<Vec<Reading>> {
-        let mut groups = BTreeMap::<_, (BTreeSet<&String>, i64, i64)>::new();
-        for (head, reach) in wanted {
-            let key = (&head.tenant_id, head.source_ts / HOUR_MS, reach);
-            let (devices, from, to) = groups.entry(key).or_insert((BTreeSet::new(), i64::MAX, 0));
-            devices.insert(&head.device_id);
-            (*from, *to) =
-                ((*from).min(head.source_ts - reach), (*to).max(head.source_ts + reach + 1));
+        let mut groups = BTreeMap::<_, BTreeMap<&String, Vec<Near<'a>>>>::new();
+        for it in wanted {
+            groups
+                .entry((&it.head.tenant_id, it.head.source_ts / HOUR_MS, it.reach_ms))
+                .or_default()
+                .entry(&it.head.device_id)
+                .or_default()
+                .push(it);
         }
         let mut found = Vec::new();
-        for ((tenant, ..), (devices, from, to)) in groups {
-            for devices in Vec::from_iter(devices.into_iter().cloned()).chunks(DEVICES_AT_ONCE) {
-                found.extend(self.read(table, Range::of(tenant, devices).between(from, to))?.items);
+        for ((tenant, _, reach), devices) in groups {
+            let at_once =
+                (DEVICES_AT_ONCE as i64 * USUAL_REACH_MS / reach.max(USUAL_REACH_MS)).max(1);
+            for devices in Vec::from_iter(devices).chunks(at_once as usize) {
+                let (ids, wanted) = (Vec::from_iter(devices.iter().map(|it| it.0.clone())), || {
+                    devices.iter().flat_map(|it| &it.1)
+                });
+                let times = || wanted().map(|it| it.head.source_ts);
+                let range = Range::of(tenant, &ids).between(
+                    times().min().unwrap_or(0) - reach,
+                    times().max().unwrap_or(0) + reach + 1,
+                );
+                let names = Vec::from_iter(
+                    BTreeSet::from_iter(wanted().flat_map(|it| &it.names))
+                        .into_iter()
+                        .map(|it| it.to_string()),
+                );
+                // With no names, a chunk stands for all of them.
+                for names in names.chunks(NAMES_AT_ONCE).chain(names.is_empty().then_some(&[][..]))
+                {
+                    found.extend(
+                        self.read(
+                            table,
+                            Range { names, limit: (reach > 0).then_some(MAX_ROWS_AROUND), ..range },
+                        )?
+                        .items,
+                    );
+                }
             }
         }
         Ok(found)

@@ -1,6 +1,6 @@
 //! The webhook's notices of gateways: one has died or come back, or has lost records.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use crate::kafka::Progress;
 use crate::parts::{Overview, Parts};
 use crate::realtime::State;
 use crate::stop::Stopped;
-use crate::store::Space;
+use crate::store::{self, Space};
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// After Kafka was out of reach, the gateways need time to find it again.
@@ -23,15 +23,18 @@ const RETURN_GRACE: Duration = Duration::from_secs(10);
 /// Of a count that goes on rising, a gateway's next notice waits so long.
 const MISSING_PAUSE_MS: i64 = 600_000;
 
+/// Of one gateway, so that they fit a note.
+const MAX_WAITING_BYTES: usize = 25_000;
+
 /// This is a stored format.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Told {
     is_down: bool,
     missing: u64,
     missing_ts: i64,
-    /// It makes each notice's id its own.
-    count: u64,
+    /// Each notice's id, type and body.
+    waiting: Vec<[String; 3]>,
 }
 
 pub(crate) fn tell_of_gateways(parts: &Parts, config: &Webhook) -> Result<(), Stopped> {
@@ -63,51 +66,65 @@ pub(crate) fn tell_of_gateways(parts: &Parts, config: &Webhook) -> Result<(), St
 /// Every heartbeat from before `ts` has been read.
 fn round(parts: &Parts, caller: &Caller<'_>, ts: i64) -> anyhow::Result<()> {
     let notes = parts.store.all_notes(Space::Notified)?;
-    let notes = notes
+    let mut all = notes
         .iter()
-        .map(|it| Ok((&*it.device, it.parse::<Told>()?)))
-        .collect::<anyhow::Result<HashMap<_, _>>>()?;
-    for Overview { tenant_id, gateway_id, state, completeness, last_heartbeat_ts, .. } in
-        &parts.overviews(None, ts)?
-    {
-        let owner = format!("{tenant_id}:{gateway_id}");
-        let mut told = notes.get(&*owner).copied().unwrap_or_default();
-        let mut tell = |kind: Option<&str>, detail, change: &dyn Fn(&mut Told)| {
-            if let Some(kind) = kind {
-                let id = id_of(&(&owner, kind, told.count, &detail));
-                caller.call(&Notice {
-                    id,
-                    kind,
-                    ts,
-                    tenant_id,
-                    gateway_id,
-                    device_id: None,
-                    detail,
-                })?;
-            }
-            change(&mut told);
-            told.count += 1;
-            parts.store.put_notes(vec![Space::Notified.note(&owner, "told", &told)])
-        };
-        let before = notes.get(&*owner).copied().unwrap_or_default();
-        let news = match state {
-            State::Down if !before.is_down => Some("gateway_down"),
-            State::Up if before.is_down => Some("gateway_up"),
-            _ => None,
-        };
-        if news.is_some() {
-            tell(news, json!({ "lastHeartbeatTs": last_heartbeat_ts }), &|it| {
-                it.is_down = !before.is_down
-            })?;
-        }
-        let missing = completeness.missing;
-        if missing > before.missing && ts - before.missing_ts >= MISSING_PAUSE_MS {
-            tell(Some("records_missing"), json!(completeness), &|it| {
-                (it.missing, it.missing_ts) = (missing, ts)
-            })?;
-        } else if missing < before.missing {
-            tell(None, json!(null), &|it| it.missing = missing)?;
+        .map(|it| Ok((it.device.clone(), it.parse::<Told>()?)))
+        .collect::<anyhow::Result<BTreeMap<_, _>>>()?;
+    let mut changed = Vec::new();
+    for overview in parts.overviews(None, ts)? {
+        let owner = format!("{}:{}", overview.tenant_id, overview.gateway_id);
+        let told = all.entry(owner.clone()).or_default();
+        let before = told.clone();
+        told.compare(&overview, ts);
+        changed.extend((*told != before).then(|| Space::Notified.note(&owner, "told", told)));
+    }
+    parts.store.put_notes(changed)?;
+    for (owner, told) in &mut all {
+        while let Some([id, kind, body]) = told.waiting.first() {
+            parts.stop.check()?;
+            caller.call(id, kind, body)?;
+            told.waiting.remove(0);
+            parts.store.put_notes(vec![Space::Notified.note(owner, "told", told)])?;
         }
     }
     Ok(())
+}
+
+impl Told {
+    fn compare(&mut self, overview: &Overview, ts: i64) {
+        let Overview { tenant_id, gateway_id, state, completeness, last_heartbeat_ts, .. } =
+            overview;
+        let waiting = &mut self.waiting;
+        // With no room, the change is seen again later.
+        let mut add = |kind: &str, detail| {
+            let id = id_of(&(tenant_id, gateway_id, kind, ts));
+            let body = store::json(&Notice {
+                id: id.clone(),
+                kind,
+                ts,
+                tenant_id,
+                gateway_id,
+                device_id: None,
+                detail,
+            });
+            let has_room = waiting.iter().map(|it| it[2].len()).sum::<usize>() + body.len()
+                < MAX_WAITING_BYTES;
+            waiting.extend(has_room.then(|| [id, kind.to_owned(), body]));
+            has_room
+        };
+        let news = match state {
+            State::Down if !self.is_down => Some("gateway_down"),
+            State::Up if self.is_down => Some("gateway_up"),
+            _ => None,
+        };
+        self.is_down ^=
+            news.is_some_and(|kind| add(kind, json!({ "lastHeartbeatTs": last_heartbeat_ts })));
+        self.missing = self.missing.min(completeness.missing);
+        if completeness.missing > self.missing
+            && ts - self.missing_ts >= MISSING_PAUSE_MS
+            && add("records_missing", json!(completeness))
+        {
+            (self.missing, self.missing_ts) = (completeness.missing, ts);
+        }
+    }
 }

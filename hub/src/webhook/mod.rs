@@ -1,7 +1,7 @@
 //! Tells one URL what needs someone's attention, at least once.
 //!
-//! Nothing is queued in the hub. Alarms and commands wait on Kafka, behind a group's offsets, and a
-//! gateway's state is compared with what the store says was last told.
+//! Nothing is queued in memory. Alarms and commands wait on Kafka, behind a group's offsets, and a
+//! gateway's notices wait in the store.
 
 mod gateways;
 mod records;
@@ -49,16 +49,16 @@ impl<'a> Caller<'a> {
     }
 
     /// Signed as in the Standard Webhooks specification.
-    fn call(&self, notice: &Notice<'_, impl Serialize>) -> anyhow::Result<()> {
-        let (body, now) = (json(notice), (unix_ms() / 1000).to_string());
+    fn call(&self, id: &str, kind: &str, body: &str) -> anyhow::Result<()> {
+        let now = (unix_ms() / 1000).to_string();
         let mac = Hmac::<Sha256>::new_from_slice(self.config.secret.as_bytes())?
-            .chain_update(format!("{}.{now}.{body}", notice.id));
+            .chain_update(format!("{id}.{now}.{body}"));
         let request = self.agent.post(&*self.config.url).content_type("application/json");
-        let request = request.header("webhook-id", &notice.id).header("webhook-timestamp", now);
+        let request = request.header("webhook-id", id).header("webhook-timestamp", now);
         let signature = format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()));
         let status = request.header("webhook-signature", signature).send(body)?.status();
         ensure!(status.is_success(), "it answers {status}");
-        METRICS.webhooks.with_label_values(&[notice.kind]).inc();
+        METRICS.webhooks.with_label_values(&[kind]).inc();
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! The webhook's group: alarms, and commands that have ended `unknown`.
 
+use crate::store::json as json_of;
+use metergate_telemetry::is_id;
 use std::sync::Arc;
 
 use hashlink::LruCache;
@@ -11,9 +13,11 @@ use serde_json::value::RawValue;
 use super::{CALL, Caller, Notice, id_of};
 use crate::config::Webhook;
 use crate::kafka::{Group, Offsets, Role, Watch};
-use crate::normalise::{Body, Normal, Record};
+use crate::message::{Content, Message as Parsed, parse};
 use crate::parts::Parts;
+use crate::record::{Event, Head};
 
+const MAX_DETAIL_BYTES: usize = 16 << 10;
 const COMMAND_UNKNOWN: &str = "command_unknown";
 /// To spare the receiver most repeats.
 const REMEMBERED_IDS: usize = 10_000;
@@ -54,7 +58,14 @@ pub(crate) fn tell_of_records(
             let Ok(json) = str::from_utf8(message.payload().unwrap_or_default()) else { continue };
             let mut tell = |notice: Notice<'_, &RawValue>| match told.insert(notice.id.clone(), ())
             {
-                None => stop.retry(CALL, || caller.call(&notice)),
+                None => {
+                    // One that the receiver could never take would hold up every tenant's.
+                    let detail = Some(notice.detail)
+                        .filter(|it| it.get().len() <= MAX_DETAIL_BYTES)
+                        .unwrap_or(RawValue::NULL);
+                    let body = json_of(&Notice { id: notice.id.clone(), detail, ..notice });
+                    stop.retry(CALL, || caller.call(&notice.id, notice.kind, &body))
+                }
                 Some(()) => Ok(()),
             };
             if kafka.result_topic.as_ref().is_some_and(|it| it.covers(message.topic())) {
@@ -82,11 +93,11 @@ pub(crate) fn tell_of_records(
                     })?;
                 }
             } else if (json.contains("\"alarm") || json.contains("\"unknown\""))
-                && let Normal::Record(record) = stop.retry("ask the catalog", || {
-                    parts.normaliser.normalise(message.topic(), json.as_bytes())
-                })?
+                && let Ok(Parsed::Record(head, Content::Event(event))) = parse(json.as_bytes(), parts.config.limits)
+// An alarm matters even if its time or its device keeps it out of the store.
+&& stop.retry("ask the catalog", || parts.normaliser.gateway(message.topic(), &head.tenant_id, &head.gateway_id))?.is_ok()
             {
-                of_event(&record).map(&mut tell).transpose()?;
+                of_event(&head, &event).map(&mut tell).transpose()?;
             }
         }
         group.has_rebalanced();
@@ -95,11 +106,12 @@ pub(crate) fn tell_of_records(
 }
 
 fn unknown_ending(json: &str) -> Option<Ending> {
-    serde_json::from_str(json).ok().filter(|it: &Ending| it.state == "unknown")
+    serde_json::from_str(json)
+        .ok()
+        .filter(|it: &Ending| it.state == "unknown" && it.device_id.as_deref().is_none_or(is_id))
 }
 
-fn of_event(record: &Record) -> Option<Notice<'_, &RawValue>> {
-    let Record { head, body: Body::Event(event), .. } = record else { return None };
+fn of_event<'a>(head: &'a Head, event: &'a Event) -> Option<Notice<'a, &'a RawValue>> {
     let (tenant_id, gateway_id) = (&*head.tenant_id, &*head.gateway_id);
     let (kind, id) = match &*event.event {
         kind @ ("alarm" | "alarm_cleared") => {

@@ -33,8 +33,6 @@ pub(super) const TAKEN_NAMES: &[&str] = &[
     "unit",
 ];
 const TYPES: [&str; 4] = ["float", "integer", "boolean", "string"];
-/// For more points than this, a query asks for every field.
-const MAX_NAMED_POINTS: usize = 8;
 
 /// Each field's type. It is empty for one whose type differs between shards.
 #[derive(Default)]
@@ -84,9 +82,6 @@ pub(super) fn candidates(point: &str) -> Vec<String> {
 
 /// What a query for these points selects.
 pub(super) fn columns(points: &[String]) -> String {
-    if !(1..=MAX_NAMED_POINTS).contains(&points.len()) {
-        return "*".to_owned();
-    }
     let common = TAKEN_NAMES
         .iter()
         .filter(|it| !it.starts_with('_') && **it != "time")

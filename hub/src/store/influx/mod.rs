@@ -21,6 +21,7 @@ use crate::record::Reading;
 
 /// The first release stored samples of up to ten minutes ahead.
 const RELEASED_LEAD_MS: i64 = 600_000;
+const POINTS_A_QUERY: usize = 10;
 
 pub(super) struct Influx {
     client: Client,
@@ -41,6 +42,18 @@ impl Influx {
 
     fn post(&self, lines: &[String]) -> Result<(), WriteError> {
         lines.chunks(self.lines_per_write).try_for_each(|lines| self.client.write(&lines.concat()))
+    }
+
+    fn tag_values(&self, table: Table, tag: &str, conditions: &str) -> anyhow::Result<Vec<String>> {
+        let found = self.client.query(&format!(
+            "SHOW TAG VALUES FROM {} WITH KEY = \"{tag}\" WHERE {conditions}",
+            lines::measurement(table)
+        ))?;
+        Ok(BTreeSet::from_iter(
+            found.iter().flat_map(|it| it.rows()).filter_map(|it| it.tag("value")),
+        )
+        .into_iter()
+        .collect())
     }
 
     fn load_fields(&self) -> anyhow::Result<()> {
@@ -87,19 +100,13 @@ impl Backend for Influx {
     }
 
     fn devices(&self, table: Table) -> anyhow::Result<Vec<(String, String)>> {
-        let values = |key: &str, condition: String| {
-            let found = self.client.query(&format!(
-                "SHOW TAG VALUES FROM {} WITH KEY = \"{key}\" WHERE time >= 0{condition}",
-                lines::measurement(table)
-            ))?;
-            anyhow::Ok(BTreeSet::from_iter(
-                found.iter().flat_map(|it| it.rows()).filter_map(|it| it.tag("value")),
-            ))
-        };
         let mut all = Vec::new();
-        for tenant in values("tenantId", String::new())? {
-            let devices =
-                values("deviceId", format!(" AND tenantId = {}", queries::literal(&tenant)))?;
+        for tenant in self.tag_values(table, "tenantId", "time >= 0")? {
+            let devices = self.tag_values(
+                table,
+                "deviceId",
+                &queries::conditions(table, Range::of(&tenant, &[])),
+            )?;
             all.extend(devices.into_iter().map(|device| (tenant.clone(), device)));
         }
         Ok(all)
@@ -128,11 +135,23 @@ impl Backend for Influx {
         }
     }
 
+    /// A query costs its series times its fields, and `*` would bring in every tenant's fields.
     fn read(&self, table: Table, range: Range<'_>) -> anyhow::Result<Found> {
-        let found =
-            self.client.query(&queries::select(table, range, &fields::columns(range.names)))?;
-        let readings = queries::readings(range.tenant, &found, &self.fields.lock())?;
-        let cut = range.cut(readings.iter().map(|it| it.head.source_ts));
-        Ok((readings, cut))
+        let stored = range
+            .names
+            .is_empty()
+            .then(|| self.tag_values(table, "point", &queries::conditions(table, range)))
+            .transpose()?;
+        let (mut all, mut first_cut) = (Vec::new(), None);
+        for names in stored.as_deref().unwrap_or(range.names).chunks(POINTS_A_QUERY) {
+            // What lies beyond a cut would be dropped anyway.
+            let range = Range { names, to: first_cut.map_or(range.to, |it: i64| it + 1), ..range };
+            let found =
+                self.client.query(&queries::select(table, range, &fields::columns(names)))?;
+            let readings = queries::readings(range.tenant, &found, &self.fields.lock())?;
+            first_cut = range.cut(readings.iter().map(|it| it.head.source_ts)).or(first_cut);
+            all.extend(readings);
+        }
+        Ok((all, first_cut))
     }
 }

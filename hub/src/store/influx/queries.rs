@@ -59,8 +59,8 @@ pub(super) fn rows(table: Table, tenant: &str, found: &[Series]) -> anyhow::Resu
                 let detail = cells.text("detail").map(RawValue::from_string).transpose()?;
                 let mut fields = BTreeMap::from_iter(cells.0.iter().map(|(name, it)| (*name, *it)));
                 let (source_ts, event) = (to_raw_value(&ts)?, to_raw_value(&cells.tag("event"))?);
-fields.entry("event").and_modify(|it| *it = &event);
-fields.extend(
+                fields.entry("event").and_modify(|it| *it = &event);
+                fields.extend(
                     detail
                         .as_deref()
                         .map(|it| ("detail", it))
