@@ -194,6 +194,7 @@ class Platform:
                 hub.get(f"/v1/consumption?from=2026-10-01&to=2026-12-01&step={step}")
             ) as connection:
                 found = exact_json(connection.getresponse().read())
+            assert "rows" in found, hub.log[-1000:]
             differing = [
                 it for it in zip(found["rows"], expected["rows"], strict=True) if it[0] != it[1]
             ]

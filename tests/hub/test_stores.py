@@ -21,7 +21,7 @@ MIDNIGHT = unix_ms(TODAY)
 def test_the_conformance_suite(hub, store):
     answer = hub.cli("history", "test", timeout=300)
     assert answer.returncode == 0, answer.stdout + answer.stderr
-    assert [it.split()[0] for it in answer.stdout.splitlines()] == ["ok"] * 12
+    assert [it.split()[0] for it in answer.stdout.splitlines()] == ["ok"] * 13
 
 
 @pytest.mark.parametrize("store", ["influxdb-2"], indirect=True)

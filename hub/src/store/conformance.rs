@@ -41,7 +41,7 @@ const NUMBERS: [&str; 9] = [
 
 type Trial = fn(&Bench<'_>) -> anyhow::Result<()>;
 
-const TRIALS: [(&str, Trial); 12] = [
+const TRIALS: [(&str, Trial); 13] = [
     ("values keep their digits, types and units", values),
     ("a resend changes nothing, and two polls of one millisecond are two", resends),
     ("two parts of one record add up", parts),
@@ -50,6 +50,7 @@ const TRIALS: [(&str, Trial); 12] = [
     ("a point can have another type for another tenant", types),
     ("names and texts stay text, and no tenant sees another's", names),
     ("pages have every sample once, in order", pages),
+    ("a long answer is whole", long_answers),
     ("a void row is not read", voids),
     ("events, gaps and closings come back", entries),
     ("a note is replaced", notes),
@@ -285,6 +286,15 @@ fn pages(bench: &Bench<'_>) -> anyhow::Result<()> {
             polls[..99].iter().map(|it| it.only(|point| point.name == name[0])),
         )),
     )
+}
+
+fn long_answers(bench: &Bench<'_>) -> anyhow::Result<()> {
+    let polls = Vec::from_iter(
+        (0..12_000).map(|seq| reading(bench.head("a", seq as i64, seq), &[("test_a", "1")])),
+    );
+    bench.write(&polls)?;
+    bench.has(Table::Polls, &polls)?;
+    bench.store.remove_polls(&bench.tenant, "a", bench.epoch + 12_000)
 }
 
 fn voids(bench: &Bench<'_>) -> anyhow::Result<()> {

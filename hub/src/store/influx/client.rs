@@ -43,8 +43,6 @@ pub(super) struct Series {
     columns: Vec<String>,
     #[serde(default)]
     values: Vec<Vec<Option<Box<RawValue>>>>,
-    #[serde(default)]
-    partial: bool,
 }
 
 /// One row's tags and columns as JSON, without those that are null.
@@ -117,11 +115,15 @@ impl Client {
             #[serde(default)]
             series: Vec<Series>,
             error: Option<String>,
+            /// More follows.
+            #[serde(default)]
+            partial: bool,
         }
 
+        // Only an answer in chunks is free of max-row-limit, which may be 10,000.
         let (url, parameters) = (
             format!("{}/query", self.url),
-            [("db", &*self.database), ("epoch", "ns"), ("q", query)],
+            [("db", &*self.database), ("epoch", "ns"), ("chunked", "true"), ("q", query)],
         );
         let answer = match query.len() > MAX_URL_QUERY_BYTES || query.starts_with("DELETE") {
             true => self.logged_in::<WithBody>(self.agent.post(url)).send_form(parameters),
@@ -131,21 +133,26 @@ impl Client {
         };
         let mut answer = answer.context("InfluxDB does not answer")?;
         let text = answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string()?;
-        let parsed = serde_json::from_str::<Answer>(&text).ok().filter(|_| answer.status() == 200);
-        let outcome =
-            parsed.ok_or_else(|| failure(answer.status().as_u16(), &excerpt(&text)))?.results.pop();
-        let Some(Outcome { series, error }) = outcome else { return Ok(Vec::new()) };
-        if let Some(error) = error {
-            return Err(failure(
-                if error.contains("database not found") { 404 } else { 200 },
-                &excerpt(&error),
-            ));
+        let chunks = serde_json::Deserializer::from_str(&text)
+            .into_iter()
+            .collect::<Result<Vec<Answer>, _>>()
+            .ok();
+        let chunks = chunks
+            .filter(|it| answer.status() == 200 && !it.is_empty())
+            .ok_or_else(|| failure(answer.status().as_u16(), &excerpt(&text)))?;
+        let (mut all, mut is_whole) = (Vec::new(), true);
+        for Outcome { series, error, partial } in chunks.into_iter().flat_map(|it| it.results) {
+            if let Some(error) = error {
+                return Err(failure(
+                    if error.contains("database not found") { 404 } else { 200 },
+                    &excerpt(&error),
+                ));
+            }
+            all.extend(series);
+            is_whole = !partial;
         }
-        ensure!(
-            series.iter().all(|it| !it.partial),
-            "InfluxDB cuts its answers short: set its max-row-limit to 0"
-        );
-        Ok(series)
+        ensure!(is_whole, "InfluxDB has cut its answer short");
+        Ok(all)
     }
 }
 

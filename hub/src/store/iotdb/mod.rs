@@ -19,6 +19,7 @@ use crate::config;
 const COLUMNS: [&str; 3] = ["tenant", "device", "name"];
 const MAX_IDLE_SESSIONS: usize = 8;
 const ROWS_PER_TABLET: usize = 5000;
+const LONGEST_BOUNDED_MS: i64 = 500 * 86_400_000;
 /// `OUT_OF_TTL`.
 const TOO_OLD: i32 = 607;
 
@@ -71,12 +72,16 @@ impl Iotdb {
         range: Range<'_>,
         more: &str,
     ) -> anyhow::Result<Vec<Vec<String>>> {
-        let (conditions, Range { from, to, .. }) =
+        let (mut conditions, Range { from, to, .. }) =
             (range.conditions(COLUMNS, tags::literal), range);
-        let sql = format!(
-            "SELECT {columns} FROM {} WHERE {conditions} AND time >= {from} AND time < {to}{more}",
-            table.name()
-        );
+        // IoTDB lists every week between two bounds, so a long range keeps only one.
+        if from > 0 {
+            conditions += &format!(" AND time >= {from}");
+        }
+        if from == 0 || to - from < LONGEST_BOUNDED_MS {
+            conditions += &format!(" AND time < {to}");
+        }
+        let sql = format!("SELECT {columns} FROM {} WHERE {conditions}{more}", table.name());
         self.run(|it| it.execute(&sql))
     }
 
@@ -196,9 +201,12 @@ impl Backend for Iotdb {
                 number: None,
             })
         };
-        self.select(table, "device, name, time, slot, body", range, &range.order("time"))?
+        let found =
+            self.select(table, "device, name, time, slot, body", range, &range.order("time"))?;
+        found
             .into_iter()
             .map(row)
+            .filter(|it| !it.as_ref().is_ok_and(|it| it.ts >= range.to))
             .collect()
     }
 
