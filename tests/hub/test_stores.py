@@ -1,6 +1,7 @@
 """Each kind of store, and the ways from one to another."""
 
 import json
+import re
 import urllib.parse
 from decimal import Decimal
 
@@ -212,6 +213,24 @@ def test_a_plain_query_gives_the_correction(hub, gateway, influx):
         "SELECT last(day_end_energy_import), ct, meterId FROM telemetry GROUP BY deviceId"
     )
     assert [(it["last"], it["ct"], it["meterId"]) for it in found] == [(5, 1, "")] * 100
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres", "influxdb"], indirect=True)
+def test_the_manuals_queries_give_one_tenants_polled_freeze(hub, gateway, store):
+    hub.trust({"gw-01": {"tenant": "tenant-demo"}, "gw-02": {"tenant": "other"}}).start()
+    senders = {7: {}, 9: {"tenantId": "other", "gatewayId": "gw-02"}}
+    for kwh, ids in senders.items():
+        values = {"day_end_energy_import": kwh}
+        gateway.send(
+            [gateway.reading("shop-101", 0, values, sourceTs=1790784000000 + kwh, ct=40, **ids)]
+        )
+    hub.settle()
+    manual = (REPOSITORY / "docs/reference/hub-stores.md").read_text()
+    sql, influxql = re.findall(r"```sql\n(.*?)```", manual, re.S)
+    if "influxdb" in store.history:
+        assert [(it["last"], it["ct"]) for it in store.query(influxql)] == [(7, 40)]
+    else:
+        assert re.findall(r"\d+", str(store.sql(sql))) == ["1790784000007", "7", "40"]
 
 
 def test_a_replay_refills_a_store_that_has_lost_rows(hub, gateway, influx):

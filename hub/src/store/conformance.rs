@@ -166,7 +166,15 @@ fn resends(bench: &Bench<'_>) -> anyhow::Result<()> {
     for order in [&[1][..], &[0, 1, 0], &[2, 1, 0]] {
         bench.write(&Vec::from_iter(order.iter().map(|at| polls[*at].clone())))?;
     }
-    bench.has(Table::Polls, &polls)
+    bench.has(Table::Polls, &polls)?;
+    let many = Vec::from_iter((0..600).map(|seq| {
+        reading(
+            bench.head("b", 1000 * (seq as i64 % 300), seq),
+            &[("test_number", &seq.to_string())],
+        )
+    }));
+    many.chunks(100).try_for_each(|it| bench.write(it))?;
+    bench.has(Table::Polls, &many)
 }
 
 fn parts(bench: &Bench<'_>) -> anyhow::Result<()> {

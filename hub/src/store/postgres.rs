@@ -217,6 +217,9 @@ fn without_nul(json: &str) -> String {
 }
 
 fn with_nul(json: &str) -> String {
+    if !json.contains('\\') {
+        return json.to_owned();
+    }
     Vec::from_iter(json.split(r"\u0001\u0001").map(|it| it.replace(r"\u0001\u0002", r"\u0000")))
         .join(r"\u0001")
 }

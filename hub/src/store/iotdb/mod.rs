@@ -6,7 +6,7 @@
 mod session;
 mod wire;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -20,6 +20,8 @@ const COLUMNS: [&str; 3] = ["tenant", "device", "name"];
 const MAX_IDLE_SESSIONS: usize = 8;
 const ROWS_PER_TABLET: usize = 5000;
 const LONGEST_BOUNDED_MS: i64 = 500 * 86_400_000;
+/// Of series times ms, in one look at what is there.
+const MAX_SERIES_MS: i64 = 200_000_000;
 /// `OUT_OF_TTL`.
 const TOO_OLD: i32 = 607;
 
@@ -90,33 +92,17 @@ impl Iotdb {
         if matches!(table, Table::Frozen | Table::Notes) {
             return Ok(vec![0; rows.len()]);
         }
-        let mut by_tenant = BTreeMap::<_, BTreeMap<_, BTreeSet<_>>>::new();
-        for row in rows {
-            by_tenant
-                .entry(&row.tenant)
-                .or_default()
-                .entry(row.device.clone())
-                .or_default()
-                .insert(row.ts);
-        }
         let mut taken = HashMap::<_, HashMap<u64, usize>>::new();
-        for (tenant, devices) in by_tenant {
-            for devices in Vec::from_iter(devices).chunks(DEVICES_AT_ONCE) {
-                let times = BTreeSet::from_iter(devices.iter().flat_map(|it| &it.1));
-                let listed = Vec::from_iter(times.iter().map(|it| it.to_string())).join(",");
-                let (ids, ends) = (
-                    Vec::from_iter(devices.iter().map(|it| it.0.clone())),
-                    times.first().zip(times.last()),
-                );
-                let range = ends
-                    .map(|(from, to)| Range::of(tenant, &ids).between(**from, **to + 1))
-                    .context("no rows")?;
-                for found in self.select(
-                    table,
-                    "device, name, time, slot, n",
-                    range,
-                    &format!(" AND time IN ({listed})"),
-                )? {
+        // By ranges, since IoTDB 2.0.12 leaves out rows after `time IN`.
+        for close in close_together(rows) {
+            let (tenant, ids) = (
+                &close[0].tenant,
+                Vec::from_iter(BTreeSet::from_iter(close.iter().map(|it| it.device.clone()))),
+            );
+            for ids in ids.chunks(DEVICES_AT_ONCE) {
+                let range =
+                    Range::of(tenant, ids).between(close[0].ts, close[close.len() - 1].ts + 1);
+                for found in self.select(table, "device, name, time, slot, n", range, "")? {
                     let [device, name, ts, slot, n] = &found[..] else { continue };
                     let key = (tenant, tags::decode(device), tags::decode(name), ts.parse()?);
                     taken.entry(key).or_default().insert(slot.parse()?, n.parse()?);
@@ -226,4 +212,25 @@ impl Backend for Iotdb {
         );
         self.run(|it| it.execute(&sql)).map(drop)
     }
+}
+
+/// Each is of one tenant, in the order of time, and short enough to read what lies between its rows.
+fn close_together(rows: &[Row]) -> Vec<Vec<&Row>> {
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_key(|it| (&it.tenant, it.ts));
+    let (mut groups, mut series) = (Vec::<Vec<&Row>>::new(), HashSet::new());
+    for row in rows {
+        series.insert((&row.device, &row.name));
+        let fits = |it: &&mut Vec<&Row>| {
+            it[0].tenant == row.tenant && (row.ts - it[0].ts) * series.len() as i64 <= MAX_SERIES_MS
+        };
+        match groups.last_mut().filter(fits) {
+            Some(group) => group.push(row),
+            None => {
+                series = HashSet::from([(&row.device, &row.name)]);
+                groups.push(vec![row]);
+            }
+        }
+    }
+    groups
 }
