@@ -113,10 +113,10 @@ impl Sample {
     fn is_due_among(&self, stored: &Stored, gap: i64) -> bool {
         let before =
             stored.range(..=self.ts).next_back().map_or((NEVER, None), |(ts, state)| (*ts, *state));
-        let slack = self.interval_ms.map_or(0, |it| Self::slack(it, gap));
+        let soon = self.ts + self.interval_ms.unwrap_or(0) / 2;
         // With no slack it would not be due, and the one that was due is there.
-        let is_early = !self.is_due_after(before, 0)
-            && stored.range(self.ts..=self.ts + slack).next().is_some();
+        let is_early =
+            !self.is_due_after(before, 0) && stored.range(self.ts..=soon).next().is_some();
         self.is_due_after(before, gap) && !is_early
     }
 }
