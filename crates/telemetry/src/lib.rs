@@ -3,6 +3,7 @@
 mod action;
 pub mod chain;
 mod command;
+pub mod encoding;
 mod json;
 mod number;
 pub mod points;

@@ -13,7 +13,7 @@ use metergate_text::Text;
 pub use frame::{Content, Frame, FrameError};
 pub use marker::{MarkerRead, ReadShape, markers, read_shape};
 pub use plan::{Block, Limits, plan};
-pub use point::{Chars, Kind, NoValue, Order, Point};
+pub use point::{Chars, Decoded, Kind, NoValue, Order, Point};
 pub use register::{Register, Table};
 pub use rtu::ReplyScanner;
 pub use write::{Write, WriteError};

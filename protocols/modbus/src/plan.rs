@@ -1,5 +1,7 @@
 //! Merges neighbouring points into as few requests as a device allows.
 
+use std::ops::RangeInclusive;
+
 use crate::{Point, Register};
 
 /// What one request to a device may span.
@@ -27,18 +29,20 @@ pub struct Block {
 
 /// Plans the points for which `wanted` is true. A value is never cut in two, and no request is
 /// stretched across a point that is not wanted, as that is how an illegal address is avoided.
+/// Whatever `max_gap` says, a request is stretched from a value to its scale register.
 pub fn plan(points: &[Point], limits: Limits, wanted: impl Fn(usize) -> bool) -> Vec<Block> {
     let mut order: Vec<usize> = (0..points.len()).collect();
     order.sort_by_key(|&index| (points[index].register, points[index].end()));
     let mut blocks: Vec<Block> = Vec::new();
     let mut barrier = false;
+    let ties = Vec::from_iter(points.iter().filter_map(|point| tie(point, limits)));
     for index in order {
         if !wanted(index) {
             barrier = true;
             continue;
         }
         match blocks.last_mut() {
-            Some(block) if !barrier && block.can_take(&points[index], limits) => {
+            Some(block) if !barrier && block.can_take(&points[index], limits, &ties) => {
                 block.take(points, index)
             }
             _ => blocks.push(Block::of(points, &[index])),
@@ -46,6 +50,14 @@ pub fn plan(points: &[Point], limits: Limits, wanted: impl Fn(usize) -> bool) ->
         barrier = false;
     }
     blocks
+}
+
+/// From the first to the last register of a value and its scale, if one request can hold both.
+fn tie(point: &Point, limits: Limits) -> Option<RangeInclusive<Register>> {
+    let scale = point.scale_register.filter(|it| it.table == point.register.table)?;
+    let (first, last) = (scale.min(point.register), scale.max(point.register));
+    let end = point.end().max(u32::from(scale.offset) + 1);
+    (end - u32::from(first.offset) <= limits.max_registers.into()).then_some(first..=last)
 }
 
 impl Block {
@@ -60,14 +72,18 @@ impl Block {
         self.members.push(index);
     }
 
-    fn can_take(&self, point: &Point, limits: Limits) -> bool {
+    fn can_take(&self, point: &Point, limits: Limits, ties: &[RangeInclusive<Register>]) -> bool {
         let start = u32::from(self.start.offset);
         let max =
             if self.start.table.holds_bits() { limits.max_bits } else { limits.max_registers };
+        let is_near = u32::from(point.register.offset)
+            <= start + u32::from(self.count) + u32::from(limits.max_gap);
+        let is_tied = |tie: &RangeInclusive<Register>| {
+            (self.start..point.register).contains(tie.start()) && point.register <= *tie.end()
+        };
         point.register.table == self.start.table
-            && u32::from(point.register.offset)
-                <= start + u32::from(self.count) + u32::from(limits.max_gap)
             && point.end() - start <= u32::from(max)
+            && (is_near || ties.iter().any(is_tied))
     }
 
     /// Two smaller requests for the same points, or `None` if all lie in the same registers.
@@ -80,10 +96,11 @@ impl Block {
         Some([Self::of(points, first), Self::of(points, second)])
     }
 
-    /// A member's own part of the block's reply.
+    /// A point's span in the block's reply, if it lies there.
     pub fn words_of<'a>(&self, point: &Point, reply: &'a [u16]) -> Option<&'a [u16]> {
         let from = usize::from(point.register.offset.checked_sub(self.start.offset)?);
-        reply.get(from..from + usize::from(point.kind.width()))
+        let span = reply.get(from..from + usize::from(point.span()));
+        span.filter(|_| point.register.table == self.start.table)
     }
 }
 
@@ -92,17 +109,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{Kind, Order, Table};
+    use crate::{Kind, Table};
 
     fn point(table: Table, offset: u16, words: u16) -> Point {
-        Point {
-            register: Register { table, offset },
-            kind: Kind::Unsigned { words },
-            order: Order::Abcd,
-            scale: None,
-            offset: None,
-            no_value: Vec::new(),
-        }
+        Point::new(Register { table, offset }, Kind::Unsigned { words })
     }
 
     fn spans(blocks: &[Block]) -> Vec<(u16, u16)> {
@@ -120,6 +130,17 @@ mod tests {
             spans(&plan(&points, lenient, |index| index != 0)),
             [(0, 2), (5, 1), (65534, 2)]
         );
+    }
+
+    #[test]
+    fn a_request_reaches_a_scale_register_that_is_near_enough() {
+        for (scale_at, reads) in
+            [(40, &[(10, 31), (50, 1)][..]), (135, &[(10, 1), (50, 1), (135, 1)])]
+        {
+            let [value, scale, other] = [10, scale_at, 50].map(|at| point(Table::Holding, at, 1));
+            let points = [Point { scale_register: Some(scale.register), ..value }, scale, other];
+            assert_eq!(spans(&plan(&points, Limits::PROTOCOL, |_| true)), reads);
+        }
     }
 
     #[test]

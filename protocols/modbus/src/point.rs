@@ -1,5 +1,6 @@
 use std::str::FromStr;
 
+use metergate_telemetry::encoding::{Bits, Bounds, Coding, power_of_ten};
 use metergate_telemetry::{Number, Value};
 use metergate_text::{Text, text};
 
@@ -8,14 +9,25 @@ use crate::{NotationError, Register};
 /// Where a value lies in a device, and how its registers become a value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Point {
+    /// Its lowest.
     pub register: Register,
+    /// How far past `register` each word lies, the high one first. Empty if they are neighbours.
+    pub places: Vec<u16>,
     pub kind: Kind,
     pub order: Order,
+    /// If only some bits count.
+    pub bits: Option<Bits>,
     pub scale: Option<Number>,
+    /// Holds a signed power of ten, which multiplies as `scale` does.
+    pub scale_register: Option<Register>,
     /// Added after scaling.
     pub offset: Option<Number>,
+    pub bounds: Bounds,
     pub no_value: Vec<NoValue>,
 }
+
+/// `Ok(None)` if the device has no value. An error says why the one that it gave is left out.
+pub type Decoded = Result<Option<Value>, Text>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -27,6 +39,13 @@ pub enum Kind {
         words: u16,
     },
     Signed {
+        words: u16,
+    },
+    SignMagnitude {
+        words: u16,
+    },
+    /// Each register holds four decimal digits, as a number from 0 to 9999.
+    Mod10k {
         words: u16,
     },
     F32,
@@ -62,6 +81,8 @@ pub enum Order {
 pub enum NoValue {
     /// Matches values of this width only: FFFF is an ordinary count in a 32-bit register pair.
     Bits { pattern: u64, words: u16 },
+    /// Matches the point's `bits` alone.
+    Part(u64),
     /// Matches the value before scaling, read as its type or as unsigned.
     Number(Number),
 }
@@ -73,9 +94,25 @@ impl Kind {
             Self::Bool | Self::Bit(_) => 1,
             Self::F32 => 2,
             Self::F64 => 4,
-            Self::Unsigned { words } | Self::Signed { words } | Self::Bcd { words } => words,
+            Self::Unsigned { words }
+            | Self::Signed { words }
+            | Self::SignMagnitude { words }
+            | Self::Mod10k { words }
+            | Self::Bcd { words } => words,
             Self::Text { bytes, chars: Chars::Both } => bytes.div_ceil(2),
             Self::Text { bytes, .. } => bytes,
+        }
+    }
+
+    /// `None` unless it is a whole number.
+    pub fn coding(self) -> Option<Coding> {
+        match self {
+            Self::Unsigned { .. } => Some(Coding::Unsigned),
+            Self::Signed { .. } => Some(Coding::Signed),
+            Self::SignMagnitude { .. } => Some(Coding::SignMagnitude),
+            Self::Mod10k { .. } => Some(Coding::Mod10k),
+            Self::Bcd { .. } => Some(Coding::Bcd),
+            Self::Bool | Self::Bit(_) | Self::F32 | Self::F64 | Self::Text { .. } => None,
         }
     }
 
@@ -109,42 +146,105 @@ impl Order {
 }
 
 impl Point {
+    /// High byte first, and as the device gives it.
+    pub fn new(register: Register, kind: Kind) -> Self {
+        Self {
+            register,
+            places: Vec::new(),
+            kind,
+            order: Order::Abcd,
+            bits: None,
+            scale: None,
+            scale_register: None,
+            offset: None,
+            bounds: Bounds::default(),
+            no_value: Vec::new(),
+        }
+    }
+
+    /// How many registers a read of it takes, with any that lie between its words.
+    pub fn span(&self) -> u16 {
+        self.places.iter().max().map_or(self.kind.width(), |last| last.saturating_add(1))
+    }
+
     /// One past the last offset, which can be 65536.
     pub fn end(&self) -> u32 {
-        u32::from(self.register.offset) + u32::from(self.kind.width())
+        u32::from(self.register.offset) + u32::from(self.span())
+    }
+
+    pub fn has_word_at(&self, register: Register) -> bool {
+        let place = register.offset.checked_sub(self.register.offset);
+        let is_own = |at| self.places.contains(&at) || (self.places.is_empty() && at < self.span());
+        register.table == self.register.table && place.is_some_and(is_own)
+    }
+
+    /// Its `scale_register`, as a point to read.
+    pub fn scale_point(&self) -> Option<Self> {
+        Some(Self::new(self.scale_register?, Kind::Signed { words: 1 }))
     }
 
     /// How far a count goes before it begins again, if its type says.
     pub fn wraps_at(&self) -> Option<Number> {
+        if self.scale_register.is_some() || matches!(self.kind, Kind::SignMagnitude { .. }) {
+            return None;
+        }
         let [least, greatest] = self.raw_range()?;
         Number::integer(greatest - least + 1).checked_mul(self.scale.unwrap_or(Number::integer(1)))
     }
 
-    /// The value in the point's own registers (a bit table gives 0 or 1), if they hold a valid one.
-    pub fn decode(&self, words: &[u16]) -> Option<Value> {
-        if words.len() != usize::from(self.kind.width()) {
-            return None;
+    /// The value in the point's span (a bit table gives 0 or 1), if that alone holds a valid one.
+    pub fn decode(&self, span: &[u16]) -> Option<Value> {
+        self.read(span, None).ok()?
+    }
+
+    /// `power` is the content of its `scale_register`, without which such a point has no value.
+    pub fn read(&self, span: &[u16], power: Option<&[u16]>) -> Decoded {
+        if span.len() != usize::from(self.span()) {
+            return Ok(None);
         }
-        let bits = self.order.join(words);
+        let gathered = Vec::from_iter(self.places.iter().map(|at| span[usize::from(*at)]));
+        let words = if gathered.is_empty() { span } else { &gathered };
+        if let Kind::Text { bytes, chars } = self.kind {
+            return Ok(self.text(words, bytes, chars).map(Value::Text));
+        }
+        let whole = self.order.join(words);
         let raw = match self.kind {
-            Kind::Text { bytes, chars } => return self.text(words, bytes, chars).map(Value::Text),
-            Kind::Bool | Kind::Bit(_) | Kind::Unsigned { .. } => Number::integer(bits.into()),
-            Kind::Signed { words } => {
-                let unused = 64 - 16 * words;
-                Number::integer(((bits << unused).cast_signed() >> unused).into())
+            Kind::F32 => Number::from_f32(f32::from_bits(whole as u32)),
+            Kind::F64 => Number::from_f64(f64::from_bits(whole)),
+            kind => {
+                let coding = kind.coding().unwrap_or(Coding::Unsigned);
+                coding.number(whole, self.own_bits()).map(Number::integer)
             }
-            Kind::F32 => Number::from_f32(f32::from_bits(bits as u32))?,
-            Kind::F64 => Number::from_f64(f64::from_bits(bits))?,
-            Kind::Bcd { .. } => from_bcd(bits)?,
         };
-        if self.no_value.iter().any(|marker| marker.matches(self.kind, bits, raw)) {
-            return None;
+        if self.no_value.iter().any(|marker| marker.matches(self, whole, raw)) {
+            return Ok(None);
         }
-        match self.kind {
-            Kind::Bool => Some(Value::Bool(bits != 0)),
-            Kind::Bit(bit) => Some(Value::Bool(bits >> bit & 1 == 1)),
-            _ => self.scaled(raw).map(Value::Number),
+        match (self.kind, raw) {
+            (Kind::Bool, _) => Ok(Some(Value::Bool(self.own_bits().of(whole) != 0))),
+            (Kind::Bit(bit), _) => Ok(Some(Value::Bool(whole >> bit & 1 == 1))),
+            (Kind::Mod10k { .. }, None) => Err(text!(
+                "a register holds more than 9999, which its `type` cannot",
+                "有寄存器的值超过 9999，与其 `type` 不符"
+            )),
+            (_, None) => Ok(None),
+            (_, Some(raw)) => self.value(raw, power),
         }
+    }
+
+    fn value(&self, raw: Number, power: Option<&[u16]>) -> Decoded {
+        let raw = match (self.scale_register, power) {
+            (None, _) => Some(raw),
+            (Some(_), Some(&[word])) => {
+                raw.checked_mul(power_of_ten(self.order.arrange(word).cast_signed().into())?)
+            }
+            (Some(_), _) => None,
+        };
+        let value = raw.and_then(|raw| self.scaled(raw));
+        value.map(|value| self.bounds.check(value).map(Value::Number)).transpose()
+    }
+
+    pub(crate) fn own_bits(&self) -> Bits {
+        self.bits.unwrap_or(Bits::all(16 * u32::from(self.kind.width())))
     }
 
     pub(crate) fn scaled(&self, raw: Number) -> Option<Number> {
@@ -173,19 +273,18 @@ impl Point {
     }
 }
 
-fn from_bcd(bits: u64) -> Option<Number> {
-    let mut digits = (0..16).rev().map(|nibble| (bits >> (4 * nibble) & 0xF) as i128);
-    digits.try_fold(0, |sum, digit| (digit < 10).then_some(sum * 10 + digit)).map(Number::integer)
-}
-
 impl NoValue {
-    fn matches(self, kind: Kind, bits: u64, raw: Number) -> bool {
+    fn matches(self, point: &Point, whole: u64, raw: Option<Number>) -> bool {
         match self {
-            Self::Bits { pattern, words } => words == kind.width() && pattern == bits,
+            Self::Bits { pattern, words } => words == point.kind.width() && pattern == whole,
+            Self::Part(pattern) => pattern == point.own_bits().of(whole),
             Self::Number(number) => {
-                let unsigned =
-                    matches!(kind, Kind::Signed { .. }).then(|| Number::integer(bits.into()));
-                [Some(raw), unsigned]
+                // Of digits, the same bits read as unsigned are another valid value.
+                let is_binary = matches!(
+                    point.kind,
+                    Kind::Unsigned { .. } | Kind::Signed { .. } | Kind::SignMagnitude { .. }
+                );
+                [raw, is_binary.then(|| Number::integer(whole.into()))]
                     .into_iter()
                     .flatten()
                     .any(|value| value.normalized() == number.normalized())
@@ -199,11 +298,11 @@ impl FromStr for NoValue {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const REFUSED: NotationError = NotationError(Text::fixed(
-            "is neither a number nor a pattern of 4, 8 or 16 hex digits such as 0x7FFF",
-            "既不是数值，也不是 4、8 或 16 位的十六进制位模式（如 0x7FFF）",
+            "is neither a number nor a pattern of 4, 8, 12 or 16 hex digits such as 0x7FFF",
+            "既不是数值，也不是 4、8、12 或 16 位的十六进制位模式（如 0x7FFF）",
         ));
         match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
-            Some(hex) if matches!(hex.len(), 4 | 8 | 16) => Ok(Self::Bits {
+            Some(hex) if matches!(hex.len(), 4 | 8 | 12 | 16) => Ok(Self::Bits {
                 pattern: u64::from_str_radix(hex, 16).map_err(|_| REFUSED)?,
                 words: hex.len() as u16 / 4,
             }),
@@ -240,14 +339,7 @@ mod tests {
     const U32: Kind = Kind::Unsigned { words: 2 };
 
     fn point(kind: Kind, order: &str) -> Point {
-        Point {
-            register: "40001".parse().unwrap(),
-            kind,
-            order: order.parse().unwrap(),
-            scale: None,
-            offset: None,
-            no_value: Vec::new(),
-        }
+        Point { order: order.parse().unwrap(), ..Point::new("40001".parse().unwrap(), kind) }
     }
 
     fn number(text: &str) -> Option<Value> {

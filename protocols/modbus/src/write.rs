@@ -22,7 +22,7 @@ pub enum Write {
 pub enum WriteError {
     NotANumber,
     NotABool,
-    /// With the least and the greatest value that fit, for the integer types.
+    /// With the least and the greatest value that fit, unless it is a float with no bounds.
     OutOfRange(Option<[Number; 2]>),
     /// Longer than this many bytes, or with a NUL inside.
     BadText(u16),
@@ -43,21 +43,38 @@ impl Point {
                 let set = if state { mask } else { 0 };
                 return Ok((Write::Bit { keep: !mask, set }, Value::Bool(state)));
             }
-            Kind::Bool => self.order.split(flag(&text)?.into(), 1),
+            Kind::Bool => self.order.split(u64::from(flag(&text)?) << self.own_bits().lowest, 1),
             Kind::Text { bytes, chars } => self.text_words(&text, bytes, chars)?,
             _ => {
                 let number = text.parse().map_err(|_| WriteError::NotANumber)?;
-                let bits = self.bits(number).ok_or_else(|| WriteError::OutOfRange(self.range()))?;
-                self.order.split(bits, self.kind.width())
+                let pattern = self.bounds.check(number).ok().and_then(|it| self.pattern(it));
+                let pattern = pattern.ok_or_else(|| WriteError::OutOfRange(self.range()))?;
+                self.order.split(pattern << self.own_bits().lowest, self.kind.width())
             }
         };
         let mut registers = words.clone();
         registers.resize(self.kind.width().into(), 0);
+        // This also refuses a value that rounding takes past a bound.
         let held = Self { no_value: Vec::new(), ..self.clone() }.decode(&registers);
-        Ok((Write::Registers(words), held.ok_or(WriteError::OutOfRange(None))?))
+        let held = held.ok_or_else(|| WriteError::OutOfRange(self.range()))?;
+        let write = match self.bits {
+            Some(bits) => {
+                let mask = self.order.arrange((bits.mask() << bits.lowest) as u16);
+                Write::Bit { keep: !mask, set: words[0] }
+            }
+            None => Write::Registers(words),
+        };
+        Ok((write, held))
     }
 
-    fn bits(&self, value: Number) -> Option<u64> {
+    /// Whether one request can give it a value, and leave all else as it is.
+    pub fn can_be_written(&self) -> bool {
+        self.places.is_empty()
+            && self.scale_register.is_none()
+            && (self.bits.is_none() || self.kind.width() == 1)
+    }
+
+    fn pattern(&self, value: Number) -> Option<u64> {
         let negated = self.offset.map(|offset| Number::new(-offset.digits, offset.exponent));
         let scaled = negated.map_or(Some(value), |negated| value.checked_add(negated))?;
         let scale = self.scale.unwrap_or(Number::integer(1));
@@ -65,31 +82,24 @@ impl Point {
         match self.kind {
             Kind::F32 => Some(((float(scaled)? / float(scale)?) as f32).to_bits().into()),
             Kind::F64 => Some((float(scaled)? / float(scale)?).to_bits()),
-            _ => {
-                let [least, greatest] = self.raw_range()?;
-                let raw = scaled.rounded_quotient(scale)?;
-                match self.kind {
-                    _ if !(least..=greatest).contains(&raw) => None,
-                    Kind::Bcd { .. } => u64::from_str_radix(&raw.to_string(), 16).ok(),
-                    _ => Some(raw as u64),
-                }
-            }
+            kind => kind.coding()?.pattern(scaled.rounded_quotient(scale)?, self.own_bits()),
         }
     }
 
     pub(crate) fn raw_range(&self) -> Option<[i128; 2]> {
-        match self.kind {
-            Kind::Unsigned { words } => Some([0, (1 << (16 * words)) - 1]),
-            Kind::Signed { words } => Some([-(1 << (16 * words - 1)), (1 << (16 * words - 1)) - 1]),
-            Kind::Bcd { words } => Some([0, 10_000i128.pow(words.into()) - 1]),
-            _ => None,
-        }
+        Some(self.kind.coding()?.range(self.own_bits()).into_inner().into())
     }
 
     fn range(&self) -> Option<[Number; 2]> {
-        let [first, last] = self.raw_range()?.map(|raw| self.scaled(Number::integer(raw)));
+        let has_bounds = self.bounds.min.or(self.bounds.max).is_some();
+        let ends = match self.raw_range() {
+            Some(ends) => ends.map(|raw| Some(Number::integer(raw))),
+            None if has_bounds => [f32::MIN, f32::MAX].map(Number::from_f32),
+            None => return None,
+        };
+        let [first, last] = ends.map(|raw| self.scaled(raw?));
         let is_reversed = self.scale.is_some_and(|scale| scale.digits < 0);
-        Some(if is_reversed { [last?, first?] } else { [first?, last?] })
+        Some(self.bounds.narrow(if is_reversed { [last?, first?] } else { [first?, last?] }))
     }
 
     fn text_words(&self, text: &str, length: u16, chars: Chars) -> Result<Vec<u16>, WriteError> {
@@ -123,6 +133,7 @@ fn flag(text: &str) -> Result<bool, WriteError> {
 
 #[cfg(test)]
 mod tests {
+    use metergate_telemetry::encoding::Bounds;
     use proptest::prelude::*;
 
     use super::*;
@@ -131,14 +142,8 @@ mod tests {
     const I16: Kind = Kind::Signed { words: 1 };
 
     fn point(kind: Kind, scale: &str, offset: &str) -> Point {
-        Point {
-            register: "40001".parse().unwrap(),
-            kind,
-            order: Order::Abcd,
-            scale: scale.parse().ok(),
-            offset: offset.parse().ok(),
-            no_value: Vec::new(),
-        }
+        let plain = Point::new("40001".parse().unwrap(), kind);
+        Point { scale: scale.parse().ok(), offset: offset.parse().ok(), ..plain }
     }
 
     fn encode(point: &Point, text: &str) -> Result<(Write, String), WriteError> {
@@ -173,6 +178,17 @@ mod tests {
     fn a_bit_leaves_its_neighbours_and_follows_the_order() {
         let point = Point { order: Order::Badc, ..point(Kind::Bit(1), "", "") };
         assert_eq!(encode(&point, "1").unwrap().0, Write::Bit { keep: 0xFDFF, set: 0x0200 });
+    }
+
+    #[test]
+    fn neither_a_value_nor_its_rounding_passes_a_bound() {
+        let ends = ["5", "30.06"].map(|end| end.parse().unwrap());
+        let bounds = Bounds { min: Some(ends[0]), max: Some(ends[1]) };
+        let point = Point { bounds, ..point(I16, "0.1", "") };
+        assert_eq!(encode(&point, "30.04").unwrap().1, "30.0");
+        for text in ["4.99", "30.05", "31"] {
+            assert_eq!(encode(&point, text), Err(WriteError::OutOfRange(Some(ends))));
+        }
     }
 
     #[test]

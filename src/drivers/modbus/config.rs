@@ -218,7 +218,7 @@ fn read_points(table: Table<'_>, limits: Limits, no_value: &[NoValue]) -> Result
                 name = point.name
             )));
         }
-        if point.point.kind.width() > limits.max_registers {
+        if point.point.span() > limits.max_registers {
             return Err(field.error(text!(
                 "`{name}` does not fit in one read of {max_registers} registers",
                 "`{name}` 超过单次读取的上限（{max_registers} 个寄存器）",

@@ -10,6 +10,7 @@ mod power_factor;
 mod prober;
 mod registers;
 mod rtu;
+mod scales;
 mod scan;
 mod sending;
 pub(super) mod simulator;

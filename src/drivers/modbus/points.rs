@@ -1,5 +1,6 @@
 //! One entry of a Modbus device's `points`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use metergate_core::settings::field::{Field, Table};
@@ -7,12 +8,30 @@ use metergate_core::settings::values::{factor, name, name_or_empty};
 use metergate_core::settings::{Band, Result};
 use metergate_modbus::{Chars, Kind, NoValue, Order, Point, Register};
 use metergate_telemetry::Number;
+use metergate_telemetry::encoding::{Bits, Bounds};
 use metergate_telemetry::units::{self, Conversion};
 use metergate_text::{Text, text};
 
 const KEYS: &[&str] = &[
-    "name", "register", "type", "order", "scale", "offset", "unit", "writable", "interval", "bit",
-    "length", "chars", "no_value", "deadband",
+    "name",
+    "register",
+    "type",
+    "order",
+    "scale",
+    "offset",
+    "unit",
+    "writable",
+    "interval",
+    "bit",
+    "length",
+    "chars",
+    "no_value",
+    "deadband",
+    "registers",
+    "bits",
+    "scale_register",
+    "min",
+    "max",
 ];
 const TYPES: &[(&str, Kind)] = &[
     ("bool", Kind::Bool),
@@ -21,8 +40,16 @@ const TYPES: &[(&str, Kind)] = &[
     ("i16", Kind::Signed { words: 1 }),
     ("u32", Kind::Unsigned { words: 2 }),
     ("i32", Kind::Signed { words: 2 }),
+    ("u48", Kind::Unsigned { words: 3 }),
+    ("i48", Kind::Signed { words: 3 }),
     ("u64", Kind::Unsigned { words: 4 }),
     ("i64", Kind::Signed { words: 4 }),
+    ("sm16", Kind::SignMagnitude { words: 1 }),
+    ("sm32", Kind::SignMagnitude { words: 2 }),
+    ("sm64", Kind::SignMagnitude { words: 4 }),
+    ("mod10k32", Kind::Mod10k { words: 2 }),
+    ("mod10k48", Kind::Mod10k { words: 3 }),
+    ("mod10k64", Kind::Mod10k { words: 4 }),
     ("f32", Kind::F32),
     ("f64", Kind::F64),
     ("bcd", Kind::Bcd { words: 1 }),
@@ -62,7 +89,8 @@ impl NamedPoint {
                     Some(unit.to_owned()).filter(|it| !it.is_empty()),
                 );
                 self.converted = Some(Converted { factor, point: self.point.clone(), unit }.into());
-                let Point { scale, offset, .. } = &mut self.point;
+                let Point { scale, offset, bounds, .. } = &mut self.point;
+                *bounds = bounds.times(factor);
                 *scale = scale.map_or(Some(factor), |it| it.checked_mul(factor));
                 *offset = offset.and_then(|it| it.checked_mul(factor));
             }
@@ -77,24 +105,30 @@ impl NamedPoint {
 
     pub(super) fn read(field: Field<'_>, device_no_value: &[NoValue]) -> Result<Self> {
         let table = field.table(KEYS)?;
-        let register = register(table.require("register")?)?;
-        let kind = kind(table, register)?;
+        let (register, places) = location(table)?;
+        let kind = kind(table, register, &places)?;
+        let bits = table.read("bits", |field| bits(field, kind, register))?;
         if !kind.is_numeric() {
             table.forbid(
-                &["scale", "offset"],
+                &["scale", "offset", "scale_register", "min", "max", "registers"],
                 text!("a point that is not a number", "非数值点位"),
             )?;
         }
         let point = Point {
-            register,
-            kind,
             order: table
-                .read("order", |field| order(field, kind, register))?
+                .read("order", |field| order(field, kind, register, &places))?
                 .unwrap_or(Order::Abcd),
+            register,
+            places,
+            kind,
+            bits,
+            scale_register: table.read("scale_register", word_register)?,
+            bounds: Bounds::new(table.read("min", factor)?, table.read("max", factor)?)
+                .map_err(|why| field.error(why))?,
             scale: table.read("scale", scale)?,
             offset: table.read("offset", factor)?,
             no_value: match table.get("no_value") {
-                Some(field) => own_no_value(field, kind)?,
+                Some(field) => own_no_value(field, kind, bits)?,
                 None if kind.is_numeric() => device_no_value.to_vec(),
                 // In a status word, FFFF and 8000 are ordinary states.
                 None => Vec::new(),
@@ -106,11 +140,22 @@ impl NamedPoint {
                 "太靠近地址区末尾，放不下此类型"
             )));
         }
+        if point.scale_register.is_some_and(|it| point.has_word_at(it)) {
+            return Err(table
+                .require("scale_register")?
+                .refuse(text!("is part of the value itself", "是该值本身所在的寄存器")));
+        }
         let writable = table.read("writable", Field::flag)?.unwrap_or(false);
         if writable && !register.table.is_writable() {
             return Err(table.require("writable")?.error(text!(
                 "only coils and holding registers can be written",
                 "只有线圈和保持寄存器可写"
+            )));
+        }
+        if writable && !point.can_be_written() {
+            return Err(table.require("writable")?.error(text!(
+                "a point with `registers`, a `scale_register`, or `bits` of several registers cannot be written",
+                "带 `registers`、`scale_register` 或跨多个寄存器的 `bits` 的点位不可写"
             )));
         }
         Ok(Self {
@@ -135,7 +180,48 @@ fn register(field: Field<'_>) -> Result<Register> {
     field.parse()
 }
 
-fn kind(table: Table<'_>, register: Register) -> Result<Kind> {
+fn word_register(field: Field<'_>) -> Result<Register> {
+    Some(register(field)?).filter(|it| !it.table.holds_bits()).ok_or_else(|| {
+        field.refuse(text!("is not an input or a holding register", "不是输入寄存器或保持寄存器"))
+    })
+}
+
+/// The lowest register, and the places of the words that `registers` lists.
+fn location(table: Table<'_>) -> Result<(Register, Vec<u16>)> {
+    let Some(field) = table.get("registers") else {
+        return Ok((register(table.require("register")?)?, Vec::new()));
+    };
+    table.forbid(&["register"], text!("a point with `registers`", "已设置 `registers` 的点位"))?;
+    let words = field.list()?.into_iter().map(word_register).collect::<Result<Vec<_>>>()?;
+    let distinct = BTreeSet::from_iter(&words);
+    match (distinct.first(), distinct.last()) {
+        (Some(&&first), Some(last))
+            if (2..=4).contains(&words.len())
+                && distinct.len() == words.len()
+                && first.table == last.table =>
+        {
+            Ok((first, words.iter().map(|word| word.offset - first.offset).collect()))
+        }
+        _ => Err(field.error(text!(
+            "needs 2 to 4 different registers of one table, the high word first",
+            "须为同一地址区内 2 到 4 个不同的寄存器，高位字在前"
+        ))),
+    }
+}
+
+fn bits(field: Field<'_>, kind: Kind, register: Register) -> Result<Bits> {
+    let is_binary = kind.coding().is_some() && !matches!(kind, Kind::Mod10k { .. });
+    if register.table.holds_bits() || !(is_binary || kind == Kind::Bool) {
+        return Err(field.error(text!(
+            "goes with a register's `type` such as u16, i32, sm16, bcd16 or bool",
+            "仅用于寄存器中 u16、i32、sm16、bcd16、bool 等类型的点位"
+        )));
+    }
+    Bits::parse(&field.text()?, 16 * u32::from(kind.width())).map_err(|why| field.refuse(why))
+}
+
+fn kind(table: Table<'_>, register: Register, places: &[u16]) -> Result<Kind> {
+    let listed = places.len() as u16;
     let stated = table.read("type", |field| field.choice(TYPES))?;
     let kind = match stated {
         None | Some(Kind::Bool | Kind::Bit(_)) if register.table.holds_bits() => Kind::Bool,
@@ -153,8 +239,15 @@ fn kind(table: Table<'_>, register: Register) -> Result<Kind> {
                 chars: table.read("chars", |field| field.choice(&halves))?.unwrap_or(Chars::Both),
             }
         }
+        Some(kind) if listed > 0 && listed != kind.width() => {
+            return Err(table.require("type")?.refuse(text!(
+                "takes {width} registers, and `registers` lists {listed}",
+                "占 {width} 个寄存器，而 `registers` 列出了 {listed} 个",
+                width = kind.width()
+            )));
+        }
         Some(kind) => kind,
-        None => Kind::Unsigned { words: 1 },
+        None => Kind::Unsigned { words: listed.max(1) },
     };
     if !matches!(kind, Kind::Bit(_)) {
         table.forbid(
@@ -179,8 +272,14 @@ fn kind(table: Table<'_>, register: Register) -> Result<Kind> {
     Ok(kind)
 }
 
-fn order(field: Field<'_>, kind: Kind, register: Register) -> Result<Order> {
+fn order(field: Field<'_>, kind: Kind, register: Register, places: &[u16]) -> Result<Order> {
     let order: Order = field.parse()?;
+    if !places.is_empty() && order.reverses_words() {
+        return Err(field.refuse(text!(
+            "does not fit `registers`, which lists the high word first: use ABCD or BADC",
+            "不适用于 `registers`（其中已按高位字在前排列）：请用 ABCD 或 BADC"
+        )));
+    }
     if matches!(kind, Kind::Text { .. }) && order.reverses_words() {
         return Err(field.refuse(text!(
             "does not fit a string: use ABCD for the high byte first, or BADC for the low",
@@ -204,8 +303,15 @@ pub(super) fn no_value(field: Field<'_>) -> Result<Vec<NoValue>> {
     field.list().unwrap_or_else(|_| vec![field]).into_iter().map(Field::parse).collect()
 }
 
-fn own_no_value(field: Field<'_>, kind: Kind) -> Result<Vec<NoValue>> {
-    let markers = no_value(field)?;
+fn own_no_value(field: Field<'_>, kind: Kind, bits: Option<Bits>) -> Result<Vec<NoValue>> {
+    let marker = |field: Field<'_>| {
+        let text = field.text()?;
+        let pattern = text.strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        let part = pattern.filter(|pattern| bits.is_some_and(|bits| *pattern <= bits.mask()));
+        part.map_or_else(|| field.parse(), |part| Ok(NoValue::Part(part)))
+    };
+    let fields = field.list().unwrap_or_else(|_| vec![field]);
+    let markers = fields.into_iter().map(marker).collect::<Result<Vec<_>>>()?;
     if markers
         .iter()
         .any(|marker| matches!(marker, NoValue::Bits { words, .. } if *words != kind.width()))

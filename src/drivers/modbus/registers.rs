@@ -24,9 +24,7 @@ const LONGEST_PLAIN: usize = 21;
 
 pub(super) fn table(register: Register, words: &[u16]) -> RegisterTable {
     let value = |kind: Kind, order| {
-        let point =
-            Point { register, kind, order, scale: None, offset: None, no_value: Vec::new() };
-        point.decode(&words[..kind.width().into()])
+        Point { order, ..Point::new(register, kind) }.decode(&words[..kind.width().into()])
     };
     let types = TYPES.into_iter().filter(|(_, kind)| usize::from(kind.width()) <= words.len());
     let readings = types.clone().flat_map(|(name, kind)| {

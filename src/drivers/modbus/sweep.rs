@@ -9,7 +9,7 @@ use std::time::Duration;
 use metergate_core::terminal::Contact;
 use metergate_modbus::{Block, Limits, Point, ReadShape, plan};
 use metergate_support::clock::{Clock, Stamp};
-use metergate_telemetry::{PointNames, Reading, Value};
+use metergate_telemetry::{PointNames, Reading};
 use metergate_text::{Text, text};
 use tokio::time::Instant;
 use tokio_modbus::ExceptionCode;
@@ -17,6 +17,7 @@ use tokio_modbus::ExceptionCode;
 use super::client::{Client, Failure};
 use super::points::NamedPoint;
 use super::power_factor::PowerFactors;
+use super::scales::{self, Replies};
 
 /// Some devices meet a bad address with silence or a vague exception. This many in a row, from a
 /// unit that is otherwise answering, count as a refusal.
@@ -26,6 +27,7 @@ const LONGEST_PARKING: Duration = Duration::from_mins(1);
 
 pub(super) struct Sweep {
     names: PointNames,
+    /// Those with names, and then their scale registers.
     points: Vec<Point>,
     limits: Limits,
     reads: Vec<Read>,
@@ -56,8 +58,9 @@ pub(super) struct Swept {
 
 impl Sweep {
     pub(super) fn new<'a>(points: impl Iterator<Item = &'a NamedPoint>, limits: Limits) -> Self {
-        let (names, points): (Vec<_>, Vec<_>) =
+        let (names, mut points): (Vec<_>, Vec<_>) =
             points.map(|point| (point.name.clone(), point.point.clone())).unzip();
+        scales::add_registers(&mut points);
         Self {
             power_factors: PowerFactors::among(&names),
             names: names.into(),
@@ -77,7 +80,7 @@ impl Sweep {
         if std::mem::take(&mut self.needs_new_plan) {
             self.replan();
         }
-        let mut values = vec![None; self.points.len()];
+        let mut replies = Replies::default();
         let (mut stamp, mut contact, mut problem) = (None, Contact::Inconclusive, None);
         let (mut at, mut last_failure) = (0, None);
         while let Some(read) = self.reads.get(at) {
@@ -94,7 +97,7 @@ impl Sweep {
             }
             let failure = match outcome {
                 Ok(words) => {
-                    self.accept(at - 1, &words, &mut values);
+                    self.accept(at - 1, words, &mut replies);
                     stamp = Some(clock.now());
                     continue;
                 }
@@ -115,26 +118,35 @@ impl Sweep {
                 _ => problem = Some(self.describe(at - 1, failure)),
             }
         }
+        let (mut values, mut left_out) = (vec![None; self.names.len()], None);
+        for (index, decoded) in replies.decode(&self.points, client).await {
+            let Some(name) = self.names.get(index) else { continue };
+            match decoded {
+                Ok(value) => values[index] = value,
+                Err(why) => {
+                    left_out = Some(text!("{name} is left out: {why}", "已舍弃 {name}：{why}"))
+                }
+            }
+        }
         self.power_factors.set_signs(&mut values);
         let reading = Reading { names: self.names.clone(), values };
         Swept {
             reading: stamp.filter(|_| !reading.is_empty()).map(|stamp| (stamp, reading)),
             contact,
             failure: last_failure,
-            problem: problem.or_else(|| {
-                Some(self.reads.iter().find_map(|read| read.parked.as_ref())?.problem.clone())
-            }),
+            problem: problem
+                .or_else(|| {
+                    Some(self.reads.iter().find_map(|read| read.parked.as_ref())?.problem.clone())
+                })
+                .or(left_out),
         }
     }
 
-    fn accept(&mut self, at: usize, words: &[u16], values: &mut [Option<Value>]) {
+    fn accept(&mut self, at: usize, words: Vec<u16>, replies: &mut Replies) {
         let read = &mut self.reads[at];
         read.failure_counts = 0;
         self.needs_new_plan |= read.parked.take().is_some();
-        for &index in &read.block.members {
-            let point = &self.points[index];
-            values[index] = read.block.words_of(point, words).and_then(|words| point.decode(words));
-        }
+        replies.add(&read.block, words);
     }
 
     /// Tells whether the read was replaced by two smaller ones.
@@ -181,7 +193,7 @@ impl Sweep {
 
     fn describe(&self, at: usize, failure: &Failure) -> Text {
         let block = &self.reads[at].block;
-        let name = &self.names[block.members[0]];
+        let name = self.names.get(block.members[0]).map_or("scale_register", String::as_str);
         match block.members.len() - 1 {
             0 => text!(
                 "{name} at {start}: {failure}",
