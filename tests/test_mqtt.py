@@ -296,9 +296,51 @@ def test_bad_entries_cost_one_event_and_no_good_entry(feed, agent, topic, mosqui
     link |= {"payload_encoding": "hex", "points": [{"name": "number", "field": "n"}]}
     feed("mqtt", link, {"room": {"address": "a", "profile": "milesight-em300-th"}})
     unmapped = [{"d": "a", "ts": 1790000000 + it, "m": it} for it in range(500)]
-    local_time = {"d": "a", "ts": "2026-03-01T00:15:00", "n": 2}
-    mosquitto.publish("t", [*unmapped, {"n": 1}, local_time, {"d": "a", "n": 3, "raw": MILESIGHT}])
+    odd_time = {"d": "a", "ts": "01/03/2026 00:15:00", "n": 2}
+    mosquitto.publish("t", [*unmapped, {"n": 1}, odd_time, {"d": "a", "n": 3, "raw": MILESIGHT}])
     assert numbers(agent, topic, 1) == [3] and "temperature" in topic.readings("room")[0]["values"]
     events = {it["deviceId"]: it["detail"] for it in topic.events("undecoded", 2)}
     assert len(topic.events("undecoded")) == 2 and events["room"]["entries"] == 501
     assert "name no device" in events["gw-01"]["reason"]
+
+
+def test_bare_values_are_named_by_their_topics(feed, agent, topic, mosquitto):
+    points = [{"name": "active_power", "field": "pac", "scale": 0.001}, {"name": "soc", "max": 100}]
+    feed("mqtt", {"topic": "{device}/{point}/value", "points": points}, {"room": {"address": "a"}})
+    for level, body in [("uptime", 9), ("pac", 1500), ("soc", 731), ("soc", 58)]:
+        mosquitto.publish(f"a/{level}/value", body)
+    values = [it["values"] for it in topic.readings("room", 2)]
+    assert values == [{"active_power": Decimal("1.500")}, {"soc": 58}]
+    [event] = topic.events("undecoded")
+    assert "outside their limits" in event["detail"]["reason"]
+
+
+def test_a_list_of_tags_with_a_local_time(feed, topic, mosquitto):
+    points = [{"name": it, "field": f"values[id=plc.{it}].v"} for it in ("flow", "level")]
+    feed("mqtt", {"topic": "t", "time_field": "ts", "points": points}, {"room": {}})
+    tags = [{"id": "plc.level", "v": 340}, {"id": "plc.other", "v": 1}]
+    mosquitto.publish("t", {"ts": "2023-11-15 06:13:20", "values": tags})
+    [reading] = topic.readings("room")
+    assert (reading["sourceTs"], reading["values"]) == (1_700_000_000_000, {"level": 340})
+
+
+def test_a_water_meter_with_bcd_times_and_a_checksum(feed, topic, mosquitto, tmp_path):
+    (tmp_path / "water.toml").write_text(
+        """[[uplinks]]
+        skip = 1
+        length = 10
+        repeat = true
+        checksum = { type = "sum8", after = 1 }
+        time = { at = 0, format = "YYMMDDhhmmss" }
+        points = [{ name = "day_end_volume", at = 6, type = "bcd32", scale = 0.01, max = 5000 }]"""
+    )
+    link = {"topic": "t", "payload_field": "raw", "payload_encoding": "hex"}
+    feed("mqtt", link, {"room": {"profile": "water.toml"}})
+    frame = bytes.fromhex("68 231115000000 00012345 231116000000 99999999")
+    for error in (1, 0):
+        mosquitto.publish("t", {"raw": f"{frame.hex()}{(sum(frame) + error) % 256:02x}16"})
+    damaged, spike = (it["detail"]["reason"] for it in topic.events("undecoded", 2))
+    assert "the checksum is" in damaged and "999999.99 is above its `max`" in spike
+    [reading] = topic.readings("room")
+    assert reading["sourceTs"] == 1_699_977_600_000
+    assert reading["values"] == {"day_end_volume": Decimal("123.45")}

@@ -8,8 +8,8 @@ pub const MAX_BODY_BYTES: usize = 256 * 1024;
 /// From one message.
 pub const MAX_EVENTS: usize = 1024;
 const UNREADABLE_TIME: Text = Text::fixed(
-    "its time is neither RFC 3339 with an offset, nor Unix time",
-    "其时间既不是带时区的 RFC 3339 格式，也不是 Unix 时间",
+    "its time is neither RFC 3339 nor Unix time",
+    "其时间既不是 RFC 3339 格式，也不是 Unix 时间",
 );
 const MAX_DETAIL_CHARS: usize = 200;
 

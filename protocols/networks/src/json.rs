@@ -39,6 +39,20 @@ impl Json {
         }
     }
 
+    /// Also takes a number or a word as firmware prints it, with no quotes.
+    pub(crate) fn parse_bare(body: &[u8]) -> Result<Self, MessageError> {
+        let parsed = Self::parse(body);
+        let (Err(MessageError::NotJson), Ok(text)) = (&parsed, str::from_utf8(body)) else {
+            return parsed;
+        };
+        match text.trim_matches(|it: char| it.is_whitespace() || "\0\u{FEFF}".contains(it)) {
+            text if text.starts_with(['{', '[', '"']) || text.contains(char::is_control) => parsed,
+            text if text.parse::<Number>().is_ok() => Ok(Self::Number(text.to_owned())),
+            "" => Ok(Self::Null),
+            text => Ok(Self::Text(text.to_owned())),
+        }
+    }
+
     pub(crate) fn parse_object(body: &[u8]) -> Result<Self, MessageError> {
         Some(Self::parse(body)?).filter(Self::is_object).ok_or(MessageError::NotJson)
     }
@@ -61,16 +75,6 @@ impl Json {
             b't' | b'f' => Self::Bool(text == "true"),
             _ => Self::Number(text.to_owned()),
         })
-    }
-
-    /// By a member's name, or else by names and indexes joined with dots.
-    pub(crate) fn at(&self, path: &str) -> &Self {
-        self[path].or(path.split('.').fold(self, |json, step| {
-            match (json, step.parse::<usize>()) {
-                (Self::Array(items), Ok(index)) => items.get(index).unwrap_or(&Self::Null),
-                _ => &json[step],
-            }
-        }))
     }
 
     pub(crate) fn or<'a>(&'a self, other: &'a Self) -> &'a Self {

@@ -7,13 +7,16 @@ pub mod ctwing;
 mod event;
 mod http;
 mod json;
+mod local_time;
 mod mqtt;
 pub mod onenet;
+mod path;
 mod points;
 mod secret;
 
 pub use event::{Event, Kind, MAX_BODY_BYTES, MAX_EVENTS, MessageError, Progress, Uplink};
 pub use http::{Answer, AnswerError, Request};
+pub use local_time::LocalTimes;
 pub use mqtt::{
     Downlink, DownlinkError, Encoding, Feed, FeedError, MappedPoint, Mapping, Publish, Receipts,
 };

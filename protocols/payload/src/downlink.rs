@@ -3,6 +3,7 @@
 use metergate_telemetry::{Number, Value};
 use metergate_text::text;
 
+use crate::checksum::Checksum;
 use crate::field::{Field, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +37,7 @@ pub(crate) struct Setting {
     /// With the bytes that go before the value.
     pub(crate) start: Downlink,
     pub(crate) field: Field,
+    pub(crate) checksum: Option<Checksum>,
     pub(crate) suffix: Vec<u8>,
     /// Within what the field holds.
     pub(crate) min: Number,
@@ -53,7 +55,8 @@ impl Setting {
         };
         let mut downlink = self.start.clone();
         downlink.payload.extend(self.field.bytes(bits));
-        downlink.payload.extend(&self.suffix);
+        let checksum = self.checksum.as_ref().map(|it| it.bytes(&downlink.payload));
+        downlink.payload.extend(checksum.iter().flatten().chain(&self.suffix));
         Ok(downlink)
     }
 

@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use metergate_telemetry::encoding::{Bits, Bounds, Coding, power_of_ten};
 use metergate_telemetry::{Number, Value};
+use metergate_text::{Text, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Field {
@@ -12,24 +14,19 @@ pub(crate) struct Field {
     pub(crate) kind: Kind,
     pub(crate) order: Order,
     /// The bits that count, once the bytes are in order.
-    pub(crate) lowest_bit: u32,
-    pub(crate) bit_count: u32,
+    pub(crate) own_bits: Bits,
     pub(crate) scale: Option<Number>,
+    /// Holds a power of ten, which multiplies as `scale` does.
+    pub(crate) power: Option<Box<Field>>,
     pub(crate) offset: Option<Number>,
+    pub(crate) bounds: Bounds,
     /// Patterns of those bits.
     pub(crate) no_value: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
-    Unsigned,
-    /// Two's complement.
-    Signed,
-    /// The top bit is the sign, and the rest the magnitude.
-    SignBit,
-    Bcd,
-    /// The top bit is the sign, and the rest the digits.
-    SignedBcd,
+    Integer(Coding),
     Float,
     Bool,
 }
@@ -60,43 +57,50 @@ impl Order {
 
 impl Field {
     pub(crate) fn end(&self) -> usize {
-        self.at + self.size
+        (self.at + self.size).max(self.power.as_ref().map_or(0, |it| it.end()))
     }
 
-    pub(crate) fn mask(&self) -> u64 {
-        u64::MAX >> (64 - self.bit_count)
-    }
-
-    fn top_bit(&self) -> u64 {
-        1 << (self.bit_count - 1)
+    fn whole(&self, bytes: &[u8]) -> Option<u64> {
+        let mut word = [0; 8];
+        let own = &mut word[8 - self.size..];
+        own.copy_from_slice(bytes.get(self.at..self.at + self.size)?);
+        self.order.arrange(own);
+        Some(u64::from_be_bytes(word))
     }
 
     pub(crate) fn bits(&self, bytes: &[u8]) -> Option<u64> {
-        let mut word = [0; 8];
-        let own = &mut word[8 - self.size..];
-        own.copy_from_slice(bytes.get(self.at..self.end())?);
-        self.order.arrange(own);
-        Some(u64::from_be_bytes(word) >> self.lowest_bit & self.mask())
+        self.whole(bytes).map(|whole| self.own_bits.of(whole))
     }
 
-    /// `None` for a "no value" pattern, invalid BCD, NaN and the infinities.
-    pub(crate) fn value(&self, bytes: &[u8]) -> Option<Value> {
-        let bits = self.bits(bytes).filter(|bits| !self.no_value.contains(bits))?;
-        let sign = if bits & self.top_bit() == 0 { 1 } else { -1 };
-        let magnitude = bits & !self.top_bit();
-        let raw = match self.kind {
-            Kind::Bool => return Some(Value::Bool(bits != 0)),
-            Kind::Unsigned => Number::integer(bits.into()),
-            Kind::Signed => {
-                Number::integer(i128::from(magnitude) - i128::from(bits & self.top_bit()))
-            }
-            Kind::SignBit => Number::integer(sign * i128::from(magnitude)),
-            Kind::Bcd => Number::integer(from_bcd(bits)?),
-            Kind::SignedBcd => Number::integer(sign * from_bcd(magnitude)?),
-            Kind::Float if self.size == 4 => Number::from_f32(f32::from_bits(bits as u32))?,
-            Kind::Float => Number::from_f64(f64::from_bits(bits))?,
+    /// `Ok(None)` for a "no value" pattern, invalid BCD, NaN and the infinities. An error says why
+    /// a value is left out.
+    pub(crate) fn value(&self, bytes: &[u8]) -> Result<Option<Value>, Text> {
+        let Some(bits) = self.bits(bytes).filter(|bits| !self.no_value.contains(bits)) else {
+            return Ok(None);
         };
-        self.scaled(raw).map(Value::Number)
+        let mut raw = match self.kind {
+            Kind::Bool => return Ok(Some(Value::Bool(bits != 0))),
+            Kind::Integer(Coding::Mod10k) => {
+                Some(Number::integer(self.integer(bytes).ok_or(text!(
+                    "a word holds more than 9999, which its `type` cannot",
+                    "有字的值超过 9999，与其 `type` 不符"
+                ))?))
+            }
+            Kind::Integer(_) => self.integer(bytes).map(Number::integer),
+            Kind::Float if self.size == 4 => Number::from_f32(f32::from_bits(bits as u32)),
+            Kind::Float => Number::from_f64(f64::from_bits(bits)),
+        };
+        if let Some(field) = &self.power {
+            let factor = field.integer(bytes).map(power_of_ten).transpose()?;
+            raw = raw.zip(factor).and_then(|(raw, factor)| raw.checked_mul(factor));
+        }
+        let value = raw.and_then(|raw| self.scaled(raw));
+        value.map(|value| self.bounds.check(value).map(Value::Number)).transpose()
+    }
+
+    fn integer(&self, bytes: &[u8]) -> Option<i128> {
+        let Kind::Integer(coding) = self.kind else { return None };
+        coding.number(self.whole(bytes)?, self.own_bits)
     }
 
     pub(crate) fn scaled(&self, raw: Number) -> Option<Number> {
@@ -106,49 +110,30 @@ impl Field {
 
     /// The whole numbers that it holds before scaling. `None` for a float.
     pub(crate) fn range(&self) -> Option<RangeInclusive<i128>> {
-        let (mask, half) = (self.mask(), self.mask() >> 1);
-        let nines = |mask: u64| {
-            let digits = (0..16).rev().map(|place| (mask >> (4 * place) & 0xF).min(9));
-            digits.fold(0, |sum, digit| sum * 10 + i128::from(digit))
-        };
-        Some(match self.kind {
-            Kind::Bool => 0..=1,
-            Kind::Unsigned => 0..=mask.into(),
-            Kind::Signed => -i128::from(half) - 1..=half.into(),
-            Kind::SignBit => -i128::from(half)..=half.into(),
-            Kind::Bcd => 0..=nines(mask),
-            Kind::SignedBcd => -nines(half)..=nines(half),
-            Kind::Float => return None,
-        })
+        match self.kind {
+            Kind::Bool => Some(0..=1),
+            Kind::Integer(coding) => Some(coding.range(self.own_bits)),
+            Kind::Float => None,
+        }
     }
 
     /// The bits that stand for this number before scaling, if any do.
     pub(crate) fn pattern(&self, raw: i128) -> Option<u64> {
-        let sign = if raw < 0 { self.top_bit() } else { 0 };
-        let magnitude = raw.unsigned_abs();
-        if self.kind == Kind::Float {
-            // Every whole number of this size is exact in either width.
-            let small = i32::try_from(raw).ok().filter(|it| it.unsigned_abs() <= 1 << 24)?;
-            let (single, double) = ((small as f32).to_bits(), f64::from(small).to_bits());
-            return Some(if self.size == 4 { single.into() } else { double });
-        }
-        self.range().filter(|range| range.contains(&raw))?;
-        Some(match self.kind {
-            Kind::Bcd | Kind::SignedBcd => {
-                sign | u64::from_str_radix(&magnitude.to_string(), 16).ok()?
+        match self.kind {
+            Kind::Bool => u64::try_from(raw).ok().filter(|it| *it <= 1),
+            Kind::Integer(coding) => coding.pattern(raw, self.own_bits),
+            Kind::Float => {
+                // Every whole number of this size is exact in either width.
+                let small = i32::try_from(raw).ok().filter(|it| it.unsigned_abs() <= 1 << 24)?;
+                let (single, double) = ((small as f32).to_bits(), f64::from(small).to_bits());
+                Some(if self.size == 4 { single.into() } else { double })
             }
-            Kind::SignBit => sign | magnitude as u64,
-            _ => raw as u64 & self.mask(),
-        })
+        }
     }
 
     pub(crate) fn bytes(&self, bits: u64) -> Vec<u8> {
-        let mut bytes = (bits << self.lowest_bit).to_be_bytes()[8 - self.size..].to_vec();
+        let mut bytes = (bits << self.own_bits.lowest).to_be_bytes()[8 - self.size..].to_vec();
         self.order.arrange(&mut bytes);
         bytes
     }
-}
-
-fn from_bcd(bits: u64) -> Option<i128> {
-    format!("{bits:x}").parse().ok()
 }

@@ -1,18 +1,16 @@
 //! From a payload to readings.
 
-use std::ops::Range;
-
-use metergate_telemetry::{Number, Value, Values};
+use metergate_telemetry::Values;
 use metergate_text::{Text, text};
 
+use crate::checksum::Checksum;
 use crate::field::Field;
+use crate::time::{Time, TimeField};
 
 /// The most that an NB-IoT cloud passes on. LoRaWAN carries far less.
 pub const MAX_PAYLOAD_BYTES: usize = 2048;
 /// In a name, stands for the byte that matched `??` in the item's tag.
 pub(crate) const CHANNEL: &str = "{channel}";
-/// The years 2000 to 2099. A clock that was never set shows 1970, and erased flash 2106.
-const PLAUSIBLE_MS: Range<i64> = 946_684_800_000..4_102_444_800_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Decoded {
@@ -20,14 +18,16 @@ pub struct Decoded {
     pub readings: Vec<Reading>,
     /// How many bytes at the end a `stop` item left unread.
     pub unread: usize,
+    /// Why the first value that cannot be true was left out.
+    pub left_out: Option<Text>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
-    /// When a reading from the sensor's store was taken, in Unix ms. `None` for a present one.
-    pub stored_at: Option<i64>,
+    /// When a reading from the sensor's store was taken. `None` for a present one.
+    pub stored_at: Option<Time>,
     /// What the sensor's clock showed at a present reading, if that is plausible. It may be off.
-    pub clock: Option<i64>,
+    pub clock: Option<Time>,
     pub values: Values,
 }
 
@@ -47,6 +47,8 @@ pub enum DecodeError {
     Time { at: usize },
     #[error("{}", text!("{_0} comes twice, with different values", "{_0} 出现两次，且值不同"))]
     Conflict(String),
+    #[error("{}", text!("the checksum is {found}, and the bytes give {expected}", "校验码为 {found}，按内容计算应为 {expected}"))]
+    Checksum { found: String, expected: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +56,7 @@ pub(crate) struct Layout {
     /// Empty for any.
     pub(crate) ports: Vec<u8>,
     pub(crate) when: Vec<Condition>,
+    pub(crate) checksum: Option<Checksum>,
     pub(crate) body: Body,
 }
 
@@ -83,8 +86,8 @@ pub(crate) struct Item {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Record {
     pub(crate) length: usize,
-    pub(crate) time: Option<Field>,
-    pub(crate) clock: Option<Field>,
+    pub(crate) time: Option<TimeField>,
+    pub(crate) clock: Option<TimeField>,
     pub(crate) points: Vec<Point>,
 }
 
@@ -129,11 +132,16 @@ impl Layout {
             Body::Fixed { record, .. } => size == record.length,
             Body::Tagged { .. } => true,
         };
-        if !payload.len().checked_sub(start).is_some_and(fits) {
+        let tail = self.checksum.as_ref().map_or(0, Checksum::tail);
+        if !payload.len().checked_sub(start + tail).is_some_and(fits) {
             return Err(DecodeError::Length(payload.len()));
         }
         if !all_hold(&self.when, payload) {
             return Err(DecodeError::Variant);
+        }
+        let (payload, tail) = payload.split_at(payload.len() - tail);
+        if let Some(checksum) = &self.checksum {
+            checksum.verify(payload, tail)?;
         }
         let mut decoded = Decoded::default();
         match &self.body {
@@ -187,24 +195,29 @@ impl Record {
         channel: Option<u8>,
         decoded: &mut Decoded,
     ) -> Result<(), DecodeError> {
-        let time = self.time.as_ref().map(|it| unix_ms(it, bytes).ok_or(DecodeError::Time { at }));
+        let time = self.time.as_ref().map(|it| it.read(bytes).ok_or(DecodeError::Time { at }));
         let (stored_at, readings) = (time.transpose()?, &mut decoded.readings);
         let index = readings.iter().position(|it| it.stored_at == stored_at).unwrap_or_else(|| {
             readings.push(Reading { stored_at, ..Reading::default() });
             readings.len() - 1
         });
         let reading = &mut readings[index];
-        reading.clock = reading.clock.or(self.clock.as_ref().and_then(|it| unix_ms(it, bytes)));
+        reading.clock = reading.clock.or(self.clock.as_ref().and_then(|it| it.read(bytes)));
         for point in self
             .points
             .iter()
             .filter(|point| point.left_out.is_none() && all_hold(&point.when, bytes))
         {
-            let Some(value) = point.field.value(bytes) else { continue };
             let name = match channel {
                 Some(channel) => point.name.replace(CHANNEL, &channel.to_string()),
                 None => point.name.clone(),
             };
+            let value = point.field.value(bytes).unwrap_or_else(|why| {
+                let why = text!("{name} is left out: {why}", "已舍弃 {name}：{why}");
+                decoded.left_out.get_or_insert(why);
+                None
+            });
+            let Some(value) = value else { continue };
             match reading.values.0.iter().find(|(other, _)| *other == name) {
                 Some((_, other)) if *other == value => {}
                 Some(_) => return Err(DecodeError::Conflict(name)),
@@ -213,12 +226,6 @@ impl Record {
         }
         Ok(())
     }
-}
-
-fn unix_ms(field: &Field, bytes: &[u8]) -> Option<i64> {
-    let Value::Number(seconds) = field.value(bytes)? else { return None };
-    let ms = seconds.rounded_quotient(Number::new(1, -3))?;
-    ms.try_into().ok().filter(|ms| PLAUSIBLE_MS.contains(ms))
 }
 
 impl Point {

@@ -2,7 +2,7 @@ use metergate_core::protocol::FrameFields;
 use metergate_core::protocol::decode::{Decoded, Failure, Hints, Likeness};
 use metergate_core::protocol::frame_words::Labels;
 use metergate_lorawan::Frame;
-use metergate_payload::Profile;
+use metergate_payload::{Profile, Time};
 use metergate_text::Text;
 
 const LABELS: Labels = &[
@@ -24,6 +24,7 @@ const LABELS: Labels = &[
     ("verified", Text::fixed("MIC verified", "MIC 已校验")),
     ("stored", Text::fixed("Stored reading", "历史记录")),
     ("storedAt", Text::fixed("Taken at", "采集时间")),
+    ("leftOut", Text::fixed("A value is left out", "有值被舍弃")),
     ("clock", Text::fixed("Its clock", "设备时钟")),
 ];
 
@@ -68,7 +69,10 @@ pub(crate) fn payload(
         offset: 0,
         message: Text::of(&error),
     })?;
-    let time = |ts| jiff::Timestamp::from_millisecond(ts).unwrap_or_default();
+    let time = |time| match time {
+        Time::UnixMs(ms) => jiff::Timestamp::from_millisecond(ms).unwrap_or_default().to_string(),
+        Time::Local(time) => time.to_string(),
+    };
     let sheet = |sheet: FrameFields, reading: metergate_payload::Reading| {
         let units =
             reading.values.0.iter().map(|(name, _)| profile.unit(name).unwrap_or_default().into());
@@ -84,6 +88,7 @@ pub(crate) fn payload(
     let unread = Some(&bytes[bytes.len() - decoded.unread..]).filter(|it| !it.is_empty());
     let head =
         FrameFields::new(LABELS).maybe(unread, |sheet, unread| sheet.hex("undecoded", unread));
+    let head = head.maybe(decoded.left_out, |sheet, why| sheet.flag("leftOut", true).meaning(why));
     let stored = stored.into_iter().map(|reading| sheet(FrameFields::new(LABELS), reading));
     Ok(present.into_iter().fold(head, sheet).list("stored", stored))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use metergate_journal::{Batch, Entry};
 use metergate_networks::Uplink;
-use metergate_payload::Decoded;
+use metergate_payload::{Decoded, Time};
 use metergate_support::clock::Stamp;
 use metergate_telemetry::{Body, Origin, PointNames, Reading, Value, Values};
 use metergate_text::{Text, text};
@@ -63,14 +63,23 @@ impl<'a> MessageRecords<'a> {
         let (profile, mut readings) = (self.node.config.profile.as_ref(), Vec::new());
         if let Some(payload) = &payload {
             let fault = match profile.map(|profile| profile.decode(port, payload)) {
-                Some(Ok(Decoded { readings: decoded, unread })) => {
-                    readings.extend(decoded.into_iter().map(|it| (it.stored_at, it.values)));
-                    (unread > 0).then(|| {
-                        text!(
-                            "the profile does not read the last {unread} bytes",
-                            "profile 未解析最后 {unread} 字节"
-                        )
-                    })
+                Some(Ok(Decoded { readings: decoded, unread, left_out })) => {
+                    let unix_ms = |time| match time {
+                        Time::UnixMs(ms) => Some(ms),
+                        Time::Local(time) => self.node.context.unix_ms(time),
+                    };
+                    readings.extend(decoded.into_iter().filter_map(|it| match it.stored_at {
+                        Some(time) => Some((Some(unix_ms(time)?), it.values)),
+                        None => Some((None, it.values)),
+                    }));
+                    (unread > 0)
+                        .then(|| {
+                            text!(
+                                "the profile does not read the last {unread} bytes",
+                                "profile 未解析最后 {unread} 字节"
+                            )
+                        })
+                        .or(left_out)
                 }
                 Some(Err(error)) => Some(Text::of(&error)),
                 None => values.is_empty().then(|| {
@@ -87,8 +96,8 @@ impl<'a> MessageRecords<'a> {
         if is_mapped || profile.zip(payload).is_none() {
             if left_out > 0 {
                 self.not_read(text!(
-                    "{left_out} values are too many, too long or unclear",
-                    "{left_out} 个值因过多、过长或含义不明被略去"
+                    "{left_out} values are too many, too long, unclear or outside their limits",
+                    "{left_out} 个值因过多、过长、含义不明或超出限值被略去"
                 ));
             }
             match readings.iter_mut().find(|(stored_at, _)| stored_at.is_none()) {

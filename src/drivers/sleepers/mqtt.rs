@@ -88,7 +88,7 @@ impl Link {
         intake.context.taps.of(&intake.link).show(Sighting::Received, topic, body);
         let parsed = match message.whole_bytes {
             bytes if bytes > MAX_BODY_BYTES => Err(MessageError::TooLarge(bytes)),
-            _ => feed.parse(topic, body),
+            _ => feed.parse(topic, body, &|time| intake.context.unix_ms(time)),
         };
         let arrival =
             Arrival { body, topic, is_repeat: message.is_repeat(), has_counters: feed.is_plain() };

@@ -30,11 +30,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (time_field, id_field) = (Some("time".into()), Some("data.0".into()));
     let mapping =
         Mapping { topic: "{device}/#".into(), time_field, id_field, ..Default::default() };
+    let bare = Mapping { topic: "{device}/{point}/#".into(), ..mapping.clone() };
     let mut events = Vec::new();
-    for feed in [Feed::chirpstack(None), Feed::tts(None), Feed::plain(mapping)] {
+    for feed in [Feed::chirpstack(None), Feed::tts(None), Feed::plain(mapping), Feed::plain(bare)] {
         let feed = feed.unwrap();
         for (topic, body) in [(topic, body.as_bytes()), (topic, bytes), (&text, b"{}")] {
-            events.extend(feed.parse(topic, body).unwrap_or_default());
+            events.extend(feed.parse(topic, body, &|_| Some(0)).unwrap_or_default());
         }
     }
     let receiver = onenet::Receiver { aes_key: "A".repeat(43).parse().ok(), ..Default::default() };

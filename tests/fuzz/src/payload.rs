@@ -8,8 +8,8 @@ use metergate_payload::Profile;
 use metergate_telemetry::{Number, Value};
 
 const KEYS: tree::Grammar = tree::Grammar {
-    names: "order bits scale offset no_value when at is min max",
-    scalars: r#""little" "CDAB" "0" "0-3" "7-63" "0xFF" -1 0.1 -999999999999999999e18 1e-18"#,
+    names: "order bits scale offset no_value when at is min max scale_register format",
+    scalars: r#""little" "CDAB" "0" "0-3" "7-63" "0xFF" "YYMMDDhh" -1 0.1 -999999999999999999e18 1e-18"#,
     separator: '=',
 };
 
@@ -27,7 +27,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
 
     let choices = &mut bytes.iter().copied();
-    let kind = tree::pick("u8 i16 s24 u64 i64 s64 bcd64 sbcd16 f32 f64 bool", choices);
+    let kind = tree::pick("u8 i16 s24 u64 i64 s64 bcd64 sbcd16 bcd48 mod10k48 f32 f64 bool", choices);
     let keys = format!("type='{kind}',{}", KEYS.members(choices, 0));
     let points = format!("points=[{{name='x',at=0,{keys}}}]");
     let file = match choices.next().unwrap_or(0) % 4 {

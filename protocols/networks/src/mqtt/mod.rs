@@ -8,7 +8,7 @@ use metergate_telemetry::Number;
 use metergate_text::text;
 
 use crate::json::{Json, is_id};
-use crate::{Event, Kind, MessageError, Uplink};
+use crate::{Event, Kind, LocalTimes, MessageError, Uplink};
 pub use plain::{Encoding, MappedPoint, Mapping};
 
 /// What LoRaWAN carries at its fastest rate.
@@ -29,7 +29,7 @@ enum Format {
 pub enum FeedError {
     #[error("{}", text!("must be one level of a topic, without /, + or #", "须为主题中的一级，不含 /、+ 或 #"))]
     Level,
-    #[error("{}", text!("`topic` must be an MQTT filter, in which one whole level may be {{device}}", "`topic` 须为 MQTT 主题过滤器，其中可有完整的一级写成 {{device}}"))]
+    #[error("{}", text!("`topic` must be an MQTT filter, in which one whole level may be {{device}} and another {{point}}", "`topic` 须为 MQTT 主题过滤器，其中可有完整的一级写成 {{device}}，另一级写成 {{point}}"))]
     Topic,
     #[error("{}", text!("the device must be named once: by {{device}} in `topic`, by a field, or by an address", "设备只能用一种方式标识：`topic` 中的 {{device}}、消息字段或地址"))]
     Device,
@@ -114,11 +114,16 @@ impl Feed {
     }
 
     /// A topic that is not this feed's gives one event to ignore.
-    pub fn parse(&self, topic: &str, body: &[u8]) -> Result<Vec<Event>, MessageError> {
+    pub fn parse(
+        &self,
+        topic: &str,
+        body: &[u8],
+        local: LocalTimes<'_>,
+    ) -> Result<Vec<Event>, MessageError> {
         match &self.0 {
             Format::Chirpstack { .. } => chirpstack::parse(topic, body).map(|event| vec![event]),
             Format::Tts { .. } => tts::parse(topic, body).map(|event| vec![event]),
-            Format::Plain(mapping) => mapping.parse(topic, body),
+            Format::Plain(mapping) => mapping.parse(topic, body, local),
         }
     }
 

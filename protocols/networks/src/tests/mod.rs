@@ -23,3 +23,7 @@ fn news(event: &Event) -> (String, Progress) {
 fn header<'a>(request: &'a Request, name: &str) -> &'a str {
     &request.headers.iter().find(|(own, _)| *own == name).unwrap().1
 }
+
+fn beijing(time: jiff::civil::DateTime) -> Option<i64> {
+    Some(jiff::tz::offset(8).to_timestamp(time).ok()?.as_millisecond())
+}

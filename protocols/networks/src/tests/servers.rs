@@ -16,12 +16,16 @@ const DOWNLINK: Downlink<'_> = Downlink {
 
 fn chirpstack(end: &str, body: &str) -> Result<Event, MessageError> {
     let topic = format!("application/1/device/{EUI}/{end}");
-    Ok(Feed::chirpstack(None).unwrap().parse(&topic, body.as_bytes())?.remove(0))
+    Ok(Feed::chirpstack(None).unwrap().parse(&topic, body.as_bytes(), &super::beijing)?.remove(0))
 }
 
 fn tts(end: &str, body: Value) -> Event {
     let topic = format!("v3/app@ttn/devices/dev1/{end}");
-    Feed::tts(None).unwrap().parse(&topic, body.to_string().as_bytes()).unwrap().remove(0)
+    Feed::tts(None)
+        .unwrap()
+        .parse(&topic, body.to_string().as_bytes(), &super::beijing)
+        .unwrap()
+        .remove(0)
 }
 
 #[test]

@@ -10,7 +10,9 @@ fn every_message_gives_its_event() {
     vectors.retain(|vector| vector["input"]["topic"].is_string());
     assert!(vectors.len() >= 14);
     for Vector { name, feed, topic, body, expect } in vectors.iter().map(Vector::new) {
-        let [event] = &feed.parse(topic, body.as_bytes()).unwrap()[..] else { panic!("{name}") };
+        let [event] = &feed.parse(topic, body.as_bytes(), &super::beijing).unwrap()[..] else {
+            panic!("{name}")
+        };
         let found = neutral(event, name.starts_with("tts/"), feed.address_in(topic).unwrap());
         for (field, expected) in expect.as_object().unwrap() {
             let expected = match (field.as_str(), expected.as_str()) {

@@ -5,6 +5,7 @@ use metergate_text::text;
 
 use super::{Checked, Checker, ensure, label, shape, unit};
 use crate::Downlink;
+use crate::checksum::Checksum;
 use crate::downlink::{Setting, is_at_most};
 
 /// What LoRaWAN carries at its fastest rate.
@@ -38,7 +39,16 @@ impl Checker<'_> {
             ),
         )?;
         let (payload, suffix) = (bytes("prefix", &write.prefix)?, bytes("suffix", &write.suffix)?);
-        let size = payload.len() + field.size + suffix.len();
+        let checksum = self.checksum(write.checksum.as_ref())?;
+        ensure(
+            checksum.as_ref().is_none_or(|it| it.after == 0 && it.from <= payload.len()),
+            text!(
+                "a write's `checksum` must cover the value, and has `suffix` in place of `after`",
+                "写入项的 `checksum` 须覆盖写入值，其后的字节用 `suffix` 而不是 `after`"
+            ),
+        )?;
+        let size =
+            payload.len() + field.size + checksum.as_ref().map_or(0, Checksum::tail) + suffix.len();
         ensure(
             size <= MAX_DOWNLINK_BYTES,
             text!("it is longer than any downlink", "超过下行的最大长度"),
@@ -48,6 +58,7 @@ impl Checker<'_> {
             unit: unit(write.unit.as_deref())?,
             start: Downlink { port: port(write.port)?, payload, is_repeatable: write.repeatable },
             field,
+            checksum,
             suffix,
             min,
             max,

@@ -1,6 +1,7 @@
 //! The keys that say how one value is encoded.
 
 use metergate_telemetry::Number;
+use metergate_telemetry::encoding::{Bits, Bounds, Coding};
 use metergate_telemetry::units::{self, Conversion};
 use metergate_text::{Text, text};
 use toml::Value;
@@ -11,8 +12,8 @@ use crate::field::{Field, Kind, Order};
 use crate::layout::{Condition, Point};
 
 const TYPES: Text = Text::fixed(
-    "`type` must be bool, f32, f64, or one of u, i, s, bcd and sbcd followed by 8, 16, 24 and so on up to 64",
-    "`type` 须为 bool、f32、f64，或 u、i、s、bcd、sbcd 后接位数（8、16、24，直至 64）",
+    "`type` must be bool, f32, f64, or one of u, i, sm, bcd and sbcd followed by 8, 16, 24 and so on up to 64, or mod10k32, mod10k48 or mod10k64",
+    "`type` 须为 bool、f32、f64，或 u、i、sm、bcd、sbcd 后接位数（8、16、24，直至 64），或 mod10k32、mod10k48、mod10k64",
 );
 
 impl Checker<'_> {
@@ -20,6 +21,17 @@ impl Checker<'_> {
         let field = self.field(point.at, point.r#type.as_deref(), point.order)?;
         let field = narrowed(field, point.bits.as_deref())?;
         let mut field = self.scaled(field, &point.scale, &point.offset)?;
+        field.bounds =
+            Bounds::new(self.decimal("min", &point.min)?, self.decimal("max", &point.max)?)?;
+        field.power = point.scale_register.as_ref().map(|it| self.power(it)).transpose()?;
+        ensure(
+            field.kind != Kind::Bool
+                || (field.bounds == Bounds::default() && field.power.is_none()),
+            text!(
+                "a bool takes no `min`, `max` or `scale_register`",
+                "bool 不能设置 `min`、`max` 或 `scale_register`"
+            ),
+        )?;
         if let Some(markers) = &point.no_value {
             field.no_value = patterns("no_value", markers, &field)?;
         }
@@ -31,6 +43,7 @@ impl Checker<'_> {
             Conversion::Multiply(factor, standard) => {
                 field.scale = field.scale.map_or(Some(factor), |it| it.checked_mul(factor));
                 field.offset = field.offset.and_then(|it| it.checked_mul(factor));
+                field.bounds = field.bounds.times(factor);
                 unit = Some(standard.to_owned()).filter(|it| !it.is_empty());
             }
         }
@@ -50,20 +63,13 @@ impl Checker<'_> {
         })
     }
 
-    pub(super) fn time(&self, time: Option<&toml::Spanned<shape::Time>>) -> Checked<Option<Field>> {
-        let check = |time: &shape::Time| {
-            let field = self.field(time.at, time.r#type.as_deref().or(Some("u32")), time.order)?;
-            let is_count = matches!(field.kind, Kind::Unsigned | Kind::Signed);
-            ensure(
-                is_count,
-                text!(
-                    "a time must be a count since 1970, with a `type` such as u32",
-                    "时间须为自 1970 年起的计数，`type` 如 u32"
-                ),
-            )?;
-            self.scaled(field, &time.scale, &time.offset)
-        };
-        time.map(|time| within(time, check)).transpose()
+    fn power(&self, power: &shape::Power) -> Checked<Box<Field>> {
+        let field = self.field(power.at, power.r#type.as_deref().or(Some("i8")), power.order)?;
+        ensure(
+            matches!(field.kind, Kind::Integer(_)),
+            text!("a `scale_register` must be a whole number", "`scale_register` 须为整数类型"),
+        )?;
+        narrowed(field, power.bits.as_deref()).map(Box::new)
     }
 
     pub(super) fn field(
@@ -82,17 +88,17 @@ impl Checker<'_> {
                 "字节数为奇数时，`order` 须为 big 或 little"
             ),
         )?;
-        let (at, lowest_bit, no_value) = (at.into(), 0, Vec::new());
         Ok(Field {
-            at,
+            at: at.into(),
             size,
             kind,
             order,
-            lowest_bit,
-            bit_count,
+            own_bits: Bits::all(bit_count),
             scale: None,
+            power: None,
             offset: None,
-            no_value,
+            bounds: Bounds::default(),
+            no_value: Vec::new(),
         })
     }
 
@@ -141,14 +147,16 @@ fn kind(name: &str) -> Option<(Kind, u32)> {
     if name == "bool" {
         return Some((Kind::Bool, 8));
     }
-    let (family, width) = name.split_at(name.find(|it: char| it.is_ascii_digit())?);
+    let (family, width) =
+        name.split_at(name.trim_end_matches(|it: char| it.is_ascii_digit()).len());
     let width = width.parse().ok().filter(|it| (8..=64).contains(it) && it % 8 == 0)?;
     let kind = match family {
-        "u" => Kind::Unsigned,
-        "i" => Kind::Signed,
-        "s" => Kind::SignBit,
-        "bcd" => Kind::Bcd,
-        "sbcd" => Kind::SignedBcd,
+        "u" => Kind::Integer(Coding::Unsigned),
+        "i" => Kind::Integer(Coding::Signed),
+        "sm" | "s" => Kind::Integer(Coding::SignMagnitude),
+        "bcd" => Kind::Integer(Coding::Bcd),
+        "sbcd" => Kind::Integer(Coding::SignedBcd),
+        "mod10k" if matches!(width, 32 | 48 | 64) => Kind::Integer(Coding::Mod10k),
         "f" if matches!(width, 32 | 64) => Kind::Float,
         _ => return None,
     };
@@ -158,20 +166,15 @@ fn kind(name: &str) -> Option<(Kind, u32)> {
 fn narrowed(field: Field, bits: Option<&str>) -> Checked<Field> {
     let Some(text) = bits else { return Ok(field) };
     ensure(field.kind != Kind::Float, text!("a float takes no `bits`", "浮点数不能设置 `bits`"))?;
-    let (low, high) = text.split_once('-').unwrap_or((text, text));
-    match (low.parse::<u32>(), high.parse::<u32>()) {
-        (Ok(low), Ok(high)) if low <= high && high < field.bit_count => {
-            Ok(Field { lowest_bit: low, bit_count: high - low + 1, ..field })
-        }
-        _ => {
-            let last = field.bit_count - 1;
-            Err(text!(
-                "`bits` must be one bit or a rising range within \"0-{last}\"",
-                "`bits` 须为 \"0-{last}\" 之内的一位，或由低到高的范围"
-            )
-            .into())
-        }
-    }
+    ensure(
+        field.kind != Kind::Integer(Coding::Mod10k),
+        text!("a mod10k type takes no `bits`", "mod10k 类型不能设置 `bits`"),
+    )?;
+    let own_bits = Bits::parse(text, field.own_bits.count);
+    Ok(Field {
+        own_bits: own_bits.map_err(|why| text!("`bits` {why}", "`bits` 的值{why}"))?,
+        ..field
+    })
 }
 
 /// From one marker or a list: numbers before scaling, and quoted bit patterns.
@@ -180,13 +183,13 @@ fn patterns(key: &str, markers: &Value, field: &Field) -> Checked<Vec<u64>> {
         Value::Integer(number) => field.pattern((*number).into()),
         Value::String(text) => {
             let bits = u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
-            bits.filter(|bits| *bits <= field.mask())
+            bits.filter(|bits| *bits <= field.own_bits.mask())
         }
         _ => None,
     };
     let markers = markers.as_array().map_or(std::slice::from_ref(markers), |list| list);
     markers.iter().map(pattern).collect::<Option<_>>().ok_or_else(|| {
-        let most = field.mask();
+        let most = field.own_bits.mask();
         text!(
             "`{key}` takes whole numbers that the type holds, or patterns up to \"{most:#X}\"",
             "`{key}` 须为此类型范围内的整数，或不超过 \"{most:#X}\" 的位模式"

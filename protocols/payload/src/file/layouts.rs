@@ -2,10 +2,12 @@
 
 use metergate_text::text;
 
-use super::{Checked, Checker, each, ensure, shape};
+use super::{Checked, Checker, each, ensure, shape, within};
 use crate::MAX_PAYLOAD_BYTES;
-use crate::field::Field;
+use crate::checksum::{Checksum, Method};
+use crate::field::Order;
 use crate::layout::{Body, CHANNEL, Item, Layout, Point, Record};
+use crate::time::TimeField;
 
 const MAX_TAG_BYTES: usize = 4;
 
@@ -13,6 +15,7 @@ impl Checker<'_> {
     pub(super) fn layout(&self, uplink: &shape::Uplink) -> Checked<Layout> {
         let (start, when) = (usize::from(uplink.skip), self.conditions(&uplink.when)?);
         let (time, clock) = (self.time(uplink.time.as_ref())?, self.time(uplink.clock.as_ref())?);
+        let checksum = self.checksum(uplink.checksum.as_ref())?;
         let body = if uplink.items.is_empty() {
             // A payload of another size is another message, and must not be read as this one.
             let length = uplink
@@ -30,7 +33,7 @@ impl Checker<'_> {
                     "设置了 `repeat` 的记录须带 `time`"
                 ),
             )?;
-            let end = start + usize::from(length);
+            let end = start + usize::from(length) + checksum.as_ref().map_or(0, Checksum::tail);
             let is_inside = uplink.repeat || when.iter().all(|it| it.field.end() <= end);
             ensure(
                 is_inside,
@@ -49,7 +52,20 @@ impl Checker<'_> {
             )?;
             Body::Tagged { start, items: self.items(&uplink.items)? }
         };
-        Ok(Layout { ports: uplink.ports.clone(), when, body })
+        Ok(Layout { ports: uplink.ports.clone(), when, checksum, body })
+    }
+
+    pub(super) fn checksum(
+        &self,
+        written: Option<&toml::Spanned<shape::Checksum>>,
+    ) -> Checked<Option<Checksum>> {
+        let check = |it: &shape::Checksum| {
+            let name = if matches!(it.r#type, Method::Sum8 | Method::Xor8) { "u8" } else { "u16" };
+            let usual = (it.r#type == Method::Crc16Modbus).then_some(Order::Little);
+            let field = self.field(0, Some(name), it.order.or(usual))?;
+            Ok(Checksum { method: it.r#type, from: it.from.into(), field, after: it.after.into() })
+        };
+        written.map(|it| within(it, check)).transpose()
     }
 
     fn items(&self, items: &shape::List<shape::Item>) -> Checked<Vec<Item>> {
@@ -96,8 +112,8 @@ impl Checker<'_> {
         &self,
         length: Option<u16>,
         points: &shape::List<shape::Point>,
-        time: Option<Field>,
-        clock: Option<Field>,
+        time: Option<TimeField>,
+        clock: Option<TimeField>,
         has_channel: bool,
     ) -> Checked<Record> {
         let limit = length.map_or(MAX_PAYLOAD_BYTES, usize::from);
@@ -127,7 +143,7 @@ impl Checker<'_> {
             unconditional.extend(point.when.is_empty().then_some(&written.name));
             Ok(point)
         })?;
-        let ends = points.iter().map(end).chain(time.iter().chain(&clock).map(Field::end));
+        let ends = points.iter().map(end).chain(time.iter().chain(&clock).map(TimeField::end));
         let needed = ends.max().unwrap_or(0);
         ensure(
             needed <= limit,

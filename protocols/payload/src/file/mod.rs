@@ -4,6 +4,7 @@ mod downlinks;
 mod fields;
 mod layouts;
 mod shape;
+mod times;
 
 use metergate_text::{Text, text};
 use toml::Spanned;

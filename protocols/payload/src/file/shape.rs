@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
 
+use crate::checksum::Method;
 use crate::field::Order;
 
 /// Read from the file's own text, since the TOML parser would make a float of it.
@@ -28,6 +29,7 @@ pub(super) struct Uplink {
     pub(super) skip: u8,
     pub(super) length: Option<u16>,
     pub(super) repeat: bool,
+    pub(super) checksum: Option<Spanned<Checksum>>,
     pub(super) time: Option<Spanned<Time>>,
     pub(super) clock: Option<Spanned<Time>>,
     pub(super) points: List<Point>,
@@ -57,6 +59,9 @@ pub(super) struct Point {
     pub(super) scale: Option<Decimal>,
     pub(super) offset: Option<Decimal>,
     pub(super) unit: Option<String>,
+    pub(super) scale_register: Option<Power>,
+    pub(super) min: Option<Decimal>,
+    pub(super) max: Option<Decimal>,
     pub(super) no_value: Option<toml::Value>,
     #[serde(default)]
     pub(super) when: List<Condition>,
@@ -74,8 +79,29 @@ pub(super) struct Condition {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+pub(super) struct Power {
+    pub(super) at: u16,
+    pub(super) r#type: Option<String>,
+    pub(super) order: Option<Order>,
+    pub(super) bits: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Checksum {
+    pub(super) r#type: Method,
+    pub(super) order: Option<Order>,
+    #[serde(default)]
+    pub(super) from: u8,
+    #[serde(default)]
+    pub(super) after: u8,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Time {
     pub(super) at: u16,
+    pub(super) format: Option<String>,
     pub(super) r#type: Option<String>,
     pub(super) order: Option<Order>,
     pub(super) scale: Option<Decimal>,
@@ -100,6 +126,7 @@ pub(super) struct Write {
     pub(super) prefix: String,
     #[serde(default)]
     pub(super) suffix: String,
+    pub(super) checksum: Option<Spanned<Checksum>>,
     pub(super) r#type: Option<String>,
     pub(super) order: Option<Order>,
     pub(super) scale: Option<Decimal>,

@@ -44,6 +44,15 @@ fn lht65_gives_no_value_that_it_cannot_be_sure_of() {
         ("cbf6 0b0d 0376 01 7fff 7fff", &alone[..]),
         ("cbf6 0b0d 0376 85 0000 7fff", &alone),
         ("cbf6 0b0d 0376 08 0001 0001", &counted),
+        ("cbf6 0b0d 0376 02 fc18 7fff", &format!(r#"{own},"ext_temperature":-10.00}}"#)),
+        (
+            "cbf6 0b0d 0376 0b 0834 01f4",
+            &format!(r#"{own},"ext_temperature":21.00,"ext_humidity":50.0}}"#),
+        ),
+        (
+            "0834 0b0d c376 0a 6553f100",
+            r#"{"battery_status":3,"temperature":28.29,"humidity":88.6,"ext_temperature":21.00}"#,
+        ),
         (
             "0add 0b0d c376 09 61cd 4edd",
             r#"{"battery_status":3,"temperature":28.29,"humidity":88.6,"ext_temperature":27.81}"#,

@@ -1,14 +1,19 @@
 mod built_in;
 mod files;
 mod vectors;
+mod water_meters;
 
-use crate::Profile;
+use crate::{Profile, Time};
 
 /// Each reading as JSON, after its time if it is a stored one; or else the error.
 fn decoded(profile: &Profile, port: Option<u8>, payload: &str) -> String {
     let payload = hex::decode(payload.replace(' ', "")).unwrap();
     let text = |reading: &crate::Reading| {
-        let time = reading.stored_at.map(|ms| format!("{ms}:")).unwrap_or_default();
+        let time = match reading.stored_at {
+            Some(Time::UnixMs(ms)) => format!("{ms}:"),
+            Some(Time::Local(time)) => format!("{time}:"),
+            None => String::new(),
+        };
         time + &serde_json::to_string(&reading.values).unwrap()
     };
     match profile.decode(port, &payload) {

@@ -30,7 +30,7 @@ fn every_payload_gives_its_values() {
 fn neutral(reading: &Reading) -> Value {
     let text = serde_json::to_string(&reading.values).unwrap();
     let mut values: Value = serde_json::from_str(&text.replace("_voltage", "_v")).unwrap();
-    if let Some(ms) = reading.stored_at.or(reading.clock) {
+    if let Some(crate::Time::UnixMs(ms)) = reading.stored_at.or(reading.clock) {
         values["unix_time"] = json!(ms / 1000);
     }
     if reading.stored_at.is_some() { json!({ "history": [values] }) } else { values }

@@ -6,6 +6,7 @@ use metergate_core::settings::field::{Field, Table};
 use metergate_core::settings::{Result, transport, values};
 use metergate_lorawan::Eui;
 use metergate_networks::{Encoding, Feed, FeedError, MappedPoint, Mapping};
+use metergate_telemetry::encoding::Bounds;
 use metergate_text::{Text, text};
 use tokio_native_tls::native_tls::TlsConnector;
 
@@ -145,10 +146,13 @@ pub(super) fn plain(table: Table<'_>) -> Result<Network> {
 }
 
 fn point(field: Field<'_>) -> Result<MappedPoint> {
-    let table = field.table(&["name", "field", "scale"])?;
+    let table = field.table(&["name", "field", "scale", "min", "max"])?;
     let name = values::name(table.require("name")?)?;
+    let bounds =
+        Bounds::new(table.read("min", values::factor)?, table.read("max", values::factor)?);
+    let bounds = bounds.map_err(|why| field.error(why))?;
     let field = table.read("field", Field::text)?.unwrap_or_else(|| name.clone());
-    Ok(MappedPoint { name, field, scale: table.read("scale", values::factor)? })
+    Ok(MappedPoint { name, field, bounds, scale: table.read("scale", values::factor)? })
 }
 
 fn broker(table: Table<'_>, keys: &[&str]) -> Result<MqttBroker> {
