@@ -93,7 +93,7 @@ def test_units_of_unknown_speed_and_address_are_found_by_reads_and_then_polled(
     answer = agent.cli("scan", "bus", "--address", "1-20", *QUICK)
     assert answer.returncode == 0, answer.stderr
     assert re.findall(r"found (\d+), (\d+) 8", answer.stderr) == [("3", "19200"), ("17", "19200")]
-    assert {request.function for request in bus.requests} == {3}
+    assert {request.function for request in bus.requests} == {3, 4}
 
     setting = tomllib.loads("\n".join(re.findall(r"^# +(\w+ = .*)", answer.stdout, re.M)))
     assert setting.keys() == {"baud", "framing"}

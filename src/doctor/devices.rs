@@ -175,6 +175,10 @@ fn fix(miss: &Miss, link: &Link) -> Text {
             "请核对 `protocol`{hint}，以及串口服务器自身的波特率和校验位。",
             hint = link.protocol.protocol_hint
         ),
+        (Miss::Doubtful(_), _) => text!(
+            "It answers, but with a value that cannot be right. Compare its `profile` or `points` with its manual and its display.",
+            "设备有应答，但数值不可信。请对照手册和表显核对其 `profile` 或 `points`。"
+        ),
         (Miss::Refused(_), _) => text!(
             "It answers, but not for that register. Compare `metergate check` with its manual, and try `metergate scan {name} --address N --register R`.",
             "设备有应答，但拒绝读取该寄存器。请对照手册核对 `metergate check` 的输出，并试用 `metergate scan {name} --address N --register R`。"

@@ -133,6 +133,15 @@ fn describe(find: &Find, language: Language) -> String {
     parts.extend(find.pn.map(|pn| say!(language, "pn {pn}", "测量点 {pn}")));
     parts.extend(find.meter_id.as_deref().map(printable));
     parts.extend(find.setting.as_ref().map(Setting::to_string));
+    parts.extend(find.model.as_deref().map(printable));
+    if !find.profiles.is_empty() {
+        parts.push(say!(
+            language,
+            "fits {names}",
+            "符合 {names}",
+            names = find.profiles.join(" / ")
+        ));
+    }
     parts.extend(
         find.device_id.as_ref().map(|id| say!(language, "configured as {id}", "已配置为 {id}")),
     );

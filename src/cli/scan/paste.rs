@@ -37,7 +37,7 @@ impl Paste {
     pub(super) fn toml(&self, finds: &[Find], language: Language) -> String {
         let (mut blocks, mut taken) = (Vec::new(), self.taken_ids.clone());
         let (link, mut setting, mut seen) = (&self.link, &self.setting, HashSet::new());
-        for find in finds.iter().filter(|it| seen.insert((&it.address, it.pn))) {
+        for find in finds.iter().filter(|it| seen.insert((&it.address, it.pn, &it.points))) {
             if let Some(Setting { baud, framing }) =
                 find.setting.as_ref().filter(|_| find.setting != *setting)
             {

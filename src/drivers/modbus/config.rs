@@ -14,17 +14,11 @@ use metergate_modbus::{Kind, Limits, NoValue};
 use metergate_text::text;
 
 use super::points::{self, NamedPoint};
+use super::profiles::BUILT_IN_PROFILES;
 
 pub(super) const LINK_KEYS: &[&str] = &["echo", "silence"];
 pub(super) const DEVICE_KEYS: &[&str] =
     &["profile", "points", "max_registers", "max_bits", "max_gap", "no_value", "values"];
-pub(in crate::drivers) const BUILT_IN_PROFILES: &[(&str, &str)] = &[
-    ("acrel-adl3000-e", include_str!("../../../config/profiles/acrel-adl3000-e.toml")),
-    ("acrel-adw300", include_str!("../../../config/profiles/acrel-adw300.toml")),
-    ("chint-dtsu666", include_str!("../../../config/profiles/chint-dtsu666.toml")),
-    ("eastron-sdm120", include_str!("../../../config/profiles/eastron-sdm120.toml")),
-    ("eastron-sdm630", include_str!("../../../config/profiles/eastron-sdm630.toml")),
-];
 /// With these two, a reading always fits in Kafka's default message size.
 const MAX_POINTS: usize = 2000;
 const MAX_TEXT_BYTES: usize = 32 << 10;

@@ -4,16 +4,20 @@ mod client;
 mod commands;
 mod config;
 mod decode;
+mod editions;
 mod entry;
+mod identify;
 mod points;
 mod power_factor;
 mod prober;
+mod profiles;
 mod registers;
 mod rtu;
 mod scales;
 mod scan;
 mod sending;
 pub(super) mod simulator;
+mod sunspec;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -33,9 +37,9 @@ use metergate_journal::Entry;
 use metergate_telemetry::{Body, Change, Origin};
 
 use self::client::{Channel, Client};
-pub(super) use self::config::BUILT_IN_PROFILES;
 use self::config::{ModbusDevice, ModbusLink, ModbusUnit};
 pub(super) use self::entry::PROTOCOL;
+pub(super) use self::profiles::BUILT_IN_PROFILES;
 use self::sweep::Sweep;
 
 fn start(link: ModbusLink, launcher: &mut Launcher<'_>) {

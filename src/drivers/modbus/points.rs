@@ -12,6 +12,8 @@ use metergate_telemetry::encoding::{Bits, Bounds};
 use metergate_telemetry::units::{self, Conversion};
 use metergate_text::{Text, text};
 
+use super::editions::OtherEdition;
+
 const KEYS: &[&str] = &[
     "name",
     "register",
@@ -32,6 +34,7 @@ const KEYS: &[&str] = &[
     "scale_register",
     "min",
     "max",
+    "other_edition",
 ];
 const TYPES: &[(&str, Kind)] = &[
     ("bool", Kind::Bool),
@@ -66,6 +69,7 @@ pub(crate) struct NamedPoint {
     pub(crate) writable: bool,
     /// If it differs from the device's.
     pub(crate) interval: Option<Duration>,
+    pub(super) other_edition: Option<Box<OtherEdition>>,
     pub(super) deadband: Option<Band>,
     /// If its values are converted to the standard unit. A write is in the file's.
     pub(super) converted: Option<Box<Converted>>,
@@ -160,6 +164,7 @@ impl NamedPoint {
         }
         Ok(Self {
             name: name(table.require("name")?)?,
+            other_edition: table.read("other_edition", |field| other_edition(field, &point))?,
             point,
             unit: table.read("unit", name_or_empty)?.filter(|unit| !unit.is_empty()),
             writable,
@@ -178,6 +183,12 @@ fn register(field: Field<'_>) -> Result<Register> {
         )));
     }
     field.parse()
+}
+
+fn other_edition(field: Field<'_>, own: &Point) -> Result<Box<OtherEdition>> {
+    let table = field.table(&["register", "profile"])?;
+    let point = Point { register: word_register(table.require("register")?)?, ..own.clone() };
+    Ok(OtherEdition { profile: name(table.require("profile")?)?, point }.into())
 }
 
 fn word_register(field: Field<'_>) -> Result<Register> {

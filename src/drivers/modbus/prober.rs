@@ -43,7 +43,11 @@ impl ModbusProber {
         let mut sweep = Sweep::new(device.points.iter(), device.limits);
         let mut client = Client::new(self.0.clone(), unit, None);
         let swept = sweep.run(&mut client, Clock { trusted: false }).await;
-        swept.failure.zip(swept.problem).map_or(Ok(()), |(failure, text)| Err(miss(&failure, text)))
+        match (swept.failure, swept.problem) {
+            (_, None) => Ok(()),
+            (Some(failure), Some(text)) => Err(miss(&failure, text)),
+            (None, Some(text)) => Err(Miss::Doubtful(text)),
+        }
     }
 }
 

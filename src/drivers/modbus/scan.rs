@@ -11,6 +11,7 @@ use metergate_text::{Language, Text, say, text};
 
 use super::config::{ModbusLink, ModbusTransport, standard_silence};
 use super::prober::ModbusProber;
+use super::{identify, sunspec};
 
 const BAUDS: [u32; 8] = [9600, 19_200, 4800, 2400, 38_400, 115_200, 1200, 57_600];
 const SERIAL_TIMEOUT: Duration = Duration::from_millis(150);
@@ -164,11 +165,19 @@ impl Search<'_> {
             let device_id = configured.and_then(|it| Some(it.devices().next()?.id().to_owned()));
             let prober = if configured.is_some() && can_hear { &patient } else { &quick };
             match prober.read(unit, register, 1).await {
-                Ok(_) | Err(Miss::Refused(_)) => {
+                Ok(_) | Err(Miss::Refused(_) | Miss::Doubtful(_)) => {
                     has_found = true;
                     let find =
                         Find { setting: setting.clone(), device_id, ..Find::new("modbus", unit) };
-                    scan.tell(ScanEvent::Found(find)).await?;
+                    // A unit that is being polled is spared reads that it may not answer.
+                    let is_spared = configured.is_some() && scan.request.addresses.is_empty();
+                    let finds = match is_spared {
+                        true => vec![find],
+                        false => identified(find, unit, prober, &patient).await,
+                    };
+                    for find in finds {
+                        scan.tell(ScanEvent::Found(find)).await?;
+                    }
                 }
                 Err(Miss::Silent(_)) => {}
                 Err(Miss::Garbled(_)) => scan.tell(ScanEvent::Garbled(setting.clone())).await?,
@@ -177,6 +186,21 @@ impl Search<'_> {
         }
         Ok(has_found)
     }
+}
+
+async fn identified(
+    find: Find,
+    unit: u8,
+    quick: &ModbusProber,
+    patient: &ModbusProber,
+) -> Vec<Find> {
+    let parts = sunspec::parts(quick, patient, unit).await;
+    if parts.is_empty() {
+        return vec![Find { profiles: identify::fitting_profiles(quick, unit).await, ..find }];
+    }
+    let of_part =
+        |it: sunspec::Part| Find { model: Some(it.model), points: it.points, ..find.clone() };
+    parts.into_iter().map(of_part).collect()
 }
 
 fn setting_of(transport: &ModbusTransport) -> Option<Setting> {
@@ -190,12 +214,34 @@ fn is_answer(outcome: &Result<Vec<u16>, Miss>) -> bool {
     matches!(outcome, Ok(_) | Err(Miss::Refused(_)))
 }
 
-pub(super) fn stanza(_: &Find, _: &str, language: Language) -> Stanza {
+pub(super) fn stanza(find: &Find, _: &str, language: Language) -> Stanza {
+    let compare = say!(
+        language,
+        "# Check the model on its nameplate, and compare the first reading with its display.",
+        "# 请核对铭牌上的型号，并将首次读数与表显比对。"
+    );
+    let model = String::from_iter(find.model.iter().map(|it| format!("# {it}\n")));
+    let keys = match (&find.points, &find.profiles[..]) {
+        (Some(points), _) => format!("{compare}\n{points}"),
+        (None, [profile]) => format!("{compare}\nprofile = \"{profile}\"\n"),
+        (None, profiles) => stand_in(profiles, language),
+    };
+    Stanza { has_numeric_address: true, ..Stanza::device(model + &keys) }
+}
+
+fn stand_in(profiles: &[String], language: Language) -> String {
     let choose = say!(
         language,
         "# A stand-in. Replace it with profile = \"NAME\": see `metergate profiles` and `import`.",
         "# 此点位仅作占位，请换成 profile = \"名称\"，见 `metergate profiles` 和 `import`。"
     );
     let points = "points = [{ name = \"register_0\", register = \"holding:0\" }]";
-    Stanza { has_numeric_address: true, ..Stanza::device(format!("{choose}\n{points}\n")) }
+    let lead = say!(
+        language,
+        "# These fit. Choose by its nameplate:\n",
+        "# 以下模板均符合，请按铭牌选择：\n"
+    );
+    let choices = profiles.iter().map(|it| format!("# profile = \"{it}\"\n"));
+    let choices = String::from_iter(profiles.first().map(|_| lead).into_iter().chain(choices));
+    format!("{choose}\n{points}\n{choices}")
 }

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use tokio_modbus::ExceptionCode;
 
 use super::client::{Client, Failure};
+use super::editions::Editions;
 use super::points::NamedPoint;
 use super::power_factor::PowerFactors;
 use super::scales::{self, Replies};
@@ -33,6 +34,7 @@ pub(super) struct Sweep {
     reads: Vec<Read>,
     needs_new_plan: bool,
     power_factors: PowerFactors,
+    editions: Editions,
 }
 
 struct Read {
@@ -58,11 +60,16 @@ pub(super) struct Swept {
 
 impl Sweep {
     pub(super) fn new<'a>(points: impl Iterator<Item = &'a NamedPoint>, limits: Limits) -> Self {
+        let points = Vec::from_iter(points);
+        let others = points.iter().enumerate();
+        let editions =
+            others.filter_map(|(at, it)| Some((at, *it.other_edition.clone()?))).collect();
         let (names, mut points): (Vec<_>, Vec<_>) =
-            points.map(|point| (point.name.clone(), point.point.clone())).unzip();
+            points.iter().map(|point| (point.name.clone(), point.point.clone())).unzip();
         scales::add_registers(&mut points);
         Self {
             power_factors: PowerFactors::among(&names),
+            editions: Editions(editions),
             names: names.into(),
             points,
             limits,
@@ -127,6 +134,9 @@ impl Sweep {
                     left_out = Some(text!("{name} is left out: {why}", "已舍弃 {name}：{why}"))
                 }
             }
+        }
+        if client.answered_last() || values.iter().any(Option::is_some) {
+            problem = self.editions.check(&mut values, client).await.or(problem);
         }
         self.power_factors.set_signs(&mut values);
         let reading = Reading { names: self.names.clone(), values };

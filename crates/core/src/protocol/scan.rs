@@ -60,6 +60,15 @@ pub struct Find {
     pub pn: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub meter_id: Option<String>,
+    /// What it says that it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Its points as configuration, if it lists them itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub points: Option<String>,
+    /// The built-in profiles that fit it best.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub profiles: Vec<String>,
     /// If it is configured already.
     pub device_id: Option<String>,
 }
@@ -80,20 +89,26 @@ pub enum Miss {
     Silent(Text),
     Garbled(Text),
     Refused(Text),
+    /// It gave one, which was left out.
+    Doubtful(Text),
     LinkDown(Text),
 }
 
 impl Miss {
     pub fn text(&self) -> &Text {
-        let (Self::Silent(text) | Self::Garbled(text) | Self::Refused(text) | Self::LinkDown(text)) =
-            self;
+        let (Self::Silent(text)
+        | Self::Garbled(text)
+        | Self::Refused(text)
+        | Self::Doubtful(text)
+        | Self::LinkDown(text)) = self;
         text
     }
 }
 
 impl Find {
     pub fn new(kind: &str, address: impl ToString) -> Self {
-        let (setting, edition, pn, meter_id, device_id) = Default::default();
+        let (setting, edition, pn, meter_id, model, points, profiles, device_id) =
+            Default::default();
         Self {
             kind: kind.to_owned(),
             address: address.to_string(),
@@ -101,6 +116,9 @@ impl Find {
             edition,
             pn,
             meter_id,
+            model,
+            points,
+            profiles,
             device_id,
         }
     }

@@ -89,6 +89,11 @@ impl Document {
         Ok(document)
     }
 
+    /// With no files or variables of its own.
+    pub fn of(root: Node) -> Self {
+        Self { root, variables: Variables::default(), directory: PathBuf::new() }
+    }
+
     pub fn root(&self) -> Field<'_> {
         self.field("", &self.root)
     }

@@ -10,6 +10,7 @@ use metergate_text::{Text, text};
 use super::document::{read_text, unreadable};
 use super::{ConfigError, Result};
 
+#[derive(Default)]
 pub struct Variables {
     from_file: HashMap<String, String>,
     /// The file holds secrets, so a user may be kept out of it and still need none of them.
