@@ -18,7 +18,7 @@ from harness.terminal import frame_length
 
 def register_value(unit, offset):
     """Different for every register, so that a value under the wrong point shows."""
-    return unit * 1000 + offset
+    return (unit * 1000 + offset) % 65536
 
 
 @dataclass

@@ -18,7 +18,7 @@ fn from_manual(fence: &str) -> Vec<String> {
 #[test]
 fn the_manuals_examples_do_what_it_says_also_from_a_windows_editor() {
     let (files, results) = (from_manual("toml"), from_manual("text"));
-    assert_eq!((files.len(), results.len()), (2, 2));
+    assert_eq!((files.len(), results.len()), (3, 3));
     for (file, results) in files.iter().zip(results) {
         let profile = Profile::parse(file).unwrap();
         let from_windows = format!("\u{FEFF}{}", file.replace('\n', "\r\n"));
