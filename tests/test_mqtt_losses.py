@@ -79,7 +79,7 @@ def test_a_session_that_the_broker_forgot_is_declared(feed, agent, topic, mosqui
 
 def test_a_time_that_cannot_be_read_never_becomes_the_present(feed, agent, topic, mosquitto):
     feed("mqtt", PLAIN, {"room": {}})
-    for unreadable in ["20260301081500", 20260301081500, "2026-03-01 08:15:00", True, -5, [1]]:
+    for unreadable in ["260301081500", 20261301081500, "03/01/2026 08:15:00", True, -5, [1]]:
         mosquitto.publish("t", {"ts": unreadable, "number": 0})
     mosquitto.publish("t", [{"ts": it, "number": 0} for it in (60, 120)])
     for digits in [0, 3, 6, 9]:
