@@ -19,6 +19,9 @@ BUS = '[links.bus]\nprotocol = "dlt645"\nlisten = "127.0.0.1:9001"\n'
 METER = GATEWAY + BUS + '[devices.flat]\nlink = "bus"\naddress = "161"\n'
 SHOP = METER.replace("645", "376").replace('"161"', '"4403-7"')
 TTY = 'serial = "/dev/ttyS1"\n'
+RTU = '[links.plc]\nprotocol = "modbus-rtu"\n' + TTY
+ANY_UNIT = 'ignore = ["unit"]\n'
+UNIT = DEVICE + 'profile = "eastron-sdm120"\n'
 SECRET = "hunter2-hunter2"
 
 
@@ -92,7 +95,32 @@ def test_the_examples_are_valid(example):
         (point('register = "40001", interval = "1ms"'), 10, "from 10ms"),
         (SITE + 'profile = "sdm630"', 10, "eastron-sdm630"),
         (SITE.replace('link = "plc"', 'link = "plx"'), 8, "the nearest is `plc`"),
-        (SITE.replace("tcp", "rtu").replace("address = 1", "address = 0"), 9, "1 to 247"),
+        (SITE.replace("tcp", "rtu").replace("address = 1", "address = 0"), 9, "1 to 255"),
+        (GATEWAY + LINK + 'ignore = ["crc"]', 7, "transaction_id, unit"),
+        (GATEWAY + LINK + 'rs485 = "rts"', 7, "does not apply to modbus-tcp"),
+        (GATEWAY + LINK.replace("connect", "listen") + "keep_open = false", 7, "dialled in"),
+        (GATEWAY + LINK.replace("tcp", "udp").replace("connect", "listen"), 6, "takes `connect`"),
+        (GATEWAY + RTU + 'framing = "7E1"', 7, "is not one of 8E1"),
+        (GATEWAY + RTU + 'ignore = ["transaction_id"]', 7, "only in the frames of modbus-tcp"),
+        (GATEWAY + RTU + ANY_UNIT + RTU.replace("plc", "b"), 8, "all of a line's units"),
+        (GATEWAY + RTU + 'rs485 = "rts"\n' + RTU.replace("plc", "b"), 8, "must be the same"),
+        (
+            GATEWAY + RTU + ANY_UNIT + UNIT + UNIT.replace("boiler", "b").replace("= 1", "= 2"),
+            14,
+            "second unit",
+        ),
+        (SITE + 'profile = "eastron-sdm120"\nwrite_function = 15', 11, "is not one of 6, 16"),
+        (point('register = "40001"') + "register_bytes = 4", 11, "`p` needs a type of 32"),
+        (GATEWAY.replace("id =", "id\u00a0="), 2, "invisible character, U+00A0"),
+        (GATEWAY.replace("id =", "\u3000id ="), 2, "invisible character, U+3000"),
+        (GATEWAY.replace('"gw"', '\u00a0"gw"'), 2, "invisible character, U+00A0"),
+        (GATEWAY.replace('"gw"', '"gw"\u200b'), 2, "invisible character, U+200B"),
+        (GATEWAY + "\ufeff[journal]", 4, "invisible character, U+FEFF"),
+        (GATEWAY + "\u00a0\n[journal]", 4, "invisible character, U+00A0"),
+        (GATEWAY + "billing_day = 1\u00a0", 4, "invisible character, U+00A0"),
+        (GATEWAY.replace('"gw"', "“gw”"), 2, '(U+201C) in place of "'),
+        (GATEWAY.replace("id =", "id ＝"), 2, "(U+FF1D) in place of ="),
+        (point('register = "40001"， type = "u16"'), 10, "(U+FF0C) in place of ,"),
         (SITE.replace("boiler", "gw"), 7, "has this id too"),
         (GATEWAY.replace('"gw"', '"a:b"'), 2, "no `:`"),
         (GATEWAY.replace('"gw"', '"${UNSET_ID}"'), 2, "UNSET_ID"),

@@ -74,6 +74,9 @@ def test_a_frame_is_taken_as_it_was_pasted():
         (rtu("680404436633 33"), {"unit": 0x68, "values": {"+0": 0x4366, "+1": 0x3333}}),
         (rtu("fe8302"), {"unit": 254, "function": 3, "exception": 2}),
         ("0007 0000 0009 01 10 0010 0001 02 00e6", {"transaction": 7, "values": {"+0": 230}}),
+        (":010300000002FA\r\n", {"protocol": "modbus-ascii", "function": 3, "count": 2}),
+        (":ff030200e616", {"protocol": "modbus-ascii", "unit": 255, "values": {"+0": 230}}),
+        (b":0183027A\r\n".hex(" "), {"protocol": "modbus-ascii", "exception": 2}),
     ],
 )
 def test_modbus(frame, expected):
@@ -92,6 +95,7 @@ def test_modbus(frame, expected):
         ("dlt645", 18, "checksum"),
         ("dlt645", 19, "end"),
         ("modbus-rtu", 6, "crc"),
+        ("modbus-ascii", 13, "lrc"),
     ],
 )
 def test_a_bad_frame_names_the_check_and_the_offset(protocol, at, check):
@@ -99,9 +103,10 @@ def test_a_bad_frame_names_the_check_and_the_offset(protocol, at, check):
         "dlt376": vectors()["login-0200"]["hex"],
         "dlt645": vectors("dlt645")["energy-reply"]["hex"].removeprefix("FEFEFEFE"),
         "modbus-rtu": rtu("010300000002"),
+        "modbus-ascii": b":010300000002FA\r\n".hex(),
     }
     raw = bytearray.fromhex(frames[protocol])
-    raw[at] ^= 0x10
+    raw[at] ^= 0x02 if check == "lrc" else 0x10
     answer = metergate("decode", "--json", raw.hex())
     assert answer.returncode == 1 and f"the {check} check fails at offset {at}" in answer.stderr
     assert {"protocol": protocol, "check": check, "offset": at}.items() <= exact_json(

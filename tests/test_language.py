@@ -70,6 +70,10 @@ BAD_SYNTAX = [
 ]
 
 BAD_CONFIGURATIONS = [
+    PLC + 'rs485 = "rts"',
+    PLC.replace("tcp", "rtu") + 'ignore = ["transaction_id"]',
+    PLC + "silence\u00a0= 1",
+    UNIT + 'points = [{ name = "p", register = "40001" }]\nregister_bytes = 4',
     *(GATEWAY + line for line in BAD_SYNTAX),
     GATEWAY + 'data_dri = "x"',
     GATEWAY + 'data_dir = ""',

@@ -11,6 +11,9 @@ PEERS = [
     ("pymodbus", "tcp"),
     ("pymodbus", "serial"),
     ("pymodbus", "rtu-over-tcp"),
+    ("pymodbus", "udp"),
+    ("pymodbus", "ascii-serial"),
+    ("pymodbus", "ascii-over-tcp"),
     ("libmodbus", "tcp"),
     ("libmodbus", "serial"),
 ]
@@ -49,6 +52,20 @@ def test_every_type_order_and_table(agent, broker, topic, closing, tmp_path, lib
         assert (reading["timeFrom"], reading["source"]) == ("gateway", "bus/1")
 
 
+@pytest.mark.parametrize("transport", ["udp", "ascii-serial"])
+def test_writes_and_the_longest_read(agent, api, closing, tmp_path, transport):
+    image, values = Image(), {"coil": True, "one": 7, "two": 70000, "bit": True}
+    image.add("coil", COIL, 0, [0], False, writable=True)
+    image.add("one", HOLDING, 0, [0], 0, writable=True)
+    image.add("two", HOLDING, 1, [0, 0], 0, type="u32", writable=True)
+    image.add("bit", HOLDING, 3, [0], False, type="bit", bit=3, writable=True)
+    image.add("text", INPUT, 0, [0x6162] * 125, "ab" * 125, type="string", length=250)
+    read_from(agent, None, closing(Peer("pymodbus", transport, image, tmp_path)))
+    assert api.run("meter", "write", values=values)["state"] == "succeeded"
+    read = [it["values"] for it in api.run("meter")["items"]]
+    assert read == [{name: it} for name, it in (image.values | values).items()]
+
+
 def test_an_illegal_address_fails_only_its_point(agent, broker, topic, closing, tmp_path):
     image = Image()
     for offset in range(20):
@@ -61,7 +78,7 @@ def test_an_illegal_address_fails_only_its_point(agent, broker, topic, closing, 
     assert "p13 at holding:0x000D: exception 02" in meter["lastError"]
 
 
-@pytest.mark.parametrize("transport", ["tcp", "serial", "rtu-over-tcp"])
+@pytest.mark.parametrize("transport", ["tcp", "udp", "serial", "rtu-over-tcp"])
 def test_an_unplugged_link_is_reopened(agent, broker, topic, closing, tmp_path, transport):
     image = Image()
     image.add("count", HOLDING, 0, [1], 1)

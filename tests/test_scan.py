@@ -121,12 +121,13 @@ def test_all_speeds_goes_on_to_a_unit_at_another_speed(agent, wire):
 
 @pytest.mark.parametrize(
     ("library", "transport"),
-    [("pymodbus", "tcp"), ("pymodbus", "serial"), ("libmodbus", "tcp"), ("libmodbus", "serial")],
+    [("pymodbus", it) for it in ["tcp", "udp", "serial", "ascii-serial"]]
+    + [("libmodbus", "tcp"), ("libmodbus", "serial")],
 )
 def test_a_server_that_we_did_not_write_is_found(agent, closing, tmp_path, library, transport):
     """The libmodbus one serves one connection at a time, as many meters do."""
     agent.configure(links={"bus": closing(Peer(library, transport, Image(), tmp_path)).link})
-    options = ["--address", "1", "--timeout", "1s"] if transport == "serial" else []
+    options = ["--address", "1", "--timeout", "1s"] if transport.endswith("serial") else []
     assert found(scan(agent, "bus", *options), "kind", "address") == [("modbus", "1")]
 
 
@@ -278,7 +279,7 @@ def test_finding_nothing_fails_with_advice(agent, wire, reply, gateway, advice):
         ("bus --address 20-1", "a range is written as 1-20"),
         ("bus --address 1-99999999999", "more than 1000 addresses"),
         ("bus --address 0", "0 is not a unit's address"),
-        ("bus --address 1,248", "248 is not a unit's address"),
+        ("bus --address 1,256", "256 is not a unit's address"),
         ("bus --timeout 5", "a duration from 10ms to 1m"),
         ("bus --address 1 --register 40000", "--register"),
     ],

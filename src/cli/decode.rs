@@ -59,6 +59,11 @@ pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
 
 /// Takes bytes as logs and serial tools print them.
 fn parse(text: &str, language: Language) -> Result<Vec<u8>, String> {
+    // A frame that is itself text, which a terminal shows with its line's end spelt out or without.
+    let line = text.trim().trim_end_matches("\\r\\n").trim_end_matches("<CR><LF>");
+    if line.strip_prefix(':').is_some_and(|rest| rest.chars().all(|it| it.is_ascii_hexdigit())) {
+        return Ok(line.into());
+    }
     let words = text.split(|it: char| it.is_whitespace() || ",，:-\u{FEFF}".contains(it));
     let bytes = words.map(|word| {
         let digits = word.to_lowercase();

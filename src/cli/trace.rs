@@ -149,7 +149,8 @@ impl Printer {
             Sighting::Timeout => say!(*language, "-- no valid reply", "-- 无有效应答"),
         });
         parts.extend(Some(printable(peer)).filter(|peer| !peer.is_empty()));
-        match text {
+        let line = str::from_utf8(bytes).ok().and_then(|it| it.strip_suffix("\r\n"));
+        match text.or(line.filter(|it| it.starts_with(':'))) {
             Some(text) => parts.push(printable(text)),
             None => parts.extend(bytes.iter().map(|byte| format!("{byte:02X}"))),
         }

@@ -18,6 +18,7 @@ pub(super) const COMMON_KEYS: &[&str] = &[
     "timeout",
     "baud",
     "framing",
+    "rs485",
     "allow",
     "registration",
     "heartbeat",

@@ -137,13 +137,16 @@ async fn polled(
         return Ok(());
     }
     let mut session = Session::start(Config::load(path)?, request).await?;
+    let mut advice = None;
     while let Some(news) = session.next().await? {
         match news {
+            ScanEvent::Advice(keys) => advice = Some(keys),
             ScanEvent::Examined(id, None) => {
                 report.on("device", id).ok(text!("answers", "应答正常"))
             }
             ScanEvent::Examined(id, Some(miss)) => {
-                report.on("device", id).fail(miss.text().clone(), fix(&miss, link));
+                let fix = advice.take().unwrap_or_else(|| fix(&miss, link));
+                report.on("device", id).fail(miss.text().clone(), fix);
             }
             _ => {}
         }
@@ -153,11 +156,12 @@ async fn polled(
 
 fn fix(miss: &Miss, link: &Link) -> Text {
     let (name, setting) = (&link.name, link.endpoint().and_then(Setting::of));
-
+    let direction = link.endpoint().and_then(Endpoint::direction_hint);
+    let direction = direction.map(|it| text!(" And {it}.", "另外，{it}。")).unwrap_or_default();
     match (miss, setting) {
         (Miss::Silent(_), Some(setting)) => text!(
-            "Check its power and `address`, and swap A and B. It may not be set to {setting}: `metergate scan {name}` finds out.",
-            "请检查供电和 `address`，并试着对调 A、B 线。设备的串口参数可能不是 {setting}，可用 `metergate scan {name}` 查找。"
+            "Check its power and `address`, and swap A and B. It may not be set to {setting}: `metergate scan {name}` finds out.{direction}",
+            "请检查供电和 `address`，并试着对调 A、B 线。设备的串口参数可能不是 {setting}，可用 `metergate scan {name}` 查找。{direction}"
         ),
         (Miss::Silent(_), None) => text!(
             "Check its power and `address`, and the serial settings of any server or DTU before it. `metergate scan {name}` lists who answers.",

@@ -14,7 +14,8 @@ from harness import until
 from harness.kernel import Disk, Shim
 
 BINARY = os.environ["METERGATE_BINARY"]
-USUAL_INTERVALS = {"modbus-tcp": "10s", "modbus-rtu": "10s", "dlt645": "1m", "dlt376": "15m"}
+USUAL_INTERVALS = {f"modbus-{it}": "10s" for it in ["tcp", "udp", "rtu", "ascii"]}
+USUAL_INTERVALS |= {"dlt645": "1m", "dlt376": "15m"}
 
 
 def metergate(*arguments, env=None, cwd=None):

@@ -1,6 +1,7 @@
 """Modbus and DL/T 645 devices that misbehave as a script tells them, on a pty or a socket."""
 
 import contextlib
+import functools
 import os
 import select
 import socket
@@ -10,7 +11,7 @@ import time
 import tty
 from dataclasses import dataclass
 
-from pymodbus.framer import FramerRTU
+from pymodbus.framer import FramerAscii, FramerRTU
 
 from harness import connect, free_port
 from harness.terminal import frame_length
@@ -31,6 +32,9 @@ class Request:
     time: float
     transaction: bytes | None
     send: object
+    is_ascii: bool = False
+    # Of its connection.
+    opened: float = 0
 
     def covers(self, offset):
         return self.offset <= offset < self.offset + self.count
@@ -39,6 +43,8 @@ class Request:
         body = bytes([unit or self.unit]) + pdu
         if self.transaction:
             return self.transaction + struct.pack(">HH", 0, len(body)) + body
+        if self.is_ascii:
+            return f":{body.hex()}{FramerAscii.compute_LRC(body):02x}\r\n".upper().encode()
         return body + FramerRTU.compute_CRC(body).to_bytes(2)
 
     def reply(self, words=None, unit=None):
@@ -59,28 +65,43 @@ class Request:
 
     @property
     def pdu(self):
+        if self.is_ascii:
+            return bytes.fromhex(self.frame[3:-4].decode())
         return self.frame[7:] if self.transaction else self.frame[1:-2]
+
+
+def framing_of(frame):
+    if frame.startswith(b":") and frame.endswith(b"\r\n"):
+        return "ascii"
+    return "tcp" if len(frame) >= 12 and frame[2:6] == (len(frame) - 6).to_bytes(4) else "rtu"
 
 
 class Bus:
     """`script` gets each Modbus request, and `other` the bytes of any other protocol's.
-    They give the bytes to answer with, if any."""
+    They give the bytes to answer with, if any. Frames of another `framing` are passed over."""
 
-    def __init__(self, transport, script=Request.reply, other=None):
-        self.script, self.other, self.is_tcp = script, other, transport == "tcp"
+    def __init__(self, transport, script=Request.reply, other=None, framing=None):
+        self.script, self.other = script, other
+        self.framing = framing or ("tcp" if transport in ("tcp", "udp") else "rtu")
+        self.connections = []
+        protocol = "modbus-udp" if transport == "udp" else f"modbus-{self.framing}"
         self.prefix = b""
         self.requests = []
         self.closed = False
         if transport == "serial":
             self.far, self.near = os.openpty()
             tty.setraw(self.near)
-            self.link = {"protocol": "modbus-rtu", "serial": os.ttyname(self.near), "baud": 115200}
+            self.link = {"protocol": protocol, "serial": os.ttyname(self.near), "baud": 115200}
             self._spawn(self._serve, open(self.far, "r+b", buffering=0))  # noqa: SIM115
         elif transport != "dtu":
             port = free_port()
-            protocol = "modbus-tcp" if self.is_tcp else "modbus-rtu"
             self.link = {"protocol": protocol, "connect": f"127.0.0.1:{port}"}
-            self._spawn(self._accept, socket.create_server(("127.0.0.1", port)))
+            if transport == "udp":
+                receiver = socket.socket(type=socket.SOCK_DGRAM)
+                receiver.bind(("127.0.0.1", port))
+                self._spawn(self._receive, receiver)
+            else:
+                self._spawn(self._accept, socket.create_server(("127.0.0.1", port)))
 
     def close(self):
         self.closed = True
@@ -110,10 +131,19 @@ class Bus:
     def _accept(self, listener):
         connection, _ = listener.accept()
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        self._spawn(self._serve, connection)
+        self.connections.append(connection)
+        self._spawn(functools.partial(self._serve, opened=time.monotonic()), connection)
         return True
 
-    def _serve(self, stream):
+    def _receive(self, receiver):
+        def send(data):
+            with contextlib.suppress(OSError):
+                receiver.sendto(data, peer)
+
+        frame, peer = receiver.recvfrom(512)
+        return self._answer(frame, send)
+
+    def _serve(self, stream, opened=0):
         def send(data):
             with contextlib.suppress(OSError, ValueError):
                 os.write(stream.fileno(), self.prefix + data)
@@ -126,10 +156,15 @@ class Bus:
                 for piece in answer if isinstance(answer, list) else [answer]:
                     time.sleep(piece) if isinstance(piece, float) else send(piece)
             return True
-        fields = struct.unpack_from(">BBHH", frame, 6 if self.is_tcp else 0)
-        request = Request(
-            *fields, frame, time.monotonic(), frame[:2] if self.is_tcp else None, send
-        )
+        return self._answer(frame, send, opened)
+
+    def _answer(self, frame, send, opened=0):
+        if framing_of(frame) != self.framing:
+            return True
+        is_ascii, is_tcp = self.framing == "ascii", self.framing == "tcp"
+        body = bytes.fromhex(frame[1:13].decode()) if is_ascii else frame[6 * is_tcp :]
+        fields, transaction = struct.unpack_from(">BBHH", body), frame[:2] if is_tcp else None
+        request = Request(*fields, frame, time.monotonic(), transaction, send, is_ascii, opened)
         self.requests.append(request)
         if answer := self.script(request):
             send(answer)

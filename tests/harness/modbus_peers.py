@@ -89,14 +89,14 @@ class Peer:
 
     @property
     def link(self):
-        if self.transport == "serial":
-            return {"protocol": "modbus-rtu", "serial": str(self.directory / "near")}
-        protocol = "modbus-tcp" if self.transport == "tcp" else "modbus-rtu"
+        protocol = "modbus-" + self.transport.split("-")[0].replace("serial", "rtu")
+        if self.transport.endswith("serial"):
+            return {"protocol": protocol, "serial": str(self.directory / "near")}
         return {"protocol": protocol, "connect": f"127.0.0.1:{self.port}"}
 
     def plug_in(self):
         where = self.port
-        if self.transport == "serial":
+        if self.transport.endswith("serial"):
             self.processes.append(cable(self.directory))
             where = self.directory / "far"
         server = subprocess.Popen(

@@ -1,4 +1,5 @@
-"""Unit 1 on pymodbus: `tcp PORT`, `rtu-over-tcp PORT` or `serial PATH`.
+"""Unit 1 on pymodbus: `tcp`, `udp`, `rtu-over-tcp` or `ascii-over-tcp` and a port, or `serial` or
+`ascii-serial` and a path.
 
 Standard input has lines of `table offset value`, with tables numbered 0 coil, 1 discrete,
 2 holding and 3 input. Any other address is illegal.
@@ -8,7 +9,7 @@ import asyncio
 import sys
 
 from pymodbus import FramerType
-from pymodbus.server import ModbusSerialServer, ModbusTcpServer
+from pymodbus.server import ModbusSerialServer, ModbusTcpServer, ModbusUdpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 
@@ -19,11 +20,13 @@ async def serve(transport, where):
         kind, value = (DataType.BITS, bool(value)) if table < 2 else (DataType.REGISTERS, value)
         tables[table].append(SimData(offset, values=value, datatype=kind))
     device = SimDevice(1, tables)
-    if transport == "serial":
-        server = ModbusSerialServer(device, port=where)
+    framer = FramerType.SOCKET if transport in ("tcp", "udp") else FramerType.RTU
+    framer = FramerType.ASCII if transport.startswith("ascii") else framer
+    if transport.endswith("serial"):
+        server = ModbusSerialServer(device, framer=framer, port=where)
     else:
-        framer = FramerType.SOCKET if transport == "tcp" else FramerType.RTU
-        server = ModbusTcpServer(device, framer=framer, address=("127.0.0.1", int(where)))
+        kind = ModbusUdpServer if transport == "udp" else ModbusTcpServer
+        server = kind(device, framer=framer, address=("127.0.0.1", int(where)))
     await server.serve_forever(background=True)
     print("ready", flush=True)
     await asyncio.Event().wait()

@@ -289,8 +289,9 @@ pub(crate) fn read_toml<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
         .with_context(|| format!("cannot read {name}"))?;
     // The error's own text quotes the line, which may hold a secret.
     toml::from_str(&text).map_err(|error| {
-        let before = text.bytes().take(error.span().unwrap_or_default().start);
-        let line = 1 + before.filter(|byte| *byte == b'\n').count();
-        anyhow!("{name}:{line}: {}", error.message())
+        let at = error.span().unwrap_or_default().start;
+        let line = 1 + text.bytes().take(at).filter(|byte| *byte == b'\n').count();
+        let hint = metergate_support::config_file::lookalike(&text, at).map(|it| format!("; {it}"));
+        anyhow!("{name}:{line}: {}{}", error.message(), hint.unwrap_or_default())
     })
 }

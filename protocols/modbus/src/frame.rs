@@ -2,10 +2,9 @@
 
 use metergate_text::text;
 
-use crate::rtu::CRC;
+use crate::framing::{ASCII_END, ASCII_START, CRC, MBAP_LENGTH, lrc};
 use crate::{Register, Table};
 
-const MBAP_LENGTH: usize = 6;
 const SHORTEST_RTU: usize = 4;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -46,9 +45,27 @@ pub enum FrameError {
     Length { offset: usize, stated: u16 },
     #[error("{}", text!("the CRC should be {low:02X} {high:02X}", "CRC 应为 {low:02X} {high:02X}", low = expected[0], high = expected[1]))]
     Crc { offset: usize, expected: [u8; 2] },
+    #[error("{}", text!("the LRC should be {expected:02X}", "LRC 应为 {expected:02X}"))]
+    Lrc { offset: usize, expected: u8 },
 }
 
 impl Frame {
+    /// `None` unless `bytes` are a colon and hex digits. The line's end may be left off.
+    pub fn decode_ascii(bytes: &[u8]) -> Option<Result<Self, FrameError>> {
+        let digits = bytes.strip_prefix(ASCII_START)?;
+        let digits = digits.strip_suffix(ASCII_END).unwrap_or(digits);
+        digits.iter().all(u8::is_ascii_hexdigit).then(|| {
+            let bytes = hex::decode(digits).map_err(|_| FrameError::Incomplete)?;
+            let Some((check, body @ [unit, function, data @ ..])) = bytes.split_last() else {
+                return Err(FrameError::Incomplete);
+            };
+            match lrc(body) {
+                expected if expected == *check => Ok(Self::new(None, *unit, *function, data)),
+                expected => Err(FrameError::Lrc { offset: 1 + 2 * body.len(), expected }),
+            }
+        })
+    }
+
     /// `bytes` is exactly one RTU or TCP frame.
     pub fn decode(bytes: &[u8]) -> Result<Self, FrameError> {
         let (body, crc) = bytes

@@ -1,21 +1,25 @@
-//! Modbus addresses, values, read plans and RTU reply framing. No I/O and no clock.
+//! Modbus addresses, values, read plans and framing. No I/O and no clock.
 
 mod frame;
+mod framing;
 mod marker;
 mod plan;
 mod point;
+mod query;
 mod register;
-mod rtu;
+mod scanner;
 mod write;
 
 use metergate_text::Text;
 
 pub use frame::{Content, Frame, FrameError};
-pub use marker::{MarkerRead, ReadShape, markers, read_shape};
+pub use framing::Framing;
+pub use marker::{MarkerRead, markers};
 pub use plan::{Block, Limits, plan};
 pub use point::{Chars, Decoded, Kind, NoValue, Order, Point};
+pub use query::{MAX_READ_BYTES, Query, REGISTER_BYTES, ReadShape, WIDE_REGISTER_BYTES};
 pub use register::{Register, Table};
-pub use rtu::ReplyScanner;
+pub use scanner::{Dialect, Mismatch, ReplyScanner};
 pub use write::{Write, WriteError};
 
 /// Why a piece of notation was refused, phrased to follow the quoted text.

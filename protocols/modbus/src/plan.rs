@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Point, Register};
+use crate::{Point, REGISTER_BYTES, Register};
 
 /// What one request to a device may span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,7 @@ impl Limits {
 pub struct Block {
     pub start: Register,
     pub count: u16,
+    pub register_bytes: u8,
     /// Indexes into the planned points, in address order.
     pub members: Vec<usize>,
 }
@@ -61,8 +62,22 @@ fn tie(point: &Point, limits: Limits) -> Option<RangeInclusive<Register>> {
 }
 
 impl Block {
+    /// Of ordinary registers, and for no points.
+    pub fn new(start: Register, count: u16) -> Self {
+        Self { start, count, register_bytes: REGISTER_BYTES, members: Vec::new() }
+    }
+
+    /// Whether it reads all that the other does.
+    pub fn holds(&self, other: &Self) -> bool {
+        let end = |it: &Self| u32::from(it.start.offset) + u32::from(it.count);
+        self.start.table == other.start.table
+            && self.start <= other.start
+            && end(other) <= end(self)
+    }
+
     fn of(points: &[Point], members: &[usize]) -> Self {
-        let mut block = Self { start: points[members[0]].register, count: 0, members: Vec::new() };
+        let Point { register, register_bytes, .. } = points[members[0]];
+        let mut block = Self { register_bytes, ..Self::new(register, 0) };
         members.iter().for_each(|&index| block.take(points, index));
         block
     }
@@ -99,6 +114,7 @@ impl Block {
     /// A point's span in the block's reply, if it lies there.
     pub fn words_of<'a>(&self, point: &Point, reply: &'a [u16]) -> Option<&'a [u16]> {
         let from = usize::from(point.register.offset.checked_sub(self.start.offset)?);
+        let from = from * usize::from(self.register_bytes / REGISTER_BYTES);
         let span = reply.get(from..from + usize::from(point.span()));
         span.filter(|_| point.register.table == self.start.table)
     }
@@ -141,6 +157,16 @@ mod tests {
             let points = [Point { scale_register: Some(scale.register), ..value }, scale, other];
             assert_eq!(spans(&plan(&points, Limits::PROTOCOL, |_| true)), reads);
         }
+    }
+
+    #[test]
+    fn wide_registers_hold_two_words_each() {
+        let wide = |(at, words)| Point { register_bytes: 4, ..point(Table::Input, at, words) };
+        let points = [(20, 2), (21, 4), (23, 2), (25, 2)].map(wide);
+        let blocks = plan(&points, Limits::PROTOCOL, |_| true);
+        assert_eq!(spans(&blocks), [(20, 4), (25, 1)]);
+        let words = points.each_ref().map(|it| blocks[0].words_of(it, &[0, 1, 2, 3, 4, 5, 6, 7]));
+        assert_eq!(words, [Some(&[0, 1][..]), Some(&[2, 3, 4, 5]), Some(&[6, 7]), None]);
     }
 
     #[test]

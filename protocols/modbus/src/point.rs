@@ -4,13 +4,15 @@ use metergate_telemetry::encoding::{Bits, Bounds, Coding, power_of_ten};
 use metergate_telemetry::{Number, Value};
 use metergate_text::{Text, text};
 
-use crate::{NotationError, Register};
+use crate::{NotationError, REGISTER_BYTES, Register};
 
 /// Where a value lies in a device, and how its registers become a value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Point {
     /// Its lowest.
     pub register: Register,
+    /// 4 where the device gives two words for each register.
+    pub register_bytes: u8,
     /// How far past `register` each word lies, the high one first. Empty if they are neighbours.
     pub places: Vec<u16>,
     pub kind: Kind,
@@ -150,6 +152,7 @@ impl Point {
     pub fn new(register: Register, kind: Kind) -> Self {
         Self {
             register,
+            register_bytes: REGISTER_BYTES,
             places: Vec::new(),
             kind,
             order: Order::Abcd,
@@ -162,14 +165,19 @@ impl Point {
         }
     }
 
-    /// How many registers a read of it takes, with any that lie between its words.
+    /// How many words a read of it gives, with any that lie between its own.
     pub fn span(&self) -> u16 {
         self.places.iter().max().map_or(self.kind.width(), |last| last.saturating_add(1))
     }
 
+    /// How many registers a read of it takes.
+    pub fn count(&self) -> u16 {
+        self.span().div_ceil(u16::from(self.register_bytes / REGISTER_BYTES))
+    }
+
     /// One past the last offset, which can be 65536.
     pub fn end(&self) -> u32 {
-        u32::from(self.register.offset) + u32::from(self.span())
+        u32::from(self.register.offset) + u32::from(self.count())
     }
 
     pub fn has_word_at(&self, register: Register) -> bool {

@@ -84,7 +84,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
         examine: Vec::new(),
     };
     let (mut session, bar) = (Session::start(config, request).await?, super::progress(1));
-    let (mut finds, mut garbled) = (Vec::new(), Vec::new());
+    let (mut finds, mut garbled, mut keys) = (Vec::new(), Vec::new(), Vec::new());
     let outcome = loop {
         // What was found so far is printed however it ends.
         let news = tokio::select! { news = session.next() => news, () = &mut stop => Ok(None) };
@@ -101,6 +101,10 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
             Ok(Some(ScanEvent::Garbled(setting))) if !garbled.contains(&setting) => {
                 garbled.push(setting)
             }
+            Ok(Some(ScanEvent::Advice(advice))) if !keys.contains(&advice) => {
+                bar.suspend(|| eprintln!("{}", advice.get(language)));
+                keys.push(advice);
+            }
             Ok(Some(ScanEvent::Registers(it))) => {
                 bar.finish_and_clear();
                 let table = super::table(it.header.get(language)).add_rows(it.rows).trim_fmt();
@@ -116,9 +120,9 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
         }
     };
     bar.finish_and_clear();
-    let toml = paste.toml(&finds, language);
+    let toml = paste.toml(&finds, &keys, language);
     match options.format.json {
-        true => writeln!(out, "{}", json!({ "found": finds, "toml": toml }))?,
+        true => writeln!(out, "{}", json!({ "found": finds, "advice": keys, "toml": toml }))?,
         false => write!(out, "{toml}")?,
     }
     outcome?;

@@ -6,7 +6,7 @@ use metergate_core::protocol::Protocol;
 use metergate_core::protocol::scan::{DTU, Find, Stanza};
 use metergate_core::protocol::serial_settings::Setting;
 use metergate_core::settings::ConfigError;
-use metergate_text::{Language, say};
+use metergate_text::{Language, Text, say};
 use serde_json::json;
 
 use crate::config::Config;
@@ -34,8 +34,10 @@ impl Paste {
         })
     }
 
-    pub(super) fn toml(&self, finds: &[Find], language: Language) -> String {
-        let (mut blocks, mut taken) = (Vec::new(), self.taken_ids.clone());
+    pub(super) fn toml(&self, finds: &[Find], advice: &[Text], language: Language) -> String {
+        let comment = |it: &Text| format!("# {}\n", it.get(language).replace('\n', "\n# "));
+        let mut blocks = Vec::from_iter(advice.iter().filter(|_| !finds.is_empty()).map(comment));
+        let mut taken = self.taken_ids.clone();
         let (link, mut setting, mut seen) = (&self.link, &self.setting, HashSet::new());
         for find in finds.iter().filter(|it| seen.insert((&it.address, it.pn, &it.points))) {
             if let Some(Setting { baud, framing }) =

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_core::driver_context::DriverContext;
-use metergate_core::link::{Dialogue, Exchange, Line, LinkError, Marker, SendPermit, Shape, Tap};
+use metergate_core::link::{
+    Dialogue, Exchange, Line, LinkError, Marker, Pacing, SendPermit, Shape, Tap,
+};
 use metergate_core::settings::Endpoint;
 use metergate_core::terminal::Fault;
 use metergate_dlt645::{Address, DataId, Frame, Message, Read, ReplyScanner};
@@ -46,12 +48,13 @@ impl Bus {
     pub(super) fn exchange_of<'a>(&'a self, request: &Frame, bytes: &'a [u8]) -> Exchange<'a> {
         Exchange {
             endpoint: &self.endpoint,
+            pacing: Pacing::default(),
             tap: &self.tap,
             station: station(request.address),
             station_is_live: false,
             request: bytes,
+            is_numbered: false,
             shape: shape(request),
-
             reply_length: START_OF_REPLY,
             silence: self.endpoint.wire_time(4).max(SHORTEST_SILENCE),
             timeout: self.timeout,

@@ -47,7 +47,7 @@ pub(super) async fn scan(scan: &Scan, link: &Dlt645Link) -> anyhow::Result<()> {
     let named = scan.request.addresses.iter().map(address).collect::<Result<Vec<Address>, _>>()?;
     let usual =
         if matches!(link.line, Endpoint::Serial(_)) { SERIAL_TIMEOUT } else { link.timeout };
-    let (lines, mut noisy) = (variants(&link.line, &BAUDS), Vec::new());
+    let (lines, mut noisy) = (variants(&link.line, &BAUDS, false), Vec::new());
     let total = lines.len() as u64;
     for (line, done) in lines.into_iter().zip(0..) {
         let (setting, timeout) = (Setting::of(&line), scan.request.timeout.unwrap_or(usual));

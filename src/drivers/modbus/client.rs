@@ -1,29 +1,22 @@
-//! One request to one unit, through tokio-modbus, with the checks that the crate leaves to its user.
+//! One request to one unit, and the checks of its reply.
 
-use std::mem::MaybeUninit;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use humantime::format_duration;
-use metergate_core::link::{
-    self, ExchangeCounts, Lines, LinkError, Probes, SendPermit, Sighting, Tap, Tapped,
-};
-use metergate_modbus::{Block, ReadShape, Table};
+use metergate_core::link::{ExchangeCounts, LinkError, SendPermit};
+use metergate_core::settings::Endpoint;
+use metergate_modbus::{Block, Mismatch, Query, REGISTER_BYTES, ReadShape};
 use metergate_text::{Text, text};
-use socket2::{SockRef, Socket};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::Mutex;
 use tokio::time::Instant;
-use tokio_modbus::client::{Client as _, Context, rtu, tcp};
-use tokio_modbus::slave::SlaveContext;
-use tokio_modbus::{ExceptionCode, Request, Response, Slave};
+use tokio_modbus::{ExceptionCode, Request, Response};
 
-use super::config::ModbusTransport;
-use super::rtu::{Rtu, UnitDialogue, write_shape};
+use super::call::Call;
+use super::channel::{Channel, Route};
+use super::remedies::{CONNECT_DELAY, PAUSE};
 use super::sending::Sending;
-
-const MAX_RTU_FRAME: usize = 256;
+use super::silences::Silences;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -31,6 +24,9 @@ pub(super) enum Failure {
     Exception(ExceptionCode),
     #[error("{}", text!("no reply in {_0}", "{_0} 内无应答", _0 = format_duration(*_0)))]
     Timeout(Duration),
+    /// As `Timeout`, with the key that may mend it.
+    #[error("{}", text!("no reply in {_0}; {_1}", "{_0} 内无应答；{_1}", _0 = format_duration(*_0)))]
+    Ignored(Duration, Text),
     /// The request went out, and nothing usable came back.
     #[error("{0}")]
     Unanswered(Text),
@@ -44,70 +40,19 @@ pub(super) enum Failure {
     Expired,
 }
 
-/// A link, as its units share it.
-pub(super) struct Channel {
-    route: Route,
-    tap: Tap,
-    pub(super) timeout: Duration,
-    pub(super) probes: Arc<Probes>,
-}
-
-enum Route {
-    Tcp { address: String, connection: Arc<Mutex<Option<Connection>>> },
-    Rtu(Rtu),
-}
-
-struct Connection {
-    context: Context,
-    /// The same socket, which the context does not give back.
-    socket: Socket,
-}
-
-impl Connection {
-    /// False if the device has closed it, or has sent something unasked.
-    fn is_idle(&self) -> bool {
-        let peeked = self.socket.peek(&mut [MaybeUninit::uninit()]);
-        peeked.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
-    }
-}
-
-impl Channel {
-    pub(super) fn new(
-        link: &str,
-        transport: ModbusTransport,
-        timeout: Duration,
-        lines: &Lines,
-        tap: Tap,
-    ) -> Self {
-        match transport {
-            ModbusTransport::Tcp(address) => Self {
-                route: Route::Tcp { connection: lines.connection(link, &address), address },
-                timeout,
-                tap,
-                probes: Arc::default(),
-            },
-            ModbusTransport::Rtu { line: endpoint, echo, silence } => {
-                let line = lines.get(link, &endpoint, timeout);
-                Self {
-                    probes: line.probes.clone(),
-                    route: Route::Rtu(Rtu {
-                        line,
-                        endpoint,
-                        echo,
-                        echo_seen: None.into(),
-                        silence,
-                    }),
-                    timeout,
-                    tap,
-                }
-            }
-        }
-    }
-
-    pub(super) fn rivals_since(&self, seen: &mut u64) -> Vec<SocketAddr> {
-        match &self.route {
-            Route::Rtu(rtu) => rtu.line.rivals_since(seen),
-            Route::Tcp { .. } => Vec::new(),
+impl Failure {
+    pub(super) fn of(error: LinkError, timeout: Duration, diagnosis: Option<Text>) -> Self {
+        match (error, diagnosis) {
+            (LinkError::Broken(cause), _) => Self::Broken(cause),
+            (LinkError::Unusable(cause), _) => Self::Unsent(cause),
+            (LinkError::Expired, _) => Self::Expired,
+            (error @ LinkError::OutOfStep, _) => Self::Unanswered(Text::of(&error)),
+            (LinkError::Timeout, None) => Self::Timeout(timeout),
+            (LinkError::Timeout, Some(hint)) => Self::Unanswered(text!(
+                "no valid reply in {timeout}: {hint}",
+                "{timeout} 内无有效应答：{hint}",
+                timeout = format_duration(timeout)
+            )),
         }
     }
 }
@@ -117,9 +62,13 @@ pub(super) struct Client {
     unit: u8,
     /// `None` where no value is published, and any reply that fits will do.
     usual_reads: Option<Vec<ReadShape>>,
+    /// It may meet the other functions that write a register with silence.
+    pub(super) writes_only_by_16: bool,
+    pub(super) silences: Silences,
     answered_last: bool,
-    /// Over TCP. A line counts for its own stations.
-    counts: parking_lot::Mutex<ExchangeCounts>,
+    answered_at: Option<Instant>,
+    mismatch: Option<Mismatch>,
+    counts: ExchangeCounts,
 }
 
 impl Client {
@@ -128,14 +77,24 @@ impl Client {
         unit: u8,
         usual_reads: Option<Vec<ReadShape>>,
     ) -> Self {
-        Self { channel, unit, usual_reads, answered_last: false, counts: Default::default() }
+        if let (Route::Line(shared), Some(reads)) = (&channel.route, &usual_reads) {
+            shared.note_usual_reads(reads);
+        }
+        Self {
+            channel,
+            unit,
+            usual_reads,
+            writes_only_by_16: false,
+            silences: Silences::default(),
+            answered_last: false,
+            answered_at: None,
+            mismatch: None,
+            counts: ExchangeCounts::default(),
+        }
     }
 
     pub(super) fn take_counts(&mut self) -> ExchangeCounts {
-        match &self.channel.route {
-            Route::Tcp { .. } => std::mem::take(self.counts.get_mut()),
-            Route::Rtu(rtu) => rtu.line.take_counts(self.unit.into()),
-        }
+        std::mem::take(&mut self.counts)
     }
 
     /// Whether the unit answered the latest request, if only with an exception.
@@ -143,35 +102,27 @@ impl Client {
         self.answered_last
     }
 
-    /// Whether an echo, or the reply to an earlier request, could be taken for this write's.
-    pub(super) fn could_misread(&self, function: u8, address: u16) -> bool {
-        let Route::Rtu(rtu) = &self.channel.route else { return false };
-        (!rtu.echo && rtu.echo_seen.lock().is_none())
-            || !rtu.line.is_clear_for_change(self.unit.into(), write_shape(function, address))
+    /// What was wrong with a frame that came in place of the latest reply.
+    pub(super) fn mismatch(&self) -> Option<Mismatch> {
+        self.mismatch.filter(|_| !self.answered_last)
     }
 
-    /// Exactly the block's registers. Bits come as 0 or 1.
+    /// Whether an echo, or the reply to an earlier request, could be taken for this write's.
+    pub(super) fn could_misread(&self, function: u8, address: u16) -> bool {
+        let Route::Line(shared) = &self.channel.route else { return false };
+        shared.could_misread(self.channel.transport.echo, self.unit, function, address)
+    }
+
+    /// Exactly the block's registers, as two words each if they are wide. Bits come as 0 or 1.
     pub(super) async fn read(&mut self, block: &Block) -> Result<Vec<u16>, Failure> {
-        let (offset, count) = (block.start.offset, block.count);
-        let request = match block.start.table {
-            Table::Coil => Request::ReadCoils(offset, count),
-            Table::Discrete => Request::ReadDiscreteInputs(offset, count),
-            Table::Input => Request::ReadInputRegisters(offset, count),
-            Table::Holding => Request::ReadHoldingRegisters(offset, count),
-        };
-        let count = usize::from(count);
-        match self.call(request, &mut Sending::default()).await? {
-            Response::ReadInputRegisters(words) | Response::ReadHoldingRegisters(words)
-                if words.len() == count =>
-            {
+        match self.call(&Query::read(self.unit, block), &mut Sending::default()).await? {
+            Response::ReadInputRegisters(words) | Response::ReadHoldingRegisters(words) => {
                 Ok(words)
             }
-            Response::ReadCoils(bits) | Response::ReadDiscreteInputs(bits)
-                if bits.len() == count.next_multiple_of(8) =>
-            {
-                Ok(bits.into_iter().take(count).map(u16::from).collect())
+            Response::ReadCoils(bits) | Response::ReadDiscreteInputs(bits) => {
+                Ok(bits.into_iter().take(block.count.into()).map(u16::from).collect())
             }
-            _ => Err(Failure::Unanswered(text!("the reply has the wrong length", "应答长度错误"))),
+            _ => Err(malformed()),
         }
     }
 
@@ -182,8 +133,10 @@ impl Client {
         confirmation: Response,
         permit: SendPermit,
     ) -> Result<Option<SendPermit>, Failure> {
+        let query = write_query(self.unit, &request)
+            .ok_or_else(|| Failure::Unsent(text!("unsupported request", "不支持的请求")))?;
         let mut sending = Sending { permit: Some(permit), spent: None };
-        match (self.call(request, &mut sending).await, sending.spent) {
+        match (self.call(&query, &mut sending).await, sending.spent) {
             (Err(Failure::Exception(ExceptionCode::IllegalFunction)), Some(spent)) => {
                 Ok(Some(spent.renew_after_refusal()))
             }
@@ -196,158 +149,90 @@ impl Client {
         }
     }
 
-    async fn call(
-        &mut self,
-        request: Request<'_>,
-        sending: &mut Sending,
-    ) -> Result<Response, Failure> {
-        let outcome = match &self.channel.route {
-            Route::Tcp { address, connection } => {
-                self.call_tcp(address, connection, request, sending).await
-            }
-            Route::Rtu(rtu) => self.call_rtu(rtu, request, sending).await,
-        };
-        let outcome = outcome.map_err(|failure| match failure {
-            Failure::Exception(
-                ExceptionCode::GatewayPathUnavailable | ExceptionCode::GatewayTargetDevice,
-            ) => Failure::Unanswered(Text::of(&failure)),
-            other => other,
-        });
-        self.answered_last = matches!(outcome, Ok(_) | Err(Failure::Exception(_)));
-        outcome
-    }
-
-    /// Only a connection that has just answered in step is kept: after anything else, including
-    /// cancellation, the next reply on it could belong to an earlier request.
-    async fn call_tcp(
-        &self,
-        address: &str,
-        slot: &Mutex<Option<Connection>>,
-        request: Request<'_>,
-        sending: &mut Sending,
-    ) -> Result<Response, Failure> {
-        let slot = sending.prepare(async { Ok(slot.lock().await) }).await;
-        let mut slot = slot.map_err(|error| self.failure(error, None))?;
-        loop {
-            let (mut connection, was_open) = match slot.take().filter(Connection::is_idle) {
-                Some(connection) => (connection, true),
-                None => {
-                    let connection = self.connect(address, sending).await;
-                    (connection.inspect_err(|_| self.counts.lock().note_timeout())?, false)
-                }
-            };
-            sending.spent = sending
-                .permit
-                .take()
-                .map(SendPermit::spend)
-                .transpose()
-                .map_err(|_| Failure::Expired)?;
-            connection.context.set_slave(Slave(self.unit));
-            let (call, sent) = (connection.context.call(request.clone()), Instant::now());
-            let outcome = tokio::time::timeout(self.channel.timeout, call).await;
-            match &outcome {
-                Ok(Ok(Err(
-                    ExceptionCode::GatewayPathUnavailable | ExceptionCode::GatewayTargetDevice,
-                )))
-                | Err(_) => self.counts.lock().note_timeout(),
-                Ok(Ok(_)) => self.counts.lock().note_reply(sent.elapsed()),
-                Ok(Err(_)) => self.counts.lock().note_garbled(),
-            }
-            return match outcome {
-                Ok(Ok(answer)) => {
-                    *slot = Some(connection);
-                    answer.map_err(Failure::Exception)
-                }
-                // A device that has restarted resets the connection only when it is next used.
-                Ok(Err(tokio_modbus::Error::Transport(_)))
-                    if was_open && sending.spent.is_none() =>
-                {
-                    continue;
-                }
-                // The crate's own text for a closed socket is whichever OS error came last.
-                Ok(Err(tokio_modbus::Error::Transport(_))) => Err(Failure::Unanswered(text!(
-                    "{address} closed the connection, or does not speak Modbus TCP",
-                    "{address} 关闭了连接，或不支持 Modbus TCP"
-                ))),
-                Ok(Err(tokio_modbus::Error::Protocol(_))) => Err(Failure::Unanswered(text!(
-                    "the reply does not match the request",
-                    "应答与请求不符"
-                ))),
-                Err(_) => {
-                    self.channel.tap.show(Sighting::Timeout, "", &[]);
-                    Err(self.failure(LinkError::Timeout, None))
-                }
-            };
-        }
-    }
-
-    async fn connect(&self, address: &str, sending: &Sending) -> Result<Connection, Failure> {
-        let stream = link::connect(address, self.channel.timeout);
-        let stream = sending.prepare(stream).await;
-        let stream = stream.map_err(|error| self.failure(error, None))?;
-        let socket = SockRef::from(&stream).try_clone();
-        let socket = socket.map_err(|error| Failure::Unsent(Text::of(error).about(address)))?;
-        let stream = Tapped(stream, self.channel.tap.clone());
-        Ok(Connection { context: tcp::attach_slave(stream, Slave(self.unit)), socket })
-    }
-
-    /// The crate talks to a pipe, and is shown only the one frame that answers its request.
-    async fn call_rtu(
-        &self,
-        rtu: &Rtu,
-        request: Request<'_>,
-        sending: &mut Sending,
-    ) -> Result<Response, Failure> {
-        let (crate_end, mut our_end) = tokio::io::duplex(MAX_RTU_FRAME);
-        let mut context = rtu::attach_slave(crate_end, Slave(self.unit));
-        let internal =
-            |error: &dyn std::fmt::Display| Failure::Broken(Text::of(error).about("tokio-modbus"));
-        let relay = async {
-            let mut frame = [0; MAX_RTU_FRAME];
-            let length = our_end.read(&mut frame).await.map_err(|error| internal(&error))?;
-            let reply = self.exchange(rtu, &frame[..length], sending).await?;
-            our_end.write_all(&reply).await.map_err(|error| internal(&error))?;
-            our_end.shutdown().await.map_err(|error| internal(&error))
-        };
-        let call = async { context.call(request).await.map_err(|error| internal(&error)) };
-        let (answer, ()) = tokio::try_join!(call, relay)?;
-        answer.map_err(Failure::Exception)
-    }
-
-    async fn exchange(
-        &self,
-        rtu: &Rtu,
-        request: &[u8],
-        sending: &mut Sending,
-    ) -> Result<Vec<u8>, Failure> {
-        let mut dialogue = UnitDialogue {
-            rtu,
-            tap: &self.channel.tap,
-            timeout: self.channel.timeout,
+    async fn call(&mut self, query: &Query, sending: &mut Sending) -> Result<Response, Failure> {
+        let (channel, began) = (&*self.channel, Instant::now());
+        let mut call = Call {
+            channel,
             sending,
-            unit: self.unit,
+            counts: &mut self.counts,
             usual_reads: self.usual_reads.as_deref(),
             is_live: self.answered_last,
             diagnosis: None,
+            mismatch: None,
         };
-        let reply = dialogue.ask(request.to_vec()).await;
-        reply.map_err(|error| self.failure(error, dialogue.diagnosis))
+        let pdu = match &channel.route {
+            Route::Tcp(tcp) => tcp.ask(&mut call, query).await,
+            Route::Line(shared) => (shared.ask(&mut call, query).await)
+                .map_err(|error| Failure::of(error, channel.timeout, call.diagnosis.take())),
+        };
+        self.mismatch = call.mismatch;
+        let outcome = pdu.and_then(response).map_err(|failure| match failure {
+            Failure::Exception(
+                ExceptionCode::GatewayPathUnavailable | ExceptionCode::GatewayTargetDevice,
+            ) => Failure::Unanswered(Text::of(&failure)),
+            Failure::Timeout(timeout) if let Some(key) = self.likely_key(query, began) => {
+                Failure::Ignored(timeout, key)
+            }
+            other => other,
+        });
+        self.answered_last = matches!(outcome, Ok(_) | Err(Failure::Exception(_)));
+        if self.answered_last {
+            self.answered_at = Some(Instant::now());
+        }
+        outcome
     }
 
-    fn failure(&self, error: LinkError, diagnosis: Option<Text>) -> Failure {
-        let timeout = format_duration(self.channel.timeout);
-        match (error, diagnosis) {
-            (LinkError::Broken(cause), _) => Failure::Broken(cause),
-            (LinkError::Unusable(cause), _) => Failure::Unsent(cause),
-            (LinkError::Expired, _) => Failure::Expired,
-            (error @ LinkError::OutOfStep, _) => Failure::Unanswered(Text::of(&error)),
-            (LinkError::Timeout, None) => Failure::Timeout(self.channel.timeout),
-            (LinkError::Timeout, Some(hint)) => Failure::Unanswered(text!(
-                "no valid reply in {timeout}: {hint}",
-                "{timeout} 内无有效应答：{hint}"
+    /// For a request that met silence. `scan` and `doctor` get none, since they try the keys out.
+    fn likely_key(&self, query: &Query, began: Instant) -> Option<Text> {
+        let transport = &self.usual_reads.as_ref().and(Some(&self.channel))?.transport;
+        let is_dialled = matches!(transport.endpoint, Endpoint::Socket(_));
+        match self.answered_at {
+            _ if matches!(query.function, 0x06 | 0x16) => Some(text!(
+                "if it takes only function 16, set write_function = 16 on the device",
+                "若设备只接受功能码 16，请在设备中设置 write_function = 16"
             )),
+            Some(at) if began < at + PAUSE && transport.silence() < PAUSE => Some(text!(
+                "it may lack the register; if it needs a pause between requests, set silence = \"{pause}\" on the link",
+                "设备可能没有该寄存器；若它要求两次请求之间有间隔，请在链路中设置 silence = \"{pause}\"",
+                pause = format_duration(PAUSE)
+            )),
+            None if is_dialled && transport.pacing.connect_delay.is_zero() => Some(text!(
+                "if it needs a pause after connecting, set connect_delay = \"{delay}\" on the link",
+                "若设备要求连接后稍等再通信，请在链路中设置 connect_delay = \"{delay}\"",
+                delay = format_duration(CONNECT_DELAY)
+            )),
+            None => transport.endpoint.direction_hint(),
+            Some(_) => None,
         }
     }
+}
+
+fn write_query(unit: u8, request: &Request<'_>) -> Option<Query> {
+    let bytes = |words: &[u16]| Vec::from_iter(words.iter().flat_map(|it| it.to_be_bytes()));
+    let (address, data) = match *request {
+        Request::WriteSingleCoil(at, state) => (at, bytes(&[if state { 0xFF00 } else { 0 }])),
+        Request::WriteSingleRegister(at, word) => (at, bytes(&[word])),
+        Request::MaskWriteRegister(at, keep, set) => (at, bytes(&[keep, set])),
+        Request::WriteMultipleRegisters(at, ref words) => {
+            let length = u8::try_from(2 * words.len()).ok()?;
+            (at, [vec![0, length / 2, length], bytes(words)].concat())
+        }
+        _ => return None,
+    };
+    let function = request.function_code().value();
+    Some(Query { unit, function, address, data, register_bytes: REGISTER_BYTES })
+}
+
+/// The scanner has checked its function and its length.
+fn response(pdu: Vec<u8>) -> Result<Response, Failure> {
+    match pdu[..] {
+        [0x80..=0xFF, code] => Err(Failure::Exception(ExceptionCode::new(code))),
+        _ => Response::try_from(Bytes::from(pdu)).map_err(|_| malformed()),
+    }
+}
+
+fn malformed() -> Failure {
+    Failure::Unanswered(text!("the reply does not match the request", "应答与请求不符"))
 }
 
 fn exception_name(code: ExceptionCode) -> Text {

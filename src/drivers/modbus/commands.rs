@@ -124,6 +124,7 @@ impl From<Failure> for Fault {
             Failure::Exception(tokio_modbus::ExceptionCode::Acknowledge) => Self::BadReply(text),
             Failure::Exception(_) => Self::Denied(text),
             Failure::Timeout(timeout) => Self::Timeout(timeout),
+            Failure::Ignored(timeout, key) => Self::Ignored(timeout, key),
             Failure::Unanswered(_) => Self::BadReply(text),
             Failure::Broken(_) => Self::LinkLost(text),
             Failure::Unsent(_) => Self::LinkDown(text),

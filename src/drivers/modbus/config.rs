@@ -5,20 +5,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_consumption::total_of;
+use metergate_core::protocol::LinkConfig;
 use metergate_core::settings::document::Node;
 use metergate_core::settings::field::{Field, Table};
-use metergate_core::settings::{
-    Deadbands, Device, Endpoint, Result, Series, metering_point, transport, values,
-};
-use metergate_modbus::{Kind, Limits, NoValue};
+use metergate_core::settings::{Deadbands, Device, Result, Series, metering_point, values};
+use metergate_modbus::{Chars, Kind, Limits, MAX_READ_BYTES, NoValue, WIDE_REGISTER_BYTES};
 use metergate_text::text;
 
 use super::points::{self, NamedPoint};
 use super::profiles::BUILT_IN_PROFILES;
+use super::transport::ModbusTransport;
 
-pub(super) const LINK_KEYS: &[&str] = &["echo", "silence"];
-pub(super) const DEVICE_KEYS: &[&str] =
-    &["profile", "points", "max_registers", "max_bits", "max_gap", "no_value", "values"];
+pub(super) const DEVICE_KEYS: &[&str] = &[
+    "profile",
+    "points",
+    "max_registers",
+    "max_bits",
+    "max_gap",
+    "no_value",
+    "values",
+    "write_function",
+    "register_bytes",
+];
 /// With these two, a reading always fits in Kafka's default message size.
 const MAX_POINTS: usize = 2000;
 const MAX_TEXT_BYTES: usize = 32 << 10;
@@ -27,12 +35,6 @@ pub(crate) struct ModbusLink {
     pub(crate) transport: ModbusTransport,
     pub(crate) timeout: Duration,
     pub(crate) units: Vec<ModbusUnit>,
-}
-
-#[derive(Clone)]
-pub(crate) enum ModbusTransport {
-    Tcp(String),
-    Rtu { line: Endpoint, echo: bool, silence: Duration },
 }
 
 pub(crate) struct ModbusUnit {
@@ -44,39 +46,28 @@ pub(crate) struct ModbusDevice {
     pub(crate) device: Device,
     pub(crate) interval: Duration,
     pub(crate) limits: Limits,
+    pub(crate) writes_only_by_16: bool,
     pub(crate) points: Vec<NamedPoint>,
 }
 
 impl ModbusLink {
-    pub(super) fn read_tcp(table: Table<'_>) -> Result<Self> {
-        table.only(
-            &["protocol", "connect", "timeout"],
-            text!("modbus-tcp, which takes `connect`", " modbus-tcp，此协议使用 `connect`"),
-        )?;
-        let address = transport::connect_address(table.require("connect")?)?;
-        Self::over(ModbusTransport::Tcp(address), table, Duration::from_secs(1))
-    }
-
-    pub(super) fn read_rtu(table: Table<'_>) -> Result<Self> {
-        let line = Endpoint::read(table, 9600)?;
-        let silence = table.read("silence", |field| {
-            field.duration(Duration::from_millis(1)..=Duration::from_secs(10))
-        })?;
-        let echo = table.read("echo", Field::flag)?.unwrap_or(false);
-        let (timeout, silence) = (line.usual_timeout(), silence.unwrap_or(standard_silence(&line)));
-        Self::over(ModbusTransport::Rtu { line, echo, silence }, table, timeout)
-    }
-
-    fn over(transport: ModbusTransport, table: Table<'_>, timeout: Duration) -> Result<Self> {
-        Ok(Self { transport, timeout: values::timeout(table, timeout)?, units: Vec::new() })
+    pub(super) fn read(
+        transport: ModbusTransport,
+        table: Table<'_>,
+    ) -> Result<Box<dyn LinkConfig>> {
+        let timeout = values::timeout(table, transport.endpoint.usual_timeout())?;
+        Ok(Box::new(Self { transport, timeout, units: Vec::new() }))
     }
 
     pub(super) fn read_device(&mut self, table: Table<'_>) -> Result<()> {
-        let address = table.require("address")?.integer(match self.transport {
-            ModbusTransport::Tcp(_) => 0..=255,
-            // 0 is the broadcast, which nothing answers.
-            ModbusTransport::Rtu { .. } => 1..=247,
-        })?;
+        let field = table.require("address")?;
+        let address = field.integer(self.transport.lowest_address()..=u8::MAX)?;
+        if self.transport.takes_one_unit() && self.units.iter().any(|it| it.address != address) {
+            return Err(field.refuse(text!(
+                "is a second unit on a bus with ignore = [\"unit\"], where their replies could not be told apart",
+                "是总线上的第二个从站，而链路设置了 ignore = [\"unit\"]，将无法区分两者的应答"
+            )));
+        }
         let source = format!("{}/{address}", table.require("link")?.text()?);
         let device = ModbusDevice::read(table, Device::read(table, source, &[Series::DayEnd])?)?;
         match self.units.iter_mut().find(|unit| unit.address == address) {
@@ -139,6 +130,14 @@ impl ModbusDevice {
             return Err(profile.refuse(text!("has no points", "中没有点位")));
         }
         check_size(table.field, &points)?;
+        let last = |key| layers.iter().rev().find_map(|layer| layer.get(key));
+        if let Some(field) = last("register_bytes")
+            && field.choice(&[("2", false), ("4", true)])?
+        {
+            widen(field, &mut points, &mut limits)?;
+        }
+        let function = last("write_function").map(|it| it.choice(&[("6", false), ("16", true)]));
+        let writes_only_by_16 = function.transpose()?.unwrap_or(false);
         let interval = table.read("interval", Field::interval)?.unwrap_or(Duration::from_secs(10));
         let bands = points.iter().filter_map(|it| Some((it.name.clone(), it.deadband?)));
         let names = points.iter().map(|point| point.name.as_str());
@@ -149,7 +148,7 @@ impl ModbusDevice {
         for point in &points {
             point.converted.as_ref().inspect(|it| device.deadbands.convert(&point.name, it.factor));
         }
-        if let Some(values) = layers.iter().rev().find_map(|layer| layer.get("values")) {
+        if let Some(values) = last("values") {
             Arc::make_mut(&mut device.point).billing.is_primary =
                 metering_point::is_primary(values)?;
         }
@@ -157,16 +156,33 @@ impl ModbusDevice {
         if points.iter().all(|it| total_of(&it.name).is_none()) {
             device.drop_default_history(table)?;
         }
-        Ok(Self { device, interval, limits, points })
+        Ok(Self { device, interval, limits, writes_only_by_16, points })
     }
 }
 
-/// 3.5 characters, which the standard fixes at 1.75 ms above 19200 baud.
-pub(crate) fn standard_silence(line: &Endpoint) -> Duration {
-    match line {
-        Endpoint::Serial(port) if port.baud <= 19_200 => Duration::from_millis(38_500) / port.baud,
-        _ => Duration::from_micros(1750),
+/// Two words then make a register, and a point must fill whole ones.
+fn widen(field: Field<'_>, points: &mut [NamedPoint], limits: &mut Limits) -> Result<()> {
+    limits.max_registers =
+        limits.max_registers.min(MAX_READ_BYTES / u16::from(WIDE_REGISTER_BYTES));
+    for NamedPoint { name, point, writable, .. } in points {
+        if point.register.table.holds_bits() {
+            continue;
+        }
+        let is_text = matches!(point.kind, Kind::Text { chars: Chars::Both, .. });
+        point.register_bytes = WIDE_REGISTER_BYTES;
+        if !(is_text || point.span() % 2 == 0) || point.count() > limits.max_registers {
+            return Err(field.error(text!(
+                "`{name}` needs a type of 32 or 64 bits, such as u32 or f32, that fits in one read",
+                "`{name}` 须为 32 位或 64 位类型（如 u32、f32），且不超过单次读取的上限"
+            )));
+        } else if *writable || point.scale_register.is_some() || !point.places.is_empty() {
+            return Err(field.error(text!(
+                "`{name}` cannot have `writable`, `scale_register` or `registers` with it",
+                "设置此项后，`{name}` 不能使用 `writable`、`scale_register` 或 `registers`"
+            )));
+        }
     }
+    Ok(())
 }
 
 fn load_profile(field: Field<'_>) -> Result<Node> {

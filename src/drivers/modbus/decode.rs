@@ -33,12 +33,15 @@ const EXCEPTIONS: &[(u8, Text)] = &[
     (0x0B, Text::fixed("no reply behind the gateway", "网关后的设备无应答")),
 ];
 
-fn explain(bytes: &[u8]) -> Result<FrameFields, Failure> {
-    let Frame { transaction, unit, function, content } = Frame::decode(bytes).map_err(|error| {
+fn explain(bytes: &[u8], ascii: Option<Result<Frame, FrameError>>) -> Result<FrameFields, Failure> {
+    let serial = if ascii.is_some() { "modbus-ascii" } else { "modbus-rtu" };
+    let frame = ascii.unwrap_or_else(|| Frame::decode(bytes));
+    let Frame { transaction, unit, function, content } = frame.map_err(|error| {
         let (protocol, check, offset) = match error {
-            FrameError::Incomplete => ("modbus-rtu", "length", bytes.len()),
+            FrameError::Incomplete => (serial, "length", bytes.len()),
             FrameError::Length { offset, .. } => ("modbus-tcp", "length", offset),
-            FrameError::Crc { offset, .. } => ("modbus-rtu", "crc", offset),
+            FrameError::Crc { offset, .. } => (serial, "crc", offset),
+            FrameError::Lrc { offset, .. } => (serial, "lrc", offset),
         };
         Failure { protocol, check, offset, message: Text::of(error) }
     })?;
@@ -52,7 +55,7 @@ fn explain(bytes: &[u8]) -> Result<FrameFields, Failure> {
         values.into_iter().enumerate().map(named).collect()
     };
     let sheet = FrameFields::new(LABELS)
-        .text("protocol", if transaction.is_some() { "modbus-tcp" } else { "modbus-rtu" })
+        .text("protocol", if transaction.is_some() { "modbus-tcp" } else { serial })
         .maybe(transaction, |sheet, transaction| sheet.number("transaction", transaction))
         .number("unit", unit)
         .number("function", function)
@@ -71,9 +74,9 @@ fn explain(bytes: &[u8]) -> Result<FrameFields, Failure> {
 }
 
 pub(super) fn decode(bytes: &[u8], _: Hints) -> Option<Decoded> {
-    let outcome = explain(bytes);
-    Some(Decoded {
-        likeness: if outcome.is_ok() { Likeness::Checked } else { Likeness::Possible },
-        outcome,
-    })
+    let ascii = Frame::decode_ascii(bytes);
+    // The colon, and nothing but hex digits.
+    let damaged = if ascii.is_some() { Likeness::Marked(2) } else { Likeness::Possible };
+    let outcome = explain(bytes, ascii);
+    Some(Decoded { likeness: if outcome.is_ok() { Likeness::Checked } else { damaged }, outcome })
 }

@@ -7,20 +7,31 @@ use metergate_core::settings::field::Table;
 use metergate_core::settings::{Device, Endpoint, Result};
 use metergate_text::{Text, text};
 
-use super::config::{self, ModbusLink, ModbusTransport};
+use super::config::{self, ModbusLink};
+use super::transport::{self, ModbusTransport};
 use super::{decode, scan};
 
 pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     variants: &[
         Variant {
             name: "modbus-tcp",
-            keys: &[],
-            read: |table| Ok(Box::new(ModbusLink::read_tcp(table)?)),
+            keys: transport::NETWORK_KEYS,
+            read: |table| ModbusLink::read(ModbusTransport::read_tcp(table)?, table),
+        },
+        Variant {
+            name: "modbus-udp",
+            keys: transport::NETWORK_KEYS,
+            read: |table| ModbusLink::read(ModbusTransport::read_udp(table)?, table),
         },
         Variant {
             name: "modbus-rtu",
-            keys: config::LINK_KEYS,
-            read: |table| Ok(Box::new(ModbusLink::read_rtu(table)?)),
+            keys: transport::LINE_KEYS,
+            read: |table| ModbusLink::read(ModbusTransport::read_rtu(table)?, table),
+        },
+        Variant {
+            name: "modbus-ascii",
+            keys: transport::LINE_KEYS,
+            read: |table| ModbusLink::read(ModbusTransport::read_ascii(table)?, table),
         },
     ],
     device_keys: config::DEVICE_KEYS,
@@ -59,10 +70,16 @@ impl LinkConfig for ModbusLink {
     }
 
     fn endpoint(&self) -> Option<&Endpoint> {
-        match &self.transport {
-            ModbusTransport::Rtu { line, .. } => Some(line),
-            ModbusTransport::Tcp(_) => None,
-        }
+        Some(&self.transport.endpoint)
+    }
+
+    fn keeps_its_line(&self) -> Option<Text> {
+        self.transport.has_anonymous_replies.then(|| {
+            text!(
+                "with ignore = [\"unit\"], one link must have all of a line's units",
+                "设置了 ignore = [\"unit\"] 时，线路上的所有从站须在同一条链路下"
+            )
+        })
     }
 
     fn warning(&self, _: &str) -> Option<Text> {

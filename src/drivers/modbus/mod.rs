@@ -1,26 +1,33 @@
 //! Modbus: a terminal is one unit on a link, and a job is a device's points of one interval.
 
+mod call;
+mod channel;
 mod client;
 mod commands;
 mod config;
 mod decode;
 mod editions;
 mod entry;
+mod examine;
 mod identify;
+mod line;
 mod points;
 mod power_factor;
 mod prober;
 mod profiles;
 mod registers;
-mod rtu;
+mod remedies;
 mod scales;
 mod scan;
 mod sending;
+mod silences;
 pub(super) mod simulator;
 mod sunspec;
 mod sweep;
+mod tcp;
 #[cfg(test)]
 mod tests;
+mod transport;
 mod writing;
 
 use std::collections::BTreeSet;
@@ -36,7 +43,8 @@ use metergate_core::terminal::{CommandServer, Contact, Driver, Job, Outcome, Pol
 use metergate_journal::Entry;
 use metergate_telemetry::{Body, Change, Origin};
 
-use self::client::{Channel, Client};
+use self::channel::Channel;
+use self::client::Client;
 use self::config::{ModbusDevice, ModbusLink, ModbusUnit};
 pub(super) use self::entry::PROTOCOL;
 pub(super) use self::profiles::BUILT_IN_PROFILES;
@@ -89,8 +97,11 @@ impl Unit {
             .flat_map(|(index, device)| groups(index, device))
             .collect();
         let usual_reads = BTreeSet::from_iter(groups.iter().flat_map(|it| it.sweep.usual_reads()));
+        let usual_reads = Some(Vec::from_iter(usual_reads));
+        let mut client = Client::new(channel.clone(), config.address, usual_reads);
+        client.writes_only_by_16 = config.devices.iter().any(|it| it.writes_only_by_16);
         Self {
-            client: Client::new(channel.clone(), config.address, Some(Vec::from_iter(usual_reads))),
+            client,
             conflicts_seen: 0,
             liveness: Liveness::new(channel.probes.clone()),
             config,

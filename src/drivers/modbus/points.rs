@@ -6,7 +6,7 @@ use std::time::Duration;
 use metergate_core::settings::field::{Field, Table};
 use metergate_core::settings::values::{factor, name, name_or_empty};
 use metergate_core::settings::{Band, Result};
-use metergate_modbus::{Chars, Kind, NoValue, Order, Point, Register};
+use metergate_modbus::{Chars, Kind, NoValue, Order, Point, REGISTER_BYTES, Register};
 use metergate_telemetry::Number;
 use metergate_telemetry::encoding::{Bits, Bounds};
 use metergate_telemetry::units::{self, Conversion};
@@ -123,6 +123,7 @@ impl NamedPoint {
                 .read("order", |field| order(field, kind, register, &places))?
                 .unwrap_or(Order::Abcd),
             register,
+            register_bytes: REGISTER_BYTES,
             places,
             kind,
             bits,

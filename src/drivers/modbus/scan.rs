@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use metergate_core::protocol::scan::{Find, Miss, Scan, ScanEvent, Stanza};
-use metergate_core::protocol::serial_settings::{Setting, variants};
+use metergate_core::protocol::serial_settings::Setting;
 use metergate_core::settings::Endpoint;
-use metergate_modbus::{Register, Table};
+use metergate_modbus::{Block, Framing, Register, Table};
 use metergate_text::{Language, Text, say, text};
 
-use super::config::{ModbusLink, ModbusTransport, standard_silence};
-use super::prober::ModbusProber;
+use super::config::ModbusLink;
+use super::prober::{Examined, ModbusProber};
+use super::remedies::{Remedy, Trial};
+use super::transport::ModbusTransport;
 use super::{identify, sunspec};
 
 const BAUDS: [u32; 8] = [9600, 19_200, 4800, 2400, 38_400, 115_200, 1200, 57_600];
@@ -18,6 +20,11 @@ const SERIAL_TIMEOUT: Duration = Duration::from_millis(150);
 const SOCKET_TIMEOUT: Duration = Duration::from_millis(400);
 /// Most units have a low address, so each tier is tried at every setting before the next at any.
 const TIER_ENDS: [usize; 3] = [8, 32, usize::MAX];
+/// Beyond the standard's. Many a unit answers one of them besides its own, and must not be listed
+/// twice, so they count only where no other does.
+const RESERVED: [u8; 9] = [255, 254, 253, 252, 251, 250, 249, 248, 0];
+/// How many addresses are tried with other keys, where nothing answers.
+const GUESSED_UNITS: usize = 3;
 /// Enough for the widest type. A device may refuse to read past its last register.
 const SHOWN_REGISTERS: [u16; 3] = [4, 2, 1];
 
@@ -25,6 +32,9 @@ struct Search<'a> {
     scan: &'a Scan,
     link: &'a ModbusLink,
     register: Register,
+    /// As the user gave them. Empty for all.
+    asked: Vec<u8>,
+    has_found: bool,
     done: u64,
     total: u64,
 }
@@ -33,11 +43,10 @@ pub(super) async fn scan(scan: &Scan, link: &ModbusLink) -> anyhow::Result<()> {
     let own = new_prober(scan, link.transport.clone(), link.timeout);
     scan.lines.settle();
     if !scan.request.examine.is_empty() {
-        return examine(scan, link, &own).await;
+        return super::examine::run(scan, link, &own).await;
     }
-    let lowest = u8::from(!matches!(link.transport, ModbusTransport::Tcp(_)));
     let unit = |text: &String| {
-        let unit = text.parse().ok().filter(|it| lowest == 0 || (1..=247).contains(it));
+        let unit = text.parse().ok().filter(|it| *it >= link.transport.lowest_address());
         unit.with_context(|| {
             text!(
                 "{text} is not a unit's address",
@@ -46,39 +55,26 @@ pub(super) async fn scan(scan: &Scan, link: &ModbusLink) -> anyhow::Result<()> {
             )
         })
     };
-    let mut units = scan.request.addresses.iter().map(unit).collect::<Result<Vec<u8>, _>>()?;
+    let units = scan.request.addresses.iter().map(unit).collect::<Result<Vec<u8>, _>>()?;
     let register = scan.request.register.as_deref().map(str::parse::<Register>);
     let register = register.transpose().context("--register")?;
     if let (Some(register), [unit]) = (register, &units[..]) {
-        let setting = setting_of(&link.transport);
+        let setting = Setting::of(&link.transport.endpoint);
         let shown = show_registers(scan, &own, *unit, register).await;
         return shown.map_err(|error| setting.into_iter().fold(error, anyhow::Error::context));
     }
     let register = register.unwrap_or(Register { table: Table::Holding, offset: 0 });
-    if units.is_empty() {
-        let answers = async |unit| is_answer(&own.read(unit, register, 1).await);
-        // Many devices on Ethernet answer whatever the unit.
-        let is_one_device = lowest == 0 && answers(246).await && answers(247).await;
-        units = (1..=if is_one_device { 1 } else { 247 }).collect();
+    let mut search =
+        Search { scan, link, register, asked: units, has_found: false, done: 0, total: 0 };
+    search.run().await?;
+    match link.transport.endpoint.direction_hint().filter(|_| !search.has_found) {
+        Some(hint) => scan.tell(ScanEvent::Advice(hint)).await,
+        None => Ok(()),
     }
-    Search { scan, link, register, done: 0, total: 0 }.run(&units).await
 }
 
 fn new_prober(scan: &Scan, transport: ModbusTransport, timeout: Duration) -> ModbusProber {
     ModbusProber::new(&scan.request.link, transport, timeout, scan.access())
-}
-
-async fn examine(scan: &Scan, link: &ModbusLink, prober: &ModbusProber) -> anyhow::Result<()> {
-    for unit in &link.units {
-        for device in &unit.devices {
-            let id = device.device.id().to_owned();
-            if scan.request.examine.contains(&id) {
-                let miss = prober.examine(unit.address, device).await.err();
-                scan.tell(ScanEvent::Examined(id, miss)).await?;
-            }
-        }
-    }
-    Ok(())
 }
 
 async fn show_registers(
@@ -111,77 +107,153 @@ async fn show_registers(
 }
 
 impl Search<'_> {
-    async fn run(mut self, units: &[u8]) -> anyhow::Result<()> {
-        let transports = match &self.link.transport {
-            ModbusTransport::Rtu { line, echo, silence } => {
-                let at = |line| ModbusTransport::Rtu {
-                    silence: standard_silence(&line).max(*silence),
-                    echo: *echo,
-                    line,
-                };
-                variants(line, &BAUDS).into_iter().map(at).collect()
-            }
-            tcp => vec![tcp.clone()],
+    async fn run(&mut self) -> anyhow::Result<()> {
+        let configured = self.link.units.iter().map(|it| it.address);
+        let likely = match self.asked[..] {
+            [] => Vec::from_iter(configured.chain(1..).take(GUESSED_UNITS)),
+            _ => Vec::from_iter(self.asked.iter().copied().take(GUESSED_UNITS)),
         };
+        let mut own = self.link.transport.clone();
+        if let Some(remedy) = self.trial(&own).follow_clues(likely[0]).await {
+            own = self.advise(remedy).await?;
+        }
+        let (units, mut transports) = (self.units(&own).await, own.at_speeds(&BAUDS));
+        let reserved = RESERVED.into_iter().filter(|it| *it >= own.lowest_address());
+        let reserved = Vec::from_iter(reserved.filter(|_| self.asked.is_empty()));
         self.total = (transports.len() * units.len()) as u64;
         let mut start = 0;
         for end in TIER_ENDS.map(|end| end.min(units.len())) {
-            for transport in &transports {
-                if self.pass(transport, &units[start..end]).await? && !self.scan.request.is_thorough
-                {
-                    self.total = self.done + (units.len() - end) as u64;
-                    return self.pass(transport, &units[end..]).await.map(drop);
+            let settled = self.tier(&transports, &units[start..end]).await;
+            if start == 0 && !self.has_found {
+                if settled.is_ok() && self.any_answers(&own, &reserved).await {
+                    transports.truncate(1);
+                } else if let Some(remedy) = self.trial(&own).guess(&likely).await {
+                    let mended = self.advise(remedy).await?;
+                    let units = self.units(&mended).await;
+                    self.total = self.done + units.len() as u64;
+                    return self.pass(&mended, &units).await.map(drop);
                 }
+            }
+            if let Some(transport) = settled? {
+                self.total = self.done + (units.len() - end) as u64;
+                return self.pass(&transport, &units[end..]).await.map(drop);
             }
             start = end;
         }
+        if !self.has_found {
+            self.total = self.done + (transports.len() * reserved.len()) as u64;
+            self.tier(&transports, &reserved).await?;
+        }
         Ok(())
+    }
+
+    /// Gives the setting at which to stay, if one has shown itself.
+    async fn tier(
+        &mut self,
+        transports: &[ModbusTransport],
+        units: &[u8],
+    ) -> anyhow::Result<Option<ModbusTransport>> {
+        for transport in transports {
+            if self.pass(transport, units).await? && !self.scan.request.is_thorough {
+                return Ok(Some(transport.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn units(&self, transport: &ModbusTransport) -> Vec<u8> {
+        if !self.asked.is_empty() {
+            return self.asked.clone();
+        }
+        let answers = async |unit| self.any_answers(transport, &[unit]).await;
+        // Many devices on Ethernet answer whatever the unit.
+        let is_one_device =
+            transport.dialect.framing == Framing::Tcp && answers(246).await && answers(247).await;
+        (1..=if is_one_device { 1 } else { 247 }).collect()
+    }
+
+    async fn any_answers(&self, transport: &ModbusTransport, units: &[u8]) -> bool {
+        for &unit in units {
+            if self.prober(transport, unit).knock(unit, self.register).await.shows_life {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// A unit that is polled gets its full time, or its late reply could be taken for a poll's.
+    fn prober(&self, transport: &ModbusTransport, unit: u8) -> ModbusProber {
+        let Self { scan, link, .. } = *self;
+        let usual_timeout = match transport.endpoint {
+            Endpoint::Dtu(_) => link.timeout,
+            Endpoint::Serial(_) => SERIAL_TIMEOUT,
+            Endpoint::Socket(_) | Endpoint::Datagrams(_) => SOCKET_TIMEOUT,
+        };
+        let quick = scan.request.timeout.unwrap_or(usual_timeout.min(link.timeout));
+        let baud = |it: &ModbusTransport| Setting::of(&it.endpoint).map(|it| it.baud);
+        let is_polled = baud(transport) == baud(&link.transport)
+            && link.units.iter().any(|it| it.address == unit);
+        new_prober(scan, transport.clone(), if is_polled { link.timeout } else { quick })
+    }
+
+    fn trial<'a>(&'a self, own: &'a ModbusTransport) -> Trial<'a> {
+        let Self { scan, link, register, .. } = *self;
+        let timeout = scan.request.timeout.filter(|it| link.units.is_empty() || *it > link.timeout);
+        Trial {
+            scan,
+            own,
+            timeout: timeout.unwrap_or(link.timeout),
+            block: Block::new(register, 1),
+        }
+    }
+
+    async fn advise(&self, remedy: Remedy) -> anyhow::Result<ModbusTransport> {
+        if let Some(advice) = remedy.advice {
+            self.scan.tell(ScanEvent::Advice(advice)).await?;
+        }
+        Ok(remedy.transport)
     }
 
     /// Tells whether it found any.
     async fn pass(&mut self, transport: &ModbusTransport, units: &[u8]) -> anyhow::Result<bool> {
         let Self { scan, link, register, total, .. } = *self;
         let mut has_found = false;
-        let setting = setting_of(transport);
-        let usual_timeout = match transport {
-            ModbusTransport::Rtu { line: Endpoint::Dtu(_), .. } => link.timeout,
-            ModbusTransport::Rtu { line: Endpoint::Serial(_), .. } => SERIAL_TIMEOUT,
-            _ => SOCKET_TIMEOUT,
-        };
-        let quick = new_prober(
-            scan,
-            transport.clone(),
-            scan.request.timeout.unwrap_or(usual_timeout.min(link.timeout)),
-        );
-        // A unit that is polled gets its full time, or its late reply could be taken for a poll's.
-        let patient = new_prober(scan, transport.clone(), link.timeout);
-        let baud = |transport| setting_of(transport).map(|it| it.baud);
-        let can_hear = baud(transport) == baud(&link.transport);
+        let setting = Setting::of(&transport.endpoint);
         for &unit in units {
             scan.tell(ScanEvent::Progress { done: self.done, total, setting: setting.clone() })
                 .await?;
             self.done += 1;
             let configured = link.units.iter().find(|it| it.address == unit);
             let device_id = configured.and_then(|it| Some(it.devices().next()?.id().to_owned()));
-            let prober = if configured.is_some() && can_hear { &patient } else { &quick };
-            match prober.read(unit, register, 1).await {
-                Ok(_) | Err(Miss::Refused(_) | Miss::Doubtful(_)) => {
-                    has_found = true;
+            let mut knocked = self.prober(transport, unit).knock(unit, register).await;
+            let (mut mended, mut is_wide) = (transport.clone(), false);
+            if let Examined { miss: Some(Miss::Garbled(_)), shows_life: true, .. } = knocked
+                && let Some(remedy) = self.trial(transport).follow_clues(unit).await
+            {
+                (knocked.miss, is_wide) = (None, remedy.is_wide);
+                mended = self.advise(remedy).await?;
+            }
+            match knocked.miss {
+                None | Some(Miss::Refused(_) | Miss::Doubtful(_)) => {
+                    (has_found, self.has_found) = (true, true);
                     let find =
                         Find { setting: setting.clone(), device_id, ..Find::new("modbus", unit) };
                     // A unit that is being polled is spared reads that it may not answer.
                     let is_spared = configured.is_some() && scan.request.addresses.is_empty();
-                    let finds = match is_spared {
+                    let quick = self.prober(&mended, unit);
+                    let patient = new_prober(scan, mended, link.timeout);
+                    // No known model has wide registers.
+                    let finds = match is_spared || is_wide {
                         true => vec![find],
-                        false => identified(find, unit, prober, &patient).await,
+                        false => identified(find, unit, &quick, &patient).await,
                     };
                     for find in finds {
                         scan.tell(ScanEvent::Found(find)).await?;
                     }
                 }
-                Err(Miss::Silent(_)) => {}
-                Err(Miss::Garbled(_)) => scan.tell(ScanEvent::Garbled(setting.clone())).await?,
-                Err(Miss::LinkDown(cause)) => bail!(cause),
+                Some(Miss::Silent(_)) => {}
+                Some(Miss::Garbled(_)) => scan.tell(ScanEvent::Garbled(setting.clone())).await?,
+                Some(Miss::LinkDown(cause)) => bail!(cause),
             }
         }
         Ok(has_found)
@@ -201,17 +273,6 @@ async fn identified(
     let of_part =
         |it: sunspec::Part| Find { model: Some(it.model), points: it.points, ..find.clone() };
     parts.into_iter().map(of_part).collect()
-}
-
-fn setting_of(transport: &ModbusTransport) -> Option<Setting> {
-    match transport {
-        ModbusTransport::Rtu { line, .. } => Setting::of(line),
-        ModbusTransport::Tcp(_) => None,
-    }
-}
-
-fn is_answer(outcome: &Result<Vec<u16>, Miss>) -> bool {
-    matches!(outcome, Ok(_) | Err(Miss::Refused(_)))
 }
 
 pub(super) fn stanza(find: &Find, _: &str, language: Language) -> Stanza {

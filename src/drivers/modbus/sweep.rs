@@ -1,7 +1,8 @@
 //! Reads a set of points, and learns which requests the device will not serve.
 //!
 //! A refused request is halved until the bad point stands alone. That point is then parked and
-//! tried now and then, while its neighbours are merged again around it.
+//! tried now and then, while its neighbours are merged again around it. Some devices refuse by
+//! silence, so a unit that seems dead is asked for a single point in every other poll.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -19,10 +20,13 @@ use super::editions::Editions;
 use super::points::NamedPoint;
 use super::power_factor::PowerFactors;
 use super::scales::{self, Replies};
+use super::silences::Silences;
 
 /// Some devices meet a bad address with silence or a vague exception. This many in a row, from a
 /// unit that is otherwise answering, count as a refusal.
 const STRIKES: u8 = 3;
+/// What one poll may spend on finding the points that a unit lacks.
+const MAX_SILENCES: u8 = 12;
 const FIRST_PARKING: Duration = Duration::from_secs(1);
 const LONGEST_PARKING: Duration = Duration::from_mins(1);
 
@@ -33,6 +37,8 @@ pub(super) struct Sweep {
     limits: Limits,
     reads: Vec<Read>,
     needs_new_plan: bool,
+    /// How many polls in a row have had none of their usual reads answered.
+    silent_polls: usize,
     power_factors: PowerFactors,
     editions: Editions,
 }
@@ -40,7 +46,14 @@ pub(super) struct Sweep {
 struct Read {
     block: Block,
     failure_counts: u8,
+    was_answered: bool,
     parked: Option<Parked>,
+}
+
+impl Read {
+    fn new(block: Block, failure_counts: u8) -> Self {
+        Self { block, failure_counts, was_answered: false, parked: None }
+    }
 }
 
 struct Parked {
@@ -75,6 +88,7 @@ impl Sweep {
             limits,
             reads: Vec::new(),
             needs_new_plan: true,
+            silent_polls: 0,
         }
     }
 
@@ -86,10 +100,22 @@ impl Sweep {
     pub(super) async fn run(&mut self, client: &mut Client, clock: Clock) -> Swept {
         if std::mem::take(&mut self.needs_new_plan) {
             self.replan();
+            self.avoid(&client.silences);
         }
         let mut replies = Replies::default();
         let (mut stamp, mut contact, mut problem) = (None, Contact::Inconclusive, None);
-        let (mut at, mut last_failure) = (0, None);
+        let (mut at, mut last_failure, mut silences) = (0, None, 0);
+        let scout = self.scout();
+        if let Some(scout) = &scout {
+            match client.read(scout).await {
+                Err(failure) if !client.answered_last() => {
+                    self.silent_polls += 1;
+                    let (problem, failure) = (Some(Text::of(&failure)), Some(failure));
+                    return Swept { reading: None, contact: Contact::Silent, problem, failure };
+                }
+                _ => contact = Contact::Answered,
+            }
+        }
         while let Some(read) = self.reads.get(at) {
             at += 1;
             if read.parked.as_ref().is_some_and(|parked| parked.until > Instant::now()) {
@@ -104,27 +130,47 @@ impl Sweep {
             }
             let failure = match outcome {
                 Ok(words) => {
+                    client.silences.note_answered(&read.block);
                     self.accept(at - 1, words, &mut replies);
                     stamp = Some(clock.now());
                     continue;
                 }
                 Err(failure) => &*last_failure.insert(failure),
             };
+            // A read that has never worked, to a unit that is there, is settled within this poll.
+            let is_last_strike = read.failure_counts + 1 >= STRIKES;
+            let is_suspect = !client.answered_last()
+                && contact == Contact::Answered
+                && read.parked.is_none()
+                && (!read.was_answered || scout.is_some())
+                && (is_last_strike || read.block.halves(&self.points).is_some())
+                && silences < MAX_SILENCES;
+            silences += u8::from(is_suspect);
+            let is_unsent = matches!(failure, Failure::Broken(_) | Failure::Unsent(_));
+            if is_last_strike
+                && (is_suspect || was_answering)
+                && !client.answered_last()
+                && !is_unsent
+            {
+                client.silences.note(&read.block);
+            }
             match failure {
-                Failure::Broken(_) | Failure::Unsent(_) => {
+                _ if is_unsent => {
                     problem = Some(Text::of(failure));
                     break;
                 }
-                _ if !was_answering && !client.answered_last() => {
+                _ if !was_answering && !client.answered_last() && !is_suspect => {
                     // Start elsewhere next time, in case only this request is the trouble.
                     self.reads.rotate_left(at);
                     problem = Some(Text::of(failure));
                     break;
                 }
                 _ if self.split_or_park(at - 1, failure) => at -= 1,
+                _ if is_suspect && !is_last_strike => at -= 1,
                 _ => problem = Some(self.describe(at - 1, failure)),
             }
         }
+        self.silent_polls = if contact == Contact::Silent { self.silent_polls + 1 } else { 0 };
         let (mut values, mut left_out) = (vec![None; self.names.len()], None);
         for (index, decoded) in replies.decode(&self.points, client).await {
             let Some(name) = self.names.get(index) else { continue };
@@ -152,9 +198,28 @@ impl Sweep {
         }
     }
 
+    /// Whether the next poll begins with a single point, to see if the unit is there.
+    pub(super) fn will_scout(&self) -> bool {
+        self.scout().is_some()
+    }
+
+    /// Another point each time: the first of each read, then the middle ones, and so on.
+    fn scout(&self) -> Option<Block> {
+        let turn = (self.silent_polls % 2 == 1).then_some(self.silent_polls / 2)?;
+        let merged =
+            Vec::from_iter(self.reads.iter().filter_map(|it| it.block.halves(&self.points)));
+        let mut path = turn.checked_div(merged.len())?;
+        let mut block = merged[turn % merged.len()][path % 2].clone();
+        while let Some([first, second]) = block.halves(&self.points) {
+            path /= 2;
+            block = if path % 2 == 0 { first } else { second };
+        }
+        Some(block)
+    }
+
     fn accept(&mut self, at: usize, words: Vec<u16>, replies: &mut Replies) {
         let read = &mut self.reads[at];
-        read.failure_counts = 0;
+        (read.failure_counts, read.was_answered) = (0, true);
         self.needs_new_plan |= read.parked.take().is_some();
         replies.add(&read.block, words);
     }
@@ -175,12 +240,10 @@ impl Sweep {
             }
             _ => {}
         }
-        if let Some(halves) = read.block.halves(&self.points) {
-            let failure_counts = read.failure_counts;
-            self.reads
-                .splice(at..=at, halves.map(|block| Read { block, failure_counts, parked: None }));
+        if self.split(at) {
             return true;
         }
+        let read = &mut self.reads[at];
         self.needs_new_plan |= read.parked.is_none();
         let pause = read
             .parked
@@ -190,15 +253,28 @@ impl Sweep {
         false
     }
 
+    fn split(&mut self, at: usize) -> bool {
+        let Read { ref block, failure_counts, .. } = self.reads[at];
+        let Some(halves) = block.halves(&self.points) else { return false };
+        self.reads.splice(at..=at, halves.map(|block| Read::new(block, failure_counts)));
+        true
+    }
+
     fn replan(&mut self) {
         self.reads.retain(|read| read.parked.is_some());
         let parked: HashSet<usize> =
             self.reads.iter().flat_map(|read| read.block.members.iter().copied()).collect();
         let blocks = plan(&self.points, self.limits, |index| !parked.contains(&index));
-        self.reads.splice(
-            ..0,
-            blocks.into_iter().map(|block| Read { block, failure_counts: 0, parked: None }),
-        );
+        self.reads.splice(..0, blocks.into_iter().map(|block| Read::new(block, 0)));
+    }
+
+    /// What is known to meet silence is read alone, and last.
+    fn avoid(&mut self, silences: &Silences) {
+        let mut at = 0;
+        while let Some(read) = self.reads.get(at) {
+            at += usize::from(!(silences.touch(&read.block) && self.split(at)));
+        }
+        self.reads.sort_by_key(|read| silences.touch(&read.block));
     }
 
     fn describe(&self, at: usize, failure: &Failure) -> Text {

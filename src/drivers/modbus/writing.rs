@@ -28,9 +28,11 @@ impl Client {
                     Request::MaskWriteRegister(at, keep, set),
                     Response::MaskWriteRegister(at, keep, set),
                 );
-                let Some(permit) = self.attempt(register, request, reply, permit).await? else {
-                    return Ok(());
+                let unused = match self.writes_only_by_16 {
+                    true => Some(permit),
+                    false => self.attempt(register, request, reply, permit).await?,
                 };
+                let Some(permit) = unused else { return Ok(()) };
                 let old = self.read(&single(register)).await.map_err(unsent)?;
                 self.write_registers(register, &[old[0] & keep | set], permit).await?
             }
@@ -46,9 +48,9 @@ impl Client {
         mut permit: SendPermit,
     ) -> Result<Option<SendPermit>, Failure> {
         let at = register.offset;
-        if let [word] = *words {
+        if let ([word], false) = (words, self.writes_only_by_16) {
             let (request, reply) =
-                (Request::WriteSingleRegister(at, word), Response::WriteSingleRegister(at, word));
+                (Request::WriteSingleRegister(at, *word), Response::WriteSingleRegister(at, *word));
             let Some(unused) = self.attempt(register, request, reply, permit).await? else {
                 return Ok(None);
             };
@@ -80,7 +82,7 @@ impl Client {
 }
 
 fn single(start: Register) -> Block {
-    Block { start, count: 1, members: Vec::new() }
+    Block::new(start, 1)
 }
 
 /// Of the read that a write needed first.

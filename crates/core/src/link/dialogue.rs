@@ -22,6 +22,11 @@ pub trait Dialogue: Send + Sized {
 
     fn timeout(&self) -> Duration;
 
+    /// Whether `exchange` takes only a reply that carries its request's number.
+    fn is_numbered(&self) -> bool {
+        false
+    }
+
     fn shape(request: &Self::Request) -> Shape;
 
     /// The request's bytes, and the reply's.
@@ -76,7 +81,16 @@ impl Line {
     ) -> Result<(D::Reply, bool), LinkError> {
         let reply = dialogue.exchange(request, false).await?;
         let heard = heard::<D>(request, &reply);
-        Ok((reply, self.outstanding(dialogue.station(), |it| it.note_heard(heard))))
+        let is_certain = self.outstanding(dialogue.station(), |it| {
+            let is_certain = it.note_heard(heard);
+            // Numbers begin anew at each start, and only a DTU can keep a reply through one.
+            if dialogue.is_numbered() && (it.is_past_start() || !self.is_dialled_in_to()) {
+                it.note_nothing_owed();
+                return true;
+            }
+            is_certain
+        });
+        Ok((reply, is_certain))
     }
 
     pub fn is_clear_for_change(&self, station: u64, shape: Shape) -> bool {

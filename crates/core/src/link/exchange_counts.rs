@@ -30,7 +30,7 @@ impl ExchangeCounts {
         self.garbled += 1;
     }
 
-    pub(crate) fn add(&mut self, other: Self) {
+    pub fn add(&mut self, other: Self) {
         self.timeouts += other.timeouts;
         self.garbled += other.garbled;
         other.replies.into_iter().for_each(|it| self.count(it));

@@ -1,4 +1,4 @@
-//! A line with one talker at a time: an RS-485 port, or a socket to a serial server or a DTU.
+//! A line with one talker at a time: an RS-485 port, or a socket to a serial server, a DTU or a UDP peer.
 //!
 //! A station that did not answer is not asked again until a second whole timeout has passed, so that
 //! nobody talks over its late reply. `dialogue.rs` deals with replies that are later still.
@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -20,7 +20,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use super::dtu::DtuSlot;
 use super::outstanding::{Outstanding, SHORTEST_FRAME};
 use super::{
-    ExchangeCounts, LinkError, Probes, SendPermit, Shape, Sighting, SpentPermit, Stream, Tap,
+    ExchangeCounts, LinkError, Pacing, Probes, SendPermit, Shape, Sighting, SpentPermit, Stream,
+    Tap,
 };
 use crate::settings::Endpoint;
 
@@ -31,13 +32,15 @@ const LONGEST_MARGIN: Duration = Duration::from_millis(500);
 const LONGEST_OVERTIME: Duration = Duration::from_secs(10);
 /// A USB adapter needs longer than this to come back.
 const PORT_CHECK: Duration = Duration::from_millis(200);
+/// A datagram that is longer loses its end.
+const READ_BYTES: usize = 272;
 const MAX_TRACED_BYTES: usize = 16 << 10;
 
 pub struct Line {
     /// The same at every start.
     pub identity: String,
     /// Fair, so terminals are served in the order that they asked.
-    wire: tokio::sync::Mutex<Wire>,
+    wire: Arc<tokio::sync::Mutex<Wire>>,
     /// Until when each station may still answer an earlier request.
     held: Mutex<HashMap<u64, Instant>>,
     /// By station.
@@ -45,6 +48,7 @@ pub struct Line {
     counts: Mutex<HashMap<u64, ExchangeCounts>>,
     /// Counts the bytes that came in frames other than the awaited reply.
     strays: AtomicUsize,
+    numbered: AtomicU16,
     dtu_slot: Option<Arc<DtuSlot>>,
     pub probes: Arc<Probes>,
 }
@@ -58,11 +62,14 @@ struct Wire {
 
 pub struct Exchange<'a> {
     pub endpoint: &'a Endpoint,
+    pub pacing: Pacing,
     pub tap: &'a Tap,
     pub station: u64,
     /// If so, its late reply is likely enough that the others must not talk over it.
     pub station_is_live: bool,
     pub request: &'a [u8],
+    /// Whether its reply must carry its number.
+    pub is_numbered: bool,
     pub shape: Shape,
     pub reply_length: usize,
     /// The quiet that must come before the request.
@@ -82,11 +89,12 @@ impl Line {
         let busy_until = Instant::now() + if dtu_slot.is_some() { Duration::ZERO } else { timeout };
         Self {
             identity: endpoint.identity(),
-            wire: Wire { open: None, busy_until }.into(),
+            wire: Arc::new(Wire { open: None, busy_until }.into()),
             held: Mutex::default(),
             outstanding: Mutex::default(),
             counts: Mutex::default(),
             strays: AtomicUsize::default(),
+            numbered: AtomicU16::default(),
             dtu_slot,
             probes: Arc::default(),
         }
@@ -135,7 +143,7 @@ impl Line {
         let talk = async {
             tap.show(Sighting::Sent, "", exchange.request);
             timeout_at(deadline, stream.write_all(exchange.request)).await??;
-            let mut buffer = [0; 256];
+            let mut buffer = [0; READ_BYTES];
             while let Ok(bytes) = timeout_at(deadline, receive(stream, &mut buffer)).await {
                 let bytes = bytes?;
                 if heard.len() < MAX_TRACED_BYTES {
@@ -156,7 +164,8 @@ impl Line {
         wire.open.take_if(|_| reply.is_err());
         let echo = if heard.starts_with(exchange.request) { exchange.request.len() } else { 0 };
         let (echo, heard) = heard.split_at(echo);
-        [echo, heard].iter().for_each(|it| tap.show(Sighting::Received, "", it));
+        let (heartbeat, frame) = heard.split_at(leading_heartbeat(&exchange, heard));
+        [echo, heartbeat, frame].iter().for_each(|it| tap.show(Sighting::Received, "", it));
         self.count(exchange.station, |counts| match reply {
             Ok(Some(_)) => counts.note_reply(sent.elapsed()),
             _ if heard.is_empty() => counts.note_timeout(),
@@ -175,10 +184,19 @@ impl Line {
                 wire.busy_until = deadline + lateness;
             }
         }
-        // A network can delay bytes without limit, so a socket is not trusted after a timeout.
-        if taken.is_some() && (reply.is_some() || !matches!(exchange.endpoint, Endpoint::Socket(_)))
-        {
+        let is_trusted = match exchange.endpoint {
+            // A network can delay bytes without limit.
+            Endpoint::Socket(_) => reply.is_some(),
+            // Datagrams also pass each other, so a new port stands in for a number.
+            Endpoint::Datagrams(_) => reply.is_some() && exchange.is_numbered,
+            Endpoint::Serial(_) | Endpoint::Dtu(_) => true,
+        };
+        if taken.is_some() && is_trusted {
             wire.open = taken;
+            let ended = wire.busy_until;
+            exchange.pacing.close_later(&self.wire, move |wire| {
+                wire.open.take_if(|_| wire.busy_until == ended);
+            });
         }
         reply.ok_or(LinkError::Timeout)
     }
@@ -209,6 +227,15 @@ impl Line {
     pub fn expect_late_reply(&self, station: u64, shape: Shape, timeout: Duration) {
         self.outstanding(station, |it| it.note_sent(shape));
         self.hold(station, timeout);
+    }
+
+    /// For a request that carries one.
+    pub fn next_number(&self) -> u16 {
+        self.numbered.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(super) fn is_dialled_in_to(&self) -> bool {
+        self.dtu_slot.is_some()
     }
 
     /// The DTUs that have been taking the line from each other, if that is news since `seen`.
@@ -282,6 +309,13 @@ impl Line {
     }
 }
 
+/// The length of one that was too short for the DTU's side to remove.
+fn leading_heartbeat(exchange: &Exchange<'_>, heard: &[u8]) -> usize {
+    let Endpoint::Dtu(dtu) = exchange.endpoint else { return 0 };
+    let rest = heard.strip_prefix(&dtu.heartbeat[..]);
+    rest.filter(|rest| rest.len() == exchange.reply_length).map_or(0, |_| dtu.heartbeat.len())
+}
+
 fn lateness(timeout: Duration) -> Duration {
     timeout + (timeout / 2).clamp(SHORTEST_MARGIN, LONGEST_MARGIN)
 }
@@ -305,8 +339,12 @@ impl Wire {
             Some(dtu_slot) => Box::new(dtu_slot.stream(exchange.timeout).await?),
             None => super::open(exchange.endpoint, exchange.timeout).await?,
         };
-        let drained =
-            drain(&mut self.open.insert((exchange.endpoint.clone(), stream)).1, exchange).await;
+        let (_, stream) = self.open.insert((exchange.endpoint.clone(), stream));
+        if !exchange.pacing.connect_delay.is_zero() {
+            self.busy_until = Instant::now() + exchange.pacing.connect_delay;
+            sleep_until(self.busy_until).await;
+        }
+        let drained = drain(stream, exchange).await;
         self.open.take_if(|_| drained.is_err());
         drained.map_err(|error| LinkError::Unusable(describe(exchange, &error)))
     }
@@ -316,7 +354,7 @@ impl Wire {
 async fn drain(stream: &mut Box<dyn Stream>, exchange: &Exchange<'_>) -> io::Result<usize> {
     let give_up = Instant::now() + exchange.timeout;
     // Shown together, since a password is only known for one within its frame.
-    let (mut buffer, mut traced) = ([0; 256], Vec::new());
+    let (mut buffer, mut traced) = ([0; READ_BYTES], Vec::new());
     let drained = async {
         while let Ok(received) = timeout(exchange.silence, receive(stream, &mut buffer)).await {
             let received = received?;

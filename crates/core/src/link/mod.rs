@@ -1,16 +1,18 @@
 //! Serial ports and sockets, and the turns that terminals take on them. No protocol's bytes.
 
+mod datagrams;
 mod dialogue;
 mod dtu;
-
 mod exchange_counts;
 mod line;
 mod lines;
 mod link_statuses;
 mod listener;
 mod outstanding;
+mod pacing;
 mod permit;
 mod probes;
+mod rs485;
 mod serial;
 #[cfg(feature = "test-util")]
 pub mod simulation;
@@ -25,6 +27,7 @@ use metergate_text::{Text, text};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 
+use self::datagrams::Datagrams;
 pub use self::dialogue::{Dialogue, Marker};
 pub use self::exchange_counts::ExchangeCounts;
 pub use self::line::{Exchange, Line};
@@ -32,11 +35,12 @@ pub use self::lines::Lines;
 pub use self::link_statuses::{LinkReporter, LinkStatuses};
 pub use self::listener::{Capacity, PendingLogin, accept_for_ever};
 pub use self::outstanding::Shape;
+pub use self::pacing::Pacing;
 pub use self::permit::{SendPermit, SpentPermit};
 pub use self::probes::{Liveness, MISSES_UNTIL_OFFLINE, Probes};
 pub use self::socket::{connect, connect_with};
 pub use self::takeovers::{CONFLICT_WINDOW, Takeovers};
-pub use self::tap::{Sighting, Tap, Tapped, Taps, Traced};
+pub use self::tap::{Sighting, Tap, Taps, Traced};
 pub use self::unknown_terminals::UnknownTerminals;
 use crate::settings::Endpoint;
 
@@ -46,7 +50,8 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 pub async fn open(endpoint: &Endpoint, timeout: Duration) -> Result<Box<dyn Stream>, LinkError> {
     match endpoint {
         Endpoint::Socket(address) => Ok(Box::new(connect(address, timeout).await?)),
-        Endpoint::Serial(port) => Ok(Box::new(serial::open(port)?)),
+        Endpoint::Datagrams(address) => Ok(Box::new(Datagrams::open(address).await?)),
+        Endpoint::Serial(port) => serial::open(port),
         Endpoint::Dtu(_) => Err(LinkError::Unusable(text!(
             "{endpoint} cannot be dialled",
             "{endpoint} 无法主动连接"

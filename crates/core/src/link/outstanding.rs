@@ -189,6 +189,17 @@ impl Outstanding {
         self.answered_markers.retain(|it| *it != marker);
     }
 
+    /// Whether all that an earlier run left unanswered has come or been lost.
+    pub(super) fn is_past_start(&self) -> bool {
+        self.markers_needed == 0
+    }
+
+    /// For a reply that carries its request's number, for which no other can be mistaken.
+    pub(super) fn note_nothing_owed(&mut self) {
+        self.assume_all_lost();
+        (self.last, self.suspect) = (None, None);
+    }
+
     /// For a station that answers no marker, and for which only waiting is left.
     pub(super) fn assume_all_lost(&mut self) {
         self.markers_needed = 0;

@@ -79,7 +79,7 @@ pub fn field(key: &'static str, own: Labels, language: Language) -> &'static str
 
 pub fn check(check: &str) -> Text {
     match check {
-        "checksum" | "crc" => text!("{check}", "校验码（{check}）"),
+        "checksum" | "crc" | "lrc" => text!("{check}", "校验码（{check}）"),
         "start" => text!("{check}", "起始符（{check}）"),
         "end" => text!("{check}", "结束符（{check}）"),
         "protocol id" => text!("{check}", "协议标识（{check}）"),

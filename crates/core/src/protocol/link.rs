@@ -62,9 +62,8 @@ impl Link {
     /// Two links can conflict only if they have one of these in common.
     pub fn claims(&self) -> impl Iterator<Item = Claim> {
         let port = self.listener().map(|(it, _)| Claim::Port(it.address.port()));
-        let serial = self.endpoint().filter(|it| matches!(it, Endpoint::Serial(_)));
-        let serial = serial.map(|it| Claim::Serial(it.identity()));
-        [Some(Claim::Name(self.name.clone())), port, serial].into_iter().flatten()
+        let line = self.endpoint().map(|it| Claim::Line(it.identity()));
+        [Some(Claim::Name(self.name.clone())), port, line].into_iter().flatten()
     }
 
     /// Why the two cannot both be there, if they cannot.
@@ -83,7 +82,17 @@ impl Link {
             ));
         }
         let alone = self.protocol.needs_its_line.clone().or(other.protocol.needs_its_line.clone());
-        match (self.endpoint()?, other.endpoint()?) {
+        let (ours, theirs) = (self.endpoint()?, other.endpoint()?);
+        if let Some(why) = self.config.keeps_its_line().or_else(|| other.config.keeps_its_line())
+            && std::ptr::eq(self.protocol, other.protocol)
+            && ours.identity() == theirs.identity()
+        {
+            return Some(text!(
+                "has the same line as link {name}: {why}",
+                "与链路 {name} 共用线路：{why}"
+            ));
+        }
+        match (ours, theirs) {
             (Endpoint::Dtu(ours), Endpoint::Dtu(theirs))
                 if ours.listener.overlaps(&theirs.listener) =>
             {
@@ -102,6 +111,14 @@ impl Link {
                     alone = alone?
                 ))
             }
+            (Endpoint::Serial(port), Endpoint::Serial(other))
+                if port.rs485 != other.rs485 && ours.identity() == theirs.identity() =>
+            {
+                Some(text!(
+                    "has the same serial port as link {name}: `rs485` must be the same",
+                    "与链路 {name} 的串口相同：两者的 `rs485` 必须一致"
+                ))
+            }
             _ => None,
         }
     }
@@ -111,5 +128,5 @@ impl Link {
 pub enum Claim {
     Name(String),
     Port(u16),
-    Serial(String),
+    Line(String),
 }

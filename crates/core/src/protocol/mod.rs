@@ -73,6 +73,11 @@ pub trait LinkConfig: Send + Sync {
         None
     }
 
+    /// Why no other link of its protocol can share its line, if none can.
+    fn keeps_its_line(&self) -> Option<Text> {
+        None
+    }
+
     /// Whether a change of one device restarts them all.
     fn restarts_whole(&self) -> bool {
         false

@@ -41,6 +41,8 @@ pub enum ScanEvent {
     /// Bytes came at this setting, and no valid reply.
     Garbled(Option<Setting>),
     Registers(RegisterTable),
+    /// The keys to set or to try: in a search for its link, and else for the next device examined.
+    Advice(Text),
     Examined(String, Option<Miss>),
     /// The last one. It is an error if the scan was cut short.
     Ended(Result<(), Text>),

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::settings::{Endpoint, FRAMINGS, SerialPort};
 
 /// A receiver needs only one stop bit, so 8N2 would find nothing that 8N1 does not.
-const USUAL_FRAMINGS: usize = 3;
+const USUAL_FRAMINGS: &[&str] = &["8E1", "8N1", "8O1"];
+const USUAL_TEXT_FRAMINGS: &[&str] = &["7E1", "8N1", "8E1", "7O1", "7N2"];
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setting {
@@ -24,18 +25,19 @@ impl fmt::Display for Setting {
 impl Setting {
     pub fn of(endpoint: &Endpoint) -> Option<Self> {
         let Endpoint::Serial(port) = endpoint else { return None };
-        let (name, _) = FRAMINGS.iter().find(|(_, it)| *it == (port.parity, port.stop_bits))?;
+        let (name, _) = FRAMINGS.iter().find(|(_, it)| *it == port.framing)?;
         Some(Self { baud: port.baud, framing: (*name).to_owned() })
     }
 }
 
 /// The link's own setting comes first. Only a serial port has others.
-pub fn variants(own: &Endpoint, bauds: &[u32]) -> Vec<Endpoint> {
+pub fn variants(own: &Endpoint, bauds: &[u32], is_text: bool) -> Vec<Endpoint> {
     let mut all = vec![own.clone()];
     let Endpoint::Serial(port) = own else { return all };
+    let framings = if is_text { USUAL_TEXT_FRAMINGS } else { USUAL_FRAMINGS };
     for &baud in std::iter::once(&port.baud).chain(bauds) {
-        for &(_, (parity, stop_bits)) in &FRAMINGS[..USUAL_FRAMINGS] {
-            let variant = Endpoint::Serial(SerialPort { baud, parity, stop_bits, ..port.clone() });
+        for port in framings.iter().filter_map(|name| port.with_framing(name)) {
+            let variant = Endpoint::Serial(SerialPort { baud, ..port });
             if !all.contains(&variant) {
                 all.push(variant);
             }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fmt, io};
 
+use metergate_support::config_file::lookalike;
 use metergate_text::{Text, text};
 use toml::de::{DeTable, DeValue};
 
@@ -165,11 +166,11 @@ impl Node {
             Lines { file: file.into(), ends: text.match_indices('\n').map(|(at, _)| at).collect() };
         // The parser's own rendering quotes the line, which may hold a secret.
         let table = DeTable::parse(text).map_err(|error| {
-            let place = lines.place(error.span().map_or(0, |span| span.start));
-            place.error(text!(
+            let at = error.span().map_or(0, |span| span.start);
+            lines.place(at).error(text!(
                 "invalid TOML: {message}",
                 "TOML 语法错误：{message}",
-                message = Text::of(error.message())
+                message = lookalike(text, at).unwrap_or_else(|| Text::of(error.message()))
             ))
         })?;
         Ok(lines.node(0, DeValue::Table(table.into_inner())))

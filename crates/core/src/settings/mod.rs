@@ -20,7 +20,7 @@ pub use self::fingerprint::Fingerprint;
 pub use self::gateway::Gateway;
 pub use self::metering_point::{Alarm, MeteringPoint};
 pub use self::series::{Plan, Series};
-pub use self::transport::{Dtu, Endpoint, FRAMINGS, Listener, MAX_PACKET_BYTES, SerialPort};
+pub use self::transport::{Dtu, Endpoint, FRAMINGS, Listener, MAX_PACKET_BYTES, Rs485, SerialPort};
 
 /// Says where the configuration is wrong and why. It never shows a variable's value.
 #[derive(Debug, thiserror::Error)]

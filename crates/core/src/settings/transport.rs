@@ -7,23 +7,37 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use metergate_text::{Text, text};
-use tokio_serial::{Parity, StopBits};
+use tokio_serial::{DataBits, Parity, StopBits};
 
 use super::Result;
 use super::field::{Field, Table};
 
 /// The longest registration or heartbeat. DTUs take 40, and some 80.
 pub const MAX_PACKET_BYTES: usize = 128;
-/// The first is the default.
-pub const FRAMINGS: [(&str, (Parity, StopBits)); 6] = [
-    ("8E1", (Parity::Even, StopBits::One)),
-    ("8N1", (Parity::None, StopBits::One)),
-    ("8O1", (Parity::Odd, StopBits::One)),
-    ("8E2", (Parity::Even, StopBits::Two)),
-    ("8N2", (Parity::None, StopBits::Two)),
-    ("8O2", (Parity::Odd, StopBits::Two)),
+pub const FRAMINGS: [(&str, Framing); 11] = [
+    ("8E1", (DataBits::Eight, Parity::Even, StopBits::One)),
+    ("8N1", (DataBits::Eight, Parity::None, StopBits::One)),
+    ("8O1", (DataBits::Eight, Parity::Odd, StopBits::One)),
+    ("8E2", (DataBits::Eight, Parity::Even, StopBits::Two)),
+    ("8N2", (DataBits::Eight, Parity::None, StopBits::Two)),
+    ("8O2", (DataBits::Eight, Parity::Odd, StopBits::Two)),
+    ("7E1", (DataBits::Seven, Parity::Even, StopBits::One)),
+    ("7O1", (DataBits::Seven, Parity::Odd, StopBits::One)),
+    ("7N2", (DataBits::Seven, Parity::None, StopBits::Two)),
+    ("7E2", (DataBits::Seven, Parity::Even, StopBits::Two)),
+    ("7O2", (DataBits::Seven, Parity::Odd, StopBits::Two)),
+];
+/// The others can carry only text.
+const BINARY_FRAMINGS: usize = 6;
+const DIRECTIONS: [(&str, Rs485); 4] = [
+    ("kernel", Rs485::Kernel { is_inverted: false }),
+    ("rts", Rs485::Rts { is_inverted: false }),
+    ("kernel-inverted", Rs485::Kernel { is_inverted: true }),
+    ("rts-inverted", Rs485::Rts { is_inverted: true }),
 ];
 const DTU_KEYS: [&str; 2] = ["registration", "heartbeat"];
+
+pub type Framing = (DataBits, Parity, StopBits);
 
 /// The near end of a line on which one side talks at a time.
 #[derive(Clone, PartialEq, Eq)]
@@ -31,6 +45,8 @@ pub enum Endpoint {
     Serial(SerialPort),
     /// A serial server's host and port.
     Socket(String),
+    /// A host and its UDP port.
+    Datagrams(String),
     Dtu(Dtu),
 }
 
@@ -44,8 +60,27 @@ pub struct Dtu {
 
 impl Endpoint {
     pub fn read(table: Table<'_>, usual_baud: u32) -> Result<Self> {
+        Self::read_among(table, usual_baud, &FRAMINGS[..BINARY_FRAMINGS], FRAMINGS[0].1)
+    }
+
+    /// For a protocol that needs only seven bits, and by default takes no more.
+    pub fn read_for_text(table: Table<'_>, usual_baud: u32) -> Result<Self> {
+        Self::read_among(table, usual_baud, &FRAMINGS, FRAMINGS[BINARY_FRAMINGS].1)
+    }
+
+    fn read_among(
+        table: Table<'_>,
+        usual_baud: u32,
+        framings: &[(&str, Framing)],
+        usual_framing: Framing,
+    ) -> Result<Self> {
         let endpoint = match ["serial", "connect", "listen"].map(|key| table.get(key)) {
-            [Some(_), None, None] => Self::Serial(SerialPort::read(table, usual_baud)?),
+            [Some(_), None, None] => Self::Serial(SerialPort {
+                path: table.require("serial")?.path()?,
+                baud: table.read("baud", |it| it.integer(300..=4_000_000))?.unwrap_or(usual_baud),
+                framing: table.read("framing", |it| it.choice(framings))?.unwrap_or(usual_framing),
+                rs485: table.read("rs485", |it| it.choice(&DIRECTIONS))?,
+            }),
             [None, Some(address), None] => Self::Socket(connect_address(address)?),
             [None, None, Some(_)] => {
                 let [registration, heartbeat] = DTU_KEYS.map(|key| table.read(key, packet));
@@ -64,7 +99,7 @@ impl Endpoint {
         };
         if !matches!(endpoint, Self::Serial(_)) {
             table.forbid(
-                &["baud", "framing"],
+                &["baud", "framing", "rs485"],
                 text!(
                     "a socket; set it on the serial server or DTU",
                     "网络连接，请在串口服务器或 DTU 上设置"
@@ -87,6 +122,7 @@ impl Endpoint {
                 path.canonicalize().unwrap_or_else(|_| path.clone()).display().to_string()
             }
             Self::Socket(address) => address.clone(),
+            Self::Datagrams(address) => format!("udp:{address}"),
             Self::Dtu(dtu) => {
                 format!("{}/{}", dtu.listener.address, hex::encode(&dtu.registration))
             }
@@ -97,8 +133,20 @@ impl Endpoint {
     pub fn wire_time(&self, bytes: usize) -> Duration {
         match self {
             Self::Serial(port) => Duration::from_secs(12 * bytes as u64) / port.baud,
-            Self::Socket(_) | Self::Dtu(_) => Duration::ZERO,
+            Self::Socket(_) | Self::Datagrams(_) | Self::Dtu(_) => Duration::ZERO,
         }
+    }
+
+    /// For a port on which nothing answers. A USB adapter turns its own driver round.
+    pub fn direction_hint(&self) -> Option<Text> {
+        let Self::Serial(SerialPort { rs485: None, .. }) = self else { return None };
+        let name = self.identity();
+        (!name.contains("ttyUSB") && !name.contains("ttyACM")).then(|| {
+            text!(
+                "if the port is on the board itself, set rs485 = \"kernel\" or \"rts\" on the link",
+                "若是板载串口，请在链路中设置 rs485 = \"kernel\" 或 \"rts\""
+            )
+        })
     }
 
     /// A mobile network needs seconds.
@@ -111,7 +159,7 @@ impl fmt::Display for Endpoint {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Serial(port) => port.path.display().fmt(formatter),
-            Self::Socket(address) => address.fmt(formatter),
+            Self::Socket(address) | Self::Datagrams(address) => address.fmt(formatter),
             Self::Dtu(dtu) => {
                 text!("the DTU on {address}", "DTU（{address}）", address = dtu.listener.address)
                     .fmt(formatter)
@@ -242,19 +290,25 @@ impl Listener {
 pub struct SerialPort {
     pub path: PathBuf,
     pub baud: u32,
-    pub parity: Parity,
-    pub stop_bits: StopBits,
+    pub framing: Framing,
+    pub rs485: Option<Rs485>,
+}
+
+/// Who turns an RS-485 driver on for a send, by raising RTS or, if inverted, by lowering it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rs485 {
+    Kernel { is_inverted: bool },
+    Rts { is_inverted: bool },
 }
 
 impl SerialPort {
-    fn read(table: Table<'_>, usual_baud: u32) -> Result<Self> {
-        let (parity, stop_bits) =
-            table.read("framing", |field| field.choice(&FRAMINGS))?.unwrap_or(FRAMINGS[0].1);
-        Ok(Self {
-            path: table.require("serial")?.path()?,
-            baud: table.read("baud", |field| field.integer(300..=4_000_000))?.unwrap_or(usual_baud),
-            parity,
-            stop_bits,
-        })
+    /// `name` is one of [`FRAMINGS`].
+    pub fn with_framing(&self, name: &str) -> Option<Self> {
+        let (_, framing) = FRAMINGS.iter().find(|it| it.0 == name)?;
+        Some(Self { framing: *framing, ..self.clone() })
+    }
+
+    pub fn has_eight_bits(&self) -> bool {
+        self.framing.0 == DataBits::Eight
     }
 }

@@ -121,6 +121,8 @@ impl PointValues {
 pub enum Fault {
     // The request may have reached the device.
     Timeout(Duration),
+    /// A timeout, with the key that may mend it.
+    Ignored(Duration, Text),
     BadReply(Text),
     LinkLost(Text),
     Panicked,

@@ -21,6 +21,10 @@ pub(super) fn fault(step: &Step, fault: &Fault) -> (&'static str, Text) {
             let timeout = span(*timeout);
             ("timeout", text!("No reply in {timeout}", "设备响应超时（{timeout}）"))
         }
+        Fault::Ignored(timeout, key) => {
+            let timeout = span(*timeout);
+            ("timeout", text!("No reply in {timeout}; {key}", "设备响应超时（{timeout}）；{key}"))
+        }
         Fault::BadReply(cause) => {
             ("bad_reply", text!("No usable reply: {cause}", "应答无效：{cause}"))
         }
