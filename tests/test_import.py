@@ -102,6 +102,15 @@ def test_gbk_needs_its_flag(imported, clean):
     assert imported(CLEAN.encode("gbk"), "--encoding", "gbk").stdout == clean
 
 
+def test_other_encodings(imported, clean):
+    western = "name;register;unit\nRücklauf;40001;°C\n"
+    assert "--encoding windows-1252" in refusal(imported(western.encode("cp1252")))
+    answer = imported(western.encode("cp1252"), "--encoding", "windows-1252")
+    assert answer.stdout == imported(western).stdout != ""
+    assert imported(CLEAN.replace(",", "\t").encode("utf-16")).stdout == clean
+    assert imported(CLEAN, "--encoding", "klingon").returncode == 2
+
+
 def test_a_workbook_with_a_cover(imported, clean):
     assert imported(xlsx(cover=[["Meter M3"]], points=[[], *rows(CLEAN)])).stdout == clean
 
@@ -139,11 +148,12 @@ def test_text_stays_text(agent, imported):
 
 def test_check_accepts_every_type_and_the_extremes(agent, imported):
     kinds = "u16 i16 u32 i32 u64 i64 f32 f64 bcd bcd32 bcd64"
+    kinds += " u48 i48 sm16 sm32 mod10k32 mod10k48 mod10k64"
     table = "name,register,type,order,scale,value offset,bit\n"
     table += "".join(f"{it},465533,{it},DCBA,1e-24,-40,\n" for it in kinds.split())
     table += f"{'n' * 64},465536,u16,BA,{'9' * 18},,\n"
     table += "text,30001,string(250),BADC,1,0,\nflag,40001,bit,,,,15\nrelay,00001,,CDAB,1,,\n"
-    checked(agent, imported(table).stdout)
+    checked(agent, imported(table, "--allow-overlaps", "--factor", "multiply").stdout)
 
 
 def test_a_workbook_that_unzips_too_far(imported):

@@ -236,7 +236,7 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
             Command::Man => manual::write(Arguments::command(), &mut std::io::stdout())?,
             Command::Doctor(options) => return doctor::run(&config, options).await,
             Command::Scan(options) => return scan::run(&config, options).await,
-            Command::Import(options) => return import::run(&config, options),
+            Command::Import(options) => return import::run(&config, options).await,
             Command::Ledger(options) => ledger::write(&config, options)?,
             Command::Report(options) => return report::run(&config, options),
             Command::History(history) => return commands::history(&config, history).await,

@@ -63,7 +63,7 @@ pub(crate) fn import(
         source.bytes,
         source.encoding,
         source.sheet,
-        columns::is_ledger,
+        &columns::is_ledger,
     ) {
         Ok(grid) => lines::read(&grid, &mut outcome),
         Err(problem) => return Ok(Outcome { problems: vec![problem], ..outcome }),

@@ -1,181 +1,133 @@
-//! Which column holds what.
+//! Which column holds what, by its title and its cells.
 
-use metergate_sheet::{Grid, Row, folded, keyword, position_in};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// Longer text is a sentence, not a title.
-const MAX_TITLE_BYTES: usize = 100;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Column {
-    Name,
-    Register,
-    Function,
-    /// Holding, input and so on in words. A 3 here could be the function or the 3 of 30001.
-    Table,
-    Type,
-    Bit,
-    Order,
-    Scale,
-    ValueOffset,
-    Unit,
-    /// Vendors mean different things by these two, and either can change a value.
-    UnclearScale,
-    UnclearOffset,
-}
-
-/// As keywords. If a table has two titles of one column, the earlier one here is used.
-const TITLES: &[(Column, &str)] = &[
-    (
-        Column::Name,
-        "name 名称 pointname tagname point tag variablename variable signalname parametername \
-         registername 点名 点位名称 测点名称 变量名称 变量名 参数名称 信号名称 数据名称 寄存器名称 \
-         点位 测点 parameter signal 参数 数据项 description 描述",
-    ),
-    (
-        Column::Register,
-        "register 寄存器地址 registeraddress regaddress regaddr modbusregister modbusaddress \
-         modbus地址 startaddress 起始地址 参数地址 数据地址 address addr 地址 reg 寄存器",
-    ),
-    (Column::Function, "functioncode 功能码 readfunction 读功能码 fc funccode function func"),
-    (Column::Table, "registertype 寄存器类型 table area 寄存器区 存储区"),
-    (Column::Type, "datatype 数据类型 type 类型 dataformat 数据格式 valuetype format 格式"),
-    (Column::Bit, "bit 位 bitindex bitnumber bitoffset 位号 位偏移 位地址"),
-    (
-        Column::Order,
-        "byteorder 字节序 字节顺序 order wordorder 字序 endian endianness 大小端 swap byteswap wordswap",
-    ),
-    (
-        Column::Scale,
-        "scale 系数 scalefactor scalingfactor scaling factor multiplier coefficient resolution \
-         比例系数 缩放系数 换算系数 转换系数 比例因子 缩放因子 缩放比例 缩放 比例 倍率 乘数 分辨率",
-    ),
-    (Column::ValueOffset, "valueoffset 数值偏移"),
-    (Column::Unit, "unit 单位 units uom engineeringunit engineeringunits 工程单位 数据单位"),
-    (
-        Column::UnclearScale,
-        "gain 增益 divisor divider 除数 放大倍数 倍数 decimals decimalplaces 小数位 小数位数 precision 精度",
-    ),
-    (Column::UnclearOffset, "offset 偏移 偏移量"),
-];
-const HEX_WORDS: &[&str] = &["hexadecimal", "hex", "十六进制", "16进制"];
-const DECIMAL_WORDS: &[&str] = &["decimal", "dec", "十进制", "10进制"];
-const FROM_ONE_WORDS: &[&str] = &["1based", "onebased", "base1", "from1", "从1"];
+use crate::sections::{Line, Section, Title};
+use crate::titles::{Column, Strength};
+use crate::{notation, register, types};
 
 pub(crate) struct Header {
     pub(crate) row: usize,
-    used: Vec<Title>,
-    /// Pairs of columns that claim the same meaning, with neither the better.
-    pub(crate) rivals: Vec<(usize, usize)>,
-}
-
-struct Title {
-    column: Column,
-    rank: usize,
-    index: usize,
-    text: String,
-}
-
-/// What the register column's title says about numbers that have no notation of their own.
-#[derive(Clone, Copy)]
-pub(crate) struct Numbering {
-    pub(crate) radix: Option<u32>,
-    pub(crate) from_one: bool,
+    titles: Vec<Title>,
+    /// The best first. Only names, remarks and ignored columns come more than once.
+    used: Vec<(Column, Title)>,
+    /// Columns that lost to another of the same meaning.
+    pub(crate) rivals: Vec<(Column, usize)>,
 }
 
 impl Header {
-    pub(crate) fn is_in(grid: &Grid) -> bool {
-        grid.rows.iter().any(|(number, row)| Self::read(*number, row).is_some())
+    pub(crate) fn read(section: &Section) -> Self {
+        let mut claims = Vec::from_iter(section.titles.iter().filter_map(|title| {
+            let claim = title.claim?;
+            let fits = claim.strength == Strength::Chosen
+                || fits(claim.column, &cells(&section.lines, title.index));
+            // A column that is known to mean something is kept, so that its cells are refused.
+            (fits || claim.strength == Strength::Exact).then_some((!fits, claim, title))
+        }));
+        claims.sort_by_key(|(misfits, claim, _)| (*misfits, claim.strength, claim.rank));
+        let (row, titles) = (section.row, section.titles.clone());
+        let mut header = Self { row, titles, used: Vec::new(), rivals: Vec::new() };
+        for (_, claim, title) in claims {
+            let column = claim.column;
+            let repeats = matches!(column, Column::Name | Column::Remark | Column::Ignored);
+            if header.column_at(title.index).is_some() {
+                continue;
+            } else if repeats || header.index(column).is_none() {
+                header.used.push((column, title.clone()));
+            } else {
+                header.rivals.push((column, title.index));
+            }
+        }
+        header.rivals.retain(|(_, index)| header.used.iter().all(|it| it.1.index != *index));
+        header.order_names(&section.lines);
+        header
     }
 
-    /// A header is any row with titles for a name and a register.
-    pub(crate) fn read(number: usize, row: &Row) -> Option<Self> {
-        let mut titles: Vec<Title> = (row.iter())
-            .filter_map(|(index, cell)| {
-                let text = cell.text().filter(|text| text.len() <= MAX_TITLE_BYTES)?;
-                let (column, rank) = recognise(text)?;
-                Some(Title { column, rank, index: *index, text: text.to_owned() })
-            })
-            .collect();
-        titles.sort_by_key(|title| title.rank);
-        let mut header = Self { row: number, used: Vec::new(), rivals: Vec::new() };
-        for title in titles {
-            match header.title(title.column) {
-                None => header.used.push(title),
-                Some(first) if title.rivals(first) => {
-                    header.rivals.push((first.index, title.index));
-                }
-                Some(_) => {}
-            }
+    /// A row with no name takes that of the next column of names, or at last its description.
+    fn order_names(&mut self, lines: &[Line]) {
+        let is_name = |(column, title): &&(Column, Title)| {
+            let is_description = crate::titles::says(&title.text, &["descr", "beschr", "描述"]);
+            *column == Column::Remark && (is_description || self.index(Column::Name).is_none())
+        };
+        let described = self.used.iter().filter(is_name).map(|it| (Column::Name, it.1.clone()));
+        let described = Vec::from_iter(described);
+        self.used.extend(described);
+        if self.indexes(Column::Name).any(|index| !cells(lines, index).is_empty()) {
+            self.used.retain(|it| it.0 != Column::Name || !cells(lines, it.1.index).is_empty());
         }
-        for (better, worse) in
-            [(Column::Scale, Column::UnclearScale), (Column::Function, Column::Table)]
-        {
-            if header.title(better).is_some() {
-                header.used.retain(|title| title.column != worse);
-            }
-        }
-        header.title(Column::Name).and(header.title(Column::Register))?;
-        Some(header)
     }
 
     pub(crate) fn index(&self, column: Column) -> Option<usize> {
-        self.title(column).map(|title| title.index)
+        self.indexes(column).next()
     }
 
-    pub(crate) fn text(&self, column: Column) -> &str {
-        self.title(column).map_or("", |title| &title.text)
+    pub(crate) fn indexes(&self, column: Column) -> impl Iterator<Item = usize> {
+        self.used.iter().filter(move |it| it.0 == column).map(|it| it.1.index)
+    }
+
+    pub(crate) fn strength(&self, column: Column) -> Option<Strength> {
+        Some(self.used.iter().find(|it| it.0 == column)?.1.claim?.strength)
+    }
+
+    pub(crate) fn is_chosen(&self, column: Column) -> bool {
+        self.strength(column) == Some(Strength::Chosen)
+    }
+
+    pub(crate) fn title(&self, column: Column) -> &str {
+        self.index(column).map_or("", |index| self.title_at(index))
+    }
+
+    pub(crate) fn title_at(&self, index: usize) -> &str {
+        let titles = self.used.iter().map(|it| &it.1).chain(&self.titles);
+        titles.into_iter().find(|it| it.index == index).map_or("", |it| &it.text)
     }
 
     pub(crate) fn column_at(&self, index: usize) -> Option<Column> {
-        self.used.iter().find(|title| title.index == index).map(|title| title.column)
+        self.used.iter().find(|it| it.1.index == index).map(|it| it.0)
     }
 
-    pub(crate) fn numbering(&self) -> Numbering {
-        let title = keyword(self.text(Column::Register));
-        let says = |words: &[&str]| words.iter().any(|word| title.contains(word));
-        let hex = says(HEX_WORDS) || folded(self.text(Column::Register)).ends_with("(h)");
-        let radix = if hex { Some(16) } else { says(DECIMAL_WORDS).then_some(10) };
-        Numbering { radix, from_one: says(FROM_ONE_WORDS) }
+    pub(crate) fn text<'a>(&self, line: &Line<'a>, column: Column) -> Option<&'a str> {
+        self.indexes(column).find_map(|index| line.text(index))
     }
 
-    fn title(&self, column: Column) -> Option<&Title> {
-        self.used.iter().find(|title| title.column == column)
+    /// How `--column` can name it, ready for a shell.
+    pub(crate) fn argument(&self, index: usize) -> String {
+        let title = self.title_at(index);
+        let mut counts = BTreeMap::new();
+        self.titles.iter().for_each(|it| *counts.entry(&it.text[..]).or_insert(0) += 1);
+        let is_plain = |it: char| it.is_alphanumeric() || "_-".contains(it);
+        if counts.get(title) != Some(&1) || title.is_empty() || title.len() > 40 {
+            metergate_sheet::column_letters(index)
+        } else if title.chars().all(is_plain) {
+            title.to_owned()
+        } else if title.chars().all(|it| is_plain(it) || " ()/.".contains(it)) {
+            format!("\"{title}\"")
+        } else {
+            metergate_sheet::column_letters(index)
+        }
     }
 }
 
-impl Title {
-    /// A second name or address repeats the first. A second scale or order may add to it.
-    fn rivals(&self, other: &Self) -> bool {
-        matches!(self.column, Column::Scale | Column::Order)
-            || keyword(&self.text) == keyword(&other.text)
+pub(crate) fn cells<'a>(lines: &[Line<'a>], index: usize) -> Vec<&'a str> {
+    lines.iter().filter_map(|line| line.text(index)).collect()
+}
+
+pub(crate) fn mostly(cells: &[&str], is_it: impl Fn(&str) -> bool) -> bool {
+    2 * cells.iter().filter(|it| is_it(it)).count() > cells.len()
+}
+
+/// Whether the cells look like those of such a column.
+pub(crate) fn fits(column: Column, cells: &[&str]) -> bool {
+    let starts_with_digit = |it: &str| it.starts_with(|first: char| first.is_ascii_digit());
+    match column {
+        Column::Name => 2 * BTreeSet::from_iter(cells).len() > cells.len(),
+        Column::Register => mostly(cells, register::resembles_one),
+        Column::Function => mostly(cells, |it| notation::function(it).is_ok()),
+        Column::Table => mostly(cells, |it| notation::table(it).is_ok()),
+        Column::Type => mostly(cells, |it| types::parse(it).is_some()),
+        Column::Order => mostly(cells, |it| notation::order(it).is_ok()),
+        Column::Length | Column::Bit => mostly(cells, starts_with_digit),
+        Column::Access => mostly(cells, |it| notation::is_writable(it).is_some()),
+        _ => !cells.is_empty(),
     }
-}
-
-fn recognise(title: &str) -> Option<(Column, usize)> {
-    let title = folded(title);
-    let (stem, remark) = title.split_once(['(', '[']).unwrap_or((&title, ""));
-    let stem = keyword(stem);
-    let found = look_up(&stem).or_else(|| with_radix(&stem)).or_else(|| bilingual(&stem))?;
-    let divides = ["div", "除", "/", "÷"].iter().any(|word| remark.contains(word));
-    Some(if found.0 == Column::Scale && divides { (Column::UnclearScale, 0) } else { found })
-}
-
-fn look_up(word: &str) -> Option<(Column, usize)> {
-    if word.is_empty() || word.starts_with(|first: char| first.is_ascii_digit()) {
-        return None;
-    }
-    TITLES.iter().find_map(|(column, titles)| Some((*column, position_in(titles, word)?)))
-}
-
-/// `Hex address`, `十进制地址`.
-fn with_radix(stem: &str) -> Option<(Column, usize)> {
-    let word = HEX_WORDS.iter().chain(DECIMAL_WORDS).find(|word| stem.contains(*word))?;
-    look_up(&stem.replace(word, "")).filter(|(column, _)| *column == Column::Register)
-}
-
-/// `名称 Name`.
-fn bilingual(stem: &str) -> Option<(Column, usize)> {
-    let (english, chinese): (String, String) = stem.chars().partition(char::is_ascii);
-    let chinese = look_up(&chinese)?;
-    look_up(&english).filter(|english| english.0 == chinese.0)
 }

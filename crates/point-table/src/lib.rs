@@ -1,33 +1,41 @@
 //! Turns a vendor's point table (CSV or xlsx) into a Modbus profile. No I/O.
+//!
+//! The sheet is cut into `sections`, and each section's `header` gives its columns their meanings.
+//! Its `layout` is what only whole columns tell. Each `row` then becomes a draft, and `relations`
+//! checks the drafts against each other.
 
+mod formula;
 mod header;
+mod headless;
+mod layout;
 mod notation;
+mod options;
+mod plausible;
 mod profile;
-
 mod register;
+mod relations;
+mod remark;
+mod report;
 mod row;
 mod scale;
+mod sections;
 mod table;
 #[cfg(test)]
 mod tests;
+mod titles;
+mod types;
 
-use metergate_modbus::Table;
-use metergate_sheet::Encoding;
+pub use metergate_modbus::Order;
 use metergate_text::Text;
 
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Of a CSV file. A workbook states its own.
-    pub encoding: Encoding,
-    pub sheet: Option<String>,
-    /// For rows that name no function, and whose register does not tell it.
-    pub function: Option<Table>,
-}
+pub use self::options::{Addresses, ColumnChoice, Factor, Function, Options, TypeChoice};
+pub use self::profile::{Point, trial_profile};
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Imported {
     /// TOML.
     pub profile: String,
+    pub points: Vec<Point>,
     /// What was left out or assumed, a line each.
     pub notes: Vec<Text>,
 }
@@ -37,12 +45,8 @@ pub struct Imported {
 pub struct Problems(pub Vec<Text>);
 
 pub fn import(bytes: &[u8], options: &Options) -> Result<Imported, Problems> {
-    let grid = metergate_sheet::read(
-        bytes,
-        options.encoding,
-        options.sheet.as_deref(),
-        header::Header::is_in,
-    )
-    .map_err(|problem| Problems(vec![problem]))?;
-    table::convert(&grid, options.function)
+    let is_table = |grid: &_| !sections::find(grid, &options.columns).is_empty();
+    let grid = metergate_sheet::read(bytes, options.encoding, options.sheet.as_deref(), &is_table)
+        .map_err(|problem| Problems(vec![problem]))?;
+    table::convert(&grid, options)
 }

@@ -5,17 +5,51 @@ use std::fmt;
 use metergate_modbus::{Kind, Order, Register};
 use metergate_telemetry::Number;
 
-use crate::notation;
 use crate::scale::ONE;
+use crate::types;
 
-pub(crate) struct Point {
-    pub(crate) name: String,
-    pub(crate) register: Register,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Point {
+    pub name: String,
+    pub register: Register,
+    pub unit: Option<String>,
     pub(crate) kind: Kind,
+    /// The lowest and the highest, if only some count.
+    pub(crate) bits: Option<(u8, u8)>,
     pub(crate) order: Order,
     pub(crate) scale: Number,
+    pub(crate) scale_register: Option<Register>,
     pub(crate) offset: Option<Number>,
-    pub(crate) unit: Option<String>,
+    pub(crate) limits: [Option<Number>; 2],
+}
+
+impl Point {
+    pub fn order_name(&self) -> &'static str {
+        match self.order {
+            Order::Abcd => "ABCD",
+            Order::Cdab => "CDAB",
+            Order::Badc => "BADC",
+            Order::Dcba => "DCBA",
+        }
+    }
+
+    /// The same number in each other order. A single register has none worth trying.
+    pub fn in_other_orders(&self) -> impl Iterator<Item = Self> {
+        let has_orders = self.kind.is_numeric() && self.kind.width() > 1;
+        let orders = [Order::Abcd, Order::Cdab, Order::Badc, Order::Dcba].into_iter();
+        let others = orders.filter(move |order| has_orders && *order != self.order);
+        others.map(|order| Self { order, ..self.clone() })
+    }
+}
+
+/// The points are numbered, so that none is converted as those with standard names are.
+pub fn trial_profile(points: &[Point]) -> String {
+    let numbered = |(at, point): (usize, &Point)| Point {
+        name: format!("p{at}"),
+        unit: None,
+        ..point.clone()
+    };
+    render(&Vec::from_iter(points.iter().enumerate().map(numbered)))
 }
 
 pub(crate) fn render(points: &[Point]) -> String {
@@ -29,23 +63,25 @@ pub(crate) fn render(points: &[Point]) -> String {
 impl fmt::Display for Point {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "name = {}, register = \"{}\"", string(&self.name), self.register)?;
-        write!(out, ", type = \"{}\"", notation::kind_name(self.kind))?;
+        write!(out, ", type = \"{}\"", types::name(self.kind))?;
         match self.kind {
             Kind::Bit(bit) => write!(out, ", bit = {bit}")?,
             Kind::Text { bytes, .. } => write!(out, ", length = {bytes}")?,
             _ => {}
         }
-        match self.order {
-            Order::Abcd => {}
-            Order::Cdab => write!(out, ", order = \"CDAB\"")?,
-            Order::Badc => write!(out, ", order = \"BADC\"")?,
-            Order::Dcba => write!(out, ", order = \"DCBA\"")?,
+        if let Some((low, high)) = self.bits {
+            write!(out, ", bits = \"{low}-{high}\"")?;
         }
-        if self.scale != ONE {
-            write!(out, ", scale = {}", self.scale)?;
+        if self.order != Order::Abcd {
+            write!(out, ", order = \"{}\"", self.order_name())?;
         }
-        if let Some(offset) = self.offset {
-            write!(out, ", offset = {offset}")?;
+        if let Some(register) = self.scale_register {
+            write!(out, ", scale_register = \"{register}\"")?;
+        }
+        let (scale, [min, max]) = (Some(self.scale).filter(|it| *it != ONE), self.limits);
+        for (key, number) in [("scale", scale), ("offset", self.offset), ("min", min), ("max", max)]
+        {
+            number.iter().try_for_each(|number| write!(out, ", {key} = {number}"))?;
         }
         self.unit.iter().try_for_each(|unit| write!(out, ", unit = {}", string(unit)))
     }

@@ -4,6 +4,8 @@ use metergate_sheet::folded;
 use metergate_telemetry::Number;
 use metergate_text::{Text, text};
 
+use crate::Factor;
+
 pub(crate) const ONE: Number = Number::integer(1);
 /// The configuration's bounds on a factor.
 const MAX_DIGITS: u32 = 18;
@@ -25,24 +27,31 @@ impl DecimalMarks {
         }
     }
 
-    /// `0.1`, `0,1`, `×0.1`, `1e-1`, `1/10` or `÷10`.
-    pub(crate) fn scale(self, text: &str) -> Result<Number, Text> {
+    /// `0.1`, `0,1`, `×0.1`, `1e-1`, `10^-1`, `1/10` or `÷10`. A sign outranks `factor`, except in
+    /// `×10`, which manuals also write for a register that holds ten times the value.
+    pub(crate) fn scale(self, text: &str, factor: Factor) -> Result<Number, Text> {
         let text = folded(text).replace(' ', "");
-        let scale = match ["1/", "/", "÷"].iter().find_map(|sign| text.strip_prefix(sign)) {
-            Some(divisor) => reciprocal(self.number(divisor)?),
-            None => Some(self.number(text.strip_prefix(['x', '×', '*']).unwrap_or(&text))?),
-        };
-        match scale.ok_or_else(not_a_number)? {
-            Number { digits: 0, .. } => Err(text!(
-                "would make every value 0: write 1, or leave it empty, for no scaling",
-                "会使所有数值变为 0：不需要换算时请写 1 或留空"
-            )),
-            scale => Ok(scale),
+        let divisor = ["1/", "/", "÷"].iter().find_map(|sign| text.strip_prefix(sign));
+        let multiplier = text.strip_prefix(['x', '×', '*']);
+        let number = self.number(divisor.or(multiplier).unwrap_or(&text))?;
+        let is_stated_multiplier = multiplier.is_some() && number.exponent < 0;
+        if number.digits == 0 {
+            Err(text!(
+                "would make every value 0: write the factor, or give --factor multiply (or divide) if 0 stands for no scaling",
+                "会使所有数值变为 0：请填写系数；如果 0 表示不换算，请加 --factor multiply（或 divide）"
+            ))
+        } else if divisor.is_some() || (factor == Factor::Divide && !is_stated_multiplier) {
+            reciprocal(number).ok_or_else(not_a_number)
+        } else {
+            Ok(number)
         }
     }
 
     pub(crate) fn number(self, text: &str) -> Result<Number, Text> {
         let text = folded(text);
+        if let Some(exponent) = text.strip_prefix("10^") {
+            return power_of_ten(exponent.trim_matches(['(', ')']), 1);
+        }
         for (mark, is_decimal) in [('.', self.point), (',', self.comma)] {
             if !is_decimal && may_be_thousands(&text, mark) {
                 let (large, small) = (text.replace(mark, ""), text.replace(mark, "."));
@@ -58,13 +67,44 @@ impl DecimalMarks {
     }
 }
 
-/// The factor and the rest of a unit such as `0.1V`.
+/// Ten to the power of `sign` times the whole number in `text`.
+pub(crate) fn power_of_ten(text: &str, sign: i16) -> Result<Number, Text> {
+    let exponent = folded(text).trim_end_matches(".0").parse::<i8>().ok();
+    exponent.and_then(|it| within_bounds(Number::new(1, sign * i16::from(it)))).ok_or_else(|| {
+        text!(
+            "is not a small whole number: write how many places the decimal point moves",
+            "不是较小的整数：请填写小数点移动的位数"
+        )
+    })
+}
+
+/// The factor and the rest of a unit such as `0.1V`, `1/10 V`, `V/10`, `V (×0.1)` or `0.01`.
 pub(crate) fn split_unit(unit: &str) -> Option<(&str, &str)> {
+    leading_factor(unit).or_else(|| trailing_factor(unit))
+}
+
+fn leading_factor(unit: &str) -> Option<(&str, &str)> {
     let unit = unit.trim_start_matches(['x', 'X', '×', '*', ' ']);
-    let (factor, rest) = unit.split_at(unit.find(|it| !matches!(it, '0'..='9' | '.' | ','))?);
-    let rest = rest.trim_start();
-    let is_unit = rest.starts_with(|first: char| first.is_alphabetic() || "%°℃".contains(first));
-    (is_unit && factor.contains(|it: char| it.is_ascii_digit())).then_some((factor, rest))
+    let end = unit.find(|it| !matches!(it, '0'..='9' | '.' | ',' | '/' | '^' | '-'));
+    let (factor, rest) = unit.split_at(end.unwrap_or(unit.len()));
+    let rest = rest.trim_start_matches([' ', '*', '×']);
+    let is_unit = rest.starts_with(|first: char| first.is_alphabetic() || "%°℃℉‰".contains(first));
+    // Not a range such as `0-100%`, nor `1/min`.
+    let is_factor = factor.contains(|it: char| it.is_ascii_digit())
+        && !factor.ends_with('/')
+        && (factor.starts_with("10^") || !factor.contains('-'));
+    (is_factor && (is_unit || rest.is_empty())).then_some((factor, rest))
+}
+
+fn trailing_factor(unit: &str) -> Option<(&str, &str)> {
+    let whole = unit.trim_end_matches([')', '）']);
+    let head = whole.trim_end_matches(|it: char| it.is_ascii_digit() || ".,".contains(it));
+    let number = &whole[head.len()..];
+    let signed = head.trim_end().strip_suffix(['/', '÷', '*', '×', 'x', 'X']);
+    let rest = signed.unwrap_or(head);
+    let is_fraction = number.starts_with("0.") || number.starts_with("0,");
+    (is_fraction || (signed.is_some() && number.starts_with("10")))
+        .then(|| (whole[rest.len()..].trim(), rest.trim_end_matches([' ', '(', '（'])))
 }
 
 fn may_be_thousands(text: &str, mark: char) -> bool {
@@ -77,14 +117,14 @@ fn may_be_thousands(text: &str, mark: char) -> bool {
 }
 
 /// Only if it is exact: 1/3 has no decimal.
-fn reciprocal(divisor: Number) -> Option<Number> {
+pub(crate) fn reciprocal(divisor: Number) -> Option<Number> {
     let whole = 10i128.pow(MAX_DIGITS);
     (whole.checked_rem(divisor.digits)? == 0).then_some(())?;
     within_bounds(Number::new(whole / divisor.digits, -divisor.exponent - MAX_DIGITS as i16))
 }
 
 /// Without trailing zeros, so that `0.10` and `0.1` give the same profile.
-fn within_bounds(number: Number) -> Option<Number> {
+pub(crate) fn within_bounds(number: Number) -> Option<Number> {
     let number = number.normalized();
     let zeros = 10u128.checked_pow(number.exponent.max(0).unsigned_abs().into())?;
     let written = number.digits.unsigned_abs().checked_mul(zeros)?;

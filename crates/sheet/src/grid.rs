@@ -33,8 +33,8 @@ pub struct Grid {
     pub rows: BTreeMap<usize, Row>,
     /// In a text file, how many fields each row has, empty ones included.
     pub widths: BTreeMap<usize, usize>,
-    /// Semicolons separate the fields where the comma is the decimal mark.
-    pub semicolons: bool,
+    /// Of a text file. It is a semicolon where the comma is the decimal mark.
+    pub separator: Option<u8>,
     /// The row and column of the first quotation mark that swallowed the lines after it.
     pub open_quote: Option<(usize, usize)>,
     pub note: Option<Text>,
@@ -59,6 +59,10 @@ impl Cell {
 }
 
 impl Grid {
+    pub(crate) fn cell_count(&self) -> usize {
+        self.cells
+    }
+
     pub(crate) fn put(&mut self, (row, column): (usize, usize), cell: Cell) -> Result<(), Text> {
         if cell.text() == Some("") {
             return Ok(());

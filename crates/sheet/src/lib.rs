@@ -2,6 +2,7 @@
 
 mod book;
 mod delimited;
+mod encoding;
 mod grid;
 mod quoted;
 mod workbook;
@@ -9,6 +10,7 @@ mod writer;
 
 use metergate_text::{Text, text};
 
+pub use self::encoding::Encoding;
 pub use self::grid::{
     Cell, Grid, Row, column_letters, folded, is_placeholder, keyword, narrow, position_in,
 };
@@ -22,15 +24,8 @@ const COMPOUND_FILE_SIGNATURE: &[u8] = b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1";
 /// A caller need not read more than one byte past this.
 pub const MAX_FILE_BYTES: usize = 8 << 20;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Encoding {
-    #[default]
-    Utf8,
-    Gbk,
-}
-
 /// Whether a sheet has the header that its reader wants.
-type IsTable = fn(&Grid) -> bool;
+type IsTable<'a> = &'a dyn Fn(&Grid) -> bool;
 
 /// `encoding` is that of a CSV file. Without a `sheet`, it reads the one that is a table.
 pub fn read(

@@ -1,7 +1,7 @@
 //! xlsx files.
 
 use std::io::{self, Cursor, Read};
-use std::panic;
+use std::panic::{self, AssertUnwindSafe};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use metergate_text::{Text, text};
@@ -18,14 +18,14 @@ type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
 
 pub(crate) fn read(bytes: &[u8], sheet: Option<&str>, is_table: IsTable) -> Result<Grid, Text> {
     // The readers do arithmetic on numbers that the file gives them.
-    panic::catch_unwind(|| {
+    panic::catch_unwind(AssertUnwindSafe(|| {
         let largest_part = check_unzipped_size(bytes)?;
         let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|_| damaged())?;
         match sheet {
             Some(name) => named_sheet(&mut workbook, name),
             None => only_table(&mut workbook, largest_part, is_table),
         }
-    })
+    }))
     .unwrap_or_else(|_| Err(damaged()))
 }
 

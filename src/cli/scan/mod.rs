@@ -81,7 +81,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
         timeout: options.timeout,
         is_thorough: options.all_speeds,
         register: options.register,
-        examine: Vec::new(),
+        ..Request::default()
     };
     let (mut session, bar) = (Session::start(config, request).await?, super::progress(1));
     let (mut finds, mut garbled, mut keys) = (Vec::new(), Vec::new(), Vec::new());

@@ -211,7 +211,11 @@ fn load_profile(field: Field<'_>) -> Result<Node> {
     Node::load(&path)
 }
 
-fn read_points(table: Table<'_>, limits: Limits, no_value: &[NoValue]) -> Result<Vec<NamedPoint>> {
+pub(super) fn read_points(
+    table: Table<'_>,
+    limits: Limits,
+    no_value: &[NoValue],
+) -> Result<Vec<NamedPoint>> {
     let (mut points, mut names) = (Vec::new(), HashSet::new());
     for field in table.list("points")? {
         if points.len() == MAX_POINTS {

@@ -18,6 +18,10 @@ pub(super) async fn run(
     for unit in &link.units {
         for device in &unit.devices {
             if scan.request.examine.iter().any(|id| id == device.device.id()) {
+                if let Some(profile) = &scan.request.trial {
+                    let client = prober.client(unit.address);
+                    return super::trial::run(scan, client, device.limits, profile).await;
+                }
                 let outcome = prober.examine(unit.address, device).await;
                 is_link_silent &= !outcome.shows_life;
                 examined.push((unit.address, device, outcome));

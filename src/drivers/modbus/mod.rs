@@ -28,6 +28,7 @@ mod tcp;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod trial;
 mod writing;
 
 use std::collections::BTreeSet;

@@ -54,6 +54,10 @@ impl ModbusProber {
         Examined { miss: failure.map(|it| miss(&it, Text::of(&it))), shows_life, setback: None }
     }
 
+    pub(super) fn client(&self, unit: u8) -> Client {
+        Client::new(self.0.clone(), unit, None)
+    }
+
     /// Reads all its points, as a poll does.
     pub(super) async fn examine(&self, unit: u8, device: &ModbusDevice) -> Examined {
         let mut sweep = Sweep::new(device.points.iter(), device.limits);

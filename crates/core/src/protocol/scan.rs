@@ -28,6 +28,9 @@ pub struct Request {
     pub register: Option<String>,
     /// The ids of configured devices to try, in place of a search.
     pub examine: Vec<String>,
+    /// A profile whose points are read from the examined device, in place of its own.
+    #[serde(default)]
+    pub trial: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,6 +47,8 @@ pub enum ScanEvent {
     /// The keys to set or to try: in a search for its link, and else for the next device examined.
     Advice(Text),
     Examined(String, Option<Miss>),
+    /// The next point of a trial: its value as text, or why it has none.
+    Tried(Result<String, Text>),
     /// The last one. It is an error if the scan was cut short.
     Ended(Result<(), Text>),
 }

@@ -38,8 +38,8 @@ fn a_register_with_two_readings_gives_both() {
         ("40000", "03", ["holding:0 ", "holding:40000"]),
         ("100", "", ["holding:100 or input:100", "holding:99"]),
         ("30011", "03", ["input:0x000A", "holding:30011"]),
-        ("0014", "03", ["(hex)", "(decimal)"]),
-        ("200A", "03", ["(hex)", "(decimal)"]),
+        ("0014", "03", ["--addresses hex", "--addresses wire"]),
+        ("200A", "03", ["--addresses hex", "(hex)"]),
     ] {
         assert_refused(with_register("register", register, function), &readings);
     }
@@ -103,12 +103,74 @@ fn what_could_give_a_wrong_value_is_refused() {
         ("scale", "40001,#REF!", "an error"),
         ("scale,unit", "40001,1,5,V", "more cells"),
         ("scale,unit", "40001,1,5,", "more cells"),
-        ("scale,unit", "40001,10,0.1V", "factor of its own"),
+        ("multiplier,unit", "40001,10,0.1V", "factor of its own"),
         ("scale,倍率", "40001,0.1,40", "same as column C"),
         ("gain", "40001,10", "divide"),
-        ("scale (divisor)", "40001,10", "divide"),
+        ("scale", "40001,10", "--factor divide"),
+        ("scale", "40001,-2", "exponent=scale"),
+        ("decimals", "40001,2", "decimals=decimals"),
+        ("unit", "40001,V*10", "--factor divide"),
+        ("unit", "40001,-0.1A", "factor of its own"),
+        ("note", "40001,value / 10", "seems to give a factor"),
+        ("note", "40001,单位0.1V", "seems to give a factor"),
+        ("note", "40001,offset -40", "or an offset"),
+        ("formula", "40001,x*x", "not a formula"),
+        ("formula", "40001,x/3", "not a formula"),
+        ("formula", "40001,x>5?0:x", "not a formula"),
+        ("formula", "40001,x*10^sf", "no single good row"),
+        ("formula", "40001,mod10k(True)", "does not apply"),
+        ("factor,formula", "40001,0.1,x*0.1", "scales too"),
+        ("type", "40001,floatle", "--type floatle=f32_CDAB"),
+        ("type,order", "40001,floatsw,ABCD", "differs"),
+        ("type,len", "40001,u32,1", "not the length"),
+        ("words", "40001,2", "not the length"),
+        ("negate value", "40001,1", "not understood"),
+        ("raw high", "40001,4095", "not understood"),
+        ("k", "40001,0.01", "--column scale=k"),
+        ("coding", "40001,int32", "--column type=coding"),
+        ("layout", "40001,CDAB", "--column order=layout"),
+        ("type,data format", "40001,float,int16", "--column type="),
         ("offset", "40001,-40", "value offset"),
     ] {
         assert_refused(format!("name,register,{titles}\np,{cells}\n"), &[advice]);
+    }
+}
+
+#[test]
+fn what_has_one_reading_needs_no_option() {
+    for (titles, cells, expected) in [
+        ("type", "floatbe", "\"f32\""),
+        ("type", "uint32sw", "\"u32\", order = \"CDAB\""),
+        ("type", "FLOAT32 (CD AB)", "\"f32\", order = \"CDAB\""),
+        ("type", "long_DCBA", "\"i32\", order = \"DCBA\""),
+        ("type", ">H", "\"u16\""),
+        ("type", "<l", "\"i32\", order = \"DCBA\""),
+        ("type,word swap", "u32,yes", "order = \"CDAB\""),
+        ("type,bytes", "uint,4", "\"u32\""),
+        ("type,寄存器个数", "ASCII,4", "length = 8"),
+        ("type,bit", "u16,7-4", "bits = \"4-7\""),
+        ("数据类型（必填）", "short", "\"i16\""),
+        ("PLC Data Type", "dint", "\"i32\""),
+        ("scale (divisor)", "10", "scale = 0.1"),
+        ("multiplier", "10", "scale = 10"),
+        ("Value Scale", "0.01", "scale = 0.01"),
+        ("gain", "1", "\"u16\""),
+        ("exponent", "-3", "scale = 0.001"),
+        ("乘系数,加系数", "0.1,-40", "scale = 0.1, offset = -40"),
+        ("unit", "V/10", "scale = 0.1, unit = \"V\""),
+        ("unit", "10^-2 kWh", "scale = 0.01, unit = \"kWh\""),
+        ("unit", "1/100 A", "scale = 0.01, unit = \"A\""),
+        ("unit", "Hz (×0.01)", "scale = 0.01, unit = \"Hz\""),
+        ("unit", "0.001", "scale = 0.001"),
+        ("unit", "1/min", "\"u16\", unit = \"1/min\""),
+        ("unit", "m3", "\"u16\", unit = \"m3\""),
+        ("remark", "Line voltage x0.1", "scale = 0.1"),
+        ("remark,unit", "max 10 at 0x10,V", "\"u16\", unit"),
+        ("formula", "(raw - 400) / 10", "scale = 0.1, offset = -40"),
+        ("formula", "-x * 10^-2 + 1", "scale = -0.01, offset = 1"),
+        ("transform", "scale(0.001)", "scale = 0.001"),
+        ("type,transform", "u32,mod10k(True)", "\"mod10k32\", order = \"CDAB\""),
+    ] {
+        assert_read(&format!("name,register,{titles}\np,40001,{cells}\n"), expected);
     }
 }

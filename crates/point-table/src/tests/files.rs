@@ -97,6 +97,7 @@ fn other_files_and_large_ones_are_refused() {
     assert_refused(vec![b'a'; MAX_FILE_BYTES + 1], &["8 MiB"]);
     assert_refused(b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1", &[".xls"]);
     assert_refused(b"PK\x03\x04", &["damaged"]);
-    assert_refused(b"\xFF\xFEn\0a\0", &["--encoding gbk"]);
+    assert_refused(b"n\0a\0", &["--encoding gbk"]);
+    assert_refused("a,".repeat(300), &["256 columns"]);
     assert_refused(b"", &["no header"]);
 }

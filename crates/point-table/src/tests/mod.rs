@@ -1,6 +1,7 @@
 mod cells;
 mod files;
 mod properties;
+mod tables;
 
 use metergate_text::{Language, Text};
 
@@ -17,7 +18,7 @@ fn points(file: impl AsRef<[u8]>) -> Vec<String> {
 fn problems(file: impl AsRef<[u8]>) -> Vec<String> {
     let problems = import(file.as_ref(), &Options::default()).unwrap_err().0;
     assert!(problems.iter().all(|it| it.get(Language::Chinese).contains('请')), "{problems:?}");
-    problems.iter().map(Text::to_string).collect()
+    problems.iter().map(Text::to_string).filter(|it| !it.starts_with("to go on")).collect()
 }
 
 #[track_caller]

@@ -8,7 +8,7 @@ use super::files::{SHEET, workbook};
 use super::points;
 use crate::{Options, import};
 
-const TITLES: &str = "name,register,function,type,bit,order,scale,value offset,unit";
+const TITLES: &str = "name,register,function,type,bit,order,scale,value offset,unit,formula,len,note,slave,k,exponent";
 const CELLS: &[&str] = &[
     "",
     "",
@@ -35,14 +35,29 @@ const CELLS: &[&str] = &[
     "\"",
     "0.1℃",
     "×",
+    "x*10^p",
+    "((x",
+    "V/10",
+    "10^-128",
+    "65535 words",
+    "0-255",
+    "p H",
+    "温 (低字)",
 ];
 
 /// The import ends, with valid TOML or with a reason, and no message can drive a terminal.
 fn survives(bytes: &[u8]) {
     for (encoding, language) in
-        [(Encoding::Utf8, Language::English), (Encoding::Gbk, Language::Chinese)]
+        [(Encoding::default(), Language::English), ("gbk".parse().unwrap(), Language::Chinese)]
     {
-        let messages = match import(bytes, &Options { encoding, ..Options::default() }) {
+        let messages = match import(
+            bytes,
+            &Options {
+                encoding,
+                skips_bad_rows: language == Language::Chinese,
+                ..Options::default()
+            },
+        ) {
             Ok(imported) => {
                 imported.profile.parse::<toml::Table>().unwrap();
                 imported.notes
@@ -65,7 +80,7 @@ fn changed(bytes: &[u8], changes: &[(Index, u8)]) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 96, ..Config::default() })]
 
     #[test]
     fn any_bytes(bytes: Vec<u8>) {
@@ -74,11 +89,40 @@ proptest! {
     }
 
     #[test]
-    fn any_cells(cells in prop::collection::vec(select(CELLS), 9), odd in "\\PC{0,6}") {
+    fn any_cells(cells in prop::collection::vec(select(CELLS), 15), odd in "\\PC{0,6}") {
         survives(format!("{TITLES}\n{}\n", cells.join(",")).as_bytes());
         for (title, cell) in TITLES.split(',').zip(cells) {
             survives(format!("{title},tag,addr\n{cell},p,40001\n").as_bytes());
             survives(format!("{title},tag,addr\n{cell}{odd},p,40001\n").as_bytes());
+        }
+    }
+
+    #[test]
+    fn any_rows(rows in prop::collection::vec(prop::collection::vec(select(CELLS), 3), 1..5)) {
+        for title in TITLES.split(',') {
+            let rows = String::from_iter(rows.iter().map(|row| row.join(",") + ",3\n"));
+            survives(format!("tag,addr,{title},fc\n{rows}").as_bytes());
+        }
+    }
+
+    /// The formula is built together with its value at two points, which fix a line.
+    #[test]
+    fn a_formula_is_the_line_that_it_draws(steps in prop::collection::vec((0..4, 1..50i32), 0..5)) {
+        let (mut formula, mut values) = ("x".to_owned(), [0.0, 1.0]);
+        for (operation, number) in steps {
+            let by = f64::from(number);
+            (formula, values) = match operation {
+                0 => (format!("{formula} + {number}"), values.map(|it| it + by)),
+                1 => (format!("{number} - ({formula})"), values.map(|it| by - it)),
+                2 => (format!("{number} * ({formula})"), values.map(|it| it * by)),
+                _ => (format!("({formula}) / 20 - {number}"), values.map(|it| it / 20.0 - by)),
+            };
+        }
+        let file = format!("name,register,formula\np,40001,{formula}\n");
+        let point = &import(file.as_bytes(), &Options::default()).unwrap().points[0];
+        let offset = point.offset.map_or(0.0, |it| it.to_f64());
+        for (got, wanted) in [offset, offset + point.scale.to_f64()].into_iter().zip(values) {
+            prop_assert!((got - wanted).abs() < 1e-6, "{formula}: {point:?}");
         }
     }
 

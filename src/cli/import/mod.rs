@@ -1,18 +1,20 @@
 //! `import` and `profiles`: profiles from point tables, and those that are built in.
 
+mod table_options;
+mod verify;
+
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use metergate_modbus::Table;
 use metergate_point_table::Problems;
 use metergate_sheet::{Encoding, MAX_FILE_BYTES};
 use metergate_text::{Language, Text, say, text};
 use serde_json::json;
 
+use self::table_options::TableOptions;
 use super::{FAILED, Format, LanguageOption, printable};
 use crate::drivers::built_in_profiles;
 use crate::ledger;
@@ -23,30 +25,29 @@ pub(super) struct Options {
     #[arg(required_unless_present = "devices")]
     file: Option<PathBuf>,
     /// A ledger of meters, as CSV or xlsx, to turn into devices
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "function"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "verify", "TableOptions"])]
     devices: Option<PathBuf>,
     /// Write the ledger's devices to this file, which the configuration includes
     #[arg(long, short, value_name = "FILE", requires = "devices", conflicts_with = "file")]
     output: Option<PathBuf>,
-    /// Of a CSV file. Excel on a Chinese Windows saves gbk
-    #[arg(long, default_value = "utf-8", ignore_case = true,
-        value_parser = PossibleValuesParser::new(["utf-8", "gbk", "gb18030"]).map(|name| {
-            if name.eq_ignore_ascii_case("utf-8") { Encoding::Utf8 } else { Encoding::Gbk }
-        }))]
+    /// Of a CSV file: gbk from a Chinese Excel or WPS, windows-1252 from a Western one, or another
+    #[arg(long, value_name = "LABEL", default_value = "utf-8")]
     encoding: Encoding,
     /// Of a workbook, if more than one has a table
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
-    /// For rows that do not say which function reads them
-    #[arg(long, value_name = "CODE", value_parser = PossibleValuesParser::new(["03", "04", "3", "4"])
-        .map(|code| if code.ends_with('3') { Table::Holding } else { Table::Input }))]
-    function: Option<Table>,
+    #[command(flatten)]
+    table: TableOptions,
+    /// Read each point from this configured device, and mark the implausible values
+    #[arg(long, value_name = "DEVICE")]
+    verify: Option<String>,
     #[command(flatten)]
     language_option: LanguageOption,
 }
 
-pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
-    let Options { file, devices, output, encoding, sheet, function, language_option } = options;
+pub(super) async fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
+    let Options { file, devices, output, encoding, sheet, table, verify, language_option } =
+        options;
     let (is_ledger, file) = (devices.is_some(), devices.or(file).unwrap_or_default());
     let (language, mut bytes) = (language_option.or_configured(config), Vec::new());
     File::open(&file)
@@ -58,12 +59,17 @@ pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
             ledger::Source { name: &file, bytes: &bytes, encoding, sheet: sheet.as_deref() };
         return super::ledger::import(config, &source, output.as_deref(), language);
     }
-    let options = metergate_point_table::Options { encoding, sheet, function };
+    let options = table.with(encoding, sheet);
     match metergate_point_table::import(&bytes, &options) {
         Ok(imported) => {
             tell(say!(language, "note: ", "提示："), &imported.notes, language);
             write!(std::io::stdout(), "{}", imported.profile)?;
-            Ok(ExitCode::SUCCESS)
+            // The configuration may name the very file that the profile is written to.
+            std::io::stdout().flush()?;
+            match verify {
+                Some(device) => verify::run(config, &device, &imported.points, language).await,
+                None => Ok(ExitCode::SUCCESS),
+            }
         }
         Err(Problems(problems)) => {
             tell(say!(language, "error: ", "错误："), &problems, language);

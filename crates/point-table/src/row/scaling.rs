@@ -1,0 +1,233 @@
+//! How a row's raw number becomes its value. Of all the cells that can say, only one may.
+
+use metergate_modbus::{Kind, Order};
+use metergate_sheet::folded;
+use metergate_telemetry::Number;
+use metergate_text::{Text, text};
+
+use super::{Assumption, RowReader, label};
+use crate::profile::Point;
+use crate::remark::{self, Hint};
+use crate::scale::{self, ONE};
+use crate::titles::Column;
+use crate::{Factor, formula, types};
+
+#[derive(Default)]
+pub(super) struct Scaling {
+    /// Each with the column that gave it.
+    scale: Option<(Column, Number)>,
+    offset: Option<(Column, Number)>,
+    mod10k: Option<bool>,
+    unit: Option<String>,
+    limits: [Option<Number>; 2],
+}
+
+impl RowReader<'_, '_> {
+    pub(super) fn scaling(&mut self) -> Scaling {
+        let marks = self.layout.marks;
+        let offset = self.read(Column::ValueOffset, |text| marks.number(text));
+        let mut scaling = Scaling {
+            scale: self.own_scale().map(|it| (Column::Scale, it)),
+            offset: offset.filter(|it| it.digits != 0).map(|it| (Column::ValueOffset, it)),
+            limits: [Column::Min, Column::Max].map(|it| self.read(it, |text| marks.number(text))),
+            ..Scaling::default()
+        };
+        for (column, sign) in [(Column::Decimals, -1), (Column::Exponent, 1)] {
+            if let Some(power) = self.read(column, |text| scale::power_of_ten(text, sign)) {
+                self.add_scale(&mut scaling, column, power);
+            }
+        }
+        self.add_formula(&mut scaling);
+        self.add_unit(&mut scaling);
+        scaling
+    }
+
+    fn own_scale(&mut self) -> Option<Number> {
+        let (marks, factor) = (self.layout.marks, self.layout.factor);
+        let text = self.draft.text(Column::Scale).unwrap_or_default();
+        if folded(text).ends_with("_sf") {
+            self.draft.power = Some((Column::Scale, text.to_owned()));
+            return Some(ONE);
+        }
+        let is_zero = marks.number(text).is_ok_and(|it| it.digits == 0);
+        if is_zero && self.layout.options.factor.is_some() {
+            return Some(ONE);
+        }
+        self.read(Column::Scale, |text| marks.scale(text, factor))
+    }
+
+    fn add_scale(&mut self, scaling: &mut Scaling, column: Column, scale: Number) {
+        match scaling.scale {
+            None | Some((_, ONE)) => scaling.scale = Some((column, scale)),
+            Some(_) if scale == ONE => {}
+            Some(_) => self.draft.refuse(column, twice()),
+        }
+    }
+
+    fn add_formula(&mut self, scaling: &mut Scaling) {
+        let Some(formula) = self.read(Column::Formula, |text| {
+            formula::parse(text).ok_or_else(|| {
+                text!(
+                    "is not a formula that a profile can hold: write it as in x * 0.1 - 40",
+                    "不是 profile 能表示的公式：请写成 x * 0.1 - 40 的形式"
+                )
+            })
+        }) else {
+            return;
+        };
+        let is_plain =
+            formula.scale == ONE && formula.offset.digits == 0 && formula.power.is_none();
+        let is_scaled = scaling.scale.is_some_and(|it| it.1 != ONE) || self.draft.power.is_some();
+        scaling.mod10k = formula.mod10k;
+        if is_plain {
+            scaling.scale.get_or_insert((Column::Formula, ONE));
+        } else if is_scaled || scaling.offset.is_some() {
+            // Some programs apply both, and others let the formula stand for the factor.
+            self.draft.refuse(Column::Formula, twice());
+        } else {
+            scaling.scale = Some((Column::Formula, formula.scale));
+            scaling.offset = Some((Column::Formula, formula.offset)).filter(|it| it.1.digits != 0);
+            self.draft.power = formula.power.map(|row| (Column::Formula, row));
+        }
+    }
+
+    fn add_unit(&mut self, scaling: &mut Scaling) {
+        let text = self.draft.text(Column::Unit).map(folded).unwrap_or_default();
+        if text.contains(['=', ':']) && text.starts_with(|it: char| it.is_ascii_digit()) {
+            return self.assume(Assumption::NotAUnit);
+        }
+        scaling.unit = self.read(Column::Unit, label);
+        let Some((factor, unit)) = scaling.unit.as_deref().and_then(scale::split_unit) else {
+            let is_signed = text
+                .strip_prefix(['-', '±', '+'])
+                .is_some_and(|it| scale::split_unit(it).is_some());
+            if is_signed || text.contains("10^") || remark::scale(&text, false).is_some() {
+                self.draft.refuse(Column::Unit, own_factor());
+            }
+            return;
+        };
+        // `V*10` is written both for a register that holds ten times the value, and a tenth.
+        let is_bare = unit.is_empty() && factor.starts_with("10") && !factor.contains('^');
+        let is_open = is_bare || factor.starts_with(['*', '×', 'x', 'X']);
+        let read = |direction| self.layout.marks.scale(factor, direction).ok();
+        let factor = match self.layout.options.factor {
+            _ if !is_open => read(Factor::Multiply),
+            Some(direction) => read(direction),
+            None if read(Factor::Multiply) == read(Factor::Divide) => read(Factor::Multiply),
+            None => {
+                let why = text!(
+                    "holds a factor that may divide or multiply: give --factor divide or --factor multiply",
+                    "带有系数，可能是除数也可能是乘数：请加 --factor divide 或 --factor multiply"
+                );
+                return self.draft.refuse(Column::Unit, why);
+            }
+        };
+        let unit = Some(unit.to_owned()).filter(|it| !it.is_empty());
+        match factor {
+            Some(ONE) => scaling.unit = unit,
+            Some(factor)
+                if scaling.scale.is_none_or(|it| it.1 == factor) && self.draft.power.is_none() =>
+            {
+                self.assume(Assumption::ScaleFromUnit);
+                (scaling.scale, scaling.unit) = (Some((Column::Unit, factor)), unit);
+            }
+            _ => self.draft.refuse(Column::Unit, own_factor()),
+        }
+    }
+
+    /// Passing over `x0.1` or `offset -40` would give values that look right and are not.
+    pub(super) fn complete_from_remarks(&mut self, scaling: &mut Scaling, kind: Kind) {
+        if !kind.is_numeric() || !self.draft.faults.is_empty() {
+            return;
+        }
+        let (header, line) = (self.layout.header, self.draft.line);
+        let (is_scaled, is_float) = (scaling.scale.is_some(), kind.coding().is_none());
+        let has_offsets = header.index(Column::ValueOffset).is_some() || scaling.offset.is_some();
+        let name = self
+            .draft
+            .index(Column::Name)
+            .filter(|it| header.column_at(*it) != Some(Column::Remark));
+        for index in name.into_iter().chain(header.indexes(Column::Remark)) {
+            let Some(text) = line.text(index) else { continue };
+            let is_name = Some(index) == name;
+            let has_offset = !is_name && !has_offsets && remark::has_offset(text);
+            match remark::scale(text, is_float).filter(|_| !is_scaled) {
+                None if !has_offset => {}
+                Some(Hint::Scale(scale))
+                    if !has_offset && scaling.scale.is_none_or(|it| it.1 == scale) =>
+                {
+                    self.assume(Assumption::ScaleFromRemark);
+                    scaling.scale = Some((Column::Remark, scale));
+                }
+                _ => {
+                    let argument = header.argument(index);
+                    let or_ignore = text!(
+                        ", or give --column ignore={argument}",
+                        "，或加 --column ignore={argument}"
+                    );
+                    let or_ignore = if is_name { Text::default() } else { or_ignore };
+                    let why = text!(
+                        "seems to give a factor or an offset: put it in a column \"scale\" or \"value offset\"{or_ignore}",
+                        "似乎给出了系数或偏移：请填入“系数”或“数值偏移”列{or_ignore}"
+                    );
+                    return self.draft.refuse_at(index, why.into());
+                }
+            }
+        }
+        if scaling.scale.is_none() && header.index(Column::Scale).is_some() {
+            self.assume(Assumption::Unscaled);
+        }
+    }
+
+    pub(super) fn apply(&mut self, scaling: Scaling, point: &mut Point) {
+        let Scaling { scale, offset, mod10k, unit, limits } = scaling;
+        let is_whole_pair =
+            matches!(point.kind, Kind::Unsigned { words: 2 } | Kind::Signed { words: 2 });
+        let is_number = point.kind.is_numeric();
+        let misfits = [
+            scale.filter(|it| !is_number && it.1 != ONE).map(|it| it.0),
+            offset.filter(|_| !is_number).map(|it| it.0),
+            self.draft.power.as_ref().filter(|_| !is_number).map(|it| it.0),
+            mod10k
+                .filter(|_| !is_whole_pair || point.order != Order::Abcd)
+                .map(|_| Column::Formula),
+        ];
+        for column in misfits.into_iter().flatten() {
+            let why = text!(
+                "does not apply to the type {name}: empty this cell, or change the type",
+                "不适用于 {name} 类型：请清空此单元格，或修改数据类型",
+                name = types::name(point.kind)
+            );
+            self.draft.refuse(column, why);
+        }
+        if let [Some(min), Some(max)] = limits
+            && min.exceeds(max)
+        {
+            self.draft.refuse(
+                Column::Min,
+                text!("is above the maximum: correct either", "大于最大值：请改正"),
+            );
+        }
+        if let Some(is_reversed) = mod10k {
+            point.kind = Kind::Mod10k { words: 2 };
+            point.order = if is_reversed { Order::Cdab } else { Order::Abcd };
+        }
+        point.scale = scale.map_or(ONE, |it| it.1);
+        (point.offset, point.unit) = (offset.map(|it| it.1), unit);
+        point.limits = limits.map(|it| it.filter(|_| is_number));
+    }
+}
+
+fn twice() -> Text {
+    text!(
+        "scales a value that another column scales too: put the whole of it in one column",
+        "与另一列重复换算：请把完整的换算写在一列中"
+    )
+}
+
+fn own_factor() -> Text {
+    text!(
+        "holds a factor of its own: put the whole factor under \"scale\", and only the unit here",
+        "本身带有系数：请把完整的系数填在“系数”列，这里只写单位"
+    )
+}

@@ -1,0 +1,174 @@
+//! Finds the header rows. One can come again, after a page break or above a second table.
+
+use metergate_modbus::Table;
+use metergate_sheet::{Grid, Row, column_letters, is_placeholder, keyword};
+
+use crate::titles::{self, Claim, Column, Strength};
+use crate::{ColumnChoice, notation, register};
+
+/// A header of loose titles needs a register within this many rows.
+const ROWS_TO_A_REGISTER: usize = 5;
+const MAX_HEADING_BYTES: usize = 60;
+
+pub(crate) struct Section<'a> {
+    /// 0 if the table has no header.
+    pub(crate) row: usize,
+    /// A header of two rows has two for a column.
+    pub(crate) titles: Vec<Title>,
+    pub(crate) lines: Vec<Line<'a>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Title {
+    pub(crate) index: usize,
+    pub(crate) text: String,
+    pub(crate) claim: Option<Claim>,
+    is_by_letter: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Line<'a> {
+    pub(crate) number: usize,
+    pub(crate) cells: &'a Row,
+    /// What a heading above it, such as `Input registers`, says.
+    pub(crate) heading: Option<Table>,
+}
+
+impl<'a> Line<'a> {
+    pub(crate) fn text(&self, index: usize) -> Option<&'a str> {
+        self.cells.get(&index)?.text().filter(|text| !is_placeholder(text))
+    }
+
+    fn has_register_under(&self, titles: &[Title]) -> bool {
+        let mut registers = titles.iter().filter(|it| it.claims(Column::Register));
+        registers.any(|it| self.text(it.index).is_some_and(register::resembles_one))
+    }
+}
+
+impl Title {
+    pub(crate) fn claims(&self, column: Column) -> bool {
+        self.claim.is_some_and(|claim| claim.column == column)
+    }
+}
+
+pub(crate) fn find<'a>(grid: &'a Grid, choices: &[ColumnChoice]) -> Vec<Section<'a>> {
+    let mut heading = None;
+    let lines = Vec::from_iter(grid.rows.iter().map(|(&number, cells)| {
+        heading = table_in_heading(cells).or(heading);
+        Line { number, cells, heading }
+    }));
+    let mut sections: Vec<Section> = Vec::new();
+    for (at, line) in lines.iter().enumerate() {
+        let is_point = sections.last().is_some_and(|it| line.has_register_under(&it.titles));
+        let header = (!is_point).then(|| titles_in(line.cells, choices));
+        match (header.filter(|it| is_header(it, &lines[at + 1..])), sections.last_mut()) {
+            // The same titles again, in another language.
+            (Some(titles), Some(last)) if last.is_bare_above(&titles) => {
+                last.titles.splice(..0, titles);
+                last.row = line.number;
+            }
+            (Some(titles), _) => {
+                sections.push(Section { row: line.number, titles, lines: Vec::new() });
+            }
+            (None, Some(last)) if last.lines.is_empty() && !is_point && has_radix(line) => {
+                last.add_subtitles(line);
+            }
+            (None, Some(last)) => last.lines.push(*line),
+            (None, None) => {}
+        }
+    }
+    if sections.is_empty() {
+        sections.extend(by_letters(&lines, choices));
+    }
+    sections
+}
+
+impl Section<'_> {
+    fn is_bare_above(&self, titles: &[Title]) -> bool {
+        let register = |it: &&Title| it.claims(Column::Register);
+        let is_above =
+            |it: &Title| self.titles.iter().filter(register).any(|own| own.index == it.index);
+        self.lines.is_empty()
+            && self.titles.len() <= 2 * titles.len()
+            && titles.iter().filter(register).any(is_above)
+    }
+
+    /// `Hex` and `Dec` under one merged `Address`.
+    fn add_subtitles(&mut self, line: &Line) {
+        for title in self.titles.iter_mut().filter(|it| it.claims(Column::Register)) {
+            if let Some(radix) = line.text(title.index).filter(|it| titles::is_radix(it)) {
+                title.text = format!("{} ({radix})", title.text);
+            }
+        }
+    }
+}
+
+fn has_radix(line: &Line) -> bool {
+    line.cells.values().filter_map(|it| it.text()).any(titles::is_radix)
+}
+
+fn table_in_heading(cells: &Row) -> Option<Table> {
+    let text = cells.values().next().filter(|_| cells.len() == 1)?.text()?;
+    notation::table_within(text).filter(|_| text.len() <= MAX_HEADING_BYTES)
+}
+
+fn titles_in(cells: &Row, choices: &[ColumnChoice]) -> Vec<Title> {
+    let mut titles = Vec::from_iter(cells.iter().filter_map(|(&index, cell)| {
+        let text = cell.text()?.to_owned();
+        Some(Title { index, claim: titles::recognise(&text), text, is_by_letter: false })
+    }));
+    for (rank, choice) in choices.iter().enumerate() {
+        let claim = Some(Claim { column: choice.column, strength: Strength::Chosen, rank });
+        let wanted = Some(keyword(&choice.title)).filter(|it| !it.is_empty());
+        let find = |is_it: &dyn Fn(&str) -> bool| titles.iter().position(|it| is_it(&it.text));
+        let found = find(&|text| text == choice.title)
+            .or_else(|| find(&|text| Some(keyword(text)) == wanted))
+            .or_else(|| find(&|text| Some(keyword(&titles::stem(text))) == wanted));
+        let index = found.map(|at| titles[at].index).or_else(|| index_of(&choice.title));
+        let is_by_letter = found.is_none();
+        match titles.iter_mut().find(|it| Some(it.index) == index) {
+            Some(title) => (title.claim, title.is_by_letter) = (claim, is_by_letter),
+            None => titles.extend(index.map(|index| Title {
+                index,
+                text: String::new(),
+                claim,
+                is_by_letter,
+            })),
+        }
+    }
+    titles
+}
+
+fn index_of(letters: &str) -> Option<usize> {
+    let is_letters = letters.len() <= 2 && letters.bytes().all(|it| it.is_ascii_uppercase());
+    (0..26 * 27).take_while(|_| is_letters).find(|index| column_letters(*index) == letters)
+}
+
+/// A header has titles for a name and a register.
+fn is_header(titles: &[Title], below: &[Line]) -> bool {
+    // A column that was chosen by its letter is in every row.
+    let strength = |columns: &[Column]| {
+        let claims = titles.iter().filter_map(|it| Some((it.claim?, it)));
+        let strengths = claims.filter(|(claim, _)| columns.contains(&claim.column));
+        strengths.map(|(claim, it)| (it.is_by_letter, claim.strength)).min()
+    };
+    match (strength(&[Column::Name, Column::Remark]), strength(&[Column::Register])) {
+        (None, _) | (_, None) | (Some((true, _)), Some((true, _))) => false,
+        (Some((false, name)), Some((false, register))) if name.max(register) < Strength::Loose => {
+            true
+        }
+        _ => below.iter().take(ROWS_TO_A_REGISTER).any(|line| line.has_register_under(titles)),
+    }
+}
+
+/// A table whose name and register were both chosen by their letters needs no titles.
+fn by_letters<'a>(lines: &[Line<'a>], choices: &[ColumnChoice]) -> Option<Section<'a>> {
+    let bare = titles_in(&Row::new(), choices);
+    bare.iter().find(|it| it.claims(Column::Name))?;
+    let first = lines.iter().position(|line| line.has_register_under(&bare))?;
+    // The row above the first point is a header if it is as full.
+    let fills = |line: &&Line| bare.iter().all(|it| line.cells.contains_key(&it.index));
+    let header = lines[..first].last().filter(fills);
+    let titles = header.map_or_else(|| bare.clone(), |line| titles_in(line.cells, choices));
+    Some(Section { row: header.map_or(0, |it| it.number), titles, lines: lines[first..].to_vec() })
+}
