@@ -1,7 +1,9 @@
-//! Factors and offsets that a table gives only in a name or in prose.
+//! Factors, offsets, types and orders that a table gives only in a name or in prose.
 
 use metergate_sheet::folded;
 use metergate_telemetry::Number;
+
+use crate::titles::says;
 
 const SIGNS: [char; 5] = ['x', '×', '*', '/', '÷'];
 /// Each counts only with a number after it.
@@ -55,6 +57,30 @@ pub(crate) fn has_offset(text: &str) -> bool {
         number.contains(|it| matches!(it, '1'..='9'))
             && follows(before, OFFSET_WORDS.iter().copied())
     })
+}
+
+/// Other than u16.
+pub(crate) fn names_a_type(text: &str) -> bool {
+    let text = folded(text);
+    let is_signed = |word: &str| matches!(word, "signed" | "int16" | "s16" | "float" | "bcd");
+    text.split(|it: char| !it.is_ascii_alphanumeric()).any(is_signed)
+        || says(&text, &["int32", "int64", "float32", "32bit", "32位", "有符号", "浮点", "补码"])
+}
+
+/// Other than ABCD.
+pub(crate) fn names_an_order(text: &str) -> bool {
+    let english = [
+        "cdab",
+        "badc",
+        "dcba",
+        "littleendian",
+        "lowwordfirst",
+        "lswfirst",
+        "wordswap",
+        "wordsswap",
+    ];
+    says(text, &english)
+        || says(text, &["低字在前", "低位在前", "低字节在前", "低前高后", "先低后高", "小端"])
 }
 
 fn follows<'a>(before: &str, mut words: impl Iterator<Item = &'a str>) -> bool {

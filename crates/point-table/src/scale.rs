@@ -69,13 +69,25 @@ impl DecimalMarks {
 
 /// Ten to the power of `sign` times the whole number in `text`.
 pub(crate) fn power_of_ten(text: &str, sign: i16) -> Result<Number, Text> {
-    let exponent = folded(text).trim_end_matches(".0").parse::<i8>().ok();
+    let pictured = pictured_decimals(text).filter(|_| sign < 0).and_then(|it| it.try_into().ok());
+    let exponent = pictured.or(folded(text).trim_end_matches(".0").parse::<i8>().ok());
     exponent.and_then(|it| within_bounds(Number::new(1, sign * i16::from(it)))).ok_or_else(|| {
         text!(
             "is not a small whole number: write how many places the decimal point moves",
             "不是较小的整数：请填写小数点移动的位数"
         )
     })
+}
+
+/// The decimals in a picture of a number, such as `XXX.X`, `0.00` or `FIX2`.
+pub(crate) fn pictured_decimals(text: &str) -> Option<u8> {
+    let text = folded(text);
+    if let Some(count) = text.strip_prefix("fix") {
+        return count.parse().ok();
+    }
+    let (whole, decimals) = text.trim_start_matches(['±', '+', '-']).split_once('.')?;
+    let is_places = |it: &str| !it.is_empty() && it.chars().all(|place| "x#0n".contains(place));
+    decimals.len().try_into().ok().filter(|_| is_places(whole) && is_places(decimals))
 }
 
 /// The factor and the rest of a unit such as `0.1V`, `1/10 V`, `V/10`, `V (×0.1)` or `0.01`.

@@ -32,6 +32,8 @@ pub(crate) struct Line<'a> {
     pub(crate) cells: &'a Row,
     /// What a heading above it, such as `Input registers`, says.
     pub(crate) heading: Option<Table>,
+    /// Likewise of a heading such as `Slave 2`.
+    pub(crate) unit_id: Option<u8>,
 }
 
 impl<'a> Line<'a> {
@@ -52,10 +54,12 @@ impl Title {
 }
 
 pub(crate) fn find<'a>(grid: &'a Grid, choices: &[ColumnChoice]) -> Vec<Section<'a>> {
-    let mut heading = None;
+    let (mut heading, mut unit_id) = (None, None);
     let lines = Vec::from_iter(grid.rows.iter().map(|(&number, cells)| {
-        heading = table_in_heading(cells).or(heading);
-        Line { number, cells, heading }
+        let text = heading_text(cells);
+        heading = text.and_then(notation::table_within).or(heading);
+        unit_id = text.and_then(unit_in_heading).or(unit_id);
+        Line { number, cells, heading, unit_id }
     }));
     let mut sections: Vec<Section> = Vec::new();
     for (at, line) in lines.iter().enumerate() {
@@ -107,9 +111,17 @@ fn has_radix(line: &Line) -> bool {
     line.cells.values().filter_map(|it| it.text()).any(titles::is_radix)
 }
 
-fn table_in_heading(cells: &Row) -> Option<Table> {
+fn heading_text(cells: &Row) -> Option<&str> {
     let text = cells.values().next().filter(|_| cells.len() == 1)?.text()?;
-    notation::table_within(text).filter(|_| text.len() <= MAX_HEADING_BYTES)
+    (text.len() <= MAX_HEADING_BYTES).then_some(text)
+}
+
+fn unit_in_heading(text: &str) -> Option<u8> {
+    let (title, rest) = text.split_at(text.find(|it: char| it.is_ascii_digit())?);
+    let is_unit = matches!(&keyword(title)[..], "从站" | "从机")
+        || titles::recognise(title)
+            .is_some_and(|it| it.column == Column::UnitId && !titles::says(title, &["name", "名"]));
+    rest.split(|it: char| !it.is_ascii_alphanumeric()).next()?.parse().ok().filter(|_| is_unit)
 }
 
 fn titles_in(cells: &Row, choices: &[ColumnChoice]) -> Vec<Title> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use metergate_modbus::Kind;
-use metergate_sheet::{Grid, keyword, position_in, quoted};
+use metergate_sheet::{Grid, Row, keyword, position_in, quoted};
 use metergate_telemetry::{points, units};
 use metergate_text::{Text, text};
 
@@ -15,7 +15,7 @@ use crate::report::Report;
 use crate::row::Draft;
 use crate::sections::{self, Line, Section};
 use crate::titles::{Column, Strength};
-use crate::{Imported, Options, Problems, headless, register, relations};
+use crate::{Imported, Options, Problems, headless, register, relations, remark};
 
 /// The configuration's bounds on one device.
 const MAX_POINTS: usize = 2000;
@@ -113,6 +113,10 @@ fn read_rows<'a>(
     }));
     let is_chosen =
         units.check(headers.iter().find(|it| it.index(Column::UnitId).is_some()), wanted, report);
+    let mut prose = grid.rows.iter().filter(|(_, row)| row.len() <= 2);
+    let is_about_order =
+        |row: &Row| row.values().filter_map(|it| it.text()).any(remark::names_an_order);
+    let row_about_order = prose.find(|(_, row)| is_about_order(row)).map(|(number, _)| *number);
     let mut drafts = Vec::new();
     for (header, mut lines, empty) in sections {
         let has_trailing_separator = has_trailing_separator(grid, header, &lines);
@@ -138,8 +142,13 @@ fn read_rows<'a>(
             report.refuse(header, line.number, index, why.into());
             false
         });
-        let layout =
-            Layout::read(grid, header, (&lines, &[&lines[..], &empty].concat()), options, report);
+        let layout = Layout::read(
+            (grid, row_about_order),
+            header,
+            (&lines, &[&lines[..], &empty].concat()),
+            options,
+            report,
+        );
         drafts.extend(lines.into_iter().map(|line| Draft::read(&layout, line)));
     }
     drafts

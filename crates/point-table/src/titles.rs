@@ -94,7 +94,7 @@ const TITLES: &[(Column, &str)] = &[
     (Column::Bit, "bit 位 bitindex bitnumber bitoffset bitposition bits 位号 位偏移 位地址"),
     (
         Column::Order,
-        "byteorder 字节序 字节顺序 order wordorder 字序 endian endianness 大小端 swap byteswap wordswap",
+        "wordorder 字序 wordswap byteorder 字节序 字节顺序 order endian endianness 大小端 swap byteswap",
     ),
     (
         Column::Scale,

@@ -142,6 +142,7 @@ fn shape(word: &str) -> Option<Shape> {
     let word = (["整型", "整数"].iter().find_map(|suffix| word.strip_suffix(suffix)))
         .filter(|stem| !stem.is_empty())
         .unwrap_or(word);
+    let word = &in_short(word);
     let is_in = |words| !word.is_empty() && position_in(words, word).is_some();
     if let Some((kind, _)) = TYPES.iter().find(|(_, words)| is_in(words)) {
         Some(Shape::Known(*kind))
@@ -153,6 +154,19 @@ fn shape(word: &str) -> Option<Shape> {
             length => length.parse().ok().map(|length| Shape::Text(Some(length))),
         }
     }
+}
+
+/// `32-bit unsigned integer` as `u32`, and `IEEE 754 floating point` as `float`.
+fn in_short(word: &str) -> String {
+    let word = word.replace("ieee754", "").replace("floatingpoint", "float");
+    let core = ["integer", "int", "bits", "bit"]
+        .iter()
+        .fold(word.clone(), |it, filler| it.replace(filler, ""));
+    let short = [("unsigned", 'u'), ("signed", 'i')].iter().find_map(|(sign, letter)| {
+        let bits = core.strip_prefix(sign).or(core.strip_suffix(sign))?.parse::<u8>().ok()?;
+        Some(format!("{letter}{bits}"))
+    });
+    short.unwrap_or(word)
 }
 
 pub(crate) fn name(kind: Kind) -> &'static str {

@@ -1,5 +1,6 @@
 //! Whether the factors of a column multiply or divide.
 
+use metergate_sheet::{keyword, position_in};
 use metergate_telemetry::Number;
 use metergate_text::text;
 
@@ -7,7 +8,8 @@ use super::Survey;
 use crate::Factor;
 use crate::report::Report;
 use crate::scale::{DecimalMarks, ONE};
-use crate::titles::{self, Column, Strength};
+use crate::sections::Line;
+use crate::titles::{self, Column};
 
 impl Survey<'_> {
     pub(super) fn factor(&self, marks: DecimalMarks, report: &mut Report) -> Factor {
@@ -32,7 +34,8 @@ impl Survey<'_> {
             open.clone().filter(|it| is_exponent(it)).count(),
             open.clone().filter(|it| is_divisor(it)).count(),
         );
-        let is_loose = self.header.strength(Column::Scale) == Some(Strength::Loose);
+        // Under these, whole numbers such as a ratio of 40 multiply.
+        let is_own_title = position_in("scale 系数 倍率", &keyword(&titles::stem(title))).is_some();
         let index = self.header.index(Column::Scale).unwrap_or_default();
         let argument = self.header.argument(index);
         let why = if exponents > fractions + divisors {
@@ -42,7 +45,8 @@ impl Survey<'_> {
             )
         } else if divisors > fractions
             || (titles::is_gain(title) && open.count() > 0)
-            || (is_loose && factors.len() > 2 * fractions)
+            || (!is_own_title && factors.len() > 2 * fractions)
+            || self.lines.iter().any(|line| self.has_divided_range(line, marks))
         {
             text!(
                 "may divide or multiply: give --factor divide if a raw 2301 with a factor of 10 is 230.1, or --factor multiply if it is 23010",
@@ -53,5 +57,18 @@ impl Survey<'_> {
         };
         report.refuse_column(self.header, index, &why);
         Factor::Multiply
+    }
+
+    /// As in `0 to 6553.5` beside a u16 and a factor of 10.
+    fn has_divided_range(&self, line: &Line, marks: DecimalMarks) -> bool {
+        let factor = self.header.text(line, Column::Scale).and_then(|it| marks.number(it).ok());
+        let Some(factor) = factor.filter(|it| *it != ONE) else { return false };
+        let cells = line.cells.values().filter_map(|it| it.text());
+        let numbers = cells.flat_map(|it| it.split(|it: char| !it.is_ascii_digit() && it != '.'));
+        numbers.filter_map(|it| it.parse::<f64>().ok()).any(|number| {
+            [15, 16, 31, 32]
+                .iter()
+                .any(|bits| (number * factor.to_f64() - 2f64.powi(*bits)).abs() < 1.5)
+        })
     }
 }

@@ -25,6 +25,8 @@ pub(crate) struct Layout<'a> {
     pub(crate) numbering: Numbering,
     pub(crate) factor: Factor,
     pub(crate) lengths: Lengths,
+    /// A title or a footnote that speaks of a byte order.
+    pub(crate) row_about_order: Option<usize>,
     /// Whether any row names its own function.
     pub(crate) has_functions: bool,
     /// Whether some rows are writable and others are not.
@@ -41,7 +43,7 @@ struct Survey<'a> {
 impl<'a> Layout<'a> {
     /// `all` has the reserved registers too.
     pub(crate) fn read(
-        grid: &Grid,
+        (grid, row_about_order): (&Grid, Option<usize>),
         header: &'a Header,
         (lines, all): (&[Line], &[Line]),
         options: &'a Options,
@@ -60,6 +62,7 @@ impl<'a> Layout<'a> {
             has_functions: [Column::Function, Column::Table]
                 .iter()
                 .any(|it| !survey.cells(*it).is_empty()),
+            row_about_order,
             has_mixed_access: has(true) && has(false),
             header,
             options,

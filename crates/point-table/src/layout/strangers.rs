@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use metergate_modbus::Register;
+use metergate_modbus::{Order, Register};
 use metergate_sheet::{column_letters, folded, keyword, position_in, quoted};
 use metergate_text::{Text, text};
 
@@ -13,7 +13,7 @@ use crate::report::{Question, Report};
 use crate::scale::{self, DecimalMarks, ONE};
 use crate::sections::Line;
 use crate::titles::{self, Column, Strength};
-use crate::{formula, types};
+use crate::{formula, notation, types};
 
 /// In a title, with the `--column` key that is most likely meant. A 1 changes nothing in these.
 const FACTOR_WORDS: &[(&str, &[&str])] = &[
@@ -36,7 +36,7 @@ const FACTOR_WORDS: &[(&str, &[&str])] = &[
         "scale",
         &[
             "scal", "skal", "factor", "faktor", "gain", "multipl", "divi", "coeff", "slope",
-            "weight",
+            "prefix", "weight",
         ],
     ),
     (
@@ -49,7 +49,22 @@ const FACTOR_WORDS: &[(&str, &[&str])] = &[
 ];
 /// Anything but 0 or "no" may change a value in these.
 const SWITCH_WORDS: &[(&str, &[&str])] = &[
-    ("offset", &["offset", "bias", "intercept", "偏移", "偏置", "基值", "截距"]),
+    (
+        "offset",
+        &[
+            "offset",
+            "adder",
+            "addend",
+            "基数",
+            "加数",
+            "bias",
+            "intercept",
+            "偏移",
+            "偏置",
+            "基值",
+            "截距",
+        ],
+    ),
     ("order", &["swap", "endian", "byteorder", "wordorder", "字节序", "字序", "大小端", "高低"]),
     ("type", &["signed", "encoding", "decod", "解析", "符号"]),
     ("decimals", &["decimals", "decimalp", "小数"]),
@@ -60,8 +75,10 @@ const RATIO_WORDS: &str = "ratio rate mult";
 /// Their numbers look like factors.
 const VALUE_WORDS: &[&str] = &[
     "min", "max", "default", "step", "deadband", "range", "limit", "value", "interval", "scan",
-    "poll", "version", "accura", "值", "限", "步", "死区", "范围", "周期",
+    "poll", "version", "example", "sample", "low", "high", "upper", "例", "accura", "值", "限",
+    "步", "死区", "范围", "周期",
 ];
+const UNIT_WORDS: &[&str] = &["slave", "station", "node", "modbusid", "从站", "从机", "站号"];
 const NO: &str = "false no n off 否";
 const YES: &str = "true yes y on 是";
 
@@ -88,9 +105,9 @@ impl Survey<'_> {
                 (Some(Column::UnclearScale), _) => self.unclear_scale(index, marks),
                 (Some(Column::UnclearOffset), _) => self.unclear_offset(index, marks, numbering),
                 (Some(_), _) => continue,
-                (None, Some(Column::Register)) if fits(Column::Register, &cells) => {
-                    self.other_registers(index, numbering)
-                }
+                (None, Some(Column::Register)) if fits(Column::Register, &cells) => self
+                    .other_registers(index, numbering)
+                    .or_else(|| self.stranger(index, &cells, marks, report)),
                 (None, Some(Column::Type)) if fits(Column::Type, &cells) => self.other_types(index),
                 (None, Some(column)) if changes_values(column) => self.rival(column, index, marks),
                 (None, _) => self.stranger(index, &cells, marks, report),
@@ -109,14 +126,18 @@ impl Survey<'_> {
     }
 
     /// Beside a scale or a float, decimals only say how the value is shown.
+    fn is_unscaled_whole(&self, line: &Line) -> bool {
+        let has = |column| self.header.text(line, column);
+        let is_scaled =
+            [Column::Scale, Column::Decimals, Column::Formula].iter().any(|it| has(*it).is_some())
+                || has(Column::Unit).and_then(scale::split_unit).is_some();
+        !is_scaled
+            && self.type_of(line).and_then(|it| it.kind()).is_none_or(|it| it.coding().is_some())
+    }
+
     fn unclear_scale(&self, index: usize, marks: DecimalMarks) -> Option<Text> {
         let matters = |line: &Line| {
-            let has = |column| self.header.text(line, column);
-            let is_scaled = [Column::Scale, Column::Formula].iter().any(|it| has(*it).is_some())
-                || has(Column::Unit).and_then(scale::split_unit).is_some();
-            let is_whole =
-                self.type_of(line).and_then(|it| it.kind()).is_none_or(|it| it.coding().is_some());
-            is_whole && !is_scaled && line.text(index).is_some_and(|it| has_number(it, marks))
+            self.is_unscaled_whole(line) && line.text(index).is_some_and(|it| has_number(it, marks))
         };
         let argument = self.header.argument(index);
         self.lines.iter().any(matters).then(|| text!(
@@ -200,7 +221,10 @@ impl Survey<'_> {
             let repeats =
                 matches!(column, Column::Function | Column::Table | Column::Bit | Column::Order);
             line.text(index).is_some_and(|it| {
-                let is_repeat = repeats && own == Some(it);
+                let is_repeat = (repeats && own == Some(it))
+                    || (column == Column::Order
+                        && notation::order(it) == Ok(Order::Abcd)
+                        && titles::says(self.header.title(column), &["word", "字序"]));
                 !is_repeat
                     && !is_in(NO, it)
                     && marks.number(it) != Ok(metergate_telemetry::Number::integer(neutral))
@@ -252,10 +276,22 @@ impl Survey<'_> {
         let powers = Vec::from_iter(
             cells.iter().filter_map(|it| marks.scale(it, crate::Factor::Multiply).ok()),
         );
-        let are_factors = powers.len() == cells.len()
-            && powers.iter().all(|it| it.digits == 1)
-            && (powers.iter().any(|it| it.exponent < 0) || BTreeSet::from_iter(cells).len() > 1)
-            && !titles::says(title, VALUE_WORDS);
+        let is_plain = !titles::says(title, VALUE_WORDS);
+        let numbers = Vec::from_iter(cells.iter().filter_map(|it| marks.number(it).ok()));
+        let are_powers = powers.len() == cells.len() && powers.iter().all(|it| it.digits == 1);
+        let is_varied = BTreeSet::from_iter(cells).len() > 1;
+        let has_fraction = powers.iter().any(|it| (0.0..1.0).contains(&it.to_f64()));
+        let are_factors = is_plain
+            && ((are_powers && is_varied) || (has_fraction && powers.len() == cells.len()));
+        let are_offsets =
+            is_plain && numbers.len() == cells.len() && numbers.iter().any(|it| it.digits < 0);
+        let is_pictured = |it: &&str| scale::pictured_decimals(it).is_some_and(|count| count > 0);
+        // A spreadsheet writes 0 as 0.0 too.
+        let is_format = numbers.len() < cells.len() || titles::says(title, &["format", "格式"]);
+        let has_ids = titles::says(title, UNIT_WORDS)
+            || (titles::says(title, &["addr", "地址"])
+                && BTreeSet::from_iter(cells).len() < cells.len());
+        let are_ids = has_ids && is_varied && cells.iter().all(|it| it.parse::<u8>().is_ok());
         let has_factor = |it: &str| {
             scale::split_unit(it).is_some_and(|it| it.0.starts_with("0.") && !it.1.is_empty())
         };
@@ -267,6 +303,14 @@ impl Survey<'_> {
                 lacks(Column::Function) && lacks(Column::Table) && fits(Column::Table, cells),
             ),
             ("scale", lacks(Column::Scale) && are_factors),
+            (
+                "decimals",
+                is_format
+                    && cells.iter().any(is_pictured)
+                    && self.lines.iter().any(|it| self.is_unscaled_whole(it)),
+            ),
+            ("offset", lacks(Column::ValueOffset) && are_offsets),
+            ("unit-id", lacks(Column::UnitId) && are_ids),
             ("formula", mostly(cells, is_formula)),
             ("unit", lacks(Column::Scale) && lacks(Column::Unit) && mostly(cells, has_factor)),
         ];

@@ -21,7 +21,7 @@ pub(crate) struct Units {
 
 impl Units {
     pub(crate) fn add(&mut self, header: &Header, lines: &[Line]) {
-        self.named.extend(lines.iter().filter_map(|it| header.text(it, Column::UnitId)).map(id));
+        self.named.extend(lines.iter().filter_map(|line| unit_of(header, line)));
     }
 
     /// Tells whether the choice stands.
@@ -33,30 +33,26 @@ impl Units {
     ) -> bool {
         let listed =
             Vec::from_iter(self.named.iter().take(MAX_LISTED).map(|it| quoted(it))).join(", ");
-        let place = header.and_then(|it| Some((it, it.index(Column::UnitId)?)));
-        match (place.zip(self.named.first()), wanted) {
-            (None, Some(_)) => report.refuse_table(text!(
+        let why = match (self.named.first(), wanted) {
+            (None, Some(_)) => text!(
                 "no column names a unit: leave out --unit-id, or add --column unit-id=TITLE",
                 "没有从站地址列：请去掉 --unit-id，或加 --column unit-id=列名"
-            )),
-            (Some(((header, index), _)), Some(wanted)) if !self.named.contains(&id(wanted)) => {
-                let wanted = quoted(wanted);
-                let why = text!(
-                    "has no unit {wanted}: give --unit-id one of {listed}",
-                    "中没有从站 {wanted}：请用 --unit-id 指定 {listed} 之一"
-                );
-                report.refuse_column(header, index, &why);
-            }
-            (Some(((header, index), first)), None) if self.named.len() > 1 => {
-                let first =
-                    if first.parse::<u32>().is_ok() { first.clone() } else { quoted(first) };
-                let why = text!(
-                    "names several units ({listed}), and a profile is for one: import each by itself, as with --unit-id {first}",
-                    "有多个从站（{listed}），而一个 profile 只对应一个：请分别导入，如加 --unit-id {first}"
-                );
-                report.refuse_column(header, index, &why);
-            }
+            ),
+            (Some(_), Some(wanted)) if !self.named.contains(&id(wanted)) => text!(
+                "there is no unit {wanted}: give --unit-id one of {listed}",
+                "没有从站 {wanted}：请用 --unit-id 指定 {listed} 之一",
+                wanted = quoted(wanted)
+            ),
+            (Some(first), None) if self.named.len() > 1 => text!(
+                "there are several units ({listed}), and a profile is for one: import each by itself, as with --unit-id {first}",
+                "有多个从站（{listed}），而一个 profile 只对应一个：请分别导入，如加 --unit-id {first}",
+                first = if first.parse::<u32>().is_ok() { first.clone() } else { quoted(first) }
+            ),
             _ => return true,
+        };
+        match header.and_then(|it| Some((it, it.index(Column::UnitId)?))) {
+            Some((header, index)) => report.refuse_column(header, index, &why),
+            None => report.refuse_table(why),
         }
         false
     }
@@ -69,11 +65,15 @@ impl Units {
         wanted: Option<&str>,
     ) -> Option<bool> {
         let wanted = wanted.map(id).or(self.named.first().cloned());
-        match header.text(line, Column::UnitId) {
-            Some(own) => Some(Some(id(own)) == wanted),
+        match unit_of(header, line) {
+            Some(own) => Some(Some(own) == wanted),
             None => (self.named.len() <= 1).then_some(true),
         }
     }
+}
+
+fn unit_of(header: &Header, line: &Line) -> Option<String> {
+    header.text(line, Column::UnitId).map(id).or(line.unit_id.map(|it| it.to_string()))
 }
 
 /// The same for `1`, `01` and `0x01`.

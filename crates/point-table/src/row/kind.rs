@@ -1,16 +1,16 @@
 //! A row's type and byte order, which several of its cells may speak of.
 
 use metergate_modbus::{Chars, Kind, Order};
-use metergate_sheet::folded;
+use metergate_sheet::{folded, keyword};
 use metergate_text::{Text, text};
 
 use super::{Assumption, RowReader};
 use crate::layout::type_named;
-use crate::notation;
 use crate::register::{self, Located};
 use crate::report::{Fault, Question};
 use crate::titles::{self, Column};
 use crate::types::{self, Shape, Suffix, Type};
+use crate::{notation, remark};
 
 const MAX_STRING_BYTES: u32 = 250;
 
@@ -152,12 +152,26 @@ impl RowReader<'_, '_> {
                 "没有数据类型，而各行相隔两个寄存器：请用 --type f32、--type u32、--type i32 或 --type u16 指定这些行的类型"
             )));
         }
+        if let Some(index) = self.remark_that(remark::names_a_type) {
+            let why = text!(
+                "seems to give a type: put it in a column \"type\", or give --type u16 for rows that have none",
+                "似乎给出了数据类型：请填入“数据类型”列，或加 --type u16 指定没有类型的行"
+            );
+            self.draft.refuse_at(index, why.into());
+        }
         // Without a header, a line of settings can pass for a point.
         if self.layout.header.row == 0 && self.draft.index(Column::Type).is_some() {
             return Err(super::empty().into());
         }
         self.assume(Assumption::Unsigned16);
         Ok(Kind::Unsigned { words: 1 })
+    }
+
+    fn remark_that(&self, holds: fn(&str) -> bool) -> Option<usize> {
+        self.layout
+            .header
+            .indexes(Column::Remark)
+            .find(|it| self.draft.line.text(*it).is_some_and(holds))
     }
 
     /// `None` if nothing says.
@@ -188,7 +202,18 @@ impl RowReader<'_, '_> {
                 None
             }
         };
-        let order = named.or(own).or(told.filter(|_| is_wide))?;
+        let Some(order) = named.or(own).or(told.filter(|_| is_wide)) else {
+            let remarked = self.remark_that(remark::names_an_order).map(|_| self.draft.line.number);
+            let row = remarked
+                .or(self.layout.row_about_order)
+                .filter(|_| is_wide && !self.failed(Column::Order))?;
+            let why = text!(
+                "has no byte order, and row {row} speaks of one: give --order with ABCD (high word first), CDAB (low word first), BADC or DCBA",
+                "没有字节序，而第 {row} 行提到了字节序：请用 --order 指定 ABCD（高字在前）、CDAB（低字在前）、BADC 或 DCBA"
+            );
+            self.draft.refuse(Column::Type, Question::Order.ask(why));
+            return None;
+        };
         let why = if own.is_some_and(|own| own != order) && is_wide {
             text!(
                 "differs from the order in the type's name: correct one of them",
@@ -207,9 +232,12 @@ impl RowReader<'_, '_> {
     }
 }
 
-/// A yes or a no under a title such as `word swap`.
+/// A cell that is clear only with its title, such as a yes under `word swap`.
 fn switch(title: &str, cell: &str) -> Option<Order> {
-    let is_on = match folded(cell).as_str() {
+    let is_on = match keyword(cell).as_str() {
+        "little" | "littleendian" | "小端" if titles::says(title, &["wordorder", "字序"]) => {
+            return Some(Order::Cdab);
+        }
         "true" | "yes" | "1" | "是" => true,
         "false" | "no" | "0" | "否" => false,
         _ => return None,

@@ -53,7 +53,12 @@ impl RowReader<'_, '_> {
         if is_zero && self.layout.options.factor.is_some() {
             return Some(ONE);
         }
-        self.read(Column::Scale, |text| marks.scale(text, factor))
+        // A resolution such as `0.1 V` is the size of a step, in the row's own unit.
+        let unit = self.draft.text(Column::Unit);
+        match scale::split_unit(text).filter(|it| unit == Some(it.1) && text.starts_with(it.0)) {
+            Some((step, _)) => self.read(Column::Scale, |_| marks.scale(step, Factor::Multiply)),
+            None => self.read(Column::Scale, |text| marks.scale(text, factor)),
+        }
     }
 
     fn add_scale(&mut self, scaling: &mut Scaling, column: Column, scale: Number) {
@@ -111,6 +116,7 @@ impl RowReader<'_, '_> {
         let is_open = is_bare || factor.starts_with(['*', '×', 'x', 'X']);
         let read = |direction| self.layout.marks.scale(factor, direction).ok();
         let factor = match self.layout.options.factor {
+            _ if unit.is_empty() && !factor.starts_with(['0', '1', '.']) && !is_open => None,
             _ if !is_open => read(Factor::Multiply),
             Some(direction) => read(direction),
             None if read(Factor::Multiply) == read(Factor::Divide) => read(Factor::Multiply),

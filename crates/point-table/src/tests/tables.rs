@@ -80,3 +80,16 @@ fn a_row_of_totals_is_no_point() {
     assert_eq!(points("name,address,fc\na,7,3\nb,8,3\nTotal,15,6\n").len(), 2);
     assert_eq!(points("name,address,fc\na,7,3\nb,8,3\nTotal,9,3\n").len(), 3);
 }
+
+#[test]
+fn units_are_found_in_headings_and_under_other_titles() {
+    assert_refused("name,register\nSlave 1\na,40001\n从站2\nb,40002\n", &["--unit-id 1"]);
+    assert_refused("name,register,node\na,40001,1\nb,40002,2\n", &["--column unit-id=node"]);
+    assert_eq!(points("Slave ID: 1\nname,register\na,40001\n").len(), 1);
+}
+
+#[test]
+fn a_footnote_about_the_order_is_not_passed_over() {
+    let file = "name,register,type\na,40001,u32\n注：32位数据低字在前\n";
+    assert_refused(file, &["row 3 speaks", "--order"]);
+}
