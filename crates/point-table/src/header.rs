@@ -19,7 +19,9 @@ impl Header {
     pub(crate) fn read(section: &Section) -> Self {
         let mut claims = Vec::from_iter(section.titles.iter().filter_map(|title| {
             let claim = title.claim?;
+            // `little` is no clear order, and still belongs under `word order`.
             let fits = claim.strength == Strength::Chosen
+                || (claim.strength, claim.column) == (Strength::Exact, Column::Order)
                 || fits(claim.column, &cells(&section.lines, title.index));
             // A column that is known to mean something is kept, so that its cells are refused.
             (fits || claim.strength == Strength::Exact).then_some((!fits, claim, title))

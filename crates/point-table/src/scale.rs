@@ -21,7 +21,10 @@ pub(crate) struct DecimalMarks {
 impl DecimalMarks {
     pub(crate) fn new<'a>(cells: impl Iterator<Item = &'a str> + Clone, semicolons: bool) -> Self {
         let seen = |mark| cells.clone().any(|it| it.contains(mark) && !may_be_thousands(it, mark));
+        let is_hundreds = |it: &str| it.parse::<u32>().is_ok_and(|number| number >= 10);
         match (seen('.'), seen(',')) {
+            // After 10 and 100, a `1.000` may well be a thousand.
+            (false, false) if cells.clone().any(is_hundreds) => Self { point: false, comma: false },
             (false, false) => Self { point: !semicolons, comma: semicolons },
             (point, comma) => Self { point, comma: comma && (semicolons || !point) },
         }

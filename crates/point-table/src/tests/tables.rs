@@ -93,3 +93,13 @@ fn a_footnote_about_the_order_is_not_passed_over() {
     let file = "name,register,type\na,40001,u32\n注：32位数据低字在前\n";
     assert_refused(file, &["row 3 speaks", "--order"]);
 }
+
+#[test]
+fn a_thousand_among_whole_factors_is_not_taken_for_one() {
+    for file in [
+        "name;register;divisor\na;40001;100\nb;40002;1,000\n",
+        "name,register,divisor\na,40001,100\nb,40002,1.000\n",
+    ] {
+        assert_refused(file, &["1000 or 1.0000"]);
+    }
+}
