@@ -212,7 +212,7 @@ def test_audit_passes_a_live_gateway_and_flags_its_clone(agent, broker, meters, 
 
 
 @pytest.mark.parametrize(
-    "release", sorted((REPOSITORY / "tests" / "fixtures").iterdir()), ids=lambda it: it.name
+    "release", sorted((REPOSITORY / "tests" / "fixtures").glob("format-*")), ids=lambda it: it.name
 )
 def test_what_a_release_stored_opens_whole(agent, broker, topic, release):
     shutil.copytree(release, agent.config.parent, dirs_exist_ok=True)
