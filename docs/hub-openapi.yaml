@@ -257,6 +257,35 @@ paths:
           description: As it stands
           content: { application/json: { schema: { $ref: "#/components/schemas/Task" } } }
         default: { $ref: "#/components/responses/Refused" }
+    delete:
+      summary: Ask its gateways to cancel a command
+      parameters:
+        - { name: cmdId, in: path, required: true, schema: { type: string } }
+        - $ref: "#/components/parameters/Tenant"
+      responses:
+        "200":
+          description: It is cancelled. For a bulk command, the results tell on which devices.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Task" } } }
+        "202":
+          description: Kafka has the cancellation, and a gateway has not answered yet
+          content: { application/json: { schema: { $ref: "#/components/schemas/Task" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/commands/{cmdId}/retry:
+    post:
+      summary: Run a bulk command again, as a new one, on the devices where it has failed
+      parameters:
+        - { name: cmdId, in: path, required: true, schema: { type: string } }
+        - $ref: "#/components/parameters/Tenant"
+      requestBody:
+        content: { application/json: { schema: { $ref: "openapi.yaml#/components/schemas/Retry" } } }
+      responses:
+        "200":
+          description: The new command has ended
+          content: { application/json: { schema: { $ref: "#/components/schemas/Task" } } }
+        "202":
+          description: It goes on
+          content: { application/json: { schema: { $ref: "#/components/schemas/Task" } } }
+        default: { $ref: "#/components/responses/Refused" }
 webhooks:
   notice:
     post:

@@ -125,13 +125,35 @@ paths:
       summary: Cancel a read, or a change that has not started
       responses:
         "200":
-          description: It is cancelled
+          description: It is cancelled. For a bulk command, the results tell on which devices.
           content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
         "400": { $ref: "#/components/responses/Refused" }
         "401": { $ref: "#/components/responses/Refused" }
         "403": { $ref: "#/components/responses/Refused" }
         "404": { $ref: "#/components/responses/Refused" }
         "409": { $ref: "#/components/responses/Refused" }
+        "503": { $ref: "#/components/responses/Refused" }
+  /v1/commands/{cmdId}/retry:
+    post:
+      summary: Run a bulk command again, as a new one, on the devices where it has failed
+      parameters:
+        - { name: cmdId, in: path, required: true, schema: { type: string } }
+      requestBody:
+        content: { application/json: { schema: { $ref: "#/components/schemas/Retry" } } }
+      responses:
+        "200":
+          description: The new command has ended
+          content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
+        "202":
+          description: It goes on
+          content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
+        "400": { $ref: "#/components/responses/Refused" }
+        "401": { $ref: "#/components/responses/Refused" }
+        "403": { $ref: "#/components/responses/Refused" }
+        "404": { $ref: "#/components/responses/Refused" }
+        "409": { $ref: "#/components/responses/Refused" }
+        "413": { $ref: "#/components/responses/Refused" }
+        "429": { $ref: "#/components/responses/Refused" }
         "503": { $ref: "#/components/responses/Refused" }
 components:
   securitySchemes:
@@ -142,16 +164,21 @@ components:
       content: { application/json: { schema: { $ref: "#/components/schemas/Refusal" } } }
   schemas:
     Name: { type: string, minLength: 1, maxLength: 128, description: At most 128 bytes }
-    Action: { enum: [read, write, set-clock, downlink, refetch] }
+    Action: { enum: [read, write, set-clock, downlink, refetch, relay, set-tariff, freeze, passthrough, archive] }
     Value: { type: [number, boolean, string] }
     Values: { type: object, additionalProperties: { $ref: "#/components/schemas/Value" } }
     Command:
       type: object
-      required: [deviceId, action]
+      description: It has one of deviceId, deviceIds, group and all.
+      required: [action]
       additionalProperties: false
       properties:
         cmdId: { $ref: "#/components/schemas/Name" }
         deviceId: { $ref: "#/components/schemas/Name" }
+        deviceIds: { type: array, minItems: 1, uniqueItems: true, items: { $ref: "#/components/schemas/Name" } }
+        group: { $ref: "#/components/schemas/Name" }
+        all: { type: boolean, description: Every device but the terminals themselves }
+        expect: { type: integer, description: The number of devices. A bulk trip needs it. }
         action: { $ref: "#/components/schemas/Action" }
         items: { type: array, maxItems: 256, items: { $ref: "#/components/schemas/Name" } }
         values: { $ref: "#/components/schemas/Values" }
@@ -160,15 +187,28 @@ components:
         confirmed: { type: boolean, default: true }
         repeatable: { type: boolean, default: false }
         fromTs: { type: integer, description: "For refetch, in Unix ms" }
+        to: { enum: [trip, close, keep-power, release, show, diff, apply] }
+        replace: { type: boolean, default: false }
+        dryRun: { type: boolean, default: false }
+        by: { $ref: "#/components/schemas/Name" }
+        issuedTs: { type: integer, description: Unix ms }
+        withoutControl: { type: boolean, description: The sender passes it on for a caller who may not use control. }
         waitMs: { type: integer, minimum: 0, maximum: 600000, default: 30000 }
         ttlMs: { type: integer, minimum: 1, maximum: 604800000 }
         whenOnline: { type: boolean, default: false }
         tenantId: { type: string }
         gatewayId: { type: string }
         expiresAt: { type: integer, description: Unix ms }
+    Retry:
+      type: object
+      additionalProperties: false
+      properties:
+        waitMs: { type: integer, minimum: 0, maximum: 600000, default: 30000 }
+        by: { $ref: "#/components/schemas/Name" }
     Answer:
       type: object
-      required: [cmdId, deviceId, action, state, items, acceptedTs]
+      required: [cmdId, action, state, items, acceptedTs]
+      oneOf: [{ required: [deviceId] }, { required: [progress] }]
       properties:
         cmdId: { type: string }
         deviceId: { type: string }
@@ -179,6 +219,14 @@ components:
         message: { type: string }
         acceptedTs: { type: integer }
         finishedTs: { type: integer }
+        to: { enum: [trip, close, keep-power, release] }
+        partOf: { type: string, description: The cmdId of its bulk command }
+        progress:
+          type: object
+          description: Of a bulk command, in devices
+          required: [total, ended, succeeded, unknown]
+          additionalProperties: { type: integer }
+        results: { type: array, items: { $ref: "#/components/schemas/Answer" } }
     Item:
       type: object
       required: [item, ok, text]
@@ -189,8 +237,11 @@ components:
           enum: [timeout, bad_reply, link_lost, internal, interrupted, denied, no_data, unsupported,
                  link_down, device_offline, clock_unsynced, journal_unavailable, not_run,
                  clock_too_far_off, near_midnight, once_per_day, not_confirmed,
-                 no_receipt, unconfirmed, undeliverable]
+                 no_receipt, unconfirmed, undeliverable, expired, unreachable, password_refused,
+                 keep_power, still_closed, still_open, awaiting_button, not_applied, archive_differs]
         text: { type: string }
+        lines: { type: array, items: { type: string } }
+        before: { $ref: "#/components/schemas/Values" }
         values: { $ref: "#/components/schemas/Values" }
         sourceTs: { type: integer }
         ageMs: { type: integer, description: Of values that a sleeper reported earlier. }
@@ -202,7 +253,8 @@ components:
           enum: [invalid_command, unsupported, unknown_point, not_writable, invalid_value, out_of_range,
                  unauthorized, forbidden, not_found, other_gateway, unknown_device, unknown_command,
                  method_not_allowed, device_offline, cmd_id_conflict, clock_unsynced, not_cancellable,
-                 too_large, queue_full, task_list_full, stopping, journal_unavailable]
+                 too_large, queue_full, task_list_full, stopping, journal_unavailable,
+                 control_disabled, superseded, unexpected_count, nothing_to_retry]
         message: { type: string }
         queued: { type: integer }
     Device:

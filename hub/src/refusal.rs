@@ -5,6 +5,7 @@ use axum::http::HeaderValue;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::response::{IntoResponse, Response};
 use metergate_http::status_of;
+use metergate_telemetry::CountError;
 use serde_json::json;
 
 #[derive(Debug, thiserror::Error)]
@@ -19,6 +20,26 @@ pub(crate) enum Refusal {
     Unauthorized,
     #[error("This token may not do that. Use one that is not limited to reading or to a tenant.")]
     Forbidden,
+    #[error("Only a control token may do that. Nothing was sent.")]
+    NeedsControlToken,
+    #[error("There is no device {0:?}. Check its id, or add it or its gateway to the catalog.")]
+    UnknownListedDevice(String),
+    #[error("{}", .0.code_and_message().1)]
+    Count(CountError),
+    #[error(
+        "Its gateway is down or stopped, so nothing was sent. Try later, or hold the command with `whenOnline`."
+    )]
+    GatewayOffline,
+    #[error("{0} commands are already waiting for this device. Try again when some have run.")]
+    QueueFull(usize),
+    #[error(
+        "The command has ended, or is already changing the device. Look it up for its outcome."
+    )]
+    NotCancellable,
+    #[error(
+        "Only a bulk command that has ended can be retried, on the devices where it has failed."
+    )]
+    NothingToRetry,
     #[error("There is no such route. See hub-openapi.yaml in the manual.")]
     UnknownRoute,
     #[error("There is no such device. Check its id, or add it or its gateway to the catalog.")]
@@ -27,7 +48,7 @@ pub(crate) enum Refusal {
     OtherGateway,
     #[error("No such command is known. Check its id; old ones go with the topics' retention.")]
     UnknownCommand,
-    #[error("The route does not take this method. A command is cancelled on its gateway.")]
+    #[error("The route does not take this method.")]
     WrongMethod,
     #[error("Another command has this `cmdId`. Choose a new one.")]
     Conflict,
@@ -78,7 +99,7 @@ impl Refusal {
         self
     }
 
-    fn code(&self) -> &'static str {
+    pub(crate) fn code(&self) -> &'static str {
         match self {
             Self::Invalid(_) => "invalid_command",
             Self::Bad(_) => "invalid_request",
@@ -88,9 +109,14 @@ impl Refusal {
             Self::Dlq => "dlq_unavailable",
             Self::SeveralTenants => "several_tenants",
             Self::Unauthorized => "unauthorized",
-            Self::Forbidden => "forbidden",
+            Self::Forbidden | Self::NeedsControlToken => "forbidden",
+            Self::Count(error) => error.code_and_message().0,
+            Self::GatewayOffline => "gateway_offline",
+            Self::QueueFull(_) => "queue_full",
+            Self::NotCancellable => "not_cancellable",
+            Self::NothingToRetry => "nothing_to_retry",
             Self::UnknownRoute => "not_found",
-            Self::UnknownDevice => "unknown_device",
+            Self::UnknownDevice | Self::UnknownListedDevice(_) => "unknown_device",
             Self::OtherGateway => "other_gateway",
             Self::UnknownCommand => "unknown_command",
             Self::WrongMethod => "method_not_allowed",
@@ -110,6 +136,9 @@ impl IntoResponse for Refusal {
         let mut body = json!({ "error": self.code(), "message": self.to_string() });
         if let Self::Broker { cmd_id } = &self {
             body["cmdId"] = cmd_id.as_str().into();
+        }
+        if let Self::QueueFull(queued) = self {
+            body["queued"] = queued.into();
         }
         let mut response = (status_of(self.code()), Json(body)).into_response();
         if matches!(self, Self::Unauthorized) {

@@ -52,9 +52,7 @@ impl Service {
             service.spawn("webhook", move |parts| Ok(webhook::tell_of_gateways(parts, &other)?))?;
         }
         if let Some(listener) = listener {
-            let command_relay =
-                CommandRelay::new(&config.kafka, parts.directory.clone(), parts.stop.clone())?
-                    .map(Arc::new);
+            let command_relay = CommandRelay::new(parts)?.map(Arc::new);
             if let Some(command_relay) = command_relay.clone() {
                 service.spawn("commands", move |_| command_relay.follow())?;
             }

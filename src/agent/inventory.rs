@@ -169,7 +169,9 @@ fn listed<'a>(
         billing.meters.iter().map(|it| (it, Some(it.from_ts))).chain(undated.map(|it| (it, None)));
     let mut actions = vec!["read"];
     actions.extend(own.iter().any(|it| it.2).then_some("write"));
-    actions.extend(link.config.other_actions().iter().map(|verb| verb.name()));
+    let others = link.config.other_actions(device);
+    let controlled = device.control.iter().map(|it| it.verb()).filter(|it| !others.contains(it));
+    actions.extend(others.iter().copied().chain(controlled).map(|verb| verb.name()));
     actions.extend(device.can_refetch().then_some("refetch"));
     Listed {
         id: device.id(),

@@ -1,5 +1,8 @@
 //! The HTTP routes. `docs/openapi.yaml` describes them, and the tests hold the two together.
 
+use axum::body::Bytes;
+use metergate_core::command::Caller;
+use metergate_telemetry::{Retry, Rights};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +14,7 @@ use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT, WWW_
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use metergate_core::command::{
     self, CommandService, MAX_COMMAND_BYTES, MAX_WAIT, Refusal, Route, Target,
@@ -31,15 +34,6 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_LISTED: usize = 200;
 const MAX_LISTED: usize = 1000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
-    /// On the socket, which its file permissions guard.
-    Local,
-    Full,
-    ReadOnly,
-    Nothing,
-}
-
 type Agent = State<Arc<AgentHandle>>;
 
 pub(super) fn router(handle: Arc<AgentHandle>) -> Router {
@@ -53,6 +47,7 @@ pub(super) fn router(handle: Arc<AgentHandle>) -> Router {
         .route("/metrics", get(metrics))
         .route("/v1/commands", get(list).post(submit))
         .route("/v1/commands/{id}", get(find).delete(cancel))
+        .route("/v1/commands/{id}/retry", post(retry))
         .method_not_allowed_fallback(refuse(|| Refusal::WrongMethod))
         .fallback(refuse(|| Refusal::UnknownRoute))
         .layer(middleware::from_fn_with_state(handle.clone(), guard))
@@ -63,44 +58,66 @@ pub(super) fn router(handle: Arc<AgentHandle>) -> Router {
 
 async fn guard(
     State(agent): Agent,
-    Extension(access): Extension<Access>,
-    request: Request,
+    Extension(caller): Extension<Option<Caller>>,
+    mut request: Request,
     next: Next,
 ) -> Response {
-    match access {
-        Access::Nothing => refused(&agent.command_service, &Refusal::Unauthorized),
-        Access::ReadOnly if request.method() == Method::DELETE => {
-            refused(&agent.command_service, &Refusal::Forbidden)
-        }
-        _ => next.run(request).await,
+    let Some(mut caller) = caller else {
+        return refused(&agent.command_service, &Refusal::Unauthorized);
+    };
+    if request.method() == Method::DELETE && caller.rights == Rights::Read {
+        return refused(&agent.command_service, &Refusal::Forbidden);
     }
+    if caller.route == Route::Socket
+        && request.headers().get(USER_AGENT).is_some_and(|it| it == CLI_USER_AGENT)
+    {
+        caller.route = Route::Cli;
+    }
+    request.extensions_mut().insert(caller);
+    next.run(request).await
 }
 
-async fn submit(
+async fn submit(State(agent): Agent, Extension(caller): Extension<Caller>, body: Body) -> Response {
+    let answer = async {
+        let request = command::Request::parse(&receive(body).await?)?;
+        let wait = request.wait;
+        agent.command_service.submit(request, caller, false)?.wait(wait).await
+    };
+    respond_to_command(&agent.command_service, answer.await)
+}
+
+async fn retry(
     State(agent): Agent,
-    Extension(access): Extension<Access>,
-    headers: HeaderMap,
+    Extension(caller): Extension<Caller>,
+    id: Result<Path<String>, PathRejection>,
     body: Body,
 ) -> Response {
-    let command_service = &agent.command_service;
-    let route = match access {
-        Access::Local if headers.get(USER_AGENT).is_some_and(|it| it == CLI_USER_AGENT) => {
-            Route::Cli
-        }
-        Access::Local => Route::Socket,
-        _ => Route::Http,
-    };
     let answer = async {
-        let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_COMMAND_BYTES)).await;
-        let body = body.map_err(|_| {
-            Refusal::Invalid(text!("its body did not arrive in time", "请求体接收超时"))
-        })?;
-        let mut request = command::Request::parse(&body.map_err(|_| Refusal::TooLarge)?)?;
-        request.is_read_only = access == Access::ReadOnly;
-        let wait = request.wait;
-        command_service.submit(request, route, false)?.wait(wait).await
+        let body = receive(body).await?;
+        let retry = if body.is_empty() {
+            Retry::default()
+        } else {
+            serde_json::from_slice(&body).map_err(invalid)?
+        };
+        let (ticket, wait) = agent.command_service.retry(&id.map_err(invalid)?, retry, caller)?;
+        ticket.wait(wait).await
     };
-    match answer.await {
+    respond_to_command(&agent.command_service, answer.await)
+}
+
+async fn receive(body: Body) -> Result<Bytes, Refusal> {
+    let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_COMMAND_BYTES)).await;
+    let body = body.map_err(|_| {
+        Refusal::Invalid(text!("its body did not arrive in time", "请求体接收超时"))
+    })?;
+    body.map_err(|_| Refusal::TooLarge)
+}
+
+fn respond_to_command(
+    command_service: &CommandService,
+    answer: Result<Answer, Refusal>,
+) -> Response {
+    match answer.map(|it| command_service.with_results(it)) {
         Ok(answer) if !answer.state.is_final() => {
             let message = Some(goes_on(&answer, command_service));
             (StatusCode::ACCEPTED, Json(Answer { message, ..answer })).into_response()
@@ -151,14 +168,17 @@ async fn find(
         }
         agent.command_service.find(&id.map_err(invalid)?)?.wait(wait).await
     };
-    respond(&agent.command_service, answer.await)
+    respond(&agent.command_service, answer.await.map(|it| agent.command_service.with_results(it)))
 }
 
-async fn cancel(State(agent): Agent, id: Result<Path<String>, PathRejection>) -> Response {
-    respond(
-        &agent.command_service,
-        async { agent.command_service.cancel(&id.map_err(invalid)?).await }.await,
-    )
+async fn cancel(
+    State(agent): Agent,
+    Extension(caller): Extension<Caller>,
+    id: Result<Path<String>, PathRejection>,
+) -> Response {
+    let service = &agent.command_service;
+    let answer = async { service.cancel(&id.map_err(invalid)?, &caller).await };
+    respond(service, answer.await.map(|it| service.with_results(it)))
 }
 
 #[derive(Deserialize)]

@@ -1,7 +1,10 @@
 //! Takes HTTP connections, and decides what each may do.
 
+use metergate_core::command::{Caller, Route};
+use metergate_telemetry::Rights;
 use std::fs::Permissions;
 use std::io;
+use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -17,7 +20,7 @@ use tokio::net::{TcpStream, UnixListener};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
-use super::routes::{Access, router};
+use super::routes::router;
 use crate::api::AgentHandle;
 use crate::config::Http;
 use crate::socket::{SOCKET_NAME, socket_path};
@@ -48,7 +51,7 @@ pub(crate) fn serve_socket(
         )
     })?;
     let tools = super::tools::router(handle.clone());
-    let router = router(handle).merge(tools).layer(Extension(Access::Local));
+    let router = router(handle).merge(tools);
     Ok(async move {
         let (mut connections, mut log) = (JoinSet::new(), Throttle::default());
         loop {
@@ -60,11 +63,16 @@ pub(crate) fn serve_socket(
                         "{SOCKET_NAME}: refused a caller, as {MAX_CONNECTIONS} are connected"
                     ));
                 }
-                Ok((stream, _)) => drop(connections.spawn(metergate_http::serve(
-                    stream,
-                    router.clone(),
-                    HEAD_BYTES,
-                ))),
+                Ok((stream, _)) => {
+                    let identity = stream.peer_cred().ok().map(|it| format!("uid {}", it.uid()));
+                    // The socket's file permissions guard it.
+                    let caller = Caller { route: Route::Socket, rights: Rights::Control, identity };
+                    connections.spawn(metergate_http::serve(
+                        stream,
+                        router.clone().layer(Extension(Some(caller))),
+                        HEAD_BYTES,
+                    ));
+                }
                 Err(error) => {
                     log.warn(format_args!("{SOCKET_NAME}: cannot accept a connection: {error}"));
                     tokio::time::sleep(Duration::from_millis(100)).await;
@@ -76,9 +84,9 @@ pub(crate) fn serve_socket(
 
 pub(crate) async fn serve_tcp(config: Http, handle: Arc<AgentHandle>) {
     let (config, router) = (Arc::new(config), router(handle.clone()));
-    let places = Places([(); 2].map(|()| Arc::new(Semaphore::new(MAX_CONNECTIONS))));
-    let serve = |stream, _, pending_login| {
-        serve_caller(stream, pending_login, router.clone(), config.clone(), places.clone())
+    let places = Places([(); 3].map(|()| Arc::new(Semaphore::new(MAX_CONNECTIONS))));
+    let serve = |stream, peer, pending_login| {
+        serve_caller(stream, peer, pending_login, router.clone(), config.clone(), places.clone())
     };
     // The places and the guests are the limit, so that a new caller is never turned away.
     let capacity = link::Capacity { connections: usize::MAX, pending_logins: MAX_CONNECTIONS };
@@ -86,28 +94,28 @@ pub(crate) async fn serve_tcp(config: Http, handle: Arc<AgentHandle>) {
     link::accept_for_ever(&config.listener, || capacity, report, serve).await;
 }
 
-/// For the connections that have shown `token`, and for those that have shown `read_token`.
+/// For the connections that have shown each token, by its rights.
 #[derive(Clone)]
-struct Places([Arc<Semaphore>; 2]);
+struct Places([Arc<Semaphore>; 3]);
 
 /// Until a token has got it a place, the connection gives way to newer ones.
 async fn serve_caller(
     stream: TcpStream,
+    peer: SocketAddr,
     mut pending_login: PendingLogin,
     router: Router,
     config: Arc<Http>,
-    Places([full, read_only]): Places,
+    Places(places): Places,
 ) {
     let (offer, mut offered) = mpsc::channel(1);
     let identify = move |mut request: Request| {
-        let access = access(&request, &config);
-        let places = if access == Access::Full { &full } else { &read_only };
-        if access != Access::Nothing
-            && let Ok(place) = places.clone().try_acquire_owned()
+        let caller = caller(&request, peer, &config);
+        if let Some(caller) = &caller
+            && let Ok(place) = places[caller.rights as usize].clone().try_acquire_owned()
         {
             let _ = offer.try_send(place);
         }
-        request.extensions_mut().insert(access);
+        request.extensions_mut().insert(caller);
         std::future::ready(request)
     };
     let evicted = async move {
@@ -125,11 +133,14 @@ async fn serve_caller(
     }
 }
 
-fn access(request: &Request, config: &Http) -> Access {
-    let matches = |token: &String| metergate_http::has_token(request.headers(), token);
-    match (matches(&config.token), config.read_token.as_ref().is_some_and(matches)) {
-        (true, _) => Access::Full,
-        (_, true) => Access::ReadOnly,
-        _ => Access::Nothing,
-    }
+fn caller(request: &Request, peer: SocketAddr, config: &Http) -> Option<Caller> {
+    let tokens = [
+        ("control_token", config.control_token.as_ref(), Rights::Control),
+        ("token", Some(&config.token), Rights::Write),
+        ("read_token", config.read_token.as_ref(), Rights::Read),
+    ];
+    let (key, _, rights) = tokens
+        .into_iter()
+        .find(|it| it.1.is_some_and(|token| metergate_http::has_token(request.headers(), token)))?;
+    Some(Caller { route: Route::Http, rights, identity: Some(format!("{key} from {}", peer.ip())) })
 }

@@ -1,40 +1,28 @@
-//! `read`, `write`, `set-clock`, `downlink` and `tasks`: each is one request to the running agent.
+//! Sends a command to the running agent, and lists, cancels and retries those that it has.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use hyper::{Method, StatusCode};
-use metergate_consumption::midnight;
-use metergate_core::command::{DEFAULT_WAIT, Refused};
-use metergate_telemetry::{Answer, Command, CommandState, Value, Verb};
-use metergate_text::{Language, Text, say, text};
+use metergate_core::command::{DEFAULT_WAIT, MAX_WAIT, Refused};
+use metergate_core::settings::{ConfigError, Gateway};
+use metergate_telemetry::{Answer, Command, CommandState, RelayOrder, Retry};
+use metergate_text::{Language, Text, say};
+use serde::Serialize;
 
+use super::order::{Order, Typed, user};
 use super::{BAD_USAGE, FAILED, Format, PARTLY_DONE, results, url_escaped};
 use crate::config::Config;
 use crate::socket::{Client, Reply};
 
-#[derive(clap::Args)]
-pub(super) struct Order {
-    /// The device's id
-    device: String,
-    /// How long to wait for the result. The command goes on after that
-    #[arg(long, value_name = "DURATION", default_value = "30s")]
-    wait: humantime::Duration,
-    /// How long it may wait for its turn [default: 30s, or 24h with --when-online or for a sleeper]
-    #[arg(long, value_name = "DURATION")]
-    ttl: Option<humantime::Duration>,
-    /// If the device is offline, hold the command until it returns
-    #[arg(long)]
-    when_online: bool,
-    /// An id of your own. Repeating it gives the first outcome, and runs nothing
-    #[arg(long, value_name = "ID")]
-    cmd_id: Option<String>,
-    #[command(flatten)]
-    format: Format,
-}
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+const OUTCOME_NOT_KNOWN: Text = Text::fixed(
+    "the outcome is not known here: see `metergate tasks` before sending it again",
+    "无法得知执行结果：重发前请先查看 `metergate tasks`",
+);
 
 #[derive(clap::Args)]
 pub(super) struct Tasks {
@@ -44,6 +32,12 @@ pub(super) struct Tasks {
     /// Cancel this command
     #[arg(long, value_name = "CMD_ID", conflicts_with_all = ["cmd_id", "device", "limit"])]
     cancel: Option<String>,
+    /// Run this bulk command again, on the devices where it has failed
+    #[arg(long, value_name = "CMD_ID", conflicts_with_all = ["cmd_id", "cancel", "device", "limit"])]
+    retry: Option<String>,
+    /// Do not ask before a trip is retried
+    #[arg(long, requires = "retry")]
+    yes: bool,
     /// List only this device's commands
     #[arg(long, value_name = "ID")]
     device: Option<String>,
@@ -54,57 +48,96 @@ pub(super) struct Tasks {
     format: Format,
 }
 
-#[derive(clap::Subcommand)]
-pub(super) enum History {
-    /// Fetch a device's freezes and curves again, and publish them
-    Refetch {
-        #[command(flatten)]
-        order: Order,
-        /// From 00:00 of this date, such as 2026-11-01
-        #[arg(long, value_name = "DATE")]
-        since: jiff::civil::Date,
-    },
-}
-
-pub(super) async fn history(
-    path: &Path,
-    History::Refetch { order, since }: History,
-) -> anyhow::Result<ExitCode> {
-    let from_ts = Some(midnight(since, &Config::load_gateway(path)?.timezone));
-    send(path, order, Command { action: Verb::Refetch, from_ts, ..Command::default() }).await
-}
-
-/// `POINT=VALUE`. What would not read back the same as a number, such as `007`, stays text.
-pub(super) fn assignment(text: &str) -> Result<(String, Value), Text> {
-    let (name, text) =
-        text.split_once('=').ok_or(text!("expected POINT=VALUE", "应写成“点位=值”"))?;
-    let typed = serde_json::from_str::<Value>(text).ok().filter(|value| value.to_string() == text);
-    Ok((name.to_owned(), typed.unwrap_or_else(|| Value::Text(text.to_owned()))))
-}
-
-/// `what` has the action, and whatever belongs to that.
-pub(super) async fn send(path: &Path, order: Order, what: Command) -> anyhow::Result<ExitCode> {
+pub(super) async fn send(path: &Path, order: Order) -> anyhow::Result<ExitCode> {
     let gateway = Config::load_gateway(path)?;
-    let milliseconds =
-        |duration: humantime::Duration| duration.as_millis().try_into().unwrap_or(u64::MAX);
-    let command = Command {
-        cmd_id: order.cmd_id,
-        device_id: order.device,
-        wait_ms: Some(milliseconds(order.wait)),
-        ttl_ms: order.ttl.map(milliseconds),
-        when_online: Some(order.when_online),
-        ..what
-    };
-    let (client, body) = (Client::running(&gateway.data_dir).await?, serde_json::to_vec(&command)?);
-    let reply =
-        client.call(Method::POST, "/v1/commands", body, *order.wait).await.context(text!(
-            "the outcome is not known here: see `metergate tasks` before sending it again",
-            "无法得知执行结果：重发前请先查看 `metergate tasks`"
-        ))?;
-    report(&reply, order.format, gateway.language, |reply| {
+    let Typed { mut command, format, needs_consent } = order.typed(path)?.map_err(ConfigError)?;
+    if needs_consent && std::io::stdin().is_terminal() {
+        let dry_run = Command { dry_run: true, cmd_id: None, ..command.clone() };
+        let reply = post(&gateway, "/v1/commands", &dry_run, DEFAULT_WAIT).await?;
+        if !reply.status.is_success() {
+            return conclude(&gateway, &reply, format);
+        }
+        let answer: Answer = reply.parse()?;
+        // What they agree to is what may be reached.
+        command.expect = answer.progress.map(|it| it.total);
+        if !consents(
+            &results::answer(&answer, gateway.language),
+            answer.results.len().max(1),
+            gateway.language,
+        )? {
+            return Ok(FAILED.into());
+        }
+    }
+    let wait = Duration::from_millis(command.wait_ms.unwrap_or_default());
+    // Its progress is shown meanwhile.
+    let is_followed = command.device_id.is_empty() && wait <= MAX_WAIT;
+    command.wait_ms = if is_followed { Some(0) } else { command.wait_ms };
+    let reply = post(&gateway, "/v1/commands", &command, wait).await?;
+    conclude(
+        &gateway,
+        &if is_followed { follow(&gateway, reply, wait).await? } else { reply },
+        format,
+    )
+}
+
+fn consents(devices: &str, count: usize, language: Language) -> std::io::Result<bool> {
+    let mut out = anstream::stderr();
+    write!(
+        out,
+        "{devices}\n{}",
+        say!(
+            language,
+            "Cut the power of the above ({count})? Type yes: ",
+            "确定要对以上 {count} 台设备跳闸断电吗？请输入 yes："
+        )
+    )?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    let consents = ["yes", "y", "是"].contains(&answer.trim().to_lowercase().as_str());
+    if !consents {
+        writeln!(out, "{}", say!(language, "Nothing was sent.", "未下发任何内容。"))?;
+    }
+    Ok(consents)
+}
+
+async fn post(
+    gateway: &Gateway,
+    path: &str,
+    body: &impl Serialize,
+    wait: Duration,
+) -> anyhow::Result<Reply> {
+    let (client, body) = (Client::running(&gateway.data_dir).await?, serde_json::to_vec(body)?);
+    client.call(Method::POST, path, body, wait).await.context(OUTCOME_NOT_KNOWN)
+}
+
+async fn look_up(gateway: &Gateway, cmd_id: &str, wait: Duration) -> anyhow::Result<Reply> {
+    let path = format!("/v1/commands/{}?waitMs={}", url_escaped(cmd_id), wait.as_millis());
+    Client::running(&gateway.data_dir).await?.call(Method::GET, &path, Vec::new(), wait).await
+}
+
+/// Until a bulk command has ended, or `wait` has passed.
+async fn follow(gateway: &Gateway, mut reply: Reply, wait: Duration) -> anyhow::Result<Reply> {
+    let (give_up, bar) = (Instant::now() + wait, super::progress(1));
+    while let Ok(Answer { cmd_id, state, progress: Some(progress), .. }) = reply.parse()
+        && !state.is_final()
+        && Instant::now() < give_up
+    {
+        bar.set_message(format!("{cmd_id} {}/{} ", progress.ended, progress.total));
+        bar.set_length(progress.total as u64);
+        bar.set_position(progress.ended as u64);
+        reply = look_up(gateway, &cmd_id, PROGRESS_INTERVAL.min(give_up - Instant::now()))
+            .await
+            .context(OUTCOME_NOT_KNOWN)?;
+    }
+    Ok(reply)
+}
+
+fn conclude(gateway: &Gateway, reply: &Reply, format: Format) -> anyhow::Result<ExitCode> {
+    report(reply, format, gateway.language, |reply| {
         let answer: Answer = reply.parse()?;
         let status = match answer.state {
             CommandState::Succeeded => 0,
+            _ if results::is_dry_run(&answer) => 0,
             state if state == CommandState::Partial || !state.is_final() => PARTLY_DONE,
             _ => FAILED,
         };
@@ -112,8 +145,32 @@ pub(super) async fn send(path: &Path, order: Order, what: Command) -> anyhow::Re
     })
 }
 
+async fn retry(gateway: &Gateway, cmd_id: &str, tasks: &Tasks) -> anyhow::Result<ExitCode> {
+    if !tasks.yes
+        && std::io::stdin().is_terminal()
+        && let Ok(first) = look_up(gateway, cmd_id, Duration::ZERO).await?.parse::<Answer>()
+        && first.to == Some(RelayOrder::Trip)
+    {
+        let undone = Vec::from_iter(
+            first.results.iter().filter(|it| it.is_worth_a_retry()).map(|it| &it.device_id[..]),
+        );
+        if !undone.is_empty() && !consents(&undone.join("\n"), undone.len(), gateway.language)? {
+            return Ok(FAILED.into());
+        }
+    }
+    let (path, body) = (
+        format!("/v1/commands/{}/retry", url_escaped(cmd_id)),
+        Retry { wait_ms: Some(0), by: user() },
+    );
+    let reply = post(gateway, &path, &body, Duration::ZERO).await?;
+    conclude(gateway, &follow(gateway, reply, MAX_WAIT).await?, tasks.format)
+}
+
 pub(super) async fn tasks(path: &Path, tasks: Tasks) -> anyhow::Result<ExitCode> {
     let gateway = Config::load_gateway(path)?;
+    if let Some(cmd_id) = &tasks.retry {
+        return retry(&gateway, cmd_id, &tasks).await;
+    }
     let (method, wait) = if tasks.cancel.is_some() {
         (Method::DELETE, DEFAULT_WAIT)
     } else {

@@ -11,6 +11,7 @@ mod import;
 mod journal;
 mod ledger;
 mod manual;
+mod order;
 mod reload;
 mod report;
 mod results;
@@ -29,13 +30,11 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use metergate_core::settings::{ConfigError, Gateway};
-use metergate_telemetry::{Command as Wanted, Value, Values, Verb};
 use metergate_text::{Language, Text, say};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
 use crate::config::Config;
-use crate::drivers::help;
 
 const FAILED: u8 = 1;
 /// Or a bad configuration.
@@ -86,9 +85,6 @@ enum Command {
     Ledger(ledger::Options),
     /// Work out what each device has used
     Report(report::Options),
-    /// Fetch what a device has stored
-    #[command(subcommand)]
-    History(commands::History),
     /// List the built-in profiles, or print one
     Profiles {
         /// The one to print
@@ -96,41 +92,9 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Read a device now
-    Read {
-        #[command(flatten)]
-        order: commands::Order,
-        /// energy, instant, demand, ratio, tariff, prepaid, clock, status, version, or point names
-        #[arg(value_name = "ITEM", value_delimiter = ',')]
-        items: Vec<String>,
-    },
-    /// Write to a device's writable points, in the order given
-    Write {
-        #[command(flatten)]
-        order: commands::Order,
-        /// In the point's own unit, after its scale
-        #[arg(value_name = "POINT=VALUE", required = true, value_parser = commands::assignment)]
-        values: Vec<(String, Value)>,
-    },
-    /// Set a device's clock to the gateway's
-    SetClock(commands::Order),
-    #[command(about = help::DOWNLINK)]
-    Downlink {
-        #[command(flatten)]
-        order: commands::Order,
-        /// With or without spaces
-        #[arg(value_name = "HEX", required = true)]
-        hex: Vec<String>,
-        #[arg(help = help::DOWNLINK_PORT, long)]
-        port: Option<u8>,
-        /// Ask for no receipt. The outcome is then unknown
-        #[arg(long)]
-        unconfirmed: bool,
-        /// It does no harm twice, so it may be sent again if its receipt fails to come
-        #[arg(long)]
-        repeatable: bool,
-    },
-    /// List, show or cancel commands
+    #[command(flatten)]
+    Order(order::Order),
+    /// List, show, cancel or retry commands
     Tasks(commands::Tasks),
     /// Look at, copy out, check or resend what the journal holds
     #[command(subcommand)]
@@ -215,8 +179,7 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
         .enable_all()
         .max_blocking_threads(16)
         .build()?;
-    let send = |order, what| commands::send(&config, order, what);
-    let to = |action| Wanted { action, ..Wanted::default() };
+
     let outcome = runtime.block_on(async {
         match command {
             Command::Run => run::run(&config).await?,
@@ -239,26 +202,9 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
             Command::Import(options) => return import::run(&config, options).await,
             Command::Ledger(options) => ledger::write(&config, options)?,
             Command::Report(options) => return report::run(&config, options),
-            Command::History(history) => return commands::history(&config, history).await,
             Command::Demo(options) => demo::run(options).await?,
             Command::Simulate(options) => simulate::run(options).await?,
-            Command::Read { order, items } => {
-                return send(order, Wanted { items: Some(items), ..to(Verb::Read) }).await;
-            }
-            Command::Write { order, values } => {
-                return send(order, Wanted { values: Some(Values(values)), ..to(Verb::Write) })
-                    .await;
-            }
-            Command::SetClock(order) => return send(order, to(Verb::SetClock)).await,
-            Command::Downlink { order, hex, port, unconfirmed, repeatable } => {
-                let (hex, confirmed, repeatable) =
-                    (Some(hex.join(" ")), Some(!unconfirmed), Some(repeatable));
-                return send(
-                    order,
-                    Wanted { hex, port, confirmed, repeatable, ..to(Verb::Downlink) },
-                )
-                .await;
-            }
+            Command::Order(order) => return commands::send(&config, order).await,
             Command::Journal(tool) => return journal::run(&config, tool),
             Command::Audit(options) => return audit::run(&config, options).await,
             Command::Decode(options) => return decode::run(&config, options),

@@ -3,26 +3,82 @@
 use anstyle::AnsiColor;
 use metergate_core::command::Listing;
 use metergate_core::settings::Gateway;
+use metergate_telemetry::Progress;
 use metergate_telemetry::{Answer, CommandState, ItemResult};
 use metergate_text::{Language, Text, say, text};
 
 pub(super) fn answer(answer: &Answer, language: Language) -> String {
+    let Some(Progress { total, ended, succeeded, unknown }) = answer.progress else {
+        return of_one_device(answer, language);
+    };
+    let parts: String = answer
+        .results
+        .iter()
+        .map(|it| {
+            of_one_device(
+                &Answer { message: it.message.clone().filter(|_| !is_dry_run(it)), ..it.clone() },
+                language,
+            ) + "\n"
+        })
+        .collect();
+    let (failed, id) = (ended - succeeded - unknown, &answer.cmd_id);
+    if is_dry_run(answer) {
+        return parts
+            + &say!(
+                language,
+                "This was a dry run for {total} devices, and nothing was sent.",
+                "这是对 {total} 台设备的试运行，未下发任何内容。"
+            );
+    }
+    let counts = say!(
+        language,
+        "{total} devices: {succeeded} succeeded, {failed} did not, {unknown} unknown, {open} to go",
+        "共 {total} 台：成功 {succeeded}，未成功 {failed}，结果未知 {unknown}，未完成 {open}",
+        open = total - ended
+    );
+    let next = match answer.state.is_final() {
+        false => say!(
+            language,
+            "\nIt goes on: `metergate tasks {id}`",
+            "\n任务仍在继续：`metergate tasks {id}`"
+        ),
+        true if answer.results.iter().any(Answer::is_worth_a_retry) => say!(
+            language,
+            "\nTo try the failed ones again: `metergate tasks --retry {id}`",
+            "\n重试失败的设备：`metergate tasks --retry {id}`"
+        ),
+        true => String::new(),
+    };
+    format!("{parts}{}  {counts}  cmdId {id}{next}", painted_state(answer, language))
+}
+
+pub(super) fn is_dry_run(answer: &Answer) -> bool {
+    answer.error.as_deref() == Some("dry_run") || answer.results.iter().any(is_dry_run)
+}
+
+fn painted_state(answer: &Answer, language: Language) -> String {
+    let (name, colour) = state(answer);
+    paint(colour, name.get(language))
+}
+
+fn of_one_device(answer: &Answer, language: Language) -> String {
     // A Chinese character takes two columns.
     let columns = |text: &str| usize::from(super::table(text).column_max_content_widths()[0]);
     let width = answer.items.iter().map(|item| columns(&item.item)).max().unwrap_or(0);
-    let line = |ItemResult { item, ok, text, .. }: &ItemResult| {
+    let line = |ItemResult { item, ok, text, lines, .. }: &ItemResult| {
         let mark = match ok {
             true => paint(AnsiColor::Green, &say!(language, "ok    ", "成功")),
             false => paint(AnsiColor::Red, &say!(language, "failed", "失败")),
         };
-        format!("{mark}  {item}{}  {text}\n", " ".repeat(width - columns(item)))
+        let lines: String = lines.iter().map(|it| format!("        {it}\n")).collect();
+        format!("{mark}  {item}{}  {text}\n{lines}", " ".repeat(width - columns(item)))
     };
-    let (name, colour) = state(answer.state);
+
     let message = answer.message.as_ref().map(|message| format!("\n{message}")).unwrap_or_default();
     let items: String = answer.items.iter().map(line).collect();
     format!(
         "{items}{}  {}  cmdId {}{message}",
-        paint(colour, name.get(language)),
+        painted_state(answer, language),
         answer.device_id,
         answer.cmd_id
     )
@@ -46,9 +102,21 @@ pub(super) fn listing(listing: &Listing, gateway: &Gateway) -> String {
         [
             answer.cmd_id.clone(),
             super::local_time(Some(answer.accepted_ts), gateway),
-            answer.device_id.clone(),
-            answer.action.title().into_string(language),
-            state(answer.state).0.into_string(language),
+            answer.progress.map_or_else(
+                || answer.device_id.clone(),
+                |it| {
+                    say!(
+                        language,
+                        "{ok} of {total} done",
+                        "{total} 台，成功 {ok}",
+                        ok = it.succeeded,
+                        total = it.total
+                    )
+                },
+            ),
+            answer.action.title().into_string(language)
+                + &answer.to.map(|it| format!(" {}", it.name())).unwrap_or_default(),
+            state(answer).0.into_string(language),
             language.list(&Vec::from_iter(problems.take(3))),
         ]
     };
@@ -66,8 +134,9 @@ pub(super) fn listing(listing: &Listing, gateway: &Gateway) -> String {
     table + if listing.more { &more } else { "" }
 }
 
-fn state(state: CommandState) -> (Text, AnsiColor) {
-    match state {
+fn state(answer: &Answer) -> (Text, AnsiColor) {
+    match answer.state {
+        _ if is_dry_run(answer) => (text!("dry run", "试运行"), AnsiColor::Yellow),
         CommandState::Queued => (text!("queued", "排队中"), AnsiColor::Yellow),
         CommandState::Running => (text!("running", "执行中"), AnsiColor::Yellow),
         CommandState::Sent => (text!("sent", "已下发，等待回执"), AnsiColor::Yellow),

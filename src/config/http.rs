@@ -9,12 +9,13 @@ pub(crate) struct Http {
     pub(crate) listener: Listener,
     pub(crate) token: String,
     pub(crate) read_token: Option<String>,
+    pub(crate) control_token: Option<String>,
 }
 
 impl Http {
     /// `None` without `listen`.
     pub(crate) fn read(field: Field<'_>) -> Result<Option<Self>> {
-        let table = field.table(&["listen", "allow", "token", "read_token"])?;
+        let table = field.table(&["listen", "allow", "token", "read_token", "control_token"])?;
         if table.get("listen").is_none() {
             return Ok(None);
         }
@@ -22,11 +23,21 @@ impl Http {
             listener: Listener::read(table)?,
             token: token(table.require("token")?)?,
             read_token: table.read("read_token", token)?,
+            control_token: table.read("control_token", token)?,
         };
         if http.read_token.as_ref() == Some(&http.token) {
             return Err(table
                 .require("read_token")?
                 .error(text!("must differ from `token`", "不能与 `token` 相同")));
+        }
+        if http
+            .control_token
+            .iter()
+            .any(|it| *it == http.token || http.read_token.as_ref() == Some(it))
+        {
+            return Err(table
+                .require("control_token")?
+                .error(text!("must differ from the other tokens", "不能与其他令牌相同")));
         }
         Ok(Some(http))
     }

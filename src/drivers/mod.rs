@@ -6,6 +6,7 @@ mod failure_counts;
 pub(crate) mod help;
 mod modbus;
 mod records;
+mod relay;
 mod simulated_load;
 mod simulated_site;
 mod sleepers;

@@ -86,6 +86,11 @@ address = 1
 interval = "{interval}"
 profile = "eastron-sdm120"
 
+[terminals.riser-1]
+link = "concentrators"
+address = "{terminal}"
+control = ["archive"]
+
 [devices.shop-101]
 link = "concentrators"
 address = "{}"
@@ -93,6 +98,8 @@ interval = "{interval}"
 history = ["day_end", "month_end", "curve"]
 horizon = "2d"
 ct = 40
+meter = "{forwarded}"
+{control}
 
 [devices.flat-102]
 link = "serial-server"
@@ -100,6 +107,7 @@ address = "{}"
 interval = "{interval}"
 history = ["day_end"]
 horizon = "2d"
+{control}
 
 [devices.cold-room]
 link = "radio"
@@ -116,6 +124,12 @@ profile = "milesight-em300-th"
             metergate_dlt645::Address(dlt645::ADDRESS),
             lorawan::DEV_EUI,
             lorawan::APP_KEY,
+            terminal = dlt376::ADDRESS,
+            forwarded = metergate_dlt645::Address(dlt376::METER),
+            control = format_args!(
+                "groups = [\"tenants\"]\ncontrol = [\"relay\", \"tariff\", \"freeze\", \"clock\", \"passthrough\"]\npassword = \"{}\"",
+                dlt645::PASSWORD
+            ),
         )
     }
 }

@@ -123,7 +123,7 @@ def test_what_the_hub_refuses_never_reaches_the_topic(relay, broker):
     ]:
         assert api.refusal("pump", **fields) == (400, "invalid_command")
     assert api.refusal("pump", items=["x" * 70_000]) == (413, "too_large")
-    assert api.call("DELETE", "/v1/commands/one")[0] == 405
+    assert api.call("DELETE", "/v1/commands/one")[0] == 404
 
     cmd_id = viewer.begin("boiler")
     assert others.call("GET", f"/v1/commands/{cmd_id}")[0] == 404

@@ -41,12 +41,13 @@ pub fn has_token(headers: &HeaderMap, token: &str) -> bool {
 pub fn status_of(code: &str) -> StatusCode {
     match code {
         "unauthorized" => StatusCode::UNAUTHORIZED,
-        "forbidden" | "replay_disabled" => StatusCode::FORBIDDEN,
+        "forbidden" | "control_disabled" | "replay_disabled" => StatusCode::FORBIDDEN,
         "not_found" | "unknown_device" | "other_gateway" | "unknown_command" => {
             StatusCode::NOT_FOUND
         }
         "method_not_allowed" => StatusCode::METHOD_NOT_ALLOWED,
-        "device_offline" | "cmd_id_conflict" | "clock_unsynced" | "storage_reset"
+        "device_offline" | "gateway_offline" | "superseded" | "unexpected_count"
+        | "nothing_to_retry" | "cmd_id_conflict" | "clock_unsynced" | "storage_reset"
         | "not_cancellable" => StatusCode::CONFLICT,
         "too_large" => StatusCode::PAYLOAD_TOO_LARGE,
         "queue_full" | "task_list_full" | "too_many_streams" | "too_many_requests" => {

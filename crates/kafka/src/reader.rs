@@ -7,7 +7,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::OwnedMessage;
 
-use crate::fetch::Fetcher;
+use crate::fetch::{Fetcher, held_offsets};
 use crate::{ClientError, Cursors, Events, Right, Settings, TopicError, TopicIds, describe};
 
 pub struct PartitionReader {
@@ -38,6 +38,15 @@ impl PartitionReader {
     /// 0 until something of the partition has been read.
     pub fn next_offset(&self, topic: &str, partition: i32) -> i64 {
         self.fetcher.as_ref().and_then(|it| it.next_offset(topic, partition)).unwrap_or(0)
+    }
+
+    /// Whether its partition held later messages at the last fetch.
+    pub fn has_more_after(&self, message: &impl rdkafka::Message) -> bool {
+        let held = self
+            .fetcher
+            .as_ref()
+            .and_then(|it| held_offsets(&it.consumer, message.topic(), message.partition()));
+        held.is_some_and(|it| message.offset() + 1 < it.end)
     }
 
     /// Takes up new partitions and topics that were made again, so call it now and then. Gives the

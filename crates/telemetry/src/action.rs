@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, ItemResult, Number, Value, Values};
+use crate::{
+    ArchiveOrder, Change, Command, DayTable, ItemResult, Number, RelayOrder, Step, Value, Values,
+};
 
 pub const MAX_ITEMS: usize = 256;
-const MAX_ID_BYTES: usize = 128;
+pub(crate) const MAX_ID_BYTES: usize = 128;
 
 /// An action without its arguments, as `action` names it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,52 +22,42 @@ pub enum Verb {
     SetClock,
     Downlink,
     Refetch,
+    Relay,
+    SetTariff,
+    Freeze,
+    Passthrough,
+    Archive,
 }
 
 impl Verb {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::SetClock => "set-clock",
-            Self::Downlink => "downlink",
-            Self::Refetch => "refetch",
-        }
+        self.words().0
     }
 
     pub fn title(self) -> Text {
+        self.words().1
+    }
+
+    /// With the arguments that it needs, and those that it may have.
+    fn words(self) -> (&'static str, Text, &'static [&'static str], &'static [&'static str]) {
         match self {
-            Self::Read => text!("read", "抄读"),
-            Self::Write => text!("write", "写入"),
-            Self::SetClock => text!("set-clock", "校时"),
-            Self::Downlink => text!("downlink", "下发"),
-            Self::Refetch => text!("refetch", "补抄"),
+            Self::Read => ("read", text!("read", "抄读"), &[], &["items"]),
+            Self::Write => ("write", text!("write", "写入"), &["values"], &[]),
+            Self::SetClock => ("set-clock", text!("set-clock", "校时"), &[], &[]),
+            Self::Downlink => (
+                "downlink",
+                text!("downlink", "下发"),
+                &["hex"],
+                &["port", "confirmed", "repeatable"],
+            ),
+            Self::Refetch => ("refetch", text!("refetch", "补抄"), &["fromTs"], &[]),
+            Self::Relay => ("relay", text!("relay", "跳合闸"), &["to"], &[]),
+            Self::SetTariff => ("set-tariff", text!("set-tariff", "设置时段"), &["values"], &[]),
+            Self::Freeze => ("freeze", text!("freeze", "冻结"), &[], &[]),
+            Self::Passthrough => ("passthrough", text!("passthrough", "透传"), &["hex"], &[]),
+            Self::Archive => ("archive", text!("archive", "档案"), &["to"], &["replace"]),
         }
     }
-
-    pub fn policy(self) -> Policy {
-        match self {
-            Self::Read | Self::Refetch => {
-                Policy { changes_device: false, needs_synced_clock: false }
-            }
-            Self::Write | Self::Downlink => {
-                Policy { changes_device: true, needs_synced_clock: false }
-            }
-            Self::SetClock => Policy { changes_device: true, needs_synced_clock: true },
-        }
-    }
-
-    pub fn changes_device(self) -> bool {
-        self.policy().changes_device
-    }
-}
-
-/// It is applied at admission, whatever the route.
-#[derive(Clone, Copy)]
-pub struct Policy {
-    /// Then it needs a token that may write, and is never repeated or sent late.
-    pub changes_device: bool,
-    pub needs_synced_clock: bool,
 }
 
 /// Stored tasks hold this form.
@@ -79,6 +71,13 @@ pub enum Action {
     Downlink(Downlink),
     /// From this time on, in Unix ms.
     Refetch(i64),
+    Relay(RelayOrder),
+    SetTariff(DayTable),
+    Freeze,
+    Passthrough(#[serde(with = "hex")] Vec<u8>),
+    Archive(ArchiveOrder),
+    /// The change is checked and described, and not sent.
+    DryRun(Box<Self>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,83 +92,44 @@ pub struct Downlink {
     pub is_repeatable: bool,
 }
 
-/// One item of an action, as a driver gets it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// An item such as `energy`, or a point's name.
-    Read(String),
-    Change(Change),
-    /// No driver gets this one: the terminal fetches its history again from then on.
-    Refetch(i64),
-}
-
-/// A driver refuses every kind that it does not name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Change {
-    Write(String, Value),
-    SetClock,
-    Downlink(Downlink),
-}
-
-impl Step {
-    pub fn item(&self) -> &str {
-        match self {
-            Self::Read(item) | Self::Change(Change::Write(item, _)) => item,
-            Self::Change(Change::SetClock) => "clock",
-            Self::Change(Change::Downlink(_)) => "downlink",
-            Self::Refetch(_) => "history",
-        }
-    }
-}
-
 impl Action {
-    /// The error says what is wrong with the command's arguments or ids.
-    pub fn parse(command: &Command) -> Result<Self, Text> {
-        let downlink = Downlink::parse(command)?;
-        if command.from_ts.is_some() != (command.action == Verb::Refetch) {
-            return Err(text!(
-                "`refetch` needs `fromTs`, and no other action takes it",
-                "`refetch` 须带 `fromTs`，其他操作不带此字段"
-            ));
-        }
-        let action = match (command.action, command.items.clone(), command.values.clone()) {
-            (Verb::Read, items, None) => {
-                let (mut items, mut seen) = (items.unwrap_or_default(), BTreeSet::new());
+    pub(crate) fn parse(command: &Command) -> Result<Self, Text> {
+        check_arguments(command)?;
+        let to = command.to.as_deref().unwrap_or_default();
+        let action = match command.action {
+            Verb::Read => {
+                let (mut items, mut seen) =
+                    (command.items.clone().unwrap_or_default(), BTreeSet::new());
                 items.retain(|item| seen.insert(item.clone()));
                 Self::Read(items)
             }
-            (Verb::Write, None, Some(values)) if !values.is_empty() => {
-                if BTreeSet::from_iter(values.0.iter().map(|it| &it.0)).len() < values.0.len() {
-                    return Err(text!("`values` names a point twice", "`values` 中有重复的点位"));
-                }
-                Self::Write(values)
-            }
-            (Verb::SetClock, None, None) => Self::SetClock,
-            (Verb::Refetch, None, None) if let Some(from_ts) = command.from_ts => {
-                Self::Refetch(from_ts)
-            }
-            (Verb::Downlink, None, None) if let Some(downlink) = downlink => {
-                Self::Downlink(downlink)
-            }
-            _ => {
-                return Err(text!(
-                    "`read` takes `items`, `write` needs `values`, `downlink` needs `hex`, and `set-clock` takes none",
-                    "`read` 可带 `items`，`write` 须带 `values`，`downlink` 须带 `hex`，`set-clock` 不带这些字段"
-                ));
-            }
+            Verb::Write => Self::Write(values(command)?),
+            Verb::SetClock => Self::SetClock,
+            Verb::Downlink => Self::Downlink(Downlink {
+                port: command.port,
+                payload: bytes(command)?,
+                is_confirmed: command.confirmed.unwrap_or(true),
+                is_repeatable: command.repeatable.unwrap_or(false),
+            }),
+            Verb::Refetch => Self::Refetch(command.from_ts.unwrap_or_default()),
+            Verb::Relay => Self::Relay(RelayOrder::parse(to)?),
+            Verb::SetTariff => Self::SetTariff(DayTable::parse(&values(command)?)?),
+            Verb::Freeze => Self::Freeze,
+            Verb::Passthrough => Self::Passthrough(bytes(command)?),
+            Verb::Archive => Self::Archive(ArchiveOrder::parse(to, command.replace)?),
         };
-        let names = action.names();
-        if names.len() > MAX_ITEMS {
-            return Err(text!("it has more than {MAX_ITEMS} items", "数据项超过 {MAX_ITEMS} 个"));
+        if action.names().len() > MAX_ITEMS {
+            Err(text!("it has more than {MAX_ITEMS} items", "数据项超过 {MAX_ITEMS} 个"))
+        } else if !command.dry_run {
+            Ok(action)
+        } else if action.changes_device() {
+            Ok(Self::DryRun(action.into()))
+        } else {
+            Err(text!(
+                "a dry run is for a command that changes a device",
+                "试运行只用于会改动设备的命令"
+            ))
         }
-        let ids = [command.cmd_id.as_deref(), Some(&command.device_id)].into_iter().flatten();
-        if !ids.chain(names).all(is_id) {
-            return Err(text!(
-                "ids and names must have 1 to {MAX_ID_BYTES} bytes, and no control characters",
-                "编号和名称须为 1 到 {MAX_ID_BYTES} 字节，且不含控制字符"
-            ));
-        }
-        Ok(action)
     }
 
     pub fn verb(&self) -> Verb {
@@ -179,40 +139,119 @@ impl Action {
             Self::SetClock => Verb::SetClock,
             Self::Downlink(_) => Verb::Downlink,
             Self::Refetch(_) => Verb::Refetch,
+            Self::Relay(_) => Verb::Relay,
+            Self::SetTariff(_) => Verb::SetTariff,
+            Self::Freeze => Verb::Freeze,
+            Self::Passthrough(_) => Verb::Passthrough,
+            Self::Archive(_) => Verb::Archive,
+            Self::DryRun(action) => action.verb(),
         }
     }
 
+    /// Those of a dry run are the ones that it describes.
     pub fn steps(&self) -> Vec<Step> {
-        let changes = match self.clone() {
+        let change = match self.clone() {
             Self::Read(items) => return items.into_iter().map(Step::Read).collect(),
-            Self::Write(values) => {
-                values.0.into_iter().map(|(name, value)| Change::Write(name, value)).collect()
+            Self::Write(Values(values)) => {
+                return Vec::from_iter(
+                    values.into_iter().map(|(name, it)| Step::Change(Change::Write(name, it))),
+                );
             }
             Self::Refetch(from_ts) => return vec![Step::Refetch(from_ts)],
-            Self::SetClock => vec![Change::SetClock],
-            Self::Downlink(downlink) => vec![Change::Downlink(downlink)],
+            Self::Archive(ArchiveOrder::Show) => {
+                return vec![Step::Read(ArchiveOrder::SHOW_ITEM.into())];
+            }
+            Self::Archive(ArchiveOrder::Diff) => {
+                return vec![Step::Read(ArchiveOrder::DIFF_ITEM.into())];
+            }
+            Self::DryRun(action) => return action.steps(),
+            Self::SetClock => Change::SetClock,
+            Self::Downlink(downlink) => Change::Downlink(downlink),
+            Self::Relay(order) => Change::Relay(order),
+            Self::SetTariff(table) => Change::SetTariff(table),
+            Self::Freeze => Change::Freeze,
+            Self::Passthrough(bytes) => Change::Passthrough(bytes),
+            Self::Archive(ArchiveOrder::Apply { replaces }) => Change::ApplyArchive { replaces },
         };
-        changes.into_iter().map(Step::Change).collect()
+        vec![Step::Change(change)]
+    }
+
+    /// Then it is never repeated or sent late.
+    pub fn changes_device(&self) -> bool {
+        !self.is_dry_run() && self.needed_rights() > Rights::Read
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        matches!(self, Self::DryRun(_))
+    }
+
+    /// On every route. A dry run needs what its change needs.
+    pub fn needed_rights(&self) -> Rights {
+        let needed = |step: &Step| match step {
+            Step::Change(change) if change.control().is_some() => Rights::Control,
+            Step::Change(_) => Rights::Write,
+            Step::Read(_) | Step::Refetch(_) => Rights::Read,
+        };
+        self.steps().iter().map(needed).max().unwrap_or(Rights::Read)
+    }
+
+    pub fn relay_order(&self) -> Option<RelayOrder> {
+        match self {
+            Self::Relay(order) => Some(*order),
+            Self::DryRun(action) => action.relay_order(),
+            _ => None,
+        }
+    }
+
+    /// A trip or a close.
+    pub fn moves_the_contact(&self) -> bool {
+        matches!(self, Self::Relay(order) if order.moves_the_contact())
+    }
+
+    /// As it may be stored and shown.
+    #[must_use]
+    pub fn without_secrets(&self, hide_secrets: fn(&mut [u8])) -> Self {
+        let mut action = self.clone();
+        match &mut action {
+            Self::Passthrough(bytes) => hide_secrets(bytes),
+            Self::DryRun(inner) => **inner = inner.without_secrets(hide_secrets),
+            _ => {}
+        }
+        action
     }
 
     /// Its arguments, for the record that it leaves. `items` are its results.
     pub fn recorded_values(&self, items: &[ItemResult], hide_secrets: fn(&mut [u8])) -> Values {
-        match self.clone() {
-            Self::Read(_) | Self::Refetch(_) => Values::default(),
-            Self::Write(values) => values,
-            Self::SetClock => Values(items.iter().flat_map(|item| item.values.0.clone()).collect()),
-            Self::Downlink(Downlink { port, mut payload, .. }) => {
+        let text = |name: &str, text: String| (name.to_owned(), Value::Text(text));
+        let hex = |mut bytes: Vec<u8>| {
+            hide_secrets(&mut bytes);
+            text("hex", hex::encode_upper(bytes))
+        };
+        Values(match self.clone() {
+            Self::Write(values) => values.0,
+            Self::SetClock => items.iter().flat_map(|item| item.values.0.clone()).collect(),
+            Self::Downlink(Downlink { port, payload, .. }) => {
                 let port =
                     port.map(|it| ("port".into(), Value::Number(Number::integer(it.into()))));
-                hide_secrets(&mut payload);
-                let hex = ("hex".into(), Value::Text(hex::encode_upper(payload)));
-                Values(port.into_iter().chain([hex]).collect())
+                port.into_iter().chain([hex(payload)]).collect()
             }
-        }
+            Self::Relay(order) => vec![text("to", order.name().into())],
+            Self::SetTariff(table) => table.values().0,
+            Self::Passthrough(bytes) => vec![hex(bytes)],
+            Self::Archive(ArchiveOrder::Apply { replaces }) => {
+                vec![text("to", "apply".into()), ("replace".into(), Value::Bool(replaces))]
+            }
+            Self::Read(_)
+            | Self::Refetch(_)
+            | Self::Freeze
+            | Self::Archive(_)
+            | Self::DryRun(_) => Vec::new(),
+        })
     }
 
     /// Equal for a command and its repeat, which another JSON library may have reordered and stripped
     /// of zeros.
+    #[must_use]
     pub fn canonical(&self) -> Self {
         let mut action = self.clone();
         match &mut action {
@@ -225,87 +264,71 @@ impl Action {
                     }
                 }
             }
-            Self::SetClock | Self::Downlink(_) | Self::Refetch(_) => {}
+            Self::DryRun(inner) => **inner = inner.canonical(),
+            _ => {}
         }
         action
     }
 
     /// Those that the caller has chosen.
-    fn names(&self) -> Vec<&str> {
+    pub(crate) fn names(&self) -> Vec<&str> {
         match self {
             Self::Read(items) => items.iter().map(String::as_str).collect(),
             Self::Write(values) => values.0.iter().map(|it| it.0.as_str()).collect(),
-            Self::SetClock | Self::Downlink(_) | Self::Refetch(_) => Vec::new(),
+            Self::DryRun(action) => action.names(),
+            _ => Vec::new(),
         }
     }
 }
 
-impl Downlink {
-    fn parse(command: &Command) -> Result<Option<Self>, Text> {
-        let Command { action, port, hex, confirmed, repeatable, .. } = command;
-        if *action != Verb::Downlink
-            && (port.is_some() || hex.is_some() || confirmed.or(*repeatable).is_some())
-        {
-            return Err(text!(
-                "`port`, `hex`, `confirmed` and `repeatable` are for `downlink`",
-                "`port`、`hex`、`confirmed` 和 `repeatable` 只用于 `downlink`"
-            ));
+/// What a caller may do. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rights {
+    Read,
+    Write,
+    /// Whatever needs an entry in `control`.
+    Control,
+}
+
+/// An argument of another action is refused: ignoring it could change what is done.
+fn check_arguments(command: &Command) -> Result<(), Text> {
+    let (verb, _, needed, optional) = command.action.words();
+    let given = [
+        ("items", command.items.is_some()),
+        ("values", command.values.as_ref().is_some_and(|it| !it.is_empty())),
+        ("port", command.port.is_some()),
+        ("hex", command.hex.is_some()),
+        ("confirmed", command.confirmed.is_some()),
+        ("repeatable", command.repeatable.is_some()),
+        ("fromTs", command.from_ts.is_some()),
+        ("to", command.to.is_some()),
+        ("replace", command.replace),
+    ];
+    given.into_iter().try_for_each(|(name, is_given)| match (is_given, needed.contains(&name)) {
+        (false, true) => Err(text!("`{verb}` needs `{name}`", "`{verb}` 须带 `{name}`")),
+        (true, false) if !optional.contains(&name) => {
+            Err(text!("`{verb}` takes no `{name}`", "`{verb}` 不带 `{name}`"))
         }
-        let Some(hex) = hex else { return Ok(None) };
-        let payload = hex::decode(hex.replace(' ', "")).ok().filter(|bytes| !bytes.is_empty());
-        Ok(Some(Self {
-            port: *port,
-            payload: payload.ok_or(text!(
-                "`hex` must be one or more bytes, with two hex digits to each",
-                "`hex` 须至少 1 字节，每字节两位十六进制数"
-            ))?,
-            is_confirmed: confirmed.unwrap_or(true),
-            is_repeatable: repeatable.unwrap_or(false),
-        }))
+        _ => Ok(()),
+    })
+}
+
+fn values(command: &Command) -> Result<Values, Text> {
+    let values = command.values.clone().unwrap_or_default();
+    if BTreeSet::from_iter(values.0.iter().map(|it| &it.0)).len() < values.0.len() {
+        return Err(text!("`values` names a point twice", "`values` 中有重复的点位"));
     }
+    Ok(values)
+}
+
+fn bytes(command: &Command) -> Result<Vec<u8>, Text> {
+    let bytes = hex::decode(command.hex.as_deref().unwrap_or_default().replace(' ', ""));
+    bytes.ok().filter(|bytes| !bytes.is_empty()).ok_or(text!(
+        "`hex` must be one or more bytes, with two hex digits to each",
+        "`hex` 须至少 1 字节，每字节两位十六进制数"
+    ))
 }
 
 pub fn is_id(text: &str) -> bool {
     (1..=MAX_ID_BYTES).contains(&text.len()) && !text.contains(char::is_control)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn canonical(fields: &str) -> Action {
-        let command = serde_json::from_str(&format!(r#"{{"deviceId":"d",{fields}}}"#)).unwrap();
-        Action::parse(&command).unwrap().canonical()
-    }
-
-    #[test]
-    fn a_repeat_may_differ_in_spelling_and_in_no_argument() {
-        let groups: [&[&str]; 8] = [
-            &[r#""action":"read","items":["a","b"]"#, r#""action":"read","items":["b","a","b"]"#],
-            &[r#""action":"read""#, r#""action":"read","items":[]"#],
-            &[
-                r#""action":"write","values":{"a":1.50,"b":2}"#,
-                r#""action":"write","values":{"b":2.0,"a":1.5}"#,
-            ],
-            &[r#""action":"write","values":{"a":1.5,"b":"2"}"#],
-            &[
-                r#""action":"downlink","hex":"0a FF""#,
-                r#""action":"downlink","hex":"0Aff","confirmed":true"#,
-            ],
-            &[r#""action":"downlink","hex":"0AFF","port":1"#],
-            &[r#""action":"downlink","hex":"0AFF","repeatable":true"#],
-            &[r#""action":"set-clock""#],
-        ];
-        let all =
-            groups.iter().enumerate().flat_map(|(group, it)| it.iter().map(move |it| (group, it)));
-        for (ours, first) in all.clone() {
-            for (theirs, second) in all.clone() {
-                assert_eq!(
-                    canonical(first) == canonical(second),
-                    ours == theirs,
-                    "{first}; {second}"
-                );
-            }
-        }
-    }
 }

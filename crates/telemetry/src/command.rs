@@ -1,5 +1,6 @@
 //! A command and its answer, the same on every route.
 
+use crate::RelayOrder;
 use serde::{Deserialize, Serialize};
 
 use crate::{Values, Verb};
@@ -9,7 +10,18 @@ use crate::{Values, Verb};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Command {
     pub cmd_id: Option<String>,
+    /// Empty in a bulk command, which has one of the next three.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub device_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_ids: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub all: bool,
+    /// How many devices the caller believes that to be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect: Option<usize>,
     pub action: Verb,
     pub items: Option<Vec<String>>,
     pub values: Option<Values>,
@@ -25,6 +37,22 @@ pub struct Command {
     /// For a refetch, in Unix ms.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from_ts: Option<i64>,
+    /// For a relay or an archive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replace: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+    /// Who asks, by their own account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// Its sender passes it on for a caller who may not use control.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_control: bool,
+    /// When it was decided, in Unix ms.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issued_ts: Option<i64>,
     pub wait_ms: Option<u64>,
     pub ttl_ms: Option<u64>,
     pub when_online: Option<bool>,
@@ -34,12 +62,38 @@ pub struct Command {
     pub expires_at: Option<i64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What a caller may say about the retry of a bulk command.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Retry {
+    pub wait_ms: Option<u64>,
+    pub by: Option<String>,
+}
+
+/// On the command topic, it asks a gateway to cancel a command.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Cancellation {
+    pub tenant_id: String,
+    pub gateway_id: String,
+    /// The command's id.
+    pub cancel: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Answer {
     pub cmd_id: String,
+    /// Empty for a bulk command.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub device_id: String,
+    /// The id of the bulk command that it belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<String>,
     pub action: Verb,
+    /// Of a relay command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<RelayOrder>,
     pub state: CommandState,
     pub items: Vec<ItemResult>,
     /// A stable code, if the command ended as a whole and not item by item.
@@ -50,11 +104,50 @@ pub struct Answer {
     pub accepted_ts: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_ts: Option<i64>,
+    /// The two below are of a bulk command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub results: Vec<Answer>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Counts of devices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub total: usize,
+    pub ended: usize,
+    pub succeeded: usize,
+    pub unknown: usize,
+}
+
+impl Progress {
+    pub fn of(results: &[Answer]) -> Self {
+        let mut progress = Self { total: results.len(), ..Self::default() };
+        results.iter().for_each(|it| progress.count(it.state));
+        progress
+    }
+
+    pub fn count(&mut self, state: CommandState) {
+        self.ended += usize::from(state.is_final());
+        self.succeeded += usize::from(state == CommandState::Succeeded);
+        self.unknown += usize::from(state == CommandState::Unknown);
+    }
+}
+
+impl Answer {
+    /// Whether a retry of its bulk command includes it. What may have been applied is never repeated.
+    pub fn is_worth_a_retry(&self) -> bool {
+        use CommandState::{Cancelled, Expired, Failed, Partial};
+        let is_undone = matches!(self.state, Failed | Expired | Cancelled)
+            || (self.state == Partial && self.action == Verb::Read);
+        is_undone && self.error.as_deref() != Some("superseded")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CommandState {
+    #[default]
     Queued,
     Running,
     /// A network has it, and the device has given no receipt yet.
@@ -69,12 +162,24 @@ pub enum CommandState {
 }
 
 impl CommandState {
+    /// Of a bulk command whose every device has its result.
+    pub fn of_all(results: &[Answer]) -> Self {
+        let any = |state| results.iter().any(|it| it.state == state);
+        match results.first().map(|it| it.state) {
+            Some(first) if results.iter().all(|it| it.state == first) => first,
+            _ if any(Self::Succeeded) || any(Self::Partial) => Self::Partial,
+            _ if any(Self::Unknown) => Self::Unknown,
+            _ if any(Self::Cancelled) => Self::Cancelled,
+            _ => Self::Failed,
+        }
+    }
+
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Queued | Self::Running | Self::Sent)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ItemResult {
     pub item: String,
@@ -82,6 +187,12 @@ pub struct ItemResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     pub text: String,
+    /// What goes with `text`, where one sentence cannot hold it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<String>,
+    /// For a change, the state that it found.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub before: Values,
     /// The device's own, never multiplied.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub values: Values,

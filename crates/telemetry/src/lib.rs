@@ -3,17 +3,25 @@
 mod action;
 pub mod chain;
 mod command;
+mod control;
+mod day_table;
 pub mod encoding;
 mod json;
 mod number;
+mod order;
 pub mod points;
 mod record;
+mod step;
 pub mod units;
 mod values;
 
-pub use action::{Action, Change, Downlink, MAX_ITEMS, Policy, Step, Verb, is_id};
-pub use command::{Answer, Command, CommandState, ItemResult};
+pub use action::{Action, Downlink, MAX_ITEMS, Rights, Verb, is_id};
+pub use command::{Answer, Cancellation, Command, CommandState, ItemResult, Progress, Retry};
+pub use control::{ArchiveOrder, Control, RelayOrder};
+pub use day_table::DayTable;
 pub use json::SCHEMA_VERSION;
 pub use number::{Number, ParseNumberError};
+pub use order::{CountError, Order, Selection};
 pub use record::{Body, ClockState, Event, Gap, Origin, PointNames, Reading, Record, Run, Value};
+pub use step::{Change, Step};
 pub use values::Values;

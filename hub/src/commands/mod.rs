@@ -1,80 +1,105 @@
 //! Commands, relayed to their devices' gateways. The gateway judges and runs them, once to an id.
 
+mod bulk;
+mod sending;
 mod task;
 mod task_index;
+mod waiting;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_support::clock::unix_ms;
-use metergate_telemetry::{Action, Command, Verb};
+use metergate_telemetry::{Answer, Cancellation, Command, CommandState, Order, Retry, Rights};
 use tokio::time::{Instant, sleep_until, timeout};
 
-pub(crate) use self::task::TaskStatus;
-use self::task_index::{Address, Filed, TaskIndex};
-use crate::config::{Kafka, Topic};
-use crate::directory::Directory;
+pub(crate) use self::task::{TaskStatus, Verdict};
+use self::task_index::{Filed, TaskIndex};
+use crate::config::Topic;
 use crate::kafka::Outbox;
+use crate::parts::Parts;
+use crate::realtime::State;
 use crate::refusal::Refusal;
-use crate::stop::Stop;
 
+pub(crate) const MAX_COMMAND_BYTES: usize = 64 << 10;
 const DEFAULT_WAIT_MS: u64 = 30_000;
 const MAX_WAIT_MS: u64 = 600_000;
-const DEFAULT_TTL_MS: u64 = 30_000;
-const DEFAULT_HELD_TTL_MS: u64 = 86_400_000;
-const MAX_TTL_MS: u64 = 7 * DEFAULT_HELD_TTL_MS;
 const READY_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a command that passes its expiry while a caller waits.
+const EXPIRY_CHECK: Duration = Duration::from_secs(1);
 
 pub(crate) struct CommandRelay {
-    config: Kafka,
+    parts: Arc<Parts>,
     topics: [Topic; 2],
-    directory: Arc<Directory>,
     outbox: Outbox,
     task_index: TaskIndex,
-    stop: Stop,
+}
+
+/// Who asks, by their token.
+pub(crate) struct Sender {
+    pub(crate) tenant: Option<String>,
+    pub(crate) rights: Rights,
+    pub(crate) name: String,
+}
+
+impl Sender {
+    fn check(&self, needed: Rights) -> Result<(), Refusal> {
+        match self.rights {
+            rights if rights >= needed => Ok(()),
+            Rights::Read => Err(Refusal::Forbidden),
+            _ => Err(Refusal::NeedsControlToken),
+        }
+    }
+
+    /// For the record: the token's name, after whomever the caller names.
+    fn sign(&self, claimed: Option<&str>) -> Result<String, Refusal> {
+        let signed =
+            claimed.map_or_else(|| self.name.clone(), |it| format!("{it} via {}", self.name));
+        Some(signed)
+            .filter(|it| metergate_telemetry::is_id(it))
+            .ok_or_else(|| Refusal::invalid("`by` is too long, or has a control character"))
+    }
 }
 
 impl CommandRelay {
     /// `None` without the two topics.
-    pub(crate) fn new(
-        config: &Kafka,
-        directory: Arc<Directory>,
-        stop: Stop,
-    ) -> anyhow::Result<Option<Self>> {
+    pub(crate) fn new(parts: &Arc<Parts>) -> anyhow::Result<Option<Self>> {
+        let config = &parts.config.kafka;
         let (Some(commands), Some(results)) = (&config.command_topic, &config.result_topic) else {
             return Ok(None);
         };
         let (topics, outbox) = ([commands.clone(), results.clone()], Outbox::new(config)?);
-        Ok(Some(Self {
-            config: config.clone(),
-            topics,
-            directory,
-            outbox,
-            task_index: TaskIndex::default(),
-            stop,
-        }))
+        Ok(Some(Self { parts: parts.clone(), topics, outbox, task_index: TaskIndex::default() }))
     }
 
     pub(crate) fn follow(&self) -> anyhow::Result<()> {
-        self.task_index.follow(&self.config, self.topics.each_ref(), &self.stop)
+        self.task_index.follow(&self.parts.config.kafka, self.topics.each_ref(), &self.parts.stop)
     }
 
-    pub(crate) async fn submit(&self, mut command: Command) -> Result<TaskStatus, Refusal> {
-        check(&command)?;
+    pub(crate) async fn submit(
+        &self,
+        mut command: Command,
+        sender: &Sender,
+    ) -> Result<TaskStatus, Refusal> {
+        let order = Order::parse(&command).map_err(Refusal::invalid)?;
+        sender.check(order.action.needed_rights())?;
         let deadline = deadline(command.wait_ms.take().unwrap_or(DEFAULT_WAIT_MS))?;
-        let address = self.address(&command).await?;
+        let cmd_id =
+            command.cmd_id.get_or_insert_with(|| hex::encode(crate::random::<10>())).clone();
+        command.tenant_id.clone_from(&sender.tenant);
+        command.issued_ts.get_or_insert_with(unix_ms);
+        // The topic takes anything, so a gateway must be told what the token may not do.
+        command.without_control |= sender.rights == Rights::Write;
+        command.by = Some(sender.sign(command.by.as_deref())?);
+
+        let devices = self.devices(&command, &order).await?;
         self.ready().await?;
-        if !self.is_repeat(&address, &command)? {
-            self.send(&address, &mut command).await?;
-        }
-        self.wait(&address.cmd_id, deadline, |namesakes| {
-            let task = namesakes.iter().find(|it| it.is_at(&address)).map(|it| &it.task);
-            let task = task.ok_or(Refusal::UnknownCommand)?;
+        let tenant = self.send(&command, &order, devices).await?;
+        self.wait(Some(&tenant), &cmd_id, deadline, |found| {
             // Another caller may have used the id at the same moment.
-            match task.is_refused() || task.is_held_by(&command) != Some(false) {
-                true => task.status(&address.cmd_id).ok_or(Refusal::UnknownCommand),
-                false => Err(Refusal::Conflict),
-            }
+            let is_anothers =
+                |it: &&Filed| !it.task.is_refused() && it.task.is_held_by(&command) == Some(false);
+            if found.iter().any(is_anothers) { Err(Refusal::Conflict) } else { Ok(()) }
         })
         .await
     }
@@ -87,23 +112,90 @@ impl CommandRelay {
     ) -> Result<TaskStatus, Refusal> {
         let deadline = deadline(wait_ms)?;
         self.ready().await?;
-        let look = |namesakes: &[Filed]| {
-            let visible = || namesakes.iter().filter(|it| tenant.is_none_or(|id| id == it.tenant));
-            let found = visible().min_by_key(|it| it.task.is_refused());
-            let found = found.ok_or(Refusal::UnknownCommand)?;
-            if visible().any(|other| other.tenant != found.tenant) {
-                return Err(Refusal::SeveralTenants);
-            }
-            found.task.status(cmd_id).ok_or(Refusal::UnknownCommand)
-        };
-        match self.wait(cmd_id, deadline, look).await {
+        match self.wait(tenant, cmd_id, deadline, |_| Ok(())).await {
             // Another instance may have taken it a moment ago.
             Err(Refusal::UnknownCommand) => tokio::time::sleep(Duration::from_millis(500)).await,
             other => return other,
         }
-        self.wait(cmd_id, deadline, look).await
+        self.wait(tenant, cmd_id, deadline, |_| Ok(())).await
     }
 
+    /// Only a gateway can tell whether that comes in time, so one that is away leaves the command open.
+    pub(crate) async fn cancel(
+        &self,
+        cmd_id: &str,
+        sender: &Sender,
+    ) -> Result<TaskStatus, Refusal> {
+        let tenant = sender.tenant.as_deref();
+        sender.check(Rights::Write)?;
+        self.find(tenant, cmd_id, 0).await?;
+        let (open, is_bulk) = self.view(tenant, cmd_id, |found| {
+            found.iter().try_for_each(|it| sender.check(it.task.needed_rights()))?;
+            let open = found.iter().filter(|it| it.task.awaits_its_gateway());
+            Ok((
+                Vec::from_iter(open.map(|it| (it.tenant.clone(), it.gateway.clone()))),
+                found.iter().any(|it| it.task.bulk().is_some()),
+            ))
+        })?;
+        if open.is_empty() {
+            return Err(Refusal::NotCancellable);
+        }
+        let is_any_there = open.iter().any(|(tenant, gateway)| !self.is_away(tenant, gateway));
+        for (tenant_id, gateway_id) in open {
+            let cancellation = Cancellation { tenant_id, gateway_id, cancel: cmd_id.to_owned() };
+            let json = serde_json::to_vec(&cancellation).map_err(Refusal::invalid)?;
+            self.produce(&cancellation.tenant_id, &cancellation.gateway_id, cmd_id, &[], &json)
+                .await?;
+        }
+        let status =
+            self.find(tenant, cmd_id, if is_any_there { DEFAULT_WAIT_MS } else { 0 }).await?;
+        match status.state() {
+            state if is_bulk || !status.is_answered() || state == CommandState::Cancelled => {
+                Ok(status)
+            }
+            _ => Err(Refusal::NotCancellable),
+        }
+    }
+
+    /// It keeps the first one's `issuedTs`, so it does not follow what has been ordered since.
+    pub(crate) async fn retry(
+        &self,
+        cmd_id: &str,
+        retry: Retry,
+        sender: &Sender,
+    ) -> Result<TaskStatus, Refusal> {
+        let tenant = sender.tenant.as_deref();
+        let status = self.find(tenant, cmd_id, 0).await?;
+        let first = self.view(tenant, cmd_id, |found| {
+            Ok(found.iter().find_map(|it| Some(it.task.bulk()?.command.clone())))
+        })?;
+        let (TaskStatus::Bulk(answer), Some(first)) = (status, first) else {
+            return Err(Refusal::NothingToRetry);
+        };
+        let ids = Vec::from_iter(
+            answer.results.into_iter().filter(Answer::is_worth_a_retry).map(|it| it.device_id),
+        );
+        if ids.is_empty() || !answer.state.is_final() || first.dry_run {
+            return Err(Refusal::NothingToRetry);
+        }
+        let sender =
+            Sender { tenant: first.tenant_id.clone(), name: sender.name.clone(), ..*sender };
+        let (expect, Retry { wait_ms, by }) = (Some(ids.len()), retry);
+        let command = Command {
+            cmd_id: None,
+            gateway_id: None,
+            expires_at: None,
+            ttl_ms: None,
+            device_ids: Some(ids),
+            expect,
+            wait_ms,
+            by,
+            ..first
+        };
+        self.submit(command, &sender).await
+    }
+
+    /// A bulk command is listed without its results, and its part for one device with that device.
     pub(crate) async fn list(
         &self,
         (tenant, device): (Option<&str>, Option<&str>),
@@ -112,73 +204,25 @@ impl CommandRelay {
     ) -> Result<Vec<TaskStatus>, Refusal> {
         self.ready().await?;
         let is_wanted = |it: &Filed| {
-            tenant.is_none_or(|id| id == it.tenant)
-                && device.is_none_or(|id| id == it.task.device_id)
+            tenant.is_none_or(|id| id == it.tenant) && device.is_none_or(|id| it.task.is_for(id))
         };
-        self.task_index.list(is_wanted, before, limit).ok_or(Refusal::UnknownCommand)
-    }
-
-    async fn address(&self, command: &Command) -> Result<Address, Refusal> {
-        let (directory, id) = (self.directory.clone(), command.device_id.clone());
-        let devices = crate::blocking(move || directory.namesakes(&id)).await;
-        let devices = devices.map_err(Refusal::catalog)?;
-        let is = |given: &Option<String>, id| given.as_ref().is_none_or(|given| given == id);
-        let mut devices = devices.iter().filter(|device| is(&command.tenant_id, &device.tenant));
-        let device = match (devices.next(), devices.next()) {
-            (Some(device), None) if is(&command.gateway_id, &device.gateway) => Ok(device),
-            (Some(_), None) => Err(Refusal::OtherGateway),
-            (Some(_), Some(_)) => Err(Refusal::SeveralTenants),
-            (None, _) => Err(Refusal::UnknownDevice),
-        }?;
-        Ok(Address {
-            tenant: device.tenant.clone(),
-            gateway: device.gateway.clone(),
-            cmd_id: command.cmd_id.clone().unwrap_or_else(|| hex::encode(crate::random::<10>())),
-        })
-    }
-
-    /// If the index cannot tell, the gateway will.
-    fn is_repeat(&self, address: &Address, command: &Command) -> Result<bool, Refusal> {
-        self.task_index.view(&address.cmd_id, |namesakes| {
-            let mut held = namesakes.iter().filter(|it| it.tenant == address.tenant);
-            match held.find(|it| !it.task.is_refused()) {
-                Some(filed) => match filed.task.is_held_by(command) {
-                    Some(true) if filed.is_at(address) => Ok(true),
-                    None if filed.is_at(address) && filed.task.device_id == command.device_id => {
-                        Ok(true)
-                    }
-                    _ => Err(Refusal::Conflict),
-                },
-                None => Ok(false),
+        let listed =
+            self.task_index.list(is_wanted, before, limit).ok_or(Refusal::UnknownCommand)?;
+        let status = |(cmd_id, tenant): (String, String)| {
+            let mut status =
+                self.view(Some(&tenant), &cmd_id, |found| self.status(&cmd_id, found)).ok()?;
+            if let TaskStatus::Bulk(answer) = &mut status {
+                answer.results.retain(|it| device == Some(&it.device_id));
             }
-        })
+            Some(status)
+        };
+        Ok(listed.into_iter().filter_map(status).collect())
     }
 
-    async fn send(&self, address: &Address, command: &mut Command) -> Result<(), Refusal> {
-        let Address { tenant, gateway, cmd_id } = address;
-        let is_held = command.when_online == Some(true) || command.action == Verb::Downlink;
-        let ttl =
-            command.ttl_ms.unwrap_or(if is_held { DEFAULT_HELD_TTL_MS } else { DEFAULT_TTL_MS });
-        let now = unix_ms();
-        command.expires_at.get_or_insert(now + ttl as i64);
-        (command.tenant_id, command.gateway_id) = (Some(tenant.clone()), Some(gateway.clone()));
-        command.cmd_id = Some(cmd_id.clone());
-        let json = serde_json::to_vec(command).map_err(Refusal::invalid)?;
-
-        if self.task_index.view(cmd_id, |namesakes| namesakes.iter().any(|it| it.is_at(address))) {
-            self.task_index.edit(address, |task| task.forget_repeated_refusals());
-        }
-        // One key to a gateway keeps its commands in order.
-        let (topic, key) = (self.topics[0].of(gateway), format!("{tenant}:{gateway}"));
-        let offset =
-            self.outbox.send(&topic, key.as_bytes(), &[], &json).await.map_err(|error| {
-                tracing::warn!(cmdId = ?cmd_id, "cannot write a command to {topic}: {error}");
-                Refusal::Broker { cmd_id: cmd_id.clone() }
-            })?;
-        self.task_index.edit(address, |task| task.attempt(command, offset, now));
-        let (device, action) = (&command.device_id, command.action.name());
-        tracing::info!(cmdId = ?cmd_id, ?tenant, ?gateway, ?device, action, "relayed a command");
-        Ok(())
+    fn is_away(&self, tenant: &str, gateway: &str) -> bool {
+        let (heartbeat, _) = self.parts.statuses.of(&(tenant.to_owned(), gateway.to_owned()));
+        let heartbeat = heartbeat.filter(|_| self.parts.config.kafka.status_topic.is_some());
+        heartbeat.is_some_and(|it| it.state(unix_ms()) != State::Up)
     }
 
     async fn ready(&self) -> Result<(), Refusal> {
@@ -187,30 +231,62 @@ impl CommandRelay {
         waited.map(drop).map_err(|_| Refusal::Starting)
     }
 
+    /// Looks at one tenant's tasks of this id. A bulk command has one at each of its gateways.
+    fn view<T>(
+        &self,
+        tenant: Option<&str>,
+        cmd_id: &str,
+        look: impl FnOnce(&[&Filed]) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        self.task_index.view(cmd_id, |namesakes| {
+            let found = Vec::from_iter(
+                namesakes.iter().filter(|it| tenant.is_none_or(|id| id == it.tenant)),
+            );
+            match found.first() {
+                None => Err(Refusal::UnknownCommand),
+                Some(first) if found.iter().any(|it| it.tenant != first.tenant) => {
+                    Err(Refusal::SeveralTenants)
+                }
+                Some(_) => look(&found),
+            }
+        })
+    }
+
+    fn status(&self, cmd_id: &str, found: &[&Filed]) -> Result<TaskStatus, Refusal> {
+        let is_away = |it: &Filed| self.is_away(&it.tenant, &it.gateway);
+        let alone = || {
+            // The newest, among those that a gateway has refused.
+            let filed = found.iter().rev().min_by_key(|it| it.task.is_refused())?;
+            filed.task.status(cmd_id, is_away(filed))
+        };
+        bulk::status(cmd_id, found, is_away).or_else(alone).ok_or(Refusal::UnknownCommand)
+    }
+
     async fn wait(
         &self,
+        tenant: Option<&str>,
         cmd_id: &str,
         deadline: Instant,
-        look: impl Fn(&[Filed]) -> Result<TaskStatus, Refusal>,
+        check: impl Fn(&[&Filed]) -> Result<(), Refusal>,
     ) -> Result<TaskStatus, Refusal> {
         let mut changes = self.task_index.is_ready.subscribe();
         loop {
-            let status = self.task_index.view(cmd_id, &look)?;
-            if !matches!(status, TaskStatus::Open(_)) {
+            let status = self.view(tenant, cmd_id, |found| {
+                check(found).and_then(|()| self.status(cmd_id, found))
+            })?;
+            if status.state().is_final() || Instant::now() >= deadline {
                 return Ok(status);
+            }
+            // Putting thousands of results together is too dear to do at each one.
+            if let TaskStatus::Bulk(answer) = &status {
+                tokio::time::sleep(Duration::from_micros(100) * answer.results.len() as u32).await;
             }
             tokio::select! {
                 _ = changes.changed() => {}
-                () = sleep_until(deadline) => return Ok(status),
-                () = self.stop.requested() => return Ok(status),
+                () = sleep_until(deadline.min(Instant::now() + EXPIRY_CHECK)) => {}
+                () = self.parts.stop.requested() => return Ok(status),
             }
         }
-    }
-}
-
-impl Filed {
-    fn is_at(&self, address: &Address) -> bool {
-        self.tenant == address.tenant && self.gateway == address.gateway
     }
 }
 
@@ -219,12 +295,4 @@ fn deadline(wait_ms: u64) -> Result<Instant, Refusal> {
         0..=MAX_WAIT_MS => Ok(Instant::now() + Duration::from_millis(wait_ms)),
         _ => Err(Refusal::invalid(format!("`waitMs` must be at most {MAX_WAIT_MS}"))),
     }
-}
-
-/// What can be told without the gateway, which may be away for days.
-fn check(command: &Command) -> Result<(), Refusal> {
-    if command.ttl_ms.is_some_and(|ttl| !(1..=MAX_TTL_MS).contains(&ttl)) {
-        return Err(Refusal::invalid(format!("`ttlMs` must be from 1 to {MAX_TTL_MS}")));
-    }
-    Action::parse(command).map(drop).map_err(|why| Refusal::Invalid(why.to_string()))
 }

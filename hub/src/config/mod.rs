@@ -125,6 +125,7 @@ pub(crate) struct Http {
     pub(crate) listen: Parsed<SocketAddr>,
     token: ConfigString,
     read_token: Option<ConfigString>,
+    control_token: Option<ConfigString>,
     #[serde(default)]
     tokens: Vec<Grant>,
 }
@@ -136,24 +137,48 @@ pub(crate) struct Grant {
     pub(crate) tenant: Option<ConfigString>,
     #[serde(default)]
     pub(crate) read_only: bool,
+    #[serde(default)]
+    pub(crate) control: bool,
+    /// For the records of what it has changed.
+    pub(crate) name: Option<ConfigString>,
 }
 
 impl Http {
     pub(crate) fn grants(&self) -> Vec<Grant> {
-        let grant = |token: &ConfigString, read_only| Grant {
-            token: token.clone(),
-            tenant: None,
-            read_only,
+        let own = [
+            ("token", Some(&self.token)),
+            ("read_token", self.read_token.as_ref()),
+            ("control_token", self.control_token.as_ref()),
+        ];
+        let grant = |(key, token): (&str, Option<&ConfigString>)| {
+            Some(Grant {
+                token: token?.clone(),
+                tenant: None,
+                read_only: key == "read_token",
+                control: key == "control_token",
+                name: Some(key.into()),
+            })
         };
-        let mut grants = vec![grant(&self.token, false)];
-        grants.extend(self.read_token.iter().map(|token| grant(token, true)));
-        grants.extend(self.tokens.iter().cloned());
+        let mut grants = Vec::from_iter(own.into_iter().filter_map(grant));
+        let named = |(it, number): (&Grant, usize)| Grant {
+            name: it.name.clone().or(Some(format!("tokens[{number}]").as_str().into())),
+            ..it.clone()
+        };
+        grants.extend(self.tokens.iter().zip(1..).map(named));
         grants
     }
 
     fn check(&self) -> anyhow::Result<()> {
         let grants = self.grants();
-        for (at, Grant { token, .. }) in grants.iter().enumerate() {
+        for (at, Grant { token, read_only, control, name, .. }) in grants.iter().enumerate() {
+            ensure!(
+                !(*read_only && *control),
+                "a token in [http] cannot have both `read_only` and `control`"
+            );
+            ensure!(
+                name.as_deref().is_none_or(|it| it.len() <= 64 && metergate_telemetry::is_id(it)),
+                "a token's `name` must be one line of 1 to 64 bytes"
+            );
             ensure!(
                 token.bytes().all(|byte| byte.is_ascii_graphic()),
                 "a token in [http] has a space or a character that a header cannot carry"

@@ -1,8 +1,10 @@
 //! What a token may do.
 
+use crate::commands::Sender;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
+use metergate_telemetry::Rights;
 
 use super::server::Authorised;
 use super::{Hub, tickets};
@@ -39,6 +41,19 @@ pub(super) async fn guard(
 }
 
 impl Grant {
+    pub(super) fn sender(&self, tenant: Option<String>) -> Result<Sender, Refusal> {
+        let rights = match self {
+            Self { read_only: true, .. } => Rights::Read,
+            Self { control: true, .. } => Rights::Control,
+            _ => Rights::Write,
+        };
+        Ok(Sender {
+            tenant: self.scope(tenant)?,
+            rights,
+            name: format!("hub {}", self.name.as_deref().unwrap_or_default()),
+        })
+    }
+
     /// The one tenant that a request is about, if it is about one.
     pub(super) fn scope(&self, asked: Option<String>) -> Result<Option<String>, Refusal> {
         match (self.tenant.as_deref(), asked.filter(|asked| !asked.is_empty())) {

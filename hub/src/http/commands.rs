@@ -1,5 +1,8 @@
 //! `/v1/commands`, with the agent's bodies and statuses.
 
+use crate::commands::{MAX_COMMAND_BYTES, Verdict};
+use axum::body::Bytes;
+use metergate_telemetry::Retry;
 use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
@@ -16,7 +19,6 @@ use crate::commands::{CommandRelay, TaskStatus};
 use crate::config::Grant;
 use crate::refusal::Refusal;
 
-const MAX_COMMAND_BYTES: usize = 64 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_LISTED: usize = 200;
 const MAX_LISTED: usize = 1000;
@@ -26,24 +28,58 @@ pub(super) async fn submit(
     Extension(grant): Extension<Grant>,
     body: Body,
 ) -> Result<(StatusCode, Json<TaskStatus>), Refusal> {
-    let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_COMMAND_BYTES)).await;
-    let body = body.map_err(|_| Refusal::invalid("its body did not arrive in time"))?;
-    let body = body.map_err(|_| Refusal::TooLarge)?;
-    let mut command: Command = serde_json::from_slice(&body).map_err(Refusal::invalid)?;
-    if grant.read_only && command.action.changes_device() {
-        return Err(Refusal::Forbidden);
-    }
-    command.tenant_id = grant.scope(command.tenant_id)?;
-    let status = command_relay(&hub)?.submit(command).await?;
-    let code = match &status {
-        TaskStatus::Open(_) => StatusCode::ACCEPTED,
-        TaskStatus::Answered(_) => StatusCode::OK,
-        TaskStatus::Refused(result) => {
-            let result: serde_json::Value = serde_json::from_str(result.get()).unwrap_or_default();
-            status_of(result["error"].as_str().unwrap_or_default())
-        }
+    let command: Command =
+        serde_json::from_slice(&receive(body).await?).map_err(Refusal::invalid)?;
+    let sender = grant.sender(command.tenant_id.clone())?;
+    command_relay(&hub)?.submit(command, &sender).await.map(with_code)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Owner {
+    tenant_id: Option<String>,
+}
+
+pub(super) async fn cancel(
+    State(hub): Hub,
+    Extension(grant): Extension<Grant>,
+    id: Result<Path<String>, PathRejection>,
+    query: Result<Query<Owner>, QueryRejection>,
+) -> Result<(StatusCode, Json<TaskStatus>), Refusal> {
+    let (id, Query(owner)) = (id.map_err(Refusal::invalid)?, query.map_err(Refusal::invalid)?);
+    command_relay(&hub)?.cancel(&id, &grant.sender(owner.tenant_id)?).await.map(with_code)
+}
+
+pub(super) async fn retry(
+    State(hub): Hub,
+    Extension(grant): Extension<Grant>,
+    id: Result<Path<String>, PathRejection>,
+    query: Result<Query<Owner>, QueryRejection>,
+    body: Body,
+) -> Result<(StatusCode, Json<TaskStatus>), Refusal> {
+    let (id, Query(owner), body) =
+        (id.map_err(Refusal::invalid)?, query.map_err(Refusal::invalid)?, receive(body).await?);
+    let retry = if body.is_empty() {
+        Retry::default()
+    } else {
+        serde_json::from_slice(&body).map_err(Refusal::invalid)?
     };
-    Ok((code, Json(status)))
+    command_relay(&hub)?.retry(&id, retry, &grant.sender(owner.tenant_id)?).await.map(with_code)
+}
+
+async fn receive(body: Body) -> Result<Bytes, Refusal> {
+    let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_COMMAND_BYTES)).await;
+    body.map_err(|_| Refusal::invalid("its body did not arrive in time"))?
+        .map_err(|_| Refusal::TooLarge)
+}
+
+fn with_code(status: TaskStatus) -> (StatusCode, Json<TaskStatus>) {
+    let code = match &status {
+        TaskStatus::Refused(result) => status_of(&Verdict::of(result).error.unwrap_or_default()),
+        _ if status.state().is_final() => StatusCode::OK,
+        _ => StatusCode::ACCEPTED,
+    };
+    (code, Json(status))
 }
 
 #[derive(Deserialize)]

@@ -69,7 +69,7 @@ pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>
     // No cookie counts here, so another site's page can do only what its own token or ticket allows.
     let cors = CorsLayer::new()
         .allow_origin(Any)
-        .allow_methods([Method::GET, Method::POST])
+        .allow_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_headers([AUTHORIZATION, CONTENT_TYPE]);
     Router::new()
         .route("/v1/stream", get(stream::open))
@@ -82,7 +82,8 @@ pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>
         .route("/v1/dead-letters", get(letters::list))
         .route("/v1/dead-letters/replay", post(letters::replay))
         .route("/v1/commands", get(commands::list).post(commands::submit))
-        .route("/v1/commands/{id}", get(commands::find))
+        .route("/v1/commands/{id}", get(commands::find).delete(commands::cancel))
+        .route("/v1/commands/{id}/retry", post(commands::retry))
         .route("/metrics", get(health::metrics))
         .method_not_allowed_fallback(async || Refusal::WrongMethod)
         .fallback(async || Refusal::UnknownRoute)

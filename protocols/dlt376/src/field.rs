@@ -31,6 +31,8 @@ pub(crate) enum Field {
     Packed(usize, &'static [(&'static str, u8, u8, Meaning)]),
     /// Bytes that are not to be published.
     Secret(usize),
+    /// As many as the byte in front says.
+    CountedSecret,
     /// Parts of this name and these fields.
     Repeat(Count, &'static str, &'static [Field]),
     /// Event records: as many as the pointers before them say, or all that there are.
@@ -87,6 +89,16 @@ pub(crate) enum Scalar {
     TimeInYear,
     /// A.20.
     Date,
+    /// A.19.
+    TimeOfDay,
+    /// A.18, in which day 0 is every day.
+    DayAndTime,
+    /// A count, and that many pairs of A.19.
+    Windows,
+    /// 32 bits, in hex.
+    Mask,
+    /// What `55` stands for, and what `AA` does.
+    Either(&'static str, &'static str),
 }
 
 /// Reads `fields` off the front of `rest`. `None` if the data runs out.
@@ -131,6 +143,10 @@ pub(crate) fn fill(unit: &mut Unit, fields: &[Field], rest: &mut &[u8]) -> Optio
                 }));
             }
             Field::Secret(length) => drop(rest.split_off(..length)?),
+            Field::CountedSecret => {
+                let [length] = take(rest)?;
+                rest.split_off(..usize::from(length))?;
+            }
             Field::Repeat(count, name, fields) => repeat(unit, count.read(rest)?, rest, |rest| {
                 let mut part = Unit::default();
                 fill(&mut part, fields, rest).map(|()| (name, part))
@@ -242,6 +258,27 @@ impl Scalar {
                 bcd::minute_time(take(rest)?).map(|time| text(&time.strftime("%FT%H:%M")))
             }
             Self::TimeInYear => bcd::time_in_year(take(rest)?).map(Value::Text),
+            Self::TimeOfDay => Some(text(&high_first(&take::<2>(rest)?))),
+            Self::DayAndTime => take(rest).map(|[minute, hour, day]| {
+                Some(text(&format_args!("{day:02X}T{}", high_first(&[minute, hour]))))
+            })?,
+            Self::Windows => {
+                let [count] = take(rest)?;
+                let windows = rest.split_off(..4 * usize::from(count))?.chunks(4);
+                Some(text(
+                    &Vec::from_iter(
+                        windows
+                            .map(|it| format!("{}-{}", high_first(&it[..2]), high_first(&it[2..]))),
+                    )
+                    .join(","),
+                ))
+            }
+            Self::Mask => Some(text(&format_args!("{:08X}", u32::from_le_bytes(take(rest)?)))),
+            Self::Either(first, second) => match take(rest)? {
+                [0x55] => Some(text(&first)),
+                [0xAA] => Some(text(&second)),
+                _ => None,
+            },
             Self::Date => bcd::date(take(rest)?).map(|date| text(&date)),
         })
     }
@@ -253,6 +290,11 @@ pub(crate) fn is_padding(bytes: &[u8]) -> bool {
 
 pub(crate) fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
     rest.split_off(..N)?.try_into().ok()
+}
+
+/// As `18:30`.
+fn high_first(pairs: &[u8]) -> String {
+    Vec::from_iter(pairs.iter().rev().map(|it| format!("{it:02X}"))).join(":")
 }
 
 fn binary(bytes: &[u8]) -> u64 {

@@ -38,7 +38,7 @@ impl Afn {
     pub const CONFIRM: Self = Self(0x00);
     pub(crate) const RESET: Self = Self(0x01);
     pub const LINK_TEST: Self = Self(0x02);
-    pub(crate) const SET_PARAMETERS: Self = Self(0x04);
+    pub const SET_PARAMETERS: Self = Self(0x04);
     pub const CONTROL: Self = Self(0x05);
     pub const CONFIGURATION: Self = Self(0x09);
     pub const PARAMETERS: Self = Self(0x0A);

@@ -4,6 +4,7 @@
 //! named values by the tables in `layouts/`.
 
 mod address;
+mod archive;
 mod deframer;
 mod field;
 mod frame;
@@ -20,6 +21,7 @@ mod walk;
 pub use metergate_dlt645::Lookup;
 
 pub use address::{AddressError, AddressWidth, TerminalAddress};
+pub use archive::ArchiveRecord;
 pub use deframer::Deframer;
 pub use frame::{Afn, Control, Frame, FrameError, Password, Sequence};
 pub use identifier::{Identifier, MAX_PN};

@@ -8,6 +8,7 @@ const LINK_STATUS: Control = Control(0x0B);
 const ACKNOWLEDGED: Control = Control(0x00);
 /// Master address 1, one terminal.
 const OUR_MASTER: u8 = 0x02;
+const ALLOWED_DELAY_MINUTES: u8 = 5;
 const ALL_CONFIRMED: u16 = 1;
 const ALL_DENIED: u16 = 2;
 const CONFIRMED_BY_IDENTIFIER: u16 = 3;
@@ -53,14 +54,14 @@ impl LinkTest {
 }
 
 impl Peer {
-    /// It has no time label, which a terminal with a wrong clock would drop it for.
+    /// Only a request that was stamped by the terminal's own clock has a time label.
     pub fn frame<const CHANGES: bool>(
         self,
         query: &crate::Request<CHANGES>,
         number: u8,
         password: &Password,
     ) -> Frame {
-        let (control, confirm) = match CHANGES {
+        let (control, confirm) = match CHANGES && query.afn != Afn::FORWARD {
             true => (COMMAND, Sequence::CONFIRM),
             false => (READ_REQUEST, 0),
         };
@@ -71,11 +72,18 @@ impl Peer {
             width: self.width,
             master: OUR_MASTER,
             afn: query.afn,
-            sequence: Sequence(Sequence::SINGLE | confirm | number & 0x0F),
+            sequence: Sequence(
+                query.sent_at.map_or(0, |_| Sequence::TIME_LABEL)
+                    | Sequence::SINGLE
+                    | confirm
+                    | number & 0x0F,
+            ),
             data: query.data.clone(),
             password: query.afn.takes_password().then_some(*password),
             event_counters: None,
-            time_label: None,
+            time_label: query.sent_at.map(|[second, minute, hour, day]| {
+                [number, second, minute, hour, day, ALLOWED_DELAY_MINUTES]
+            }),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Blanks the passwords in frames that are to be shown or kept: the meters' in an archive or in a
 //! forwarded frame, and the terminal's own.
 
+use crate::Identifier;
 use crate::frame::{HEADER_LENGTH, START, decode_header};
 use crate::{AddressWidth, Afn, Frame, Sequence};
 
@@ -37,6 +38,12 @@ impl Frame {
             }
         }
         metergate_dlt645::hide_passwords(&mut frame.data);
+        // A terminal that is asked to switch a meter itself is given the meter's password.
+        let switches = Identifier::single(0, 10).0;
+        if self.afn == Afn::FORWARD && !self.control.is_uplink() && self.data.starts_with(&switches)
+        {
+            blank_parameters(&mut frame.data, self.sequence);
+        }
         frame.password = self.password.map(|it| if it == [0; 16] { it } else { [BLANK; 16] });
         frame
     }

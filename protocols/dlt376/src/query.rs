@@ -1,6 +1,6 @@
-//! Everything that this crate can ask of a terminal. There is no reset, erase or change of a
-//! parameter among it, so none can be sent.
+//! Everything that this crate can ask of a terminal. There is no reset or erase among it, so none can be sent.
 
+use crate::ArchiveRecord;
 use jiff::civil::DateTime;
 use metergate_dlt645::bcd;
 
@@ -18,6 +18,8 @@ const BYTE_TIMEOUT: u8 = 50;
 pub struct Request<const CHANGES: bool> {
     pub(crate) afn: Afn,
     pub(crate) data: Vec<u8>,
+    /// Second, minute, hour and day by the terminal's clock. It drops the request if that is long ago.
+    pub(crate) sent_at: Option<[u8; 4]>,
 }
 
 /// It changes nothing, and so may be sent again.
@@ -57,14 +59,7 @@ impl Query {
 
     /// The terminal waits for the meter for `seconds`, which is at most 127.
     pub fn forward(to: MeterPort, seconds: u8, request: &metergate_dlt645::Read) -> Self {
-        let speed = FORWARD_BAUDS.iter().position(|baud| *baud == to.baud).unwrap_or(3) as u8;
-        let bytes = request.encode();
-        // The terminal wakes the meter itself.
-        let bytes = bytes.strip_prefix(&[0xFE; 4]).unwrap_or(&bytes);
-        let line =
-            [to.port, speed << 5 | EIGHT_BITS_EVEN_PARITY, IN_SECONDS | seconds, BYTE_TIMEOUT];
-        let length = (bytes.len() as u16).to_le_bytes();
-        Self::new(Afn::FORWARD, 0, 1, &[&line[..], &length, bytes].concat())
+        Self::forwarding(to, seconds, request)
     }
 }
 
@@ -75,10 +70,43 @@ impl Change {
         bytes[4] |= time.weekday().to_monday_one_offset().cast_unsigned() << 5;
         Some(Self::new(Afn::CONTROL, 0, SET_CLOCK, &bytes))
     }
+
+    /// As [`Query::forward`]. `now` is by the terminal's own clock.
+    pub fn forward_change(
+        to: MeterPort,
+        seconds: u8,
+        change: &metergate_dlt645::Change,
+        now: Option<DateTime>,
+    ) -> Self {
+        let sent_at = now.and_then(bcd::encode_time).and_then(|it| it.first_chunk().copied());
+        Self { sent_at, ..Self::forwarding(to, seconds, change) }
+    }
+
+    /// Each record replaces whatever its slot holds.
+    pub fn archive(records: &[ArchiveRecord]) -> Self {
+        let count = (records.len() as u16).to_le_bytes();
+        Self::new(
+            Afn::SET_PARAMETERS,
+            0,
+            ARCHIVE,
+            &Vec::from_iter(count.into_iter().chain(records.iter().flat_map(|it| it.0))),
+        )
+    }
 }
 
 impl<const CHANGES: bool> Request<CHANGES> {
     fn new(afn: Afn, pn: u16, item: u16, unit: &[u8]) -> Self {
-        Self { afn, data: [&Identifier::single(pn, item).0, unit].concat() }
+        Self { afn, data: [&Identifier::single(pn, item).0, unit].concat(), sent_at: None }
+    }
+
+    fn forwarding(to: MeterPort, seconds: u8, frame: &metergate_dlt645::Frame) -> Self {
+        let speed = FORWARD_BAUDS.iter().position(|baud| *baud == to.baud).unwrap_or(3) as u8;
+        let bytes = frame.encode();
+        // The terminal wakes the meter itself.
+        let bytes = bytes.strip_prefix(&[0xFE; 4]).unwrap_or(&bytes);
+        let line =
+            [to.port, speed << 5 | EIGHT_BITS_EVEN_PARITY, IN_SECONDS | seconds, BYTE_TIMEOUT];
+        let length = (bytes.len() as u16).to_le_bytes();
+        Self::new(Afn::FORWARD, 0, 1, &[&line[..], &length, bytes].concat())
     }
 }

@@ -1,7 +1,7 @@
-use std::fmt;
-
+use crate::Refusal;
+use crate::change::RELAY;
 use jiff::civil::DateTime;
-use metergate_text::{Text, text};
+use metergate_text::text;
 
 use crate::{Address, DataId, Edition, bcd};
 
@@ -44,7 +44,7 @@ pub enum Function {
     ReadNext(Edition),
     ReadAddress,
     BroadcastTime,
-    /// One that a reading gateway never sends.
+    /// One that changes the meter, or is not known.
     Other(u8),
 }
 
@@ -66,10 +66,6 @@ pub enum Message<'a> {
     Time(Option<DateTime>),
     Other,
 }
-
-/// ERR.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refusal(pub u8);
 
 /// A frame that changes nothing, and so may be sent again.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -134,6 +130,10 @@ impl Frame {
         self.control & REPLY != 0
     }
 
+    pub fn is_refusal(&self) -> bool {
+        self.is_reply() && self.control & ERROR != 0
+    }
+
     pub fn has_more(&self) -> bool {
         self.control & MORE != 0
     }
@@ -153,8 +153,9 @@ impl Frame {
     pub fn message(&self) -> Message<'_> {
         let data = &self.data[..];
         let message = match (self.function(), data) {
-            (_, [error]) if self.is_reply() && self.control & ERROR != 0 => {
-                Some(Message::Refusal(Refusal(*error)))
+            (_, [error]) if self.is_refusal() => Some(Message::Refusal(Refusal::Byte(*error))),
+            (Function::Other(RELAY), [low, high]) if self.is_refusal() => {
+                Some(Message::Refusal(Refusal::Word(u16::from_le_bytes([*low, *high]))))
             }
             _ if self.control & ERROR != 0 => None,
             (Function::ReadNext(Edition::Y2007), [data @ .., number]) => {
@@ -194,30 +195,6 @@ impl Frame {
         same_subject
             && self.function() == request.function()
             && request.address.covers(self.address)
-    }
-}
-
-impl Refusal {
-    pub fn is_no_such_data(self) -> bool {
-        self.0 & 0x02 != 0
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const CAUSES: [Text; 7] = [
-            Text::fixed("other error", "其他错误"),
-            Text::fixed("no such data", "无请求数据"),
-            Text::fixed("not authorised", "密码错或未授权"),
-            Text::fixed("speed cannot be changed", "通信速率不能更改"),
-            Text::fixed("too many year zones", "年时区数超限"),
-            Text::fixed("too many periods", "日时段数超限"),
-            Text::fixed("too many tariffs", "费率数超限"),
-        ];
-        let set = CAUSES.into_iter().enumerate().filter(|(bit, _)| self.0 >> bit & 1 == 1);
-        let word = text!("ERR {code:02X}", "错误字 {code:02X}", code = self.0);
-        set.fold(word, |text, (_, cause)| text!("{text}, {cause}", "{text}，{cause}"))
-            .fmt(formatter)
     }
 }
 

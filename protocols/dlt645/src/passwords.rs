@@ -29,6 +29,14 @@ pub fn hide_passwords(bytes: &mut [u8]) {
     }
 }
 
+impl crate::Frame {
+    /// With its level.
+    pub fn password(&self) -> Option<&[u8]> {
+        let Range { start, end } = secret(self.control, &self.encode()[4 + HEADER_LENGTH..])?;
+        self.data.get(start..end.min(self.data.len()))
+    }
+}
+
 /// Where in its data a frame has a password.
 fn secret(control: u8, data: &[u8]) -> Option<Range<usize>> {
     match control {

@@ -1,3 +1,4 @@
+use crate::Change;
 use crate::Frame;
 
 /// The longest frame.
@@ -5,20 +6,24 @@ const WINDOW: usize = 12 + 255;
 
 /// Finds the reply to one request among wake-up bytes, noise, echoes and other meters' frames.
 pub struct ReplyScanner<'a> {
-    request: &'a Frame,
+    answers: Box<dyn Fn(&Frame) -> bool + Send + 'a>,
     window: Vec<u8>,
 }
 
 impl<'a> ReplyScanner<'a> {
     pub fn new(request: &'a Frame) -> Self {
-        Self { request, window: Vec::new() }
+        Self { answers: Box::new(|it| it.answers(request)), window: Vec::new() }
+    }
+
+    pub fn for_change(change: &'a Change) -> Self {
+        Self { answers: Box::new(|it| change.is_answered_by(it)), window: Vec::new() }
     }
 
     /// Every start is tried, since a false header could otherwise hide the reply behind it.
     pub fn push(&mut self, bytes: &[u8]) -> Option<Frame> {
         self.window.extend_from_slice(bytes);
         let frames = (0..self.window.len()).filter_map(|at| Frame::decode(&self.window[at..]).ok());
-        let reply = frames.map(|(frame, _)| frame).find(|frame| frame.answers(self.request));
+        let reply = frames.map(|(frame, _)| frame).find(|frame| (self.answers)(frame));
         self.window.drain(..self.window.len().saturating_sub(WINDOW));
         reply
     }

@@ -58,7 +58,7 @@ fn values(frame: &Frame) -> Vec<Option<String>> {
             let values = Layout::of(id).unwrap().decode(value).unwrap();
             values.into_iter().map(|(_, value)| value.map(|value| value.to_string())).collect()
         }
-        Message::Refusal(refusal) => vec![Some(refusal.0.to_string())],
+        Message::Refusal(refusal) => vec![Some(refusal.code().to_string())],
         Message::Address(address) => vec![Some(address.to_string())],
         Message::Time(time) => vec![time.map(|time| time.to_string())],
         Message::Other => Vec::new(),

@@ -26,7 +26,10 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// How soon a partition that was added is read.
 const METADATA_REFRESH: Duration = Duration::from_mins(1);
-const READ_AHEAD: usize = 4;
+/// Of a backlog that is handed over at once, so that a command meets the cancellation that follows it.
+const READ_AHEAD_BYTES: usize = 1 << 20;
+/// What a message takes in memory beyond its payload.
+const MESSAGE_BYTES: usize = 256;
 
 /// With its partition's position after it.
 pub(super) type Delivery = (OwnedMessage, Position);
@@ -40,8 +43,8 @@ pub(super) struct Consumer {
 
 impl Consumer {
     /// The thread ends when nobody takes the messages any more.
-    pub(super) fn spawn(&self, cursors: Cursors) -> anyhow::Result<mpsc::Receiver<Delivery>> {
-        let (consumer, (sender, messages)) = (self.clone(), mpsc::channel(READ_AHEAD));
+    pub(super) fn spawn(&self, cursors: Cursors) -> anyhow::Result<mpsc::Receiver<Vec<Delivery>>> {
+        let (consumer, (sender, messages)) = (self.clone(), mpsc::channel(1));
         let settings = crate::kafka::settings(&self.config, PROPERTIES);
         std::thread::Builder::new()
             .name("commands".to_owned())
@@ -49,9 +52,11 @@ impl Consumer {
         Ok(messages)
     }
 
-    fn run(self, mut reader: PartitionReader, messages: &mpsc::Sender<Delivery>) {
+    fn run(self, mut reader: PartitionReader, messages: &mpsc::Sender<Vec<Delivery>>) {
         let (mut log, mut next_look, mut retry) =
             (Throttle::default(), Instant::now(), FIRST_RETRY);
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut last_message = Instant::now();
         while !messages.is_closed() {
             if Instant::now() >= next_look {
                 (next_look, retry) = match self.follow(&mut reader, retry == LONGEST_RETRY) {
@@ -63,11 +68,13 @@ impl Consumer {
                     }
                 };
             }
+            let mut has_more = !batch.is_empty() && last_message.elapsed() < POLL;
             match reader.poll(POLL) {
                 Ok(Some(message)) => {
                     let position = reader.cursors().position(&self.topic, message.partition());
-                    let _ =
-                        messages.blocking_send((message, position.cloned().unwrap_or_default()));
+                    bytes += MESSAGE_BYTES + message.payload().map_or(0, <[u8]>::len);
+                    (has_more, last_message) = (reader.has_more_after(&message), Instant::now());
+                    batch.push((message, position.cloned().unwrap_or_default()));
                 }
                 Ok(None) => {}
                 // It may be that the topic is gone, or the right to read it.
@@ -75,6 +82,10 @@ impl Consumer {
                     log.warn(format_args!("reading commands from {}: {error}", self.topic));
                     next_look = next_look.min(Instant::now() + retry);
                 }
+            }
+            if !batch.is_empty() && (!has_more || bytes >= READ_AHEAD_BYTES) {
+                bytes = 0;
+                let _ = messages.blocking_send(std::mem::take(&mut batch));
             }
         }
     }

@@ -5,7 +5,10 @@ mod progress;
 #[cfg(test)]
 mod simulation;
 
+use metergate_core::command::Caller;
+use metergate_telemetry::{Cancellation, Rights};
 use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,6 +66,8 @@ struct Intake {
     publishes: bool,
     progress: Progress,
     last_saved: HashMap<i32, Instant>,
+    /// The ids of commands whose cancellation has been read, and is still to be taken.
+    withdrawn: HashSet<String>,
     log: Throttle,
 }
 
@@ -81,7 +86,7 @@ pub(crate) fn serve_topic(
         let mut clock = StepWatch::default();
         loop {
             match timeout(STEP_CHECK, messages.recv()).await {
-                Ok(Some(delivery)) => intake.take(delivery).await,
+                Ok(Some(deliveries)) => intake.take_all(deliveries).await,
                 Ok(None) => return,
                 // The old reader ends whenever it wakes.
                 Err(_) if clock.has_stepped_back() => {
@@ -103,8 +108,24 @@ impl Intake {
         progress: Progress,
         publishes: bool,
     ) -> Self {
-        let (notes, (last_saved, log)) = (journal.notes(), Default::default());
-        Self { command_service, journal, notes, publishes, progress, last_saved, log }
+        let (notes, (last_saved, withdrawn, log)) = (journal.notes(), Default::default());
+        Self { command_service, journal, notes, publishes, progress, last_saved, withdrawn, log }
+    }
+
+    async fn take_all(&mut self, deliveries: Vec<Delivery>) {
+        self.withdrawn = deliveries.iter().filter_map(|it| self.cancelled_by(&it.0)).collect();
+        for delivery in deliveries {
+            self.take(delivery).await;
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    fn cancelled_by(&self, message: &OwnedMessage) -> Option<String> {
+        let (gateway, it) = (
+            self.command_service.gateway(),
+            serde_json::from_slice::<Cancellation>(message.payload()?).ok()?,
+        );
+        (it.tenant_id == gateway.tenant && it.gateway_id == gateway.id).then_some(it.cancel)
     }
 
     async fn take(&mut self, (message, position): Delivery) {
@@ -147,6 +168,15 @@ impl Intake {
     }
 
     fn settle(&mut self, message: &OwnedMessage, address: &Address<'_>) {
+        if let Some(cmd_id) = self.cancelled_by(message) {
+            // The command's own result tells whether this came in time.
+            self.withdrawn.remove(&cmd_id);
+            self.command_service.cancel_if_open(&cmd_id);
+            self.progress.note_answered(message);
+            return self
+                .journal
+                .force_append(Vec::new(), self.progress.changes(message.partition()));
+        }
         let id = |raw: Option<&RawValue>| {
             serde_json::from_str::<String>(raw?.get()).ok().filter(|id| is_id(id))
         };
@@ -157,10 +187,14 @@ impl Intake {
         });
         let submitted =
             Request::parse(message.payload().unwrap_or_default()).and_then(|mut request| {
-                request.cmd_id = Some(cmd_id.clone());
+                request.command.cmd_id = Some(cmd_id.clone());
+                request.is_withdrawn = self.withdrawn.contains(&cmd_id);
+                // The broker's rights guard the topic.
+                let caller =
+                    Caller { route: Route::Kafka, rights: Rights::Control, identity: None };
                 request.produced_ts = message.timestamp().to_millis();
-                match request.expires_at {
-                    Some(_) => self.command_service.submit(request, Route::Kafka, self.publishes),
+                match request.command.expires_at {
+                    Some(_) => self.command_service.submit(request, caller, self.publishes),
                     None => Err(Refusal::Invalid(text!(
                         "on Kafka it needs `expiresAt`",
                         "经 Kafka 下发的命令须带 `expiresAt`"

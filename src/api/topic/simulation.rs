@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_core::chance::{Chance, seeds};
-use metergate_core::command::{CommandService, Request, Route};
+use metergate_core::command::{Caller, CommandService, Request, Route};
 use metergate_core::driver_context::DriverContext;
 use metergate_core::link::SendPermit;
 use metergate_core::settings::Device;
@@ -20,7 +20,7 @@ use metergate_core::test_site::Site;
 use metergate_journal::Journal;
 use metergate_kafka::Position;
 use metergate_support::clock;
-use metergate_telemetry::{Change, CommandState, Origin, Step};
+use metergate_telemetry::{Change, CommandState, Origin, Rights, Step};
 use parking_lot::Mutex;
 use rdkafka::message::{OwnedMessage, Timestamp};
 use serde_json::json;
@@ -122,11 +122,12 @@ async fn call(
     sleep(write.at).await;
     world.lock().is_sent[number] = true;
     let request = Request::parse(&body(number, write)).unwrap();
-    let state = match command_service.submit(request, write.route, false) {
+    let caller = Caller { route: write.route, rights: Rights::Control, identity: None };
+    let state = match command_service.submit(request, caller.clone(), false) {
         Ok(ticket) => {
             if write.is_cancelled {
                 sleep(2 * TICK).await;
-                drop(command_service.cancel(&number.to_string()).await);
+                drop(command_service.cancel(&number.to_string(), &caller).await);
             }
             ticket.wait(Duration::from_hours(1)).await.unwrap().state
         }

@@ -12,7 +12,7 @@ use super::archive;
 use super::requester::Requester;
 
 /// A terminal refuses a query whose reply would not fit.
-const SLOTS_PER_QUERY: usize = 20;
+pub(super) const SLOTS_PER_QUERY: usize = 20;
 /// The search for a meter goes through this many slots at once, and through the rest slowly.
 const LIKELY_SLOTS: u16 = 200;
 const SLOW_PACE: Duration = Duration::from_secs(10);

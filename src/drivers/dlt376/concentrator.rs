@@ -1,5 +1,7 @@
 //! The actor's side of a terminal: turns polls and commands into one request after another.
 
+use crate::drivers::relay;
+use metergate_telemetry::ArchiveOrder;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -22,7 +24,7 @@ use super::rings::RingReader;
 use super::search::{self, Ignored, Search};
 use super::{dropped, items};
 use crate::drivers::dlt645::RatioCheck;
-use crate::drivers::{dlt645, records};
+use crate::drivers::records;
 
 /// First, so that even the first readings have their `meterId`.
 pub(super) const ARCHIVE_JOB: usize = 0;
@@ -41,7 +43,7 @@ const TERMINAL_ITEMS: [&str; 4] = ["ratio", "tariff", "clock", "version"];
 pub(super) struct Concentrator {
     pub(super) requester: Requester,
     pub(super) ignored: Ignored,
-    forwarding: Forwarding,
+    pub(super) forwarding: Forwarding,
     /// By measuring point and item, when a poll last fell back on forwarding in vain.
     forwarded_in_vain: HashMap<(u16, String), Instant>,
     archive_reader: ArchiveReader,
@@ -129,7 +131,9 @@ impl Concentrator {
         match (forwarded, fault) {
             (Some(Ok(point_values)), _) => Ok(point_values),
             (Some(Err(fault)), Fault::Unsupported) => Err(fault),
-            (None, Fault::Unsupported) if is_custom || name == "frequency" => {
+            (None, Fault::Unsupported)
+                if is_custom || ["frequency", relay::ITEM].contains(&name) =>
+            {
                 Err(Fault::Denied(text!(
                     "its archive has no DL/T 645 meter on this point to forward to",
                     "终端档案中此测量点没有可转发的 DL/T 645 电表"
@@ -167,8 +171,15 @@ impl Concentrator {
         builder: &mut RecordBuilder,
     ) -> Option<Result<PointValues, Fault>> {
         // Boxed since it is large and rare, and thousands of terminals may be polled at once.
-        let result =
-            Box::pin(self.forwarding.read(&mut self.requester, meter, name, is_poll)).await?;
+        let result = Box::pin(async {
+            Some(
+                self.forwarding
+                    .reader(&mut self.requester, meter, is_poll, None)?
+                    .read(name, &meter.polling)
+                    .await,
+            )
+        })
+        .await?;
         result.iter().for_each(|point_values| {
             builder.add_forwarded(&self.requester.channel, meter.pn, point_values)
         });
@@ -211,7 +222,7 @@ impl Concentrator {
                     .reduce(|all, name| text!("{all} and {name}", "{all}、{name}"))
                     .unwrap_or_default(),
                 pn = meter.pn,
-                cause = dlt645::describe(&cause)
+                cause = cause.cause()
             )
         });
         let (entries, mut ratios) = (builder.into_entries(&self.requester.channel), None);
@@ -266,19 +277,6 @@ impl Concentrator {
         self.requester.heard |= heard_before;
         heard
     }
-
-    async fn set_clock(&mut self, permit: SendPermit) -> Result<PointValues, Fault> {
-        let (channel, mut time) = (self.requester.channel.clone(), DateTime::default());
-        let build = || {
-            time = channel.context.time_to_set().ok_or(Fault::ClockUnsynced)?;
-            metergate_dlt376::Change::set_clock(time).ok_or(Fault::ClockUnsynced)
-        };
-        let answer = self.requester.change(permit, build).await?;
-        let unconfirmed =
-            || Fault::BadReply(text!("neither a confirm nor a denial", "应答既非确认也非否认"));
-        let fault = answer.fault.or(answer.frames.first().map(|_| unconfirmed()));
-        fault.map_or(Ok(records::clock(time)), Err)
-    }
 }
 
 impl Driver for Concentrator {
@@ -321,8 +319,11 @@ impl Driver for Concentrator {
     async fn read(&mut self, device: usize, name: &str) -> Outcome {
         let (channel, mut builder) = (self.requester.channel.clone(), RecordBuilder::default());
         let heard_before = std::mem::take(&mut self.requester.heard);
-        let result =
-            self.read_item(channel.terminal.meter(device), name, &mut builder, &mut Command).await;
+        let result = match (channel.terminal.meter(device), name) {
+            (None, ArchiveOrder::SHOW_ITEM) => self.show_archive().await,
+            (None, ArchiveOrder::DIFF_ITEM) => self.diff_archive().await,
+            (meter, _) => self.read_item(meter, name, &mut builder, &mut Command).await,
+        };
         Outcome {
             result,
             entries: builder.into_entries(&channel),
@@ -330,10 +331,9 @@ impl Driver for Concentrator {
         }
     }
 
-    async fn change(&mut self, _: usize, change: &Change, permit: SendPermit) -> Outcome {
-        let Change::SetClock = change else { return Fault::Unsupported.into() };
+    async fn change(&mut self, device: usize, change: &Change, permit: SendPermit) -> Outcome {
         let heard_before = std::mem::take(&mut self.requester.heard);
-        let result = self.set_clock(permit).await;
+        let result = self.run_change(device, change, permit).await;
         Outcome { result, entries: Vec::new(), heard: self.heard_since(heard_before) }
     }
 

@@ -1,5 +1,9 @@
 //! DL/T 376.1 links, their terminals, and the meters behind those.
 
+use crate::drivers::dlt645::Access;
+use metergate_dlt376::ArchiveRecord;
+use metergate_dlt645::{Address, Edition};
+use metergate_telemetry::Control;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -21,9 +25,24 @@ pub(super) const LINK_KEYS: &[&str] = &[
     "read_archive",
     "max_records_per_hour",
 ];
-pub(super) const DEVICE_KEYS: &[&str] = &["pn", "read", "points", "curves", "curve_interval"];
+pub(super) const DEVICE_KEYS: &[&str] = &[
+    "pn",
+    "read",
+    "points",
+    "curves",
+    "curve_interval",
+    "control",
+    "password",
+    "password_level",
+    "operator",
+    "relay_close",
+    "relay_wait",
+    "edition",
+    "meter_port",
+    "meter_baud",
+];
 pub(super) const TERMINAL_KEYS: &[&str] =
-    &["link", "address", "password", "tariff_base", "confirm", "name", "groups"];
+    &["link", "address", "password", "tariff_base", "confirm", "name", "groups", "control"];
 
 const USUAL_CURVES: [&str; 2] = ["active_power", "energy_import"];
 
@@ -63,6 +82,47 @@ pub(crate) struct Meter {
     pub(crate) device: Device,
     pub(crate) pn: u16,
     pub(crate) polling: Polling,
+    pub(crate) access: Option<Box<Access>>,
+    pub(crate) wiring: Wiring,
+}
+
+/// What the file says of a meter for its terminal's archive.
+pub(crate) struct Wiring {
+    pub(crate) port: Option<u8>,
+    pub(crate) baud: Option<u16>,
+    pub(crate) edition: Option<Edition>,
+}
+
+impl Meter {
+    /// Its present number by the file, if that is an address.
+    pub(super) fn number(&self) -> Option<Address> {
+        let number =
+            self.device.point.nearest_meter(metergate_support::clock::unix_ms()).number.as_ref()?;
+        number.parse().ok().filter(|it: &Address| !it.has_wildcard())
+    }
+}
+
+impl Wiring {
+    fn read(table: Table<'_>) -> Result<Self> {
+        let baud = |field: Field<'_>| {
+            Some(field.integer(600..=19_200)?)
+                .filter(|it| ArchiveRecord::BAUDS.contains(it))
+                .ok_or_else(|| {
+                    field.refuse(text!(
+                        "is not one of {bauds:?}",
+                        "无效，可选值：{bauds:?}",
+                        bauds = ArchiveRecord::BAUDS
+                    ))
+                })
+        };
+        Ok(Self {
+            port: table.read("meter_port", |it| it.integer(1..=31))?,
+            baud: table.read("meter_baud", baud)?,
+            edition: table.read("edition", |it| {
+                it.choice(&[("2007", Edition::Y2007), ("1997", Edition::Y1997)])
+            })?,
+        })
+    }
 }
 
 impl Dlt376Link {
@@ -101,7 +161,11 @@ impl Dlt376Link {
                 id = other.id()
             )));
         }
-        terminal.itself = Some(Device::read(table, terminal.address.to_string(), &[])?);
+        let itself = terminal.itself.insert(Device {
+            is_terminal: true,
+            ..Device::read(table, terminal.address.to_string(), &[])?
+        });
+        itself.read_control(table, &[Control::Archive])?;
         terminal.confirm = table.read("confirm", confirm_style)?.unwrap_or(terminal.confirm);
         terminal.password = table.read("password", password)?.unwrap_or_default();
         terminal.tariff_base =
@@ -124,7 +188,10 @@ impl Dlt376Link {
             read_curves(table, plan)?;
         }
         let polling = Polling::read(table, Duration::from_mins(15))?;
+        let (access, wiring) = (Access::read(table, &mut device)?, Wiring::read(table)?);
         terminal.meters.push(Meter {
+            access,
+            wiring,
             device: polling.complete(device, Store::Terminal, table)?,
             pn,
             polling,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_channel::mpsc;
 use futures_util::StreamExt;
-use metergate_core::link::{PendingLogin, SendPermit, Sighting, Stream};
+use metergate_core::link::{PendingLogin, Sighting, Stream};
 use metergate_dlt376::{Deframer, Frame, LinkTest, hide_passwords};
 use metergate_journal::Receipt;
 use metergate_text::{Text, text};
@@ -112,8 +112,7 @@ impl Connection {
             () = evicted(&mut self.pending_login) => Err(text!("evicted", "连接被新的连接挤占")),
             committed = first_commit(&mut self.unconfirmed) => Box::pin(self.confirm_first(committed)).await,
             Some(outgoing) = outgoing.next() => match outgoing {
-                Outgoing::Bytes(bytes, permit) => match permit.map(SendPermit::spend) {
-                    Some(Err(_)) => Ok(()),
+                Outgoing::Bytes(bytes, permit) => match permit.map(|it| it.spend()) { Some(false) => Ok(()),
                     _ => Box::pin(self.write(&bytes)).await,
                 },
                 Outgoing::Replaced => {

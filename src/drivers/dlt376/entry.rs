@@ -61,8 +61,8 @@ impl LinkConfig for Dlt376Link {
         "terminal"
     }
 
-    fn other_actions(&self) -> &'static [Verb] {
-        &[Verb::SetClock]
+    fn other_actions(&self, device: &Device) -> &'static [Verb] {
+        if device.is_terminal { &[Verb::SetClock, Verb::Archive] } else { &[] }
     }
 
     fn scan<'a>(&'a self, scan: &'a Scan) -> BoxFuture<'a, anyhow::Result<()>> {

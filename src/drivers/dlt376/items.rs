@@ -3,7 +3,9 @@
 use metergate_core::terminal::{Capabilities, InvalidStep};
 use metergate_dlt376::Afn;
 use metergate_telemetry::Change;
+use metergate_telemetry::Control;
 use metergate_telemetry::points::item_of;
+use metergate_text::Text;
 
 use super::terminal_channel::TerminalChannel;
 
@@ -117,7 +119,19 @@ impl Capabilities for TerminalChannel {
         })
     }
 
-    fn validate(&self, _: usize, change: &Change) -> Result<(), InvalidStep> {
-        if *change == Change::SetClock { Ok(()) } else { Err(InvalidStep::Unsupported) }
+    fn validate(&self, device: usize, change: &Change) -> Result<(), InvalidStep> {
+        self.validate_change(device, change)
+    }
+
+    fn needs(&self, device: usize, change: &Change) -> Vec<Control> {
+        self.entries_needed(device, change)
+    }
+
+    fn password_mark(&self, device: usize, change: &Change) -> Option<u8> {
+        self.terminal.meter(device)?.access.as_ref()?.password_mark(change)
+    }
+
+    fn preview(&self, device: usize, change: &Change) -> Vec<Text> {
+        self.preview_change(device, change)
     }
 }

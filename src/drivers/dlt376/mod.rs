@@ -4,10 +4,13 @@
 //! poll. The terminal's actor sends its requests through the [`TerminalChannel`].
 
 mod archive;
+mod archive_commands;
+mod archive_diff;
 mod archive_reader;
 mod concentrator;
 mod config;
 mod connection;
+mod control;
 mod decode;
 mod dropped;
 mod entry;

@@ -1,7 +1,10 @@
 //! One request to a terminal, and the frames that answer it.
 
+use super::terminal_channel::Sending;
+use metergate_core::link::SpentPermit;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::oneshot;
 
 use futures_channel::mpsc;
 use futures_util::StreamExt;
@@ -31,9 +34,19 @@ pub(super) struct Requester {
 pub(super) struct Answer {
     pub(super) frames: Vec<Frame>,
     pub(super) fault: Option<Fault>,
+    /// Of a change that has left.
+    pub(super) spent: Option<SpentPermit>,
 }
 
 impl Answer {
+    /// For a change that the terminal itself carries out.
+    pub(super) fn confirmed(self) -> Result<SpentPermit, Fault> {
+        let unconfirmed =
+            || Fault::BadReply(text!("neither a confirm nor a denial", "应答既非确认也非否认"));
+        self.fault
+            .map_or(self.spent.filter(|_| self.frames.is_empty()).ok_or_else(unconfirmed), Err)
+    }
+
     /// A denial is a whole answer of no frames.
     pub(super) fn whole(self) -> Result<Vec<Frame>, Fault> {
         self.fault.filter(|fault| !fault.is_an_answer()).map_or(Ok(self.frames), Err)
@@ -71,11 +84,20 @@ impl Requester {
     pub(super) async fn change(
         &mut self,
         permit: SendPermit,
+        timeout: Duration,
         build: impl FnOnce() -> Result<metergate_dlt376::Change, Fault>,
     ) -> Result<Answer, Fault> {
         let turn = permit.prepare(async { Ok(self.turn().await) }).await;
         let _turn = turn.map_err(|_| Fault::Expired)?;
-        Ok(self.ask_in_turn(&build()?, self.channel.options.timeout, Some(permit)).await)
+        let (report, mut reported) = oneshot::channel();
+        let mut answer =
+            self.ask_in_turn(&build()?, timeout, Some(Sending { permit, report })).await;
+        match reported.try_recv() {
+            Ok(Some(spent)) => answer.spent = Some(spent),
+            Ok(None) => return Err(Fault::Expired),
+            Err(_) => {}
+        }
+        Ok(answer)
     }
 
     async fn turn(&self) -> Option<OwnedMutexGuard<()>> {
@@ -86,7 +108,7 @@ impl Requester {
         &mut self,
         query: &Request<CHANGES>,
         timeout: Duration,
-        permit: Option<SendPermit>,
+        permit: Option<Sending>,
     ) -> Answer {
         let mut answer = Answer::default();
         let number = self.channel.numbers.lock().take();
@@ -106,7 +128,7 @@ impl Requester {
         query: &Request<CHANGES>,
         number: u8,
         timeout: Duration,
-        permit: Option<SendPermit>,
+        permit: Option<Sending>,
         frames: &mut Vec<Frame>,
     ) -> Result<(), Fault> {
         let may_resend = !CHANGES && !self.channel.shadow.is_offline();
@@ -140,7 +162,7 @@ impl Requester {
         &self,
         query: &Request<CHANGES>,
         number: u8,
-        permit: Option<SendPermit>,
+        permit: Option<Sending>,
     ) -> Result<Pending, Fault> {
         self.channel
             .request(query, number, permit)

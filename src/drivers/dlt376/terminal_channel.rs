@@ -1,8 +1,10 @@
 //! Where a terminal's actor meets whichever connection the terminal is using now.
 
+use metergate_core::link::SpentPermit;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use tokio::sync::oneshot;
 
 use futures_channel::mpsc;
 use jiff::civil::DateTime;
@@ -61,9 +63,25 @@ struct Session {
 /// Stands for a connection. An empty channel of tokio's would take over 1 KiB for each.
 pub(super) type Outbox = mpsc::Sender<Outgoing>;
 
+/// A change's permit, on its way to the connection.
+pub(super) struct Sending {
+    pub(super) permit: SendPermit,
+    /// Gets `None` if it was too late to send.
+    pub(super) report: oneshot::Sender<Option<SpentPermit>>,
+}
+
+impl Sending {
+    /// Whether the bytes may leave. They may not once their command has stopped waiting, since a newer one may follow.
+    pub(super) fn spend(self) -> bool {
+        let spent = self.permit.spend().ok();
+        let is_in_time = spent.is_some();
+        self.report.send(spent).is_ok() && is_in_time
+    }
+}
+
 pub(super) enum Outgoing {
     /// With a permit if they are a change.
-    Bytes(Vec<u8>, Option<SendPermit>),
+    Bytes(Vec<u8>, Option<Box<Sending>>),
     /// A terminal of this connection has moved to another, or has a new port.
     Replaced,
 }
@@ -239,7 +257,7 @@ impl TerminalChannel {
         &self,
         query: &metergate_dlt376::Request<CHANGES>,
         number: u8,
-        permit: Option<SendPermit>,
+        permit: Option<Sending>,
     ) -> Result<(Frame, mpsc::Receiver<Frame>), Fault> {
         let mut session = self.session.lock();
         let session = session.as_mut().map_err(|reason| match self.shadow.reach() {
@@ -249,7 +267,7 @@ impl TerminalChannel {
         let (address, width) = (self.terminal.address, self.options.width);
         let peer = Peer { address, width, protocol_id: session.protocol_id };
         let request = peer.frame(query, number, &self.terminal.password);
-        let sent = session.outbox.try_send(Outgoing::Bytes(request.encode(), permit));
+        let sent = session.outbox.try_send(Outgoing::Bytes(request.encode(), permit.map(Box::new)));
         sent.map_err(|_| Fault::LinkDown(text!("the connection is stuck", "连接阻塞")))?;
         let (sender, receiver) = mpsc::channel(MAX_REPLY_FRAMES.into());
         (session.replies, session.frames_awaited) = (Some(sender), MAX_REPLY_FRAMES);

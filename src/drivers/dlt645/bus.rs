@@ -1,5 +1,8 @@
 //! The wire to meters on a line of the gateway's own.
 
+use super::ChangeWire;
+use metergate_core::link::SpentPermit;
+use metergate_dlt645::Change;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -77,6 +80,29 @@ impl Wire for &Bus {
     async fn exchange(&mut self, request: &Read, is_live: bool) -> Result<Frame, Fault> {
         let mut dialogue = MeterDialogue { bus: self, address: request.address, is_live };
         self.line.read(&mut dialogue, request).await.map_err(|error| self.fault(error))
+    }
+}
+
+impl ChangeWire for &Bus {
+    async fn change(
+        &mut self,
+        change: &Change,
+        permit: SendPermit,
+    ) -> Result<(Frame, SpentPermit), Fault> {
+        // A read always comes first, and leaves nothing older outstanding if it is answered.
+        if self.line.owes_a_reply(station(change.address), change.control) {
+            return Err(Fault::Unreachable(Text::of(LinkError::OutOfStep)));
+        }
+        let (bytes, mut scanner) = (change.encode(), ReplyScanner::for_change(change));
+        let exchange = Exchange { station_is_live: true, ..self.exchange_of(change, &bytes) };
+        self.line
+            .change(exchange, permit, |bytes| scanner.push(bytes))
+            .await
+            .map_err(|error| self.fault(error))
+    }
+
+    fn latency(&self) -> Duration {
+        self.timeout
     }
 }
 

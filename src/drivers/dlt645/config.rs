@@ -1,5 +1,6 @@
 //! DL/T 645 links and their meters.
 
+use super::Access;
 use std::time::Duration;
 
 use metergate_core::settings::field::Table;
@@ -9,7 +10,17 @@ use metergate_text::text;
 
 use super::Polling;
 
-pub(super) const DEVICE_KEYS: &[&str] = &["edition", "read", "points"];
+pub(super) const DEVICE_KEYS: &[&str] = &[
+    "edition",
+    "read",
+    "points",
+    "control",
+    "password",
+    "password_level",
+    "operator",
+    "relay_close",
+    "relay_wait",
+];
 
 pub(crate) struct Dlt645Link {
     pub(crate) line: Endpoint,
@@ -23,6 +34,7 @@ pub(crate) struct Dlt645Meter {
     /// `None` if it is to be found out.
     pub(crate) edition: Option<Edition>,
     pub(crate) polling: Polling,
+    pub(crate) access: Option<Box<Access>>,
 }
 
 impl Dlt645Link {
@@ -49,12 +61,21 @@ impl Dlt645Link {
         let editions = [("2007", Edition::Y2007), ("1997", Edition::Y1997)];
         let source = format!("{}/{address}", table.require("link")?.text()?);
         let polling = Polling::read(table, Duration::from_mins(1))?;
+        let mut device = polling.complete(
+            Device::read(table, source, &[Series::DayEnd])?,
+            Store::Meter,
+            table,
+        )?;
+        let access = Access::read(table, &mut device)?;
+        if access.is_some() && address.has_wildcard() {
+            return Err(field.refuse(text!(
+                "could reach another meter, so `control` needs all 12 digits",
+                "可能寻址到别的电表，使用 `control` 须写全 12 位地址"
+            )));
+        }
         self.meters.push(Dlt645Meter {
-            device: polling.complete(
-                Device::read(table, source, &[Series::DayEnd])?,
-                Store::Meter,
-                table,
-            )?,
+            device,
+            access,
             address,
             edition: table.read("edition", |field| field.choice(&editions))?,
             polling,

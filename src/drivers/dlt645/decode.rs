@@ -59,6 +59,11 @@ fn describe(frame: &Frame) -> FrameFields {
         Function::BroadcastTime => {
             ("broadcast-time", Text::fixed("set every clock", "广播校时"), None)
         }
+        Function::Other(0x14) => ("write", Text::fixed("write data", "写数据"), None),
+        Function::Other(0x16) => ("freeze", Text::fixed("freeze", "冻结"), None),
+        Function::Other(0x1C) => {
+            ("relay", Text::fixed("relay, alarm or keep-power", "跳合闸、报警、保电"), None)
+        }
         Function::Other(_) => ("other", Text::fixed("not a read", "非读取命令"), None),
     };
     let (direction, way) = match frame.is_reply() {
@@ -100,9 +105,11 @@ fn describe(frame: &Frame) -> FrameFields {
                 (sheet, Err(reason)) => sheet.hex("undecoded", value).text("reason", reason),
             }
         }
-        Message::Refusal(refusal) => sheet.number("error", refusal.0).text("reason", refusal),
+        Message::Refusal(refusal) => sheet.number("error", refusal.code()).text("reason", refusal),
         Message::Address(address) => sheet.text("meter", address),
         Message::Time(time) => sheet.maybe(time, |sheet, time| sheet.text("time", time)),
-        Message::Other => sheet,
+        Message::Other => sheet.maybe(frame.change_fields(), |sheet, (id, fields)| {
+            sheet.maybe(id, |sheet, id| subject(sheet, id, None)).values(fields)
+        }),
     }
 }

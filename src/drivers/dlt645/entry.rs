@@ -45,7 +45,7 @@ impl LinkConfig for Dlt645Link {
         Some(&self.line)
     }
 
-    fn other_actions(&self) -> &'static [Verb] {
+    fn other_actions(&self, _: &Device) -> &'static [Verb] {
         &[Verb::SetClock]
     }
 

@@ -1,5 +1,6 @@
 //! Reads an item or a point of a meter, by whichever wire.
 
+use crate::drivers::relay::{self, RelayReader, RelayState};
 use jiff::civil::{Date, DateTime};
 use metergate_core::terminal::{Fault, PointValues};
 use metergate_dlt645::{DataId, Edition, Layout, Lookup, Named, tariff};
@@ -19,6 +20,9 @@ impl<W: Wire> MeterReader<'_, W> {
         name: &str,
         polling: &Polling,
     ) -> Result<PointValues, Fault> {
+        if name == relay::ITEM && polling.point(name).is_none() {
+            return self.relay_state().await?.map(RelayState::described).ok_or(Fault::NoData);
+        }
         let (edition, custom, mut values) =
             (self.edition().await?, polling.point(name), Vec::new());
         self.problem = None;
@@ -144,7 +148,7 @@ impl<W: Wire> MeterReader<'_, W> {
     }
 
     /// `None` also for 0, which meters give for a count that is not set.
-    async fn count(&mut self, id: DataId) -> Result<Option<u32>, Fault> {
+    pub(super) async fn count(&mut self, id: DataId) -> Result<Option<u32>, Fault> {
         let values = self.surely(id).await?;
         Ok(values.and_then(|it| it.integer(&it.first()?.0)).filter(|count| *count > 0))
     }
@@ -169,15 +173,32 @@ impl<W: Wire> MeterReader<'_, W> {
         Ok(None)
     }
 
-    /// Those of today's table, in the set that is in use. `None` if it is not sure which that is.
-    async fn tariff_periods(&mut self, edition: Edition) -> Result<Option<Named>, Fault> {
-        let mut set = 0x0401_0000;
+    /// The identifier before the day tables that are in use, and the year's zones.
+    pub(super) async fn zones(
+        &mut self,
+        edition: Edition,
+    ) -> Result<(u32, Vec<(String, u8)>), Fault> {
+        let mut word = 0;
         if edition == Edition::Y2007 {
             let status = self.surely(id(edition, 0x0400_0503, 0)).await?;
-            let status = status.map_or(Some(0), |it| it.integer::<u32>("status_word_3"));
-            set += (status.ok_or(Fault::NoData)? & 1) << 16;
+            word = status
+                .map_or(Some(0), |it| it.integer::<u32>("status_word_3"))
+                .ok_or(Fault::NoData)?;
         }
-        let zones = self.table(id(edition, set, 0xC320), id(edition, 0x0400_0201, 0xC310)).await?;
+        // A meter has two sets of each, and swaps them separately.
+        let [tables, zones] = [0, 5].map(|bit| 0x0401_0000 + ((word >> bit & 1) << 16));
+        Ok((
+            tables,
+            self.table(id(edition, zones, 0xC320), id(edition, 0x0400_0201, 0xC310)).await?,
+        ))
+    }
+
+    /// Those of today's table, in the set that is in use. `None` if it is not sure which that is.
+    pub(super) async fn tariff_periods(
+        &mut self,
+        edition: Edition,
+    ) -> Result<Option<Named>, Fault> {
+        let (set, zones) = self.zones(edition).await?;
         let table = match zones.first() {
             Some((_, first)) if zones.iter().any(|(_, table)| table != first) => {
                 let today =

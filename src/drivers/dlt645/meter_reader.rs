@@ -74,7 +74,7 @@ impl MeterState {
 
 pub(in crate::drivers) struct MeterReader<'a, W> {
     pub(super) meter: &'a mut MeterState,
-    wire: W,
+    pub(super) wire: W,
     is_poll: bool,
     pub(super) heard: bool,
     /// Why an identifier gave nothing. A refusal says least.
@@ -181,8 +181,24 @@ impl<W: Wire> MeterReader<'_, W> {
         self.bytes(plan::id(edition, 0x0001_0000, 0x9010)).await.map(drop)
     }
 
+    /// Whether it is still there.
+    pub(super) async fn probe_again(&mut self) -> Result<(), Fault> {
+        let edition = self.edition().await?;
+        self.probe(edition)
+            .await
+            .or_else(|fault| if matches!(fault, Fault::Denied(_)) { Ok(()) } else { Err(fault) })
+    }
+
+    /// For a read-back, which one lost frame should not leave in doubt.
+    pub(super) async fn bytes_again(&mut self, id: DataId) -> Result<Vec<u8>, Fault> {
+        match self.bytes(id).await {
+            Err(_) => self.bytes(id).await,
+            found => found,
+        }
+    }
+
     /// The value, joined from all its frames.
-    async fn bytes(&mut self, id: DataId) -> Result<Vec<u8>, Fault> {
+    pub(super) async fn bytes(&mut self, id: DataId) -> Result<Vec<u8>, Fault> {
         let mut bytes = Vec::new();
         for number in 0..MAX_FRAMES {
             let request = Read::new(self.meter.address, id, number);

@@ -3,6 +3,7 @@
 
 mod bus;
 mod config;
+mod control;
 pub(super) mod decode;
 mod entry;
 mod freezes;
@@ -18,6 +19,7 @@ pub(super) mod simulator;
 #[cfg(test)]
 mod tests;
 
+use metergate_telemetry::Control;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,9 +38,10 @@ use metergate_text::{Text, text};
 
 use self::bus::Bus;
 use self::config::{Dlt645Link, Dlt645Meter};
+pub(super) use self::control::{Access, ChangeWire, needs, unsent};
 pub(super) use self::entry::PROTOCOL;
 use self::freezes::Freeze;
-pub(super) use self::meter_reader::{MeterState, Wire};
+pub(super) use self::meter_reader::{MeterReader, MeterState, Wire};
 pub(super) use self::polling::Polling;
 pub(super) use self::ratio_check::RatioCheck;
 use super::records;
@@ -84,7 +87,29 @@ impl Capabilities for Dlt645Meter {
     }
 
     fn validate(&self, _: usize, change: &Change) -> Result<(), InvalidStep> {
-        if *change == Change::SetClock { Ok(()) } else { Err(InvalidStep::Unsupported) }
+        match &self.access {
+            _ if *change == Change::SetClock => Ok(()),
+            Some(access) => access.validate(change, Some(self.address)),
+            None => Err(InvalidStep::Unsupported),
+        }
+    }
+
+    fn needs(&self, _: usize, change: &Change) -> Vec<Control> {
+        needs(change)
+    }
+
+    fn password_mark(&self, _: usize, change: &Change) -> Option<u8> {
+        self.access.as_ref()?.password_mark(change)
+    }
+
+    fn preview(&self, _: usize, change: &Change) -> Vec<Text> {
+        match self.access.as_ref().filter(|_| *change != Change::SetClock) {
+            Some(access) => access.preview(change, self.address),
+            None => vec![text!(
+                "The gateway's time, by a broadcast that reaches every meter on the bus",
+                "广播网关的时间，总线上的所有电表都会收到"
+            )],
+        }
     }
 }
 
@@ -148,10 +173,10 @@ impl Driver for Meter {
             match result {
                 Ok(point_values) => all.absorb(point_values),
                 Err(fault) if !self.meter_state.is_live() => {
-                    problem = Some(describe(&fault));
+                    problem = Some(fault.cause());
                     break;
                 }
-                Err(fault) => problem = Some(describe(&fault).about(name)),
+                Err(fault) => problem = Some(fault.cause().about(name)),
             }
         }
         if !all.has_values() {
@@ -192,9 +217,14 @@ impl Driver for Meter {
     }
 
     async fn change(&mut self, _: usize, change: &Change, permit: SendPermit) -> Outcome {
-        let Change::SetClock = change else { return Fault::Unsupported.into() };
         let mut reader = self.meter_state.reader(&*self.bus, false);
-        let result = set_clock::run(&self.context, &self.bus, &mut reader, permit).await;
+        let result = match (change, &self.config.access) {
+            (Change::SetClock, _) => {
+                set_clock::run(&self.context, &self.bus, &mut reader, permit).await
+            }
+            (_, Some(access)) => reader.change(change, access, &self.context, permit).await,
+            _ => Err(Fault::Unsupported),
+        };
         Outcome { result, entries: Vec::new(), heard: reader.heard }
     }
 
@@ -236,21 +266,5 @@ impl Driver for Meter {
 
     async fn device_time(&mut self) -> Result<DateTime, Fault> {
         self.meter_state.reader(&*self.bus, false).clock().await?.ok_or(Fault::NoData)
-    }
-}
-
-/// For `status`.
-pub(super) fn describe(fault: &Fault) -> Text {
-    match fault {
-        Fault::Timeout(timeout) => text!(
-            "no reply in {timeout}",
-            "{timeout} 内无应答",
-            timeout = humantime::format_duration(*timeout)
-        ),
-        Fault::BadReply(cause)
-        | Fault::Denied(cause)
-        | Fault::LinkLost(cause)
-        | Fault::LinkDown(cause) => cause.clone(),
-        _ => text!("the meter has no value for it", "电表没有此项数据"),
     }
 }

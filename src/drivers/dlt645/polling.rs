@@ -11,7 +11,7 @@ use metergate_telemetry::Number;
 use metergate_telemetry::units::{self, Conversion};
 use metergate_text::{Text, text};
 
-const ITEMS: [&str; 10] = [
+const ITEMS: [&str; 11] = [
     "energy",
     "instant",
     "frequency",
@@ -22,6 +22,7 @@ const ITEMS: [&str; 10] = [
     "clock",
     "status",
     "version",
+    "relay",
 ];
 const POINT_KEYS: &[&str] = &["name", "identifier", "format", "length", "signed", "unit"];
 const ENERGIES: [&str; 4] =

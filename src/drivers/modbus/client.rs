@@ -15,7 +15,7 @@ use tokio_modbus::{ExceptionCode, Request, Response};
 use super::call::Call;
 use super::channel::{Channel, Route};
 use super::remedies::{CONNECT_DELAY, PAUSE};
-use super::sending::Sending;
+use super::sending::{Attempt, Sending};
 use super::silences::Silences;
 
 #[derive(Debug, thiserror::Error)]
@@ -126,21 +126,20 @@ impl Client {
         }
     }
 
-    /// Gives the permit back if the unit has no such function.
     pub(super) async fn change(
         &mut self,
         request: Request<'_>,
         confirmation: Response,
         permit: SendPermit,
-    ) -> Result<Option<SendPermit>, Failure> {
+    ) -> Result<Attempt, Failure> {
         let query = write_query(self.unit, &request)
             .ok_or_else(|| Failure::Unsent(text!("unsupported request", "不支持的请求")))?;
         let mut sending = Sending { permit: Some(permit), spent: None };
         match (self.call(&query, &mut sending).await, sending.spent) {
             (Err(Failure::Exception(ExceptionCode::IllegalFunction)), Some(spent)) => {
-                Ok(Some(spent.renew_after_refusal()))
+                Ok(Attempt::NoSuchFunction(spent.renew_after_refusal()))
             }
-            (Ok(reply), _) if reply == confirmation => Ok(None),
+            (Ok(reply), Some(spent)) if reply == confirmation => Ok(Attempt::Confirmed(spent)),
             (Ok(_), _) => Err(Failure::Unanswered(text!(
                 "the reply confirms something else",
                 "应答确认的内容与写入的不符"

@@ -15,6 +15,7 @@ use super::client::{Client, Failure};
 use super::config::{ModbusDevice, ModbusUnit};
 use super::points::NamedPoint;
 use super::sweep::Sweep;
+use crate::drivers::relay;
 
 impl Capabilities for ModbusUnit {
     fn usual_items(&self, device: usize) -> Vec<String> {
@@ -29,12 +30,28 @@ impl Capabilities for ModbusUnit {
         items
     }
 
+    fn items(&self, device: usize) -> Vec<String> {
+        let mut items = self.usual_items(device);
+        items.extend(self.devices[device].relay.as_ref().map(|_| relay::ITEM.to_owned()));
+        items
+    }
+
     fn unit(&self, device: usize, point: &str) -> Option<String> {
         named(&self.devices[device], point)?.unit.clone()
     }
 
     fn validate(&self, device: usize, change: &Change) -> Result<(), InvalidStep> {
-        prepare(&self.devices[device], change).map(drop)
+        match (change, &self.devices[device].relay) {
+            (Change::Relay(order), Some(relay)) => relay.writes(*order).map(drop),
+            _ => prepare(&self.devices[device], change).map(drop),
+        }
+    }
+
+    fn preview(&self, device: usize, change: &Change) -> Vec<Text> {
+        match (change, &self.devices[device].relay) {
+            (Change::Relay(order), Some(relay)) => relay.preview(*order),
+            _ => Vec::new(),
+        }
     }
 }
 
@@ -44,6 +61,9 @@ pub(super) async fn read(
     client: &mut Client,
     clock: Clock,
 ) -> Outcome {
+    if let Some(relay) = device.relay.as_ref().filter(|_| item == relay::ITEM) {
+        return unrecorded(relay.state(client).await, client);
+    }
     let points: Vec<&NamedPoint> = match named(device, item) {
         Some(point) => vec![point],
         None => device.points.iter().filter(|point| item_of(&point.name) == Some(item)).collect(),
@@ -69,12 +89,15 @@ pub(super) async fn read(
     }
 }
 
-pub(super) async fn write(
+pub(super) async fn change(
     device: &ModbusDevice,
     change: &Change,
     permit: SendPermit,
     client: &mut Client,
 ) -> Outcome {
+    if let (Change::Relay(order), Some(relay)) = (change, &device.relay) {
+        return unrecorded(relay.switch(*order, client, permit).await, client);
+    }
     let Ok((point, write, held)) = prepare(device, change) else {
         return Fault::Unsupported.into();
     };
@@ -82,11 +105,11 @@ pub(super) async fn write(
     let held =
         PointValue { unit: point.own_point_and_unit().1.clone(), ..finding((point, Some(held))) };
     let point_values = PointValues { points: vec![held], ..PointValues::default() };
-    Outcome {
-        result: written.map(|()| point_values).map_err(Fault::from),
-        entries: Vec::new(),
-        heard: client.answered_last(),
-    }
+    unrecorded(written.map(|_| point_values).map_err(Fault::from), client)
+}
+
+fn unrecorded(result: Result<PointValues, Fault>, client: &Client) -> Outcome {
+    Outcome { result, entries: Vec::new(), heard: client.answered_last() }
 }
 
 fn prepare<'a>(

@@ -10,10 +10,12 @@ use metergate_core::settings::document::Node;
 use metergate_core::settings::field::{Field, Table};
 use metergate_core::settings::{Deadbands, Device, Result, Series, metering_point, values};
 use metergate_modbus::{Chars, Kind, Limits, MAX_READ_BYTES, NoValue, WIDE_REGISTER_BYTES};
+use metergate_telemetry::Control;
 use metergate_text::text;
 
 use super::points::{self, NamedPoint};
 use super::profiles::BUILT_IN_PROFILES;
+use super::relay::Relay;
 use super::transport::ModbusTransport;
 
 pub(super) const DEVICE_KEYS: &[&str] = &[
@@ -26,7 +28,12 @@ pub(super) const DEVICE_KEYS: &[&str] = &[
     "values",
     "write_function",
     "register_bytes",
+    "relay",
+    "relay_wait",
+    "control",
 ];
+/// Only the site's own file may switch control on.
+const PROFILE_KEYS: &[&str] = DEVICE_KEYS.split_at(DEVICE_KEYS.len() - 2).0.split_at(1).1;
 /// With these two, a reading always fits in Kafka's default message size.
 const MAX_POINTS: usize = 2000;
 const MAX_TEXT_BYTES: usize = 32 << 10;
@@ -48,6 +55,7 @@ pub(crate) struct ModbusDevice {
     pub(crate) limits: Limits,
     pub(crate) writes_only_by_16: bool,
     pub(crate) points: Vec<NamedPoint>,
+    pub(crate) relay: Option<Relay>,
 }
 
 impl ModbusLink {
@@ -70,6 +78,18 @@ impl ModbusLink {
         }
         let source = format!("{}/{address}", table.require("link")?.text()?);
         let device = ModbusDevice::read(table, Device::read(table, source, &[Series::DayEnd])?)?;
+        let others =
+            self.units.iter().filter(|it| it.address == address).flat_map(|it| &it.devices);
+        for other in others.chain([&device]) {
+            if let Some((owner, point)) =
+                other.writes_relay_of(&device).or(device.writes_relay_of(other))
+            {
+                return Err(table.field.error(text!(
+                    "the point `{point}` cannot be `writable`, since it would switch the relay of {owner} without `control`",
+                    "点位 `{point}` 不能设为 `writable`，否则可绕过 `control` 操作 {owner} 的继电器"
+                )));
+            }
+        }
         match self.units.iter_mut().find(|unit| unit.address == address) {
             Some(unit) => unit.devices.push(device),
             None => self.units.push(ModbusUnit { address, devices: vec![device] }),
@@ -95,11 +115,17 @@ impl ModbusUnit {
 }
 
 impl ModbusDevice {
+    /// The relay's device and the point, if a plain write could move it.
+    fn writes_relay_of<'a>(&'a self, owner: &'a Self) -> Option<(&'a str, &'a str)> {
+        let point = owner.relay.as_ref()?.writable_among(self.points.iter())?;
+        Some((owner.device.id(), &point.name))
+    }
+
     fn read(table: Table<'_>, mut device: Device) -> Result<Self> {
         let profile = table.read("profile", load_profile)?;
         let profile = profile
             .as_ref()
-            .map(|node| table.field.document.field("", node).table(&DEVICE_KEYS[1..]))
+            .map(|node| table.field.document.field("", node).table(PROFILE_KEYS))
             .transpose()?;
         // What the device says itself comes last, and wins.
         let layers: Vec<Table<'_>> = profile.into_iter().chain([table]).collect();
@@ -134,6 +160,12 @@ impl ModbusDevice {
         if let Some(field) = last("register_bytes")
             && field.choice(&[("2", false), ("4", true)])?
         {
+            if let Some(relay) = last("relay") {
+                return Err(relay.error(text!(
+                    "cannot be used with register_bytes = 4",
+                    "不能与 register_bytes = 4 同时使用"
+                )));
+            }
             widen(field, &mut points, &mut limits)?;
         }
         let function = last("write_function").map(|it| it.choice(&[("6", false), ("16", true)]));
@@ -156,7 +188,18 @@ impl ModbusDevice {
         if points.iter().all(|it| total_of(&it.name).is_none()) {
             device.drop_default_history(table)?;
         }
-        Ok(Self { device, interval, limits, writes_only_by_16, points })
+        let relay = last("relay").map(|field| Relay::read(field, table)).transpose()?;
+        device.read_control(table, &[Control::Relay])?;
+        if relay.is_none() {
+            table.forbid(
+                &["control", "relay_wait"],
+                text!(
+                    "a device without a `relay` table, in its profile or of its own",
+                    "没有 `relay` 表的设备（profile 中和设备自身均未设置）"
+                ),
+            )?;
+        }
+        Ok(Self { device, interval, limits, writes_only_by_16, points, relay })
     }
 }
 

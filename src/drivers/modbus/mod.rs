@@ -16,6 +16,7 @@ mod power_factor;
 mod prober;
 mod profiles;
 mod registers;
+mod relay;
 mod remedies;
 mod scales;
 mod scan;
@@ -165,7 +166,7 @@ impl Driver for Unit {
 
     async fn change(&mut self, device: usize, change: &Change, permit: SendPermit) -> Outcome {
         let device = &self.config.devices[device];
-        let outcome = commands::write(device, change, permit, &mut self.client).await;
+        let outcome = commands::change(device, change, permit, &mut self.client).await;
         self.noted(outcome)
     }
 

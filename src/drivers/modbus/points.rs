@@ -176,7 +176,7 @@ impl NamedPoint {
     }
 }
 
-fn register(field: Field<'_>) -> Result<Register> {
+pub(super) fn register(field: Field<'_>) -> Result<Register> {
     if !field.is_quoted() {
         return Err(field.refuse(text!(
             "needs quotes and a notation, such as \"40001\" or \"holding:0x10\"",

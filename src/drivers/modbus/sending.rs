@@ -8,6 +8,12 @@ pub(super) struct Sending {
     pub(super) spent: Option<SpentPermit>,
 }
 
+pub(super) enum Attempt {
+    Confirmed(SpentPermit),
+    /// The unit did nothing, so another function may be tried.
+    NoSuchFunction(SendPermit),
+}
+
 impl Sending {
     pub(super) async fn prepare<T>(
         &self,

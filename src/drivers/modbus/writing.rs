@@ -1,12 +1,13 @@
 //! Writes. A request is followed by another only if the device has said that it did nothing.
 
-use metergate_core::link::SendPermit;
+use metergate_core::link::{SendPermit, SpentPermit};
 use metergate_modbus::{Block, Register, Write};
 use metergate_text::Text;
 use tokio_modbus::ExceptionCode::{Acknowledge, IllegalFunction};
 use tokio_modbus::{Request, Response};
 
 use super::client::{Client, Failure};
+use super::sending::Attempt::{self, Confirmed, NoSuchFunction};
 
 impl Client {
     pub(super) async fn write(
@@ -14,9 +15,9 @@ impl Client {
         register: Register,
         write: &Write,
         permit: SendPermit,
-    ) -> Result<(), Failure> {
+    ) -> Result<SpentPermit, Failure> {
         let at = register.offset;
-        let unused = match *write {
+        let attempt = match *write {
             Write::Coil(state) => {
                 let request = Request::WriteSingleCoil(at, state);
                 self.attempt(register, request, Response::WriteSingleCoil(at, state), permit)
@@ -28,16 +29,22 @@ impl Client {
                     Request::MaskWriteRegister(at, keep, set),
                     Response::MaskWriteRegister(at, keep, set),
                 );
-                let unused = match self.writes_only_by_16 {
-                    true => Some(permit),
+                let attempt = match self.writes_only_by_16 {
+                    true => NoSuchFunction(permit),
                     false => self.attempt(register, request, reply, permit).await?,
                 };
-                let Some(permit) = unused else { return Ok(()) };
+                let permit = match attempt {
+                    Confirmed(spent) => return Ok(spent),
+                    NoSuchFunction(permit) => permit,
+                };
                 let old = self.read(&single(register)).await.map_err(unsent)?;
                 self.write_registers(register, &[old[0] & keep | set], permit).await?
             }
         };
-        unused.map_or(Ok(()), |_| Err(Failure::Exception(IllegalFunction)))
+        match attempt {
+            Confirmed(spent) => Ok(spent),
+            NoSuchFunction(_) => Err(Failure::Exception(IllegalFunction)),
+        }
     }
 
     /// Devices differ in which of the two functions they have for one register.
@@ -46,15 +53,15 @@ impl Client {
         register: Register,
         words: &[u16],
         mut permit: SendPermit,
-    ) -> Result<Option<SendPermit>, Failure> {
+    ) -> Result<Attempt, Failure> {
         let at = register.offset;
         if let ([word], false) = (words, self.writes_only_by_16) {
             let (request, reply) =
                 (Request::WriteSingleRegister(at, *word), Response::WriteSingleRegister(at, *word));
-            let Some(unused) = self.attempt(register, request, reply, permit).await? else {
-                return Ok(None);
-            };
-            permit = unused;
+            match self.attempt(register, request, reply, permit).await? {
+                NoSuchFunction(unused) => permit = unused,
+                confirmed => return Ok(confirmed),
+            }
         }
         let reply = Response::WriteMultipleRegisters(at, words.len() as u16);
         self.attempt(register, Request::WriteMultipleRegisters(at, words.into()), reply, permit)
@@ -67,7 +74,7 @@ impl Client {
         request: Request<'_>,
         confirmation: Response,
         permit: SendPermit,
-    ) -> Result<Option<SendPermit>, Failure> {
+    ) -> Result<Attempt, Failure> {
         // The reply to a single write is a copy of it, and only a read shows if the line echoes.
         // A read also clears away any late reply that could be taken for this one's.
         let function = request.function_code().value();

@@ -70,7 +70,7 @@ impl LinkConfig for SleeperLink {
                     "链路 {link} 接受任何地址的 LoRaWAN 基站，下行可能被劫持：请设置 `allow`"))
     }
 
-    fn other_actions(&self) -> &'static [Verb] {
+    fn other_actions(&self, _: &Device) -> &'static [Verb] {
         if self.network.downlink_limits().is_some() { &[Verb::Downlink] } else { &[] }
     }
 

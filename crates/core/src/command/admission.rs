@@ -1,126 +1,165 @@
-//! Whether a command is taken, and what becomes of those that an earlier run took.
+//! Whether a command is taken.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_journal::StateLoss;
 use metergate_support::clock::Moment;
-use metergate_telemetry::{Action, Answer, CommandState, MAX_ITEMS, Step};
-use metergate_text::text;
-use tokio::time::{Instant, timeout};
+use metergate_telemetry::{Answer, Rights, Selection, Verb};
 
-use super::task_runner::{self, Ending, Open, Plan};
+use super::ordering::{MAX_AHEAD_MS, Ordering};
+use super::planning::plan;
+use super::steps::steps;
+use super::task_runner::{Ending, Open, TaskRunner};
 use super::task_store::Task;
-use super::{CommandService, Refusal, Request, Route, Target, TaskState, Ticket};
-use crate::terminal::{Admission, InvalidStep, MAX_WAITING, Terminal};
+use super::{Caller, CommandService, Refusal, Request, Target, TaskState, Ticket};
+use crate::terminal::{Admission, MAX_WAITING};
 
 /// Over all terminals.
 const MAX_OPEN: usize = 10_000;
 /// Beyond those, so that reads cannot keep a change out.
 const MORE_OPEN_FOR_CHANGES: usize = 1000;
-const MAX_REFETCH_DAYS: i64 = 1100;
-const CLOCK_CHECK: Duration = Duration::from_secs(1);
 
 impl CommandService {
     /// With `publish`, the outcome also goes to the result topic.
     pub fn submit(
         self: &Arc<Self>,
         request: Request,
-        route: Route,
+        mut caller: Caller,
         publish: bool,
     ) -> Result<Ticket, Refusal> {
-        if request.is_read_only && request.changes_device() {
-            return Err(Refusal::Forbidden);
+        if request.command.without_control {
+            caller.rights = caller.rights.min(Rights::Write);
         }
+        check_rights(&caller, request.order.action.needed_rights())?;
         let differs = |theirs: &Option<String>, ours| theirs.as_ref().is_some_and(|it| it != ours);
-        if differs(&request.tenant_id, &self.gateway.tenant)
-            || differs(&request.gateway_id, &self.gateway.id)
+        if differs(&request.command.tenant_id, &self.gateway.tenant)
+            || differs(&request.command.gateway_id, &self.gateway.id)
         {
             return Err(Refusal::OtherGateway);
-        }
-        if self.is_stopping() {
-            return Err(Refusal::Stopping);
         }
         let task_state = &mut *self.task_state.lock();
         if let Some(ticket) = self.repeat(task_state, &request, publish)? {
             return Ok(ticket);
         }
-        let (now, is_change) = (self.clock.moment(), request.changes_device());
+        let task = Task { publish, ..self.new_task(&request, caller)? };
+        match &request.order.selection {
+            Some(selection) => self.admit_bulk(task_state, task, &request, selection),
+            None => self.admit(task_state, task, &request),
+        }
+    }
+
+    /// It has no number and no life yet.
+    pub(super) fn new_task(&self, request: &Request, caller: Caller) -> Result<Task, Refusal> {
+        let (Request { command, order, .. }, now) = (request, self.clock.moment());
+        let is_change = order.action.changes_device();
         let state_loss = if is_change { self.journal.state_loss()? } else { None };
-        if state_loss.as_ref().is_some_and(|loss| precedes(&request, loss, &now)) {
+        if self.is_stopping() {
+            return Err(Refusal::Stopping);
+        } else if state_loss.as_ref().is_some_and(|loss| precedes(request, loss, &now)) {
             return Err(Refusal::MayHaveRun);
         }
-        let target = &self.target(&request.device_id)?;
-        let steps = steps(target, &request.action)?;
-        let life = life_left(&request, target, &now)?;
-        if !life.is_zero() {
-            has_place(task_state, target, Admission { is_change, is_held: request.when_online })?;
+        let action = order.action.without_secrets(self.hide_secrets);
+        let issued_ts = command.issued_ts.or(request.produced_ts).filter(|_| is_change);
+        Ok(Task {
+            number: 0,
+            named: command.cmd_id.is_some(),
+            route: caller.route,
+            caller: caller.identity,
+            by: command.by.clone(),
+            may_control: caller.rights == Rights::Control,
+            has_secret: action != order.action,
+            whole_action: (action != order.action).then(|| order.action.clone()),
+            source: None,
+            issued_ts: issued_ts.map(|it| it.min(now.unix_ms + MAX_AHEAD_MS)),
+            life_ms: 0,
+            is_held: command.when_online == Some(true),
+            state_loss: state_loss.map(|loss| loss.id),
+            publish: false,
+            bytes: 0,
+            bulk: None,
+            rank: None,
+            answer: Answer {
+                cmd_id: command.cmd_id.clone().map_or_else(new_id, Ok)?,
+                device_id: command.device_id.clone(),
+                action: action.verb(),
+                to: action.relay_order(),
+                accepted_ts: now.unix_ms,
+                ..Answer::default()
+            },
+            action,
+            accepted: now,
+        })
+    }
+
+    fn admit(
+        self: &Arc<Self>,
+        task_state: &mut TaskState,
+        mut task: Task,
+        request: &Request,
+    ) -> Result<Ticket, Refusal> {
+        let target = &self.target(&task.answer.device_id)?;
+        let (steps, is_change) =
+            (steps(target, &request.order.action, task.may_control)?, task.action.changes_device());
+        let life = life_left(request, &task, target.terminal.sleeper.is_some(), 1)?;
+        let ordering = Ordering::of(&self.journal, target, &steps);
+        let is_due = !life.is_zero() && !request.is_withdrawn && !task.action.is_dry_run();
+        if is_due {
+            if task.issued_ts.is_some_and(|it| ordering.has_newer_than(it, &task.accepted)) {
+                return Err(Refusal::Superseded);
+            }
+            has_place(task_state, target, Admission { is_change, is_held: task.is_held })?;
         }
+        self.make_room(task_state, &task)?;
+
+        task.source = target.device().origin.source.clone().filter(|_| is_change);
+        task.life_ms = life.as_millis() as u64;
+        let mut changes = task_state.task_store.add(&mut task);
+        if is_due {
+            changes.extend(ordering.mark(&task));
+            end_older(task_state, &task, &task.answer.device_id);
+        }
+        self.journal.force_append(Vec::new(), changes);
+        let plan = match request.is_withdrawn {
+            true => Err(Ending::Cancelled(Vec::new())),
+            false => plan(&task, target, steps, life),
+        };
+        Ok(TaskRunner::new(self, task_state, task).start(plan))
+    }
+
+    pub(super) fn make_room(&self, task_state: &mut TaskState, task: &Task) -> Result<(), Refusal> {
         if let Some(cause) = self.journal.refusal() {
             return Err(Refusal::Journal(cause));
         }
-        if !task_state.task_store.make_room(&now, is_change)? {
-            return Err(Refusal::TaskListFull);
-        }
-        let mut task = Task {
-            number: 0,
-            named: request.cmd_id.is_some(),
-            route,
-            source: target.device().origin.source.clone().filter(|_| is_change),
-            life_ms: life.as_millis() as u64,
-            is_held: request.when_online,
-            state_loss: state_loss.map(|loss| loss.id),
-            publish,
-            bytes: 0,
-            answer: Answer {
-                cmd_id: request.cmd_id.map_or_else(new_id, Ok)?,
-                device_id: request.device_id,
-                action: request.action.verb(),
-                state: CommandState::Queued,
-                items: Vec::new(),
-                error: None,
-                message: None,
-                accepted_ts: now.unix_ms,
-                finished_ts: None,
-            },
-            action: request.action,
-            accepted: now,
-        };
-        self.journal.force_append(Vec::new(), task_state.task_store.add(&mut task));
-        if is_change {
-            // An older change must not follow it.
-            let is_its =
-                |open: &mut Arc<Open>| open.task.lock().answer.device_id == task.answer.device_id;
-            task_state
-                .awaiting_clock
-                .extract_if(.., is_its)
-                .for_each(|it| it.replan(Err(Ending::AgeUnknown)));
-        }
-        let plan = plan(&task, target, steps, life);
-        Ok(task_runner::begin(self, task_state, task, plan))
+        let has_room =
+            task_state.task_store.make_room(&task.accepted, task.action.changes_device())?;
+        has_room.then_some(()).ok_or(Refusal::TaskListFull)
     }
 
     /// The first outcome, if the request's id is known.
-    fn repeat(
+    pub(super) fn repeat(
         &self,
         task_state: &mut TaskState,
         request: &Request,
         publish: bool,
     ) -> Result<Option<Ticket>, Refusal> {
-        let Some(cmd_id) = &request.cmd_id else { return Ok(None) };
-        let TaskState { task_store, open, .. } = task_state;
-        let stored = if open.contains_key(cmd_id) { None } else { task_store.find(cmd_id)? };
+        let Some(cmd_id) = &request.command.cmd_id else { return Ok(None) };
+        let open = task_state.open.get(cmd_id).cloned();
+        let stored = if open.is_some() { None } else { task_state.task_store.find(cmd_id)? };
         let mut answer = |task: &mut Task| {
-            if task.answer.device_id != request.device_id
-                || task.action.canonical() != request.action.canonical()
+            let action = request.order.action.without_secrets(self.hide_secrets);
+            let selection = request.order.selection.as_ref().map(Selection::canonical);
+            if task.answer.device_id != request.command.device_id
+                || task.action.canonical() != action.canonical()
+                || task.bulk.as_ref().map(|it| it.selection.canonical()) != selection
             {
                 return Err(Refusal::Conflict);
             }
             if publish {
                 task.publish = true;
                 let changes = match task.answer.state.is_final() {
-                    true => task_store.result(&self.gateway, &request.device_id, &task.answer),
-                    false => task_store.update(task),
+                    true => task_state.results_to_publish(&self.gateway, task, true),
+                    false => task_state.task_store.update(task),
                 };
                 self.journal.force_append(Vec::new(), changes);
                 drop(self.journal.sync());
@@ -128,136 +167,58 @@ impl CommandService {
             tracing::info!(cmdId = cmd_id, "repeated, and not run again");
             Ok(())
         };
-        match (open.get(cmd_id), stored) {
-            (Some(open), _) => answer(&mut open.task.lock()).map(|()| Some(open.ticket())),
+        match (open, stored) {
+            (Some(open), _) => {
+                answer(&mut open.task.lock())?;
+                Ok(Some(open.ticket()))
+            }
             (None, Some(mut task)) => {
                 answer(&mut task).map(|()| Some(Ticket::settled(task.answer)))
             }
             (None, None) => Ok(None),
         }
     }
+}
 
-    pub(super) fn resume(self: &Arc<Self>, mut task: Task, state_loss: Option<&String>) {
-        if task.state_loss.as_ref() != state_loss && task.action.verb().changes_device() {
-            task.answer.state = CommandState::Running;
-        }
-        let (plan, cmd_id) = (self.plan_again(&task), task.answer.cmd_id.clone());
-        let (awaits_clock, task_state) =
-            (matches!(plan, Err(Ending::AwaitsClock(_))), &mut *self.task_state.lock());
-        task_runner::begin(self, task_state, task, plan);
-        if awaits_clock {
-            if task_state.awaiting_clock.is_empty() {
-                self.runners.spawn(self.clone().replan_at_sync());
-            }
-            task_state.awaiting_clock.push(task_state.open[&cmd_id].clone());
-        }
+pub(super) fn check_rights(caller: &Caller, needed: Rights) -> Result<(), Refusal> {
+    match caller.rights {
+        rights if rights >= needed => Ok(()),
+        Rights::Read => Err(Refusal::Forbidden),
+        _ => Err(Refusal::NeedsControlToken),
     }
+}
 
-    async fn replan_at_sync(self: Arc<Self>) {
-        while !self.clock.now().synced {
-            if timeout(CLOCK_CHECK, self.stopping.cancelled()).await.is_ok() {
-                return;
-            }
-        }
-        let awaiting = std::mem::take(&mut self.task_state.lock().awaiting_clock);
-        for open in awaiting {
-            let task = open.task.lock();
-            if !task.answer.state.is_final() {
-                open.replan(self.plan_again(&task));
-            }
-        }
+/// Of the changes that still wait for this device, those that must not follow `task`, or that it undoes.
+pub(super) fn end_older(task_state: &mut TaskState, task: &Task, device_id: &str) {
+    if task.action.changes_device() {
+        let is_its = |open: &mut Arc<Open>| open.task.lock().answer.device_id == device_id;
+        task_state
+            .awaiting_clock
+            .extract_if(.., is_its)
+            .for_each(|it| it.replan(Err(Ending::AgeUnknown)));
     }
-
-    /// After a reload. Commands for a terminal that was replaced are validated again, and keep their order.
-    pub fn retarget(&self, terminals: &[Arc<Terminal>]) {
-        let before = std::mem::replace(&mut *self.targets.lock(), super::targets(terminals));
-        let mut open = Vec::from_iter(self.task_state.lock().open.values().cloned());
-        open.sort_by_key(|open| open.task.lock().number);
-        for open in open {
-            let task = open.task.lock();
-            let (old, new) =
-                (before.get(&task.answer.device_id), self.target(&task.answer.device_id));
-            let is_same =
-                old.zip(new.ok()).is_some_and(|(a, b)| Arc::ptr_eq(&a.terminal, &b.terminal));
-            if !is_same && !task.answer.state.is_final() {
-                open.replan(self.plan_again(&task));
+    // A tenant who has paid meanwhile must not lose power even for a moment.
+    if task.action.moves_the_contact() {
+        for open in task_state.open.values() {
+            let older = open.task.lock();
+            if older.answer.device_id == device_id && older.action.moves_the_contact() {
+                open.replan(Err(Ending::Refused(Refusal::Superseded)));
             }
-        }
-    }
-
-    fn plan_again(&self, task: &Task) -> Result<Plan, Ending> {
-        if task.answer.state == CommandState::Running {
-            return Err(Ending::InDoubt);
-        }
-        let now = self.clock.moment();
-        let age = task.accepted.age(&now);
-        let may_be_stale = age.is_none() && task.action.verb().changes_device();
-        let age = age.unwrap_or_else(|| task.accepted.least_age(&now));
-        // The configuration may have changed.
-        let target = &self.target(&task.answer.device_id).map_err(Ending::Refused)?;
-        if task.source.is_some() && task.source != target.device().origin.source {
-            let cause = text!(
-                "the device's link or address has changed since it was accepted",
-                "任务受理后，设备的链路或地址已被修改"
-            );
-            return Err(Ending::Refused(Refusal::Invalid(cause)));
-        }
-        let steps = steps(target, &task.action).map_err(Ending::Refused)?;
-        let life = Duration::from_millis(task.life_ms).saturating_sub(age);
-        match target.terminal.sleeper {
-            // Only its mailbox knows whether it has left, and its receipt may be waiting.
-            Some(_) => Ok(Plan { may_be_stale, ..join(task, target, steps, life) }),
-            None if may_be_stale && task.is_held && task.accepted.synced && !now.synced => {
-                Err(Ending::AwaitsClock(life))
-            }
-            None if may_be_stale => Err(Ending::AgeUnknown),
-            None => plan(task, target, steps, life),
         }
     }
 }
 
-fn steps(target: &Target, action: &Action) -> Result<Vec<Step>, Refusal> {
-    let (capabilities, mut steps) = (&target.terminal.capabilities, action.steps());
-    if steps.is_empty() {
-        steps = capabilities.usual_items(target.index).into_iter().map(Step::Read).collect();
-    }
-    if steps.len() > MAX_ITEMS {
-        return Err(Refusal::Invalid(text!(
-            "the device has more than {MAX_ITEMS} items, so `items` must choose",
-            "设备的数据项超过 {MAX_ITEMS} 个，须用 `items` 指定"
-        )));
-    }
-    for step in &steps {
-        if let Step::Refetch(from_ts) = step {
-            check_refetch(target, *from_ts)?;
-        }
-        let Step::Change(change) = step else { continue };
-        capabilities
-            .validate(target.index, change)
-            .map_err(|invalid| Refusal::InvalidStep(step.item().to_owned(), invalid))?;
-    }
-    Ok(steps)
-}
-
-fn check_refetch(target: &Target, from_ts: i64) -> Result<(), Refusal> {
-    let age_ms = metergate_support::clock::unix_ms().saturating_sub(from_ts);
-    if !target.device().can_refetch() {
-        Err(Refusal::InvalidStep("history".to_owned(), InvalidStep::Unsupported))
-    } else if !(0..=MAX_REFETCH_DAYS * 86_400_000).contains(&age_ms) {
-        Err(Refusal::Invalid(text!(
-            "a refetch must begin within the last {MAX_REFETCH_DAYS} days",
-            "补抄的起始时间须在最近 {MAX_REFETCH_DAYS} 天之内"
-        )))
-    } else {
-        Ok(())
-    }
-}
-
-fn life_left(request: &Request, target: &Target, now: &Moment) -> Result<Duration, Refusal> {
-    let life = request.life(target.terminal.sleeper.is_some());
-    let needs_the_time = request.action.verb().policy().needs_synced_clock
-        || (request.changes_device() && request.expires_at.is_some());
-    match request.expires_at {
+pub(super) fn life_left(
+    request: &Request,
+    task: &Task,
+    has_sleeper: bool,
+    devices: usize,
+) -> Result<Duration, Refusal> {
+    let (life, now) = (request.order.life(task.is_held || has_sleeper, devices), &task.accepted);
+    let expires_at = request.command.expires_at;
+    let needs_the_time = task.action.verb() == Verb::SetClock
+        || (task.action.changes_device() && expires_at.or(task.issued_ts).is_some());
+    match expires_at {
         _ if needs_the_time && !now.synced => Err(Refusal::ClockUnsynced),
         Some(expires_at) if now.synced => {
             let left = expires_at.saturating_sub(now.unix_ms).try_into().unwrap_or(0);
@@ -273,7 +234,11 @@ fn precedes(request: &Request, loss: &StateLoss, now: &Moment) -> bool {
     now.synced && request.produced_ts.is_some_and(|produced| produced < lost_ts)
 }
 
-fn has_place(task_state: &TaskState, target: &Target, admission: Admission) -> Result<(), Refusal> {
+pub(super) fn has_place(
+    task_state: &TaskState,
+    target: &Target,
+    admission: Admission,
+) -> Result<(), Refusal> {
     let (terminal, Admission { is_change, is_held }) = (&target.terminal, admission);
     if terminal.shadow.is_offline() && !is_held && terminal.sleeper.is_none() {
         Err(Refusal::Offline(terminal.status(target.index).last_error.unwrap_or_default()))
@@ -286,24 +251,7 @@ fn has_place(task_state: &TaskState, target: &Target, admission: Admission) -> R
     }
 }
 
-fn plan(task: &Task, target: &Target, steps: Vec<Step>, life: Duration) -> Result<Plan, Ending> {
-    if life.is_zero() { Err(Ending::Expired) } else { Ok(join(task, target, steps, life)) }
-}
-
-fn join(task: &Task, target: &Target, steps: Vec<Step>, life: Duration) -> Plan {
-    let admission =
-        Admission { is_change: task.action.verb().changes_device(), is_held: task.is_held };
-    Plan {
-        point: target.device().point.clone(),
-        steps,
-        place: target.terminal.queue.join(target.index, admission),
-        expiry: Instant::now() + life,
-        sleeper: target.terminal.sleeper.clone(),
-        may_be_stale: false,
-    }
-}
-
-fn new_id() -> anyhow::Result<String> {
+pub(super) fn new_id() -> anyhow::Result<String> {
     let mut bytes = [0; 10];
     getrandom::fill(&mut bytes).map_err(anyhow::Error::msg)?;
     Ok(hex::encode(bytes))

@@ -1,5 +1,6 @@
 //! A command to a sleeper: it waits in the mailbox, and only the device's own receipt ends it well.
 
+use crate::terminal::Effect;
 use std::time::Duration;
 
 use metergate_telemetry::{Change, CommandState, Downlink, ItemResult, Step};
@@ -22,18 +23,18 @@ enum Outcome {
 impl TaskRunner {
     /// `None` if the agent stops, or a reload replaces the link, first.
     pub(super) async fn deliver(&self, mut plan: Plan, sleeper: &dyn Sleeper) -> Option<Ending> {
-        let (point, command_service) = (plan.point.clone(), &self.command_service);
+        let (point, command_service) = (plan.target.device().point.clone(), &self.command_service);
         let formatter = ResultFormatter {
             gateway: &command_service.gateway,
             point: &point,
             clock_is_synced: false,
         };
         let answer = self.open.task.lock().answer.clone();
-        let (mut items, is_read) = (answer.items, !answer.action.changes_device());
+        let (mut items, is_read) = (answer.items, plan.steps[0].change().is_none());
         let recall = |steps: &[Step], asked: Result<(), Fault>| {
             let recall = |step: &Step| asked.clone().and_then(|()| sleeper.recall(step.item()));
             let items = formatter.items(steps, &steps.iter().map(recall).collect::<Vec<_>>());
-            Some(Ending::Ran { items, in_doubt: false })
+            Some(Ending::Ran { items, failures: Effect::Nothing })
         };
         if is_read && sleeper.letter(&plan.steps[0]).is_none() {
             return recall(&plan.steps, Ok(()));
@@ -58,7 +59,9 @@ impl TaskRunner {
             // The next downlink takes this one's place in the mailbox, so the task must know first.
             self.save(CommandState::Sent, items.clone());
         }
-        Some(Ending::Ran { in_doubt: items.iter().any(leaves_doubt), items })
+        let failures =
+            if items.iter().any(leaves_doubt) { Effect::Unknown } else { Effect::Nothing };
+        Some(Ending::Ran { items, failures })
     }
 
     async fn follow(

@@ -4,10 +4,16 @@
 //! guards. Each accepted command then lives in a task of its own, see `task_runner.rs`.
 
 mod admission;
+mod bulk;
+mod conclusion;
 mod delivery;
+mod ordering;
 pub mod outbox;
+mod passwords;
+mod planning;
 mod refusal;
 mod request;
+mod steps;
 mod task_runner;
 mod task_store;
 #[cfg(test)]
@@ -15,6 +21,9 @@ mod tests;
 mod text;
 mod ticket;
 
+use self::task_store::Task;
+use crate::terminal::Edition;
+use metergate_telemetry::{Rights, Values};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +39,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::refusal::{Refusal, Refused};
-pub use self::request::{DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Request, Route};
+pub use self::request::{Caller, DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Request, Route};
 use self::task_runner::Open;
 use self::task_store::TaskStore;
 pub use self::ticket::Ticket;
@@ -63,6 +72,21 @@ struct TaskState {
     awaiting_clock: Vec<Arc<Open>>,
 }
 
+impl TaskState {
+    fn task(&self, cmd_id: &str) -> anyhow::Result<Option<Task>> {
+        self.open
+            .get(cmd_id)
+            .map_or_else(|| self.task_store.find(cmd_id), |open| Ok(Some(open.task.lock().clone())))
+    }
+
+    fn ticket(&self, cmd_id: &str) -> anyhow::Result<Option<Ticket>> {
+        match self.open.get(cmd_id) {
+            Some(open) => Ok(Some(open.ticket())),
+            None => Ok(self.task_store.find(cmd_id)?.map(|it| Ticket::settled(it.answer))),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Target {
     pub terminal: Arc<Terminal>,
@@ -72,6 +96,13 @@ pub struct Target {
 impl Target {
     fn device(&self) -> &Device {
         &self.terminal.shadow.devices()[self.index]
+    }
+
+    /// As it was last read, if it has been.
+    fn latest(&self, point: &str) -> Values {
+        let latest =
+            self.terminal.shadow.latest(self.index, Edition::default()).remove_entry(point);
+        Values(Vec::from_iter(latest.map(|(name, it)| (name, it.value))))
     }
 }
 
@@ -132,12 +163,7 @@ impl CommandService {
     }
 
     pub fn find(&self, cmd_id: &str) -> Result<Ticket, Refusal> {
-        let task_state = self.task_state.lock();
-        if let Some(open) = task_state.open.get(cmd_id) {
-            return Ok(open.ticket());
-        }
-        let task = task_state.task_store.find(cmd_id)?.ok_or(Refusal::UnknownCommand)?;
-        Ok(Ticket::settled(task.answer))
+        self.task_state.lock().ticket(cmd_id)?.ok_or(Refusal::UnknownCommand)
     }
 
     pub fn list(
@@ -160,18 +186,26 @@ impl CommandService {
     }
 
     /// A read can be cancelled at any time, and a change only until it starts.
-    pub async fn cancel(&self, cmd_id: &str) -> Result<Answer, Refusal> {
+    pub async fn cancel(&self, cmd_id: &str, caller: &Caller) -> Result<Answer, Refusal> {
+        let task = self.task_state.lock().task(cmd_id)?.ok_or(Refusal::UnknownCommand)?;
+        admission::check_rights(caller, task.action.needed_rights().max(Rights::Write))?;
         let ticket = self.find(cmd_id)?;
-        let open = self.task_state.lock().open.get(cmd_id).cloned();
-        if open.is_some_and(|open| !open.cancel()) {
+        if !self.cancel_if_open(cmd_id) {
             return Err(Refusal::NotCancellable);
         }
         match ticket.wait(DEFAULT_WAIT).await? {
+            // Its results tell for which devices that came in time.
+            answer if task.bulk.is_some() && !task.answer.state.is_final() => Ok(answer),
             answer if answer.state == CommandState::Cancelled => Ok(answer),
             answer if answer.state.is_final() => Err(Refusal::NotCancellable),
             _ if self.is_stopping() => Err(Refusal::Stopping),
             _ => Err(Refusal::Journal(text!("its commit is overdue", "提交超时"))),
         }
+    }
+
+    /// False if it is too late for that.
+    pub fn cancel_if_open(&self, cmd_id: &str) -> bool {
+        self.task_state.lock().open.get(cmd_id).is_none_or(|open| open.cancel())
     }
 
     /// Queues a message for the result topic, in one commit with `changes`.

@@ -1,5 +1,6 @@
 //! Why a request was not taken. Nothing is remembered of it, so its `cmdId` can be used again.
 
+use metergate_telemetry::{Control, CountError};
 use metergate_text::{Language, Text, text};
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,11 @@ pub enum Refusal {
     TooLarge,
     Unauthorized,
     Forbidden,
+    NeedsControlToken,
+    ControlDisabled(Control),
+    Count(CountError),
+    Superseded,
+    NothingToRetry,
     UnknownRoute,
     WrongMethod,
     OtherGateway,
@@ -83,6 +89,36 @@ impl Refusal {
                 text!(
                     "This token can only look and read. Use the other one to change or cancel.",
                     "此令牌只能查看和召读。写入或取消请使用另一个令牌。"
+                ),
+            ),
+            Self::NeedsControlToken => (
+                "forbidden",
+                text!(
+                    "Only `control_token` may do this. Nothing was sent.",
+                    "只有 `control_token` 可以执行此操作。未下发任何内容。"
+                ),
+            ),
+            Self::ControlDisabled(control) => (
+                "control_disabled",
+                text!(
+                    "The device's `control` does not have \"{entry}\", so nothing was sent. Add it in the configuration, and reload.",
+                    "设备的 `control` 中没有 \"{entry}\"，未下发任何内容。请在配置中添加，然后重新加载。",
+                    entry = control.name()
+                ),
+            ),
+            Self::Count(error) => error.code_and_message(),
+            Self::Superseded => (
+                "superseded",
+                text!(
+                    "The device has had a newer command of this kind, so this one is not sent.",
+                    "设备已有更新的同类命令，此命令不再下发。"
+                ),
+            ),
+            Self::NothingToRetry => (
+                "nothing_to_retry",
+                text!(
+                    "Only a bulk command that has ended can be retried, on the devices where it has failed. One whose outcome is unknown must be read first.",
+                    "只有已结束的批量命令可以重试，且只重试失败的设备。结果未知的设备须先召读核对。"
                 ),
             ),
             Self::UnknownRoute => (

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use metergate_telemetry::{Action, Command};
+use metergate_telemetry::{Command, Order, Rights};
 use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 
@@ -11,9 +11,6 @@ use super::Refusal;
 pub const MAX_COMMAND_BYTES: usize = 64 << 10;
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 pub const MAX_WAIT: Duration = Duration::from_mins(10);
-const DEFAULT_LIFE: Duration = Duration::from_secs(30);
-const DEFAULT_HELD_LIFE: Duration = Duration::from_hours(24);
-const MAX_LIFE: Duration = Duration::from_hours(7 * 24);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -24,20 +21,23 @@ pub enum Route {
     Kafka,
 }
 
+/// What the agent itself knows of who asks.
+#[derive(Clone)]
+pub struct Caller {
+    pub route: Route,
+    pub rights: Rights,
+    /// Such as a user's id, or a token's key and the address that it came from.
+    pub identity: Option<String>,
+}
+
 pub struct Request {
-    pub cmd_id: Option<String>,
-    pub(super) device_id: String,
-    pub(super) action: Action,
+    pub command: Command,
+    pub(super) order: Order,
     pub wait: Duration,
-    life: Option<Duration>,
-    pub(super) when_online: bool,
-    pub(super) tenant_id: Option<String>,
-    pub(super) gateway_id: Option<String>,
-    pub expires_at: Option<i64>,
     /// When it was put on the command topic, which may hand it over again.
     pub produced_ts: Option<i64>,
-    /// Its caller may only look and read.
-    pub is_read_only: bool,
+    /// Its sender has cancelled it since.
+    pub is_withdrawn: bool,
 }
 
 impl Request {
@@ -45,54 +45,20 @@ impl Request {
         if json.len() > MAX_COMMAND_BYTES {
             return Err(Refusal::TooLarge);
         }
-        let command = serde_json::from_slice(json).map_err(Text::of);
-        command.and_then(Self::check).map_err(Refusal::Invalid)
+        let command: Command =
+            serde_json::from_slice(json).map_err(|it| Refusal::Invalid(Text::of(it)))?;
+        Self::new(Order::parse(&command).map_err(Refusal::Invalid)?, command)
     }
 
-    pub fn changes_device(&self) -> bool {
-        self.action.verb().changes_device()
-    }
-
-    pub(super) fn life(&self, sleeps: bool) -> Duration {
-        self.life.unwrap_or(if self.when_online || sleeps {
-            DEFAULT_HELD_LIFE
-        } else {
-            DEFAULT_LIFE
-        })
-    }
-
-    fn check(command: Command) -> Result<Self, Text> {
-        let action = Action::parse(&command)?;
-        let when_online = command.when_online.unwrap_or(false);
+    pub(super) fn new(order: Order, command: Command) -> Result<Self, Refusal> {
         let wait = command.wait_ms.map_or(DEFAULT_WAIT, Duration::from_millis);
-        let life = command.ttl_ms.map(Duration::from_millis);
         if wait > MAX_WAIT {
-            return Err(text!(
+            return Err(Refusal::Invalid(text!(
                 "`waitMs` must be at most {max_wait}",
                 "`waitMs` 不得超过 {max_wait}",
                 max_wait = MAX_WAIT.as_millis()
-            ));
+            )));
         }
-        if life.is_some_and(|life| life.is_zero() || life > MAX_LIFE) {
-            return Err(text!(
-                "`ttlMs` must be from 1 to {max_life}",
-                "`ttlMs` 须在 1 到 {max_life} 之间",
-                max_life = MAX_LIFE.as_millis()
-            ));
-        }
-        let Command { cmd_id, device_id, tenant_id, gateway_id, expires_at, .. } = command;
-        Ok(Self {
-            cmd_id,
-            device_id,
-            action,
-            wait,
-            life,
-            when_online,
-            tenant_id,
-            gateway_id,
-            expires_at,
-            produced_ts: None,
-            is_read_only: false,
-        })
+        Ok(Self { command, order, wait, produced_ts: None, is_withdrawn: false })
     }
 }

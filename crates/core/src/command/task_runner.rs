@@ -8,23 +8,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use metergate_journal::Entry;
-use metergate_telemetry::{
-    Answer, Body, CommandState, Event, ItemResult, Origin, Step, Values, Verb,
-};
+use metergate_telemetry::{Answer, Change, CommandState, ItemResult, Progress, Step};
 use parking_lot::Mutex;
-use serde::Serialize;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
-use super::task_store::{Task, json};
-use super::text::{self, ResultFormatter};
+use super::task_store::Task;
+use super::text::ResultFormatter;
 use super::ticket::Shown;
-use super::{CommandService, Refusal, Route, TaskState, Ticket};
-use crate::settings::MeteringPoint;
-use crate::terminal::{Fault, PointValues, QueueSlot, Sleeper, Work};
+use super::{CommandService, Refusal, Target, TaskState, Ticket};
+use crate::terminal::{Effect, Fault, PointValues, QueueSlot, Work};
 
 const COMMIT_RETRY: Duration = Duration::from_secs(1);
 
@@ -39,11 +34,10 @@ pub(super) struct Open {
 }
 
 pub(super) struct Plan {
-    pub(super) point: Arc<MeteringPoint>,
+    pub(super) target: Target,
     pub(super) steps: Vec<Step>,
     pub(super) place: QueueSlot,
     pub(super) expiry: Instant,
-    pub(super) sleeper: Option<Arc<dyn Sleeper>>,
     /// Its age is not known, so nothing more of it may be sent.
     pub(super) may_be_stale: bool,
 }
@@ -51,8 +45,12 @@ pub(super) struct Plan {
 pub(super) enum Ending {
     Ran {
         items: Vec<ItemResult>,
-        in_doubt: bool,
+
+        /// What the items that failed have done to the device.
+        failures: Effect,
     },
+    DryRun(Target, Vec<Step>),
+    AllPartsEnded(CommandState, Progress),
     /// With the items that it had read.
     Cancelled(Vec<ItemResult>),
     Expired,
@@ -77,9 +75,9 @@ impl Open {
 
     /// False if it is too late for that.
     pub(super) fn cancel(&self) -> bool {
-        let is_changing =
-            |answer: Answer| answer.action.changes_device() && answer.state != CommandState::Queued;
-        let is_too_late = self.shown().is_some_and(is_changing);
+        let task = self.task.lock();
+        let has_begun = self.shown().is_some_and(|it| it.state != CommandState::Queued);
+        let is_too_late = has_begun && task.bulk.is_none() && task.action.changes_device();
         if !is_too_late {
             self.cancelled.cancel();
         }
@@ -95,45 +93,57 @@ impl Open {
         self.shown.send_modify(|shown| shown.settled = true);
     }
 
+    pub(super) fn show_progress(&self, progress: Progress) {
+        let answer = Answer {
+            state: CommandState::Running,
+            progress: Some(progress),
+            ..self.task.lock().answer.clone()
+        };
+        self.shown.send_replace(Shown { answer: Some(answer), settled: false });
+    }
+
     pub(super) fn show(&self, state: CommandState, items: Vec<ItemResult>) {
         let answer = Some(Answer { state, items, ..self.task.lock().answer.clone() });
         self.shown.send_replace(Shown { answer, settled: state.is_final() });
     }
 }
 
-pub(super) fn begin(
-    command_service: &Arc<CommandService>,
-    task_state: &mut TaskState,
-    task: Task,
-    plan: Result<Plan, Ending>,
-) -> Ticket {
-    let Answer { cmd_id, device_id, action, .. } = task.answer.clone();
-    // At this level, so that the id is on the line whatever --log says.
-    let span = tracing::error_span!("command", cmdId = %cmd_id);
-    span.in_scope(
-        || tracing::info!(device = device_id, route = ?task.route, "{} taken", action.name()),
-    );
-    let open = Arc::new(Open {
-        task: task.into(),
-        shown: watch::Sender::default(),
-        cancelled: CancellationToken::new(),
-        new_plan: Mutex::default(),
-        replanned: Notify::new(),
-    });
-    task_state.open.insert(cmd_id, open.clone());
-    let ticket = open.ticket();
-    command_service.runners.spawn(
-        TaskRunner { command_service: command_service.clone(), open }.live(plan).instrument(span),
-    );
-    ticket
-}
-
 pub(super) struct TaskRunner {
     pub(super) command_service: Arc<CommandService>,
     pub(super) open: Arc<Open>,
+    pub(super) span: Span,
 }
 
 impl TaskRunner {
+    pub(super) fn new(
+        command_service: &Arc<CommandService>,
+        task_state: &mut TaskState,
+        task: Task,
+    ) -> Self {
+        let Answer { cmd_id, device_id, action, .. } = task.answer.clone();
+        // At this level, so that the id is on the line whatever --log says.
+        let span = tracing::error_span!(parent: None, "command", cmdId = %cmd_id);
+        span.in_scope(
+            || tracing::info!(device = device_id, route = ?task.route, "{} taken", action.name()),
+        );
+        let open = Arc::new(Open {
+            task: task.into(),
+            shown: watch::Sender::default(),
+            cancelled: CancellationToken::new(),
+            new_plan: Mutex::default(),
+            replanned: Notify::new(),
+        });
+        task_state.open.insert(cmd_id, open.clone());
+        Self { command_service: command_service.clone(), open, span }
+    }
+
+    pub(super) fn start(self, plan: Result<Plan, Ending>) -> Ticket {
+        let (ticket, span, runners) =
+            (self.open.ticket(), self.span.clone(), self.command_service.runners.clone());
+        runners.spawn(self.live(plan).instrument(span));
+        ticket
+    }
+
     async fn live(self, mut plan: Result<Plan, Ending>) {
         let ending = loop {
             let ending = match plan {
@@ -151,11 +161,13 @@ impl TaskRunner {
         };
         match ending {
             Some(ending) => self.end(ending).await,
-            None => {
-                tracing::info!("kept for the next start");
-                self.open.release_callers();
-            }
+            None => self.keep_for_next_start(),
         }
+    }
+
+    pub(super) fn keep_for_next_start(&self) {
+        tracing::info!("kept for the next start");
+        self.open.release_callers();
     }
 
     /// `None` if the agent stops, or its terminal is replaced, before its turn.
@@ -165,7 +177,7 @@ impl TaskRunner {
                 self.command_service.journal.refusal().unwrap_or_default(),
             )));
         }
-        if let Some(sleeper) = plan.sleeper.take() {
+        if let Some(sleeper) = plan.target.terminal.sleeper.clone() {
             return self.deliver(plan, &*sleeper).await;
         }
         match self.await_turn(&mut plan).await {
@@ -200,9 +212,12 @@ impl TaskRunner {
 
     async fn run(&self, plan: &Plan) -> Ending {
         let CommandService { gateway, clock, interrupted, .. } = &*self.command_service;
-        let formatter =
-            ResultFormatter { gateway, point: &plan.point, clock_is_synced: clock.now().synced };
-        let changes_device = self.open.task.lock().answer.action.changes_device();
+        let formatter = ResultFormatter {
+            gateway,
+            point: &plan.target.device().point,
+            clock_is_synced: clock.now().synced,
+        };
+        let changes_device = self.open.task.lock().action.changes_device();
         let mut results: Vec<Result<PointValues, Fault>> = Vec::new();
         for step in &plan.steps {
             self.open.show(CommandState::Running, formatter.items(&plan.steps, &results));
@@ -210,8 +225,11 @@ impl TaskRunner {
             let has_begun =
                 results.iter().any(|it| it.as_ref().err().is_none_or(Fault::may_have_been_applied));
             let deadline = (changes_device && !has_begun).then_some(plan.expiry);
-            let result = if interrupted.is_cancelled() {
+            let mut result = if interrupted.is_cancelled() {
                 Err(Fault::NotRun)
+            } else if step.change().is_some_and(|it| self.would_repeat_a_refusal(&plan.target, it))
+            {
+                Err(Fault::PasswordWithheld)
             } else if changes_device && !self.commit_doubt(&formatter, plan, &results).await {
                 Err(Fault::JournalUnavailable)
             } else {
@@ -225,11 +243,17 @@ impl TaskRunner {
             if results.is_empty() && matches!(result, Err(Fault::Expired)) {
                 return Ending::Expired;
             }
+            if let Some(change) = step.change() {
+                self.note_password(&plan.target, change, &result);
+                if let (Change::Write(point, _), Ok(written)) = (change, &mut result) {
+                    written.before = plan.target.latest(point);
+                }
+            }
             results.push(result);
         }
-        let mut faults = results.iter().filter_map(|result| result.as_ref().err());
-        let in_doubt = changes_device && faults.any(Fault::may_have_been_applied);
-        Ending::Ran { items: formatter.items(&plan.steps, &results), in_doubt }
+        let effects = results.iter().filter_map(|result| result.as_ref().err()).map(Fault::effect);
+        let failures = effects.filter(|_| changes_device).max().unwrap_or(Effect::Nothing);
+        Ending::Ran { items: formatter.items(&plan.steps, &results), failures }
     }
 
     /// Commits the outcome that the command has if the agent dies during its next step.
@@ -254,31 +278,28 @@ impl TaskRunner {
             .force_append(Vec::new(), task_state.task_store.update(&mut task));
     }
 
-    async fn end(&self, ending: Ending) {
+    pub(super) async fn end(&self, ending: Ending) {
         let CommandService { gateway, journal, task_state, clock, .. } = &*self.command_service;
-        let answer = {
+        let (answer, changes_device) = {
             let (mut task_state, mut task) = (task_state.lock(), self.open.task.lock());
             let now = clock.moment();
             let was_sent = task.answer.state == CommandState::Sent;
-            self.conclude(&mut task.answer, ending);
+            self.conclude(&mut task, ending);
             task.answer.finished_ts = Some(now.unix_ms);
-            let mut changes = task_state.task_store.end(&mut task, now);
+            let bytes_of_parts = task_state.bytes_of_parts(&task);
+            let mut changes = task_state.task_store.end(&mut task, now, bytes_of_parts);
             if task.publish {
-                changes.extend(task_state.task_store.result(
-                    gateway,
-                    &task.answer.device_id,
-                    &task.answer,
-                ));
+                changes.extend(task_state.results_to_publish(gateway, &task, false));
             }
             journal.force_append(self.event(&task, was_sent).into_iter().collect(), changes);
-            task.answer.clone()
+            (task.answer.clone(), task.action.changes_device())
         };
         let errors =
             answer.items.iter().filter_map(|item| item.error.as_ref()).chain(&answer.error);
         tracing::info!(errors = ?Vec::from_iter(errors), "ended: {:?}", answer.state);
         let mut committed = journal.sync().await.is_ok();
         // Until then only memory knows the outcome, and a restart could still run the command.
-        let says_unchanged = answer.action.changes_device()
+        let says_unchanged = changes_device
             && matches!(
                 answer.state,
                 CommandState::Failed | CommandState::Expired | CommandState::Cancelled
@@ -296,71 +317,5 @@ impl TaskRunner {
         if committed {
             task_state.lock().open.remove(&answer.cmd_id);
         }
-    }
-
-    fn conclude(&self, answer: &mut Answer, ending: Ending) {
-        let language = self.command_service.gateway.language;
-        // A sleeper's downlink that is just leaving is shown so before its task says it.
-        let states = [Some(answer.state), self.open.shown().map(|shown| shown.state)];
-        let has_begun = states.into_iter().flatten().any(|state| state != CommandState::Queued);
-        let was_sending = has_begun && answer.action.changes_device();
-        (answer.error, answer.message) = text::ending(&ending, language).unzip();
-        answer.state = match ending {
-            Ending::Ran { items, in_doubt } => {
-                answer.items = items;
-                match answer.items.iter().filter(|item| item.ok).count() {
-                    _ if in_doubt => CommandState::Unknown,
-                    0 => CommandState::Failed,
-                    good if good < answer.items.len() => CommandState::Partial,
-                    _ => CommandState::Succeeded,
-                }
-            }
-            Ending::Cancelled(items) => {
-                answer.items = items;
-                CommandState::Cancelled
-            }
-            Ending::Expired | Ending::AgeUnknown | Ending::AwaitsClock(_) => CommandState::Expired,
-            Ending::InDoubt | Ending::Refused(_) | Ending::Panicked if was_sending => {
-                CommandState::Unknown
-            }
-            Ending::InDoubt | Ending::Refused(_) | Ending::Panicked => CommandState::Failed,
-        };
-    }
-
-    /// The record that a change, or a read that a sleeper left unanswered, leaves on the topic.
-    fn event(&self, task: &Task, was_sent: bool) -> Option<Entry> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Detail<'a> {
-            cmd_id: &'a str,
-            route: Route,
-            action: Verb,
-            values: Values,
-            state: CommandState,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            error: Option<&'a String>,
-            items: &'a [ItemResult],
-        }
-        let Answer { cmd_id, device_id, action, state, items, error, .. } = &task.answer;
-        let is_unanswered = was_sent && *state != CommandState::Succeeded;
-        if !action.changes_device() && !is_unanswered {
-            return None;
-        }
-        let values = task.action.recorded_values(items, self.command_service.hide_secrets);
-        let detail = Detail {
-            cmd_id,
-            route: task.route,
-            action: *action,
-            values,
-            state: *state,
-            error: error.as_ref(),
-            items,
-        };
-        let origin = match self.command_service.target(device_id) {
-            Ok(target) => target.device().origin.clone(),
-            Err(_) => Arc::new(Origin { device_id: device_id.clone(), ..Origin::default() }),
-        };
-        let event = Event { name: "command".to_owned(), detail: json(&detail) };
-        Some(Entry::new(origin, self.command_service.clock.now(), None, &Body::Event(event)))
     }
 }

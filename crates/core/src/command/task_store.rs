@@ -1,6 +1,8 @@
 //! Tasks on disk. Only the open ones are in memory as well. `docs/explanation/journal.md` lists the spaces.
 
+use super::bulk::Bulk;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -29,14 +31,34 @@ const MAX_LISTING_BYTES: usize = 4 << 20;
 /// Sorts after every number.
 const END: &str = "g";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Task {
     pub(super) number: u64,
     /// Whether the caller chose the id, and so may repeat it.
     pub(super) named: bool,
     pub(super) route: Route,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) caller: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) by: Option<String>,
+    #[serde(default)]
+    pub(super) may_control: bool,
+    /// With any password blanked.
     pub(super) action: Action,
+    /// Then only `whole_action` can be sent, which a restart loses.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) has_secret: bool,
+    #[serde(skip)]
+    pub(super) whole_action: Option<Action>,
+    /// Of a change, if its sender has said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) issued_ts: Option<i64>,
+    /// For a part or a retry of a bulk command, the number of that command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) rank: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) bulk: Option<Arc<Bulk>>,
     /// The device's link and address when it was accepted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) source: Option<String>,
@@ -167,27 +189,52 @@ impl TaskStore {
                 return Ok(for_change && self.tally.bytes - self.room < self.room / 4);
             };
             self.tally.bytes = self.tally.bytes.saturating_sub(ended.bytes);
-            let changes = vec![
+            let mut changes = self.removals_of_parts(&ended);
+            changes.extend([
                 NoteChange::delete(TASKS, ended.cmd_id),
                 NoteChange::delete(IN_ORDER, key(ended.number)),
                 NoteChange::delete(BY_DEVICE, device_key(&ended.device_id, ended.number)),
                 NoteChange::delete(ENDED[list], &position),
                 self.save_tally(),
-            ];
+            ]);
             self.journal.force_append(Vec::new(), changes);
         }
         Ok(true)
     }
 
+    /// They stay for as long as their bulk command does.
+    fn removals_of_parts(&self, ended: &Ended) -> Vec<NoteChange> {
+        let task = ended.device_id.is_empty().then(|| self.find(&ended.cmd_id).ok()?).flatten();
+        let removals = |id: String| {
+            let listed =
+                self.find(&id).ok().flatten().map(|it| device_key(&it.answer.device_id, it.number));
+            listed
+                .map(|key| NoteChange::delete(BY_DEVICE, key))
+                .into_iter()
+                .chain([NoteChange::delete(TASKS, id)])
+        };
+        task.and_then(|it| it.bulk).iter().flat_map(|it| it.part_ids()).flat_map(removals).collect()
+    }
+
+    pub(super) fn room(&self) -> u64 {
+        self.room
+    }
+
+    pub(super) fn last_number(&self) -> u64 {
+        self.tally.last_number
+    }
+
     pub(super) fn add(&mut self, task: &mut Task) -> Vec<NoteChange> {
         task.number = self.next_number();
         let mut changes = self.update(task);
-        let Answer { cmd_id, device_id, .. } = &task.answer;
-        changes.extend([
-            NoteChange::put(IN_ORDER, key(task.number), cmd_id),
-            NoteChange::put(BY_DEVICE, device_key(device_id, task.number), cmd_id),
-            NoteChange::put(OPEN, key(task.number), cmd_id),
-        ]);
+        let (Answer { cmd_id, device_id, part_of, .. }, number) = (&task.answer, task.number);
+        changes.push(NoteChange::put(OPEN, key(number), cmd_id));
+        changes.extend(part_of.is_none().then(|| NoteChange::put(IN_ORDER, key(number), cmd_id)));
+        changes.extend(
+            task.bulk
+                .is_none()
+                .then(|| NoteChange::put(BY_DEVICE, device_key(device_id, number), cmd_id)),
+        );
         changes
     }
 
@@ -199,15 +246,26 @@ impl TaskStore {
         vec![NoteChange::json(TASKS, &task.answer.cmd_id, task), self.save_tally()]
     }
 
-    pub(super) fn end(&mut self, task: &mut Task, at: Moment) -> Vec<NoteChange> {
+    pub(super) fn end(
+        &mut self,
+        task: &mut Task,
+        at: Moment,
+        bytes_of_parts: u64,
+    ) -> Vec<NoteChange> {
         let position = key(self.next_number());
         let mut changes = self.update(task);
         let Answer { cmd_id, device_id, .. } = task.answer.clone();
-        let ended = Ended { number: task.number, cmd_id, device_id, bytes: task.bytes, at };
-        changes.extend([
-            NoteChange::delete(OPEN, key(task.number)),
-            NoteChange::json(ENDED[usize::from(task.named)], position, &ended),
-        ]);
+        let ended = Ended {
+            number: task.number,
+            cmd_id,
+            device_id,
+            bytes: task.bytes + bytes_of_parts,
+            at,
+        };
+        changes.push(NoteChange::delete(OPEN, key(task.number)));
+        if task.answer.part_of.is_none() {
+            changes.push(NoteChange::json(ENDED[usize::from(task.named)], position, &ended));
+        }
         changes
     }
 
@@ -245,7 +303,7 @@ impl TaskStore {
         while let Some(found) = self.ended_after(1, &self.reads_removed_through)? {
             self.reads_removed_through.clone_from(&found.0);
             let task = self.find(&found.1.cmd_id).ok().flatten();
-            if task.is_some_and(|task| !task.answer.action.changes_device()) {
+            if task.is_some_and(|task| !task.action.changes_device()) {
                 return Ok(Some((1, found)));
             }
         }

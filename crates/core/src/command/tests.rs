@@ -1,3 +1,4 @@
+use metergate_telemetry::Verb;
 use metergate_telemetry::{Body, Change, Number, Origin, Step, Value};
 use metergate_text::Text;
 use proptest::prelude::*;
@@ -105,7 +106,7 @@ impl Bench {
         command["deviceId"] = "meter".into();
         self.command_service.submit(
             Request::parse(command.to_string().as_bytes())?,
-            Route::Http,
+            caller(),
             false,
         )
     }
@@ -117,6 +118,10 @@ impl Bench {
     fn seen(&self) -> Vec<String> {
         self.driver.seen.lock().clone()
     }
+}
+
+fn caller() -> Caller {
+    Caller { route: Route::Http, rights: Rights::Write, identity: None }
 }
 
 async fn outcome(ticket: Ticket) -> Answer {
@@ -199,6 +204,20 @@ async fn a_queue_full_of_slow_reads_neither_refuses_a_write_nor_lets_it_expire()
     assert_eq!(outcome(write).await.state, CommandState::Succeeded);
 }
 
+#[tokio::test(start_paused = true)]
+async fn equal_reads_that_wait_together_share_one_but_none_from_before_a_change() {
+    let bench = Bench::roomy();
+    let read = || bench.submit(json!({ "action": "read", "items": ["ok"] })).unwrap();
+    let mut tickets = vec![read(), read(), read()];
+    tickets.push(bench.submit(json!({ "action": "write", "values": { "ok write": 1 } })).unwrap());
+    tickets.extend((0..97).map(|_| read()));
+    for ticket in tickets {
+        assert_eq!(outcome(ticket).await.state, CommandState::Succeeded);
+    }
+    let seen = Vec::from_iter(bench.seen().into_iter().filter(|it| it != "poll"));
+    assert!(seen.len() <= 5 && seen.ends_with(&["ok write".into(), "ok".into()]), "{seen:?}");
+}
+
 #[derive(Clone, Debug)]
 enum Happening {
     Submit { write: bool, fates: Vec<&'static str>, ttl_ms: u64, when_online: bool },
@@ -251,7 +270,7 @@ async fn play(happenings: Vec<Happening>) {
                 }
             }
             Happening::Cancel(index) if !accepted.is_empty() => {
-                drop(bench.command_service.cancel(&index.get(&accepted).0).await)
+                drop(bench.command_service.cancel(&index.get(&accepted).0, &caller()).await)
             }
             Happening::Cancel(_) => {}
             Happening::Pause(ms) => sleep(Duration::from_millis(ms)).await,
@@ -268,14 +287,14 @@ async fn play(happenings: Vec<Happening>) {
             items.iter().map(|item| seen.iter().filter(|it| *it == item).count()).collect();
         let may_be_sent = match answer.state {
             CommandState::Expired => false,
-            CommandState::Cancelled => !answer.action.changes_device(),
+            CommandState::Cancelled => answer.action == Verb::Read,
             _ => true,
         };
         assert!(sent.iter().all(|count| *count <= may_be_sent.into()), "{answer:?} {sent:?}");
         let is_its_event = |body: &Body| matches!(body, Body::Event(it) if it.detail.contains(&format!(r#""cmdId":"{cmd_id}""#)));
         let events =
             bench.site.records().iter().filter(|record| is_its_event(&record.body)).count();
-        assert_eq!(events, usize::from(answer.action.changes_device()));
+        assert_eq!(events, usize::from(answer.action == Verb::Write));
     }
     bench.driver.shadow.heard();
     sleep(2 * SECOND).await;
@@ -297,7 +316,7 @@ proptest! {
     #[test]
     fn no_body_panics(body in r#"\{("(action|deviceId|items|values|ttlMs)":("write"|"read"|-?[0-9]{1,30}|\["a"\]|\{"a":1e-?[0-9]{1,6}\}|null),){0,5}"cmdId":"\PC{0,3}"\}"#) {
         if let Ok(request) = Request::parse(body.as_bytes()) {
-            prop_assert!(request.cmd_id.is_some_and(|id| metergate_telemetry::is_id(&id)));
+            prop_assert!(request.command.cmd_id.is_some_and(|id| metergate_telemetry::is_id(&id)));
         }
     }
 }

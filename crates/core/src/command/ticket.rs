@@ -1,5 +1,6 @@
 //! How a caller follows a command. It is woken by the result, and never polls.
 
+use metergate_telemetry::CommandState;
 use std::time::Duration;
 
 use metergate_telemetry::Answer;
@@ -25,6 +26,12 @@ pub struct Ticket(pub(super) watch::Receiver<Shown>);
 impl Ticket {
     pub(super) fn settled(answer: Answer) -> Self {
         Self(watch::channel(Shown { answer: Some(answer), settled: true }).1)
+    }
+
+    /// It is not final only if the agent stops first.
+    pub(super) async fn last_state(mut self) -> CommandState {
+        let shown = self.0.wait_for(|shown| shown.settled).await;
+        shown.ok().and_then(|it| Some(it.answer.as_ref()?.state)).unwrap_or_default()
     }
 
     /// The answer once it is final, or as it stands after `patience`.

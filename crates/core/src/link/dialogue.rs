@@ -93,6 +93,11 @@ impl Line {
         Ok((reply, is_certain))
     }
 
+    /// Whether a reply to an earlier request of this function may still come.
+    pub fn owes_a_reply(&self, station: u64, function: u8) -> bool {
+        self.outstanding(station, |it| it.owes(function))
+    }
+
     pub fn is_clear_for_change(&self, station: u64, shape: Shape) -> bool {
         self.outstanding(station, |it| it.is_clear_for_change(shape))
     }

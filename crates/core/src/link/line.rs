@@ -41,6 +41,7 @@ pub struct Line {
     pub identity: String,
     /// Fair, so terminals are served in the order that they asked.
     wire: Arc<tokio::sync::Mutex<Wire>>,
+    polls: tokio::sync::Mutex<()>,
     /// Until when each station may still answer an earlier request.
     held: Mutex<HashMap<u64, Instant>>,
     /// By station.
@@ -90,6 +91,7 @@ impl Line {
         Self {
             identity: endpoint.identity(),
             wire: Arc::new(Wire { open: None, busy_until }.into()),
+            polls: Default::default(),
             held: Mutex::default(),
             outstanding: Mutex::default(),
             counts: Mutex::default(),
@@ -296,6 +298,7 @@ impl Line {
 
     async fn turn(&self, station: u64) -> tokio::sync::MutexGuard<'_, Wire> {
         loop {
+            let _passed = super::precedence::pass(&self.polls).await;
             let wire = self.wire.lock().await;
             let held = self.held.lock().get(&station).copied();
             match held.filter(|until| *until > Instant::now()) {

@@ -137,13 +137,15 @@ impl Outstanding {
         self.markers_needed == 0 && self.runs.iter().all(|it| it.0 != shape)
     }
 
+    pub(super) fn owes(&self, function: u8) -> bool {
+        self.runs.iter().any(|it| it.0.function == function)
+    }
+
     /// A change cannot be asked again, so a refusal too must leave no doubt.
     pub(super) fn is_clear_for_change(&self, shape: Shape) -> bool {
         let is_like =
             |it: Heard| it.shape == shape || (it.is_refusal && it.shape.function == shape.function);
-        self.markers_needed == 0
-            && self.runs.iter().all(|it| it.0.function != shape.function)
-            && !self.last.is_some_and(is_like)
+        self.markers_needed == 0 && !self.owes(shape.function) && !self.last.is_some_and(is_like)
     }
 
     /// The lowest is the best to send. `None` if it would bring nothing.

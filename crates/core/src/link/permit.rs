@@ -40,6 +40,11 @@ impl SendPermit {
         Self { deadline }
     }
 
+    /// `None` if it has no deadline.
+    pub fn time_left(&self) -> Option<std::time::Duration> {
+        self.deadline.map(|it| it.saturating_duration_since(Instant::now()))
+    }
+
     /// Waits for what must come before the send, but not past the deadline.
     pub async fn prepare<T>(
         &self,
@@ -58,6 +63,12 @@ impl SendPermit {
 }
 
 impl SpentPermit {
+    /// For the next frame of a change that has several, once the device has confirmed this one. It has
+    /// no deadline, since half a change is worse than a late one.
+    pub fn for_next_part(self) -> SendPermit {
+        SendPermit { deadline: None }
+    }
+
     /// Only for a device that has answered that it did nothing.
     pub fn renew_after_refusal(self) -> SendPermit {
         self.0

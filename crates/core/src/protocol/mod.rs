@@ -88,8 +88,8 @@ pub trait LinkConfig: Send + Sync {
         None
     }
 
-    /// What its devices take, beyond reads and the writes of their points.
-    fn other_actions(&self) -> &'static [Verb] {
+    /// What a device takes, beyond reads, the writes of its points, and what its `control` names.
+    fn other_actions(&self, _: &Device) -> &'static [Verb] {
         &[]
     }
 

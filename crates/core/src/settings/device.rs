@@ -1,5 +1,6 @@
 //! What every device has, whatever its protocol.
 
+use metergate_telemetry::Control;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +29,10 @@ pub struct Device {
     pub store: Store,
     /// Why each point that the file names is not read.
     pub left_out: Vec<Text>,
+    /// What commands may do to it.
+    pub control: Vec<Control>,
+    /// It is a concentrator itself, and not a meter.
+    pub is_terminal: bool,
 }
 
 /// Where its history comes from.
@@ -76,6 +81,14 @@ impl Device {
     pub fn drop_default_history(&mut self, table: Table<'_>) -> Result<()> {
         self.history.retain(|plan| !plan.is_default);
         if self.history.is_empty() { forbid_horizon(table) } else { Ok(()) }
+    }
+
+    /// `known` are the entries that its protocol can carry out.
+    pub fn read_control(&mut self, table: Table<'_>, known: &[Control]) -> Result<()> {
+        let choices = Vec::from_iter(known.iter().map(|it| (it.name(), *it)));
+        let listed = table.list("control")?.into_iter().map(|field| field.choice(&choices));
+        self.control = listed.collect::<Result<_>>()?;
+        Ok(())
     }
 
     pub fn can_refetch(&self) -> bool {

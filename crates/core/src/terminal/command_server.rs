@@ -1,5 +1,6 @@
 //! Where the actor serves commands, between its polls' exchanges.
 
+use super::shared_reads::SharedReads;
 use std::time::Duration;
 
 use metergate_journal::Journal;
@@ -16,6 +17,7 @@ pub struct CommandServer<'a> {
     terminal: &'a Terminal,
     journal: &'a Journal,
     turn: Option<Turn>,
+    shared_reads: SharedReads,
     heard: bool,
     /// A poll will soon show whether the terminal is there.
     is_polled: bool,
@@ -23,7 +25,14 @@ pub struct CommandServer<'a> {
 
 impl<'a> CommandServer<'a> {
     pub(super) fn new(terminal: &'a Terminal, journal: &'a Journal, is_polled: bool) -> Self {
-        Self { terminal, journal, turn: None, heard: false, is_polled }
+        Self {
+            terminal,
+            journal,
+            turn: None,
+            shared_reads: SharedReads::default(),
+            heard: false,
+            is_polled,
+        }
     }
 
     /// Resolves once there is something to serve. Commands wait while the terminal is offline.
@@ -59,10 +68,24 @@ impl<'a> CommandServer<'a> {
         while let Some(turn) = self.turn.as_mut().filter(|_| started.elapsed() < SLICE) {
             let Some(Request { work, reply, span }) = turn.requests.recv().await else {
                 self.turn = None;
+                if queue.is_empty() {
+                    self.shared_reads = SharedReads::default();
+                }
                 return;
             };
             if reply.is_closed() {
                 continue;
+            }
+            let (began, mut item) = (Instant::now(), None);
+            match &work {
+                Work::Read(name)
+                    if let Some(shared) = self.shared_reads.find(turn.device, name, turn.came) =>
+                {
+                    let _ = reply.send(Ok(shared));
+                    continue;
+                }
+                Work::Read(name) => item = Some(name.clone()).filter(|_| !queue.is_empty()),
+                _ => self.shared_reads = SharedReads::default(),
             }
             let mut outcome = if shadow.is_offline() {
                 Fault::Offline.into()
@@ -86,6 +109,9 @@ impl<'a> CommandServer<'a> {
                 };
                 Box::pin(run.instrument(span)).await
             };
+            if let (Some(item), Ok(values)) = (item, &outcome.result) {
+                self.shared_reads.add(turn.device, item, began, values.clone());
+            }
             if outcome.heard {
                 shadow.heard();
                 self.heard = true;

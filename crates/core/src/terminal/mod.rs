@@ -11,6 +11,7 @@ mod poll_trigger;
 mod queue;
 mod schedule;
 mod shadow;
+mod shared_reads;
 mod skew;
 mod sleeper;
 mod step;
@@ -39,7 +40,8 @@ use self::schedule::Schedule;
 pub use self::shadow::{Reach, Shadow};
 pub use self::sleeper::{Sleeper, run_sleeper};
 pub use self::step::{
-    BroadcastLimit, Capabilities, Fault, InvalidStep, Outcome, PointValue, PointValues,
+    BroadcastLimit, Capabilities, Effect, Fault, InvalidStep, Outcome, PointValue, PointValues,
+    Shortfall,
 };
 use crate::link::{ExchangeCounts, MISSES_UNTIL_OFFLINE, SendPermit};
 use crate::status::DeviceStatus;
@@ -177,8 +179,13 @@ pub async fn supervise<D: Driver>(
     let mut pause = FIRST_RESTART_PAUSE;
     loop {
         let started = Instant::now();
-        let Err(_panic) =
-            AssertUnwindSafe(act(&mut new_driver, &terminal, time_of_day)).catch_unwind().await;
+        let Err(_panic) = AssertUnwindSafe(terminal.queue.precedence.clone().govern(act(
+            &mut new_driver,
+            &terminal,
+            time_of_day,
+        )))
+        .catch_unwind()
+        .await;
         if started.elapsed() > LONGEST_RESTART_PAUSE {
             pause = FIRST_RESTART_PAUSE;
         }

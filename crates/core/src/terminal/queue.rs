@@ -3,6 +3,7 @@
 //! Nothing here says "busy". A turn is a channel between a command and the actor, and it ends
 //! when either drops its end. So no way out, a panic included, can leave the terminal taken.
 
+use crate::link::{Claim, Precedence};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -35,6 +36,7 @@ pub struct Queue {
     waiting: Mutex<VecDeque<Waiting>>,
     pub(super) arrived: Notify,
     is_closed: AtomicBool,
+    pub(super) precedence: Arc<Precedence>,
     /// Of the command that was called last.
     current: Mutex<Option<mpsc::WeakSender<Request>>>,
 }
@@ -49,6 +51,7 @@ struct Waiting {
 /// The actor's end.
 pub(super) struct Turn {
     pub(super) device: usize,
+    pub(super) came: Instant,
     pub(super) requests: mpsc::Receiver<Request>,
 }
 
@@ -81,6 +84,7 @@ pub struct QueueSlot {
     queue: Arc<Queue>,
     called: oneshot::Receiver<()>,
     requests: mpsc::Sender<Request>,
+    _claim: Claim,
 }
 
 impl Queue {
@@ -99,7 +103,7 @@ impl Queue {
 
     pub fn join(self: &Arc<Self>, device: usize, admission: Admission) -> QueueSlot {
         let ((call, called), (sender, requests)) = (oneshot::channel(), mpsc::channel(1));
-        let turn = Turn { device, requests };
+        let turn = Turn { device, came: Instant::now(), requests };
         let mut waiting = self.waiting.lock();
         let mut at = waiting.len();
         if admission.is_change {
@@ -108,7 +112,7 @@ impl Queue {
         }
         waiting.insert(at, Waiting { admission, call, turn, requests: sender.downgrade() });
         self.arrived.notify_one();
-        QueueSlot { queue: self.clone(), called, requests: sender }
+        QueueSlot { queue: self.clone(), called, requests: sender, _claim: self.precedence.claim() }
     }
 
     pub(super) fn is_empty(&self) -> bool {

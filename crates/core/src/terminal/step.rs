@@ -1,10 +1,11 @@
 //! One item of a command, as every driver is asked for it and answers it.
 
+use metergate_telemetry::{Control, Values};
 use std::time::Duration;
 
 use metergate_journal::Entry;
 use metergate_telemetry::{Change, Number, Value};
-use metergate_text::Text;
+use metergate_text::{Text, text};
 use tokio::sync::oneshot;
 
 /// What is known of a terminal's commands without asking it. Devices go by their shadow's index.
@@ -30,6 +31,21 @@ pub trait Capabilities: Send + Sync {
     /// Refuses a change before any part of its command is sent. Reads fail item by item.
     fn validate(&self, _device: usize, _: &Change) -> Result<(), InvalidStep> {
         Err(InvalidStep::Unsupported)
+    }
+
+    /// The entries of `control` without which it is refused.
+    fn needs(&self, _device: usize, change: &Change) -> Vec<Control> {
+        Vec::from_iter(change.control())
+    }
+
+    /// If the change carries a password: a byte that very likely differs for another one.
+    fn password_mark(&self, _device: usize, _: &Change) -> Option<u8> {
+        None
+    }
+
+    /// For a dry run of a valid change: what would be sent, without any password.
+    fn preview(&self, _device: usize, _: &Change) -> Vec<Text> {
+        Vec::new()
     }
 }
 
@@ -72,6 +88,11 @@ pub struct PointValues {
     pub source_ts: Option<i64>,
     /// If they were reported earlier.
     pub age: Option<Duration>,
+    /// For a change, the state that it found.
+    pub before: Values,
+    /// In place of the text that is made from the points.
+    pub summary: Option<Text>,
+    pub lines: Vec<Text>,
 }
 
 #[derive(Clone, Debug)]
@@ -92,6 +113,23 @@ impl PointValues {
     pub fn of(values: impl IntoIterator<Item = (String, Option<Value>)>) -> Self {
         let points = values.into_iter().map(|(name, value)| PointValue::new(name, value)).collect();
         Self { points, ..Self::default() }
+    }
+
+    /// A state that a driver has put into words itself.
+    pub fn described(state: Values, summary: Text) -> Self {
+        Self {
+            summary: Some(summary),
+            ..Self::of(state.0.into_iter().map(|(name, it)| (name, Some(it))))
+        }
+    }
+
+    pub fn values(&self) -> Values {
+        Values(
+            self.points
+                .iter()
+                .filter_map(|it| Some((it.name.clone(), it.value.clone()?)))
+                .collect(),
+        )
     }
 
     /// A name that is there already keeps its value.
@@ -137,9 +175,14 @@ pub enum Fault {
     NoReport,
     // The device said no, or the request never left.
     Denied(Text),
+    PasswordRefused(Text),
+    /// The device has refused the same password before.
+    PasswordWithheld,
     NoData,
     Unsupported,
     LinkDown(Text),
+    /// A read that the change needed first has failed.
+    Unreachable(Text),
     Offline,
     ClockUnsynced,
     JournalUnavailable,
@@ -148,6 +191,39 @@ pub enum Fault {
     Undeliverable(Text),
     // Either, by which limit it is.
     Broadcast(BroadcastLimit),
+    Shortfall(Box<Shortfall>),
+    /// With the state that the change had found.
+    AfterReading(Box<(Self, Values)>),
+}
+
+/// A change whose read-back does not show what was asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Shortfall {
+    pub code: &'static str,
+    pub text: Text,
+    pub lines: Vec<Text>,
+    pub effect: Effect,
+    pub before: Values,
+    pub after: Values,
+}
+
+impl Shortfall {
+    pub const PASSWORD_REFUSED: &str = "password_refused";
+}
+
+impl From<Shortfall> for Fault {
+    fn from(shortfall: Shortfall) -> Self {
+        Self::Shortfall(shortfall.into())
+    }
+}
+
+/// What a change that has failed has done to the device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    Nothing,
+    Part,
+    #[default]
+    Unknown,
 }
 
 /// Why a time broadcast did not set a meter's clock.
@@ -161,28 +237,73 @@ pub enum BroadcastLimit {
 }
 
 impl Fault {
-    /// Whether it shows that the device is there.
-    pub fn is_an_answer(&self) -> bool {
-        matches!(self, Self::Denied(_) | Self::NoData | Self::BadReply(_))
+    /// Why a read failed, as part of a longer message.
+    pub fn cause(&self) -> Text {
+        match self {
+            Self::Timeout(timeout) | Self::Ignored(timeout, _) => text!(
+                "no reply in {timeout}",
+                "{timeout} 内无应答",
+                timeout = humantime::format_duration(*timeout)
+            ),
+            Self::BadReply(cause)
+            | Self::Denied(cause)
+            | Self::LinkLost(cause)
+            | Self::LinkDown(cause)
+            | Self::Unreachable(cause)
+            | Self::Undeliverable(cause) => cause.clone(),
+            Self::Offline => text!("the terminal is offline", "终端已离线"),
+            _ => text!("the meter has no value for it", "电表没有此项数据"),
+        }
     }
 
-    /// True unless it is listed here, so that a new fault errs on the safe side.
-    pub fn may_have_been_applied(&self) -> bool {
-        use BroadcastLimit::{NearMidnight, OncePerDay, TooFarOff};
-        !matches!(
+    /// Whether it shows that the device is there.
+    pub fn is_an_answer(&self) -> bool {
+        matches!(
             self,
-            Self::NoReport
-                | Self::Denied(_)
-                | Self::NoData
-                | Self::Unsupported
-                | Self::LinkDown(_)
-                | Self::Offline
-                | Self::ClockUnsynced
-                | Self::JournalUnavailable
-                | Self::NotRun
-                | Self::Expired
-                | Self::Undeliverable(_)
-                | Self::Broadcast(TooFarOff(_) | NearMidnight | OncePerDay)
+            Self::Denied(_) | Self::PasswordRefused(_) | Self::NoData | Self::BadReply(_)
         )
+    }
+
+    pub fn is_password_refused(&self) -> bool {
+        match self {
+            Self::Shortfall(it) => it.code == Shortfall::PASSWORD_REFUSED,
+            Self::AfterReading(it) => it.0.is_password_refused(),
+            other => matches!(other, Self::PasswordRefused(_)),
+        }
+    }
+
+    /// So that its record has the state before it. One that has expired ends as a whole.
+    #[must_use]
+    pub fn having_found(self, before: Values) -> Self {
+        if self == Self::Expired { self } else { Self::AfterReading((self, before).into()) }
+    }
+
+    pub fn may_have_been_applied(&self) -> bool {
+        self.effect() != Effect::Nothing
+    }
+
+    /// Unknown unless it is listed here, so that a new fault errs on the safe side.
+    pub fn effect(&self) -> Effect {
+        use BroadcastLimit::{NearMidnight, OncePerDay, TooFarOff};
+        match self {
+            Self::Shortfall(it) => it.effect,
+            Self::AfterReading(it) => it.0.effect(),
+            Self::NoReport
+            | Self::Denied(_)
+            | Self::PasswordRefused(_)
+            | Self::PasswordWithheld
+            | Self::NoData
+            | Self::Unsupported
+            | Self::LinkDown(_)
+            | Self::Unreachable(_)
+            | Self::Offline
+            | Self::ClockUnsynced
+            | Self::JournalUnavailable
+            | Self::NotRun
+            | Self::Expired
+            | Self::Undeliverable(_)
+            | Self::Broadcast(TooFarOff(_) | NearMidnight | OncePerDay) => Effect::Nothing,
+            _ => Effect::Unknown,
+        }
     }
 }

@@ -2,12 +2,14 @@
 
 use super::{A7, A22, A23, Table};
 use crate::field::Count::{Prefix, ToTheEnd};
+use crate::field::Field::CountedSecret;
 use crate::field::Field::{self, One, Packed, Prices, Repeat, Secret, TariffCount};
 use crate::field::Meaning::{Choice, Flag, Plus};
 use crate::field::Scalar::{
     Ascii, Binary, Byte, Clock, CountedHex, DataId, Date, Decimal, Hex, Ip, MeterAddress, Ratio,
     Subject,
 };
+use crate::field::Scalar::{DayAndTime, Either, Mask, TimeOfDay, Windows};
 use crate::tariff;
 
 pub(super) const CONFIRMS: Table = &[
@@ -25,7 +27,17 @@ pub(super) const CONFIRMS: Table = &[
 
 pub(super) const LINK_TESTS: Table = &[(1, &[]), (2, &[]), (3, &[One("clock", Clock)]), (3, &[])];
 pub(super) const RESETS: Table = &[(1, &[]), (2, &[]), (3, &[]), (4, &[])];
-pub(super) const CONTROLS: Table = &[(29, &[]), (31, &[One("clock", Clock)]), (37, &[])];
+pub(super) const CONTROLS: Table = &[
+    (1, &[Packed(1, &[("alarm_delay_min", 4, 4, Plus(0)), ("off_half_hours", 0, 4, Plus(0))])]),
+    (2, &[]),
+    (25, &[One("half_hours", Binary(1))]),
+    (26, &[]),
+    (29, &[]),
+    (31, &[One("clock", Clock)]),
+    (33, &[]),
+    (34, &[]),
+    (37, &[]),
+];
 
 const SLOT: Field = One("slot", Binary(2));
 const METER: &[Field] = &[
@@ -48,6 +60,29 @@ const METER: &[Field] = &[
 ];
 
 pub(super) const ARCHIVE_QUERY: Table = &[(10, &[Repeat(Prefix(2), "meter", &[SLOT])])];
+
+const READING_SCHEDULE: &[Field] = &[
+    PORT,
+    One("control", Binary(2)),
+    One("days", Mask),
+    One("day_time", TimeOfDay),
+    One("interval_minutes", Binary(1)),
+    One("broadcast_time", DayAndTime),
+    One("windows", Windows),
+];
+const TASK: &[Field] = &[
+    Packed(
+        1,
+        &[
+            ("period", 0, 6, Plus(0)),
+            ("period_unit", 6, 2, Choice(&["minute", "hour", "day", "month"])),
+        ],
+    ),
+    One("first_report", Clock),
+    One("ratio", Binary(1)),
+    Repeat(Prefix(1), "item", &[One("subject", Subject)]),
+];
+const TASK_SWITCH: &[Field] = &[One("running", Either("true", "false"))];
 
 pub(super) const PARAMETERS: Table = &[
     (
@@ -85,6 +120,11 @@ pub(super) const PARAMETERS: Table = &[
             One("wiring", Byte(0x0F)),
         ],
     ),
+    (33, &[Repeat(Prefix(1), "block", READING_SCHEDULE)]),
+    (65, TASK),
+    (66, TASK),
+    (67, TASK_SWITCH),
+    (68, TASK_SWITCH),
 ];
 
 const VERSION: &[Field] = &[
@@ -105,6 +145,7 @@ pub(super) const CURRENT_DATA_2005: Table =
 
 const PORT: Field = One("port", Binary(1));
 const CONTENT: Field = One("content", CountedHex(Prefix(2)));
+const METER_SWITCH: Field = One("action", Either("allow_close", "trip"));
 const BAUDS: &[&str] = &["300", "600", "1200", "2400", "4800", "7200", "9600", "19200"];
 
 pub(super) const FORWARD_REQUESTS: Table = &[
@@ -136,6 +177,16 @@ pub(super) const FORWARD_REQUESTS: Table = &[
             One("identifier", DataId),
         ],
     ),
+    (
+        10,
+        &[
+            PORT,
+            Repeat(Prefix(1), "relay", &[One("address", MeterAddress)]),
+            One("address", MeterAddress),
+            METER_SWITCH,
+            CountedSecret,
+        ],
+    ),
 ];
 
 const RESULTS: &[&str] =
@@ -151,6 +202,15 @@ pub(super) const FORWARD_REPLIES: Table = &[
             Packed(1, &[("result", 0, 8, Choice(RESULTS))]),
             // Sources disagree on the length of the identifier that this begins with.
             One("data", CountedHex(Prefix(1))),
+        ],
+    ),
+    (
+        10,
+        &[
+            PORT,
+            One("address", MeterAddress),
+            Packed(1, &[("result", 0, 8, Choice(RESULTS))]),
+            METER_SWITCH,
         ],
     ),
 ];

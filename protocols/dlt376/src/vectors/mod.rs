@@ -1,5 +1,6 @@
 //! Frames from outside the project, read from `../shared/vectors` beside the clone.
 
+mod control;
 mod expected;
 
 use serde_json::{Value, json};

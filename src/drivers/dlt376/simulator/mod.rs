@@ -14,6 +14,8 @@ use tokio::net::TcpStream;
 
 use self::store::Store;
 
+pub(in crate::drivers) use self::store::METER;
+
 pub(in crate::drivers) const ADDRESS: TerminalAddress =
     TerminalAddress { region: 0x4403, number: 7 };
 const REDIAL_PAUSE: Duration = Duration::from_millis(200);
@@ -88,7 +90,14 @@ impl Session<'_> {
             match request.units().units.first().and_then(|unit| self.store.unit(request.afn, unit))
             {
                 Some(data) => frame(REPLY, request.afn, sequence, data),
-                None if request.afn == Afn::CONTROL => verdict(REPLY, 1),
+                None if request
+                    .units()
+                    .units
+                    .first()
+                    .is_some_and(|unit| self.store.take(request.afn, unit)) =>
+                {
+                    verdict(REPLY, 1)
+                }
                 None => verdict(DENIAL, 2),
             };
         if self.has_bad_habits {

@@ -4,25 +4,46 @@ use jiff::civil::DateTime;
 use jiff::{SignedDuration, ToSpan};
 use metergate_dlt376::{Afn, Identifier, Label, Lookup, Unit};
 use metergate_dlt645::bcd;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
 
-use crate::drivers::dlt645::simulator as dlt645;
+use crate::drivers::dlt645::simulator::SimulatedMeter;
 use crate::drivers::simulated_load::{self as load, Sample, digits, minute_time};
 
 const PN: u16 = 1;
 /// Not the same as the measuring point, as in many real archives.
 const SLOT: u16 = 2;
-const METER: [u8; 6] = [0x01, 0x01, 0x00, 0x01, 0x26, 0x20];
+pub(in crate::drivers) const METER: [u8; 6] = [0x01, 0x01, 0x00, 0x01, 0x26, 0x20];
 const KEPT: SignedDuration = SignedDuration::from_hours(90 * 24);
 const BETWEEN_OUTAGES: SignedDuration = SignedDuration::from_mins(10);
 
 pub(super) struct Store {
     started: DateTime,
     filler: u8,
+    /// By slot.
+    archive: Mutex<BTreeMap<u16, Vec<u8>>>,
+    meter: Mutex<SimulatedMeter>,
 }
 
 impl Store {
     pub(super) fn new(has_bad_habits: bool) -> Self {
-        Self { started: load::now(), filler: if has_bad_habits { 0xFF } else { 0xEE } }
+        // 2400 baud on port 2, DL/T 645-2007; then no password, 4 tariffs and no collector.
+        let record = [
+            &SLOT.to_le_bytes()[..],
+            &PN.to_le_bytes(),
+            &[0x62, 30],
+            &METER,
+            &[0; 6],
+            &[4, 9],
+            &[0; 7],
+        ]
+        .concat();
+        Self {
+            started: load::now(),
+            filler: if has_bad_habits { 0xFF } else { 0xEE },
+            archive: Mutex::new([(SLOT, record)].into()),
+            meter: SimulatedMeter::new(METER).into(),
+        }
     }
 
     /// One outage ended at the start, and another every ten minutes since.
@@ -44,17 +65,40 @@ impl Store {
             (Afn::CURRENT_DATA, PN, 25) => self.instant(),
             (Afn::CURRENT_DATA, PN, 129) => energy(load::now()),
             (Afn::HISTORY, PN, item) => self.history(item, asked.label?)?,
-            (Afn::PARAMETERS, 0, 10) => archive(asked)?,
+            (Afn::PARAMETERS, 0, 10) => self.slots(asked)?,
             (Afn::EVENTS, 0, 1) => {
                 self.events(asked.values.integer("start")?, asked.values.integer("end")?)?
             }
             (Afn::FORWARD, 0, 1) => {
-                let reply = dlt645::answer(METER, &asked.forwarded()?).unwrap_or_default();
+                let reply = self.meter.lock().answer(&asked.forwarded()?).unwrap_or_default();
                 [&[2], &(reply.len() as u16).to_le_bytes()[..], &reply].concat()
             }
             _ => return None,
         };
         Some([&Identifier::single(asked.pn, asked.item).0[..], &unit].concat())
+    }
+
+    /// Whether it has taken the unit, which changes it.
+    pub(super) fn take(&self, afn: Afn, given: &Unit) -> bool {
+        if (afn, given.item) != (Afn::SET_PARAMETERS, 10) {
+            return afn == Afn::CONTROL;
+        }
+        self.archive.lock().extend(
+            given
+                .parts
+                .iter()
+                .filter_map(|it| Some((it.values.integer::<u16>("slot")?, it.bytes.clone()))),
+        );
+        true
+    }
+
+    fn slots(&self, asked: &Unit) -> Option<Vec<u8>> {
+        let archive = self.archive.lock();
+        let records = Vec::from_iter(
+            asked.parts.iter().filter_map(|it| archive.get(&it.values.integer("slot")?).cloned()),
+        );
+        (!records.is_empty())
+            .then(|| [(records.len() as u16).to_le_bytes().to_vec(), records.concat()].concat())
     }
 
     fn instant(&self) -> Vec<u8> {
@@ -111,11 +155,4 @@ impl Store {
 /// With its read time, and no tariffs.
 fn energy(at: DateTime) -> Vec<u8> {
     [minute_time(at), vec![0], digits(Sample::at(at).kilowatt_hours, 4, 5)].concat()
-}
-
-fn archive(asked: &Unit) -> Option<Vec<u8>> {
-    asked.parts.iter().find(|part| part.values.integer("slot") == Some(SLOT))?;
-    let [count, slot, pn] = [1, SLOT, PN].map(u16::to_le_bytes);
-    // 2400 baud on port 2, DL/T 645-2007; then no password, 4 tariffs and no collector.
-    Some([&count[..], &slot, &pn, &[0x62, 30], &METER, &[0; 6], &[4, 9], &[0; 7]].concat())
 }

@@ -1,5 +1,6 @@
 //! Failures: a stable code, what happened, and what happens next.
 
+use crate::terminal::Shortfall;
 use metergate_telemetry::{ItemResult, Step};
 use metergate_text::{Language, Text, text};
 
@@ -17,6 +18,34 @@ pub(in crate::command) fn leaves_doubt(item: &ItemResult) -> bool {
 
 pub(super) fn fault(step: &Step, fault: &Fault) -> (&'static str, Text) {
     let (code, happened) = match fault {
+        // Its driver has said all of it.
+        Fault::Shortfall(it) => return (it.code, it.text.clone()),
+        Fault::AfterReading(it) => return self::fault(step, &it.0),
+        Fault::Unreachable(cause) => (
+            "unreachable",
+            text!(
+                "It was not sent, since the device could not be read first: {cause}",
+                "下发前读不到设备，故未下发：{cause}"
+            ),
+        ),
+        Fault::PasswordRefused(cause) => {
+            return (
+                Shortfall::PASSWORD_REFUSED,
+                text!(
+                    "The device refused: {cause}. Its password or level may be wrong, or it wants its programming key or the utility's keys. It is not tried again, since meters lock after a few tries.",
+                    "设备否认：{cause}。可能是密码或密级有误，也可能需要按编程键或使用电力公司的密钥。连续出错电表会闭锁，故不会自动重试。"
+                ),
+            );
+        }
+        Fault::PasswordWithheld => {
+            return (
+                Shortfall::PASSWORD_REFUSED,
+                text!(
+                    "The device has refused this password before, so nothing was sent. Correct it, or send a new command to this device alone.",
+                    "设备此前已否认此密码，未下发任何内容。请改正密码，或单独向此设备重新发起命令。"
+                ),
+            );
+        }
         Fault::Timeout(timeout) => {
             let timeout = span(*timeout);
             ("timeout", text!("No reply in {timeout}", "设备响应超时（{timeout}）"))
@@ -68,8 +97,8 @@ pub(super) fn fault(step: &Step, fault: &Fault) -> (&'static str, Text) {
             (
                 "clock_too_far_off",
                 text!(
-                    "The meter's clock is {drift} off, and a broadcast corrects 5 min at most; it needs the meter's password and its maker's tool",
-                    "电表时钟偏差 {drift}，广播校时最多只能校正 5 分钟，需用电表密码和厂家工具设置"
+                    "The meter's clock is {drift} off, and a broadcast corrects 5 min at most; to set it, give the meter `password` and `control = [\"clock\"]`",
+                    "电表时钟偏差 {drift}，广播校时最多只能校正 5 分钟，须为此表配置 `password` 和 `control = [\"clock\"]` 后再校时"
                 ),
             )
         }
@@ -155,7 +184,11 @@ pub(super) fn fault(step: &Step, fault: &Fault) -> (&'static str, Text) {
 /// The code and message of a command that did not simply run through its items.
 pub(in crate::command) fn ending(ending: &Ending, language: Language) -> Option<(String, String)> {
     let (code, message) = match ending {
-        Ending::Ran { .. } => return None,
+        Ending::Ran { .. } | Ending::AllPartsEnded(..) => return None,
+        Ending::DryRun(..) => (
+            "dry_run",
+            text!("This was a dry run, and nothing was sent.", "这是试运行，未下发任何内容。"),
+        ),
         Ending::Cancelled(_) => (
             "cancelled",
             text!("It was cancelled, and nothing more of it is sent.", "任务已取消，不再下发。"),

@@ -5,10 +5,12 @@ mod faults;
 mod settings;
 mod status_words;
 
+use super::Target;
+use metergate_text::Text;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use metergate_telemetry::{Change, ItemResult, Step, Value, Values, points};
+use metergate_telemetry::{Change, ItemResult, Step, Value, points};
 use metergate_text::{Language, say};
 
 use self::amounts::Ratios;
@@ -39,15 +41,25 @@ impl ResultFormatter<'_> {
                     (Some(code.to_owned()), text.into_string(self.language()))
                 }
             };
-            let points = result.iter().flat_map(|point_values| &point_values.points);
+            let (before, values) = match result {
+                Ok(found) => (found.before.clone(), found.values()),
+                Err(Fault::Shortfall(it)) => (it.before.clone(), it.after.clone()),
+                Err(Fault::AfterReading(it)) => (it.1.clone(), Default::default()),
+                Err(_) => Default::default(),
+            };
+            let lines = match result {
+                Ok(found) => &found.lines[..],
+                Err(Fault::Shortfall(it)) => &it.lines,
+                Err(_) => &[],
+            };
             ItemResult {
+                lines: lines.iter().map(|it| printable(it.get(self.language()))).collect(),
+                before,
                 item: step.item().to_owned(),
                 ok: error.is_none(),
                 error,
                 text: printable(&text),
-                values: Values(
-                    points.filter_map(|it| Some((it.name.clone(), it.value.clone()?))).collect(),
-                ),
+                values,
                 source_ts: result.as_ref().ok().and_then(|point_values| point_values.source_ts),
                 age_ms: result.as_ref().ok().and_then(|it| Some(it.age?.as_millis() as u64)),
             }
@@ -57,6 +69,9 @@ impl ResultFormatter<'_> {
 
     fn success(&self, step: &Step, point_values: &PointValues, ratios: &Ratios) -> String {
         let language = self.language();
+        if let Some(summary) = &point_values.summary {
+            return summary.get(language).to_owned();
+        }
         let item = match step {
             Step::Read(item) => item,
             Step::Change(_) => return changed(step, point_values, language),
@@ -108,6 +123,41 @@ impl ResultFormatter<'_> {
     }
 }
 
+/// What each step would send, and to whom.
+pub(super) fn dry_run(
+    target: &Target,
+    steps: &[Step],
+    language: Language,
+    hide_secrets: fn(&mut [u8]),
+) -> Vec<ItemResult> {
+    let device = target.device();
+    let name = device.point.billing.name.as_deref().unwrap_or(device.id());
+    let address = device.origin.source.as_deref().unwrap_or_default();
+    let item = |step: &Step| {
+        let lines = step.change().into_iter().flat_map(|change| match change {
+            Change::Write(point, value) => vec![Text::of(format_args!("{point} = {value}"))],
+            Change::Downlink(downlink) => {
+                let mut payload = downlink.payload.clone();
+                hide_secrets(&mut payload);
+                vec![Text::of(hex::encode_upper(payload))]
+            }
+            _ => target.terminal.capabilities.preview(target.index, change),
+        });
+        ItemResult {
+            item: step.item().to_owned(),
+            ok: true,
+            text: printable(&say!(
+                language,
+                "It would go to {name} ({address})",
+                "将发往 {name}（{address}）"
+            )),
+            lines: lines.map(|it| printable(it.get(language))).collect(),
+            ..ItemResult::default()
+        }
+    };
+    steps.iter().map(item).collect()
+}
+
 fn changed(step: &Step, point_values: &PointValues, language: Language) -> String {
     let Some((point, held)) =
         point_values.points.first().and_then(|it| Some((it, it.value.as_ref()?)))
@@ -115,7 +165,7 @@ fn changed(step: &Step, point_values: &PointValues, language: Language) -> Strin
         return say!(language, "The device has received it", "设备已确认收到");
     };
     let amount = match step {
-        Step::Change(Change::SetClock) => held.to_string().replace('T', " "),
+        Step::Change(Change::SetClock | Change::WriteClock) => held.to_string().replace('T', " "),
         _ => amounts::with_unit(held, point.unit.as_deref().unwrap_or_default()),
     };
     let rounded = match (step, held) {
