@@ -325,7 +325,7 @@ components:
                   - $ref: "openapi.yaml#/components/schemas/Refusal/properties/error"
                   - enum: [several_tenants, too_many_streams, no_command_topic, starting,
                            catalog_unavailable, broker_unavailable, invalid_request, too_many_requests,
-                           replay_disabled, store_unavailable, dlq_unavailable]
+                           replay_disabled, store_unavailable, dlq_unavailable, gateway_offline]
               message: { type: string }
               cmdId: { type: string }
   schemas:

@@ -1,5 +1,6 @@
 """What reads, writes and set-clock do to a device, and what they say to people."""
 
+import os
 import re
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
@@ -86,8 +87,10 @@ def test_the_devices_own_ratio_counts_if_none_is_configured(dial, api):
 
 @needs_an_unsynced_kernel
 def test_set_clock_needs_a_clock_that_can_be_believed(dial, api):
-    terminal = dial({"shop": {}})().log_in().answer_with(Frame.denial)
-    assert api.refusal("shop", "set-clock") == (409, "clock_unsynced")
+    terminals = {"wing": {"link": "net", "address": "4403-7"}}
+    terminal = dial({"shop": {}}, terminals=terminals)().log_in().answer_with(Frame.denial)
+    assert api.refusal("shop", "set-clock") == (403, "control_disabled")
+    assert api.refusal("wing", "set-clock") == (409, "clock_unsynced")
     assert 5 not in [request.afn for request in terminal.requests]
 
 
@@ -164,7 +167,11 @@ def test_a_write_leaves_an_event(boiler, api, broker, topic):
         "action": "write",
         "values": {"setpoint": Decimal("21.57")},
         "state": "succeeded",
-        "items": answer["items"],
+        "caller": f"uid {os.getuid()}",
+        "issuedTs": answer["acceptedTs"],
+        "before": {"setpoint": Decimal("100.2")},
+        "after": {"setpoint": Decimal("21.6")},
+        "items": [{key: it for key, it in answer["items"][0].items() if key != "before"}],
     }
 
 

@@ -21,6 +21,7 @@ from harness.bus import Bus
 
 GUIDES = ["docs/guide/commissioning.md", "docs/guide/commissioning.zh.md"]
 BILLING_GUIDES = ["docs/guide/billing.md", "docs/guide/billing.zh.md"]
+CONTROL_GUIDES = ["docs/guide/control.md", "docs/guide/control.zh.md"]
 START, SEARCH = "systemctl start metergate", "metergate scan rs485-1"
 # The agent sets a speed by its number, which tcgetattr does not give back.
 TCGETS2, TERMIOS2 = 0x802C542A, struct.Struct("40xI")
@@ -82,6 +83,7 @@ class Shell:
             ["/bin/sh", "-c", f"exec {command}"],
             cwd=self.folder,
             env=self.env,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -157,7 +159,30 @@ def test_the_billing_guide_leads_from_a_ledger_to_a_report(guide, agent, closing
     assert openpyxl.load_workbook(shell.folder / "meters.xlsx").active.max_row == 5
 
 
-@pytest.mark.parametrize("guides", [GUIDES, BILLING_GUIDES])
+@pytest.mark.parametrize(
+    ("guide", "language"), list(zip(CONTROL_GUIDES, ["en", "zh"], strict=True))
+)
+def test_the_control_guide_can_be_rehearsed_on_the_simulator(guide, language, agent):
+    ports = [f"--{name}=127.0.0.1:{free_port()}" for name in ["modbus", "dlt376", "lorawan"]]
+    with agent.config.open("w") as config:
+        simulator = subprocess.Popen([BINARY, "simulate", *ports], stdout=config)
+    try:
+        until(lambda: "cold-room" in agent.config.read_text(), "the configuration")
+        text = agent.config.read_text()
+        agent.config.write_text(text.replace("[gateway]", f'[gateway]\nlanguage = "{language}"'))
+        agent.start().until_state("shop-101", "online")
+        shell = Shell(agent)
+        for console in [text for kind, text in blocks(guide) if kind == "console"]:
+            for command, shown in commands(console):
+                shell.follow(command, shown)
+        shell.run("metergate relay main-meter trip")
+        assert " 0 A" in shell.run("metergate read main-meter current_a")
+    finally:
+        simulator.terminate()
+        simulator.wait(10)
+
+
+@pytest.mark.parametrize("guides", [GUIDES, BILLING_GUIDES, CONTROL_GUIDES])
 def test_both_languages_hold_the_same_commands_and_configuration(guides):
     def steps(guide):
         for kind, text in blocks(guide):

@@ -199,6 +199,17 @@ def test_it_shows_what_changes_and_keeps_what_it_has_no_column_for(agent, site):
     assert agent.config.read_text() == before
 
 
+def test_a_password_is_kept_in_the_file_and_not_printed(agent, site):
+    take(agent, [HEADER, *ROWS], "-o", site)
+    site.write_text(site.read_text().replace("ct = 40", 'ct = 40\npassword = "830471"'))
+    shown = take(agent, [HEADER, *ROWS])
+    assert "830471" not in shown.stdout + shown.stderr and "--output keeps" in shown.stderr
+    assert "830471" not in take(agent, [HEADER, *ROWS], "-o", site).stderr
+    assert 'password = "830471"' in site.read_text()
+    site.write_text(shown.stdout)
+    assert "six digits" in agent.cli("check").stderr
+
+
 @pytest.mark.parametrize("language", ["en", "zh"])
 @pytest.mark.parametrize("name", ["ledger.xlsx", "ledger.csv"])
 def test_the_sheet_that_is_written_back_changes_nothing(agent, site, tmp_path, name, language):

@@ -3,24 +3,14 @@
 use anstyle::AnsiColor;
 use metergate_core::command::Listing;
 use metergate_core::settings::Gateway;
-use metergate_telemetry::Progress;
-use metergate_telemetry::{Answer, CommandState, ItemResult};
+use metergate_telemetry::{Answer, CommandState, ItemResult, Progress};
 use metergate_text::{Language, Text, say, text};
 
 pub(super) fn answer(answer: &Answer, language: Language) -> String {
     let Some(Progress { total, ended, succeeded, unknown }) = answer.progress else {
         return of_one_device(answer, language);
     };
-    let parts: String = answer
-        .results
-        .iter()
-        .map(|it| {
-            of_one_device(
-                &Answer { message: it.message.clone().filter(|_| !is_dry_run(it)), ..it.clone() },
-                language,
-            ) + "\n"
-        })
-        .collect();
+    let parts: String = answer.results.iter().map(|it| of_part(it, language)).collect();
     let (failed, id) = (ended - succeeded - unknown, &answer.cmd_id);
     if is_dry_run(answer) {
         return parts
@@ -61,7 +51,21 @@ fn painted_state(answer: &Answer, language: Language) -> String {
     paint(colour, name.get(language))
 }
 
+/// The device comes first, so that nothing is read as the next one's.
+fn of_part(part: &Answer, language: Language) -> String {
+    let message = part.message.as_deref().filter(|_| !is_dry_run(part));
+    let items = items(part, language);
+    let details: String = items.lines().chain(message).map(|it| format!("    {it}\n")).collect();
+    format!("{}  {}\n{details}", painted_state(part, language), part.device_id)
+}
+
 fn of_one_device(answer: &Answer, language: Language) -> String {
+    let message = answer.message.as_ref().map(|message| format!("\n{message}")).unwrap_or_default();
+    let (items, state) = (items(answer, language), painted_state(answer, language));
+    format!("{items}{state}  {}  cmdId {}{message}", answer.device_id, answer.cmd_id)
+}
+
+fn items(answer: &Answer, language: Language) -> String {
     // A Chinese character takes two columns.
     let columns = |text: &str| usize::from(super::table(text).column_max_content_widths()[0]);
     let width = answer.items.iter().map(|item| columns(&item.item)).max().unwrap_or(0);
@@ -73,15 +77,7 @@ fn of_one_device(answer: &Answer, language: Language) -> String {
         let lines: String = lines.iter().map(|it| format!("        {it}\n")).collect();
         format!("{mark}  {item}{}  {text}\n{lines}", " ".repeat(width - columns(item)))
     };
-
-    let message = answer.message.as_ref().map(|message| format!("\n{message}")).unwrap_or_default();
-    let items: String = answer.items.iter().map(line).collect();
-    format!(
-        "{items}{}  {}  cmdId {}{message}",
-        painted_state(answer, language),
-        answer.device_id,
-        answer.cmd_id
-    )
+    answer.items.iter().map(line).collect()
 }
 
 pub(super) fn listing(listing: &Listing, gateway: &Gateway) -> String {

@@ -85,6 +85,10 @@ link = "meter-net"
 address = 1
 interval = "{interval}"
 profile = "eastron-sdm120"
+control = ["relay"]
+relay.trip = {{ register = "coil:0", value = 0 }}
+relay.close = {{ register = "coil:0", value = 1 }}
+relay.state = {{ register = "coil:0", open = 0, closed = 1 }}
 
 [terminals.riser-1]
 link = "concentrators"

@@ -112,6 +112,12 @@ pub(crate) fn import(
         removed = removed.len(),
         unchanged = new.len() - added - changed
     ));
+    if output.is_none() && entries.iter_mut().map(|it| hide_secrets(&mut it.1)).sum::<usize>() > 0 {
+        outcome.note(text!(
+            "passwords and keys are not shown; --output keeps them",
+            "密码和密钥不予显示；用 --output 写入文件时会保留"
+        ));
+    }
     outcome.toml = Vec::from_iter(entries.iter().map(table)).join("\n");
     Ok(outcome)
 }
@@ -214,6 +220,15 @@ fn name_parents_by_id(devices: &mut [(String, Vec<Line>)]) {
             line.cells.insert("parent", Some(id.clone()));
         }
     }
+}
+
+/// Gives their number. What takes their place is refused by `check`, so none is lost unnoticed.
+fn hide_secrets(device: &mut Node) -> usize {
+    let Content::Table(entries) = &mut device.content else { return 0 };
+    let secrets = entries.iter_mut().filter(|(key, node)| {
+        (key == "password" || key.ends_with("_key")) && !nodes::to_toml(node).contains("${")
+    });
+    secrets.map(|(_, node)| node.content = Content::Text("(not shown)".to_owned())).count()
 }
 
 fn table((id, node): &(String, Node)) -> String {

@@ -1,4 +1,5 @@
 import pytest
+
 from harness.bus import Bus
 from harness.shops import behind_a_concentrator, new_meters, on_a_bus
 

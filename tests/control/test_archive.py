@@ -1,6 +1,7 @@
 """A concentrator's archive against the configuration."""
 
 import pytest
+
 from harness.relay_meter import Concentrator
 from harness.shops import GATEWAY, outcome
 
@@ -39,7 +40,10 @@ def test_show_and_diff_need_no_control_and_change_nothing(riser, agent, api):
         "pn_5": "missing_no_number",
         "pn_9": "not_configured",
     }
-    assert f"pn 3: missing, and to be added: {number(3)}" in agent.cli("archive", "riser", "diff").stdout
+    assert (
+        f"pn 3: missing, and to be added: {number(3)}"
+        in agent.cli("archive", "riser", "diff").stdout
+    )
     assert api.refusal("riser", "archive", to="apply") == (403, "control_disabled")
     assert api.refusal("shop-1", "archive", to="show") == (400, "invalid_value")
     assert not terminal.writes
@@ -56,10 +60,17 @@ def test_apply_adds_in_small_parts_and_replaces_only_when_asked(riser, api):
     expected |= {1: (3, number(1)), 2: (2, number(99)), 3: (26, number(3))}
     assert terminal.meters == expected
     # Like its neighbours, unless the file says otherwise.
-    assert [(terminal.slots[it][4] & 31, terminal.slots[it][26]) for it in (4, 40)] == [(5, 0x51), (31, 0)]
+    assert [(terminal.slots[it][4] & 31, terminal.slots[it][26]) for it in (4, 40)] == [
+        (5, 0x51),
+        (31, 0),
+    ]
 
     [item] = api.run("riser", "archive", to="apply", replace=True)["items"]
-    assert (item["ok"], item["before"], item["values"]) == (True, {"pn_2": number(99)}, {"pn_2": number(2)})
+    assert (item["ok"], item["before"], item["values"]) == (
+        True,
+        {"pn_2": number(99)},
+        {"pn_2": number(2)},
+    )
     assert outcome(api.run("riser", "archive", to="apply")) == ("succeeded", None)
     assert len(terminal.writes) == 4 and terminal.meters == expected | {2: (2, number(2))}
 
@@ -74,7 +85,9 @@ def test_apply_adds_in_small_parts_and_replaces_only_when_asked(riser, api):
         ({1: "unanswered"}, ("succeeded", None), 12),
     ],
 )
-def test_a_part_that_fails_ends_it_and_only_what_is_read_back_counts(riser, api, faults, expected, written):
+def test_a_part_that_fails_ends_it_and_only_what_is_read_back_counts(
+    riser, api, faults, expected, written
+):
     terminal = riser(range(1, 13))
     terminal.faults = faults
     answer = api.run("riser", "archive", to="apply")

@@ -4,6 +4,7 @@ import threading
 import time
 
 import pytest
+
 from harness import until
 from harness.bus import Bus
 from harness.shops import by_device, new_meters, on_a_bus, outcome
@@ -20,7 +21,13 @@ def post(api):
 def test_a_bulk_trip_must_say_how_many_devices_it_expects(shops, post, agent):
     meters = shops(3)
     assert post(TRIP)[1]["error"] == "invalid_command"
-    assert post(TRIP, expect=2) == (409, {"error": "unexpected_count", "message": "It expects 2 devices, and would reach 3. Nothing was sent."})
+    assert post(TRIP, expect=2) == (
+        409,
+        {
+            "error": "unexpected_count",
+            "message": "It expects 2 devices, and would reach 3. Nothing was sent.",
+        },
+    )
     assert post(TRIP, group="shop", expect=0)[0] == 404
     listed = agent.cli("relay", "--group", "shops", "trip", "--dry-run")
     assert listed.returncode == 0 and all(name in listed.stdout for name in meters)
@@ -32,7 +39,9 @@ def test_a_bulk_trip_must_say_how_many_devices_it_expects(shops, post, agent):
     assert [it.is_open for it in meters.values()] == [False, True, False]
 
 
-def test_a_retry_leaves_out_the_doubtful_the_refused_and_those_closed_since(shops, post, api, agent):
+def test_a_retry_leaves_out_the_doubtful_the_refused_and_those_closed_since(
+    shops, post, api, agent
+):
     meters = shops(6)
     fine, dead, paid, lost, locked, stuck = meters.values()
     dead.is_dead = paid.is_dead = stuck.is_stuck = True
@@ -80,7 +89,9 @@ def test_a_cancel_or_a_newer_command_stops_the_parts_that_have_not_begun(shops, 
     results = by_device(api.outcome(cmd_id))
     assert results["shop-002"] == DONE and results["shop-029"] == ("cancelled", "cancelled")
     assert outcome(api.outcome(close)) == DONE
-    assert {name for name, it in meters.items() if "trip" in it.orders} == {name for name, it in results.items() if it == DONE}
+    assert {name for name, it in meters.items() if "trip" in it.orders} == {
+        name for name, it in results.items() if it == DONE
+    }
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
@@ -116,17 +127,24 @@ def test_500_reads_on_a_busy_bus_all_end_while_its_polls_go_on(agent, api, closi
     values = [it["items"][0]["values"]["energy_import"] * 100 for it in answer["results"]]
     assert answer["state"] == "succeeded" and values == list(range(1, 501))
     # Each read would otherwise wait for a round of 500 polls.
-    assert 100 < sum(asked[began:]) and len(asked) - began < 20_000
+    assert sum(asked[began:]) > 100 and len(asked) - began < 20_000
 
 
 def test_a_bulk_command_on_kafka_gives_each_result_and_then_the_whole(shops, broker):
     _, results = broker.topic("commands"), broker.topic("results")
     shops(2, broker, {"kafka": {"command_topic": "commands", "result_topic": "results"}})
-    ids = {"tenantId": "tenant-demo", "gatewayId": "gw-01", "expiresAt": int(time.time() + 600) * 1000}
+    ids = {
+        "tenantId": "tenant-demo",
+        "gatewayId": "gw-01",
+        "expiresAt": int(time.time() + 600) * 1000,
+    }
     command = {"action": "freeze", "cmdId": "all", "deviceIds": ["shop-002", "nobody", "shop-001"]}
     broker.produce("commands", [ids | command])
     until(lambda: len(results.fetch()) == 4, "the results")
     [whole] = [it for it in results.fetch() if it["cmdId"] == "all"]
     expected = {"shop-002": DONE, "nobody": ("failed", "unknown_device"), "shop-001": DONE}
     assert by_device(whole) == expected
-    assert by_device({"results": [it for it in results.fetch() if it.get("partOf") == "all"]}) == expected
+    assert (
+        by_device({"results": [it for it in results.fetch() if it.get("partOf") == "all"]})
+        == expected
+    )

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from harness import free_port, until
 from harness.api import Api
 from harness.bus import Bus
@@ -58,26 +59,34 @@ class Callers:
 
 
 def explains(tasks, changes):
-    """Whether the frames are those of the tasks in order: one for each that has succeeded, at most one
-    for each that is unknown, none for any other, and none early or late."""
+    """Whether the frames are those of the tasks in order: one for each that has succeeded, at
+    most one for each that is unknown, none for any other, and none early or late."""
     reachable = {0}
     for task in tasks:
         window = task["acceptedTs"] / 1000 - 0.01, task["deadline"] / 1000 + TRANSIT_S
         taken = {
             at + 1
             for at in reachable
-            if at < len(changes) and changes[at].what == task["to"] and window[0] <= changes[at].time <= window[1]
+            if at < len(changes)
+            and changes[at].what == task["to"]
+            and window[0] <= changes[at].time <= window[1]
         }
         reachable = {"succeeded": taken, "unknown": taken | reachable}.get(task["state"], reachable)
     return len(changes) in reachable
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_command_arrives_twice_late_or_out_of_order_and_nobody_is_misled(agent, api, broker, closing, seed):
+def test_no_command_arrives_twice_late_or_out_of_order_and_nobody_is_misled(
+    agent, api, broker, closing, seed
+):
     chance, port, meters = random.Random(seed), free_port(), new_meters(2)
     _, results, disk = broker.topic("commands"), broker.topic("results"), agent.mount_disk()
     sections = on_a_bus(closing(Bus("rtu-over-tcp")), meters, "150ms")
-    kafka = {"command_topic": "commands", "result_topic": "results", "properties": {"fetch.wait.max.ms": 50}}
+    kafka = {
+        "command_topic": "commands",
+        "result_topic": "results",
+        "properties": {"fetch.wait.max.ms": 50},
+    }
     http = {"listen": f"127.0.0.1:{port}", "token": "other", "control_token": "control"}
     agent.configure(broker, kafka=kafka, http=http, **sections)
     callers, reached = Callers(agent, port, broker, chance), threading.Event()
@@ -106,12 +115,17 @@ def test_no_command_arrives_twice_late_or_out_of_order_and_nobody_is_misled(agen
     tasks = {it["cmdId"]: api.outcome(it["cmdId"]) for it in reversed(listed)}
     for cmd_id, answers in callers.told.items():
         told = {it.get("state", "failed") for it in answers}
-        assert told == {tasks.get(cmd_id, {"state": "failed"})["state"]}, (answers, tasks.get(cmd_id))
+        assert told == {tasks.get(cmd_id, {"state": "failed"})["state"]}, (
+            answers,
+            tasks.get(cmd_id),
+        )
 
     for name, meter in meters.items():
         own = [it for it in tasks.values() if it["deviceId"] == name]
         for task in own:
-            task["deadline"] = callers.sent[task["cmdId"]].get("expiresAt", task["acceptedTs"] + TTL_MS)
+            task["deadline"] = callers.sent[task["cmdId"]].get(
+                "expiresAt", task["acceptedTs"] + TTL_MS
+            )
         assert explains(own, meter.changes), (own, meter.changes)
         left = [it for it in own if it["state"] in ("succeeded", "unknown")]
         issued = [callers.sent[it["cmdId"]].get("issuedTs", it["acceptedTs"]) for it in left]

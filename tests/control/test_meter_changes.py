@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 import pytest
+
 from harness import until
 from harness.meter645 import frame
 from harness.relay_meter import (
@@ -101,7 +102,9 @@ def test_a_refused_password_is_not_tried_by_the_commands_that_were_waiting(shop,
 
 
 @pytest.mark.parametrize("days", [1, -1])
-def test_a_meter_whose_clock_is_a_day_off_gets_a_deadline_by_it_and_can_be_set(shop, relay, api, days):
+def test_a_meter_whose_clock_is_a_day_off_gets_a_deadline_by_it_and_can_be_set(
+    shop, relay, api, days
+):
     meter = shop()
     meter.ahead = timedelta(days=days, minutes=17)
     assert outcome(relay("trip")) == DONE
@@ -134,7 +137,11 @@ def test_a_day_table_is_written_after_its_counts_and_filled_up(shop, api, topic)
 
 def test_a_tariff_write_that_fails_at_any_step_stops_there_and_says_which(shop, api):
     meter = shop()
-    steps = {TARIFF_COUNT: "number of tariffs", PERIOD_COUNT: "number of periods", DAY_TABLE: "day table"}
+    steps = {
+        TARIFF_COUNT: "number of tariffs",
+        PERIOD_COUNT: "number of periods",
+        DAY_TABLE: "day table",
+    }
     for at, (step, name) in enumerate(steps.items()):
         for fault, expected in {
             "refused": ("partial" if at else "failed", "denied"),

@@ -6,6 +6,7 @@ import subprocess
 import time
 
 import pytest
+
 from harness import free_port, until
 from harness.agent import BINARY
 from harness.api import Api
@@ -33,7 +34,9 @@ def test_nothing_is_controlled_until_the_file_says_so(shop, api):
 
 def test_over_tcp_only_the_control_token_controls(shops, agent):
     port, names = free_port(), ["read_token", "token", "control_token"]
-    meter = shops(sections={"http": {"listen": f"127.0.0.1:{port}"} | {it: it for it in names}})[SHOP]
+    meter = shops(sections={"http": {"listen": f"127.0.0.1:{port}"} | {it: it for it in names}})[
+        SHOP
+    ]
     viewer, writer, landlord = (Api(agent, port, it) for it in names)
     for action, fields in ACTIONS.items():
         assert viewer.refusal(SHOP, action, **fields) == (403, "forbidden")
@@ -75,13 +78,28 @@ def test_no_password_is_in_any_output_or_record(shop, agent, topic, tmp_path):
     with (tmp_path / "trace").open("w") as file:
         trace = subprocess.Popen([BINARY, "--config", agent.config, "trace", link], stdout=file)
     try:
-        until(lambda: agent.cli("read", SHOP, "relay") and (tmp_path / "trace").read_text(), "a trace")
+        until(
+            lambda: agent.cli("read", SHOP, "energy") and (tmp_path / "trace").read_text(),
+            "a trace",
+        )
         own = frame(meter.address, 0x1C, TRIP).hex()
-        commands = [["relay", SHOP, "trip"], ["set-tariff", SHOP, "t1=00:00-24:00"], ["passthrough", SHOP, own], ["set-clock", SHOP]]
+        commands = [
+            ["relay", SHOP, "trip"],
+            ["set-tariff", SHOP, "t1=00:00-24:00"],
+            ["passthrough", SHOP, own],
+            ["set-clock", SHOP],
+        ]
         runs = [agent.cli(*it, "--dry-run") for it in commands]
-        assert not meter.changes and "681C10" in runs[0].stdout and "nothing was sent" in runs[0].stdout
+        assert (
+            not meter.changes
+            and "681C10" in runs[0].stdout
+            and "nothing was sent" in runs[0].stdout
+        )
         runs += [agent.cli(*it, "--json") for it in commands]
-        runs += [agent.cli(*it) for it in [["tasks", "--json"], ["check"], ["check", "--json"], ["decode", own]]]
+        runs += [
+            agent.cli(*it)
+            for it in [["tasks", "--json"], ["check"], ["check", "--json"], ["decode", own]]
+        ]
         assert [it.returncode for it in runs] == [0] * len(runs), [it.stderr for it in runs]
         assert len(meter.changes) == 4 and meter.refusals == 0
         until(lambda: sum(it.get("event") == "command" for it in topic.fetch()) == 4, "the records")
@@ -89,9 +107,16 @@ def test_no_password_is_in_any_output_or_record(shop, agent, topic, tmp_path):
         trace.kill()
         trace.wait()
     agent.stop()
-    stored = b"".join(it.read_bytes() for it in agent.data_dir.glob("journal.db*")).decode("latin-1")
+    stored = b"".join(it.read_bytes() for it in agent.data_dir.glob("journal.db*")).decode(
+        "latin-1"
+    )
     shown = [it.stdout + it.stderr for it in runs]
-    texts = [*shown, agent.log, (tmp_path / "trace").read_text(), json.dumps(topic.fetch(), default=str)]
+    texts = [
+        *shown,
+        agent.log,
+        (tmp_path / "trace").read_text(),
+        json.dumps(topic.fetch(), default=str),
+    ]
     # A number of six digits may turn up in a time.
     for form in PASSWORD_FORMS:
         near = form if form[0] == "A" else f'"{form}'

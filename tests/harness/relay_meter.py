@@ -119,7 +119,13 @@ class RelayMeter:
 
 def archive_record(slot, pn, address, port=2, user_class=0):
     meter = bytes.fromhex(address)[::-1] + bytes(6)
-    return struct.pack("<HHBB", slot, pn, 0x60 | port, 30) + meter + b"\4\x09" + bytes(6) + bytes([user_class])
+    return (
+        struct.pack("<HHBB", slot, pn, 0x60 | port, 30)
+        + meter
+        + b"\4\x09"
+        + bytes(6)
+        + bytes([user_class])
+    )
 
 
 class Concentrator:

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from harness import until
 from harness.agent import Agent
 from harness.bus import Bus
@@ -12,7 +13,11 @@ from harness.shops import GATEWAY, by_device, new_meters, on_a_bus, outcome
 
 pytestmark = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 
-TOPICS = {"command_topic": "commands.{gatewayId}", "result_topic": "results", "status_topic": "status"}
+TOPICS = {
+    "command_topic": "commands.{gatewayId}",
+    "result_topic": "results",
+    "status_topic": "status",
+}
 TOKENS = [
     {"token": "landlord", "name": "rent office", "tenant": "tenant-demo", "control": True},
     {"token": "clerk", "tenant": "tenant-demo"},
@@ -64,21 +69,34 @@ def stop(agent, hub):
 def test_a_group_of_50_is_tripped_and_each_result_is_true(start_hub, site, broker):
     meters = new_meters(50)
     named = list(meters.items())
-    agents = [site(at + 1, dict(it)) for at, it in enumerate([named[:30], named[30:46], named[46:]])]
+    agents = [
+        site(at + 1, dict(it)) for at, it in enumerate([named[:30], named[30:46], named[46:]])
+    ]
     hub = start_hub(50)
     stop(agents[2], hub)
-    expected = dict.fromkeys(meters, DONE) | {it: ("failed", "gateway_offline") for it, _ in named[46:]}
+    expected = dict.fromkeys(meters, DONE) | {
+        it: ("failed", "gateway_offline") for it, _ in named[46:]
+    }
     for name in ["shop-003", "shop-017", "shop-040"]:
         meters[name].is_dead, expected[name] = True, ("failed", "unreachable")
     meters["shop-009"].is_stuck, expected["shop-009"] = True, ("failed", "still_closed")
     meters["shop-033"].dies_at_a_change, expected["shop-033"] = True, ("unknown", "not_confirmed")
 
     landlord, command = hub.client("landlord"), TRIP | {"cmdId": "arrears", "waitMs": 180_000}
-    assert landlord.call("POST", "/v1/commands", command | {"expect": 49})[1]["error"] == "unexpected_count"
-    status, answer = landlord.call("POST", "/v1/commands", command | {"expect": 50, "waitMs": 50_000})
-    answer = until(lambda: (it := landlord.outcome("arrears"))["state"] != "sent" and it, "the end", 200)
+    assert (
+        landlord.call("POST", "/v1/commands", command | {"expect": 49})[1]["error"]
+        == "unexpected_count"
+    )
+    status, answer = landlord.call(
+        "POST", "/v1/commands", command | {"expect": 50, "waitMs": 50_000}
+    )
+    answer = until(
+        lambda: (it := landlord.outcome("arrears"))["state"] != "sent" and it, "the end", 200
+    )
     assert status in (200, 202) and answer["state"] == "partial" and by_device(answer) == expected
-    assert {name for name, it in meters.items() if it.is_open} == {name for name, it in expected.items() if it[0] != "failed"}
+    assert {name for name, it in meters.items() if it.is_open} == {
+        name for name, it in expected.items() if it[0] != "failed"
+    }
     assert landlord.call("POST", "/v1/commands", command | {"expect": 50}) == (200, answer)
 
     agents[2].start()
@@ -97,9 +115,16 @@ def test_a_group_of_50_is_tripped_and_each_result_is_true(start_hub, site, broke
         return hub.json(f"/v1/events?event=command&deviceId={SHOP}", "landlord")["events"]
 
     [detail] = [it["detail"] for it in until(recorded, "the record")]
-    assert (detail["by"], detail["route"], detail["partOf"]) == ("hub rent office", "kafka", "arrears")
+    assert (detail["by"], detail["route"], detail["partOf"]) == (
+        "hub rent office",
+        "kafka",
+        "arrears",
+    )
     assert (detail["before"]["relay"], detail["after"]["relay"]) == ("on", "off")
-    assert any("a command has ended" in it and "arrears" in it and "still_closed" in it for it in hub.log.splitlines())
+    assert any(
+        "a command has ended" in it and "arrears" in it and "still_closed" in it
+        for it in hub.log.splitlines()
+    )
     hub.stop()
     assert hub.start().client("landlord").task("arrears") == answer
     listed = landlord.call("GET", "/v1/commands")[1]["commands"]
@@ -124,7 +149,9 @@ def test_only_a_tenants_control_token_controls_its_devices(start_hub, site):
 
 
 @pytest.mark.parametrize("broker", ["kafka"], indirect=True)
-def test_a_gateway_that_is_away_gets_only_what_is_held_for_it_and_not_cancelled(start_hub, site, broker):
+def test_a_gateway_that_is_away_gets_only_what_is_held_for_it_and_not_cancelled(
+    start_hub, site, broker
+):
     meters = new_meters(2)
     sleeper = {"link": "feed", "address": DEV_EUI}
     feed = {"protocol": "chirpstack", "connect": "127.0.0.1:9"}
@@ -138,7 +165,9 @@ def test_a_gateway_that_is_away_gets_only_what_is_held_for_it_and_not_cancelled(
     stop(agent, hub)
     assert landlord.refusal(SHOP) == (409, "gateway_offline")
     with ThreadPoolExecutor(10) as pool:
-        statuses = list(pool.map(lambda _: landlord.post(SHOP, whenOnline=True, waitMs=0)[0], range(150)))
+        statuses = list(
+            pool.map(lambda _: landlord.post(SHOP, whenOnline=True, waitMs=0)[0], range(150))
+        )
     assert sorted(statuses) == [202] * 100 + [429] * 50
     withdrawn = landlord.begin(SHOP, "relay", to="trip", whenOnline=True)
     kept = landlord.begin("shop-002", "relay", to="trip", whenOnline=True)

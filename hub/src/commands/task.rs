@@ -54,8 +54,22 @@ pub(super) struct Outcome {
     pub(super) part_of: Option<String>,
     pub(super) state: Option<CommandState>,
     pub(super) error: Option<String>,
+    #[serde(default)]
+    items: Vec<ItemOutcome>,
     /// A refusal has none.
     accepted_ts: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct ItemOutcome {
+    error: Option<String>,
+}
+
+impl Outcome {
+    /// Its own, or else the first of its items'.
+    pub(super) fn first_error(&self) -> Option<&str> {
+        self.error.as_deref().or_else(|| self.items.iter().find_map(|it| it.error.as_deref()))
+    }
 }
 
 #[derive(Serialize)]

@@ -187,8 +187,7 @@ impl TaskIndex {
     fn result(&self, message: &impl Message, topic: &Topic) -> Option<()> {
         let json = message.payload()?;
         let outcome: Outcome = serde_json::from_slice(json).ok()?;
-        let Outcome { tenant_id, gateway_id, cmd_id, part_of, device_id, state, error, .. } =
-            &outcome;
+        let Outcome { tenant_id, gateway_id, cmd_id, part_of, device_id, state, .. } = &outcome;
         // On a topic of its own, a gateway speaks for no other.
         if topic.of(gateway_id) != message.topic() {
             return None;
@@ -202,7 +201,7 @@ impl TaskIndex {
         if *self.is_ready.borrow() {
             let Address { tenant, gateway, cmd_id } = &address;
             let state = state.map(|it| format!("{it:?}").to_lowercase());
-            tracing::info!(cmdId = ?cmd_id, ?tenant, ?gateway, device = device_id, state, error, "a command has ended");
+            tracing::info!(cmdId = ?cmd_id, ?tenant, ?gateway, device = device_id, state, error = outcome.first_error(), "a command has ended");
         }
         let json = serde_json::from_slice(json).ok()?;
         self.edit(&address, |task| task.settle(outcome, json));

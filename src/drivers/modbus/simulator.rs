@@ -1,6 +1,8 @@
-//! A meter with the register map of an Eastron SDM120, on Modbus TCP.
+//! A meter with the register map of an Eastron SDM120, and a relay at coil 0, on Modbus TCP.
 
 use std::future::{Ready, ready};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tokio::net::TcpListener;
 use tokio_modbus::server::Service;
@@ -12,14 +14,18 @@ use crate::drivers::simulated_load::{self as load, Sample};
 const REGISTERS: usize = 0x50;
 
 pub(in crate::drivers) async fn serve(listener: TcpListener) {
-    let accept = |stream, _| ready(Ok(Some((Meter, stream))));
+    let meter = Meter::default();
+    let accept = |stream, _| ready(Ok(Some((meter.clone(), stream))));
     let on_error = |error| tracing::debug!("simulated meter: {error}");
     if let Err(error) = Server::new(listener).serve(&accept, on_error).await {
         tracing::error!("the simulated meter has stopped: {error}");
     }
 }
 
-struct Meter;
+#[derive(Clone, Default)]
+struct Meter {
+    is_open: Arc<AtomicBool>,
+}
 
 impl Service for Meter {
     type Request = Request<'static>;
@@ -28,27 +34,33 @@ impl Service for Meter {
     type Future = Ready<Result<Response, ExceptionCode>>;
 
     fn call(&self, request: Self::Request) -> Self::Future {
-        let Request::ReadInputRegisters(offset, count) = request else {
-            return ready(Err(ExceptionCode::IllegalFunction));
-        };
-        let registers = self.registers();
-        let wanted = registers.get(usize::from(offset)..usize::from(offset) + usize::from(count));
-        ready(
-            wanted
-                .map(|words| Response::ReadInputRegisters(words.to_vec()))
-                .ok_or(ExceptionCode::IllegalDataAddress),
-        )
+        ready(match request {
+            Request::ReadInputRegisters(offset, count) => {
+                let (registers, start) = (self.registers(), usize::from(offset));
+                let wanted = registers.get(start..start + usize::from(count));
+                wanted
+                    .map(|words| Response::ReadInputRegisters(words.to_vec()))
+                    .ok_or(ExceptionCode::IllegalDataAddress)
+            }
+            Request::ReadCoils(0, 1) => Ok(Response::ReadCoils(vec![!self.is_open.load(Relaxed)])),
+            Request::WriteSingleCoil(0, is_closed) => {
+                self.is_open.store(!is_closed, Relaxed);
+                Ok(Response::WriteSingleCoil(0, is_closed))
+            }
+            _ => Err(ExceptionCode::IllegalFunction),
+        })
     }
 }
 
 impl Meter {
     fn registers(&self) -> [u16; REGISTERS] {
         let sample = Sample::at(load::now());
-        let watts = 1000.0 * sample.kilowatts;
+        let flow = if self.is_open.load(Relaxed) { 0.0 } else { 1.0 };
+        let watts = 1000.0 * sample.kilowatts * flow;
         let mut registers = [0; REGISTERS];
         for (offset, value) in [
             (0x00, sample.volts),
-            (0x06, sample.amperes),
+            (0x06, sample.amperes * flow),
             (0x0C, watts),
             (0x12, watts),
             (0x1E, 1.0),
