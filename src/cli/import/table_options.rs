@@ -7,6 +7,8 @@ use metergate_point_table::{
 use metergate_sheet::Encoding;
 
 #[derive(clap::Args)]
+// A refusal may suggest another value for an option that was given already.
+#[command(args_override_self = true)]
 pub(super) struct TableOptions {
     /// For rows that do not say which function reads them: 01, 02, 03, 04 or by-access
     #[arg(long, value_name = "CODE")]
