@@ -60,7 +60,8 @@ def test_250_commands_at_once_to_a_slow_terminal(boiler, agent, api, closing):
     outcomes = Counter((status, it.get("state") or it["error"]) for status, it in answers)
     assert outcomes == {(200, "succeeded"): 101, (429, "queue_full"): 149}
     assert all(it["queued"] == 100 for status, it in answers if status == 429)
-    assert not overlaps and len(bus.requests) == 1 + 101
+    # The poll, the read that was held, and one that the other hundred share.
+    assert not overlaps and len(bus.requests) == 3
 
 
 def test_polls_and_commands_do_not_starve_each_other(boiler, api):
@@ -71,7 +72,7 @@ def test_polls_and_commands_do_not_starve_each_other(boiler, api):
     eager = {"link": "bus", "address": 1, "interval": "10ms", "points": points}
     bus = boiler(slow, devices={"eager": eager})
     with ThreadPoolExecutor(30) as pool:
-        answers = list(pool.map(lambda _: api.run("boiler", items=["mode"]), range(30)))
+        answers = list(pool.map(lambda _: api.run("boiler", "write", values={"mode": 1}), range(30)))
     assert {answer["state"] for answer in answers} == {"succeeded"}
     order = "".join({3: "c", 9: "p"}.get(request.offset, "") for request in bus.requests)
     assert order.strip("p").count("p") >= 20 and "cccc" not in order
@@ -145,11 +146,11 @@ def test_an_offline_device_refuses_or_holds(dial, agent, api):
     agent.start()
     assert agent.device("shop")["queued"] == 3
     terminal = connect().log_in()
+    while (request := terminal.receive()).afn != 9:
+        terminal.send(request.denial())
+    assert not terminal.hears_anything_within(0.2)
+    terminal.send(request.answer(b"ACME".ljust(41, b"\0")))
     for cmd_id in held:
-        while (request := terminal.receive()).afn != 9:
-            terminal.send(request.denial())
-        assert not terminal.hears_anything_within(0.2)
-        terminal.send(request.answer(b"ACME".ljust(41, b"\0")))
         assert api.outcome(cmd_id)["items"][0]["values"] == {"vendor": "ACME"}
 
 

@@ -91,7 +91,7 @@ def test_every_command_item(wire, api):
         "04000307": bcd(0, 3),
         "00900200": bcd(19856, 4),
         "040005FF": bytes.fromhex("0000 0000 1100") + bytes(8),
-        "04000503": bytes.fromhex("1100"),
+        "04000503": bytes.fromhex("3100"),
         "04020000": bytes.fromhex("020101"),
         "04020002": periods,
         "04010001": bytes.fromhex("030000"),
@@ -175,7 +175,7 @@ def test_a_lost_reply_does_not_pick_the_wrong_tariff_table(wire, api):
         "04020002": "040000",
     }
     meter = Meter(
-        TOTAL | {"04000503": b"\1\0"} | {name: bytes.fromhex(it) for name, it in tables.items()}
+        TOTAL | {"04000503": b"\x21\0"} | {name: bytes.fromhex(it) for name, it in tables.items()}
     )
     wire(faltering(meter, "silence", "04000503", "04020000"), read=[])
     assert api.run("shop", items=["tariff"])["items"][0]["text"] == "Valley 00:00-24:00"

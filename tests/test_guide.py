@@ -176,7 +176,7 @@ def test_the_control_guide_can_be_rehearsed_on_the_simulator(guide, language, ag
             for command, shown in commands(console):
                 shell.follow(command, shown)
         shell.run("metergate relay main-meter trip")
-        assert " 0 A" in shell.run("metergate read main-meter current_a")
+        assert " 0.0 A" in shell.run("metergate read main-meter current_a")
     finally:
         simulator.terminate()
         simulator.wait(10)

@@ -199,14 +199,15 @@ def test_a_read_gives_the_latest_values_with_their_age_even_after_a_restart(
     heard = time.monotonic()
     agent.kill()
     time.sleep(1)
-    last_seq, waited = agent.start().journal()["lastSeq"], time.monotonic() - heard
+    agent.start()
+    waited = time.monotonic() - heard
     items = by_item(api.run("room", items=["temperature", "instant", "voltage_a"]))
     assert items["temperature"]["values"] == {"temperature": Decimal("26.5")}
     assert waited < items["temperature"]["ageMs"] / 1000 < waited + 10
     assert items["instant"]["values"].items() >= VALUES.items()
     assert items["voltage_a"]["error"] == "unsupported"
     assert "26.5 °C" in (text := agent.cli("read", "room").stdout) and " s ago" in text
-    assert agent.journal()["lastSeq"] == last_seq
+    assert agent.cli("journal", "export").stdout.count('"reading"') == 1
 
 
 def test_only_what_is_safe_to_repeat_is_retried_and_only_thrice(site, api):

@@ -9,7 +9,7 @@ use metergate_text::{Text, text};
 
 use super::Format;
 use crate::config::Config;
-use crate::drivers::help;
+use crate::drivers::{self, help};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Order {
@@ -53,7 +53,13 @@ pub(super) enum Order {
     /// Have a meter freeze its readings now
     Freeze(OneDevice),
     /// Send a frame of your own to a meter, and show its reply
-    Passthrough(Bytes),
+    Passthrough {
+        #[command(flatten)]
+        bytes: Bytes,
+        /// Do not ask before a frame that is a trip
+        #[arg(long)]
+        yes: bool,
+    },
     /// Show a concentrator's archive, compare it with the configuration, or add what it lacks
     Archive {
         /// The terminal's id, then show, diff or apply
@@ -177,8 +183,15 @@ impl Order {
                 Ok(Command { values: values(&it, "tariff_")?, ..to(Verb::SetTariff) })
             }),
             Self::Freeze(device) => device.typed(to(Verb::Freeze)),
-            Self::Passthrough(Bytes { words, options }) => {
-                options.typed(words, |it| Ok(Command { hex: hex(it), ..to(Verb::Passthrough) }))
+            Self::Passthrough { bytes: Bytes { words, options }, yes } => {
+                let frame = hex::decode(
+                    words.iter().skip(1).flat_map(|it| it.split_whitespace()).collect::<String>(),
+                );
+                let needs_consent =
+                    !yes && !options.dry_run && frame.is_ok_and(|it| drivers::is_trip(&it));
+                let typed = options
+                    .typed(words, |it| Ok(Command { hex: hex(it), ..to(Verb::Passthrough) }));
+                typed.map(|it| Typed { needs_consent, ..it })
             }
             Self::Archive { words, replace, options } => options.typed(words, |it| {
                 Ok(Command { to: Some(it.join(" ")), replace, ..to(Verb::Archive) })

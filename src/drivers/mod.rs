@@ -31,6 +31,11 @@ pub(crate) fn hide_secrets(bytes: &mut [u8]) {
     PROTOCOLS.iter().for_each(|protocol| (protocol.hide_secrets)(bytes));
 }
 
+/// Whether a frame that is to be passed through would cut the power.
+pub(crate) fn is_trip(frame: &[u8]) -> bool {
+    metergate_dlt645::Passthrough::parse(frame).is_ok_and(|it| it.is_trip())
+}
+
 /// The kind, the name and the text of each.
 pub(crate) fn built_in_profiles() -> impl Iterator<Item = (&'static str, &'static str, &'static str)>
 {

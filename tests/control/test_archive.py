@@ -93,3 +93,19 @@ def test_a_part_that_fails_ends_it_and_only_what_is_read_back_counts(
     answer = api.run("riser", "archive", to="apply")
     assert outcome(answer) == expected and len(terminal.writes) == max(faults) + 1
     assert len(answer["items"][0].get("values", {})) == len(terminal.slots) == written
+
+
+def test_a_denial_is_not_taken_for_empty_slots(riser, api):
+    terminal = riser([1, 2])
+    terminal.install(7, 1, number(99))
+    terminal.install(33, 9, number(9))
+    terminal.denies = lambda slots: any(it not in terminal.slots for it in slots)
+    assert outcome(api.run("riser", "archive", to="apply")) == ("partial", "archive_differs")
+    held = {1: (7, number(99)), 2: (2, number(2)), 9: (33, number(9))}
+    assert (
+        terminal.meters == held
+        and len(api.run("riser", "archive", to="show")["items"][0]["values"]) == 3
+    )
+    terminal.denies = lambda slots: True
+    assert outcome(api.run("riser", "archive", to="apply")) == ("failed", "archive_differs")
+    assert len(terminal.writes) == 1

@@ -2,12 +2,14 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import until
 from harness.bus import Bus
-from harness.shops import by_device, new_meters, on_a_bus, outcome
+from harness.meter645 import frame
+from harness.shops import behind_a_concentrator, by_device, new_meters, on_a_bus, outcome
 
 DONE = ("succeeded", None)
 TRIP = {"group": "shops", "action": "relay", "to": "trip"}
@@ -148,3 +150,78 @@ def test_a_bulk_command_on_kafka_gives_each_result_and_then_the_whole(shops, bro
         by_device({"results": [it for it in results.fetch() if it.get("partOf") == "all"]})
         == expected
     )
+
+
+def test_asking_twice_retries_once(shops, post, api):
+    done, lost = meters = list(shops(2).values())
+    done.is_dead = lost.is_dead = True
+    post(TRIP, expect=2, cmdId="arrears")
+    done.is_dead = lost.is_dead = False
+    lost.faults = {"trip": "lost"}
+    first, second = (api.call("POST", "/v1/commands/arrears/retry")[1] for _ in range(2))
+    assert first == second and first["cmdId"] == "arrears~retry1"
+    assert [it.orders for it in meters] == [["trip"], ["trip"]]
+
+
+@pytest.mark.parametrize("life_ms", [30_000, None])
+def test_the_retry_of_a_trip_that_came_too_late_does_not_follow_a_close(shops, post, api, life_ms):
+    meters, issued = shops(2), int(time.time() * 1000) - 60_000
+    api.run("shop-001", "relay", to="close")
+    post(TRIP, expect=2, cmdId="old", issuedTs=issued, expiresAt=issued + life_ms if life_ms else 0)
+    assert by_device(api.call("POST", "/v1/commands/old/retry")[1]) == {"shop-002": DONE}
+    assert [it.orders for it in meters.values()] == [["close"], ["trip"]]
+    assert api.refusal("shop-002", "relay", to="close", issuedTs=issued - 1) == (409, "superseded")
+
+
+def test_a_cancel_outlasts_a_stop_and_no_caller_can_stand_in_for_a_part(shops, post, api, agent):
+    meters, reached, go_on = shops(12, timeout="20s"), threading.Event(), threading.Event()
+    meters["shop-001"].on_change = lambda _: (reached.set(), go_on.wait(20))
+    post(TRIP, expect=12, cmdId="arrears", waitMs=0)
+    assert reached.wait(20)
+    part = api.task("arrears")["results"][-1]["cmdId"]
+    assert api.refusal("shop-012", cmdId=part) == (400, "invalid_command")
+    with ThreadPoolExecutor() as pool:
+        cancel = pool.submit(agent.cli, "tasks", "--cancel", "arrears")
+        until(lambda: api.task("arrears")["results"][-1]["state"] == "cancelled", "the cancel")
+        agent.kill()
+        cancel.result()
+    go_on.set()
+    agent.start()
+    assert [it["state"] for it in api.outcome("arrears")["results"][4:]] == ["cancelled"] * 8
+    assert not any(it.changes for it in list(meters.values())[4:])
+
+
+def test_a_close_waits_behind_one_part_at_most(dial, post, api):
+    meters = new_meters(4)
+    behind_a_concentrator(dial, meters, relay_wait="3s")
+    *stuck, paid = meters.values()
+    for meter in stuck:
+        meter.is_stuck = True
+    post({"deviceIds": list(meters)[:3], "action": "relay", "to": "trip"}, expect=3, waitMs=0)
+    until(lambda: stuck[0].changes, "the first trip")
+    paid.on_change = lambda _: setattr(paid, "tripped_before", sum(len(it.changes) for it in stuck))
+    assert api.run("shop-004", "relay", to="close")["state"] == "succeeded"
+    assert paid.tripped_before < 3
+
+
+def test_a_part_that_is_refused_displaces_nothing(shops, post, api, agent):
+    meter = shops(read=["relay"], interval="300ms", timeout="300ms")["shop-001"]
+    meter.is_dead = True
+    agent.until_state("shop-001", "offline")
+    held = api.begin("shop-001", "relay", to="close", whenOnline=True)
+    assert by_device(post(TRIP, to="close")[1]) == {"shop-001": ("failed", "device_offline")}
+    meter.is_dead = False
+    assert api.outcome(held)["state"] == "succeeded" and meter.orders == ["close"]
+
+
+def test_each_refused_password_is_remembered_until_the_meter_takes_it(shops, post, api):
+    meter = shops()["shop-001"]
+    right, meter.credentials = meter.credentials, bytes(4)
+    post(TRIP, expect=1, cmdId="arrears")
+    other = frame(meter.address, 0x14, bytes.fromhex("010B0004 04222222") + bytes(6)).hex()
+    api.run("shop-001", "passthrough", hex=other)
+    api.call("POST", "/v1/commands/arrears/retry")
+    assert meter.refusals == 2
+    meter.credentials, meter.is_stuck = right, True
+    assert api.run("shop-001", "relay", to="trip")["items"][0]["error"] == "still_closed"
+    assert by_device(post(TRIP, to="close")[1]) == {"shop-001": DONE}

@@ -184,3 +184,11 @@ def test_through_a_concentrator_only_the_meter_that_the_file_names_is_tripped(di
     del concentrator.slots[1]
     assert outcome(relay("close")) == ("failed", "undeliverable")
     assert [it.orders for it in meters.values()] == [["trip"], []]
+
+
+def test_a_freeze_is_judged_by_its_time(shop, api):
+    meter = shop()
+    meter.values["05010001"], meter.faults = bytes.fromhex("0000010126"), {"freeze": "ignored"}
+    assert outcome(api.run(SHOP, "freeze")) == ("failed", "not_applied")
+    meter.faults = {"freeze": "unanswered"}
+    assert outcome(api.run(SHOP, "freeze")) == ("succeeded", None)

@@ -1,8 +1,12 @@
 """A relay that a Modbus profile describes."""
 
+import subprocess
+
 import pytest
 from pymodbus.client import ModbusTcpClient
 
+from harness import until
+from harness.agent import BINARY
 from harness.bus import Bus
 from harness.modbus_peers import COIL, HOLDING, Image, Peer
 from harness.shops import outcome
@@ -96,3 +100,15 @@ def test_there_is_no_way_round_control(agent, api, tmp_path):
     assert "control" in error(profile=str(tmp_path / "own.toml"))
     configure(agent, link, control=[]).start()
     assert api.refusal("shop", "relay", to="trip") == (403, "control_disabled")
+
+
+def test_a_trace_hides_the_write_that_unlocks(breaker, agent, api, tmp_path):
+    shown, command = tmp_path / "trace", [BINARY, "--config", agent.config, "trace", "bus"]
+    with shown.open("w") as file, subprocess.Popen(command, stdout=file) as trace:
+        try:
+            until(lambda: api.run("shop") and shown.read_text(), "a trace")
+            api.run("shop", "relay", to="trip")
+            until(lambda: "AA AA" in shown.read_text(), "the trip")
+        finally:
+            trace.kill()
+    assert "12 34" not in shown.read_text() and breaker.is_open

@@ -61,11 +61,23 @@ def test_passthrough_is_no_way_round(shop, api):
 
     for code in [0x15, 0x17, 0x18, 0x19, 0x1A, 0x1B, 0x3A, 0x3C, 0x0A, 0x0F]:
         assert refusal(code, CREDENTIALS + bytes(4)) == "invalid_value"
-    for identifier in ["04000401", "04000C03", "04000703"]:
+    for identifier in ["04000401", "04000C03", "04000703", "040004FF", "0400FFFF"]:
         assert refusal(0x14, write(identifier)) == "invalid_value"
     assert refusal(0x1C, TRIP) == refusal(0x16, b"\x99" * 4) == "control_disabled"
-    for identifier in ["04000102", "0400010C", "04000203", "04010001", "04020001", "028011FF"]:
+    for identifier in [
+        "04000102",
+        "0400010C",
+        "04000203",
+        "04010001",
+        "04020001",
+        "028011FF",
+        "04001003",
+        "04050101",
+        "04001201",
+    ]:
         assert refusal(0x14, write(identifier)) == "control_disabled"
+    for code in [0x03, 0x1D, 0x1E]:
+        assert refusal(code, bytes(34)) == "control_disabled"
     for address in ["202600000002", "AAAAAAAAAAAA", "999999999999"]:
         assert refusal(0x11, bytes(4), address) == "invalid_value"
     assert refusal(0x11, bytes(4), more=frame(meter.address, 0x1C, TRIP)) == "invalid_value"
@@ -136,6 +148,16 @@ def test_a_person_is_asked_before_a_trip(shops, agent, typed):
     asked = run("trip")
     assert "Noodle shop" in asked.stderr and "Cut the power" in asked.stderr
     assert (asked.returncode, meter.orders) == ((0, ["trip"]) if typed == "yes" else (1, []))
+    os.write(keyboard, b"no\n")
+    own = [
+        BINARY,
+        "--config",
+        agent.config,
+        "passthrough",
+        SHOP,
+        frame(meter.address, 0x1C, TRIP).hex(" "),
+    ]
+    assert subprocess.run(own, stdin=terminal, capture_output=True, timeout=60).returncode == 1
     assert run("close").stderr == run("trip", "--yes").stderr == "" and meter.is_open
     os.close(keyboard)
     os.close(terminal)
@@ -195,3 +217,21 @@ def test_a_held_trip_gives_way_to_a_later_close(shops, agent, api):
     assert outcome(api.outcome(trip)) == ("failed", "superseded")
     meter.is_dead = False
     assert outcome(api.outcome(close)) == ("succeeded", None) and meter.orders == ["close"]
+
+
+def test_a_held_trip_gives_way_to_a_close_that_has_expired_on_its_way(shops, agent, api):
+    meter = shops(read=["relay"], interval="300ms", timeout="300ms")[SHOP]
+    meter.is_dead = True
+    agent.until_state(SHOP, "offline")
+    trip, now = api.begin(SHOP, "relay", to="trip", whenOnline=True), int(time.time() * 1000)
+    assert api.run(SHOP, "relay", to="close", expiresAt=now - 1)["state"] == "expired"
+    assert outcome(api.outcome(trip)) == ("failed", "superseded")
+
+
+@pytest.mark.parametrize("meter", [{}, {"meter": "No.202600000001"}])
+def test_control_behind_a_concentrator_needs_the_meters_number(agent, meter):
+    device = {"link": "net", "address": "4403-7", "control": ["freeze"]} | meter
+    agent.configure(
+        links={"net": {"protocol": "dlt376", "listen": "127.0.0.1:9"}}, devices={SHOP: device}
+    )
+    assert "needs `meter`" in agent.cli("check").stderr

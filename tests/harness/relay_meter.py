@@ -134,6 +134,7 @@ class Concentrator:
     def __init__(self, bus=lambda raw: None, ahead=timedelta()):
         self.bus, self.ahead, self.slots = bus, ahead, {}
         self.writes, self.stamps, self.faults = [], [], {}
+        self.denies = lambda slots: False
 
     def install(self, slot, *meter, **options):
         self.slots[slot] = archive_record(slot, *meter, **options)
@@ -152,8 +153,9 @@ class Concentrator:
             case 0x0C, 0, 2:
                 return request.answer(stamp(now, "%S%M%H%d%m%y"))
             case 0x0A, 0, 10:
-                asked = (it for (it,) in struct.iter_unpack("<H", unit[2:]))
-                if found := [self.slots[it] for it in asked if it in self.slots]:
+                asked = [it for (it,) in struct.iter_unpack("<H", unit[2:])]
+                found = [self.slots[it] for it in asked if it in self.slots]
+                if found and not self.denies(asked):
                     return request.answer(struct.pack("<H", len(found)) + b"".join(found))
             case 0x04, 0, 10:
                 return self.write(request, unit[2:-16])

@@ -1,15 +1,18 @@
 """Control and bulk commands, from the hub's routes to real agents and their meters."""
 
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import until
 from harness.agent import Agent
+from harness.api import Api
 from harness.bus import Bus
 from harness.hub import now_ms
 from harness.lorawan import DEV_EUI
-from harness.shops import GATEWAY, by_device, new_meters, on_a_bus, outcome
+from harness.shops import GATEWAY, USUAL, by_device, new_meters, on_a_bus, outcome
 
 pytestmark = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 
@@ -109,6 +112,7 @@ def test_a_group_of_50_is_tripped_and_each_result_is_true(start_hub, site, broke
         "shop-009": ("failed", "still_closed"),
         "shop-047": ("failed", "superseded"),
     }
+    assert landlord.call("POST", "/v1/commands/arrears/retry")[1] == retried
     assert all(len(it.orders) == 1 for name, it in meters.items() if name != "shop-009")
 
     def recorded():
@@ -180,3 +184,23 @@ def test_a_gateway_that_is_away_gets_only_what_is_held_for_it_and_not_cancelled(
     assert outcome(landlord.outcome(withdrawn)) == ("cancelled", "cancelled")
     until(lambda: landlord.task(late)["state"] == "expired", "the gateway's own word")
     assert [it.orders for it in meters.values()] == [[], ["trip"]]
+
+
+def test_a_token_without_control_cannot_cancel_a_trip_by_its_id(start_hub, site):
+    meters = new_meters(1)
+    polled = (
+        USUAL
+        | {"link": "bus", "address": meters[SHOP].address}
+        | {"read": ["relay"], "interval": "300ms"}
+    )
+    agent = site(1, meters, devices={SHOP: polled})
+    clerk, local = start_hub(1).client("clerk"), Api(agent)
+    meters[SHOP].is_dead = True
+    agent.until_state(SHOP, "offline")
+    local.begin(SHOP, "relay", to="trip", whenOnline=True, cmdId="arrears")
+    agent.process.send_signal(signal.SIGSTOP)
+    clerk.post(SHOP, cmdId="arrears", waitMs=0)
+    threading.Timer(2, agent.process.send_signal, [signal.SIGCONT]).start()
+    assert clerk.cancel("arrears")[0] == 409
+    clerk.post(SHOP)
+    assert local.task("arrears")["state"] == "queued"

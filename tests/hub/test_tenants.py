@@ -92,6 +92,7 @@ def test_no_route_gives_another_tenants_data_whatever_the_names(hub, gateway, br
     assert (
         ask("/v1/consumption", deviceId="secret-shop", **period)
         == ask("/v1/commands/secret")
+        == ask("/v1/commands/secret/retry", "POST")
         == 404
     )
     assert (

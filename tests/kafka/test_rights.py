@@ -47,7 +47,8 @@ def test_each_right_is_needed_named_and_loses_nothing(cluster, boiler, agent, hu
     def write():
         sent.append(next(numbers))
         fields = {"cmdId": f"write-{sent[-1]}", "values": {"mode": sent[-1]}, "ttlMs": 600_000}
-        return hub.api.post("boiler", "write", waitMs=0, **fields)
+        # Without its right to the status topic, the gateway looks down.
+        return hub.api.post("boiler", "write", waitMs=0, whenOnline=True, **fields)
 
     def until_written():
         assert hub.api.task(f"write-{sent[-1]}", 55_000)["state"] == "succeeded"

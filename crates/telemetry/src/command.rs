@@ -62,12 +62,30 @@ pub struct Command {
     pub expires_at: Option<i64>,
 }
 
+impl Command {
+    /// The expiry of a bulk command's share for a gateway that is away. It records the refusal, and can never run.
+    pub const WITHHELD: i64 = 0;
+}
+
 /// What a caller may say about the retry of a bulk command.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Retry {
     pub wait_ms: Option<u64>,
     pub by: Option<String>,
+}
+
+impl Retry {
+    /// Always the same for one command, so that asking twice retries once.
+    pub fn cmd_id(of: &str) -> String {
+        let counted = of
+            .rsplit_once("~retry")
+            .and_then(|(stem, count)| Some((stem, count.parse::<u16>().ok()?)));
+        let (stem, count) = counted.unwrap_or((of, 0));
+        let suffix = format!("~retry{}", u32::from(count) + 1);
+        stem[..stem.floor_char_boundary(crate::action::MAX_ID_BYTES - suffix.len())].to_owned()
+            + &suffix
+    }
 }
 
 /// On the command topic, it asks a gateway to cancel a command.
@@ -78,6 +96,9 @@ pub struct Cancellation {
     pub gateway_id: String,
     /// The command's id.
     pub cancel: String,
+    /// As in a command.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_control: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,8 +13,6 @@ use crate::refusal::Refusal;
 
 /// On each share, so that every instance knows when it has them all.
 pub(super) const HEADER: &str = "metergate-bulk";
-/// The expiry of the share of a gateway that is away. It records the refusal, and can never run.
-pub(super) const WITHHELD: i64 = 0;
 
 /// What all the shares of one command have in common.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,10 +56,12 @@ pub(super) fn status(
 ) -> Option<TaskStatus> {
     let shares = Vec::from_iter(found.iter().filter_map(|it| Some((*it, it.task.bulk()?))));
     let (first, Share { whole, .. }) = shares.first()?;
-    let mut results = Vec::new();
+    // The same on every instance, whatever the order in which it has read the shares.
+let accepted_ts = shares.iter().filter_map(|it| it.1.command.issued_ts).min().unwrap_or_default();
+let mut results = Vec::new();
     for (filed, Share { command, .. }) in shares.iter().filter(|it| it.1.whole == *whole) {
-        let is_withheld = command.expires_at == Some(WITHHELD);
-        let mut otherwise = filed.task.stand_in(cmd_id, is_away(filed))?;
+        let is_withheld = command.expires_at == Some(Command::WITHHELD);
+        let mut otherwise = Answer { accepted_ts, ..filed.task.stand_in(cmd_id, is_away(filed))? };
         if is_withheld {
             let (error, message) =
                 (Refusal::GatewayOffline.code().to_owned(), Refusal::GatewayOffline.to_string());
@@ -94,6 +94,7 @@ pub(super) fn status(
         results,
         error: None,
         message,
+accepted_ts,
         ..first.task.stand_in(cmd_id, false)?
     })))
 }

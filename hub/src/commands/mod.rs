@@ -142,7 +142,12 @@ impl CommandRelay {
         }
         let is_any_there = open.iter().any(|(tenant, gateway)| !self.is_away(tenant, gateway));
         for (tenant_id, gateway_id) in open {
-            let cancellation = Cancellation { tenant_id, gateway_id, cancel: cmd_id.to_owned() };
+            let cancellation = Cancellation {
+                tenant_id,
+                gateway_id,
+                cancel: cmd_id.to_owned(),
+                without_control: sender.rights < Rights::Control,
+            };
             let json = serde_json::to_vec(&cancellation).map_err(Refusal::invalid)?;
             self.produce(&cancellation.tenant_id, &cancellation.gateway_id, cmd_id, &[], &json)
                 .await?;
@@ -182,7 +187,7 @@ impl CommandRelay {
             Sender { tenant: first.tenant_id.clone(), name: sender.name.clone(), ..*sender };
         let (expect, Retry { wait_ms, by }) = (Some(ids.len()), retry);
         let command = Command {
-            cmd_id: None,
+            cmd_id: Some(Retry::cmd_id(cmd_id)),
             gateway_id: None,
             expires_at: None,
             ttl_ms: None,

@@ -107,7 +107,7 @@ impl CommandRelay {
             return if is_refused { Err(Refusal::GatewayOffline) } else { Ok(share) };
         }
         if is_refused {
-            share.expires_at = Some(bulk::WITHHELD);
+            share.expires_at = Some(Command::WITHHELD);
         }
         let device_ids = Some(devices.iter().map(|it| it.billing.id.clone()).collect());
         Ok(Command { device_ids, group: None, all: false, expect: Some(devices.len()), ..share })

@@ -3,7 +3,7 @@
 //! The two topics are read in no order, so a task's state is worked out from counts.
 
 use super::MAX_COMMAND_BYTES;
-use super::bulk::{Results, Share, WITHHELD, Whole};
+use super::bulk::{Results, Share, Whole};
 use metergate_telemetry::{Order, RelayOrder, Rights};
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -186,7 +186,7 @@ impl Task {
     pub(super) fn awaits_its_gateway(&self) -> bool {
         self.answer.is_none()
             && !self.is_refused()
-            && self.in_force().is_some_and(|it| it.expires_at != Some(WITHHELD))
+            && self.in_force().is_some_and(|it| it.expires_at != Some(Command::WITHHELD))
     }
 
     pub(super) fn needed_rights(&self) -> Rights {

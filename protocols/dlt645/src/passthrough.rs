@@ -13,6 +13,11 @@ pub struct Passthrough {
 }
 
 impl Passthrough {
+    /// At once or for a time.
+    pub fn is_trip(&self) -> bool {
+        self.change.control == RELAY && matches!(self.change.data.get(8), Some(0x1A | 0x1D | 0x1E))
+    }
+
     /// The bytes must be exactly one request: a meter acts on any frame that it finds among them.
     pub fn parse(bytes: &[u8]) -> Result<Self, Text> {
         let bare = &bytes[bytes.iter().take_while(|byte| **byte == 0xFE).count()..];
@@ -40,7 +45,13 @@ impl Passthrough {
             (FREEZE, _) => Some(Control::Freeze),
             (0x08, _) => Some(Control::Clock),
             (WRITE, &[a, b, c, d, ..]) => match u32::from_le_bytes([a, b, c, d]) {
-                0x0400_0401 | 0x0400_0700..=0x0400_07FF | 0x0400_0C00..=0x0400_0CFF => {
+                // With the blocks that cover them.
+                0x0400_0401
+                | 0x0400_04FF
+                | 0x0400_0700..=0x0400_07FF
+                | 0x0400_0C00..=0x0400_0CFF
+                | 0x0400_FF00..=0x0400_FFFF
+                | 0x04FF_0000..=0x04FF_FFFF => {
                     return Err(forbidden());
                 }
                 0x0400_0101 | 0x0400_0102 | 0x0400_010C | 0x0400_01FF => Some(Control::Clock),
@@ -49,19 +60,26 @@ impl Passthrough {
                 | 0x0400_0200..=0x0400_02FF
                 | 0x0400_0800..=0x0400_08FF
                 | 0x0401_0000..=0x0403_FFFF => Some(Control::Tariff),
-                // How a trip is delayed.
-                0x0400_1400..=0x0400_14FF => Some(Control::Relay),
-                0x0400_0000..=0x0409_FFFF => None,
-                // Makers switch a relay through identifiers of their own.
+                // Ratios, settlement days and prices.
+                0x0400_0306
+                | 0x0400_0307
+                | 0x0400_0B00..=0x0400_0BFF
+                | 0x0405_0000..=0x0406_FFFF => Some(Control::Tariff),
+                0x0400_1200..=0x0400_12FF => Some(Control::Freeze),
+                // What the display shows.
+                0x0400_0301..=0x0400_0305 | 0x0404_0000..=0x0404_FFFF => None,
+                // Prepayment's limits and makers' own identifiers can all switch the relay.
                 _ => Some(Control::Relay),
             },
             (0x04, &[low, high, ..]) => match u16::from_le_bytes([low, high]) {
-                0xC032 => return Err(forbidden()),
+                0xC032 | 0xC03F | 0xC0F0..=0xC0FF | 0xCFF0..=0xCFFF => return Err(forbidden()),
                 0xC010..=0xC01F => Some(Control::Clock),
                 0xC300..=0xC4FF => Some(Control::Tariff),
                 _ => Some(Control::Relay),
             },
-            _ => None,
+            // The reads of both editions. With data, 03 is a top-up or a refund.
+            (0x01 | 0x02 | 0x11..=0x13, _) | (0x03, []) => None,
+            _ => Some(Control::Relay),
         };
         Ok(Self { change: Change(frame), needs })
     }

@@ -5,18 +5,15 @@ mod progress;
 #[cfg(test)]
 mod simulation;
 
-use metergate_core::command::Caller;
-use metergate_telemetry::{Cancellation, Rights};
 use std::collections::HashMap;
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metergate_core::command::{CommandService, Refusal, Refused, Request, Route, outbox};
+use metergate_core::command::{Caller, CommandService, Refusal, Refused, Request, Route, outbox};
 use metergate_journal::{Journal, Notes};
 use metergate_support::Throttle;
 use metergate_support::clock::StepWatch;
-use metergate_telemetry::{CommandState, ItemResult, is_id};
+use metergate_telemetry::{Cancellation, CommandState, ItemResult, Rights, is_id};
 use metergate_text::text;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
@@ -66,8 +63,8 @@ struct Intake {
     publishes: bool,
     progress: Progress,
     last_saved: HashMap<i32, Instant>,
-    /// The ids of commands whose cancellation has been read, and is still to be taken.
-    withdrawn: HashSet<String>,
+    /// The cancellations that have been read and are still to be taken: the command's id, and the sender's rights.
+    withdrawn: HashMap<String, Rights>,
     log: Throttle,
 }
 
@@ -113,19 +110,25 @@ impl Intake {
     }
 
     async fn take_all(&mut self, deliveries: Vec<Delivery>) {
-        self.withdrawn = deliveries.iter().filter_map(|it| self.cancelled_by(&it.0)).collect();
+        let mut withdrawn =
+            Vec::from_iter(deliveries.iter().filter_map(|it| self.cancelled_by(&it.0)));
+        // Of several for one command, the last one stays, which has the most rights.
+        withdrawn.sort();
+        self.withdrawn = withdrawn.into_iter().collect();
         for delivery in deliveries {
             self.take(delivery).await;
             tokio::task::coop::consume_budget().await;
         }
     }
 
-    fn cancelled_by(&self, message: &OwnedMessage) -> Option<String> {
+    fn cancelled_by(&self, message: &OwnedMessage) -> Option<(String, Rights)> {
         let (gateway, it) = (
             self.command_service.gateway(),
             serde_json::from_slice::<Cancellation>(message.payload()?).ok()?,
         );
-        (it.tenant_id == gateway.tenant && it.gateway_id == gateway.id).then_some(it.cancel)
+        let rights = if it.without_control { Rights::Write } else { Rights::Control };
+        (it.tenant_id == gateway.tenant && it.gateway_id == gateway.id)
+            .then_some((it.cancel, rights))
     }
 
     async fn take(&mut self, (message, position): Delivery) {
@@ -168,10 +171,10 @@ impl Intake {
     }
 
     fn settle(&mut self, message: &OwnedMessage, address: &Address<'_>) {
-        if let Some(cmd_id) = self.cancelled_by(message) {
+        if let Some((cmd_id, rights)) = self.cancelled_by(message) {
             // The command's own result tells whether this came in time.
             self.withdrawn.remove(&cmd_id);
-            self.command_service.cancel_if_open(&cmd_id);
+            self.command_service.cancel_if_open(&cmd_id, rights);
             self.progress.note_answered(message);
             return self
                 .journal
@@ -188,7 +191,8 @@ impl Intake {
         let submitted =
             Request::parse(message.payload().unwrap_or_default()).and_then(|mut request| {
                 request.command.cmd_id = Some(cmd_id.clone());
-                request.is_withdrawn = self.withdrawn.contains(&cmd_id);
+                request.is_withdrawn =
+                    self.withdrawn.get(&cmd_id) >= Some(&request.needed_rights());
                 // The broker's rights guard the topic.
                 let caller =
                     Caller { route: Route::Kafka, rights: Rights::Control, identity: None };

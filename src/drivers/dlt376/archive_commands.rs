@@ -1,5 +1,7 @@
 //! `archive show`, `diff` and `apply`. No slot is ever emptied.
 
+use std::collections::BTreeSet;
+
 use metergate_core::link::SendPermit;
 use metergate_core::terminal::{Effect, Fault, PointValues, Shortfall};
 use metergate_dlt376::{ArchiveRecord, Change, MAX_PN, Query};
@@ -54,11 +56,23 @@ impl Concentrator {
         replaces: bool,
         permit: SendPermit,
     ) -> Result<PointValues, Fault> {
+        let known = self.requester.channel.archive.slots();
         let held = permit.prepare(async { Ok(self.whole_archive().await) }).await;
         let held = held.map_err(|_| Fault::Expired)?.map_err(|it| dlt645::unsent(&it))?;
         let (mut edits, mut left) = (Vec::new(), Vec::new());
         for (pn, finding) in compare(&self.requester.channel.terminal.meters, &held) {
             match finding {
+                // A denial looks the same from an empty slot and from a busy terminal.
+                Finding::Missing(wanted)
+                    if !replaces
+                        && (known.contains_key(&pn)
+                            || known.values().any(|it| *it == wanted.slot())) =>
+                {
+                    left.push(line(pn, &text!(
+                        "the terminal had a meter here, and now gives none; if it has been deleted, add `--replace`",
+                        "此处原有电表，现在终端未返回其档案；如确已删除，请加 `--replace`"
+                    )));
+                }
                 Finding::Missing(wanted) => edits.push(Edit { held: None, wanted }),
                 Finding::Differs { held, wanted } if replaces => {
                     edits.push(Edit { held: Some(held), wanted })
@@ -150,7 +164,7 @@ impl Concentrator {
             return Err(fault);
         }
         // Also after a denial, since a terminal may keep the records before the one that it refuses.
-        let found = self.read_slots(&Vec::from_iter(records.iter().map(ArchiveRecord::slot))).await;
+        let found = self.read_back(&Vec::from_iter(records.iter().map(ArchiveRecord::slot))).await;
         let found = found.map_err(|it| {
             Fault::BadReply(text!("it cannot be read back", "无法读回").because(it.cause()))
         })?;
@@ -172,11 +186,33 @@ impl Concentrator {
         Ok(())
     }
 
+    /// Some terminals deny a query for one empty slot in it, or for a reply that would be too long.
+    async fn read_singly(&mut self, slots: &[u16]) -> Result<Vec<ArchiveRecord>, Fault> {
+        let mut found = Vec::new();
+        for slot in slots {
+            found.extend(self.read_slots(&[*slot]).await?);
+        }
+        Ok(found)
+    }
+
+    async fn read_back(&mut self, slots: &[u16]) -> Result<Vec<ArchiveRecord>, Fault> {
+        let found = self.read_slots(slots).await?;
+        if found.is_empty() { self.read_singly(slots).await } else { Ok(found) }
+    }
+
     /// The slots that are in use. A meter's slot need not be near its measuring point, so all are asked.
     async fn whole_archive(&mut self) -> Result<Vec<ArchiveRecord>, Fault> {
-        let mut held = Vec::new();
+        let channel = self.requester.channel.clone();
+        let configured = channel.terminal.meters.iter().map(|it| it.pn);
+        let likely = BTreeSet::from_iter(configured.chain(channel.archive.slots().into_values()));
+        let (mut held, mut follows_a_meter) = (Vec::new(), true);
         for slots in Vec::from_iter(1..=MAX_PN).chunks(SLOTS_PER_QUERY) {
-            held.extend(self.read_slots(slots).await?);
+            let mut found = self.read_slots(slots).await?;
+            if found.is_empty() && (follows_a_meter || slots.iter().any(|it| likely.contains(it))) {
+                found = self.read_singly(slots).await?;
+            }
+            follows_a_meter = !found.is_empty();
+            held.extend(found);
         }
         Ok(held)
     }

@@ -189,13 +189,15 @@ impl Dlt376Link {
         }
         let polling = Polling::read(table, Duration::from_mins(15))?;
         let (access, wiring) = (Access::read(table, &mut device)?, Wiring::read(table)?);
-        terminal.meters.push(Meter {
-            access,
-            wiring,
-            device: polling.complete(device, Store::Terminal, table)?,
-            pn,
-            polling,
-        });
+        let device = polling.complete(device, Store::Terminal, table)?;
+        let meter = Meter { access, wiring, device, pn, polling };
+        if meter.access.is_some() && meter.number().is_none() {
+            return Err(table.require("control")?.error(text!(
+                "needs `meter`, with the 12 digits of the meter's address, so that no other meter on this pn is changed",
+                "须同时设置 `meter`（电表的 12 位通信地址），以免误操作该测量点上的其他电表"
+            )));
+        }
+        terminal.meters.push(meter);
         Ok(())
     }
 

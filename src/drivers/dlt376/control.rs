@@ -109,7 +109,8 @@ impl Concentrator {
             .route(meter.pn)
             .filter(|_| is_there)
             .ok_or_else(|| not_forwardable(meter))?;
-        if let Some(number) = meter.number().filter(|it| *it != archived) {
+        if meter.number() != Some(archived) {
+            let number = meter.number().map_or("?".to_owned(), |it| it.to_string());
             return Err(Fault::Undeliverable(text!(
                 "the configuration has meter {number} on this point, and the terminal has {archived}; see `archive diff`",
                 "配置中此测量点的表号是 {number}，终端档案中却是 {archived}，请用 `archive diff` 核对"

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use humantime::format_duration;
-use metergate_core::link::{ExchangeCounts, LinkError, SendPermit};
+use metergate_core::link::{Concealment, ExchangeCounts, LinkError, SendPermit};
 use metergate_core::settings::Endpoint;
 use metergate_modbus::{Block, Mismatch, Query, REGISTER_BYTES, ReadShape};
 use metergate_text::{Text, text};
@@ -91,6 +91,10 @@ impl Client {
             mismatch: None,
             counts: ExchangeCounts::default(),
         }
+    }
+
+    pub(super) fn conceal_frames(&self) -> Concealment {
+        self.channel.tap.conceal()
     }
 
     pub(super) fn take_counts(&mut self) -> ExchangeCounts {

@@ -80,12 +80,11 @@ impl Relay {
         }
     }
 
-    /// Only the last write shows its value: one before it may unlock the device with a password.
     pub(super) fn preview(&self, order: RelayOrder) -> Vec<Text> {
         let writes = self.writes(order).unwrap_or_default();
         let line = |(index, (register, write)): (usize, &(Register, Write))| match write {
             Write::Coil(state) => Text::of(format_args!("{register} = {state}")),
-            Write::Registers(words) if index + 1 == writes.len() && words.len() == 1 => {
+            Write::Registers(words) if !may_be_secret(writes, index) => {
                 Text::of(format_args!("{register} = {}", words[0]))
             }
             _ => text!("{register} = (as in the profile)", "{register} =（见 profile）"),
@@ -114,6 +113,7 @@ impl Relay {
         let writes = self.writes(order).map_err(|_| Fault::Unsupported)?;
         for (index, (register, write)) in writes.iter().enumerate() {
             let Ok(permit) = sent else { break };
+            let _concealed = may_be_secret(writes, index).then(|| reader.client.conceal_frames());
             sent = match reader.client.write(*register, write, permit).await {
                 Ok(spent) => Ok(spent.for_next_part()),
                 // An earlier write may have moved it, as the first half of a pulse does.
@@ -155,6 +155,11 @@ impl State {
         }
         Ok(Self { register, mask: greatest << shift, open: open << shift, closed: closed << shift })
     }
+}
+
+/// A write before the last, or one of several words, may hold a password.
+fn may_be_secret(writes: &[(Register, Write)], index: usize) -> bool {
+    matches!(&writes[index].1, Write::Registers(words) if words.len() > 1 || index + 1 < writes.len())
 }
 
 fn writes(field: Field<'_>) -> ConfigResult<Vec<(Register, Write)>> {

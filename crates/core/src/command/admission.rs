@@ -6,7 +6,9 @@ use std::time::Duration;
 use metergate_journal::StateLoss;
 use metergate_support::clock::Moment;
 use metergate_telemetry::{Answer, Rights, Selection, Verb};
+use metergate_text::text;
 
+use super::bulk::is_part_id;
 use super::ordering::{MAX_AHEAD_MS, Ordering};
 use super::planning::plan;
 use super::steps::steps;
@@ -31,7 +33,13 @@ impl CommandService {
         if request.command.without_control {
             caller.rights = caller.rights.min(Rights::Write);
         }
-        check_rights(&caller, request.order.action.needed_rights())?;
+        check_rights(&caller, request.needed_rights())?;
+        if request.command.cmd_id.as_deref().is_some_and(is_part_id) {
+            return Err(Refusal::Invalid(text!(
+                "its `cmdId` has the form that is kept for the parts of bulk commands",
+                "该 `cmdId` 的格式专用于批量命令的子任务"
+            )));
+        }
         let differs = |theirs: &Option<String>, ours| theirs.as_ref().is_some_and(|it| it != ours);
         if differs(&request.command.tenant_id, &self.gateway.tenant)
             || differs(&request.command.gateway_id, &self.gateway.id)
@@ -76,6 +84,7 @@ impl CommandService {
             is_held: command.when_online == Some(true),
             state_loss: state_loss.map(|loss| loss.id),
             publish: false,
+            is_cancelled: false,
             bytes: 0,
             bulk: None,
             rank: None,
@@ -103,9 +112,11 @@ impl CommandService {
             (steps(target, &request.order.action, task.may_control)?, task.action.changes_device());
         let life = life_left(request, &task, target.terminal.sleeper.is_some(), 1)?;
         let ordering = Ordering::of(&self.journal, target, &steps);
-        let is_due = !life.is_zero() && !request.is_withdrawn && !task.action.is_dry_run();
-        if is_due {
-            if task.issued_ts.is_some_and(|it| ordering.has_newer_than(it, &task.accepted)) {
+        let is_ordered = !request.is_void() && !task.action.is_dry_run();
+        let is_outdated =
+            task.issued_ts.is_some_and(|it| ordering.has_newer_than(it, &task.accepted));
+        if is_ordered && !life.is_zero() {
+            if is_outdated {
                 return Err(Refusal::Superseded);
             }
             has_place(task_state, target, Admission { is_change, is_held: task.is_held })?;
@@ -115,7 +126,8 @@ impl CommandService {
         task.source = target.device().origin.source.clone().filter(|_| is_change);
         task.life_ms = life.as_millis() as u64;
         let mut changes = task_state.task_store.add(&mut task);
-        if is_due {
+        // Also if it has expired on its way: the older one is no longer what its senders want.
+        if is_ordered && !is_outdated {
             changes.extend(ordering.mark(&task));
             end_older(task_state, &task, &task.answer.device_id);
         }

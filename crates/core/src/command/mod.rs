@@ -21,16 +21,13 @@ mod tests;
 mod text;
 mod ticket;
 
-use self::task_store::Task;
-use crate::terminal::Edition;
-use metergate_telemetry::{Rights, Values};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_journal::{Journal, NoteChange};
 use metergate_support::clock::Clock;
-use metergate_telemetry::{Answer, CommandState};
+use metergate_telemetry::{Answer, CommandState, Rights, Values};
 use metergate_text::text;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -41,10 +38,10 @@ use tokio_util::task::TaskTracker;
 pub use self::refusal::{Refusal, Refused};
 pub use self::request::{Caller, DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Request, Route};
 use self::task_runner::Open;
-use self::task_store::TaskStore;
+use self::task_store::{Task, TaskStore};
 pub use self::ticket::Ticket;
 use crate::settings::{Device, Gateway};
-use crate::terminal::Terminal;
+use crate::terminal::{Edition, Terminal};
 
 /// For the commit of the commands that a stop has cut short.
 const LAST_COMMIT_GRACE: Duration = Duration::from_millis(500);
@@ -190,8 +187,11 @@ impl CommandService {
         let task = self.task_state.lock().task(cmd_id)?.ok_or(Refusal::UnknownCommand)?;
         admission::check_rights(caller, task.action.needed_rights().max(Rights::Write))?;
         let ticket = self.find(cmd_id)?;
-        if !self.cancel_if_open(cmd_id) {
+        if !self.cancel_if_open(cmd_id, caller.rights) {
             return Err(Refusal::NotCancellable);
+        }
+        if task.bulk.is_some() && self.journal.sync().await.is_err() {
+            return Err(Refusal::Journal(self.journal.refusal().unwrap_or_default()));
         }
         match ticket.wait(DEFAULT_WAIT).await? {
             // Its results tell for which devices that came in time.
@@ -203,9 +203,33 @@ impl CommandService {
         }
     }
 
-    /// False if it is too late for that.
-    pub fn cancel_if_open(&self, cmd_id: &str) -> bool {
-        self.task_state.lock().open.get(cmd_id).is_none_or(|open| open.cancel())
+    /// False if it is too late for that, or takes more than these rights.
+    pub fn cancel_if_open(&self, cmd_id: &str, rights: Rights) -> bool {
+        let task_state = &mut *self.task_state.lock();
+        let Some(open) = task_state.open.get(cmd_id).cloned() else { return true };
+        let (needed, bulk) = {
+            let task = open.task.lock();
+            (task.action.needed_rights(), task.bulk.clone())
+        };
+        if rights < needed || !self.cancel_durably(task_state, &open) {
+            return false;
+        }
+        for id in bulk.iter().flat_map(|it| it.part_ids()) {
+            if let Some(part) = task_state.open.get(&id).cloned() {
+                self.cancel_durably(task_state, &part);
+            }
+        }
+        true
+    }
+
+    fn cancel_durably(&self, task_state: &mut TaskState, open: &Open) -> bool {
+        let is_in_time = open.cancel();
+        let mut task = open.task.lock();
+        if is_in_time && !task.is_cancelled && !task.answer.state.is_final() {
+            task.is_cancelled = true;
+            self.journal.force_append(Vec::new(), task_state.task_store.update(&mut task));
+        }
+        is_in_time
     }
 
     /// Queues a message for the result topic, in one commit with `changes`.

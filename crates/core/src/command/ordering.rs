@@ -70,7 +70,7 @@ impl<'a> Ordering<'a> {
                 SPACE,
                 key,
                 &Newest {
-                    rank: task.number,
+                    rank: task.rank.unwrap_or(task.number),
                     issued_ts: task.issued_ts.or(old.issued_ts),
                     accepted,
                 },

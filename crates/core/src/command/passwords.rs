@@ -2,34 +2,28 @@
 
 use metergate_journal::{NoteChange, Space};
 use metergate_telemetry::Change;
-use serde::{Deserialize, Serialize};
 
 use super::Target;
 use super::task_runner::TaskRunner;
 use crate::terminal::{Fault, PointValues};
 
-/// By device.
+/// The number of the latest task at the refusal. Those up to it were sent by callers who did not know yet.
 const SPACE: Space = "password.refused";
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Refused {
-    /// Enough to notice that the password has been corrected, and too little to find it from.
-    mark: u8,
-    /// Of the latest task then. Those up to it were sent by callers who did not know yet.
-    last_number: u64,
+/// The mark is enough to notice that a password has been corrected, and too little to find it from.
+fn key(target: &Target, change: &Change) -> Option<String> {
+    let mark = target.terminal.capabilities.password_mark(target.index, change)?;
+    Some(format!("{}:{mark}", target.device().id()))
 }
 
 impl TaskRunner {
     /// Only a new command to this one device tries a refused password again.
     pub(super) fn would_repeat_a_refusal(&self, target: &Target, change: &Change) -> bool {
-        let Some(mark) = target.terminal.capabilities.password_mark(target.index, change) else {
-            return false;
-        };
-        let (refused, task) =
-            (self.command_service.journal.note(SPACE, target.device().id()), self.open.task.lock());
-        refused.is_some_and(|it: Refused| {
-            it.mark == mark && (task.answer.part_of.is_some() || task.number <= it.last_number)
+        let refused =
+            key(target, change).and_then(|it| self.command_service.journal.note(SPACE, &it));
+        let task = self.open.task.lock();
+        refused.is_some_and(|last_number: u64| {
+            task.answer.part_of.is_some() || task.number <= last_number
         })
     }
 
@@ -39,17 +33,13 @@ impl TaskRunner {
         change: &Change,
         result: &Result<PointValues, Fault>,
     ) {
-        let Some(mark) = target.terminal.capabilities.password_mark(target.index, change) else {
-            return;
-        };
-        let (service, id) = (&self.command_service, target.device().id());
+        let (service, Some(key)) = (&self.command_service, key(target, change)) else { return };
         let note = match result {
             Err(fault) if fault.is_password_refused() => {
-                let last_number = service.task_state.lock().task_store.last_number();
-                NoteChange::json(SPACE, id, &Refused { mark, last_number })
+                NoteChange::json(SPACE, &key, &service.task_state.lock().task_store.last_number())
             }
-            Ok(_) => NoteChange::delete(SPACE, id),
-            Err(_) => return,
+            Err(fault) if !fault.was_accepted() => return,
+            _ => NoteChange::delete(SPACE, &key),
         };
         service.journal.force_append(Vec::new(), vec![note]);
     }

@@ -85,10 +85,16 @@ impl CommandService {
             Some(_) if !task.action.is_dry_run() => {
                 Ok(Plan { may_be_stale, ..join(task, target, steps, life) })
             }
-            None if may_be_stale && task.is_held && task.accepted.synced && !now.synced => {
+            None if may_be_stale
+                && task.is_held
+                && !task.is_cancelled
+                && task.accepted.synced
+                && !now.synced =>
+            {
                 Err(Ending::AwaitsClock(life))
             }
             None if may_be_stale => Err(Ending::AgeUnknown),
+            _ if task.is_cancelled => Err(Ending::Cancelled(Vec::new())),
             _ => plan(task, target, steps, life),
         }
     }

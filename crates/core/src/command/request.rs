@@ -50,6 +50,15 @@ impl Request {
         Self::new(Order::parse(&command).map_err(Refusal::Invalid)?, command)
     }
 
+    /// Its sender has taken it back, or has been told that it was refused. It displaces nothing.
+    pub(super) fn is_void(&self) -> bool {
+        self.is_withdrawn || self.command.expires_at == Some(Command::WITHHELD)
+    }
+
+    pub fn needed_rights(&self) -> Rights {
+        self.order.action.needed_rights()
+    }
+
     pub(super) fn new(order: Order, command: Command) -> Result<Self, Refusal> {
         let wait = command.wait_ms.map_or(DEFAULT_WAIT, Duration::from_millis);
         if wait > MAX_WAIT {

@@ -1,6 +1,5 @@
 //! Tasks on disk. Only the open ones are in memory as well. `docs/explanation/journal.md` lists the spaces.
 
-use super::bulk::Bulk;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +11,7 @@ use metergate_telemetry::{Action, Answer};
 use metergate_text::text;
 use serde::{Deserialize, Serialize};
 
+use super::bulk::Bulk;
 use super::{Listing, Route, outbox};
 use crate::settings::Gateway;
 
@@ -70,6 +70,9 @@ pub(super) struct Task {
     /// The latest loss of state when it was accepted. After another, it may have run unrecorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) state_loss: Option<String>,
+    /// In time, so that it holds after a restart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_cancelled: bool,
     /// Whether its outcome goes to the result topic.
     pub(super) publish: bool,
     /// What it counts for in the tally.

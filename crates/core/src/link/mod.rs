@@ -42,7 +42,7 @@ pub(crate) use self::precedence::{Claim, Precedence};
 pub use self::probes::{Liveness, MISSES_UNTIL_OFFLINE, Probes};
 pub use self::socket::{connect, connect_with};
 pub use self::takeovers::{CONFLICT_WINDOW, Takeovers};
-pub use self::tap::{Sighting, Tap, Taps, Traced};
+pub use self::tap::{Concealment, Sighting, Tap, Taps, Traced};
 pub use self::unknown_terminals::UnknownTerminals;
 use crate::settings::Endpoint;
 

@@ -17,7 +17,19 @@ const MAX_SHOWN_BYTES: usize = 16 << 10;
 pub struct Taps(Mutex<HashMap<String, Tap>>);
 
 #[derive(Clone, Default)]
-pub struct Tap(Arc<Mutex<Option<broadcast::Sender<Traced>>>>);
+pub struct Tap(Arc<TapState>);
+
+#[derive(Default)]
+struct TapState {
+    sender: Mutex<Option<broadcast::Sender<Traced>>>,
+    /// Each [`Concealment`] holds a copy.
+    concealments: Arc<()>,
+}
+
+/// While it lives, a link's frames are shown as FF.
+pub struct Concealment {
+    _counted: Arc<()>,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,11 +61,20 @@ impl Taps {
 
 impl Tap {
     pub fn listen(&self) -> broadcast::Receiver<Traced> {
-        self.0.lock().get_or_insert_with(|| broadcast::Sender::new(BUFFERED_FRAMES)).subscribe()
+        self.0
+            .sender
+            .lock()
+            .get_or_insert_with(|| broadcast::Sender::new(BUFFERED_FRAMES))
+            .subscribe()
+    }
+
+    /// For a secret that no decoder could tell from other data.
+    pub fn conceal(&self) -> Concealment {
+        Concealment { _counted: self.0.concealments.clone() }
     }
 
     pub fn is_on(&self) -> bool {
-        let mut sender = self.0.lock();
+        let mut sender = self.0.sender.lock();
         sender.take_if(|sender| sender.receiver_count() == 0);
         sender.is_some()
     }
@@ -61,10 +82,12 @@ impl Tap {
     pub fn show(&self, kind: Sighting, peer: impl std::fmt::Display, bytes: &[u8]) {
         if self.is_on()
             && (kind == Sighting::Timeout || !bytes.is_empty())
-            && let Some(sender) = &*self.0.lock()
+            && let Some(sender) = &*self.0.sender.lock()
         {
-            let bytes = bytes[..bytes.len().min(MAX_SHOWN_BYTES)].to_vec();
-
+            let mut bytes = bytes[..bytes.len().min(MAX_SHOWN_BYTES)].to_vec();
+            if Arc::strong_count(&self.0.concealments) > 1 {
+                bytes.fill(0xFF);
+            }
             let _ =
                 sender.send(Traced { ts: clock::unix_ms(), kind, peer: peer.to_string(), bytes });
         }

@@ -256,6 +256,11 @@ impl Fault {
         }
     }
 
+    /// Whether the device took the command, and only its state falls short.
+    pub fn was_accepted(&self) -> bool {
+        matches!(self, Self::Shortfall(it) if ["still_closed", "still_open", "awaiting_button", "not_applied"].contains(&it.code))
+    }
+
     /// Whether it shows that the device is there.
     pub fn is_an_answer(&self) -> bool {
         matches!(

@@ -2,6 +2,7 @@
 
 mod clock;
 mod config;
+mod freeze;
 mod relay;
 mod tariff;
 
@@ -10,15 +11,12 @@ use std::time::Duration;
 use metergate_core::driver_context::DriverContext;
 use metergate_core::link::{SendPermit, SpentPermit};
 use metergate_core::terminal::{Fault, PointValues};
-use metergate_dlt645::{
-    Address, Edition, Format, Frame, Layout, Message, Passthrough, hide_passwords,
-};
+use metergate_dlt645::{Address, Edition, Frame, Message, Passthrough, hide_passwords};
 use metergate_telemetry::{Change, Value, Values};
 use metergate_text::{Text, text};
 
 pub(in crate::drivers) use self::config::{Access, needs};
 use super::meter_reader::{MeterReader, Wire};
-use super::plan::id;
 
 /// A [`Wire`] that can also carry a change.
 pub(in crate::drivers) trait ChangeWire: Wire {
@@ -98,25 +96,6 @@ impl<W: ChangeWire> MeterReader<'_, W> {
         let reply = shown(&self.send(&change, permit).await?.0);
         let summary = text!("The meter answered {reply}", "电表应答 {reply}");
         Ok(PointValues::described(Values(vec![("reply".to_owned(), Value::Text(reply))]), summary))
-    }
-
-    async fn freeze_now(&mut self, permit: SendPermit) -> Result<PointValues, Fault> {
-        let before = self.before_sending(&permit, Self::last_freeze).await?;
-        self.send(&metergate_dlt645::Change::freeze(self.meter.address), permit).await?;
-        let after = self.last_freeze().await.unwrap_or_default();
-        Ok(PointValues {
-            before,
-            ..PointValues::described(
-                after,
-                text!("The meter has frozen its readings", "电表已冻结当前示数"),
-            )
-        })
-    }
-
-    async fn last_freeze(&mut self) -> Result<Values, Fault> {
-        let layout = Layout::single("freeze_time".to_owned(), Format::MinuteTime);
-        let found = self.values(id(Edition::Y2007, 0x0501_0001, 0), &layout).await?;
-        Ok(PointValues::of(found.unwrap_or_default()).values())
     }
 }
 

@@ -9,13 +9,14 @@ use metergate_telemetry::{Answer, Command, CommandState, Order, Progress, Retry,
 use metergate_text::text;
 use serde::{Deserialize, Serialize};
 
-use super::admission::{check_rights, end_older, life_left, new_id};
+use super::admission::{check_rights, end_older, has_place, life_left, new_id};
 use super::ordering::Ordering;
 use super::steps::steps;
 use super::task_runner::TaskRunner;
 use super::task_store::{Task, json};
 use super::{Caller, CommandService, Refusal, Request, TaskState, Ticket};
 use crate::settings::Gateway;
+use crate::terminal::Admission;
 
 /// The least that one device's part takes of the room for tasks.
 const PART_BYTES: u64 = 1024;
@@ -41,11 +42,20 @@ struct Member {
     /// The device already had a newer change.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_superseded: bool,
+    /// It was offline, and the command is not held for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_offline: bool,
+}
+
+/// No caller may use such an id, or its command would be taken for the part.
+pub(super) fn is_part_id(id: &str) -> bool {
+    id.split_once("~part")
+        .is_some_and(|(prefix, _)| prefix.bytes().all(|it| it.is_ascii_hexdigit()))
 }
 
 impl Bulk {
     fn part_id(&self, index: usize) -> String {
-        format!("{}-{}", self.prefix, index + 1)
+        format!("{}~part{}", self.prefix, index + 1)
     }
 
     pub(super) fn part_ids(&self) -> impl Iterator<Item = String> {
@@ -84,33 +94,38 @@ impl CommandService {
         }
         self.make_room(task_state, &task)?;
         let (prefix, is_change) = (new_id()?, task.action.changes_device());
-        // A retry keeps the place of the command that it repeats.
-        let is_newest =
-            is_change && task.rank.is_none() && !life.is_zero() && !request.is_withdrawn;
+        // A retry keeps the place of the command that it repeats. Only an `issuedTs` can show that place.
+        let is_ordered =
+            is_change && !request.is_void() && (task.rank.is_none() || task.issued_ts.is_some());
+        let admission = Admission { is_change, is_held: task.is_held };
 
         let (mut members, mut orderings) = (Vec::new(), Vec::new());
         for (id, target) in ids.into_iter().zip(&targets) {
-            let ordering = target.as_ref().filter(|_| is_newest).and_then(|target| {
+            let target = target.as_ref().filter(|_| is_change);
+            let ordering = target.and_then(|it| {
                 Some(Ordering::of(
                     &self.journal,
-                    target,
-                    &steps(target, &task.action, task.may_control).ok()?,
+                    it,
+                    &steps(it, &task.action, task.may_control).ok()?,
                 ))
             });
-            let is_superseded = ordering
-                .as_ref()
-                .zip(task.issued_ts)
-                .is_some_and(|(it, ts)| it.has_newer_than(ts, &task.accepted));
-            if let Some(ordering) = ordering.filter(|_| !is_superseded) {
+            let is_superseded = ordering.as_ref().is_some_and(|it| {
+                task.issued_ts.is_some_and(|ts| it.has_newer_than(ts, &task.accepted))
+                    || task.rank.is_some_and(|rank| it.has_one_after(rank))
+            });
+            let is_offline = !life.is_zero()
+                && target.is_some_and(|it| {
+                    matches!(has_place(task_state, it, admission), Err(Refusal::Offline(_)))
+                });
+            if let Some(ordering) = ordering.filter(|_| is_ordered && !is_superseded && !is_offline)
+            {
                 end_older(task_state, &task, &id);
                 orderings.push(ordering);
             }
-            let source = target
-                .as_ref()
-                .filter(|_| is_change)
-                .and_then(|it| it.device().origin.source.clone());
-            members.push(Member { id, source, is_superseded });
+            let source = target.and_then(|it| it.device().origin.source.clone());
+            members.push(Member { id, source, is_superseded, is_offline });
         }
+        task.is_cancelled = request.is_withdrawn;
         task.life_ms = life.as_millis() as u64;
         task.answer.progress = Some(Progress { total: members.len(), ..Progress::default() });
         task.bulk = Some(Bulk { selection: selection.clone(), prefix, members }.into());
@@ -118,11 +133,7 @@ impl CommandService {
         changes.extend(orderings.iter().flat_map(|it| it.mark(&task)));
         self.journal.force_append(Vec::new(), changes);
 
-        let runner = TaskRunner::new(self, task_state, task);
-        if request.is_withdrawn {
-            runner.open.cancelled.cancel();
-        }
-        Ok(runner.start_bulk())
+        Ok(TaskRunner::new(self, task_state, task).start_bulk())
     }
 
     fn select(&self, selection: &Selection) -> Vec<String> {
@@ -160,9 +171,18 @@ impl CommandService {
             return Err(Refusal::Invalid(text!("`by` is not a name", "`by` 不是有效的名称")));
         }
         let (Retry { wait_ms, by }, selection) = (retry, Selection::Listed(ids.clone()));
-        let command =
-            Command { wait_ms, by, when_online: Some(first.is_held), ..Command::default() };
+        let command = Command {
+            cmd_id: Some(Retry::cmd_id(cmd_id)),
+            issued_ts: first.issued_ts,
+            wait_ms,
+            by,
+            when_online: Some(first.is_held),
+            ..Command::default()
+        };
         let request = Request::new(Order::again(first.action, ids), command)?;
+        if let Some(ticket) = self.repeat(task_state, &request, false)? {
+            return Ok((ticket, request.wait));
+        }
         let task =
             Task { rank: first.rank.or(Some(first.number)), ..self.new_task(&request, caller)? };
         Ok((self.admit_bulk(task_state, task, &request, &selection)?, request.wait))

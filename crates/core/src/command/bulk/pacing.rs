@@ -1,13 +1,13 @@
 //! Starts a bulk command's parts a few at a time on each line, so that none expires in a queue.
 
-use crate::command::ordering::Ordering;
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use metergate_telemetry::{Answer, CommandState, Progress};
+use metergate_telemetry::{Answer, CommandState, Progress, Rights};
+use metergate_text::Text;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -15,6 +15,7 @@ use tracing::Instrument;
 
 use super::Bulk;
 use crate::command::admission::has_place;
+use crate::command::ordering::Ordering;
 use crate::command::task_runner::{Ending, Plan, TaskRunner};
 use crate::command::task_store::Task;
 use crate::command::{Refusal, Target, Ticket};
@@ -36,6 +37,9 @@ struct Pace {
 
 impl TaskRunner {
     pub(in crate::command) fn start_bulk(self) -> Ticket {
+        if self.open.task.lock().is_cancelled {
+            self.open.cancelled.cancel();
+        }
         let (ticket, span, runners) =
             (self.open.ticket(), self.span.clone(), self.command_service.runners.clone());
         runners.spawn(self.run_parts().instrument(span));
@@ -54,9 +58,14 @@ impl TaskRunner {
         let lines = HashMap::<_, _>::from_iter(
             targets.iter().map(|it| (line(it.as_ref()), Semaphore::new(AT_ONCE_ON_A_LINE))),
         );
+        // One each, so that a single command never waits behind several that are read back for long.
+        let terminals = HashMap::<_, _>::from_iter(
+            targets.iter().map(|it| (terminal(it.as_ref()), Semaphore::new(1))),
+        );
         let pace = Pace { bulk, in_all: Semaphore::new(AT_ONCE_IN_ALL), progress: progress.into() };
         let parts = stream::iter(0..targets.len()).for_each_concurrent(None, |index| {
-            self.run_part(&pace, &lines[&line(targets[index].as_ref())], index)
+            let target = targets[index].as_ref();
+            self.run_part(&pace, [&terminals[&terminal(target)], &lines[&line(target)]], index)
         });
         parts.await;
 
@@ -69,13 +78,13 @@ impl TaskRunner {
         }
     }
 
-    async fn run_part(&self, pace: &Pace, line: &Semaphore, index: usize) {
+    async fn run_part(&self, pace: &Pace, [terminal, line]: [&Semaphore; 2], index: usize) {
         let (service, cancelled) = (&self.command_service, &self.open.cancelled);
         let turn = tokio::select! {
             biased;
             () = service.stopping.cancelled() => return,
             () = cancelled.cancelled() => None,
-            turn = async { (line.acquire().await, pace.in_all.acquire().await) } => Some(turn),
+            turn = async { (terminal.acquire().await, line.acquire().await, pace.in_all.acquire().await) } => Some(turn),
         };
         let ticket = loop {
             match self.start_part(&pace.bulk, index) {
@@ -95,7 +104,7 @@ impl TaskRunner {
         };
         let cancel = async {
             cancelled.cancelled().await;
-            service.cancel_if_open(&pace.bulk.part_id(index));
+            service.cancel_if_open(&pace.bulk.part_id(index), Rights::Control);
             std::future::pending().await
         };
         let state = tokio::select! {
@@ -145,11 +154,18 @@ impl TaskRunner {
             (Ok(plan), _) if plan.may_be_stale => Err(Ending::AgeUnknown),
             (Ok(_), Err(Refusal::QueueFull(_))) => return None,
             (Ok(_), Err(refusal)) => Err(Ending::Refused(refusal)),
+            (Ok(_), _) if member.is_offline => {
+                Err(Ending::Refused(Refusal::Offline(Text::default())))
+            }
             (plan, _) => plan,
         };
         service.journal.force_append(Vec::new(), task_state.task_store.add(&mut task));
         Some(TaskRunner::new(service, task_state, task).start(plan))
     }
+}
+
+fn terminal(target: Option<&Target>) -> Option<usize> {
+    Some(Arc::as_ptr(&target?.terminal).addr())
 }
 
 /// What its exchanges compete for: a link, or a terminal's own connection.
