@@ -164,7 +164,7 @@ components:
       content: { application/json: { schema: { $ref: "#/components/schemas/Refusal" } } }
   schemas:
     Name: { type: string, minLength: 1, maxLength: 128, description: At most 128 bytes }
-    Action: { enum: [read, write, set-clock, downlink, refetch, relay, set-tariff, freeze, passthrough, archive] }
+    Action: { enum: [read, write, set-clock, downlink, refetch, relay, valve, set-tariff, freeze, passthrough, archive] }
     Value: { type: [number, boolean, string] }
     Values: { type: object, additionalProperties: { $ref: "#/components/schemas/Value" } }
     Command:
@@ -178,7 +178,7 @@ components:
         deviceIds: { type: array, minItems: 1, uniqueItems: true, items: { $ref: "#/components/schemas/Name" } }
         group: { $ref: "#/components/schemas/Name" }
         all: { type: boolean, description: Every device but the terminals themselves }
-        expect: { type: integer, description: The number of devices. A bulk trip needs it. }
+        expect: { type: integer, description: The number of devices. A bulk trip needs it. So does a bulk close of valves. }
         action: { $ref: "#/components/schemas/Action" }
         items: { type: array, maxItems: 256, items: { $ref: "#/components/schemas/Name" } }
         values: { $ref: "#/components/schemas/Values" }
@@ -187,7 +187,7 @@ components:
         confirmed: { type: boolean, default: true }
         repeatable: { type: boolean, default: false }
         fromTs: { type: integer, description: "For refetch, in Unix ms" }
-        to: { enum: [trip, close, keep-power, release, show, diff, apply] }
+        to: { enum: [trip, close, keep-power, release, open, show, diff, apply] }
         replace: { type: boolean, default: false }
         dryRun: { type: boolean, default: false }
         by: { $ref: "#/components/schemas/Name" }
@@ -219,7 +219,7 @@ components:
         message: { type: string }
         acceptedTs: { type: integer }
         finishedTs: { type: integer }
-        to: { enum: [trip, close, keep-power, release] }
+        to: { enum: [trip, close, keep-power, release, open] }
         partOf: { type: string, description: The cmdId of its bulk command }
         progress:
           type: object
@@ -238,7 +238,7 @@ components:
                  link_down, device_offline, clock_unsynced, journal_unavailable, not_run,
                  clock_too_far_off, near_midnight, once_per_day, not_confirmed,
                  no_receipt, unconfirmed, undeliverable, expired, unreachable, password_refused,
-                 keep_power, still_closed, still_open, awaiting_button, not_applied, archive_differs]
+                 keep_power, still_closed, still_open, awaiting_button, not_applied, valve_fault, archive_differs]
         text: { type: string }
         lines: { type: array, items: { type: string } }
         before: { $ref: "#/components/schemas/Values" }

@@ -61,6 +61,7 @@ def test_simulate_prints_a_configuration_that_reads_it(agent, broker, topic, hab
             ("shop-101", "curve_active_power"),
             ("flat-102", "voltage_a"),
             ("cold-room", "temperature"),
+            ("water-103", "volume"),
             ("flat-102", "day_end_energy_import_t4"),
         }
 
@@ -71,6 +72,7 @@ def test_simulate_prints_a_configuration_that_reads_it(agent, broker, topic, hab
         until(lambda: wanted <= found(), wanted)
         topic.events("power_on")
         assert "50.00 Hz" in agent.cli("read", "shop-101", "frequency").stdout
+        assert agent.cli("valve", "water-103", "close").returncode == 0
         assert agent.cli("write", "cold-room", "report_interval=60").returncode == 0
         assert not topic.events("undecoded", 0) + topic.events("history_missing", 0)
     finally:

@@ -9,7 +9,7 @@ use anyhow::Context;
 use hyper::{Method, StatusCode};
 use metergate_core::command::{DEFAULT_WAIT, MAX_WAIT, Refused};
 use metergate_core::settings::{ConfigError, Gateway};
-use metergate_telemetry::{Answer, Command, CommandState, RelayOrder, Retry};
+use metergate_telemetry::{Answer, Command, CommandState, Retry, Verb};
 use metergate_text::{Language, Text, say};
 use serde::Serialize;
 
@@ -35,7 +35,7 @@ pub(super) struct Tasks {
     /// Run this bulk command again, on the devices where it has failed
     #[arg(long, value_name = "CMD_ID", conflicts_with_all = ["cmd_id", "cancel", "device", "limit"])]
     retry: Option<String>,
-    /// Do not ask before a trip is retried
+    /// Do not ask before a trip or the closing of a valve is retried
     #[arg(long, requires = "retry")]
     yes: bool,
     /// List only this device's commands
@@ -61,6 +61,7 @@ pub(super) async fn send(path: &Path, order: Order) -> anyhow::Result<ExitCode> 
         // What they agree to is what may be reached.
         command.expect = answer.progress.map(|it| it.total);
         if !consents(
+            command.action,
             &results::answer(&answer, gateway.language),
             answer.results.len().max(1),
             gateway.language,
@@ -80,17 +81,21 @@ pub(super) async fn send(path: &Path, order: Order) -> anyhow::Result<ExitCode> 
     )
 }
 
-fn consents(devices: &str, count: usize, language: Language) -> std::io::Result<bool> {
-    let mut out = anstream::stderr();
-    write!(
-        out,
-        "{devices}\n{}",
-        say!(
+fn consents(verb: Verb, devices: &str, count: usize, language: Language) -> std::io::Result<bool> {
+    let question = match verb {
+        Verb::Valve => say!(
+            language,
+            "Close the valves of the above ({count})? Type yes: ",
+            "确定要对以上 {count} 台设备关阀吗？请输入 yes："
+        ),
+        _ => say!(
             language,
             "Cut the power of the above ({count})? Type yes: ",
             "确定要对以上 {count} 台设备跳闸断电吗？请输入 yes："
-        )
-    )?;
+        ),
+    };
+    let mut out = anstream::stderr();
+    write!(out, "{devices}\n{question}")?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
     let consents = ["yes", "y", "是"].contains(&answer.trim().to_lowercase().as_str());
@@ -149,12 +154,14 @@ async fn retry(gateway: &Gateway, cmd_id: &str, tasks: &Tasks) -> anyhow::Result
     if !tasks.yes
         && std::io::stdin().is_terminal()
         && let Ok(first) = look_up(gateway, cmd_id, Duration::ZERO).await?.parse::<Answer>()
-        && first.to == Some(RelayOrder::Trip)
+        && first.action.cuts_supply(first.to.as_deref())
     {
         let undone = Vec::from_iter(
             first.results.iter().filter(|it| it.is_worth_a_retry()).map(|it| &it.device_id[..]),
         );
-        if !undone.is_empty() && !consents(&undone.join("\n"), undone.len(), gateway.language)? {
+        if !undone.is_empty()
+            && !consents(first.action, &undone.join("\n"), undone.len(), gateway.language)?
+        {
             return Ok(FAILED.into());
         }
     }

@@ -17,6 +17,10 @@ pub(super) struct Options {
     #[arg(help = help::ADDRESS_BYTES, long, value_parser = PossibleValuesParser::new(["2", "4"])
         .map(|bytes| if bytes == "4" { 4u8 } else { 2 }))]
     address_bytes: Option<u8>,
+    #[arg(help = help::UNIT_FIRST, long)]
+    unit_first: bool,
+    #[arg(help = help::FIRST_FIELD, long, value_parser = ["settlement", "cooling"])]
+    first_field: Option<String>,
     /// The bytes are a sensor's payload, laid out as this built-in profile or file says
     #[arg(long, value_name = "PROFILE", conflicts_with = "address_bytes")]
     profile: Option<String>,
@@ -37,9 +41,14 @@ pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
             return Ok(BAD_USAGE.into());
         }
     };
+    let hints = Hints {
+        address_bytes: options.address_bytes,
+        unit_first: options.unit_first,
+        cooling_first: options.first_field.as_deref() == Some("cooling"),
+    };
     let explained = match &options.profile {
         Some(name) => explain_payload(&load_profile(name, name.as_ref())?, options.port, &bytes),
-        None => explain(&bytes, Hints { address_bytes: options.address_bytes }),
+        None => explain(&bytes, hints),
     };
     match explained {
         Ok(sheet) if options.format.json => writeln!(out, "{}", serde_json::to_string(&sheet)?)?,

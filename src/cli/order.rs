@@ -4,7 +4,7 @@ use std::path::Path;
 
 use metergate_consumption::midnight;
 use metergate_core::command::{DEFAULT_WAIT, MAX_WAIT};
-use metergate_telemetry::{Command, RelayOrder, Value, Values, Verb};
+use metergate_telemetry::{Command, Value, Values, Verb};
 use metergate_text::{Text, text};
 
 use super::Format;
@@ -15,7 +15,7 @@ use crate::drivers::{self, help};
 pub(super) enum Order {
     /// Read a device now
     Read {
-        /// The device's id, then any of energy, instant, demand, ratio, tariff, prepaid, clock, status, version, relay, or point names
+        /// The device's id, then any of energy, instant, demand, ratio, tariff, prepaid, clock, status, version, relay, valve, months, or point names
         #[arg(value_name = "DEVICE> <ITEM", required_unless_present_any = ["group", "all", "devices"])]
         words: Vec<String>,
         #[command(flatten)]
@@ -37,6 +37,17 @@ pub(super) enum Order {
         #[arg(value_name = "DEVICE> <TO", required = true)]
         words: Vec<String>,
         /// Do not ask before a trip
+        #[arg(long)]
+        yes: bool,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Open or close a meter's valve, and read its state back
+    Valve {
+        /// The device's id, then open or close
+        #[arg(value_name = "DEVICE> <TO", required = true)]
+        words: Vec<String>,
+        /// Do not ask before closing
         #[arg(long)]
         yes: bool,
         #[command(flatten)]
@@ -130,7 +141,7 @@ pub(super) struct Options {
     /// In place of a device's id: these devices
     #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
     devices: Option<Vec<String>>,
-    /// Send nothing unless that comes to so many devices. A trip of many needs it
+    /// Send nothing unless that comes to so many devices. Tripping many relays or closing many valves needs it
     #[arg(long, value_name = "COUNT")]
     expect: Option<usize>,
     /// Show what a change would send, and send nothing
@@ -172,13 +183,8 @@ impl Order {
             Self::Write { words, options } => options
                 .typed(words, |it| Ok(Command { values: values(&it, "")?, ..to(Verb::Write) })),
             Self::SetClock(device) => device.typed(to(Verb::SetClock)),
-            Self::Relay { words, yes, options } => {
-                let typed = options
-                    .typed(words, |it| Ok(Command { to: Some(it.join(" ")), ..to(Verb::Relay) }));
-                let is_trip =
-                    |it: &Command| it.to.as_deref() == Some(RelayOrder::Trip.name()) && !it.dry_run;
-                typed.map(|it| Typed { needs_consent: !yes && is_trip(&it.command), ..it })
-            }
+            Self::Relay { words, yes, options } => options.switch(Verb::Relay, words, yes),
+            Self::Valve { words, yes, options } => options.switch(Verb::Valve, words, yes),
             Self::SetTariff { words, options } => options.typed(words, |it| {
                 Ok(Command { values: values(&it, "tariff_")?, ..to(Verb::SetTariff) })
             }),
@@ -222,6 +228,14 @@ impl OneDevice {
 }
 
 impl Options {
+    fn switch(self, action: Verb, words: Vec<String>, yes: bool) -> Result<Typed, Text> {
+        let what =
+            |to: Vec<_>| Ok(Command { action, to: Some(to.join(" ")), ..Command::default() });
+        let typed = self.typed(words, what)?;
+        let cuts = action.cuts_supply(typed.command.to.as_deref()) && !typed.command.dry_run;
+        Ok(Typed { needs_consent: cuts && !yes, ..typed })
+    }
+
     /// The first word is the device, unless an option stands in its place. `what` gets the others.
     fn typed(
         self,

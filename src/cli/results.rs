@@ -111,7 +111,7 @@ pub(super) fn listing(listing: &Listing, gateway: &Gateway) -> String {
                 },
             ),
             answer.action.title().into_string(language)
-                + &answer.to.map(|it| format!(" {}", it.name())).unwrap_or_default(),
+                + &answer.to.as_ref().map(|it| format!(" {it}")).unwrap_or_default(),
             state(answer).0.into_string(language),
             language.list(&Vec::from_iter(problems.take(3))),
         ]

@@ -1,5 +1,6 @@
 //! One folder for each protocol, with all that is its own: keys, driver, scan, decoder and simulator.
 
+mod cjt188;
 mod dlt376;
 mod dlt645;
 mod failure_counts;
@@ -8,6 +9,7 @@ mod modbus;
 mod records;
 mod relay;
 mod simulated_load;
+mod simulated_server;
 mod simulated_site;
 mod sleepers;
 
@@ -17,8 +19,13 @@ use metergate_core::protocol::{FrameFields, Protocol};
 pub(crate) use self::simulated_site::{Setup, Simulator};
 pub(crate) use self::sleepers::{explain_payload, load_profile};
 
-pub(crate) static PROTOCOLS: &[&Protocol] =
-    &[&modbus::PROTOCOL, &dlt376::PROTOCOL, &dlt645::PROTOCOL, &sleepers::PROTOCOL];
+pub(crate) static PROTOCOLS: &[&Protocol] = &[
+    &modbus::PROTOCOL,
+    &dlt376::PROTOCOL,
+    &dlt645::PROTOCOL,
+    &cjt188::PROTOCOL,
+    &sleepers::PROTOCOL,
+];
 
 /// Explains one frame, of whichever protocol it is most like. The first wins a tie.
 pub(crate) fn explain(bytes: &[u8], hints: Hints) -> Result<FrameFields, Failure> {

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use jiff::civil::DateTime;
 use metergate_core::driver_context::DriverContext;
 use metergate_core::terminal::{PointValue, PointValues};
-use metergate_journal::Entry;
+use metergate_journal::{Entry, NoteChange, Space};
 use metergate_telemetry::{Body, Number, Origin, Reading, Value};
 use serde_json::json;
+
+/// By device, the meter's number.
+const METER: Space = "meter";
 
 /// Of what has just been read from the meter itself. `None` if there is no value.
 pub(super) fn reading(
@@ -25,6 +28,22 @@ pub(super) fn reading(
 pub(super) fn meter_changed(context: &DriverContext, origin: Arc<Origin>, previous: &str) -> Entry {
     let detail = json!({ "previous": previous, "current": origin.meter_id });
     context.event(origin, "meter_changed", &detail)
+}
+
+/// For a meter that has answered under this number. Journals the change, if another did before.
+pub(super) fn note_meter(
+    context: &DriverContext,
+    origin: &Arc<Origin>,
+    meter_id: String,
+) -> Arc<Origin> {
+    let previous: Option<String> = context.journal.note(METER, &origin.device_id);
+    let origin = with_meter_id(origin, Some(meter_id));
+    if previous != origin.meter_id {
+        let event = previous.map(|it| meter_changed(context, origin.clone(), &it));
+        let note = NoteChange::json(METER, &origin.device_id, &origin.meter_id);
+        context.journal.force_append(Vec::from_iter(event), vec![note]);
+    }
+    origin
 }
 
 pub(super) fn with_meter_id(origin: &Arc<Origin>, meter_id: Option<String>) -> Arc<Origin> {

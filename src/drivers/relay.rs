@@ -134,17 +134,9 @@ fn shortfall(
     after: Option<RelayState>,
 ) -> (&'static str, Text, Effect) {
     let Some(state) = after.filter(|_| is_accepted) else {
-        let answer = match is_accepted {
-            true => text!("The device accepted the command", "设备已接受命令"),
-            false => text!("No answer came to the command", "未收到命令的应答"),
-        };
         let state =
             after.map_or(text!("Its state cannot be read", "读不到其状态"), RelayState::text);
-        let text = text!(
-            "{answer}. {state}. It is not known whether the command has taken or will take effect, and it is not sent again: read `relay`.",
-            "{answer}。{state}。无法确定命令是否已生效或将会生效，不会自动重发，请召读 `relay` 核对。"
-        );
-        return ("not_confirmed", text, Effect::Unknown);
+        return not_confirmed(is_accepted, &state, ITEM);
     };
     let (code, text) = match order {
         RelayOrder::Trip if !state.is_open => (
@@ -178,4 +170,21 @@ fn shortfall(
         ),
     };
     (code, text, Effect::Nothing)
+}
+
+/// For a command that went unanswered, or whose effect cannot be read. `item` reads the state.
+pub(super) fn not_confirmed(
+    is_accepted: bool,
+    state: &Text,
+    item: &str,
+) -> (&'static str, Text, Effect) {
+    let answer = match is_accepted {
+        true => text!("The device accepted the command", "设备已接受命令"),
+        false => text!("No answer came to the command", "未收到命令的应答"),
+    };
+    let text = text!(
+        "{answer}. {state}. It is not known whether the command has taken or will take effect, and it is not sent again: read `{item}`.",
+        "{answer}。{state}。无法确定命令是否已生效或将会生效，不会自动重发，请召读 `{item}` 核对。"
+    );
+    ("not_confirmed", text, Effect::Unknown)
 }

@@ -7,6 +7,7 @@ use metergate_text::text;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use super::cjt188::simulator as cjt188;
 use super::dlt376::simulator as dlt376;
 use super::dlt645::simulator as dlt645;
 use super::modbus::simulator as modbus;
@@ -20,6 +21,9 @@ pub(crate) struct Setup {
     /// Where the DL/T 645 meter listens, as behind a serial server. Port 0 takes any that is free
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
     dlt645: SocketAddr,
+    /// Where the CJ/T 188 water meter listens, likewise
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
+    cjt188: SocketAddr,
     /// Where the DL/T 376.1 terminal dials the agent
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
     dlt376: SocketAddr,
@@ -36,7 +40,7 @@ impl Setup {
         let any = (std::net::Ipv4Addr::LOCALHOST, 0).into();
         let dlt376 = std::net::TcpListener::bind(any)?.local_addr()?;
         let lorawan = std::net::UdpSocket::bind(any)?.local_addr()?;
-        Ok(Self { modbus: any, dlt645: any, dlt376, lorawan, bad_habits: false })
+        Ok(Self { modbus: any, dlt645: any, cjt188: any, dlt376, lorawan, bad_habits: false })
     }
 }
 
@@ -47,13 +51,13 @@ pub(crate) struct Simulator {
 }
 
 impl Simulator {
-    pub(crate) const DEVICES: &str =
-        "simulated Modbus and DL/T 645 meters, a DL/T 376.1 terminal and a LoRaWAN sensor";
+    pub(crate) const DEVICES: &str = "simulated Modbus, DL/T 645 and CJ/T 188 meters, a DL/T 376.1 terminal and a LoRaWAN sensor";
 
     pub(crate) async fn start(mut setup: Setup) -> anyhow::Result<Self> {
         let mut tasks = JoinSet::new();
         tasks.spawn(modbus::serve(listen(&mut setup.modbus).await?));
         tasks.spawn(dlt645::serve(listen(&mut setup.dlt645).await?));
+        tasks.spawn(cjt188::serve(listen(&mut setup.cjt188).await?));
         tasks.spawn(dlt376::dial_for_ever(setup.dlt376, setup.bad_habits));
         tasks.spawn(lorawan::forward_for_ever(setup.lorawan));
         Ok(Self { setup, _tasks: tasks })
@@ -73,6 +77,10 @@ listen = "{}"
 [links.serial-server]
 protocol = "dlt645"
 connect = "{}"
+
+[links.water]
+protocol = "cjt188"
+connect = "{water_server}"
 
 [links.radio]
 protocol = "lorawan-udp"
@@ -113,6 +121,12 @@ history = ["day_end"]
 horizon = "2d"
 {control}
 
+[devices.water-103]
+link = "water"
+address = "{water_meter}"
+interval = "{interval}"
+control = ["valve"]
+
 [devices.cold-room]
 link = "radio"
 address = "{}"
@@ -128,6 +142,8 @@ profile = "milesight-em300-th"
             metergate_dlt645::Address(dlt645::ADDRESS),
             lorawan::DEV_EUI,
             lorawan::APP_KEY,
+            water_server = self.setup.cjt188,
+            water_meter = cjt188::ADDRESS,
             terminal = dlt376::ADDRESS,
             forwarded = metergate_dlt645::Address(dlt376::METER),
             control = format_args!(

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from pymodbus.framer import FramerAscii, FramerRTU
 
-from harness import connect, free_port
+from harness import connect, free_port, meter188
 from harness.terminal import frame_length
 
 
@@ -177,6 +177,8 @@ def dlt_frames(data):
         frame = data.lstrip(b"\xfe")
         if frame[5:6] == b"\x68" and frame[1:3] == frame[3:5]:
             length = frame_length(frame)
+        elif meter188.parse(frame[: 13 + int.from_bytes(frame[10:11])]):
+            length = 13 + frame[10]
         else:
             length = 12 + int.from_bytes(frame[9:10])
         end = len(data) - len(frame) + length

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ArchiveOrder, Change, Command, DayTable, ItemResult, Number, RelayOrder, Step, Value, Values,
+    ValveOrder,
 };
 
 pub const MAX_ITEMS: usize = 256;
@@ -23,6 +24,7 @@ pub enum Verb {
     Downlink,
     Refetch,
     Relay,
+    Valve,
     SetTariff,
     Freeze,
     Passthrough,
@@ -36,6 +38,15 @@ impl Verb {
 
     pub fn title(self) -> Text {
         self.words().1
+    }
+
+    /// Whether it leaves someone without power, water or heat, with this `to`.
+    pub fn cuts_supply(self, to: Option<&str>) -> bool {
+        match self {
+            Self::Relay => to == Some(RelayOrder::Trip.name()),
+            Self::Valve => to == Some(ValveOrder::Close.name()),
+            _ => false,
+        }
     }
 
     /// With the arguments that it needs, and those that it may have.
@@ -52,6 +63,7 @@ impl Verb {
             ),
             Self::Refetch => ("refetch", text!("refetch", "补抄"), &["fromTs"], &[]),
             Self::Relay => ("relay", text!("relay", "跳合闸"), &["to"], &[]),
+            Self::Valve => ("valve", text!("valve", "阀控"), &["to"], &[]),
             Self::SetTariff => ("set-tariff", text!("set-tariff", "设置时段"), &["values"], &[]),
             Self::Freeze => ("freeze", text!("freeze", "冻结"), &[], &[]),
             Self::Passthrough => ("passthrough", text!("passthrough", "透传"), &["hex"], &[]),
@@ -72,6 +84,7 @@ pub enum Action {
     /// From this time on, in Unix ms.
     Refetch(i64),
     Relay(RelayOrder),
+    Valve(ValveOrder),
     SetTariff(DayTable),
     Freeze,
     Passthrough(#[serde(with = "hex")] Vec<u8>),
@@ -113,6 +126,7 @@ impl Action {
             }),
             Verb::Refetch => Self::Refetch(command.from_ts.unwrap_or_default()),
             Verb::Relay => Self::Relay(RelayOrder::parse(to)?),
+            Verb::Valve => Self::Valve(ValveOrder::parse(to)?),
             Verb::SetTariff => Self::SetTariff(DayTable::parse(&values(command)?)?),
             Verb::Freeze => Self::Freeze,
             Verb::Passthrough => Self::Passthrough(bytes(command)?),
@@ -140,6 +154,7 @@ impl Action {
             Self::Downlink(_) => Verb::Downlink,
             Self::Refetch(_) => Verb::Refetch,
             Self::Relay(_) => Verb::Relay,
+            Self::Valve(_) => Verb::Valve,
             Self::SetTariff(_) => Verb::SetTariff,
             Self::Freeze => Verb::Freeze,
             Self::Passthrough(_) => Verb::Passthrough,
@@ -168,6 +183,7 @@ impl Action {
             Self::SetClock => Change::SetClock,
             Self::Downlink(downlink) => Change::Downlink(downlink),
             Self::Relay(order) => Change::Relay(order),
+            Self::Valve(order) => Change::Valve(order),
             Self::SetTariff(table) => Change::SetTariff(table),
             Self::Freeze => Change::Freeze,
             Self::Passthrough(bytes) => Change::Passthrough(bytes),
@@ -195,17 +211,19 @@ impl Action {
         self.steps().iter().map(needed).max().unwrap_or(Rights::Read)
     }
 
-    pub fn relay_order(&self) -> Option<RelayOrder> {
+    /// The `to` of a relay or a valve.
+    pub fn switches_to(&self) -> Option<String> {
         match self {
-            Self::Relay(order) => Some(*order),
-            Self::DryRun(action) => action.relay_order(),
+            Self::Relay(order) => Some(order.name().to_owned()),
+            Self::Valve(order) => Some(order.name().to_owned()),
+            Self::DryRun(action) => action.switches_to(),
             _ => None,
         }
     }
 
-    /// A trip or a close.
-    pub fn moves_the_contact(&self) -> bool {
-        matches!(self, Self::Relay(order) if order.moves_the_contact())
+    /// It cuts a supply, or restores it.
+    pub fn switches_supply(&self) -> bool {
+        matches!(self, Self::Valve(_) | Self::Relay(RelayOrder::Trip | RelayOrder::Close))
     }
 
     /// As it may be stored and shown.
@@ -236,6 +254,7 @@ impl Action {
                 port.into_iter().chain([hex(payload)]).collect()
             }
             Self::Relay(order) => vec![text("to", order.name().into())],
+            Self::Valve(order) => vec![text("to", order.name().into())],
             Self::SetTariff(table) => table.values().0,
             Self::Passthrough(bytes) => vec![hex(bytes)],
             Self::Archive(ArchiveOrder::Apply { replaces }) => {

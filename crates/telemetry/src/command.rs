@@ -1,6 +1,5 @@
 //! A command and its answer, the same on every route.
 
-use crate::RelayOrder;
 use serde::{Deserialize, Serialize};
 
 use crate::{Values, Verb};
@@ -37,7 +36,7 @@ pub struct Command {
     /// For a refetch, in Unix ms.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from_ts: Option<i64>,
-    /// For a relay or an archive.
+    /// For a relay, a valve or an archive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -112,9 +111,9 @@ pub struct Answer {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part_of: Option<String>,
     pub action: Verb,
-    /// Of a relay command.
+    /// Of a relay or a valve.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub to: Option<RelayOrder>,
+    pub to: Option<String>,
     pub state: CommandState,
     pub items: Vec<ItemResult>,
     /// A stable code, if the command ended as a whole and not item by item.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
     Relay,
+    Valve,
     Tariff,
     Freeze,
     Clock,
@@ -18,6 +19,7 @@ impl Control {
     pub fn name(self) -> &'static str {
         match self {
             Self::Relay => "relay",
+            Self::Valve => "valve",
             Self::Tariff => "tariff",
             Self::Freeze => "freeze",
             Self::Clock => "clock",
@@ -29,6 +31,7 @@ impl Control {
     pub fn verb(self) -> crate::Verb {
         match self {
             Self::Relay => crate::Verb::Relay,
+            Self::Valve => crate::Verb::Valve,
             Self::Tariff => crate::Verb::SetTariff,
             Self::Freeze => crate::Verb::Freeze,
             Self::Clock => crate::Verb::SetClock,
@@ -60,15 +63,29 @@ impl RelayOrder {
         }
     }
 
-    pub fn moves_the_contact(self) -> bool {
-        matches!(self, Self::Trip | Self::Close)
-    }
-
     pub(crate) fn parse(to: &str) -> Result<Self, Text> {
         Self::ALL.into_iter().find(|it| it.name() == to).ok_or(text!(
             "`to` must be trip, close, keep-power or release",
             "`to` 须为 trip、close、keep-power 或 release"
         ))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ValveOrder {
+    Open,
+    Close,
+}
+
+impl ValveOrder {
+    pub fn name(self) -> &'static str {
+        if self == Self::Open { "open" } else { "close" }
+    }
+
+    pub(crate) fn parse(to: &str) -> Result<Self, Text> {
+        let found = [Self::Open, Self::Close].into_iter().find(|it| it.name() == to);
+        found.ok_or(text!("`to` must be open or close", "`to` 须为 open 或 close"))
     }
 }
 

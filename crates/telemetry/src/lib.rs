@@ -17,7 +17,7 @@ mod values;
 
 pub use action::{Action, Downlink, MAX_ITEMS, Rights, Verb, is_id};
 pub use command::{Answer, Cancellation, Command, CommandState, ItemResult, Progress, Retry};
-pub use control::{ArchiveOrder, Control, RelayOrder};
+pub use control::{ArchiveOrder, Control, RelayOrder, ValveOrder};
 pub use day_table::DayTable;
 pub use json::SCHEMA_VERSION;
 pub use number::{Number, ParseNumberError};

@@ -7,7 +7,7 @@ use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 
 use crate::action::{MAX_ID_BYTES, is_id};
-use crate::{Action, Command, RelayOrder, Verb};
+use crate::{Action, Command, RelayOrder, ValveOrder, Verb};
 
 const MAX_DEVICES: usize = 10_000;
 const DEFAULT_LIFE: Duration = Duration::from_secs(30);
@@ -81,6 +81,10 @@ impl Order {
             (Action::Relay(RelayOrder::Trip), Some(_)) if expect.is_none() => Err(text!(
                 "a trip of many devices needs `expect` (--expect), their number; a dry run lists them",
                 "批量跳闸须用 `expect`（--expect）写明设备台数，可先试运行（--dry-run）查看"
+            )),
+            (Action::Valve(ValveOrder::Close), Some(_)) if expect.is_none() => Err(text!(
+                "closing many valves needs `expect` (--expect), their number; a dry run lists them",
+                "批量关阀须用 `expect`（--expect）写明设备台数，可先试运行（--dry-run）查看"
             )),
             _ => Ok(Self { action, selection, expect: *expect, life }),
         }

@@ -1,6 +1,6 @@
 //! One item of an action, as a driver gets it.
 
-use crate::{Control, DayTable, Downlink, RelayOrder, Value};
+use crate::{Control, DayTable, Downlink, RelayOrder, Value, ValveOrder};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -21,6 +21,7 @@ pub enum Change {
     WriteClock,
     Downlink(Downlink),
     Relay(RelayOrder),
+    Valve(ValveOrder),
     SetTariff(DayTable),
     Freeze,
     Passthrough(Vec<u8>),
@@ -51,6 +52,7 @@ impl Change {
             Self::Write(..) | Self::SetClock | Self::Downlink(_) => None,
             Self::WriteClock => Some(Control::Clock),
             Self::Relay(_) => Some(Control::Relay),
+            Self::Valve(_) => Some(Control::Valve),
             Self::SetTariff(_) => Some(Control::Tariff),
             Self::Freeze => Some(Control::Freeze),
             Self::Passthrough(_) => Some(Control::Passthrough),

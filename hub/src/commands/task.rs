@@ -4,7 +4,7 @@
 
 use super::MAX_COMMAND_BYTES;
 use super::bulk::{Results, Share, Whole};
-use metergate_telemetry::{Order, RelayOrder, Rights};
+use metergate_telemetry::{Order, Rights};
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -37,7 +37,7 @@ pub(super) struct Task {
 struct Attempt {
     body: u64,
     action: Verb,
-    to: Option<RelayOrder>,
+    to: Option<String>,
     rights: Rights,
     changes_device: bool,
     expires_at: Option<i64>,
@@ -122,7 +122,7 @@ impl Task {
         let attempt = Attempt {
             body: body(command),
             action: command.action,
-            to: action.as_ref().and_then(Action::relay_order),
+            to: action.as_ref().and_then(Action::switches_to),
             rights: action.as_ref().map_or(Rights::Control, Action::needed_rights),
             changes_device: action.as_ref().is_some_and(Action::changes_device),
             expires_at: command.expires_at,
@@ -256,7 +256,7 @@ impl Task {
             cmd_id: cmd_id.to_owned(),
             device_id: self.device_id.clone(),
             action: attempt.action,
-            to: attempt.to,
+            to: attempt.to.clone(),
             state,
             error,
             message,

@@ -61,6 +61,11 @@ impl Query {
     pub fn forward(to: MeterPort, seconds: u8, request: &metergate_dlt645::Read) -> Self {
         Self::forwarding(to, seconds, request)
     }
+
+    /// With its wake-up bytes, since the terminal may not know this protocol.
+    pub fn forward_cjt188(to: MeterPort, seconds: u8, request: &metergate_cjt188::Read) -> Self {
+        Self::forwarding_bytes(to, seconds, &request.bytes())
+    }
 }
 
 impl Change {
@@ -100,10 +105,13 @@ impl<const CHANGES: bool> Request<CHANGES> {
     }
 
     fn forwarding(to: MeterPort, seconds: u8, frame: &metergate_dlt645::Frame) -> Self {
-        let speed = FORWARD_BAUDS.iter().position(|baud| *baud == to.baud).unwrap_or(3) as u8;
         let bytes = frame.encode();
         // The terminal wakes the meter itself.
-        let bytes = bytes.strip_prefix(&[0xFE; 4]).unwrap_or(&bytes);
+        Self::forwarding_bytes(to, seconds, bytes.strip_prefix(&[0xFE; 4]).unwrap_or(&bytes))
+    }
+
+    fn forwarding_bytes(to: MeterPort, seconds: u8, bytes: &[u8]) -> Self {
+        let speed = FORWARD_BAUDS.iter().position(|baud| *baud == to.baud).unwrap_or(3) as u8;
         let line =
             [to.port, speed << 5 | EIGHT_BITS_EVEN_PARITY, IN_SECONDS | seconds, BYTE_TIMEOUT];
         let length = (bytes.len() as u16).to_le_bytes();

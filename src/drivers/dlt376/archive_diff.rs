@@ -31,7 +31,8 @@ pub(super) fn compare(meters: &[Meter], held: &[ArchiveRecord]) -> BTreeMap<u16,
     let mut taken = BTreeSet::from_iter(held.iter().map(ArchiveRecord::slot));
     let mut places = Vec::from_iter(held.iter().map(|it| (it.address(), it.pn())));
     let configured = BTreeSet::from_iter(meters.iter().map(|it| it.pn));
-    for meter in meters {
+    // How terminals archive a water or heat meter is not known, and forwarding needs no entry.
+    for meter in meters.iter().filter(|it| it.cjt188.is_none()) {
         let (pn, own) = (meter.pn, by_pn.get(&meter.pn).copied());
         let Some(number) = meter.number() else {
             findings.insert(pn, Finding::NoNumber(own.cloned()));

@@ -16,6 +16,7 @@ use metergate_text::{Text, text};
 use tokio::time::Instant;
 
 use super::archive_reader::ArchiveReader;
+use super::cjt188_meters::MeterStates;
 use super::config::Meter;
 use super::forward::Forwarding;
 use super::record_builder::RecordBuilder;
@@ -44,6 +45,7 @@ pub(super) struct Concentrator {
     pub(super) requester: Requester,
     pub(super) ignored: Ignored,
     pub(super) forwarding: Forwarding,
+    pub(super) cjt188_states: MeterStates,
     /// By measuring point and item, when a poll last fell back on forwarding in vain.
     forwarded_in_vain: HashMap<(u16, String), Instant>,
     archive_reader: ArchiveReader,
@@ -90,6 +92,7 @@ impl Concentrator {
             requester,
             ignored,
             forwarding,
+            cjt188_states: MeterStates::default(),
             forwarded_in_vain,
             archive_reader,
             rings,
@@ -204,14 +207,7 @@ impl Concentrator {
             _ => Contact::Inconclusive,
         };
         let is_polled = self.requester.channel.shadow.reach() == Reach::Polled;
-        let is_cut_off =
-            self.requester.silence.as_ref().is_some_and(|it| !matches!(it, Fault::Timeout(_)));
-        let contact = match (is_polled, self.requester.heard) {
-            _ if is_cut_off => Contact::Silent,
-            (true, true) => Contact::Answered,
-            (true, false) if self.requester.silence.is_some() => Contact::Silent,
-            _ => Contact::Inconclusive,
-        };
+        let (is_cut_off, contact) = (self.is_cut_off(), self.contact());
         let problem = cause.filter(|_| is_polled || !is_cut_off).map(|cause| {
             text!(
                 "{missing} of pn {pn}: {cause}",
@@ -239,6 +235,21 @@ impl Concentrator {
                 .ok();
         }
         Poll { entries, problem, meter_contact, ratios, ..contact.into() }
+    }
+
+    /// Whether a request of this poll has found the connection gone.
+    pub(super) fn is_cut_off(&self) -> bool {
+        self.requester.silence.as_ref().is_some_and(|it| !matches!(it, Fault::Timeout(_)))
+    }
+
+    /// What this poll has shown of the terminal.
+    pub(super) fn contact(&self) -> Contact {
+        match (self.requester.channel.shadow.reach() == Reach::Polled, self.requester.heard) {
+            _ if self.is_cut_off() => Contact::Silent,
+            (true, true) => Contact::Answered,
+            (true, false) if self.requester.silence.is_some() => Contact::Silent,
+            _ => Contact::Inconclusive,
+        }
     }
 
     /// Terminals may ignore these for good, so their silence says nothing about the terminal.
@@ -303,10 +314,12 @@ impl Driver for Concentrator {
     async fn poll(&mut self, job: usize, counter: &mut CommandServer<'_>) -> Poll {
         (self.requester.heard, self.requester.silence) = (false, None);
         let channel = self.requester.channel.clone();
-        match job
-            .checked_sub(FIRST_METER_JOB)
-            .and_then(|job| channel.terminal.meter(self.polled[job]))
-        {
+        let device = job.checked_sub(FIRST_METER_JOB).map(|job| self.polled[job]);
+        if let Some(reader) = device.and_then(|device| self.cjt188_reader(&channel, device)) {
+            let poll = Box::pin(reader.poll()).await;
+            return self.through_terminal(poll);
+        }
+        match device.and_then(|device| channel.terminal.meter(device)) {
             Some(meter) => self.poll_meter(meter, counter).await,
             None => self.keep_house(job, counter).await,
         }
@@ -319,6 +332,10 @@ impl Driver for Concentrator {
     async fn read(&mut self, device: usize, name: &str) -> Outcome {
         let (channel, mut builder) = (self.requester.channel.clone(), RecordBuilder::default());
         let heard_before = std::mem::take(&mut self.requester.heard);
+        if let Some(reader) = self.cjt188_reader(&channel, device) {
+            let outcome = Box::pin(reader.read(name)).await;
+            return Outcome { heard: self.heard_since(heard_before), ..outcome };
+        }
         let result = match (channel.terminal.meter(device), name) {
             (None, ArchiveOrder::SHOW_ITEM) => self.show_archive().await,
             (None, ArchiveOrder::DIFF_ITEM) => self.diff_archive().await,
@@ -347,6 +364,9 @@ impl Driver for Concentrator {
 
     async fn fetch(&mut self, want: FetchRequest, counter: &mut CommandServer<'_>) -> Fetched {
         let channel = self.requester.channel.clone();
+        if let Some(reader) = self.cjt188_reader(&channel, want.device) {
+            return Fetched { heard: false, ..Box::pin(reader.fetch(want)).await };
+        }
         let meter = channel.terminal.meter(want.device).expect("only meters have history");
         self.fetch_history(meter, want, counter).await
     }

@@ -14,6 +14,8 @@ use metergate_dlt376::{
 };
 use metergate_text::text;
 
+use super::cjt188_meters;
+use crate::drivers::cjt188::{self, MeterConfig};
 use crate::drivers::dlt645::Polling;
 
 pub(super) const LINK_KEYS: &[&str] = &[
@@ -25,7 +27,7 @@ pub(super) const LINK_KEYS: &[&str] = &[
     "read_archive",
     "max_records_per_hour",
 ];
-pub(super) const DEVICE_KEYS: &[&str] = &[
+pub(super) const DEVICE_KEYS: &[&str] = cjt188::with_meter_keys![
     "pn",
     "read",
     "points",
@@ -40,6 +42,7 @@ pub(super) const DEVICE_KEYS: &[&str] = &[
     "edition",
     "meter_port",
     "meter_baud",
+    "meter_address",
 ];
 pub(super) const TERMINAL_KEYS: &[&str] =
     &["link", "address", "password", "tariff_base", "confirm", "name", "groups", "control"];
@@ -84,6 +87,8 @@ pub(crate) struct Meter {
     pub(crate) polling: Polling,
     pub(crate) access: Option<Box<Access>>,
     pub(crate) wiring: Wiring,
+    /// If it is a water, heat or gas meter. Of `polling`, only the interval then counts.
+    pub(crate) cjt188: Option<Box<MeterConfig>>,
 }
 
 /// What the file says of a meter for its terminal's archive.
@@ -103,7 +108,7 @@ impl Meter {
 }
 
 impl Wiring {
-    fn read(table: Table<'_>) -> Result<Self> {
+    pub(super) fn read(table: Table<'_>) -> Result<Self> {
         let baud = |field: Field<'_>| {
             Some(field.integer(600..=19_200)?)
                 .filter(|it| ArchiveRecord::BAUDS.contains(it))
@@ -183,14 +188,23 @@ impl Dlt376Link {
                 id = other.device.id()
             )));
         }
-        let mut device = Device::read(table, format!("{}/{pn}", terminal.address), &Series::ALL)?;
+        let source = format!("{}/{pn}", terminal.address);
+        if table.get("meter_type").is_some() {
+            terminal.meters.push(cjt188_meters::read(table, source, pn)?);
+            return Ok(());
+        }
+        table.forbid(
+            &[cjt188::METER_KEYS, &["meter_address"]].concat(),
+            text!("a device without `meter_type`", "未设置 `meter_type` 的设备"),
+        )?;
+        let mut device = Device::read(table, source, &Series::ALL)?;
         if let Some(plan) = device.history.iter_mut().find(|plan| plan.series == Series::Curve) {
             read_curves(table, plan)?;
         }
         let polling = Polling::read(table, Duration::from_mins(15))?;
         let (access, wiring) = (Access::read(table, &mut device)?, Wiring::read(table)?);
         let device = polling.complete(device, Store::Terminal, table)?;
-        let meter = Meter { access, wiring, device, pn, polling };
+        let meter = Meter { access, wiring, device, pn, polling, cjt188: None };
         if meter.access.is_some() && meter.number().is_none() {
             return Err(table.require("control")?.error(text!(
                 "needs `meter`, with the 12 digits of the meter's address, so that no other meter on this pn is changed",
@@ -271,6 +285,10 @@ impl Dlt376Terminal {
     /// The meter at this place among [`Dlt376Terminal::devices`].
     pub(crate) fn meter(&self, device: usize) -> Option<&Meter> {
         self.meters.get(device.checked_sub(self.itself.is_some().into())?)
+    }
+
+    pub(super) fn cjt188(&self, device: usize) -> Option<&MeterConfig> {
+        self.meter(device)?.cjt188.as_deref()
     }
 
     pub(crate) fn devices(&self) -> impl Iterator<Item = &Device> + Clone {

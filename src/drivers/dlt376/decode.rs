@@ -4,7 +4,7 @@ use metergate_core::protocol::frame_words::Labels;
 use metergate_dlt376::{AddressWidth, Afn, Frame, FrameError, Label, Part, Unit};
 use metergate_text::Text;
 
-use crate::drivers::dlt645::decode::explain_forwarded;
+use crate::drivers::{cjt188, dlt645};
 
 const LABELS: Labels = &[
     ("protocolId", Text::fixed("Protocol id", "协议标识")),
@@ -193,4 +193,11 @@ fn describe_unit(afn: Afn, unit: &Unit) -> FrameFields {
         .values(unit.values.clone())
         .list("records", unit.parts.iter().map(record))
         .list("forwarded", forwarded.as_deref().map(explain_forwarded))
+}
+
+fn explain_forwarded(bytes: &[u8]) -> FrameFields {
+    let is_dlt645 =
+        (0..bytes.len()).any(|at| metergate_dlt645::Frame::decode(&bytes[at..]).is_ok());
+    let of_cjt188 = cjt188::decode::explain_forwarded(bytes).filter(|_| !is_dlt645);
+    of_cjt188.unwrap_or_else(|| dlt645::decode::explain_forwarded(bytes))
 }

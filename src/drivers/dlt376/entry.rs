@@ -46,7 +46,8 @@ impl LinkConfig for Dlt376Link {
 
     fn points(&self) -> Vec<PointRow<'_>> {
         let meters = self.terminals.iter().flat_map(|terminal| &terminal.meters);
-        meters.flat_map(|it| it.polling.rows(&it.device)).collect()
+        let of_cjt188 = meters.clone().filter_map(|it| Some(it.cjt188.as_ref()?.rows(&it.device)));
+        meters.flat_map(|it| it.polling.rows(&it.device)).chain(of_cjt188.flatten()).collect()
     }
 
     fn endpoint(&self) -> Option<&Endpoint> {

@@ -1,4 +1,4 @@
-//! The wire to a DL/T 645 meter through its terminal: AFN 10 F1.
+//! The wire to a meter through its terminal: AFN 10 F1.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -51,7 +51,17 @@ impl Forwarding {
     }
 }
 
-impl Forward<'_> {
+impl<'a> Forward<'a> {
+    pub(super) fn new(requester: &'a mut Requester, to: MeterPort) -> Self {
+        Self { requester, to, clock: None }
+    }
+
+    /// `query` gets the port, and the seconds that the terminal is to wait.
+    pub(super) async fn ask(&mut self, query: impl FnOnce(MeterPort, u8) -> Query) -> Answer {
+        let query = query(self.to, self.requester.channel.options.forward_seconds);
+        self.requester.ask_within(&query, self.patience()).await
+    }
+
     fn wait(&self) -> Duration {
         Duration::from_secs(self.requester.channel.options.forward_seconds.into())
     }
@@ -61,10 +71,13 @@ impl Forward<'_> {
     }
 
     /// A denial, nothing, or the wrong bytes: each is how terminals say that the meter was silent.
-    fn reply(&self, answer: &Answer, mut scanner: ReplyScanner<'_>) -> Result<Frame, Fault> {
+    pub(super) fn reply<F>(
+        &self,
+        answer: &Answer,
+        mut scan: impl FnMut(&[u8]) -> Option<F>,
+    ) -> Result<F, Fault> {
         let units = answer.frames.iter().flat_map(|frame| frame.units().units);
-        let reply =
-            units.filter_map(|unit| unit.forwarded()).find_map(|bytes| scanner.push(&bytes));
+        let reply = units.filter_map(|unit| unit.forwarded()).find_map(|bytes| scan(&bytes));
         reply.ok_or(
             answer
                 .fault
@@ -77,10 +90,9 @@ impl Forward<'_> {
 
 impl Wire for Forward<'_> {
     async fn exchange(&mut self, request: &Read, _: bool) -> Result<Frame, Fault> {
-        let query =
-            Query::forward(self.to, self.requester.channel.options.forward_seconds, request);
-        let answer = self.requester.ask_within(&query, self.patience()).await;
-        self.reply(&answer, ReplyScanner::new(request))
+        let answer = self.ask(|to, seconds| Query::forward(to, seconds, request)).await;
+        let mut scanner = ReplyScanner::new(request);
+        self.reply(&answer, |bytes| scanner.push(bytes))
     }
 }
 
@@ -95,7 +107,8 @@ impl ChangeWire for Forward<'_> {
         let now = move || clock.map(|(shown, at)| shown.saturating_add(at.elapsed()));
         let build = || Ok(metergate_dlt376::Change::forward_change(to, seconds, change, now()));
         let answer = self.requester.change(permit, self.patience(), build).await?;
-        let reply = self.reply(&answer, ReplyScanner::for_change(change))?;
+        let mut scanner = ReplyScanner::for_change(change);
+        let reply = self.reply(&answer, |bytes| scanner.push(bytes))?;
         Ok((reply, answer.spent.ok_or(Fault::Timeout(self.wait()))?))
     }
 

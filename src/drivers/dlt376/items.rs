@@ -96,6 +96,7 @@ pub(super) fn families(name: &str) -> (Families, Option<&str>) {
 impl Capabilities for TerminalChannel {
     fn usual_items(&self, device: usize) -> Vec<String> {
         let items = match self.terminal.meter(device) {
+            Some(meter) if let Some(config) = &meter.cjt188 => return config.usual_items(),
             Some(_) => ["energy", "instant"],
             None => ["clock", "version"],
         };
@@ -103,12 +104,18 @@ impl Capabilities for TerminalChannel {
     }
 
     fn items(&self, device: usize) -> Vec<String> {
+        if let Some(config) = self.terminal.cjt188(device) {
+            return config.items();
+        }
         self.terminal
             .meter(device)
             .map_or_else(|| self.usual_items(device), |it| it.polling.all_names())
     }
 
     fn unit(&self, device: usize, point: &str) -> Option<String> {
+        if let Some(config) = self.terminal.cjt188(device) {
+            return config.unit(point).map(String::from);
+        }
         self.terminal.meter(device)?.polling.point(point)?.unit.clone()
     }
 

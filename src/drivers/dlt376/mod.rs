@@ -7,6 +7,7 @@ mod archive;
 mod archive_commands;
 mod archive_diff;
 mod archive_reader;
+mod cjt188_meters;
 mod concentrator;
 mod config;
 mod connection;

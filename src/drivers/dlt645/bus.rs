@@ -66,13 +66,7 @@ impl Bus {
     }
 
     fn fault(&self, error: LinkError) -> Fault {
-        match error {
-            LinkError::Timeout => Fault::Timeout(self.timeout),
-            LinkError::Broken(cause) => Fault::LinkLost(cause),
-            LinkError::Unusable(cause) => Fault::LinkDown(cause),
-            LinkError::Expired => Fault::Expired,
-            LinkError::OutOfStep => Fault::BadReply(Text::of(&error)),
-        }
+        Fault::of_line(error, self.timeout)
     }
 }
 

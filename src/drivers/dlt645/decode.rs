@@ -23,16 +23,22 @@ pub(super) fn decode(bytes: &[u8], _: Hints) -> Option<Decoded> {
 }
 
 fn explain(bytes: &[u8]) -> Result<(FrameFields, usize), Failure> {
-    let (frame, length) = Frame::decode(bytes).map_err(|error| {
-        let (check, offset) = match error {
-            FrameError::Incomplete => ("length", bytes.len()),
-            FrameError::Start { offset } => ("start", offset),
-            FrameError::End { offset } => ("end", offset),
-            FrameError::Checksum { offset, .. } => ("checksum", offset),
-        };
-        Failure { protocol: "dlt645", check, offset, message: Text::of(error) }
-    })?;
+    let (frame, length) = Frame::decode(bytes).map_err(|error| failure("dlt645", error, bytes))?;
     Ok((describe(&frame), length))
+}
+
+pub(in crate::drivers) fn failure(
+    protocol: &'static str,
+    error: FrameError,
+    bytes: &[u8],
+) -> Failure {
+    let (check, offset) = match error {
+        FrameError::Incomplete => ("length", bytes.len()),
+        FrameError::Start { offset } => ("start", offset),
+        FrameError::End { offset } => ("end", offset),
+        FrameError::Checksum { offset, .. } => ("checksum", offset),
+    };
+    Failure { protocol, check, offset, message: Text::of(error) }
 }
 
 /// The frame that carries it is valid whatever it holds, so a fault is only a field.

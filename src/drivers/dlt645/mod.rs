@@ -32,7 +32,6 @@ use metergate_core::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
     Poll, Reach,
 };
-use metergate_journal::{NoteChange, Space};
 use metergate_telemetry::{Change, Origin};
 use metergate_text::{Text, text};
 
@@ -45,9 +44,6 @@ pub(super) use self::meter_reader::{MeterReader, MeterState, Wire};
 pub(super) use self::polling::Polling;
 pub(super) use self::ratio_check::RatioCheck;
 use super::records;
-
-/// By device, the meter's number.
-const SPACE: Space = "meter";
 
 fn start(link: Dlt645Link, launcher: &mut Launcher<'_>) {
     let (context, name, timeout) = (launcher.context, launcher.name, link.timeout);
@@ -134,18 +130,8 @@ impl Meter {
     /// With the number that the meter last answered under.
     fn origin(&mut self) -> Arc<Origin> {
         let meter_id = self.meter_state.own_address.map(|address| address.to_string());
-        if meter_id.is_some() && meter_id != self.origin.meter_id {
-            let (context, device_id) = (&self.context, self.config.device.id());
-            self.origin = records::with_meter_id(&self.origin, meter_id.clone());
-            let previous: Option<String> = context.journal.note(SPACE, device_id);
-            if previous != meter_id {
-                let event =
-                    previous.map(|it| records::meter_changed(context, self.origin.clone(), &it));
-                context.journal.force_append(
-                    Vec::from_iter(event),
-                    vec![NoteChange::json(SPACE, device_id, &meter_id)],
-                );
-            }
+        if let Some(meter_id) = meter_id.filter(|it| Some(it) != self.origin.meter_id.as_ref()) {
+            self.origin = records::note_meter(&self.context, &self.origin, meter_id);
         }
         self.origin.clone()
     }

@@ -3,17 +3,12 @@
 use std::time::Duration;
 
 use metergate_core::link::{Lines, LinkError, Tap};
-use metergate_core::protocol::scan::Miss;
+use metergate_core::protocol::scan::{Heard, MAX_HEARD_BYTES, Miss};
 use metergate_core::settings::Endpoint;
 use metergate_dlt645::{Address, Edition, Frame, Read};
 use metergate_text::Text;
 
 use super::bus::Bus;
-
-const WAKE_UP: u8 = 0xFE;
-/// Fewer stray bytes than this are the noise of a driver turning on.
-const SHORTEST_GARBLE: usize = 4;
-const MAX_HEARD_BYTES: usize = 4096;
 
 pub(crate) struct Dlt645Prober(Bus);
 
@@ -56,20 +51,9 @@ impl Dlt645Prober {
     }
 }
 
-fn replies(mut bytes: &[u8], request: &Frame) -> WildcardReplies {
-    let (mut meters, mut stray) = (Vec::new(), 0);
-    while let [first, rest @ ..] = bytes {
-        bytes = match Frame::decode(bytes) {
-            Ok((frame, length)) => {
-                let is_a_meters = frame.answers(request) && !frame.address.has_wildcard();
-                meters.extend(is_a_meters.then_some(frame.address));
-                &bytes[length..]
-            }
-            Err(_) => {
-                stray += usize::from(*first != WAKE_UP);
-                rest
-            }
-        };
-    }
-    WildcardReplies { meters, is_garbled: stray >= SHORTEST_GARBLE }
+fn replies(bytes: &[u8], request: &Frame) -> WildcardReplies {
+    let is_a_meters = |frame: &Frame| frame.answers(request) && !frame.address.has_wildcard();
+    let Heard { replies, is_garbled } =
+        Heard::sift(bytes, |it| Frame::decode(it).ok(), is_a_meters);
+    WildcardReplies { meters: replies.iter().map(|it| it.address).collect(), is_garbled }
 }

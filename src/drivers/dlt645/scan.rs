@@ -5,12 +5,12 @@
 
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use metergate_core::protocol::scan::{Find, Miss, Scan, ScanEvent, Stanza};
 use metergate_core::protocol::serial_settings::{Setting, variants};
 use metergate_core::settings::Endpoint;
 use metergate_dlt645::{Address, Edition};
-use metergate_text::{Language, text};
+use metergate_text::Language;
 
 use super::config::Dlt645Link;
 use super::prober::Dlt645Prober;
@@ -39,12 +39,7 @@ pub(super) async fn scan(scan: &Scan, link: &Dlt645Link) -> anyhow::Result<()> {
     if !scan.request.examine.is_empty() {
         return examine(scan, link, &own).await;
     }
-    let address = |text: &String| {
-        text.parse().map_err(|why| {
-            anyhow!(text!("{text} {why}", "{text} {why}", text = text.escape_debug()))
-        })
-    };
-    let named = scan.request.addresses.iter().map(address).collect::<Result<Vec<Address>, _>>()?;
+    let named: Vec<Address> = scan.request.parsed_addresses()?;
     let usual =
         if matches!(link.line, Endpoint::Serial(_)) { SERIAL_TIMEOUT } else { link.timeout };
     let (lines, mut noisy) = (variants(&link.line, &BAUDS, false), Vec::new());
@@ -78,21 +73,15 @@ pub(super) async fn scan(scan: &Scan, link: &Dlt645Link) -> anyhow::Result<()> {
 }
 
 async fn examine(scan: &Scan, link: &Dlt645Link, prober: &Dlt645Prober) -> anyhow::Result<()> {
-    let timeout = humantime::format_duration(link.timeout);
     for meter in
         link.meters.iter().filter(|it| scan.request.examine.iter().any(|id| id == it.device.id()))
     {
-        let mut miss = Some(Miss::Silent(text!("no reply in {timeout}", "{timeout} 内无应答")));
+        let mut miss = Some(Miss::silent(link.timeout));
         for edition in EDITIONS.into_iter().filter(|it| meter.edition.is_none_or(|own| own == *it))
         {
             match prober.call(meter.address, edition).await {
                 Ok(chorus) if !chorus.meters.is_empty() => miss = None,
-                Ok(chorus) if chorus.is_garbled => {
-                    miss = Some(Miss::Garbled(text!(
-                        "bytes arrived, but no valid frame",
-                        "收到了字节，但没有有效的帧"
-                    )));
-                }
+                Ok(chorus) if chorus.is_garbled => miss = Some(Miss::garbled()),
                 Ok(_) => {}
                 Err(down) => miss = Some(down),
             }

@@ -27,7 +27,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
 
     let choices = &mut bytes.iter().copied();
-    let kind = tree::pick("u8 i16 s24 u64 i64 s64 bcd64 sbcd16 bcd48 mod10k48 f32 f64 bool", choices);
+    let kind =
+        tree::pick("u8 i16 s24 u64 i64 s64 bcd64 sbcd16 bcd48 mod10k48 f32 f64 bool", choices);
     let keys = format!("type='{kind}',{}", KEYS.members(choices, 0));
     let points = format!("points=[{{name='x',at=0,{keys}}}]");
     let file = match choices.next().unwrap_or(0) % 4 {

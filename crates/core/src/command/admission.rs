@@ -92,7 +92,7 @@ impl CommandService {
                 cmd_id: command.cmd_id.clone().map_or_else(new_id, Ok)?,
                 device_id: command.device_id.clone(),
                 action: action.verb(),
-                to: action.relay_order(),
+                to: action.switches_to(),
                 accepted_ts: now.unix_ms,
                 ..Answer::default()
             },
@@ -209,11 +209,11 @@ pub(super) fn end_older(task_state: &mut TaskState, task: &Task, device_id: &str
             .extract_if(.., is_its)
             .for_each(|it| it.replan(Err(Ending::AgeUnknown)));
     }
-    // A tenant who has paid meanwhile must not lose power even for a moment.
-    if task.action.moves_the_contact() {
+    // A tenant who has paid meanwhile must not be cut off even for a moment.
+    if task.action.switches_supply() {
         for open in task_state.open.values() {
             let older = open.task.lock();
-            if older.answer.device_id == device_id && older.action.moves_the_contact() {
+            if older.answer.device_id == device_id && older.action.switches_supply() {
                 open.replan(Err(Ending::Refused(Refusal::Superseded)));
             }
         }

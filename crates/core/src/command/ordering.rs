@@ -37,7 +37,10 @@ impl<'a> Ordering<'a> {
             _ => {
                 // A freeze and a clock set no state that an older one could undo.
                 let has_state = |it: &Control| {
-                    matches!(it, Control::Relay | Control::Tariff | Control::Archive)
+                    matches!(
+                        it,
+                        Control::Relay | Control::Valve | Control::Tariff | Control::Archive
+                    )
                 };
                 let controls = target.terminal.capabilities.needs(target.index, change).into_iter();
                 controls.filter(has_state).map(|it| it.name().to_owned()).collect()

@@ -12,6 +12,9 @@ const END: u8 = 0x16;
 pub struct Hints {
     /// Of a terminal's number. By default, whichever fits.
     pub address_bytes: Option<u8>,
+    /// The two below are what a water or heat meter's frames do not tell of themselves.
+    pub unit_first: bool,
+    pub cooling_first: bool,
 }
 
 pub struct Decoded {

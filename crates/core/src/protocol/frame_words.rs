@@ -37,6 +37,12 @@ const POINTS: &[(&str, &str, &str)] = &[
     ("battery_voltage", "V", "时钟电池电压"),
     ("reading_battery_voltage", "V", "停电抄表电池电压"),
     ("battery_minutes", "min", "电池工作时间"),
+    ("heat_power", "kW", "热功率"),
+    ("flow_rate", "m³/h", "瞬时流量"),
+    ("supply_temperature", "°C", "供水温度"),
+    ("return_temperature", "°C", "回水温度"),
+    ("operating_hours", "h", "累计工作时间"),
+    ("valve_command", "", "阀门控制"),
     ("rated_voltage", "V", "额定电压"),
     ("rated_current", "A", "额定电流"),
     ("rated_load", "kVA", "额定负荷"),
@@ -70,6 +76,7 @@ const PREFIXES: &[(&str, &str)] = &[
     ("interval_", "区间"),
     ("timed_freeze_", "定时冻结"),
     ("settled_", "结算日"),
+    ("settlement_", "结算日"),
 ];
 
 pub fn field(key: &'static str, own: Labels, language: Language) -> &'static str {
@@ -116,6 +123,11 @@ pub fn point(name: &str, language: Language) -> String {
         Some(label) if language == Language::Chinese => format!("{prefixes}{label}{time} {name}"),
         _ => name.to_owned(),
     }
+}
+
+/// As [`point`], in both languages.
+pub fn title(name: &str) -> Text {
+    Text::format(format_args!("{name}"), format_args!("{}", point(name, Language::Chinese)))
 }
 
 fn other_point(name: &str) -> Option<&'static (&'static str, &'static str, &'static str)> {

@@ -1,13 +1,16 @@
 //! What a scan is asked, what it tells, and what a protocol gets to do it with.
 
+use std::fmt::Display;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use super::decode::WAKE_UP;
 use super::serial_settings::Setting;
 use crate::command::CommandService;
 use crate::driver_context::DriverContext;
@@ -15,6 +18,10 @@ use crate::link::{Lines, Tap};
 
 /// The [`Find::kind`] of a DTU, behind which any polled protocol may be.
 pub const DTU: &str = "dtu";
+/// Of the replies to one call.
+pub const MAX_HEARD_BYTES: usize = 4096;
+/// Fewer stray bytes than this are the noise of a driver turning on.
+const SHORTEST_GARBLE: usize = 4;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Request {
@@ -31,6 +38,48 @@ pub struct Request {
     /// A profile whose points are read from the examined device, in place of its own.
     #[serde(default)]
     pub trial: Option<String>,
+}
+
+impl Request {
+    pub fn parsed_addresses<A: FromStr<Err: Display>>(&self) -> anyhow::Result<Vec<A>> {
+        let address = |text: &String| {
+            text.parse().map_err(|why| {
+                anyhow!(text!("{text} {why}", "{text} {why}", text = text.escape_debug()))
+            })
+        };
+        self.addresses.iter().map(address).collect()
+    }
+}
+
+/// Everything that came in reply to one call, which several devices may have answered.
+pub struct Heard<F> {
+    pub replies: Vec<F>,
+    /// As when they answer at once.
+    pub is_garbled: bool,
+}
+
+impl<F> Heard<F> {
+    /// `decode` gives the frame at the start of its bytes, with its length.
+    pub fn sift(
+        mut bytes: &[u8],
+        decode: impl Fn(&[u8]) -> Option<(F, usize)>,
+        is_a_reply: impl Fn(&F) -> bool,
+    ) -> Self {
+        let (mut replies, mut stray) = (Vec::new(), 0);
+        while let [first, rest @ ..] = bytes {
+            bytes = match decode(bytes) {
+                Some((frame, length)) => {
+                    replies.extend(Some(frame).filter(&is_a_reply));
+                    &bytes[length..]
+                }
+                None => {
+                    stray += usize::from(*first != WAKE_UP);
+                    rest
+                }
+            };
+        }
+        Self { replies, is_garbled: stray >= SHORTEST_GARBLE }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,6 +151,15 @@ pub enum Miss {
 }
 
 impl Miss {
+    pub fn silent(timeout: Duration) -> Self {
+        let timeout = humantime::format_duration(timeout);
+        Self::Silent(text!("no reply in {timeout}", "{timeout} 内无应答"))
+    }
+
+    pub fn garbled() -> Self {
+        Self::Garbled(text!("bytes arrived, but no valid frame", "收到了字节，但没有有效的帧"))
+    }
+
     pub fn text(&self) -> &Text {
         let (Self::Silent(text)
         | Self::Garbled(text)

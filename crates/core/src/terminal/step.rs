@@ -8,6 +8,8 @@ use metergate_telemetry::{Change, Number, Value};
 use metergate_text::{Text, text};
 use tokio::sync::oneshot;
 
+use crate::link::LinkError;
+
 /// What is known of a terminal's commands without asking it. Devices go by their shadow's index.
 pub trait Capabilities: Send + Sync {
     /// What a read that names no items reads.
@@ -237,6 +239,17 @@ pub enum BroadcastLimit {
 }
 
 impl Fault {
+    /// `timeout` is the line's.
+    pub fn of_line(error: LinkError, timeout: Duration) -> Self {
+        match error {
+            LinkError::Timeout => Self::Timeout(timeout),
+            LinkError::Broken(cause) => Self::LinkLost(cause),
+            LinkError::Unusable(cause) => Self::LinkDown(cause),
+            LinkError::Expired => Self::Expired,
+            LinkError::OutOfStep => Self::BadReply(Text::of(&error)),
+        }
+    }
+
     /// Why a read failed, as part of a longer message.
     pub fn cause(&self) -> Text {
         match self {

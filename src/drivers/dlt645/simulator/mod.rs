@@ -2,14 +2,12 @@
 
 mod control;
 
-use std::io;
-
 use jiff::ToSpan;
 use metergate_dlt645::{Address, Edition, Frame, Message};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 
 use crate::drivers::simulated_load::{self as load, Sample, digits, minute_time};
+use crate::drivers::simulated_server;
 
 pub(in crate::drivers) use self::control::PASSWORD;
 use self::control::Settings;
@@ -18,22 +16,9 @@ pub(in crate::drivers) const ADDRESS: [u8; 6] = [0x02, 0x01, 0x00, 0x01, 0x26, 0
 const FREEZES: u8 = 62;
 const NO_SUCH_DATA: u8 = 0x02;
 
-/// One connection at a time, as a serial server has it.
 pub(in crate::drivers) async fn serve(listener: TcpListener) {
     let mut meter = SimulatedMeter::new(ADDRESS);
-    while let Ok((stream, _)) = listener.accept().await {
-        if let Err(error) = session(stream, &mut meter).await {
-            tracing::debug!("simulated meter: {error}");
-        }
-    }
-}
-
-async fn session(mut stream: TcpStream, meter: &mut SimulatedMeter) -> io::Result<()> {
-    let mut buffer = [0; 256];
-    while let length @ 1.. = stream.read(&mut buffer).await? {
-        stream.write_all(&meter.answer(&buffer[..length]).unwrap_or_default()).await?;
-    }
-    Ok(())
+    simulated_server::serve(listener, |bytes| meter.answer(bytes)).await;
 }
 
 pub(in crate::drivers) struct SimulatedMeter {

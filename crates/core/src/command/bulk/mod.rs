@@ -69,7 +69,7 @@ impl Bulk {
             device_id: self.members[index].id.clone(),
             part_of: Some(whole.cmd_id.clone()),
             action: whole.action,
-            to: whole.to,
+            to: whole.to.clone(),
             accepted_ts: whole.accepted_ts,
             ..Answer::default()
         }
