@@ -77,7 +77,10 @@ def test_meters_of_every_type_and_habit_are_read_in_standard_units(
         "water": (Meter("00000000000001"), {}),
         "litres": (Meter("00000000000002", volume_unit=LITRES, order="little"), {}),
         "mute": (Meter("00000000000003", echoes_serial=False, months=[1]), {}),
-        "gas": (Meter("00000000000004", kind=0x30, refuses_other_order=True), {"meter_type": "gas"}),
+        "gas": (
+            Meter("00000000000004", kind=0x30, refuses_other_order=True),
+            {"meter_type": "gas"},
+        ),
         "heat": (Meter("000000000000F5", heat=36100, energy_unit=GJ), {"meter_type": "heat"}),
         "chiller": (
             Meter("00000000000006", heat=5, first_energy=777, unit_first=True),
@@ -142,7 +145,9 @@ def test_what_is_not_understood_gives_no_value_and_says_why(site, agent, api, br
 
     def script(raw):
         kind, address, _, data = parse(plain(raw) or b"") or [None] * 4
-        return address and frame(kind, address, 0x89 if address == encrypted.address else 0x81, data)
+        return address and frame(
+            kind, address, 0x89 if address == encrypted.address else 0x81, data
+        )
 
     bus.other = script
     agent.start()
@@ -179,7 +184,9 @@ def test_a_late_reply_is_not_taken_for_the_next(site, agent, api):
 
 
 def test_items_are_read_in_words(site, agent, api):
-    meter = Meter(heat=5000, months=[4000, 3000], status=0x0104, valve="closed", clock=clock(hours=1))
+    meter = Meter(
+        heat=5000, months=[4000, 3000], status=0x0104, valve="closed", clock=clock(hours=1)
+    )
     keys = {"meter_type": "heat", "has_valve": True}
     site({"flat": (meter, keys)}, gateway=GATEWAY | {"language": "zh"})
     agent.start().until_state("flat", "online")
@@ -220,7 +227,10 @@ def test_stored_months_close_a_report_only_where_the_meters_clock_dates_them(
     keys = {"history": ["month_end"], "settlement_day": 1, "horizon": "80d"}
     meters = {
         "dated": (Meter("00000000000001", months=months, clock=lambda: now), keys),
-        "astray": (Meter("00000000000002", months=months, clock=lambda: now.replace(month=11)), keys),
+        "astray": (
+            Meter("00000000000002", months=months, clock=lambda: now.replace(month=11)),
+            keys,
+        ),
     }
     site(meters, broker=broker)
     agent.start(now)
@@ -230,7 +240,9 @@ def test_stored_months_close_a_report_only_where_the_meters_clock_dates_them(
         return [it for it in readings if "month_end_volume" in it["values"]]
 
     until(lambda: len(frozen()) >= 2 and len(meters["astray"][0].asked) > 2, "the months")
-    assert [(it["deviceId"], it["sourceTs"], *numbers(it, "month_end_volume")) for it in frozen()] == [
+    assert [
+        (it["deviceId"], it["sourceTs"], *numbers(it, "month_end_volume")) for it in frozen()
+    ] == [
         ("dated", unix_ms(datetime(2026, 11, 1, tzinfo=ZONE)), "100.00"),
         ("dated", unix_ms(datetime(2026, 12, 1, tzinfo=ZONE)), "112.50"),
     ]
@@ -274,7 +286,9 @@ def test_scan_finds_a_lone_meter_and_writes_the_keys_that_read_it(site, agent, a
 
 def test_scan_of_a_crowd_asks_for_the_labels_and_then_tries_them(site, agent):
     meters = Meter("00000000000001"), Meter("00000000000002", kind=0x30)
-    site({}).other = lambda raw: b"\xf8\xe0\x7e\x80\x1e" if b"\xaa" * 7 in raw else several(*meters)(raw)
+    site({}).other = lambda raw: (
+        b"\xf8\xe0\x7e\x80\x1e" if b"\xaa" * 7 in raw else several(*meters)(raw)
+    )
     crowd = scan(agent)
     assert crowd["found"] == [] and "--address" in crowd["advice"][0]
     named = scan(agent, "--address=1-2")["found"]
