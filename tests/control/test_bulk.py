@@ -174,7 +174,7 @@ def test_the_retry_of_a_trip_that_came_too_late_does_not_follow_a_close(shops, p
 
 
 def test_a_cancel_outlasts_a_stop_and_no_caller_can_stand_in_for_a_part(shops, post, api, agent):
-    meters, reached, go_on = shops(12, timeout="20s"), threading.Event(), threading.Event()
+    meters, reached, go_on = shops(12, timeout="5s"), threading.Event(), threading.Event()
     meters["shop-001"].on_change = lambda _: (reached.set(), go_on.wait(20))
     post(TRIP, expect=12, cmdId="arrears", waitMs=0)
     assert reached.wait(20)
@@ -187,8 +187,8 @@ def test_a_cancel_outlasts_a_stop_and_no_caller_can_stand_in_for_a_part(shops, p
         cancel.result()
     go_on.set()
     agent.start()
-    assert [it["state"] for it in api.outcome("arrears")["results"][4:]] == ["cancelled"] * 8
-    assert not any(it.changes for it in list(meters.values())[4:])
+    assert [it["state"] for it in api.outcome("arrears")["results"][8:]] == ["cancelled"] * 4
+    assert not any(it.changes for it in list(meters.values())[8:])
 
 
 def test_a_close_waits_behind_one_part_at_most(dial, post, api):

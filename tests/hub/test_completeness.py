@@ -189,6 +189,9 @@ def test_the_webhook_hears_of_everything_through_its_own_outage_and_a_kill(
         **sections,
     ).start()
     until(lambda: receiver.calls and hub.gateway()["state"] == "up", "the first attempt")
+    # Heartbeats are stored each second, and a kill loses those since.
+    first = hub.gateway()["lastHeartbeatTs"]
+    until(lambda: hub.gateway()["lastHeartbeatTs"] > first + 2500, "a heartbeat to be stored")
     assert "call the webhook" in str(hub.json("/healthz")) and hub.json("/readyz")["ok"]
     ending = {"cmdId": "c1", "state": "unknown"}
     gateway.send(

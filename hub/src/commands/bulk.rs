@@ -57,8 +57,9 @@ pub(super) fn status(
     let shares = Vec::from_iter(found.iter().filter_map(|it| Some((*it, it.task.bulk()?))));
     let (first, Share { whole, .. }) = shares.first()?;
     // The same on every instance, whatever the order in which it has read the shares.
-let accepted_ts = shares.iter().filter_map(|it| it.1.command.issued_ts).min().unwrap_or_default();
-let mut results = Vec::new();
+    let accepted_ts =
+        shares.iter().filter_map(|it| it.1.command.issued_ts).min().unwrap_or_default();
+    let mut results = Vec::new();
     for (filed, Share { command, .. }) in shares.iter().filter(|it| it.1.whole == *whole) {
         let is_withheld = command.expires_at == Some(Command::WITHHELD);
         let mut otherwise = Answer { accepted_ts, ..filed.task.stand_in(cmd_id, is_away(filed))? };
@@ -94,7 +95,7 @@ let mut results = Vec::new();
         results,
         error: None,
         message,
-accepted_ts,
+        accepted_ts,
         ..first.task.stand_in(cmd_id, false)?
     })))
 }

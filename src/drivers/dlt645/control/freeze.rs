@@ -2,7 +2,7 @@
 
 use jiff::civil::DateTime;
 use metergate_core::link::SendPermit;
-use metergate_core::terminal::{Fault, PointValues, Shortfall};
+use metergate_core::terminal::{Effect, Fault, PointValues, Shortfall};
 use metergate_dlt645::{Change, Edition, Format, Layout};
 use metergate_telemetry::Values;
 use metergate_text::text;
@@ -35,9 +35,7 @@ impl<W: ChangeWire> MeterReader<'_, W> {
                 );
                 return Err(Shortfall {
                     code: "not_applied",
-                    text,
-                    before,
-                    after,
+                    text, effect: Effect::Nothing, before, after,
                     ..Shortfall::default()
                 }
                 .into());
