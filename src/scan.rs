@@ -87,7 +87,7 @@ async fn run(scan: &Scan, link: Option<Link>) -> anyhow::Result<()> {
                 scan.tell(ScanEvent::Found(find)).await?;
             }
         }
-        None if !link.protocol.is_polled => bail!(text!(
+        None if !link.is_polled() => bail!(text!(
             "the devices of this link call the agent, which is not running: start it, and let them report",
             "此链路的设备会主动连接网关程序，但它未运行：请先启动，再等待设备上报"
         )),

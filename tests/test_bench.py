@@ -22,6 +22,7 @@ FIGURES = {
     "far-drain": "ratio",
     "commands": "draining: p99 ms",
     "terminals": "second storm: resident MiB",
+    "terminals-698": "resident, 698.45 over 376.1",
     "report": "5 meters, xlsx: peak MiB",
     "start": "10 M: start ms",
     "tenfold-configuration": "2 devices: reload s",

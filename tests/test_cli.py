@@ -62,6 +62,8 @@ def test_simulate_prints_a_configuration_that_reads_it(agent, broker, topic, hab
             ("flat-102", "voltage_a"),
             ("cold-room", "temperature"),
             ("water-103", "volume"),
+            ("shop-104", "voltage_a"),
+            ("shop-104", "day_end_energy_import_t4"),
             ("flat-102", "day_end_energy_import_t4"),
         }
 

@@ -35,7 +35,7 @@ pub(super) async fn examine(report: &mut Report<'_>, config: &Config, status: Op
         let known = Vec::from_iter(
             status.iter().flat_map(|it| &it.devices).filter(|it| it.link == link.name),
         );
-        match link.protocol.is_polled {
+        match link.is_polled() {
             true => {
                 if let Err(error) = polled(report, &config.path, link, &known).await {
                     let fix = text!("Run doctor again.", "请重新运行 doctor。");
@@ -203,8 +203,8 @@ fn calling(report: &mut Report<'_>, device: &DeviceStatus) {
     let check = report.on("device", &device.id);
     let fix = match device.unread_by_terminal {
         true => text!(
-            "Check the meter's power and its wires to the terminal, its `pn`, and the terminal's clock.",
-            "请检查电表供电、电表到终端的接线、`pn` 以及终端时钟。"
+            "Check the meter's power and its wires to the terminal, its `pn` or `meter`, and the terminal's clock.",
+            "请检查电表供电、电表到终端的接线、`pn` 或 `meter` 以及终端时钟。"
         ),
         false => text!(
             "Check its address, and where it is set to report to. `metergate trace LINK` shows what arrives.",

@@ -1,8 +1,11 @@
 //! One folder for each protocol, with all that is its own: keys, driver, scan, decoder and simulator.
 
 mod cjt188;
+mod clock_setting;
+mod dial_in;
 mod dlt376;
 mod dlt645;
+mod dlt698;
 mod failure_counts;
 pub(crate) mod help;
 mod modbus;
@@ -24,6 +27,7 @@ pub(crate) static PROTOCOLS: &[&Protocol] = &[
     &dlt376::PROTOCOL,
     &dlt645::PROTOCOL,
     &cjt188::PROTOCOL,
+    &dlt698::PROTOCOL,
     &sleepers::PROTOCOL,
 ];
 

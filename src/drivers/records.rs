@@ -12,7 +12,7 @@ use serde_json::json;
 /// By device, the meter's number.
 const METER: Space = "meter";
 
-/// Of what has just been read from the meter itself. `None` if there is no value.
+/// Dated now, unless the values have their own time. `None` if there is no value.
 pub(super) fn reading(
     context: &DriverContext,
     origin: Arc<Origin>,
@@ -21,7 +21,9 @@ pub(super) fn reading(
     let found = point_values.points.iter().filter(|point| point.value.is_some());
     let (names, values): (Vec<_>, _) = found.map(|it| (it.name.clone(), it.value.clone())).unzip();
     let body = Body::Reading(Reading { names: context.shapes.share(names), values });
-    point_values.has_values().then(|| Entry::new(origin, context.clock.now(), None, &body))
+    point_values
+        .has_values()
+        .then(|| Entry::new(origin, context.clock.now(), point_values.source_ts, &body))
 }
 
 /// `origin` has the new number.

@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use super::cjt188::simulator as cjt188;
 use super::dlt376::simulator as dlt376;
 use super::dlt645::simulator as dlt645;
+use super::dlt698::simulator as dlt698;
 use super::modbus::simulator as modbus;
 use super::sleepers::simulator as lorawan;
 
@@ -24,7 +25,7 @@ pub(crate) struct Setup {
     /// Where the CJ/T 188 water meter listens, likewise
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
     cjt188: SocketAddr,
-    /// Where the DL/T 376.1 terminal dials the agent
+    /// Where the DL/T 376.1 and 698.45 terminals dial the agent
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
     dlt376: SocketAddr,
     /// Where the LoRaWAN sensor's packet forwarder finds the agent
@@ -51,7 +52,7 @@ pub(crate) struct Simulator {
 }
 
 impl Simulator {
-    pub(crate) const DEVICES: &str = "simulated Modbus, DL/T 645 and CJ/T 188 meters, a DL/T 376.1 terminal and a LoRaWAN sensor";
+    pub(crate) const DEVICES: &str = "simulated Modbus, DL/T 645 and CJ/T 188 meters, DL/T 376.1 and 698.45 terminals and a LoRaWAN sensor";
 
     pub(crate) async fn start(mut setup: Setup) -> anyhow::Result<Self> {
         let mut tasks = JoinSet::new();
@@ -59,6 +60,7 @@ impl Simulator {
         tasks.spawn(dlt645::serve(listen(&mut setup.dlt645).await?));
         tasks.spawn(cjt188::serve(listen(&mut setup.cjt188).await?));
         tasks.spawn(dlt376::dial_for_ever(setup.dlt376, setup.bad_habits));
+        tasks.spawn(dlt698::dial_for_ever(setup.dlt376));
         tasks.spawn(lorawan::forward_for_ever(setup.lorawan));
         Ok(Self { setup, _tasks: tasks })
     }
@@ -150,7 +152,7 @@ profile = "milesight-em300-th"
                 "groups = [\"tenants\"]\ncontrol = [\"relay\", \"tariff\", \"freeze\", \"clock\", \"passthrough\"]\npassword = \"{}\"",
                 dlt645::PASSWORD
             ),
-        )
+        ) + &dlt698::configuration(self.setup.dlt376, interval)
     }
 }
 

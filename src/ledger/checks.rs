@@ -41,6 +41,7 @@ pub(super) fn as_configuration(
 
 /// Two devices may share an address only if the configuration has them so already.
 pub(super) fn duplicates(
+    links: &[Link],
     old: &HashMap<String, Field<'_>>,
     kept: &[Field<'_>],
     new: &[Field<'_>],
@@ -50,13 +51,13 @@ pub(super) fn duplicates(
         it.name()
             .ok()
             .and_then(|id| old.get(&id))
-            .is_some_and(|old| whereabouts(*old) == whereabouts(it))
+            .is_some_and(|old| whereabouts(links, *old) == whereabouts(links, it))
     };
     let enabled =
         kept.iter().chain(new).filter(|it| text_of(**it, "enabled").as_deref() != Some("false"));
     for &field in enabled {
-        let other =
-            text_of(field, "address").and_then(|_| addresses.insert(whereabouts(field), field));
+        let other = text_of(field, "address")
+            .and_then(|_| addresses.insert(whereabouts(links, field), field));
         if let Some(other) = other.filter(|other| !is_unmoved(*other) || !is_unmoved(field)) {
             let (id, place) = (other.key, &other.node.place);
             problems.push(
@@ -86,14 +87,27 @@ pub(super) fn duplicates(
     problems
 }
 
-/// Its link, address and measuring point.
-pub(super) fn whereabouts(device: Field<'_>) -> [String; 3] {
-    whereabouts_of(|key| text_of(device, key))
+/// Its link, its address, and what tells it from the other devices there.
+pub(super) fn whereabouts(links: &[Link], device: Field<'_>) -> [String; 3] {
+    let (meter, number_key) = last_meter(device);
+    whereabouts_of(links, |key| {
+        if key == "meter" { text_of(meter, number_key) } else { text_of(device, key) }
+    })
 }
 
-pub(super) fn whereabouts_of(get: impl Fn(&str) -> Option<String>) -> [String; 3] {
-    [("link", ""), ("address", ""), ("pn", "1")]
-        .map(|(key, usual)| without_padding(&get(key).unwrap_or(usual.to_owned())))
+pub(super) fn whereabouts_of(links: &[Link], get: impl Fn(&str) -> Option<String>) -> [String; 3] {
+    let address = get("address").unwrap_or_default();
+    let place = match place_key(links, get("link").as_deref()) {
+        "pn" => get("pn").unwrap_or("1".to_owned()),
+        key => get(key).unwrap_or(address.clone()),
+    };
+    [get("link").unwrap_or_default(), address, place].map(|it| without_padding(&it))
+}
+
+/// The key that tells the devices at one address of this link apart.
+pub(super) fn place_key(links: &[Link], name: Option<&str>) -> &'static str {
+    let link = links.iter().find(|link| Some(link.name.as_str()) == name);
+    if link.is_some_and(|it| it.config.tells_devices_by_meter()) { "meter" } else { "pn" }
 }
 
 fn without_padding(text: &str) -> String {

@@ -89,7 +89,7 @@ pub(crate) fn import(
             .problems
             .extend(check_output(output, configured.iter().filter(|it| listed.contains(it.key)))?);
     }
-    outcome.problems.extend(checks::duplicates(&old, &kept, &new));
+    outcome.problems.extend(checks::duplicates(&links, &old, &kept, &new));
     outcome.problems.extend(checks::as_configuration(document, &mut links, &kept, &new)?);
 
     let (mut added, mut changed) = (0, 0);
@@ -164,8 +164,9 @@ fn by_device(
     old: &HashMap<String, Field<'_>>,
     outcome: &mut Outcome,
 ) -> Vec<(String, Vec<Line>)> {
-    let by_whereabouts =
-        HashMap::<_, _>::from_iter(old.iter().map(|(id, it)| (checks::whereabouts(*it), id)));
+    let by_whereabouts = HashMap::<_, _>::from_iter(
+        old.iter().map(|(id, it)| (checks::whereabouts(links, *it), id)),
+    );
     let (mut devices, mut places) = (Vec::<(String, Vec<Line>)>::new(), HashMap::new());
     for mut line in lines {
         let configured = || nodes::text_of(*old.get(line.get("id")?)?, "link");
@@ -190,8 +191,9 @@ fn by_device(
                     "没有“设备编号”列，编号按地址生成；加上此列后，地址变更时设备编号可保持不变"
                 ));
                 let known = by_whereabouts
-                    .get(&checks::whereabouts_of(|key| line.get(key).map(str::to_owned)));
-                let parts = ["link", "address", "pn"].into_iter().filter_map(|key| line.get(key));
+                    .get(&checks::whereabouts_of(links, |key| line.get(key).map(str::to_owned)));
+                let place = checks::place_key(links, line.get("link"));
+                let parts = ["link", "address", place].into_iter().filter_map(|key| line.get(key));
                 known.map_or(Vec::from_iter(parts).join("-"), |id| (*id).clone())
             }
         };

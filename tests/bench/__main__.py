@@ -26,6 +26,7 @@ SCENARIOS = {
         backlog.far_drain,
         backlog.commands,
         terminals.terminals,
+        terminals.terminals_698,
         terminals.tenfold_terminals,
         report.report,
         start.start,

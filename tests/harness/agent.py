@@ -15,7 +15,7 @@ from harness.kernel import Disk, Shim
 
 BINARY = os.environ["METERGATE_BINARY"]
 USUAL_INTERVALS = {f"modbus-{it}": "10s" for it in ["tcp", "udp", "rtu", "ascii"]}
-USUAL_INTERVALS |= {"dlt645": "1m", "dlt376": "15m", "cjt188": "1h"}
+USUAL_INTERVALS |= {"dlt645": "1m", "dlt376": "15m", "dlt698": "15m", "cjt188": "1h"}
 
 
 def metergate(*arguments, env=None, cwd=None):

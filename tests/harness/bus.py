@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from pymodbus.framer import FramerAscii, FramerRTU
 
-from harness import connect, free_port, meter188
+from harness import connect, free_port, meter188, meter698
 from harness.terminal import frame_length
 
 
@@ -175,7 +175,9 @@ def dlt_frames(data):
     """On a busy machine, one read can hold a request that has timed out and the next."""
     while data:
         frame = data.lstrip(b"\xfe")
-        if frame[5:6] == b"\x68" and frame[1:3] == frame[3:5]:
+        if meter698.parse(frame):
+            length = meter698.frame_length(frame)
+        elif frame[5:6] == b"\x68" and frame[1:3] == frame[3:5]:
             length = frame_length(frame)
         elif meter188.parse(frame[: 13 + int.from_bytes(frame[10:11])]):
             length = 13 + frame[10]

@@ -11,7 +11,7 @@ use metergate_support::clock::Clock;
 use metergate_telemetry::{Body, Event, Origin};
 
 use crate::closings::Closings;
-use crate::link::{Lines, LinkStatuses, Taps, UnknownTerminals};
+use crate::link::{Lines, LinkStatuses, Ports, Taps, UnknownTerminals};
 use crate::settings::Gateway;
 use crate::shapes::Shapes;
 
@@ -27,6 +27,7 @@ pub struct DriverContext {
     pub unknown_terminals: Arc<UnknownTerminals>,
     pub link_statuses: Arc<LinkStatuses>,
     pub lines: Arc<Lines>,
+    pub ports: Arc<Ports>,
     pub taps: Arc<Taps>,
     pub shapes: Arc<Shapes>,
     pub(crate) closings: Arc<Closings>,
@@ -45,6 +46,7 @@ impl DriverContext {
             lines: Arc::new(Lines::new(unknown_terminals.clone())),
             unknown_terminals,
             link_statuses: Arc::default(),
+            ports: Arc::default(),
             taps: Arc::default(),
             shapes: Arc::default(),
             gateway: gateway.owner().origin(),

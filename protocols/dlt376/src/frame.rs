@@ -122,6 +122,11 @@ pub enum FrameError {
 }
 
 impl Frame {
+    /// Whether the bytes begin with a header, and with a control byte that a terminal has sent.
+    pub fn starts(bytes: &[u8]) -> bool {
+        matches!(*bytes, [0x68, a, b, c, d, 0x68, control, ..] if (a, b) == (c, d) && Control(control).is_uplink())
+    }
+
     /// The frame at the start of `bytes`, and how many bytes it takes.
     pub fn decode(bytes: &[u8], width: AddressWidth) -> Result<(Self, usize), FrameError> {
         let (protocol_id, length) = decode_header(bytes)?;

@@ -127,7 +127,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
     }
     outcome?;
     if finds.is_empty() {
-        eprintln!("{}", advice(&garbled, paste.protocol.is_polled, language));
+        eprintln!("{}", advice(&garbled, paste.is_polled, language));
     }
     Ok(if finds.is_empty() { FAILED.into() } else { ExitCode::SUCCESS })
 }

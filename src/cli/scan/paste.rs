@@ -17,7 +17,8 @@ pub(super) struct Paste {
     /// What another link to the same listening port must repeat.
     dtu_link: String,
     taken_ids: HashSet<String>,
-    pub(super) protocol: &'static Protocol,
+    protocol: &'static Protocol,
+    pub(super) is_polled: bool,
 }
 
 impl Paste {
@@ -31,6 +32,7 @@ impl Paste {
             dtu_link: format!("protocol = \"{}\"\nlisten = {}\n", link.variant, json!(listen)),
             taken_ids: config.devices().map(|it| it.id().to_owned()).chain(names).collect(),
             protocol: link.protocol,
+            is_polled: link.is_polled(),
         })
     }
 
@@ -39,7 +41,9 @@ impl Paste {
         let mut blocks = Vec::from_iter(advice.iter().filter(|_| !finds.is_empty()).map(comment));
         let mut taken = self.taken_ids.clone();
         let (link, mut setting, mut seen) = (&self.link, &self.setting, HashSet::new());
-        for find in finds.iter().filter(|it| seen.insert((&it.address, it.pn, &it.points))) {
+        for find in
+            finds.iter().filter(|it| seen.insert((&it.address, it.pn, &it.meter_id, &it.points)))
+        {
             if let Some(Setting { baud, framing }) =
                 find.setting.as_ref().filter(|_| find.setting != *setting)
             {

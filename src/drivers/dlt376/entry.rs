@@ -54,8 +54,12 @@ impl LinkConfig for Dlt376Link {
         Some(&self.line)
     }
 
+    fn takes_logins(&self) -> bool {
+        matches!(self.line, Endpoint::Dtu(_))
+    }
+
     fn restarts_whole(&self) -> bool {
-        !matches!(self.line, Endpoint::Dtu(_))
+        !self.takes_logins()
     }
 
     fn caller_kind(&self) -> &'static str {

@@ -8,8 +8,8 @@ use metergate_journal::{Entry, NoteChange, Space};
 use metergate_telemetry::{Body, Event, Value, Values};
 use serde::{Deserialize, Serialize};
 
-use super::reports::digest;
 use super::terminal_channel::TerminalChannel;
+use crate::drivers::dial_in::digest;
 
 /// Under `<link>/<address>`.
 const SPACE: Space = "events";

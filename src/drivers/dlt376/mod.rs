@@ -21,7 +21,6 @@ mod history;
 mod items;
 mod numbers;
 mod record_builder;
-mod record_rate_limit;
 mod reports;
 mod requester;
 mod rings;
@@ -34,22 +33,24 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use metergate_core::driver_context::DriverContext;
-use metergate_core::link::{self, Tap};
+use metergate_core::link::{self, Arrival, Callee, Tap};
 use metergate_core::protocol::Launcher;
-use metergate_core::settings::{Endpoint, Listener};
+use metergate_core::settings::Endpoint;
 use metergate_core::terminal::Reach;
-use metergate_dlt376::TerminalAddress;
+use metergate_dlt376::{Frame, TerminalAddress};
 use metergate_support::Throttle;
 use metergate_text::Text;
 use parking_lot::Mutex;
+use tokio::net::TcpStream;
 
 use self::concentrator::Concentrator;
 use self::config::{Dlt376Link, Dlt376Options};
-use self::connection::Arrival;
 pub(super) use self::entry::PROTOCOL;
 use self::requester::Requester;
 use self::terminal_channel::TerminalChannel;
+use super::dial_in::Attached;
 
 const REOPEN_PAUSE: Duration = Duration::from_secs(1);
 
@@ -96,9 +97,27 @@ fn start(link: Dlt376Link, launcher: &mut Launcher<'_>) {
     }
     if let Some(part) = launcher.link_part() {
         match line {
-            Endpoint::Dtu(dtu) => part.tasks.spawn(board.listen(dtu.listener)),
+            Endpoint::Dtu(dtu) => part.tasks.spawn(context.ports.answer(dtu.listener, board)),
             endpoint => part.tasks.spawn(board.keep_open(endpoint)),
         };
+    }
+}
+
+impl Callee for LinkState {
+    fn recognises(&self, bytes: &[u8]) -> bool {
+        Frame::starts(bytes)
+    }
+
+    fn terminal_count(&self) -> usize {
+        self.channels.lock().len()
+    }
+
+    fn cannot_listen(&self, problem: &Text) {
+        self.all_channels().iter().for_each(|it| it.shadow.lost(problem.clone()));
+    }
+
+    fn serve(self: Arc<Self>, stream: TcpStream, arrival: Arrival) -> BoxFuture<'static, ()> {
+        Box::pin(connection::serve(self, Box::new(stream), Some(arrival)))
     }
 }
 
@@ -109,19 +128,6 @@ impl LinkState {
 
     fn all_channels(&self) -> Vec<Arc<TerminalChannel>> {
         self.channels.lock().values().cloned().collect()
-    }
-
-    async fn listen(self: Arc<Self>, listener: Listener) {
-        let report = |problem: Option<&Text>| {
-            problem.inspect(|problem| {
-                self.all_channels().iter().for_each(|it| it.shadow.lost((*problem).clone()))
-            });
-        };
-        let serve = |stream, peer, pending_login| {
-            connection::serve(self.clone(), Box::new(stream), Some(Arrival { peer, pending_login }))
-        };
-        let capacity = || link::Capacity::for_peers(self.channels.lock().len());
-        link::accept_for_ever(&listener, capacity, report, serve).await;
     }
 
     async fn keep_open(self: Arc<Self>, endpoint: Endpoint) {

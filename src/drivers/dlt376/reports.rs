@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use crc::{CRC_64_XZ, Crc};
 use metergate_core::terminal::history::{self, Offer};
 use metergate_dlt376::{Afn, Decoded, Frame, Undecoded};
 use metergate_journal::{Batch, NoteChange, Space};
@@ -12,18 +11,14 @@ use super::archive;
 use super::events::EventLog;
 use super::record_builder::RecordBuilder;
 use super::terminal_channel::TerminalChannel;
+use crate::drivers::dial_in::{MAX_UNCONFIRMED, digest};
 
 /// Under `<link>/<address>`, the digests of its latest reports.
 const SPACE: Space = "reports";
 /// As many as may be waiting for their confirm.
-pub(super) const REMEMBERED: usize = 64;
+const REMEMBERED: usize = MAX_UNCONFIRMED;
 /// Further back than this the numbers have gone round, so only a time in it shows a resend.
 const NUMBERS: usize = 16;
-
-pub(super) fn digest(parts: &[&[u8]]) -> u64 {
-    static CRC: Crc<u64> = Crc::<u64>::new(&CRC_64_XZ);
-    CRC.checksum(&parts.concat())
-}
 
 /// Commit the batch before the next `await`.
 pub(super) fn take(channel: &TerminalChannel, frame: &Frame) -> Batch {

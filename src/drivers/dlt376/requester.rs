@@ -1,6 +1,5 @@
 //! One request to a terminal, and the frames that answer it.
 
-use super::terminal_channel::Sending;
 use metergate_core::link::SpentPermit;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +15,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
 
 use super::terminal_channel::{MAX_REPLY_FRAMES, TerminalChannel};
+use crate::drivers::dial_in::Sending;
 
 pub(super) struct Requester {
     pub(super) channel: Arc<TerminalChannel>,

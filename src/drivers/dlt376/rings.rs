@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::events::{self, EventLog, Position};
 use super::record_builder::RecordBuilder;
 use super::requester::Requester;
+use crate::drivers::dial_in::Attached;
 
 const COUNTERS: u16 = 7;
 const RECORDS_PER_QUERY: u8 = 8;
@@ -167,7 +168,7 @@ impl<'a> Ring<'a> {
             entries.extend(record.iter().flat_map(|record| log.take_read(&channel, record, place)));
         }
         entries.extend(self.builder.into_entries(&channel));
-        channel.rate_limit.lock().spend(entries.len());
+        channel.attachment.rate_limit.lock().spend(entries.len());
         channel.context.journal.commit(Batch { entries, changes: vec![log.save(&channel)] });
         Ok(self.counters)
     }

@@ -1,29 +1,23 @@
 //! Where a terminal's actor meets whichever connection the terminal is using now.
 
-use metergate_core::link::SpentPermit;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use tokio::sync::oneshot;
 
 use futures_channel::mpsc;
 use jiff::civil::DateTime;
 use metergate_core::driver_context::DriverContext;
-use metergate_core::link::{SendPermit, Takeovers};
-use metergate_core::terminal::{Fault, Reach, Shadow};
+use metergate_core::terminal::{Fault, Shadow};
 use metergate_dlt376::{Frame, Peer};
 use metergate_journal::Entry;
 use metergate_telemetry::Origin;
-use metergate_text::{Text, text};
 use parking_lot::Mutex;
-use serde_json::json;
 
 use super::archive::Archive;
 use super::concentrator::{ARCHIVE_JOB, EVENTS_JOB};
 use super::config::{Dlt376Options, Dlt376Terminal};
 use super::dropped::Dropped;
 use super::numbers::Numbers;
-use super::record_rate_limit::RecordRateLimit;
+use crate::drivers::dial_in::{Attached, Attachment, Sending};
 use crate::drivers::records;
 
 /// More than the frames of any reply that is asked for.
@@ -37,53 +31,45 @@ pub(super) struct TerminalChannel {
     pub(super) shadow: Arc<Shadow>,
     pub(super) context: DriverContext,
     pub(super) archive: Archive,
-    pub(super) rate_limit: Mutex<RecordRateLimit>,
+    pub(super) attachment: Attachment<Talk>,
     pub(super) numbers: Mutex<Numbers>,
     /// Its rings may have gone round to where they were.
     pub(super) rings_in_doubt: AtomicBool,
     dropped: Mutex<Option<Box<Dropped>>>,
-    takeovers: Mutex<Takeovers>,
     /// EC1 and EC2 of the latest frame that had them.
     counters: Mutex<Option<[u8; 2]>>,
     /// So that the records of one meter share it.
     last_origin: Mutex<Option<Arc<Origin>>>,
-    /// Or why there is none.
-    session: Mutex<Result<Session, Text>>,
 }
 
-struct Session {
-    outbox: Outbox,
-    peer: Option<SocketAddr>,
+/// What lasts as long as one connection.
+pub(super) struct Talk {
     protocol_id: u8,
     replies: Option<mpsc::Sender<Frame>>,
     /// How many more frames may still be the reply to the latest request.
     frames_awaited: u8,
 }
 
-/// Stands for a connection. An empty channel of tokio's would take over 1 KiB for each.
-pub(super) type Outbox = mpsc::Sender<Outgoing>;
-
-/// A change's permit, on its way to the connection.
-pub(super) struct Sending {
-    pub(super) permit: SendPermit,
-    /// Gets `None` if it was too late to send.
-    pub(super) report: oneshot::Sender<Option<SpentPermit>>,
-}
-
-impl Sending {
-    /// Whether the bytes may leave. They may not once their command has stopped waiting, since a newer one may follow.
-    pub(super) fn spend(self) -> bool {
-        let spent = self.permit.spend().ok();
-        let is_in_time = spent.is_some();
-        self.report.send(spent).is_ok() && is_in_time
+impl Default for Talk {
+    fn default() -> Self {
+        Self { protocol_id: USUAL_PROTOCOL_ID, replies: None, frames_awaited: 0 }
     }
 }
 
-pub(super) enum Outgoing {
-    /// With a permit if they are a change.
-    Bytes(Vec<u8>, Option<Box<Sending>>),
-    /// A terminal of this connection has moved to another, or has a new port.
-    Replaced,
+impl Attached for TerminalChannel {
+    type Talk = Talk;
+
+    fn attachment(&self) -> &Attachment<Talk> {
+        &self.attachment
+    }
+
+    fn shadow(&self) -> &Shadow {
+        &self.shadow
+    }
+
+    fn try_to_record(&self, name: &str, detail: &serde_json::Value) {
+        let _ = self.context.journal.try_append(vec![self.event(name, detail)]);
+    }
 }
 
 impl TerminalChannel {
@@ -95,41 +81,16 @@ impl TerminalChannel {
     ) -> Self {
         Self {
             archive: Archive::load(&context, shadow.name()),
-            rate_limit: RecordRateLimit::new(options.max_records_per_hour, terminal.meters.len())
-                .into(),
+            attachment: Attachment::new(options.max_records_per_hour, terminal.meters.len()),
             numbers: Mutex::default(),
             rings_in_doubt: true.into(),
             dropped: Mutex::default(),
-            takeovers: Mutex::default(),
             counters: Mutex::default(),
             last_origin: Mutex::default(),
-            session: Err(text!("the link is not open yet", "链路尚未打开")).into(),
             terminal,
             options,
             shadow,
             context,
-        }
-    }
-
-    /// Makes this connection the terminal's own, in place of any other.
-    pub(super) fn attach(&self, outbox: &Outbox, peer: Option<SocketAddr>) {
-        let (outbox, protocol_id) = (outbox.clone(), USUAL_PROTOCOL_ID);
-        let session = Session { outbox, peer, protocol_id, replies: None, frames_awaited: 0 };
-        let Ok(mut old) = std::mem::replace(&mut *self.session.lock(), Ok(session)) else { return };
-        // If its outbox is full it is stuck, and ends at its write timeout.
-        let _ = old.outbox.try_send(Outgoing::Replaced);
-        let Some((previous, current)) = old.peer.zip(peer) else { return };
-        self.takeovers.lock().note(previous, current);
-        self.shadow.note_conflict(&self.takeovers.lock().take_rivals());
-        if previous.ip() != current.ip() {
-            tracing::warn!(
-                "{}: a connection from {current} replaces that from {previous}",
-                self.shadow.name()
-            );
-            let detail = json!({ "previous": previous, "current": current });
-            // As with `online`, a journal that takes nothing must not keep the terminal out.
-            let _ =
-                self.context.journal.try_append(vec![self.event("connection_replaced", &detail)]);
         }
     }
 
@@ -138,15 +99,8 @@ impl TerminalChannel {
         if let Some(successor) = successor {
             std::mem::swap(&mut *self.numbers.lock(), &mut *successor.numbers.lock());
         }
-        let replaced = Err(text!("the configuration has changed", "配置已更改"));
-        let Ok(mut session) = std::mem::replace(&mut *self.session.lock(), replaced) else {
-            return;
-        };
-        let _ = session.outbox.try_send(Outgoing::Replaced);
-        if let Some(successor) = successor {
-            *successor.session.lock() = Ok(Session { replies: None, ..session });
-            successor.shadow.heard();
-            successor.logged_in();
+        if self.pass_connection(successor, |talk| talk.replies = None) {
+            successor.inspect(|it| it.logged_in());
         }
     }
 
@@ -162,23 +116,6 @@ impl TerminalChannel {
         self.shadow.poll_trigger.trigger(ARCHIVE_JOB);
     }
 
-    pub(super) fn is_attached(&self, outbox: &Outbox) -> bool {
-        self.session.lock().as_ref().is_ok_and(|session| session.outbox.same_receiver(outbox))
-    }
-
-    pub(super) fn detach(&self, outbox: &Outbox, reason: Text) {
-        if self.is_attached(outbox) {
-            self.is_down(reason.clone());
-            if self.shadow.reach() == Reach::DialsIn {
-                self.shadow.lost(reason);
-            }
-        }
-    }
-
-    pub(super) fn is_down(&self, reason: Text) {
-        *self.session.lock() = Err(reason);
-    }
-
     /// For every frame from the terminal's own connection.
     pub(super) fn heard(&self, frame: &Frame) {
         // On a line of the agent's own there may be no login.
@@ -186,9 +123,7 @@ impl TerminalChannel {
             self.logged_in();
         }
         self.shadow.heard();
-        if let Ok(session) = &mut *self.session.lock() {
-            session.protocol_id = frame.protocol_id;
-        }
+        self.with_talk(|talk| talk.protocol_id = frame.protocol_id);
         if frame.counters().is_some_and(|new| self.counters.lock().replace(new) != Some(new)) {
             self.shadow.poll_trigger.trigger(EVENTS_JOB);
         }
@@ -196,19 +131,6 @@ impl TerminalChannel {
 
     pub(super) fn counters(&self) -> Option<[u8; 2]> {
         *self.counters.lock()
-    }
-
-    /// Says so in an event, once an hour.
-    pub(super) fn is_over_its_cap(&self) -> bool {
-        let mut rate_limit = self.rate_limit.lock();
-        if rate_limit.is_spent() && rate_limit.needs_notice() {
-            let (name, cap) = (self.shadow.name(), rate_limit.per_hour);
-            tracing::warn!("{name} is over its {cap} records an hour, and has to wait");
-            let peer = self.session.lock().as_ref().ok().and_then(|session| session.peer);
-            let detail = json!({ "maxRecordsPerHour": cap, "peer": peer });
-            let _ = self.context.journal.try_append(vec![self.event("rate_limited", &detail)]);
-        }
-        rate_limit.is_spent()
     }
 
     /// One that wants a confirm is not lost by this: its terminal knows.
@@ -239,17 +161,17 @@ impl TerminalChannel {
 
     /// Counts a reply against the request that is waiting. False if it is one too many.
     pub(super) fn awaits_reply(&self) -> bool {
-        let Ok(session) = &mut *self.session.lock() else { return false };
-        let is_awaited = session.frames_awaited > 0;
-        session.frames_awaited -= u8::from(is_awaited);
-        is_awaited
+        let count_down = |talk: &mut Talk| {
+            let is_awaited = talk.frames_awaited > 0;
+            talk.frames_awaited -= u8::from(is_awaited);
+            is_awaited
+        };
+        self.with_talk(count_down) == Some(true)
     }
 
     /// Passes a frame to the request that is waiting, if there is one.
     pub(super) fn deliver(&self, reply: Frame) {
-        if let Ok(Session { replies: Some(replies), .. }) = &mut *self.session.lock() {
-            let _ = replies.try_send(reply);
-        }
+        self.with_talk(|talk| talk.replies.as_mut().map(|replies| replies.try_send(reply)));
     }
 
     /// The receiver gets every reply that follows, and closes with the connection.
@@ -259,19 +181,14 @@ impl TerminalChannel {
         number: u8,
         permit: Option<Sending>,
     ) -> Result<(Frame, mpsc::Receiver<Frame>), Fault> {
-        let mut session = self.session.lock();
-        let session = session.as_mut().map_err(|reason| match self.shadow.reach() {
-            Reach::DialsIn => Fault::Offline,
-            Reach::Polled => Fault::LinkDown(reason.clone()),
-        })?;
-        let (address, width) = (self.terminal.address, self.options.width);
-        let peer = Peer { address, width, protocol_id: session.protocol_id };
-        let request = peer.frame(query, number, &self.terminal.password);
-        let sent = session.outbox.try_send(Outgoing::Bytes(request.encode(), permit.map(Box::new)));
-        sent.map_err(|_| Fault::LinkDown(text!("the connection is stuck", "连接阻塞")))?;
-        let (sender, receiver) = mpsc::channel(MAX_REPLY_FRAMES.into());
-        (session.replies, session.frames_awaited) = (Some(sender), MAX_REPLY_FRAMES);
-        Ok((request, receiver))
+        self.send(permit, |talk| {
+            let (address, width) = (self.terminal.address, self.options.width);
+            let peer = Peer { address, width, protocol_id: talk.protocol_id };
+            let request = peer.frame(query, number, &self.terminal.password);
+            let (sender, receiver) = mpsc::channel(MAX_REPLY_FRAMES.into());
+            (talk.replies, talk.frames_awaited) = (Some(sender), MAX_REPLY_FRAMES);
+            (request.encode(), (request, receiver))
+        })
     }
 
     /// A measuring point that is not configured still gets an id, so that its data is not lost.

@@ -33,7 +33,7 @@ use metergate_core::terminal::{
     Poll, Reach,
 };
 use metergate_telemetry::{Change, Origin};
-use metergate_text::{Text, text};
+use metergate_text::Text;
 
 use self::bus::Bus;
 use self::config::{Dlt645Link, Dlt645Meter};
@@ -43,7 +43,7 @@ use self::freezes::Freeze;
 pub(super) use self::meter_reader::{MeterReader, MeterState, Wire};
 pub(super) use self::polling::Polling;
 pub(super) use self::ratio_check::RatioCheck;
-use super::records;
+use super::{clock_setting, records};
 
 fn start(link: Dlt645Link, launcher: &mut Launcher<'_>) {
     let (context, name, timeout) = (launcher.context, launcher.name, link.timeout);
@@ -101,10 +101,7 @@ impl Capabilities for Dlt645Meter {
     fn preview(&self, _: usize, change: &Change) -> Vec<Text> {
         match self.access.as_ref().filter(|_| *change != Change::SetClock) {
             Some(access) => access.preview(change, self.address),
-            None => vec![text!(
-                "The gateway's time, by a broadcast that reaches every meter on the bus",
-                "广播网关的时间，总线上的所有电表都会收到"
-            )],
+            None => vec![clock_setting::broadcast_preview()],
         }
     }
 }
@@ -206,7 +203,7 @@ impl Driver for Meter {
         let mut reader = self.meter_state.reader(&*self.bus, false);
         let result = match (change, &self.config.access) {
             (Change::SetClock, _) => {
-                set_clock::run(&self.context, &self.bus, &mut reader, permit).await
+                clock_setting::by_broadcast(&self.context, &mut reader, permit).await
             }
             (_, Some(access)) => reader.change(change, access, &self.context, permit).await,
             _ => Err(Fault::Unsupported),

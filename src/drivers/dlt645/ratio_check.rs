@@ -15,7 +15,12 @@ pub(in crate::drivers) struct RatioCheck(Option<Instant>);
 impl RatioCheck {
     /// True once a day, for a meter whose closings are fetched, and whose ratios are not polled.
     pub(in crate::drivers) fn take_turn(&mut self, device: &Device, polling: &Polling) -> bool {
-        let is_wanted = !device.history.is_empty() && !polling.items.contains(&"ratio");
+        self.take_turn_beside(device, &polling.items)
+    }
+
+    /// `items` are those that are polled.
+    pub(in crate::drivers) fn take_turn_beside(&mut self, device: &Device, items: &[&str]) -> bool {
+        let is_wanted = !device.history.is_empty() && !items.contains(&"ratio");
         let is_due = is_wanted && self.0.is_none_or(|last| last.elapsed() >= INTERVAL);
         if is_due {
             self.0 = Some(Instant::now());

@@ -114,6 +114,18 @@ impl Line {
         self.talk(&mut wire, exchange, scan).await
     }
 
+    /// As [`Line::exchange`], for the next part of a reply that has begun. `scan` must take only that part.
+    pub async fn follow_up<T>(
+        &self,
+        exchange: Exchange<'_>,
+        scan: impl FnMut(&[u8]) -> Option<T>,
+    ) -> Result<T, LinkError> {
+        let station = exchange.station;
+        let part = self.exchange(exchange, scan).await?;
+        self.outstanding(station, Outstanding::forget_latest);
+        Ok(part)
+    }
+
     /// As [`Line::exchange`], for a request that changes the station.
     pub async fn change<T>(
         &self,

@@ -86,6 +86,14 @@ impl Outstanding {
         }
     }
 
+    /// For the latest request, whose reply has come and is not judged on its own.
+    pub(super) fn forget_latest(&mut self) {
+        if let Some((_, count)) = self.runs.back_mut() {
+            *count -= 1;
+        }
+        self.runs.retain(|(_, count)| *count > 0);
+    }
+
     pub(super) fn note_bytes(&mut self, count: usize) {
         self.bytes_heard = count;
     }

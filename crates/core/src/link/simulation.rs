@@ -81,7 +81,7 @@ impl Network {
 }
 
 async fn serve(network: &Mutex<Network>, peers: &impl Peers, mut stream: DuplexStream) {
-    let mut request = [0; 64];
+    let mut request = [0; 256];
     loop {
         let due = network.lock().replies.front().and_then(|(due, _)| *due);
         tokio::select! {

@@ -22,6 +22,11 @@ impl Link {
         self.config.terminals().concat()
     }
 
+    /// Whether the agent asks first, so that its devices can be searched for and tried.
+    pub fn is_polled(&self) -> bool {
+        self.protocol.is_polled && !self.config.takes_logins()
+    }
+
     /// Once it has all its devices.
     pub fn seal(&mut self) {
         if self.config.restarts_whole() {
@@ -96,7 +101,14 @@ impl Link {
             (Endpoint::Dtu(ours), Endpoint::Dtu(theirs))
                 if ours.listener.overlaps(&theirs.listener) =>
             {
-                let why = alone.or_else(|| ours.conflict(theirs))?;
+                let why = match [self, other].map(|it| it.config.takes_logins()) {
+                    [false, false] => ours.conflict(theirs)?,
+                    [true, true] if self.variant != other.variant => ours.conflict(theirs)?,
+                    _ => text!(
+                        "terminals that log in can share it only with those of another protocol",
+                        "会自行登录的终端只能与其他协议的终端共用端口"
+                    ),
+                };
                 Some(text!(
                     "has the same listening port as link {name}: {why}",
                     "与链路 {name} 的监听端口相同：{why}"

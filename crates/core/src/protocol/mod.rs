@@ -78,6 +78,11 @@ pub trait LinkConfig: Send + Sync {
         None
     }
 
+    /// Whether its terminals dial in and log in, so that another protocol's can use the same port.
+    fn takes_logins(&self) -> bool {
+        false
+    }
+
     /// Whether a change of one device restarts them all.
     fn restarts_whole(&self) -> bool {
         false
@@ -95,6 +100,11 @@ pub trait LinkConfig: Send + Sync {
 
     /// Whether a device's address is its meter's number, so that a ledger need give only one.
     fn addresses_by_meter_number(&self) -> bool {
+        false
+    }
+
+    /// Whether the devices at one address are told apart by their `meter`.
+    fn tells_devices_by_meter(&self) -> bool {
         false
     }
 
