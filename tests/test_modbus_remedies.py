@@ -19,6 +19,7 @@ CASES = {
     "both": ("udp", None, {}, odd_units.wrong_in_both, {"ignore": ["transaction_id", "unit"]}),
     "wide": ("serial", None, {}, odd_units.with_wide_registers, {"register_bytes": 4}),
     "pause": ("tcp", None, {}, odd_units.NeedingAPause(), {"silence": "200ms"}),
+    "long pause": ("tcp", None, {}, odd_units.NeedingAPause(pause=0.3), {"silence": "1s"}),
     "delay": ("tcp", None, {}, odd_units.deaf_after_connecting, {"connect_delay": "3s"}),
     "udp": ("udp", None, {"protocol": "modbus-tcp"}, Request.reply, {"protocol": "modbus-udp"}),
     "rtu": ("tcp", "rtu", {"protocol": "modbus-tcp"}, Request.reply, {"protocol": "modbus-rtu"}),
@@ -105,3 +106,8 @@ def test_scan_lists_address_255_only_where_no_other_answers(agent, closing, unit
     agent.configure(links={"bus": closing(Bus("tcp", script)).link})
     found = exact_json(agent.cli("scan", "bus", "--json").stdout)["found"]
     assert [it["address"] for it in found] == listed
+
+
+def test_doctor_prints_each_key_on_a_line(agent, site):
+    keys, _ = site("unit", {"meter": METER})
+    assert keys_in(agent.cli("doctor").stdout) == keys

@@ -68,7 +68,9 @@ fn describe(check: &Check, language: Language) -> String {
     };
     let title = title(check.check).into_string(language);
     let (style, title) = (colour.on_default(), format!("{title} {}", printable(&check.subject)));
-    let fix = check.fix.as_deref().map(|fix| format!("\n      -> {}", printable(fix)));
+    let fix = check.fix.as_deref().map(|fix| {
+        format!("\n      -> {}", Vec::from_iter(fix.lines().map(printable)).join("\n         "))
+    });
     let (colon, message) = (say!(language, ": ", "："), printable(&check.message));
     format!(
         "{style}{mark}{style:#}  {}{colon}{message}{}",

@@ -45,11 +45,11 @@ def lacking(*offsets):
 class NeedingAPause:
     """It drops a request that follows its last reply too soon."""
 
-    def __init__(self, script=Request.reply):
-        self.script, self.answered, self.dropped = script, 0, 0
+    def __init__(self, script=Request.reply, pause=0.15):
+        self.script, self.pause, self.answered, self.dropped = script, pause, 0, 0
 
     def __call__(self, request):
-        if request.time - self.answered < 0.15:
+        if request.time - self.answered < self.pause:
             self.dropped += 1
             return None
         self.answered = request.time

@@ -14,7 +14,7 @@ use tokio_modbus::{ExceptionCode, Request, Response};
 
 use super::call::Call;
 use super::channel::{Channel, Route};
-use super::remedies::{CONNECT_DELAY, PAUSE};
+use super::remedies::{CONNECT_DELAY, longer_pause};
 use super::sending::{Attempt, Sending};
 use super::silences::Silences;
 
@@ -189,15 +189,16 @@ impl Client {
     fn likely_key(&self, query: &Query, began: Instant) -> Option<Text> {
         let transport = &self.usual_reads.as_ref().and(Some(&self.channel))?.transport;
         let is_dialled = matches!(transport.endpoint, Endpoint::Socket(_));
+        let pause = longer_pause(transport);
         match self.answered_at {
             _ if matches!(query.function, 0x06 | 0x16) => Some(text!(
                 "if it takes only function 16, set write_function = 16 on the device",
                 "若设备只接受功能码 16，请在设备中设置 write_function = 16"
             )),
-            Some(at) if began < at + PAUSE && transport.silence() < PAUSE => Some(text!(
+            Some(at) if pause.is_some_and(|pause| began < at + pause) => Some(text!(
                 "it may lack the register; if it needs a pause between requests, set silence = \"{pause}\" on the link",
                 "设备可能没有该寄存器；若它要求两次请求之间有间隔，请在链路中设置 silence = \"{pause}\"",
-                pause = format_duration(PAUSE)
+                pause = format_duration(pause?)
             )),
             None if is_dialled && transport.pacing.connect_delay.is_zero() => Some(text!(
                 "if it needs a pause after connecting, set connect_delay = \"{delay}\" on the link",

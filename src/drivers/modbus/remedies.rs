@@ -14,11 +14,11 @@ use super::channel::Channel;
 use super::client::{Client, Failure};
 use super::transport::ModbusTransport;
 
-/// The `silence` and the `connect_delay` that are tried and suggested.
-pub(super) const PAUSE: Duration = Duration::from_millis(200);
+/// The `silence`s and the `connect_delay` that are tried and suggested.
+const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 pub(super) const CONNECT_DELAY: Duration = Duration::from_secs(3);
-/// One as it is, and one more for each key that a try can bring to light.
-const MAX_TRIES: usize = 4;
+/// One as it is, and one more for each setting that a try can bring to light.
+const MAX_TRIES: usize = 5;
 
 /// A link as it is configured, and the read to try on it.
 pub(super) struct Trial<'a> {
@@ -71,11 +71,12 @@ impl Trial<'_> {
     async fn refine(&self, mut transport: ModbusTransport, unit: u8) -> Result<Remedy, Heard> {
         let mut block = self.block.clone();
         for _ in 0..MAX_TRIES {
+            let longer = longer_pause(&transport);
             let mismatch = match self.read_twice(&transport, unit, &block).await {
                 [Heard::Answer, Heard::Answer] => return Ok(self.remedy(transport, unit, &block)),
                 [Heard::Answer | Heard::Mismatch(_), Heard::Mismatch(it)] => it,
-                [Heard::Answer | Heard::Mismatch(_), _] if transport.silence() < PAUSE => {
-                    transport.silence = Some(PAUSE);
+                [Heard::Answer | Heard::Mismatch(_), _] if longer.is_some() => {
+                    transport.silence = longer;
                     continue;
                 }
                 [first, _] => return Err(first),
@@ -88,7 +89,7 @@ impl Trial<'_> {
     }
 
     async fn read_twice(&self, transport: &ModbusTransport, unit: u8, block: &Block) -> [Heard; 2] {
-        let mut transport = transport.clone();
+        let (mut transport, pause) = (transport.clone(), transport.silence().max(PAUSES[0]));
         // The device may have one socket, which the next try needs.
         transport.pacing.closes_when_idle |= matches!(transport.endpoint, Endpoint::Socket(_));
         let (link, (lines, tap)) = (&self.scan.request.link, self.scan.access());
@@ -99,7 +100,7 @@ impl Trial<'_> {
             Err(Failure::Unsent(_)) => Heard::NoLink,
             _ => client.mismatch().map_or(Heard::Nothing, Heard::Mismatch),
         };
-        sleep(PAUSE).await;
+        sleep(pause).await;
         match read().await {
             first @ (Heard::Nothing | Heard::NoLink) => [first, Heard::Nothing],
             first => [first, read().await],
@@ -122,6 +123,11 @@ impl Trial<'_> {
             of_link.into_iter().chain(of_device).reduce(|a, b| text!("{a}\n{b}", "{a}\n{b}"));
         Remedy { transport, advice, is_wide: register_bytes == WIDE_REGISTER_BYTES }
     }
+}
+
+/// The next `silence` to try.
+pub(super) fn longer_pause(transport: &ModbusTransport) -> Option<Duration> {
+    PAUSES.into_iter().find(|pause| transport.silence() < *pause)
 }
 
 /// A frame of one kind is noise to a device that speaks another.
