@@ -8,8 +8,8 @@ pub const MAX_BODY_BYTES: usize = 256 * 1024;
 /// From one message.
 pub const MAX_EVENTS: usize = 1024;
 const UNREADABLE_TIME: Text = Text::fixed(
-    "its time is neither RFC 3339 nor Unix time",
-    "其时间既不是 RFC 3339 格式，也不是 Unix 时间",
+    "its time is not RFC 3339, Unix time, or a local time such as 2026-03-01 00:15:00",
+    "其时间不是 RFC 3339 格式、Unix 时间或 2026-03-01 00:15:00 这样的本地时间",
 );
 const MAX_DETAIL_CHARS: usize = 200;
 

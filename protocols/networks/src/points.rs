@@ -1,6 +1,7 @@
 //! From a decoded object to flat, named values.
 
-use metergate_telemetry::{Value, Values};
+use metergate_telemetry::points::item_of;
+use metergate_telemetry::{Number, Value, Values};
 
 use crate::json::Json;
 
@@ -17,6 +18,15 @@ pub(crate) fn flatten(name: &str, json: &Json) -> (Values, usize) {
 
 pub(crate) fn is_name(name: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
+}
+
+/// A standard name such as `voltage` promises a number, which `unavailable` and `12,5` are not.
+pub(crate) fn suits_its_name(name: &str, value: &Value) -> bool {
+    let is_number = match value {
+        Value::Text(text) => text.parse::<Number>().is_ok(),
+        other => matches!(other, Value::Number(_)),
+    };
+    is_number || item_of(name).is_none_or(|item| item == "version")
 }
 
 /// `None` for what no value can hold.

@@ -202,11 +202,14 @@ impl Mapping {
                 Some(text.base64().ok_or(text!("its payload is not base64", "载荷不是 base64"))?)
             }
         };
-        let uplink = if self.points.is_empty() {
+        let mut uplink = if self.points.is_empty() {
             self.unmapped(json, level)
         } else {
             self.mapped(json, level)
         };
+        let count = uplink.values.0.len();
+        uplink.values.0.retain(|(name, value)| points::suits_its_name(name, value));
+        uplink.left_out += count - uplink.values.0.len();
         let payload = payload.filter(|bytes| !bytes.is_empty());
         if payload.is_none()
             && uplink.values.is_empty()

@@ -151,3 +151,32 @@ fn a_time_without_an_offset_is_local() {
         assert_eq!(parse(time), None, "{time}");
     }
 }
+
+#[test]
+fn a_standard_name_of_a_quantity_takes_only_a_number() {
+    for (body, expected) in [
+        (r#"{"voltage":"unavailable","current_a":"12,5","frequency":50}"#, r#"{"frequency":50}!!"#),
+        (r#"{"model":"M3","state":"unavailable"}"#, r#"{"model":"M3","state":"unavailable"}"#),
+        (r#"{"voltage":"230.1"}"#, r#"{"voltage":"230.1"}"#),
+        (r#"{"voltage":true}"#, "undecoded"),
+    ] {
+        assert_eq!(read(mapping("{device}"), "m", body), expected, "{body}");
+    }
+}
+
+#[test]
+fn a_time_may_be_compact_or_have_its_zone_apart() {
+    let time = |text: &str| {
+        let mapping = Mapping { time_field: Some("t".into()), ..mapping("{device}") };
+        let body = format!(r#"{{"t":"{text}","v":1}}"#);
+        Feed::plain(mapping).unwrap().parse("m", body.as_bytes(), &beijing).unwrap()[0].time
+    };
+    let noon = time("2026-07-01T12:00:00+08:00").unwrap();
+    for text in ["2026-07-01 06:00:00 +02:00", "2026/07/01 04:00 UTC", "202607011200"] {
+        assert_eq!(time(text), Some(noon), "{text}");
+    }
+    assert_eq!(time("20260701120000123"), Some(noon + 123));
+    for text in ["260701120000", "200701120000", "2026-07-01 12:00:00 CST"] {
+        assert_eq!(time(text), None, "{text}");
+    }
+}
