@@ -80,6 +80,21 @@ AMBIGUOUS = {
         ["--order"],
         [{"order": "CDAB"}, {"order": None}],
     ),
+    "two words for an order": (
+        "name,address,type,order\na,40001,f32,3412\nb,40003,f32,4321",
+        ["--order 3412", "--order 4321"],
+        [{"order": "CDAB"}, {"order": "DCBA"}],
+    ),
+    "merged cells": (
+        "name,address,type,scale\nUa,40001,i16,0.1\nUb,40002,,",
+        ["--empty above"],
+        [{"type": "i16", "scale": 0.1}] * 2,
+    ),
+    "a factor in a footnote": (
+        "name,address\na,40001\nAll values are x10",
+        ["--formula x/10"],
+        [{"scale": 0.1}],
+    ),
     "halves": (
         "name,address,type,unit\nPower H,40001,i16,0.1W\nPower L,40002,u16,0.1W",
         ["--pairs join"],
@@ -91,7 +106,12 @@ AMBIGUOUS = {
         [{"register": f"{it}:0x0001"} for it in ["input", "holding", "discrete", "coil"]],
     ),
 }
-VALUES = {"--order": "--order CDAB", "--function": "--function by-access"}
+VALUES = {
+    "--order": "--order CDAB",
+    "--order 3412": "--order 3412=CDAB",
+    "--order 4321": "--order 4321=DCBA",
+    "--function": "--function by-access",
+}
 
 
 @pytest.fixture

@@ -10,11 +10,13 @@ use crate::scale::{ONE, reciprocal, within_bounds};
 
 /// This also bounds the depth of the recursion.
 const MAX_FORMULA_BYTES: usize = 200;
-const VARIABLES: &str = "x raw value val v data 原始值 寄存器值 读数";
+const VARIABLES: &str = "x raw rawvalue value val v data reading register registervalue 原始值 原始数据 \
+    寄存器值 寄存器数值 读数 读值 读取值";
+const PLACEHOLDERS: &[&str] = &["%s", "${value}", "{value}", "{x}"];
 const ZERO: Number = Number::integer(0);
 
 /// raw × `scale` × 10^`power` + `offset`.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Formula {
     pub(crate) scale: Number,
     pub(crate) offset: Number,
@@ -44,6 +46,7 @@ enum Unknown {
 pub(crate) fn parse(text: &str) -> Option<Formula> {
     let text = Some(text).filter(|it| it.len() <= MAX_FORMULA_BYTES).map(folded)?;
     let text = text.replace(' ', "").replace('×', "*").replace('÷', "/").replace("**", "^");
+    let text = PLACEHOLDERS.iter().fold(text, |text, it| text.replace(it, "x"));
     let text = text.strip_prefix("y=").or(text.strip_prefix('=')).unwrap_or(&text);
     let plain = Formula { scale: ONE, offset: ZERO, power: None, mod10k: None };
     let call = text.strip_suffix(')').and_then(|it| it.split_once('('));
@@ -126,7 +129,8 @@ impl<'a> Parser<'a> {
             self.eat("]").then(|| Term::of(Unknown::Row(row.to_owned())))
         } else if self.rest.starts_with(|it: char| it.is_ascii_digit()) {
             let number = self.take(|it| it.is_ascii_digit() || it == '.').parse().ok()?;
-            Some(Term::number(within_bounds(number)?))
+            let number = Term::number(within_bounds(number)?);
+            if self.eat("x") { number.times(Term::of(Unknown::Raw)) } else { Some(number) }
         } else {
             let word = Some(self.take(|it| it.is_alphanumeric() || it == '_'));
             let word = word.filter(|it| !it.is_empty())?;

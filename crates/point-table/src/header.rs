@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::sections::{Line, Section, Title};
-use crate::titles::{Column, Strength};
-use crate::{notation, register, types};
+use crate::titles::{self, Column, Strength};
+use crate::{Factor, notation, register, types};
 
 pub(crate) struct Header {
     pub(crate) row: usize,
@@ -18,7 +18,7 @@ pub(crate) struct Header {
 impl Header {
     pub(crate) fn read(section: &Section) -> Self {
         let mut claims = Vec::from_iter(section.titles.iter().filter_map(|title| {
-            let claim = title.claim?;
+            let claim = title.claim.filter(|_| !is_false_friend(section, title))?;
             // `little` is no clear order, and still belongs under `word order`.
             let fits = claim.strength == Strength::Chosen
                 || (claim.strength, claim.column) == (Strength::Exact, Column::Order)
@@ -41,14 +41,40 @@ impl Header {
             }
         }
         header.rivals.retain(|(_, index)| header.used.iter().all(|it| it.1.index != *index));
+        header.pair_rivals(&section.lines);
         header.order_names(&section.lines);
         header
+    }
+
+    /// A divisor beside a multiplier, and a byte swap beside a word swap, each say their own part.
+    fn pair_rivals(&mut self, lines: &[Line]) {
+        for (column, index) in std::mem::take(&mut self.rivals) {
+            let (first, own) = (self.title(column), self.title_at(index));
+            let partner = match (column, titles::factor(first), titles::factor(own)) {
+                (Column::Scale, Some(Factor::Multiply), Some(Factor::Divide)) => {
+                    Some(Column::Divisor)
+                }
+                (Column::Order, ..) => {
+                    let is_switch = |it: &&str| notation::swaps_bytes(own, it).is_some();
+                    let is_pair = titles::says(first, &["word", "字序", "字交换"])
+                        && titles::says(own, &["byte", "字节"]);
+                    (is_pair && cells(lines, index).iter().all(is_switch))
+                        .then_some(Column::ByteSwap)
+                }
+                _ => None,
+            };
+            let title = self.titles.iter().find(|it| it.index == index).cloned();
+            match partner.filter(|it| self.index(*it).is_none()).zip(title) {
+                Some(used) => self.used.push(used),
+                None => self.rivals.push((column, index)),
+            }
+        }
     }
 
     /// A row with no name takes that of the next column of names, or at last its description.
     fn order_names(&mut self, lines: &[Line]) {
         let is_name = |(column, title): &&(Column, Title)| {
-            let is_description = crate::titles::says(&title.text, &["descr", "beschr", "描述"]);
+            let is_description = titles::says(&title.text, &["descr", "beschr", "描述"]);
             *column == Column::Remark && (is_description || self.index(Column::Name).is_none())
         };
         let described = self.used.iter().filter(is_name).map(|it| (Column::Name, it.1.clone()));
@@ -110,6 +136,20 @@ impl Header {
     }
 }
 
+/// `Decimal point` and `小数点位` end as titles of names do, and `Decimal count` as one of lengths.
+fn is_false_friend(section: &Section, title: &Title) -> bool {
+    let Some(claim) = title.claim.filter(|it| it.strength == Strength::Loose) else { return false };
+    let is_number = |it: &str| it.parse::<f64>().is_ok();
+    match claim.column {
+        Column::Name | Column::Remark => {
+            section.titles.iter().any(|it| it.index != title.index && it.claims(Column::Name))
+                && mostly(&cells(&section.lines, title.index), is_number)
+        }
+        Column::Length | Column::Bit => titles::says(&title.text, &["decim", "digit", "小数"]),
+        _ => false,
+    }
+}
+
 pub(crate) fn cells<'a>(lines: &[Line<'a>], index: usize) -> Vec<&'a str> {
     lines.iter().filter_map(|line| line.text(index)).collect()
 }
@@ -127,7 +167,7 @@ pub(crate) fn fits(column: Column, cells: &[&str]) -> bool {
         Column::Function => mostly(cells, |it| notation::function(it).is_ok()),
         Column::Table => mostly(cells, |it| notation::table(it).is_ok()),
         Column::Type => mostly(cells, |it| types::parse(it).is_some()),
-        Column::Order => mostly(cells, |it| notation::order(it).is_ok()),
+        Column::Order => mostly(cells, |it| notation::order(it).is_some()),
         Column::Length | Column::Bit => mostly(cells, starts_with_digit),
         Column::Access => mostly(cells, |it| notation::is_writable(it).is_some()),
         _ => !cells.is_empty(),

@@ -1,9 +1,10 @@
 //! Turns a vendor's point table (CSV or xlsx) into a Modbus profile. No I/O.
 //!
-//! The sheet is cut into `sections`, and each section's `header` gives its columns their meanings.
-//! Its `layout` is what only whole columns tell. Each `row` then becomes a draft, and `relations`
-//! checks the drafts against each other.
+//! The sheet is cut into `sections`, which `unfold` writes out in full. Each section's `header`
+//! gives its columns their meanings. Its `layout` is what only whole columns and the `prose` tell.
+//! Each `row` then becomes a draft, and `relations` checks the drafts against each other.
 
+mod asides;
 mod formula;
 mod header;
 mod headless;
@@ -12,6 +13,7 @@ mod notation;
 mod options;
 mod plausible;
 mod profile;
+mod prose;
 mod register;
 mod relations;
 mod remark;
@@ -24,11 +26,14 @@ mod table;
 mod tests;
 mod titles;
 mod types;
+mod unfold;
+mod words;
 
-pub use metergate_modbus::Order;
 use metergate_text::Text;
 
-pub use self::options::{Addresses, ColumnChoice, Factor, Function, Options, TypeChoice};
+pub use self::options::{
+    Addresses, ColumnChoice, Factor, FormulaChoice, Function, Options, OrderChoice, TypeChoice,
+};
 pub use self::profile::{Point, trial_profile};
 
 #[derive(Debug)]

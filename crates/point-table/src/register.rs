@@ -4,6 +4,7 @@ use metergate_modbus::{Register, Table};
 use metergate_sheet::folded;
 use metergate_text::{Text, text};
 
+use crate::notation;
 use crate::report::{Fault, Question};
 
 /// What the title, the options and the other rows say about numbers with no notation of their own.
@@ -103,6 +104,11 @@ impl Context<'_> {
             let register = text.parse().map_err(|_| unknown())?;
             return Ok(stated(self.agreeing(register)?));
         }
+        if let Some((area, number)) =
+            text.split_at_checked(2).filter(|it| matches!(it.0, "1x" | "3x" | "4x"))
+        {
+            return Ok(stated(self.in_area(area, number)?));
+        }
         // On a flag, `40001.0` would name bit 0.
         if self.is_flag == Some(true) && text.contains('.') {
             return Err(unknown());
@@ -130,6 +136,19 @@ impl Context<'_> {
         let register = self.in_stated_table(offset, |it| it.to_string())?;
         let is_told = self.numbering.from_one || self.numbering.style == Style::Wire;
         Ok(Located { assumed_from_zero: !is_told, ..stated(register) })
+    }
+
+    /// `4x0001`, which counts from 1 as 40001 does.
+    fn in_area(&self, area: &str, number: &str) -> Result<Register, Fault> {
+        let table = notation::area(area).ok_or_else(unknown)?;
+        let number = number.trim_start().parse::<u16>().map_err(|_| unknown())?;
+        let offset = number.checked_sub((self.numbering.style != Style::Wire).into()).ok_or_else(|| {
+            Question::Addresses.ask(text!(
+                "counts from 0, where such numbers mostly count from 1: give --addresses wire if all the rows do",
+                "从 0 起算，而这种写法通常从 1 起算：如果各行都从 0 起算，请加 --addresses wire"
+            ))
+        })?;
+        Ok(self.agreeing(Register { table, offset })?)
     }
 
     /// The register, if the cell is written as 40001 is.

@@ -28,6 +28,8 @@ pub(crate) enum Question {
     Type,
     Order,
     Pairs,
+    Length,
+    Scale,
 }
 
 impl From<Text> for Fault {
@@ -123,6 +125,12 @@ impl Report {
                 text!(
                     "to go on without the rows that are refused for their own cells ({bad_rows}), give --skip-bad-rows",
                     "如要略过本身有问题的 {bad_rows} 行并导入其余各行，请加 --skip-bad-rows"
+                )
+            }));
+            problems.extend((skips && !is_stopped).then(|| {
+                text!(
+                    "--skip-bad-rows leaves no row: settle at least one of the above",
+                    "加 --skip-bad-rows 后没有剩下任何一行：请至少解决上面的一个问题"
                 )
             }));
             return Err(Problems(problems));

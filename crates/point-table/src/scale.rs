@@ -5,6 +5,7 @@ use metergate_telemetry::Number;
 use metergate_text::{Text, text};
 
 use crate::Factor;
+use crate::words::numbers;
 
 pub(crate) const ONE: Number = Number::integer(1);
 /// The configuration's bounds on a factor.
@@ -72,7 +73,11 @@ impl DecimalMarks {
 
 /// Ten to the power of `sign` times the whole number in `text`.
 pub(crate) fn power_of_ten(text: &str, sign: i16) -> Result<Number, Text> {
-    let pictured = pictured_decimals(text).filter(|_| sign < 0).and_then(|it| it.try_into().ok());
+    let of_range = || (numbers(text).count() > 1).then(|| shown_decimals(text));
+    let pictured = pictured_decimals(text)
+        .or_else(of_range)
+        .filter(|_| sign < 0)
+        .and_then(|it| it.try_into().ok());
     let exponent = pictured.or(folded(text).trim_end_matches(".0").parse::<i8>().ok());
     exponent.and_then(|it| within_bounds(Number::new(1, sign * i16::from(it)))).ok_or_else(|| {
         text!(
@@ -80,6 +85,19 @@ pub(crate) fn power_of_ten(text: &str, sign: i16) -> Result<Number, Text> {
             "不是较小的整数：请填写小数点移动的位数"
         )
     })
+}
+
+/// The most that a number of the text has, as in `0~999.9`. A spreadsheet writes 5 as `5.0` too.
+pub(crate) fn shown_decimals(text: &str) -> u8 {
+    let text = folded(text).replace("..", "~");
+    let is_alone = numbers(&text).count() == 1;
+    let decimals = numbers(&text).filter_map(|(before, number, _)| {
+        let (_, decimals) = number.split_once('.')?;
+        let is_version =
+            decimals.contains(['.', ',']) || before.ends_with(|it: char| it.is_ascii_alphabetic());
+        (!(is_version || (is_alone && decimals == "0"))).then_some(decimals.len())
+    });
+    decimals.max().map_or(0, |it| it.try_into().unwrap_or(u8::MAX))
 }
 
 /// The decimals in a picture of a number, such as `XXX.X`, `0.00` or `FIX2`.
@@ -136,6 +154,16 @@ pub(crate) fn reciprocal(divisor: Number) -> Option<Number> {
     let whole = 10i128.pow(MAX_DIGITS);
     (whole.checked_rem(divisor.digits)? == 0).then_some(())?;
     within_bounds(Number::new(whole / divisor.digits, -divisor.exponent - MAX_DIGITS as i16))
+}
+
+/// Only if it is exact.
+pub(crate) fn quotient(dividend: Number, divisor: Number) -> Option<Number> {
+    let (mut common, mut rest) = (dividend.digits.abs(), divisor.digits.abs());
+    while rest != 0 {
+        (common, rest) = (rest, common % rest);
+    }
+    let reduced = |it: Number| Some(Number::new(it.digits.checked_div(common)?, it.exponent));
+    within_bounds(reduced(dividend)?.checked_mul(reciprocal(reduced(divisor)?)?)?)
 }
 
 /// Without trailing zeros, so that `0.10` and `0.1` give the same profile.

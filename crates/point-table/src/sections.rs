@@ -1,14 +1,19 @@
 //! Finds the header rows. One can come again, after a page break or above a second table.
 
+use std::collections::BTreeSet;
+
 use metergate_modbus::Table;
 use metergate_sheet::{Grid, Row, column_letters, is_placeholder, keyword};
 
 use crate::titles::{self, Claim, Column, Strength};
+use crate::words::mentions;
 use crate::{ColumnChoice, notation, register};
 
 /// A header of loose titles needs a register within this many rows.
 const ROWS_TO_A_REGISTER: usize = 5;
 const MAX_HEADING_BYTES: usize = 60;
+/// What is written is seldom read by the function of the measurements above it.
+const SETTINGS_WORDS: &str = "setting setup config writ control 设置 设定 配置 遥调 遥控 控制";
 
 pub(crate) struct Section<'a> {
     /// 0 if the table has no header.
@@ -54,10 +59,10 @@ impl Title {
 }
 
 pub(crate) fn find<'a>(grid: &'a Grid, choices: &[ColumnChoice]) -> Vec<Section<'a>> {
-    let (mut heading, mut unit_id) = (None, None);
+    let (mut headings, mut unit_id) = (Headings::default(), None);
     let lines = Vec::from_iter(grid.rows.iter().map(|(&number, cells)| {
         let text = heading_text(cells);
-        heading = text.and_then(notation::table_within).or(heading);
+        let heading = headings.pass(text, cells.len());
         unit_id = text.and_then(unit_in_heading).or(unit_id);
         Line { number, cells, heading, unit_id }
     }));
@@ -74,8 +79,8 @@ pub(crate) fn find<'a>(grid: &'a Grid, choices: &[ColumnChoice]) -> Vec<Section<
             (Some(titles), _) => {
                 sections.push(Section { row: line.number, titles, lines: Vec::new() });
             }
-            (None, Some(last)) if last.lines.is_empty() && !is_point && has_radix(line) => {
-                last.add_subtitles(line);
+            (None, Some(last)) if last.lines.is_empty() && !is_point && has_subtitles(line) => {
+                last.add_subtitles(titles_in(line.cells, choices));
             }
             (None, Some(last)) => last.lines.push(*line),
             (None, None) => {}
@@ -85,6 +90,32 @@ pub(crate) fn find<'a>(grid: &'a Grid, choices: &[ColumnChoice]) -> Vec<Section<
         sections.extend(by_letters(&lines, choices));
     }
     sections
+}
+
+/// The tables that the last headings name.
+#[derive(Default)]
+struct Headings {
+    tables: BTreeSet<Table>,
+    has_rows: bool,
+}
+
+impl Headings {
+    /// Headings that name different tables with no row between them are a legend, and name none.
+    fn pass(&mut self, heading: Option<&str>, cells: usize) -> Option<Table> {
+        let named = heading.and_then(|text| {
+            notation::tables_within(text).or(mentions(text, SETTINGS_WORDS)
+                .then(BTreeSet::new)
+                .filter(|_| self.tables.contains(&Table::Input)))
+        });
+        if let Some(named) = named {
+            if std::mem::take(&mut self.has_rows) {
+                self.tables.clear();
+            }
+            self.tables.extend(named);
+        }
+        self.has_rows |= cells > 1;
+        self.tables.first().copied().filter(|_| self.tables.len() == 1)
+    }
 }
 
 impl Section<'_> {
@@ -97,18 +128,41 @@ impl Section<'_> {
             && titles.iter().filter(register).any(is_above)
     }
 
-    /// `Hex` and `Dec` under one merged `Address`.
-    fn add_subtitles(&mut self, line: &Line) {
-        for title in self.titles.iter_mut().filter(|it| it.claims(Column::Register)) {
-            if let Some(radix) = line.text(title.index).filter(|it| titles::is_radix(it)) {
-                title.text = format!("{} ({radix})", title.text);
-            }
+    /// `Hex` and `Dec` under one merged `Address`, or `Type` and `Scale` under `Data`.
+    fn add_subtitles(&mut self, subtitles: Vec<Title>) {
+        let above = self.titles.clone();
+        for own in subtitles.into_iter().filter(|it| !it.text.is_empty()) {
+            let parent = above.iter().filter(|it| it.index <= own.index && !it.text.is_empty());
+            let parent = parent.max_by_key(|it| it.index);
+            let is_chosen = |it: &Title| it.claim.is_some_and(|it| it.strength == Strength::Chosen);
+            let title = match parent {
+                Some(parent) if parent.text == own.text => continue,
+                Some(parent) if own.claim.is_none() || titles::is_radix(&own.text) => {
+                    let is_shared = parent.index == own.index
+                        || (parent.claims(Column::Register) && titles::is_radix(&own.text));
+                    let claim = if is_chosen(&own) {
+                        own.claim
+                    } else {
+                        parent.claim.filter(|_| is_shared)
+                    };
+                    Title { text: format!("{} ({})", parent.text, own.text), claim, ..own }
+                }
+                Some(parent) if parent.index == own.index && is_chosen(parent) => continue,
+                _ => own,
+            };
+            self.titles.retain(|it| it.index != title.index);
+            self.titles.push(title);
         }
+        self.titles.sort_by_key(|it| it.index);
     }
 }
 
-fn has_radix(line: &Line) -> bool {
-    line.cells.values().filter_map(|it| it.text()).any(titles::is_radix)
+fn has_subtitles(line: &Line) -> bool {
+    let cells = line.cells.values().filter_map(|it| it.text());
+    let is_title =
+        |it: &&str| titles::recognise(it).is_some_and(|it| it.strength == Strength::Exact);
+    let has_number = cells.clone().any(register::resembles_one);
+    cells.clone().any(titles::is_radix) || (!has_number && cells.filter(is_title).count() > 1)
 }
 
 fn heading_text(cells: &Row) -> Option<&str> {

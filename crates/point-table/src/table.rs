@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use metergate_modbus::Kind;
-use metergate_sheet::{Grid, Row, keyword, position_in, quoted};
+use metergate_sheet::{Grid, keyword, position_in, quoted};
 use metergate_telemetry::{points, units};
 use metergate_text::{Text, text};
 
@@ -11,18 +11,18 @@ use crate::header::Header;
 use crate::layout::Layout;
 use crate::layout::units::Units;
 use crate::profile::{self, Point};
+use crate::prose::Prose;
 use crate::report::Report;
 use crate::row::Draft;
 use crate::sections::{self, Line, Section};
-use crate::titles::{Column, Strength};
-use crate::{Imported, Options, Problems, headless, register, relations, remark};
+use crate::titles::{self, Column, Strength};
+use crate::{Imported, Options, Problems, headless, register, relations, unfold};
 
 /// The configuration's bounds on one device.
 const MAX_POINTS: usize = 2000;
 const MAX_STRING_BYTES: usize = 32 << 10;
 /// Each column is weighed against the others.
 const MAX_COLUMNS: usize = 256;
-const UNUSED_REGISTER_NAMES: &str = "reserved reserve 保留 预留";
 
 pub(crate) fn convert(grid: &Grid, options: &Options) -> Result<Imported, Problems> {
     if BTreeSet::from_iter(grid.rows.values().flat_map(|row| row.keys())).len() > MAX_COLUMNS {
@@ -35,6 +35,8 @@ pub(crate) fn convert(grid: &Grid, options: &Options) -> Result<Imported, Proble
     report.notes.extend(grid.note.clone());
     let sections = sections::find(grid, &options.columns);
     check_whole(grid, &sections, options, &mut report);
+    let unfolded = unfold::all(sections, options, &mut report);
+    let sections = Vec::from_iter(unfolded.iter().map(|it| it.section()));
     let headers = Vec::from_iter(sections.iter().map(Header::read));
     let mut drafts = read_rows(grid, &sections, &headers, options, &mut report);
     relations::check(&mut drafts, options);
@@ -99,7 +101,9 @@ fn read_rows<'a>(
     let first = sections
         .first()
         .and_then(|it| Some(it.row).filter(|row| *row > 0).or(Some(it.lines.first()?.number)));
-    for (&number, _) in grid.rows.range(..first.unwrap_or_default()) {
+    let mut prose = Prose::default();
+    for (&number, row) in grid.rows.range(..first.unwrap_or_default()) {
+        prose.add(number, row);
         report.note_row(1, number, skipped.clone());
     }
     let (mut units, wanted) = (Units::default(), options.unit_id.as_deref());
@@ -108,15 +112,14 @@ fn read_rows<'a>(
             holds_no_point(header, line) || is_total(header, line, &section.lines)
         });
         empty.iter().for_each(|line| report.note_row(1, line.number, skipped.clone()));
+        let has_register =
+            |it: &Line| header.text(it, Column::Register).is_some_and(register::resembles_one);
+        empty.iter().filter(|it| !has_register(it)).for_each(|it| prose.add(it.number, it.cells));
         units.add(header, &lines);
         (header, lines, empty)
     }));
     let is_chosen =
         units.check(headers.iter().find(|it| it.index(Column::UnitId).is_some()), wanted, report);
-    let mut prose = grid.rows.iter().filter(|(_, row)| row.len() <= 2);
-    let is_about_order =
-        |row: &Row| row.values().filter_map(|it| it.text()).any(remark::names_an_order);
-    let row_about_order = prose.find(|(_, row)| is_about_order(row)).map(|(number, _)| *number);
     let mut drafts = Vec::new();
     for (header, mut lines, empty) in sections {
         let has_trailing_separator = has_trailing_separator(grid, header, &lines);
@@ -143,7 +146,7 @@ fn read_rows<'a>(
             false
         });
         let layout = Layout::read(
-            (grid, row_about_order),
+            (grid, &prose),
             header,
             (&lines, &[&lines[..], &empty].concat()),
             options,
@@ -218,11 +221,7 @@ fn holds_no_point(header: &Header, line: &Line) -> bool {
         )
     };
     let has_register = header.text(line, Column::Register).is_some_and(register::resembles_one);
-    let is_reserved = header.text(line, Column::Name).is_some_and(|name| {
-        let word = keyword(name);
-        position_in(UNUSED_REGISTER_NAMES, word.trim_end_matches(|it: char| it.is_ascii_digit()))
-            .is_some()
-    });
+    let is_reserved = header.text(line, Column::Name).is_some_and(titles::is_reserved);
     let is_padding = header.text(line, Column::Type) == Some("pad");
     is_reserved || is_padding || (line.cells.keys().filter(is_used).count() <= 1 && !has_register)
 }

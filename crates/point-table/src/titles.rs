@@ -21,18 +21,30 @@ pub(crate) enum Column {
     Type,
     /// In registers, bytes or bits.
     Length,
+    /// Yes or no, beside a type that gives only the width.
+    Signed,
     Bit,
     Order,
+    /// Beside an order that is only that of the words.
+    ByteSwap,
     Scale,
+    /// Each applies on top of the scale.
+    Multiplier,
+    Divisor,
     Decimals,
     Exponent,
     Formula,
     ValueOffset,
+    /// Added before scaling.
+    RawOffset,
     Unit,
     UnitId,
     Access,
     Min,
     Max,
+    /// The raw numbers that stand for the minimum and the maximum.
+    RawMin,
+    RawMax,
     /// Prose, which may hide a factor.
     Remark,
     /// Vendors mean different things by these two, and either can change a value.
@@ -49,18 +61,27 @@ pub(crate) const KEYS: &[(&str, Column)] = &[
     ("table", Column::Table),
     ("type", Column::Type),
     ("length", Column::Length),
+    ("words", Column::Length),
+    ("bytes", Column::Length),
+    ("signed", Column::Signed),
     ("bit", Column::Bit),
     ("order", Column::Order),
     ("scale", Column::Scale),
+    ("multiplier", Column::Multiplier),
+    ("divisor", Column::Divisor),
     ("decimals", Column::Decimals),
     ("exponent", Column::Exponent),
     ("formula", Column::Formula),
     ("offset", Column::ValueOffset),
+    ("raw-offset", Column::RawOffset),
     ("unit", Column::Unit),
     ("unit-id", Column::UnitId),
     ("access", Column::Access),
     ("min", Column::Min),
     ("max", Column::Max),
+    ("raw-min", Column::RawMin),
+    ("raw-max", Column::RawMax),
+    ("remark", Column::Remark),
     ("ignore", Column::Ignored),
 ];
 
@@ -78,7 +99,10 @@ const TITLES: &[(Column, &str)] = &[
          modbus地址 startaddress 起始地址 参数地址 数据地址 registernumber registerno address addr \
          adresse 地址 reg 寄存器",
     ),
-    (Column::Function, "functioncode 功能码 readfunction 读功能码 fc funccode function func"),
+    (
+        Column::Function,
+        "functioncode 功能码 readfunction 读功能码 fc funccode function func funktionscode",
+    ),
     (Column::Table, "registertype 寄存器类型 table area 寄存器区 存储区"),
     (
         Column::Type,
@@ -89,18 +113,19 @@ const TITLES: &[(Column, &str)] = &[
         Column::Length,
         "registercount numberofregisters noofregisters registers words quantity 寄存器数量 寄存器个数 \
          寄存器数 寄存器长度 字长 bytes bytecount 字节数 字节长度 字节 length len size 数据长度 长度 \
-         数量 count",
+         数量 count cnt länge",
     ),
     (Column::Bit, "bit 位 bitindex bitnumber bitoffset bitposition bits 位号 位偏移 位地址"),
     (
         Column::Order,
-        "wordorder 字序 wordswap byteorder 字节序 字节顺序 order endian endianness 大小端 swap byteswap",
+        "wordorder 字序 wordswap swapwords 字交换 byteorder 字节序 字节顺序 order endian endianness 大小端 swap byteswap \
+         swapbytes 字节交换",
     ),
     (
         Column::Scale,
         "scale 系数 scalefactor scalingfactor scaling factor faktor multiplier coefficient resolution \
          比例系数 缩放系数 换算系数 转换系数 比例因子 缩放因子 缩放比例 缩放 比例 倍率 乘数 乘系数 分辨率 \
-         divisor divider 除数 除系数 gain 增益 放大倍数 倍数",
+         divisor divider teiler 除数 除系数 gain 增益 放大倍数 倍数",
     ),
     (Column::Exponent, "exponent poweroften 指数"),
     (Column::Formula, "formula expression transform equation 公式 表达式"),
@@ -121,17 +146,16 @@ const TITLES: &[(Column, &str)] = &[
     ),
     (
         Column::Remark,
-        "description 描述 beschreibung 说明 note notes remark remarks comment comments 备注 注释",
+        "description 描述 beschreibung 说明 note notes remark remarks comment comments 备注 注释 \
+         bemerkung",
     ),
     (Column::UnclearScale, "decimals decimalplaces 小数位 小数位数 小数点 precision 精度"),
     (Column::UnclearOffset, "offset 偏移 偏移量"),
 ];
 /// With one of these before it, a known title is about something else.
-const OTHER_SUBJECTS: &str =
-    "write end last ip mac bacnet scaled full power max min default 写 结束 末 告警 报警 功率";
+const OTHER_SUBJECTS: &str = "write end last ip mac bacnet scaled full power max min default per 每 写 结束 末 告警 报警 功率";
 const HEX_WORDS: &[&str] = &["hexadecimal", "hex", "十六进制", "16进制"];
 const DECIMAL_WORDS: &[&str] = &["decimal", "dec", "十进制", "10进制"];
-const FROM_ONE_WORDS: &[&str] = &["1based", "onebased", "base1", "from1", "从1"];
 
 /// What a title says that its column is.
 #[derive(Clone, Copy)]
@@ -214,7 +238,8 @@ pub(crate) fn says(title: &str, words: &[&str]) -> bool {
 }
 
 pub(crate) fn radix(title: &str) -> Option<u32> {
-    let hex = says(title, HEX_WORDS) || folded(title).ends_with("(h)");
+    let hex = says(title, HEX_WORDS)
+        || ["(h)", "[h]", "【h】"].iter().any(|it| folded(title).contains(it));
     if hex { Some(16) } else { says(title, DECIMAL_WORDS).then_some(10) }
 }
 
@@ -223,12 +248,13 @@ pub(crate) fn is_radix(cell: &str) -> bool {
     HEX_WORDS.iter().chain(DECIMAL_WORDS).any(|word| *word == keyword(cell))
 }
 
-pub(crate) fn counts_from_one(title: &str) -> bool {
-    says(title, FROM_ONE_WORDS)
+/// `Scale (10^n)`.
+pub(crate) fn speaks_of_powers(title: &str) -> bool {
+    title.contains(['^', 'ⁿ', 'ˣ']) || says(title, &["powerof", "expon", "次方", "幂", "指数"])
 }
 
 pub(crate) fn factor(title: &str) -> Option<Factor> {
-    let divides = says(title, &["divi", "除"]) || title.contains('÷');
+    let divides = says(title, &["divi", "teiler", "除"]) || title.contains('÷');
     match (says(title, &["multipl", "乘", "resolution", "分辨率"]), divides) {
         (true, false) => Some(Factor::Multiply),
         (false, true) => Some(Factor::Divide),
@@ -238,5 +264,14 @@ pub(crate) fn factor(title: &str) -> Option<Factor> {
 
 /// Such a factor divides as often as it multiplies, whatever its size.
 pub(crate) fn is_gain(title: &str) -> bool {
-    says(title, &["gain", "增益", "倍数"]) || title.contains('/')
+    says(title, &["gain", "增益", "倍数", "invers", "reciproc", "倒数"]) || title.contains('/')
+}
+
+/// Whether a row's name says that its register is not used.
+pub(crate) fn is_reserved(name: &str) -> bool {
+    let word = keyword(name);
+    matches!(
+        word.trim_end_matches(|it: char| it.is_ascii_digit()),
+        "reserved" | "reserve" | "保留" | "预留"
+    )
 }

@@ -129,8 +129,8 @@ pub(crate) fn parse(text: &str) -> Option<Type> {
     let with_suffix = |(at, _)| {
         let (name, suffix) = word.split_at(at);
         let order = match notation::order(suffix) {
-            Ok(order) => Suffix::Clear(order),
-            Err(_) => position_in(UNCLEAR_ORDERS, suffix).map(|_| Suffix::Unclear)?,
+            Some(order) => Suffix::Clear(order),
+            None => position_in(UNCLEAR_ORDERS, suffix).map(|_| Suffix::Unclear)?,
         };
         Some(Type { shape: shape(name)?, order })
     };
@@ -139,7 +139,9 @@ pub(crate) fn parse(text: &str) -> Option<Type> {
 }
 
 fn shape(word: &str) -> Option<Shape> {
-    let word = (["整型", "整数"].iter().find_map(|suffix| word.strip_suffix(suffix)))
+    let word = word.strip_suffix("二进制").unwrap_or(word);
+    let word = word.strip_suffix('型').filter(|it| it.ends_with(['点', '数'])).unwrap_or(word);
+    let word = (["整型", "整形", "整数"].iter().find_map(|suffix| word.strip_suffix(suffix)))
         .filter(|stem| !stem.is_empty())
         .unwrap_or(word);
     let word = &in_short(word);
@@ -156,12 +158,17 @@ fn shape(word: &str) -> Option<Shape> {
     }
 }
 
-/// `32-bit unsigned integer` as `u32`, and `IEEE 754 floating point` as `float`.
+/// `32-bit unsigned integer` and `无符号整型32位` as `u32`, `32uint` as `uint32`, and `IEEE 754 floating point` as `float`.
 fn in_short(word: &str) -> String {
     let word = word.replace("ieee754", "").replace("floatingpoint", "float");
-    let core = ["integer", "int", "bits", "bit"]
+    let name = word.trim_start_matches(|it: char| it.is_ascii_digit());
+    if matches!(name, "int" | "uint" | "float") {
+        return format!("{name}{}", &word[..word.len() - name.len()]);
+    }
+    let core = word.replace("无符号", "unsigned").replace("有符号", "signed");
+    let core = ["integer", "int", "bits", "bit", "整型", "整形", "整数", "位"]
         .iter()
-        .fold(word.clone(), |it, filler| it.replace(filler, ""));
+        .fold(core, |it, filler| it.replace(filler, ""));
     let short = [("unsigned", 'u'), ("signed", 'i')].iter().find_map(|(sign, letter)| {
         let bits = core.strip_prefix(sign).or(core.strip_suffix(sign))?.parse::<u8>().ok()?;
         Some(format!("{letter}{bits}"))

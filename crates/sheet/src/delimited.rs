@@ -7,18 +7,17 @@ use crate::{Encoding, IsTable};
 
 pub(crate) fn read(bytes: &[u8], encoding: Encoding, is_table: IsTable) -> Result<Grid, Text> {
     let text = encoding.decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
-    // The separator is the one that gives a header. Failing that, the most cells explain best.
+    // The separator is one that gives a header. Among equals, the most cells explain best.
     let size = |it: &Result<Grid, Text>| it.as_ref().map_or(usize::MAX, Grid::cell_count);
-    let mut fullest = Ok(Grid::default());
+    let mut best = ((false, 0), Ok(Grid::default()));
     for separator in *b",;\t" {
         let grid = split(&text, separator);
-        if grid.as_ref().is_ok_and(is_table) {
-            return grid;
-        } else if size(&grid) > size(&fullest) {
-            fullest = grid;
+        let merit = (grid.as_ref().is_ok_and(is_table), size(&grid));
+        if merit > best.0 {
+            best = (merit, grid);
         }
     }
-    fullest
+    best.1
 }
 
 fn split(text: &str, separator: u8) -> Result<Grid, Text> {

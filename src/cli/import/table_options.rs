@@ -2,7 +2,7 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use metergate_point_table::{
-    Addresses, ColumnChoice, Factor, Function, Options, Order, TypeChoice,
+    Addresses, ColumnChoice, Factor, FormulaChoice, Function, Options, OrderChoice, TypeChoice,
 };
 use metergate_sheet::Encoding;
 
@@ -35,9 +35,15 @@ pub(super) struct TableOptions {
     /// What a word means, as in int=i16. A type alone is for rows that have none. Repeatable
     #[arg(long = "type", value_name = "[WORD=]TYPE")]
     types: Vec<TypeChoice>,
-    /// For values of several registers with no clear order: ABCD, CDAB, BADC or DCBA
-    #[arg(long)]
-    order: Option<Order>,
+    /// What a word means, as in 3412=CDAB. An order alone is for rows that have none. Repeatable
+    #[arg(long = "order", value_name = "[WORD=]ORDER")]
+    orders: Vec<OrderChoice>,
+    /// A row's whole conversion, as in row5=x/10-40. Alone, for rows that have none. Repeatable
+    #[arg(long = "formula", value_name = "[rowN=]FORMULA", allow_hyphen_values = true)]
+    formulas: Vec<FormulaChoice>,
+    /// Whether an empty cell repeats the one above, as a merged cell does, or means the default
+    #[arg(long, value_parser = PossibleValuesParser::new(["above", "default"]).map(|it| it == "above"))]
+    empty: Option<bool>,
     /// Whether two rows such as "Energy H" and "Energy L" are one value
     #[arg(long, value_parser = PossibleValuesParser::new(["join", "apart"]).map(|it| it == "join"))]
     pairs: Option<bool>,
@@ -59,11 +65,13 @@ impl TableOptions {
             sheet,
             function: self.function,
             addresses: self.addresses,
-            base: self.base.unwrap_or_default(),
+            base: self.base,
             factor: self.factor,
             columns: self.columns,
             types: self.types,
-            order: self.order,
+            orders: self.orders,
+            formulas: self.formulas,
+            fills_down: self.empty,
             joins_pairs: self.pairs,
             unit_id: self.unit_id,
             allows_overlaps: self.allow_overlaps,

@@ -1,23 +1,31 @@
-//! Whether the factors of a column multiply or divide.
+//! Whether factors multiply or divide, and whether an offset comes before them.
 
-use metergate_sheet::{keyword, position_in};
+use metergate_sheet::{keyword, position_in, quoted};
 use metergate_telemetry::Number;
 use metergate_text::text;
 
 use super::Survey;
-use crate::Factor;
+use crate::remark::{self, Hint};
 use crate::report::Report;
 use crate::scale::{DecimalMarks, ONE};
 use crate::sections::Line;
 use crate::titles::{self, Column};
+use crate::words::mentions;
+use crate::{Factor, asides};
 
 impl Survey<'_> {
     pub(super) fn factor(&self, marks: DecimalMarks, report: &mut Report) -> Factor {
         let title = self.header.title(Column::Scale);
-        if let Some(told) = self.options.factor.or(titles::factor(title)) {
+        if let Some(told) = self.options.factor {
             return told;
         }
         let cells = self.cells(Column::Scale);
+        let is_whole = |it: &&str| marks.number(it).is_ok_and(|it| it.normalized().exponent >= 0);
+        let is_power_title =
+            titles::speaks_of_powers(title) && !cells.is_empty() && cells.iter().all(is_whole);
+        let aside = asides::unexplained(title, Column::Scale)
+            .filter(|_| cells.iter().any(|it| marks.number(it) != Ok(ONE)));
+        let stated = titles::factor(title);
         let has_zero = cells.iter().any(|it| marks.number(it).is_ok_and(|it| it.digits == 0));
         // A cell such as `1/10` reads the same either way.
         let factors = Vec::from_iter(cells.iter().filter_map(|cell| {
@@ -38,11 +46,25 @@ impl Survey<'_> {
         let is_own_title = position_in("scale 系数 倍率", &keyword(&titles::stem(title))).is_some();
         let index = self.header.index(Column::Scale).unwrap_or_default();
         let argument = self.header.argument(index);
-        let why = if exponents > fractions + divisors {
+        let has_negative = open.clone().any(|it| it.digits < -1 && is_exponent(it));
+        // 1, 2 and 3 are seldom all factors.
+        let is_ladder =
+            [2, 3].iter().all(|step| open.clone().any(|it| *it == Number::integer(*step)))
+                && factors.iter().all(|it| it.0.exponent == 0 && it.0.digits <= 4);
+        let may_be_powers = exponents > fractions + divisors && (stated.is_none() || has_negative);
+        let why = if is_power_title || is_ladder || may_be_powers {
             text!(
                 "may hold powers of ten: give --column exponent={argument} if -2 means 0.01, --column decimals={argument} if 2 does, or --factor multiply",
                 "可能是 10 的幂：如果 -2 表示 0.01，请加 --column exponent={argument}；如果 2 表示 0.01，请加 --column decimals={argument}；如果就是乘数，请加 --factor multiply"
             )
+        } else if let Some(aside) = aside {
+            text!(
+                "{aside} in the title is not understood: give --factor multiply or --factor divide, if that is all that these factors do",
+                "无法确定列名中 {aside} 的含义：如果这些系数只是用来相乘或相除，请加 --factor multiply 或 --factor divide",
+                aside = quoted(&aside)
+            )
+        } else if let Some(stated) = stated {
+            return stated;
         } else if divisors > fractions
             || (titles::is_gain(title) && open.count() > 0)
             || (!is_own_title && factors.len() > 2 * fractions)
@@ -57,6 +79,50 @@ impl Survey<'_> {
         };
         report.refuse_column(self.header, index, &why);
         Factor::Multiply
+    }
+
+    /// One answer cannot do for a column and for remarks, nor for both `x10` and `/10`.
+    pub(super) fn remark_factor(&self, remarks: &[(usize, &str)]) -> Option<Factor> {
+        let told = self.options.factor.filter(|_| self.cells(Column::Scale).is_empty())?;
+        let texts = remarks.iter().map(|it| it.1).chain(self.cells(Column::Name));
+        let hints = Vec::from_iter(texts.filter_map(|it| remark::scale(it, false)));
+        let is_mixed = hints.iter().any(|it| matches!(it, Hint::Times(_)))
+            && hints.iter().any(|it| matches!(it, Hint::Over(_)));
+        (!is_mixed).then_some(told)
+    }
+
+    pub(super) fn check_offset_title(&self, report: &mut Report) {
+        let Some(index) = self.header.index(Column::ValueOffset) else { return };
+        let title = self.header.title_at(index);
+        let is_unclear = asides::unexplained(title, Column::ValueOffset).is_some()
+            || mentions(title, "raw before pre 原始");
+        let is_used = self
+            .cells(Column::ValueOffset)
+            .iter()
+            .any(|it| it.contains(|it| matches!(it, '1'..='9')));
+        if is_unclear && is_used && !self.header.is_chosen(Column::ValueOffset) {
+            let argument = self.header.argument(index);
+            let why = text!(
+                "may apply before scaling: give --column raw-offset={argument} if it is added to the raw number, or --column offset={argument} if it is added after scaling",
+                "可能作用于换算之前：如果是加在原始值上，请加 --column raw-offset={argument}；如果是乘系数后再加，请加 --column offset={argument}"
+            );
+            report.refuse_column(self.header, index, &why);
+        }
+    }
+
+    pub(super) fn check_other_titles(&self, report: &mut Report) {
+        for (column, key) in [(Column::Bit, "bit"), (Column::Exponent, "exponent")] {
+            let is_open = !self.header.is_chosen(column) && !self.cells(column).is_empty();
+            let aside = asides::unexplained(self.header.title(column), column).filter(|_| is_open);
+            let Some((aside, index)) = aside.zip(self.header.index(column)) else { continue };
+            let why = text!(
+                "{aside} in the title is not understood: give --column {key}={argument} if it changes nothing, or else correct the cells",
+                "无法确定列名中 {aside} 的含义：如果不影响各单元格的含义，请加 --column {key}={argument}，否则请改写这些单元格",
+                aside = quoted(&aside),
+                argument = self.header.argument(index)
+            );
+            report.refuse_column(self.header, index, &why);
+        }
     }
 
     /// As in `0 to 6553.5` beside a u16 and a factor of 10.

@@ -63,8 +63,10 @@ impl Survey<'_> {
         }));
         let filling = strings.iter().filter(|(count, room)| count == room).count();
         let crowded = strings.iter().filter(|(count, room)| count > room).count();
+        let mut chosen = self.options.columns.iter().rev().filter(|it| it.column == Column::Length);
+        let chosen = chosen.find_map(|it| unit_in(it.key));
         Lengths {
-            unit: unit_in(self.header.title(Column::Length)).or(voted),
+            unit: chosen.or(unit_in(self.header.title(Column::Length))).or(voted),
             strings_count_registers: filling > crowded,
             positions,
         }

@@ -9,6 +9,7 @@ use metergate_modbus::Kind;
 use metergate_sheet::{folded, quoted};
 use metergate_text::text;
 
+pub(crate) use self::pairs::may_be_halves;
 use crate::Options;
 use crate::row::{Draft, MAX_NAME_BYTES};
 use crate::titles::Column;

@@ -3,9 +3,11 @@
 use metergate_modbus::{Kind, Order};
 use metergate_text::text;
 
+use crate::header::Header;
 use crate::report::Question;
 use crate::row::{Assumption, Draft};
 use crate::scale::ONE;
+use crate::sections::Line;
 use crate::titles::{self, Column};
 
 /// How the high and the low row end.
@@ -82,8 +84,26 @@ fn pair(first: &Draft, second: &Draft) -> Option<Pair> {
     {
         return None;
     }
-    let pairs = first.header.indexes(Column::Name).filter_map(|index| {
-        let (own, next) = (first.line.text(index)?, second.line.text(index)?);
+    by_names(first.header, &first.line, &second.line)
+}
+
+pub(crate) fn may_be_halves(header: &Header, first: &Line, second: &Line) -> bool {
+    by_names(header, first, second).is_some()
+}
+
+fn by_names(header: &Header, first: &Line, second: &Line) -> Option<Pair> {
+    let names = header
+        .indexes(Column::Name)
+        .filter_map(|index| Some((first.text(index)?.to_owned(), second.text(index)?.to_owned())));
+    // Under a name that is merged over both rows, the remarks tell them apart.
+    let name =
+        header.text(first, Column::Name).filter(|it| header.text(second, Column::Name) == Some(it));
+    let remarks = header.indexes(Column::Remark).filter_map(|index| {
+        let with_name = |line: &Line| Some(format!("{} {}", name?, line.text(index)?));
+        with_name(first).zip(with_name(second))
+    });
+    let pairs = names.chain(remarks).filter_map(|(own, next)| {
+        let (own, next) = (&own[..], &next[..]);
         ENDINGS.iter().find_map(|&(high, low, doubt)| {
             let ends = |a, b| stem(own, a).is_some_and(|it| Some(it) == stem(next, b));
             let is_high_first = ends(high, low);

@@ -31,10 +31,9 @@ impl Assumption {
             Self::Heading => {
                 text!("the function is taken from the heading above", "功能码取自上方的小标题")
             }
-            Self::ScaleFromRemark => text!(
-                "the factor at the end of the name or remark is taken as the scale",
-                "名称或备注末尾的系数已作为系数"
-            ),
+            Self::ScaleFromRemark => {
+                text!("the scale is taken from the name or the remark", "系数取自名称或备注")
+            }
             Self::StringBytes => {
                 text!("the string's length is taken to count bytes", "字符串长度按字节数处理")
             }

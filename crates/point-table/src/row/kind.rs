@@ -1,15 +1,16 @@
-//! A row's type and byte order, which several of its cells may speak of.
+//! A row's type, which several of its cells may speak of.
 
-use metergate_modbus::{Chars, Kind, Order};
-use metergate_sheet::{folded, keyword};
+use metergate_modbus::{Chars, Kind};
+use metergate_sheet::folded;
 use metergate_text::{Text, text};
 
 use super::{Assumption, RowReader};
 use crate::layout::type_named;
 use crate::register::{self, Located};
 use crate::report::{Fault, Question};
-use crate::titles::{self, Column};
+use crate::titles::Column;
 use crate::types::{self, Shape, Suffix, Type};
+use crate::words::argument;
 use crate::{notation, remark};
 
 const MAX_STRING_BYTES: u32 = 250;
@@ -20,6 +21,9 @@ type Bits = (u8, u8);
 impl RowReader<'_, '_> {
     pub(super) fn stated_type(&mut self) -> Option<Type> {
         let options = self.layout.options;
+        if let Some(chosen) = options.type_of_row(self.draft.line.number) {
+            return Some(chosen);
+        }
         let own = self.read(Column::Type, |word| {
             type_named(Some(word), options).ok_or_else(|| {
                 let word = argument(word);
@@ -29,7 +33,27 @@ impl RowReader<'_, '_> {
                 )
             })
         });
-        own.or_else(|| type_named(None, options).filter(|_| !self.failed(Column::Type)))
+        let stated =
+            own.or_else(|| type_named(None, options).filter(|_| !self.failed(Column::Type)));
+        let is_signed = self.read(Column::Signed, |cell| {
+            notation::yes_or_no(cell)
+                .ok_or(text!("is neither yes nor no: write one of them", "不是“是”或“否”：请改写"))
+        });
+        is_signed.map_or(stated, |it| Some(Self::with_sign(stated, it)))
+    }
+
+    fn with_sign(stated: Option<Type>, is_signed: bool) -> Type {
+        let of_width = |words| {
+            Shape::Known(if is_signed { Kind::Signed { words } } else { Kind::Unsigned { words } })
+        };
+        let shape = match stated.map(|it| it.shape) {
+            Some(Shape::Known(Kind::Signed { words } | Kind::Unsigned { words })) => {
+                of_width(words)
+            }
+            None | Some(Shape::Integer { .. }) => Shape::Integer { is_signed },
+            Some(other) => other,
+        };
+        Type { shape, order: stated.map_or(Suffix::Absent, |it| it.order) }
     }
 
     pub(super) fn kind(
@@ -109,10 +133,21 @@ impl RowReader<'_, '_> {
     fn integer(&self, is_signed: bool, bits: Option<u32>) -> Result<Kind, Fault> {
         let Some(words) = [1, 2, 4].into_iter().find(|words| Some(16 * u32::from(*words)) == bits)
         else {
-            let word = argument(self.draft.text(Column::Type).unwrap_or_default());
+            if let Some(index) = self.draft.index(Column::Length).filter(|it| {
+                bits.is_none()
+                    && self.draft.line.text(*it).is_some_and(|it| it.parse::<u8>().is_ok())
+            }) {
+                return Err(Question::Length.ask(text!(
+                    "does not say how wide it is, nor the length what it counts: give --column words={argument} if that is registers, or --column bytes={argument}",
+                    "没有说明位数，长度的单位也不明确：如果是寄存器个数，请加 --column words={argument}；如果是字节数，请加 --column bytes={argument}",
+                    argument = self.layout.header.argument(index)
+                )));
+            }
+            let word =
+                self.draft.text(Column::Type).map(|it| argument(it) + "=").unwrap_or_default();
             return Err(Fault::from(text!(
-                "does not say how wide it is: give --type {word}=TYPE, with i16 or u16 (unsigned) for one register, or i32 or u32 for two",
-                "没有说明位数：请加 --type {word}=类型，占一个寄存器是 i16 或 u16（无符号），占两个是 i32 或 u32"
+                "does not say how wide it is: give --type {word}TYPE, with i16 or u16 (unsigned) for one register, or i32 or u32 for two",
+                "没有说明位数：请加 --type {word}类型，占一个寄存器是 i16 或 u16（无符号），占两个是 i32 或 u32"
             )));
         };
         Ok(if is_signed { Kind::Signed { words } } else { Kind::Unsigned { words } })
@@ -152,10 +187,17 @@ impl RowReader<'_, '_> {
                 "没有数据类型，而各行相隔两个寄存器：请用 --type f32、--type u32、--type i32 或 --type u16 指定这些行的类型"
             )));
         }
-        if let Some(index) = self.remark_that(remark::names_a_type) {
+        if let Some(row) = self.layout.row_about_type {
+            return Err(Question::Type.ask(text!(
+                "has no type, and row {row} speaks of one: give --type TYPE for such rows, such as --type i16 or --type u16",
+                "没有数据类型，而第 {row} 行提到了类型：请用 --type 指定这些行的类型，如 --type i16 或 --type u16"
+            )));
+        }
+        if let Some((index, _)) = self.remarks().into_iter().find(|it| remark::names_a_type(it.1)) {
             let why = text!(
-                "seems to give a type: put it in a column \"type\", or give --type u16 for rows that have none",
-                "似乎给出了数据类型：请填入“数据类型”列，或加 --type u16 指定没有类型的行"
+                "seems to give a type: put it in a column \"type\", or give --type {row}=TYPE, such as i16 or u32",
+                "似乎给出了数据类型：请填入“数据类型”列，或加 --type {row}=类型，如 i16、u32",
+                row = self.word()
             );
             self.draft.refuse_at(index, why.into());
         }
@@ -167,91 +209,23 @@ impl RowReader<'_, '_> {
         Ok(Kind::Unsigned { words: 1 })
     }
 
-    fn remark_that(&self, holds: fn(&str) -> bool) -> Option<usize> {
-        self.layout
-            .header
-            .indexes(Column::Remark)
-            .find(|it| self.draft.line.text(*it).is_some_and(holds))
-    }
-
-    /// `None` if nothing says.
-    pub(super) fn order(&mut self, stated: Option<Type>, kind: Kind) -> Option<Order> {
-        let is_wide = kind.is_numeric() && kind.width() > 1;
-        let told = self.layout.options.order;
-        // Swapping a single register's bytes is rare, and `--order DCBA` is not meant to.
-        let or_told =
-            |fault: Fault| told.map(|it| if is_wide { it } else { Order::Abcd }).ok_or(fault);
-        let title = self.layout.header.title(Column::Order);
-        let own = self.read(Column::Order, |cell| {
-            let switched = switch(title, cell).map_or_else(|| notation::order(cell), Ok);
-            switched.or_else(|why| or_told(Question::Order.ask(why)))
-        });
-        let named = match stated.map_or(Suffix::Absent, |it| it.order) {
-            Suffix::Absent => None,
-            Suffix::Clear(order) => Some(order),
-            Suffix::Unclear if own.is_some() => None,
-            Suffix::Unclear if told.is_some() && is_wide => told,
-            Suffix::Unclear => {
-                let word = argument(self.draft.text(Column::Type).unwrap_or_default());
-                let (name, order) = (types::name(kind), if is_wide { "CDAB" } else { "BADC" });
-                let why = text!(
-                    "has no clear byte order: say which it is, as with --type {word}={name}_{order} (CDAB swaps words, BADC bytes, and DCBA both)",
-                    "字节序不明确：请指定，如加 --type {word}={name}_{order}（CDAB 为字交换，BADC 为字节交换，DCBA 为两者都交换）"
-                );
-                self.draft.refuse(Column::Type, why);
-                None
-            }
-        };
-        let Some(order) = named.or(own).or(told.filter(|_| is_wide)) else {
-            let remarked = self.remark_that(remark::names_an_order).map(|_| self.draft.line.number);
-            let row = remarked
-                .or(self.layout.row_about_order)
-                .filter(|_| is_wide && !self.failed(Column::Order))?;
-            let why = text!(
-                "has no byte order, and row {row} speaks of one: give --order with ABCD (high word first), CDAB (low word first), BADC or DCBA",
-                "没有字节序，而第 {row} 行提到了字节序：请用 --order 指定 ABCD（高字在前）、CDAB（低字在前）、BADC 或 DCBA"
-            );
-            self.draft.refuse(Column::Type, Question::Order.ask(why));
-            return None;
-        };
-        let why = if own.is_some_and(|own| own != order) && is_wide {
-            text!(
-                "differs from the order in the type's name: correct one of them",
-                "与数据类型中的字节序不一致：请改正其中一个"
-            )
-        } else if matches!(kind, Kind::Text { .. }) && order.reverses_words() {
-            text!(
-                "does not apply to the type string: empty this cell, or change the type",
-                "不适用于 string 类型：请清空此单元格，或修改数据类型"
-            )
-        } else {
-            return Some(order);
-        };
-        self.draft.refuse(if own.is_some() { Column::Order } else { Column::Type }, why);
-        None
-    }
-}
-
-/// A cell that is clear only with its title, such as a yes under `word swap`.
-fn switch(title: &str, cell: &str) -> Option<Order> {
-    let is_on = match keyword(cell).as_str() {
-        "little" | "littleendian" | "小端" if titles::says(title, &["wordorder", "字序"]) => {
-            return Some(Order::Cdab);
+    /// `BCD` or `signed` beside a type that is not.
+    pub(super) fn check_type_against_remarks(&mut self, stated: Option<Type>, kind: Kind) {
+        if stated.is_none() || self.layout.options.type_of_row(self.draft.line.number).is_some() {
+            return;
         }
-        "true" | "yes" | "1" | "是" => true,
-        "false" | "no" | "0" | "否" => false,
-        _ => return None,
-    };
-    match is_on {
-        true => titles::says(title, &["wordswap"]).then_some(Order::Cdab),
-        false => titles::says(title, &["swap"]).then_some(Order::Abcd),
+        if let Some((index, _)) =
+            self.remarks().into_iter().find(|it| remark::contradicts(it.1, kind))
+        {
+            let why = text!(
+                "seems to give another type than {name}: give --type {row}=TYPE, such as i16 (two's complement), sm16 (a sign bit), bcd16 or {name}",
+                "似乎给出了与 {name} 不同的数据类型：请加 --type {row}=类型，如 i16（补码）、sm16（原码）、bcd16 或 {name}",
+                name = types::name(kind),
+                row = self.word()
+            );
+            self.draft.refuse_at(index, why.into());
+        }
     }
-}
-
-/// A cell's word as a shell would take it.
-fn argument(word: &str) -> String {
-    let is_plain = word.len() <= 40 && word.chars().all(|it| it.is_alphanumeric() || it == '_');
-    if is_plain { word.to_owned() } else { metergate_sheet::quoted(word) }
 }
 
 /// `3`, `bit3` or `4-7`.

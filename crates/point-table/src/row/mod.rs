@@ -2,7 +2,9 @@
 
 mod assumption;
 mod kind;
+mod order;
 mod place;
+mod remarks;
 mod scaling;
 
 use metergate_modbus::{Order, Register};
@@ -81,7 +83,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-impl RowReader<'_, '_> {
+impl<'a> RowReader<'a, '_> {
     /// Goes on after a fault, to find them all.
     fn point(&mut self) -> Option<Point> {
         let name = self.require(Column::Name, label);
@@ -94,6 +96,7 @@ impl RowReader<'_, '_> {
             located.filter(|_| !self.failed(Column::Type) && !self.failed(Column::Bit))?;
         let (kind, bits) = self.kind(stated, &located, own_bit.map(|it| (it, it)).or(bits))?;
         let order = self.order(stated, kind).filter(|_| !located.register.table.holds_bits());
+        self.check_type_against_remarks(stated, kind);
         self.complete_from_remarks(&mut scaling, kind);
         let mut point = Point {
             name: name.unwrap_or_default(),
@@ -113,6 +116,21 @@ impl RowReader<'_, '_> {
         }
         self.check_extent(&located, kind);
         Some(point)
+    }
+
+    /// How an option names this row.
+    fn word(&self) -> String {
+        crate::options::row_word(self.draft.line.number)
+    }
+
+    /// The remarks, and the text under unknown titles, each with the index of its column.
+    fn remarks(&self) -> Vec<(usize, &'a str)> {
+        let indexes = self
+            .layout
+            .header
+            .indexes(Column::Remark)
+            .chain(self.layout.strangers.prose.iter().copied());
+        indexes.filter_map(|index| Some((index, self.draft.line.text(index)?))).collect()
     }
 
     fn assume(&mut self, assumption: Assumption) {

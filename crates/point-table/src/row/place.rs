@@ -42,7 +42,8 @@ impl RowReader<'_, '_> {
             _ => alone,
         };
         let located = located.and_then(|mut it| {
-            let offset = it.register.offset.checked_add(self.layout.options.base);
+            let offset =
+                it.register.offset.checked_add(self.layout.options.base.unwrap_or_default());
             it.register.offset = offset.ok_or_else(|| {
                 text!(
                     "lies past 65535 with --base: correct either",
@@ -93,7 +94,11 @@ impl RowReader<'_, '_> {
                 let tables = [[Table::Input, Table::Holding], [Table::Discrete, Table::Coil]];
                 (tables[usize::from(is_whole_bit)][usize::from(is_writable)], None)
             }
-            _ if is_hex && !is_whole_bit && !self.layout.has_functions => {
+            _ if is_hex
+                && !is_whole_bit
+                && !self.layout.has_functions
+                && !self.layout.has_inputs =>
+            {
                 (Table::Holding, Some(Assumption::Holding))
             }
             _ => return Ok(None),

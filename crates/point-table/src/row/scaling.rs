@@ -1,4 +1,4 @@
-//! How a row's raw number becomes its value. Of all the cells that can say, only one may.
+//! How a row's raw number becomes its value. Two cells that may say the same are refused.
 
 use metergate_modbus::{Kind, Order};
 use metergate_sheet::folded;
@@ -6,30 +6,56 @@ use metergate_telemetry::Number;
 use metergate_text::{Text, text};
 
 use super::{Assumption, RowReader, label};
+use crate::formula::Formula;
 use crate::profile::Point;
-use crate::remark::{self, Hint};
 use crate::scale::{self, ONE};
 use crate::titles::Column;
-use crate::{Factor, formula, types};
+use crate::{Factor, formula, remark, types};
 
 #[derive(Default)]
 pub(super) struct Scaling {
     /// Each with the column that gave it.
-    scale: Option<(Column, Number)>,
-    offset: Option<(Column, Number)>,
+    pub(super) scale: Option<(Column, Number)>,
+    pub(super) offset: Option<(Column, Number)>,
     mod10k: Option<bool>,
-    unit: Option<String>,
+    pub(super) unit: Option<String>,
     limits: [Option<Number>; 2],
 }
 
 impl RowReader<'_, '_> {
     pub(super) fn scaling(&mut self) -> Scaling {
+        if let Some(formula) = self.layout.options.formula_of(Some(self.draft.line.number)) {
+            let unit = self.read(Column::Unit, label);
+            let bare = unit.as_deref().and_then(scale::split_unit).map(|it| it.1.to_owned());
+            let unit = bare.or(unit).filter(|it| !it.is_empty());
+            let mut scaling = Scaling { unit, limits: self.limits(), ..Scaling::default() };
+            self.take_formula(&mut scaling, formula);
+            return scaling;
+        }
+        let (known, row) = (self.draft.faults.len(), self.word());
+        let scaling = self.scaling_in_cells();
+        for (_, fault) in &mut self.draft.faults[known..] {
+            fault.why = text!(
+                "{why}; or give --formula {row}=FORMULA",
+                "{why}；也可加 --formula {row}=公式",
+                why = fault.why.clone()
+            );
+        }
+        scaling
+    }
+
+    fn limits(&mut self) -> [Option<Number>; 2] {
+        let marks = self.layout.marks;
+        [Column::Min, Column::Max].map(|it| self.read(it, |text| marks.number(text)))
+    }
+
+    fn scaling_in_cells(&mut self) -> Scaling {
         let marks = self.layout.marks;
         let offset = self.read(Column::ValueOffset, |text| marks.number(text));
         let mut scaling = Scaling {
             scale: self.own_scale().map(|it| (Column::Scale, it)),
             offset: offset.filter(|it| it.digits != 0).map(|it| (Column::ValueOffset, it)),
-            limits: [Column::Min, Column::Max].map(|it| self.read(it, |text| marks.number(text))),
+            limits: self.limits(),
             ..Scaling::default()
         };
         for (column, sign) in [(Column::Decimals, -1), (Column::Exponent, 1)] {
@@ -37,9 +63,76 @@ impl RowReader<'_, '_> {
                 self.add_scale(&mut scaling, column, power);
             }
         }
+        self.add_second_factors(&mut scaling);
+        self.add_span(&mut scaling);
         self.add_formula(&mut scaling);
         self.add_unit(&mut scaling);
+        self.add_raw_offset(&mut scaling);
         scaling
+    }
+
+    fn add_second_factors(&mut self, scaling: &mut Scaling) {
+        let marks = self.layout.marks;
+        for (column, factor) in
+            [(Column::Multiplier, Factor::Multiply), (Column::Divisor, Factor::Divide)]
+        {
+            let first = scaling.scale.map_or(ONE, |it| it.1);
+            let product = self.read(column, |text| {
+                marks
+                    .scale(text, factor)?
+                    .checked_mul(first)
+                    .and_then(scale::within_bounds)
+                    .ok_or_else(inexact)
+            });
+            scaling.scale = product.map(|it| (column, it)).or(scaling.scale);
+        }
+    }
+
+    /// The line through the two ends of the raw range and of the value's.
+    fn add_span(&mut self, scaling: &mut Scaling) {
+        let marks = self.layout.marks;
+        let raw =
+            [Column::RawMin, Column::RawMax].map(|it| self.read(it, |text| marks.number(text)));
+        let ([Some(low), Some(high)], [Some(min), Some(max)]) = (raw, scaling.limits) else {
+            if raw != [None; 2] {
+                let why = text!(
+                    "needs both ends of the raw range and of the value's: fill in raw-min, raw-max, min and max",
+                    "需要原始值和量程各自的上下限：请填全 raw-min、raw-max、min 和 max"
+                );
+                self.draft
+                    .refuse(if raw[0].is_some() { Column::RawMin } else { Column::RawMax }, why);
+            }
+            return;
+        };
+        let line = || {
+            let step = scale::quotient(max.checked_sub(min)?, high.checked_sub(low)?)
+                .filter(|it| it.digits != 0)?;
+            Some((step, scale::within_bounds(min.checked_sub(low.checked_mul(step)?)?)?))
+        };
+        match line() {
+            None => self.draft.refuse(Column::RawMax, inexact()),
+            Some(_) if scaling.offset.is_some() || scaling.scale.is_some_and(|it| it.1 != ONE) => {
+                self.draft.refuse(Column::RawMax, twice());
+            }
+            Some((step, offset)) => {
+                scaling.scale = Some((Column::RawMax, step));
+                scaling.offset = Some((Column::RawMin, offset)).filter(|it| it.1.digits != 0);
+            }
+        }
+    }
+
+    fn add_raw_offset(&mut self, scaling: &mut Scaling) {
+        let marks = self.layout.marks;
+        let raw = self.read(Column::RawOffset, |text| marks.number(text));
+        let Some(raw) = raw.filter(|it| it.digits != 0) else { return };
+        let step = scaling.scale.get_or_insert((Column::RawOffset, ONE)).1;
+        match raw.checked_mul(step).and_then(scale::within_bounds) {
+            _ if scaling.offset.is_some() || self.draft.power.is_some() => {
+                self.draft.refuse(Column::RawOffset, twice())
+            }
+            None => self.draft.refuse(Column::RawOffset, inexact()),
+            Some(offset) => scaling.offset = Some((Column::RawOffset, offset)),
+        }
     }
 
     fn own_scale(&mut self) -> Option<Number> {
@@ -90,10 +183,15 @@ impl RowReader<'_, '_> {
             // Some programs apply both, and others let the formula stand for the factor.
             self.draft.refuse(Column::Formula, twice());
         } else {
-            scaling.scale = Some((Column::Formula, formula.scale));
-            scaling.offset = Some((Column::Formula, formula.offset)).filter(|it| it.1.digits != 0);
-            self.draft.power = formula.power.map(|row| (Column::Formula, row));
+            self.take_formula(scaling, formula);
         }
+    }
+
+    pub(super) fn take_formula(&mut self, scaling: &mut Scaling, formula: Formula) {
+        scaling.scale = Some((Column::Formula, formula.scale));
+        scaling.offset = Some((Column::Formula, formula.offset)).filter(|it| it.1.digits != 0);
+        scaling.mod10k = formula.mod10k.or(scaling.mod10k);
+        self.draft.power = formula.power.map(|row| (Column::Formula, row));
     }
 
     fn add_unit(&mut self, scaling: &mut Scaling) {
@@ -137,51 +235,18 @@ impl RowReader<'_, '_> {
                 self.assume(Assumption::ScaleFromUnit);
                 (scaling.scale, scaling.unit) = (Some((Column::Unit, factor)), unit);
             }
-            _ => self.draft.refuse(Column::Unit, own_factor()),
-        }
-    }
-
-    /// Passing over `x0.1` or `offset -40` would give values that look right and are not.
-    pub(super) fn complete_from_remarks(&mut self, scaling: &mut Scaling, kind: Kind) {
-        if !kind.is_numeric() || !self.draft.faults.is_empty() {
-            return;
-        }
-        let (header, line) = (self.layout.header, self.draft.line);
-        let (is_scaled, is_float) = (scaling.scale.is_some(), kind.coding().is_none());
-        let has_offsets = header.index(Column::ValueOffset).is_some() || scaling.offset.is_some();
-        let name = self
-            .draft
-            .index(Column::Name)
-            .filter(|it| header.column_at(*it) != Some(Column::Remark));
-        for index in name.into_iter().chain(header.indexes(Column::Remark)) {
-            let Some(text) = line.text(index) else { continue };
-            let is_name = Some(index) == name;
-            let has_offset = !is_name && !has_offsets && remark::has_offset(text);
-            match remark::scale(text, is_float).filter(|_| !is_scaled) {
-                None if !has_offset => {}
-                Some(Hint::Scale(scale))
-                    if !has_offset && scaling.scale.is_none_or(|it| it.1 == scale) =>
-                {
-                    self.assume(Assumption::ScaleFromRemark);
-                    scaling.scale = Some((Column::Remark, scale));
-                }
-                _ => {
-                    let argument = header.argument(index);
-                    let or_ignore = text!(
-                        ", or give --column ignore={argument}",
-                        "，或加 --column ignore={argument}"
-                    );
-                    let or_ignore = if is_name { Text::default() } else { or_ignore };
-                    let why = text!(
-                        "seems to give a factor or an offset: put it in a column \"scale\" or \"value offset\"{or_ignore}",
-                        "似乎给出了系数或偏移：请填入“系数”或“数值偏移”列{or_ignore}"
-                    );
-                    return self.draft.refuse_at(index, why.into());
-                }
+            None if text.parse::<u8>().is_ok() => {
+                let why = text!(
+                    "is a number: give --column unit-id={argument} if it is the unit's address, or put a factor under \"scale\"",
+                    "是数字：如果是从站地址，请加 --column unit-id={argument}；如果是系数，请填在“系数”列",
+                    argument = self
+                        .layout
+                        .header
+                        .argument(self.draft.index(Column::Unit).unwrap_or_default())
+                );
+                self.draft.refuse(Column::Unit, why);
             }
-        }
-        if scaling.scale.is_none() && header.index(Column::Scale).is_some() {
-            self.assume(Assumption::Unscaled);
+            _ => self.draft.refuse(Column::Unit, own_factor()),
         }
     }
 
@@ -228,6 +293,13 @@ fn twice() -> Text {
     text!(
         "scales a value that another column scales too: put the whole of it in one column",
         "与另一列重复换算：请把完整的换算写在一列中"
+    )
+}
+
+fn inexact() -> Text {
+    text!(
+        "gives a factor that no decimal holds exactly: write a rounded one",
+        "得出的系数不能用小数精确表示：请填写取舍后的系数"
     )
 }
 

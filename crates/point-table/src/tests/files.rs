@@ -66,7 +66,7 @@ fn a_second_header_rearranges_the_columns() {
 #[test]
 fn whatever_is_skipped_or_assumed_has_a_note() {
     let file =
-        "name,register,type,scale,R/W\nStatus\na,40001,f32,1,R\nb,40003,,n/a,R\nReserved,40004\n";
+        "name,register,type,scale,R/W\nStatus\na,40001,f32,1,R\nb,40003,-,n/a,R\nReserved,40004\n";
     let notes = import(file.as_bytes(), &Options::default()).unwrap().notes;
     let starts =
         ["column E", "rows 2, 5: skipped", "row 4: no type", "row 3: no byte", "row 4: no scale"];
