@@ -7,10 +7,11 @@ use crate::{notation, prose};
 
 const MARKS: &str =
     "必填 必选 选填 可选 非 项 required mandatory optional opt modbus rtu tcp in or 或";
-const OF_REGISTERS: &str = "hexadecimal hex h 十六进制 16进制 decimal dec d 十进制 10进制 dezimal dez \
-    wire pdu protocol 协议 报文 plc modicon 3x 4x x offset 偏移 start first 起始 word 16bit 16位 address 地址";
-const OF_FACTORS: &str = "multiplier multiply multiplied divisor divider divide divided by raw value \
-    乘以 乘 除以 除 x 1x default1 默认1 默认为1";
+const OF_REGISTERS: &str = "hexadecimal hex h 十六进制 16进制 decimal dec d 十进制 10进制 dezimal \
+    dez wire pdu protocol 协议 报文 plc modicon 3x 4x x offset 偏移 start first 起始 word 16bit \
+    16位 address 地址";
+const OF_FACTORS: &str = "multiplier multiply multiplied divisor divider divide divided by raw \
+    value 乘以 乘 除以 除 x 1x default1 默认1 默认为1";
 /// Of bits and exponents.
 const OF_COUNTS: &str = "015 0based 10x 10n base10";
 const OF_OFFSETS: &str = "after scaling scale added add 加 换算后 缩放后 default0 默认0 默认为0";

@@ -10,8 +10,8 @@ use crate::scale::{ONE, reciprocal, within_bounds};
 
 /// This also bounds the depth of the recursion.
 const MAX_FORMULA_BYTES: usize = 200;
-const VARIABLES: &str = "x raw rawvalue value val v data reading register registervalue 原始值 原始数据 \
-    寄存器值 寄存器数值 读数 读值 读取值";
+const VARIABLES: &str = "x raw rawvalue value val v data reading register registervalue 原始值 \
+    原始数据 寄存器值 寄存器数值 读数 读值 读取值";
 const PLACEHOLDERS: &[&str] = &["%s", "${value}", "{value}", "{x}"];
 const ZERO: Number = Number::integer(0);
 

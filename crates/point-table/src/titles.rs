@@ -153,7 +153,8 @@ const TITLES: &[(Column, &str)] = &[
     (Column::UnclearOffset, "offset 偏移 偏移量"),
 ];
 /// With one of these before it, a known title is about something else.
-const OTHER_SUBJECTS: &str = "write end last ip mac bacnet scaled full power max min default per 每 写 结束 末 告警 报警 功率";
+const OTHER_SUBJECTS: &str = "write end last ip mac bacnet scaled full power max min default per \
+    每 写 结束 末 告警 报警 功率";
 const HEX_WORDS: &[&str] = &["hexadecimal", "hex", "十六进制", "16进制"];
 const DECIMAL_WORDS: &[&str] = &["decimal", "dec", "十进制", "10进制"];
 

@@ -158,7 +158,8 @@ fn shape(word: &str) -> Option<Shape> {
     }
 }
 
-/// `32-bit unsigned integer` and `无符号整型32位` as `u32`, `32uint` as `uint32`, and `IEEE 754 floating point` as `float`.
+/// `32-bit unsigned integer` and `无符号整型32位` as `u32`, `32uint` as `uint32`, and
+/// `IEEE 754 floating point` as `float`.
 fn in_short(word: &str) -> String {
     let word = word.replace("ieee754", "").replace("floatingpoint", "float");
     let name = word.trim_start_matches(|it: char| it.is_ascii_digit());

@@ -47,6 +47,8 @@ enum Heard {
 impl Trial<'_> {
     /// For a unit that shows some sign of life.
     pub(super) async fn follow_clues(&self, unit: u8) -> Option<Remedy> {
+        // It may have answered just now, and the first try waits only for the shorter pause.
+        sleep(PAUSES[1] - PAUSES[0]).await;
         self.refine(self.own.clone(), unit).await.ok()
     }
 

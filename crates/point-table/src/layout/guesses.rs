@@ -71,19 +71,22 @@ const SWITCH_WORDS: &[(&str, &[&str])] = &[
 /// Whole words, since `operate` and `configuration` hold them too.
 const RATIO_WORDS: &str = "ratio rate mult";
 /// With one of these, a title is not harmless whatever else it says.
-const SUSPECT_WORDS: &str = "raw lsb per digit decim places precis 数量级 精度 correct calib sign 原始 每 位数 修正 校正 校准 补偿 单位";
+const SUSPECT_WORDS: &str = "raw lsb per digit decim places precis 数量级 精度 correct calib sign \
+    原始 每 位数 修正 校正 校准 补偿 单位";
 const STEP_WORDS: &str = "step increment 步";
-const SAMPLE_WORDS: &str = "min max minimum maximum minval maxval range limit low high lower upper default initial example \
-    sample bereich 范围 量程 限 最大 最小 默认 缺省 初始 出厂 例";
+const SAMPLE_WORDS: &str = "min max minimum maximum minval maxval range limit low high lower \
+    upper default initial example sample bereich 范围 量程 限 最大 最小 默认 缺省 初始 出厂 例";
 /// As whole titles.
 const SAMPLE_TITLES: &str =
     "value values currentvalue actualvalue wert 值 数值 取值 当前值 实际值 实时值";
 /// Their numbers may look like factors.
-const SETTING_WORDS: &str = "interval sampling scan poll period cycle timeout refresh version firmware rev deadband \
-    hysteresis threshold accura toleran 周期 间隔 频率 超时 版本 死区 回差 阈值 准确度 误差";
-const LABEL_WORDS: &str = "no nr num number id sn index item serial seq pos row line page chapter group \
-    category class level priority alarm enable active log store storage visible channel phase tariff model obis \
-    序号 编号 点号 编码 索引 页 组 类别 分类 级 告警 报警 是否 启用 使能 存储 通道 回路 相 型号 排序";
+const SETTING_WORDS: &str = "interval sampling scan poll period cycle timeout refresh version \
+    firmware rev deadband hysteresis threshold accura toleran 周期 间隔 频率 超时 版本 死区 回差 \
+    阈值 准确度 误差";
+const LABEL_WORDS: &str = "no nr num number id sn index item serial seq pos row line page chapter \
+    group category class level priority alarm enable active log store storage visible channel \
+    phase tariff model obis 序号 编号 点号 编码 索引 页 组 类别 分类 级 告警 报警 是否 启用 使能 \
+    存储 通道 回路 相 型号 排序";
 /// Harmless only beside a column of types.
 const WIDTH_WORDS: &str = "type len length size count byte word anzahl 类型 长度 个数 字节";
 const UNIT_WORDS: &[&str] = &["slave", "station", "node", "modbusid", "从站", "从机", "站号"];

@@ -13,7 +13,8 @@ const OVER_WORDS: &str = "divideby dividedby divby geteiltdurch 除以 除 缩�
 const FACTOR_WORDS: &str = "scaledby scale scaling factor faktor gain multiplier 系数 倍率";
 const UNIT_WORDS: &str = "unit units unitof unitsof einheit 单位 单位为 单位是";
 const STEP_WORDS: &str = "resolution resolutionof lsb 分辨率 分辨率为 系数 系数为";
-const PHRASES: &str = "tenths hundredths thousandths 位小数 decimalplace onedecimal twodecimal threedecimal decivolt centivolt nachkomma 十倍 百倍 千倍";
+const PHRASES: &str = "tenths hundredths thousandths 位小数 decimalplace onedecimal twodecimal \
+    threedecimal decivolt centivolt nachkomma 十倍 百倍 千倍";
 const MAX_DECIMALS: i16 = 4;
 const EXAMPLE_WORDS: &[&str] = &["=", "表示", "代表", "即", "means", "represents"];
 const MAX_UNIT_CHARS: usize = 6;
@@ -135,8 +136,8 @@ impl Figure<'_> {
         let sign = self.head.chars().next_back().filter(|it| SIGNS.contains(it))?;
         let glued = self.head[..self.head.len() - sign.len_utf8()].chars().next_back();
         let is_part = |it: char| it.is_ascii_digit() || (sign == 'x' && it.is_ascii_alphabetic());
-        (!glued.is_some_and(is_part) && !(sign == '/' && self.after.starts_with('/')))
-            .then_some(sign)
+        let is_in_path = sign == '/' && self.after.starts_with('/');
+        (!glued.is_some_and(is_part) && !is_in_path).then_some(sign)
     }
 
     fn is_last(&self) -> bool {

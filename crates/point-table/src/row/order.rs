@@ -4,6 +4,7 @@ use metergate_modbus::{Kind, Order};
 use metergate_text::text;
 
 use super::RowReader;
+use crate::layout::Orders;
 use crate::notation;
 use crate::remark::{self, Said};
 use crate::report::{Fault, Question};
@@ -60,16 +61,10 @@ impl RowReader<'_, '_> {
         // Swapping a single register's bytes is rare, and `--order DCBA` is not meant to.
         let told = options.order_of(None).filter(|_| layout.orders.is_one_enough);
         let told = told.map(|it| if is_wide { it } else { Order::Abcd });
+        let title = header.title(Column::Order);
         let own = self.read(Column::Order, |cell| {
-            let own = options.order_of(Some(cell)).or(notation::order_under(header.title(Column::Order), cell));
-            own.or(told).ok_or_else(|| {
-                let words = layout.orders.unclear.iter().take(MAX_LISTED_WORDS);
-                let flags = Vec::from_iter(words.map(|it| format!("--order {}=ORDER", argument(it)))).join(" ");
-                Question::Order.ask(text!(
-                    "is not a clear byte order: give {flags}, where ORDER is ABCD (high byte first), CDAB (words swapped), BADC (bytes swapped) or DCBA (both)",
-                    "不是明确的字节序：请加 {flags}，其中 ORDER 为 ABCD（高字节在前）、CDAB（字交换）、BADC（字节交换）或 DCBA（两者都交换）"
-                ))
-            })
+            let own = options.order_of(Some(cell)).or(notation::order_under(title, cell));
+            own.or(told).ok_or_else(|| unclear(&layout.orders))
         });
         let title = header.title(Column::ByteSwap);
         match self.draft.text(Column::ByteSwap).and_then(|it| notation::swaps_bytes(title, it)) {
@@ -113,4 +108,13 @@ impl RowReader<'_, '_> {
             }
         }
     }
+}
+
+fn unclear(orders: &Orders) -> Fault {
+    let words = orders.unclear.iter().take(MAX_LISTED_WORDS);
+    let flags = Vec::from_iter(words.map(|it| format!("--order {}=ORDER", argument(it)))).join(" ");
+    Question::Order.ask(text!(
+        "is not a clear byte order: give {flags}, where ORDER is ABCD (high byte first), CDAB (words swapped), BADC (bytes swapped) or DCBA (both)",
+        "不是明确的字节序：请加 {flags}，其中 ORDER 为 ABCD（高字节在前）、CDAB（字交换）、BADC（字节交换）或 DCBA（两者都交换）"
+    ))
 }
