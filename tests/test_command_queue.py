@@ -72,7 +72,9 @@ def test_polls_and_commands_do_not_starve_each_other(boiler, api):
     eager = {"link": "bus", "address": 1, "interval": "10ms", "points": points}
     bus = boiler(slow, devices={"eager": eager})
     with ThreadPoolExecutor(30) as pool:
-        answers = list(pool.map(lambda _: api.run("boiler", "write", values={"mode": 1}), range(30)))
+        answers = list(
+            pool.map(lambda _: api.run("boiler", "write", values={"mode": 1}), range(30))
+        )
     assert {answer["state"] for answer in answers} == {"succeeded"}
     order = "".join({3: "c", 9: "p"}.get(request.offset, "") for request in bus.requests)
     assert order.strip("p").count("p") >= 20 and "cccc" not in order

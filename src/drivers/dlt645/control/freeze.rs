@@ -35,7 +35,10 @@ impl<W: ChangeWire> MeterReader<'_, W> {
                 );
                 return Err(Shortfall {
                     code: "not_applied",
-                    text, effect: Effect::Nothing, before, after,
+                    text,
+                    effect: Effect::Nothing,
+                    before,
+                    after,
                     ..Shortfall::default()
                 }
                 .into());
