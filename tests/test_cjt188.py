@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import pytest
 
-from harness import ZONE, ZONE_NAME, free_port, unix_ms, until
+from harness import ZONE, ZONE_NAME, free_port, meter188, unix_ms, until
 from harness.agent import exact_json, metergate
 from harness.api import by_item
 from harness.billing import report
@@ -340,3 +340,11 @@ def test_meters_behind_a_concentrator_are_read_by_forwarding(dial, agent, api, t
     # `archive apply` must not enter them as electricity meters.
     assert api.run("riser", "archive", to="diff")["items"][0]["values"].keys() == {"pn_1"}
     assert api.refusal("tap", "valve", to="close")[0] >= 400
+
+
+def test_units_that_come_first_give_no_value_even_beside_an_unknown_code():
+    meter = Meter(heat=5442788, first_energy=2741100, unit_first=True, clock=None)
+    value = meter.value(0x01, 0x901F, b"").replace(bytes([meter188.KW]), b"\x40", 1)
+    reply = meter188.frame(0x20, meter.address, 0x81, b"\x1f\x90\x00" + value)
+    shown = metergate("decode", reply.hex()).stdout
+    assert "unit_first = true" in shown and "442788" not in shown

@@ -295,3 +295,12 @@ def test_doctor_names_keys_and_silence(wire, meter):
     meter.locked = {VOLTAGE}
     assert_failures(checks(), {"device shop": "utility's keys.*out of `read`"})
     assert_failures(checks(address="1"), {"device shop": "no reply in 300ms"})
+
+
+def test_a_passing_refusal_of_the_scaler_gives_no_value_of_another_scale(wire, topic):
+    meter = Meter({ENERGY: integers(12345678), "00100300": 2})
+    agent = wire(meter, scaling="meter", interval="100ms", history=[], read=["energy"]).start()
+    until(lambda: sum(b"\x00\x10\x03\x00" in it for it in meter.requests) > 4, "five refusals")
+    assert "scaler" in agent.device("shop")["lastError"]
+    meter.values["00100300"] = b"\x59\xfc\x21"
+    assert str(topic.readings("shop")[0]["values"]["energy_import"]) == "1234.5678"

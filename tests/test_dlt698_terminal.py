@@ -17,9 +17,11 @@ from harness.meter698 import (
     FREEZE_TIME,
     Meter,
     frame,
+    integer,
     integers,
     moment,
     parse,
+    tsa,
 )
 from harness.reports import trace
 from harness.terminal import Terminal, energy_unit, vectors
@@ -308,3 +310,60 @@ def test_a_mistake_in_the_configuration_is_named(tmp_path, text, cause):
 
     assert cause in error("en")
     assert_chinese(error("zh"))
+
+
+def test_a_freeze_that_is_corrected_and_changed_back_ends_as_it_began(call, topic, store):
+    connection = call({"read": [], "history": []})(store).log_in()
+    for number, value in enumerate([1000, 9999, 1000, 1000, 5]):
+        row = {METER: tsa(ADDRESS), DAYS: {FREEZE_TIME: moment(TODAY), ENERGY: integers(value)}}
+        connection.report(report(number, COLLECTED, [METER, DAY_COLUMN], [row]))
+    values = [str(it["values"]["day_end_energy_import"]) for it in topic.readings("shop", 4)]
+    assert values == ["10.00", "99.99", "10.00", "0.05"]
+
+
+@pytest.mark.parametrize("keys", [{"interval": "1h"}, {"scaling": "meter", "read": []}])
+def test_a_report_of_a_doubtful_scale_is_declared_and_anothers_row_is_not_ours(
+    call, agent, topic, keys
+):
+    meter = Meter({ENERGY: integers(12345678), "00100300": b"\x59\xfc\x21"}, address=TERMINAL)
+    connection = call({"meter": TERMINAL, "history": []} | keys)(meter).log_in()
+    if "read" not in keys:
+        until(lambda: "scaler" in (agent.device("shop").get("lastError") or ""), "the poll")
+    row = {METER: tsa(OTHER), FREEZE_TIME: moment(TODAY), ENERGY: integers(12345678)}
+    connection.report(report(1, DAYS, [FREEZE_TIME, ENERGY], [row]))
+    assert "scaler" in topic.events("undecoded")[0]["detail"]["reason"]
+    precise = {"00100400": integers(10099, tag=0x15)}
+    connection.report(report(2, DAYS, [METER, FREEZE_TIME, *precise], [row | precise]))
+    assert topic.matching(1, kind="reading")[0]["meterId"] == OTHER
+
+
+def test_after_a_swap_no_row_comes_from_the_meter_that_the_device_did_not_have(call, topic, store):
+    store.set_scheme(DAY_COLUMN)
+    for back in range(5):
+        for address, base in [(OTHER, 500), (ADDRESS, 9000)]:
+            day = TODAY - back * DAY
+            cells = {DAYS: {FREEZE_TIME: moment(day), ENERGY: integers(100 * (base - back))}}
+            store.collect(address, day, day + timedelta(minutes=7), cells)
+    swap = (TODAY - 1.5 * DAY).strftime("%FT%H:%M")
+    meters = [{"from": "2020-01-01", "number": OTHER}, {"from": swap, "number": ADDRESS}]
+    shop = {"meters": meters, "history": ["day_end"], "horizon": "4d", "read": []}
+    call({"meter": "1", "read": [], "history": []}, others={"swapped": shop})(store).log_in()
+
+    def values():
+        return sorted(it["values"]["day_end_energy_import"] for it in topic.readings("swapped"))
+
+    until(lambda: {497, 498, 8999, 9000} <= set(values()), "each day")
+    assert set(values()) <= {496, 497, 498, 8999, 9000}
+
+
+def test_reports_are_bounded_in_meters_and_their_events_show_no_password(call, topic, store):
+    connection = call({"read": [], "history": []})(store).log_in()
+    event = {"20220200": integer(1), "201E0200": moment(TODAY)}
+    event["60000201"] = store.values["60000200"][0]
+    connection.report(report(0, "31180200", list(event), [event]))
+    assert topic.events("device_event")[0]["detail"]["columns"] == {"60000201": "(not shown)"}
+    for first in range(0, 4200, 200):
+        rows = [{METER: tsa(f"{7_000_000 + first + it:012}")} for it in range(200)]
+        connection.report(report(first // 200 + 1, COLLECTED, [METER], rows))
+    [refused] = topic.events("undecoded")
+    assert "too many meters" in refused["detail"]["reason"]

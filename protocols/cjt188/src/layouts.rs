@@ -83,11 +83,13 @@ impl Dialect {
         // Some unit codes are also digits, so the fields that seem sound could be wrong too.
         let unit_first = !self.unit_first;
         let other = Self { unit_first, energy_unit: None, volume_unit: None, ..self };
-        if !other.read_as_is(reply)?.doubts.is_empty() {
-            return Ok(readout);
-        }
         let is_quantity =
             |name: &str| ["energy", "volume", "power", "rate"].iter().any(|it| name.ends_with(it));
+        let (own, others) = (readout.doubts.len(), other.read_as_is(reply)?.doubts.len());
+        let has_quantity = readout.values.iter().any(|it| it.1.is_some() && is_quantity(&it.0));
+        if others != 0 && !(has_quantity && own >= others.max(2)) {
+            return Ok(readout);
+        }
         let blank = |(name, value): (String, Option<Value>)| {
             let value = value.filter(|_| !is_quantity(&name));
             (name, value)

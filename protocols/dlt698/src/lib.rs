@@ -33,7 +33,7 @@ pub use query::{Meters, Query, Rows};
 pub use refusal::Dar;
 pub use request::{Change, Proxy, Read, Request, confirm_link_test, confirm_report};
 pub use results::{Record, Results};
-pub use row::{EventRow, Freeze, Row, Store};
+pub use row::{EventRow, Freeze, Row, Store, absorb};
 
 #[cfg(test)]
 mod properties;

@@ -136,6 +136,9 @@ impl Row {
     fn take_event<'a>(&mut self, object: u16, cells: impl Iterator<Item = (Oad, &'a Data)>) {
         let mut event = EventRow { object, serial: None, start: None, end: None, more: Vec::new() };
         for (oad, cell) in cells {
+            if oad == crate::terminal::METER {
+                self.meter = self.meter.or(cell.address());
+            }
             match EventRow::COLUMNS.iter().position(|it| *it == oad) {
                 Some(0) => event.serial = cell.integer().and_then(|it| it.try_into().ok()),
                 Some(1) => event.start = cell.time(),
@@ -158,7 +161,7 @@ impl Row {
 }
 
 /// Two columns may give one point, such as an energy with two decimals and with four. The first counts.
-fn absorb(values: &mut Named, more: Named) {
+pub fn absorb(values: &mut Named, more: Named) {
     for (name, value) in more {
         match values.iter_mut().find(|it| it.0 == name) {
             Some((_, known)) => *known = known.take().or(value),

@@ -7,7 +7,7 @@ use jiff::civil::DateTime;
 use metergate_core::driver_context::DriverContext;
 use metergate_core::terminal::Fault;
 use metergate_dlt698::objects::Scalers;
-use metergate_dlt698::{Column, EventRow, Oad, Query, Rows};
+use metergate_dlt698::{Column, Data, EventRow, Oad, Query, Rows};
 use metergate_journal::{Batch, Entry, NoteChange, Space};
 use metergate_telemetry::{Body, Event, Origin};
 use serde::{Deserialize, Serialize};
@@ -111,8 +111,14 @@ impl EventLog {
 
 fn detail(row: &EventRow) -> serde_json::Value {
     let [start, end] = [row.start, row.end].map(|time| time.map(|it| it.to_string()));
-    let columns =
-        BTreeMap::from_iter(row.more.iter().map(|(oad, data)| (oad.to_string(), data.to_string())));
+    // An archive's entries, and the settings of connections and of security, hold passwords.
+    let shown = |(oad, data): &(Oad, Data)| match oad.object() {
+        0x4400..=0x45FF | 0x6000..=0x6002 | 0xF100..=0xF1FF => {
+            (oad.to_string(), "(not shown)".to_owned())
+        }
+        _ => (oad.to_string(), data.to_string()),
+    };
+    let columns = BTreeMap::from_iter(row.more.iter().map(shown));
     json!({ "object": format!("{:04X}", row.object), "serial": row.serial, "start": start, "end": end, "columns": columns })
 }
 

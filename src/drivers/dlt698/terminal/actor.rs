@@ -96,7 +96,7 @@ impl Actor {
             }
             _ => {}
         }
-        channel.scalers.lock().clone_from(&reader.state.scalers.unusual);
+        channel.scalers.lock().clone_from(&reader.state.scalers);
         (result, reader.problem)
     }
 
@@ -267,10 +267,15 @@ impl Driver for Actor {
         let wanted =
             Wanted { context: &channel.context, meter, origin: channel.origin(meter, ts), request };
         let (mut reader, schemes) = self.reader(meter.behind(ts));
-        let fetched = match meter.behind(ts) {
+        let mut fetched = match meter.behind(ts) {
             Some(number) => schemes.fetch(&mut reader, number, &wanted).await,
             None => reader.fetch(&wanted).await,
         };
+        // A terminal also gives rows of the days around, when the device may have had another meter.
+        fetched.frozen.retain(|it| {
+            channel.context.unix_ms(it.at).is_none_or(|at| meter.behind(at) == meter.behind(ts))
+        });
+        channel.scalers.lock().clone_from(&reader.state.scalers);
         if reader.problem.is_some() || !fetched.frozen.is_empty() {
             channel.shadow.set_problem(request.device, HISTORY_PROBLEM, reader.problem);
         }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use metergate_core::driver_context::DriverContext;
 use metergate_core::terminal::{Capabilities, InvalidStep, Shadow};
-use metergate_dlt698::objects::Scalers;
 use metergate_dlt698::{Address, Apdu, DecodeError, Request, Server};
 use metergate_support::clock;
 use metergate_telemetry::{Change, Control, Origin};
@@ -16,7 +15,11 @@ use super::actor::{ARCHIVE_JOB, EVENTS_JOB};
 use crate::drivers::dial_in::{Attached, Attachment};
 use crate::drivers::dlt698::config::{Meter, Options, ServerConfig};
 use crate::drivers::dlt698::control;
+use crate::drivers::dlt698::scaling::KnownScalers;
 use crate::drivers::records;
+
+/// Twice what an archive holds. Each one that is not configured takes room in the journal for good.
+const MAX_REPORTED_METERS: usize = 4080;
 
 pub(super) struct Channel {
     pub(super) server: ServerConfig,
@@ -25,7 +28,9 @@ pub(super) struct Channel {
     pub(super) context: DriverContext,
     pub(super) attachment: Attachment<Talk>,
     /// What the actor has found of the server's own objects, for its reports.
-    pub(super) scalers: Mutex<Scalers>,
+    pub(super) scalers: Mutex<KnownScalers>,
+    /// The meters that its reports have named.
+    reported: Mutex<Vec<Address>>,
     /// Scans that wait for the archive.
     pub(super) surveyors: Mutex<Vec<oneshot::Sender<()>>>,
 }
@@ -75,8 +80,8 @@ impl Channel {
         context: DriverContext,
     ) -> Self {
         let attachment = Attachment::new(options.max_records_per_hour, server.meters.len());
-        let (scalers, surveyors) = Default::default();
-        Self { server, options, shadow, context, attachment, scalers, surveyors }
+        let (scalers, reported, surveyors) = Default::default();
+        Self { server, options, shadow, context, attachment, scalers, reported, surveyors }
     }
 
     /// After a reload.
@@ -116,6 +121,19 @@ impl Channel {
                 })
             }
         }
+    }
+
+    /// Whether rows of this meter are taken from a report.
+    pub(super) fn takes_rows_of(&self, number: Address) -> bool {
+        let (mut reported, now) = (self.reported.lock(), clock::unix_ms());
+        if self.server.meters.iter().any(|it| it.behind(now) == Some(number.padded()))
+            || reported.contains(&number)
+        {
+            return true;
+        }
+        let has_room = reported.len() < MAX_REPORTED_METERS;
+        reported.extend(has_room.then_some(number));
+        has_room
     }
 
     /// A meter that is not configured still gets an id, so that its data is not lost.

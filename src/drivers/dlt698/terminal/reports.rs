@@ -10,7 +10,8 @@ use metergate_core::terminal::history::{self, Frozen, Offer, Source};
 use metergate_dlt698::objects::{self, Named, Scalers};
 use metergate_dlt698::terminal::COLLECTED;
 use metergate_dlt698::{
-    Apdu, Body, Data, DecodeError, EventRow, Results, Row, hide_passwords_in_message,
+    Address, Apdu, Body, Data, DecodeError, EventRow, Results, Row, absorb,
+    hide_passwords_in_message,
 };
 use metergate_journal::{Batch, Entry, NoteChange, Space};
 use metergate_support::clock;
@@ -20,6 +21,7 @@ use serde_json::json;
 
 use super::channel::Channel;
 use crate::drivers::dial_in::{MAX_UNCONFIRMED, digest};
+use crate::drivers::dlt698::scaling::{Scaling, left_out};
 use crate::drivers::dlt698::{events, freezes};
 use crate::drivers::records;
 
@@ -51,13 +53,13 @@ pub(super) fn take(channel: &Channel, message: &[u8], apdu: &Result<Apdu, Decode
     let digest = digest(&[&[number], plain.get(3..).unwrap_or(plain)]);
     let mut recent: VecDeque<u64> =
         context.journal.note(SPACE, channel.shadow.name()).unwrap_or_default();
-    if recent
-        .iter()
-        .position(|it| *it == digest)
-        .is_some_and(|back| is_dated || back < UNDATED_REMEMBERED)
-    {
-        return Batch::default();
-    }
+    let back = recent.iter().position(|it| *it == digest);
+    // After other reports, the same freeze again may be a change back.
+    let offer = match back.filter(|back| is_dated || *back < UNDATED_REMEMBERED) {
+        None => Offer::Pushed,
+        Some(1..) if is_dated => Offer::PushedAgain,
+        Some(_) => return Batch::default(),
+    };
     recent.push_front(digest);
     recent.truncate(MAX_UNCONFIRMED);
     let (entries, frozen, events, undecoded) = Default::default();
@@ -81,19 +83,22 @@ pub(super) fn take(channel: &Channel, message: &[u8], apdu: &Result<Apdu, Decode
         }
         Err(error) => contents.undecoded = Some(Text::of(error)),
     }
-    let mut batch = contents.into_batch(message);
+    let mut batch = contents.into_batch(message, offer);
     batch.changes.push(NoteChange::json(SPACE, channel.shadow.name(), &recent));
     batch
 }
 
 impl Contents<'_> {
     fn add(&mut self, results: &Results) {
-        let (channel, own_scalers) = (self.channel, self.channel.scalers.lock().clone());
+        let channel = self.channel;
+        let is_strict = channel.server.own_meter().is_some_and(|it| it.scaling == Scaling::Meter);
+        let own_scalers = channel.scalers.lock().of(results, is_strict);
+        self.undecoded = left_out(results, &own_scalers).or(self.undecoded.take());
         let mut live = Named::new();
         for (oad, data) in results.values.iter().filter_map(|it| Some((it.0, it.1.as_ref().ok()?)))
         {
             match objects::values(oad, data, &own_scalers) {
-                Some(values) => live.extend(values),
+                Some(values) => absorb(&mut live, values),
                 None if *data == Data::Null => {}
                 None => self.undecoded = Some(text!("{oad} is not known", "{oad} 是未知的对象")),
             }
@@ -111,8 +116,16 @@ impl Contents<'_> {
             let is_collected = record.oad == COLLECTED;
             let scalers = if is_collected { &Scalers::default() } else { &own_scalers };
             for row in record.sorted_rows(scalers) {
-                match (row.meter, is_collected) {
-                    (Some(meter), true) => self.add_row(row, |ts| channel.origin_of(meter, ts)),
+                let is_its_own =
+                    |it: &Address| !is_collected && it.padded() == channel.server.address;
+                match (row.meter.filter(|it| !is_its_own(it)), is_collected) {
+                    (Some(meter), _) if !channel.takes_rows_of(meter) => {
+                        self.undecoded =
+                            Some(text!("it names too many meters", "上报的电表数量过多"))
+                    }
+                    (Some(meter), _) if record.oad.object() >> 8 != 0x31 => {
+                        self.add_row(row, |ts| channel.origin_of(meter, ts))
+                    }
                     (None, true) => {
                         self.undecoded = Some(text!("a row names no meter", "记录中没有表地址"))
                     }
@@ -177,9 +190,13 @@ impl Contents<'_> {
         }
     }
 
-    fn into_batch(self, message: &[u8]) -> Batch {
+    fn into_batch(self, message: &[u8], offer: Offer) -> Batch {
         let Channel { context, shadow, .. } = self.channel;
-        let mut batch = history::admit(context, self.frozen, Offer::Pushed);
+        let mut batch = history::admit(context, self.frozen, offer);
+        if offer == Offer::PushedAgain {
+            shadow.remember(&mut batch.entries);
+            return batch;
+        }
         batch.entries.extend(self.entries);
         for (origin, rows) in self.events.values() {
             batch.extend(events::take_reported(context, origin, rows));
