@@ -59,7 +59,7 @@ class Broker:
 class MockCluster(Broker):
     """librdkafka's. The Python binding lacks its controls, so they are called directly."""
 
-    PRODUCE = 0
+    PRODUCE, OFFSET_FETCH = 0, 9
 
     def __init__(self, partitions=4):
         super().__init__()
@@ -81,6 +81,10 @@ class MockCluster(Broker):
         self._call("mock_clear_request_errors", self.cluster, self.PRODUCE)
         codes, count = (ctypes.c_int * len(errors))(*errors), ctypes.c_size_t(len(errors))
         self._call("mock_push_request_errors_array", self.cluster, self.PRODUCE, count, codes)
+
+    def withdraw(self, api_key):
+        """Requests of this kind then fail in the client, as they do after a refused login."""
+        self._call("mock_set_apiversion", self.cluster, api_key, -1, -1)
 
     def expire(self, name, partition, before):
         arguments = name.encode(), partition, ctypes.c_int64(before)

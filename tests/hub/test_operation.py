@@ -9,7 +9,7 @@ import tomllib
 import openapi_spec_validator
 import pytest
 
-from harness import REPOSITORY, connect, free_port
+from harness import REPOSITORY, connect, free_port, until
 from harness.certificates import self_signed
 from harness.hub import BINARY, SPEC, TOKEN, Hub, device, double
 from harness.servers import Influx
@@ -22,6 +22,13 @@ def test_the_demo_needs_nothing(tmp_path):
     assert answer.returncode == 0, answer.stdout + answer.stderr
     assert answer.stdout.endswith("12 due, 12 stored, 0 missing, 0 extra\n")
     assert re.search(r"(?m)^ +8 +12\.94 kW +42\.94 kW +\(the store is down\)$", answer.stdout)
+
+
+def test_it_outlives_a_fetch_of_its_offsets_that_cannot_succeed(hub, broker):
+    broker.withdraw(broker.OFFSET_FETCH)
+    hub.start()
+    until(lambda: hub.process.poll() or "partitions" in str(hub.json("/healthz")), "the failure")
+    assert hub.process.poll() is None
 
 
 def test_a_configuration_of_the_first_release_still_works(hub, gateway, influx, broker):

@@ -105,13 +105,19 @@ impl Group {
         };
         let (own, mut list) =
             (BTreeSet::from_iter(all.iter().filter(is_own).cloned()), TopicPartitionList::new());
-        for place in &own {
-            let is_new = self.known.as_ref().is_some_and(|known| !known.contains(place));
-            list.add_partition_offset(
-                &place.0,
-                place.1,
-                if is_new { Offset::Beginning } else { Offset::Stored },
-            )?;
+        own.iter().for_each(|(topic, partition)| _ = list.add_partition(topic, *partition));
+        // librdkafka crashes if its own fetch of them fails for good, as at a refused login.
+        if !own.is_empty() {
+            list = self.consumer.committed_offsets(list, ANSWER_TIMEOUT)?;
+        }
+        for mut entry in list.elements() {
+            entry.error()?;
+            let place = (entry.topic().to_owned(), entry.partition());
+            if self.known.as_ref().is_some_and(|known| !known.contains(&place)) {
+                entry.set_offset(Offset::Beginning)?;
+            } else if entry.offset() == Offset::Invalid {
+                entry.set_offset(Offset::End)?;
+            }
         }
         self.consumer.assign(&list)?;
         self.known = Some(all);
