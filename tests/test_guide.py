@@ -224,4 +224,4 @@ def test_the_reference_names_every_command():
 def test_the_reference_names_every_option_of(command):
     section = read("docs/reference/cli.md").split(f"\n## {command}\n")[1].split("\n## ")[0]
     options = set(re.findall(r"^ +(--[\w-]+)", metergate(command, "--help").stdout, re.M))
-    assert [it for it in options - {"--config", "--log"} if it not in section] == []
+    assert [it for it in options - {"--config", "--log", "--language"} if it not in section] == []

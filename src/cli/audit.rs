@@ -16,6 +16,7 @@ const RANGES_SHOWN: usize = 10;
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// Only this gateway, and not all that write to the topics
+    /// zh: 只核对这个网关，默认核对写入这些主题的所有网关
     #[arg(long, value_name = "ID")]
     gateway: Option<String>,
     #[command(flatten)]

@@ -27,21 +27,27 @@ const OUTCOME_NOT_KNOWN: Text = Text::fixed(
 #[derive(clap::Args)]
 pub(super) struct Tasks {
     /// Show this command alone, with its items
+    /// zh: 只显示这个任务及其各项结果
     #[arg(conflicts_with_all = ["device", "limit"])]
     cmd_id: Option<String>,
     /// Cancel this command
+    /// zh: 取消这个任务
     #[arg(long, value_name = "CMD_ID", conflicts_with_all = ["cmd_id", "device", "limit"])]
     cancel: Option<String>,
     /// Run this bulk command again, on the devices where it has failed
+    /// zh: 对这个批量任务中失败的设备重新执行
     #[arg(long, value_name = "CMD_ID", conflicts_with_all = ["cmd_id", "cancel", "device", "limit"])]
     retry: Option<String>,
     /// Do not ask before a trip or the closing of a valve is retried
+    /// zh: 重试拉闸或关阀前不再询问
     #[arg(long, requires = "retry")]
     yes: bool,
     /// List only this device's commands
+    /// zh: 只列出这台设备的任务
     #[arg(long, value_name = "ID")]
     device: Option<String>,
     /// List at most this many, newest first
+    /// zh: 最多列出多少条，新的在前
     #[arg(long, value_name = "COUNT", default_value_t = 50)]
     limit: usize,
     #[command(flatten)]

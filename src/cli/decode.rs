@@ -1,5 +1,4 @@
 use std::io::Write;
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -7,7 +6,7 @@ use metergate_core::protocol::decode::Hints;
 use metergate_text::{Language, say};
 use serde_json::json;
 
-use super::{BAD_USAGE, Format, LanguageOption};
+use super::{BAD_USAGE, Format};
 use crate::drivers::{explain, explain_payload, help, load_profile};
 
 #[derive(clap::Args)]
@@ -22,18 +21,17 @@ pub(super) struct Options {
     #[arg(help = help::FIRST_FIELD, long, value_parser = ["settlement", "cooling"])]
     first_field: Option<String>,
     /// The bytes are a sensor's payload, laid out as this built-in profile or file says
+    /// zh: 这些字节是传感器的上报数据，按这个内置模板或模板文件解析
     #[arg(long, value_name = "PROFILE", conflicts_with = "address_bytes")]
     profile: Option<String>,
     #[arg(help = help::UPLINK_PORT, long, requires = "profile")]
     port: Option<u8>,
     #[command(flatten)]
-    language_option: LanguageOption,
-    #[command(flatten)]
     format: Format,
 }
 
-pub(super) fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
-    let (language, mut out) = (options.language_option.or_configured(config), std::io::stdout());
+pub(super) fn run(options: Options) -> anyhow::Result<ExitCode> {
+    let (language, mut out) = (super::language(), std::io::stdout());
     let bytes = match parse(&options.hex.join(" "), language) {
         Ok(bytes) => bytes,
         Err(message) => {

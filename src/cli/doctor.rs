@@ -15,6 +15,7 @@ use crate::doctor::{self, Check, Verdict};
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// Also write a support bundle, which holds no secret, to this new file
+    /// zh: 同时把诊断包写入这个新文件，其中不含密码和密钥
     #[arg(long, value_name = "FILE")]
     bundle: Option<PathBuf>,
     #[command(flatten)]
@@ -27,8 +28,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
             text!("cannot create {path}", "无法创建 {path}", path = path.display())
         })
     };
-    let (bundle, language) =
-        (options.bundle.as_ref().map(create).transpose()?, super::configured_language(path));
+    let (bundle, language) = (options.bundle.as_ref().map(create).transpose()?, super::language());
     let status = match Config::load_gateway(path) {
         Ok(gateway) => Some(super::status::fetch(path, &gateway).await),
         Err(_) => None,

@@ -8,22 +8,21 @@ use metergate_core::settings::document::Document;
 use metergate_text::{Language, say, text};
 
 use super::import::tell;
-use super::{FAILED, LanguageOption, files};
+use super::{FAILED, files};
 use crate::config::Config;
 use crate::ledger::{self, Source};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// Its name ends in .xlsx or .csv
+    /// zh: 输出文件，扩展名为 .xlsx 或 .csv
     file: PathBuf,
-    #[command(flatten)]
-    language_option: LanguageOption,
 }
 
 pub(super) fn write(path: &Path, options: Options) -> anyhow::Result<()> {
-    let (kind, config) = (files::kind_of(&options.file)?, Config::load(path)?);
-    let (document, language) = (Document::load(path)?, options.language_option.language);
-    let language = language.unwrap_or(config.gateway.language);
+    let kind = files::kind_of(&options.file)?;
+    Config::load(path)?;
+    let (document, language) = (Document::load(path)?, super::language());
     files::replace(&options.file, |out| ledger::write(&document, out, kind, language))
 }
 

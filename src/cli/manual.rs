@@ -4,17 +4,23 @@ use std::io::{self, Write};
 
 use clap::Command;
 use clap_mangen::Man;
+use metergate_text::{Language, say};
 
-pub(super) fn write(mut command: Command, out: &mut impl Write) -> io::Result<()> {
-    command = command.disable_help_subcommand(true);
+pub(super) fn write(command: Command, language: Language, out: &mut impl Write) -> io::Result<()> {
+    let command = metergate_cli::translated(command.disable_help_subcommand(true), language);
     let man = Man::new(command.clone());
     man.render_title(out)?;
     man.render_name_section(out)?;
     man.render_synopsis_section(out)?;
     man.render_options_section(out)?;
-    writeln!(out, ".SH COMMANDS")?;
+    writeln!(out, ".SH {}", say!(language, "COMMANDS", "命令"))?;
     command.get_subcommands().try_for_each(|it| describe("metergate", it, out))?;
-    writeln!(out, ".SH EXIT STATUS\n0 done, 1 failed, 2 bad usage or configuration, 3 partly done.")
+    let statuses = say!(
+        language,
+        "EXIT STATUS\n0 done, 1 failed, 2 bad usage or configuration, 3 partly done.",
+        "退出码\n0 成功，1 失败，2 用法或配置有误，3 部分完成。"
+    );
+    writeln!(out, ".SH {statuses}")
 }
 
 fn describe(parent: &str, command: &Command, out: &mut impl Write) -> io::Result<()> {

@@ -20,15 +20,17 @@ mod scan;
 mod simulate;
 mod status;
 mod trace;
+mod values;
 mod watch;
 
+use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use metergate_cli::{LanguageOption, language};
 use metergate_core::settings::{ConfigError, Gateway};
 use metergate_text::{Language, Text, say};
 use tokio::signal::unix::{SignalKind, signal};
@@ -41,11 +43,13 @@ const FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
 const PARTLY_DONE: u8 = 3;
 
-/// Reads meters and sensors, journals every reading, and delivers the journal to Kafka.
+/// Reads meters and sensors, journals every reading, and delivers the journal to Kafka
+/// zh: 采集表计和传感器的数据，先写入本地缓存，再上传到 Kafka
 #[derive(Parser)]
 #[command(name = "metergate", version)]
 struct Arguments {
     /// The configuration file
+    /// zh: 配置文件
     #[arg(
         long,
         global = true,
@@ -55,8 +59,11 @@ struct Arguments {
     )]
     config: PathBuf,
     /// How much to log: error, warn, info or debug
-    #[arg(long, global = true, value_name = "LEVEL", env = "METERGATE_LOG")]
+    /// zh: 日志级别：error、warn、info 或 debug
+    #[arg(long, global = true, value_name = "LEVEL", env = "METERGATE_LOG", value_parser = values::level)]
     log: Option<Level>,
+    #[command(flatten)]
+    language: LanguageOption,
     #[command(subcommand)]
     command: Command,
 }
@@ -64,30 +71,43 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run the agent until SIGTERM or Ctrl-C
+    /// zh: 运行网关程序，直到收到 SIGTERM 或按下 Ctrl-C
     Run,
     /// Check the configuration, and show what it resolves to
+    /// zh: 检查配置，并显示解析结果
     Check(Format),
     /// Show the journal, the uplink and the devices
+    /// zh: 查看缓存、上行和设备的状态
     Status(Format),
     /// Check everything from the ports to Kafka, and say what to try for each fault
+    /// zh: 从串口到 Kafka 逐项诊断，并给出每个故障的处理办法
     Doctor(doctor::Options),
     /// Apply the changed configuration to the running agent
+    /// zh: 让运行中的网关程序加载修改后的配置
     Reload(Format),
     /// Show live values
+    /// zh: 查看实时数据
     Watch(watch::Options),
     /// Find the devices on a link, and print their configuration. It only reads
+    /// zh: 搜索链路上的设备，并输出对应的配置。只读不写
     Scan(scan::Options),
     /// Show the running agent's frames on a link, timed and decoded
+    /// zh: 跟踪运行中的网关程序在某条链路上的报文，带时间和解析
     Trace(trace::Options),
     /// Turn a vendor's point table into a profile, or a ledger of meters into devices
+    /// zh: 把厂家点表转换为设备模板，或把表计台账转换为设备配置
     Import(import::Options),
     /// Write the configured devices out as a ledger
+    /// zh: 把已配置的设备导出为台账
     Ledger(ledger::Options),
     /// Work out what each device has used
+    /// zh: 统计各设备的用量，生成报表
     Report(report::Options),
     /// List the built-in profiles, or print one
+    /// zh: 列出内置的设备模板，或输出其中一个
     Profiles {
         /// The one to print
+        /// zh: 要输出的模板名
         name: Option<String>,
         #[command(flatten)]
         format: Format,
@@ -95,55 +115,51 @@ enum Command {
     #[command(flatten)]
     Order(order::Order),
     /// List, show, cancel or retry commands
+    /// zh: 列出、查看、取消或重试任务
     Tasks(commands::Tasks),
     /// Look at, copy out, check or resend what the journal holds
+    /// zh: 查看、导出、校验或重发缓存中的记录
     #[command(subcommand)]
     Journal(journal::Tool),
     /// Read the topics, and count for each gateway what is missing without a gap
+    /// zh: 读取 Kafka 主题，按网关核对有无未声明的记录缺失
     Audit(audit::Options),
     /// Explain a frame, field by field
+    /// zh: 逐字段解析一帧报文
     Decode(decode::Options),
     /// Take simulated devices through a broker outage and a restart, and count what arrives
+    /// zh: 用模拟设备演示 Kafka 中断和程序重启，并核对送达的记录数
     Demo(demo::Options),
     /// Run simulated devices alone, and print a configuration that reads them
+    /// zh: 只运行模拟设备，并输出采集它们所需的配置
     Simulate(crate::drivers::Setup),
     /// Print completions for a shell
+    /// zh: 输出 shell 的命令补全脚本
     Completions {
         /// The shell
+        /// zh: shell 的种类
         shell: clap_complete::Shell,
     },
     /// Print the man page
+    /// zh: 输出 man 手册页
     Man,
 }
 
 #[derive(clap::Args, Clone, Copy)]
 struct Format {
     /// Print JSON
+    /// zh: 输出 JSON
     #[arg(long)]
     json: bool,
 }
 
-/// For commands that need no configuration.
-#[derive(clap::Args, Clone, Copy)]
-struct LanguageOption {
-    /// [default: that of the configuration, if there is one]
-    #[arg(long, value_parser = PossibleValuesParser::new(["en", "zh"])
-        .map(|code| if code == "zh" { Language::Chinese } else { Language::English }))]
-    language: Option<Language>,
-}
-
-impl LanguageOption {
-    fn or_configured(self, config: &Path) -> Language {
-        self.language.unwrap_or_else(|| configured_language(config))
-    }
-}
-
-fn configured_language(config: &Path) -> Language {
-    Config::language(config).unwrap_or_default()
+/// A file that can be read and names no language means English.
+fn configured_language(config: &Path) -> Option<Language> {
+    Config::language(config).or_else(|| File::open(config).is_ok().then(Language::default))
 }
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments: Arguments = metergate_cli::parse(configured_language);
     let default_level =
         if matches!(arguments.command, Command::Demo(_)) { Level::ERROR } else { Level::INFO };
     tracing_subscriber::fmt()
@@ -153,7 +169,6 @@ pub fn main() -> ExitCode {
         .with_target(false)
         .log_internal_errors(false)
         .init();
-    let config = arguments.config.clone();
     match execute(arguments) {
         Ok(status) => status,
         // Whoever reads the output, such as `head`, has had enough.
@@ -165,9 +180,7 @@ pub fn main() -> ExitCode {
             ExitCode::from(FAILED)
         }
         Err(error) => {
-            let language = configured_language(&config);
-            let message = Text::of(&error);
-            eprintln!("{}", say!(language, "error: {message}", "错误：{message}"));
+            metergate_cli::print_error(&error);
             ExitCode::from(if error.is::<ConfigError>() { BAD_USAGE } else { FAILED })
         }
     }
@@ -188,15 +201,16 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
             Command::Reload(format) => reload::run(&config, format).await?,
             Command::Watch(options) => watch::run(&config, options).await?,
             Command::Trace(options) => trace::run(&config, options).await?,
-            Command::Profiles { name, format } => {
-                import::profiles(&config, name.as_deref(), format)?
-            }
+            Command::Profiles { name, format } => import::profiles(name.as_deref(), format)?,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Arguments::command(), "metergate", &mut script);
+                let mut command = metergate_cli::translated(Arguments::command(), language());
+                clap_complete::generate(shell, &mut command, "metergate", &mut script);
                 std::io::stdout().write_all(&script)?;
             }
-            Command::Man => manual::write(Arguments::command(), &mut std::io::stdout())?,
+            Command::Man => {
+                manual::write(Arguments::command(), language(), &mut std::io::stdout())?
+            }
             Command::Doctor(options) => return doctor::run(&config, options).await,
             Command::Scan(options) => return scan::run(&config, options).await,
             Command::Import(options) => return import::run(&config, options).await,
@@ -207,7 +221,7 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
             Command::Order(order) => return commands::send(&config, order).await,
             Command::Journal(tool) => return journal::run(&config, tool),
             Command::Audit(options) => return audit::run(&config, options).await,
-            Command::Decode(options) => return decode::run(&config, options),
+            Command::Decode(options) => return decode::run(options),
             Command::Tasks(tasks) => return commands::tasks(&config, tasks).await,
         }
         Ok(ExitCode::SUCCESS)
@@ -270,4 +284,14 @@ fn printable(text: &str) -> String {
     let shown =
         |it: char| if it.is_control() { it.escape_default().to_string() } else { it.into() };
     text.chars().map(shown).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_help_has_its_chinese() {
+        assert_eq!(metergate_cli::untranslated(&Arguments::command()), [""; 0]);
+    }
 }

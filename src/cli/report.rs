@@ -19,7 +19,7 @@ use metergate_journal::{Notes, View};
 use metergate_sheet::Content;
 use metergate_text::{Text, text};
 
-use super::{Format, LanguageOption, PARTLY_DONE};
+use super::{Format, PARTLY_DONE};
 use crate::config::Config;
 
 /// Of devices times days. It bounds the memory, however large the report.
@@ -29,29 +29,34 @@ const NOTES_AT_ONCE: usize = 4096;
 #[command(group(clap::ArgGroup::new("when").required(true).args(["month", "from"])))]
 pub(super) struct Options {
     /// Only these devices
+    /// zh: 只统计这些设备
     #[arg(value_name = "DEVICE")]
     devices: Vec<String>,
     /// Such as 2026-11. It begins on the gateway's billing_day
+    /// zh: 月份，如 2026-11，从网关的结算日（billing_day）算起
     #[arg(long, value_name = "YYYY-MM")]
     month: Option<String>,
     /// From 00:00 of this date, such as 2026-11-01
-    #[arg(long, value_name = "DATE", requires = "to")]
+    /// zh: 从这一天的 00:00 起，如 2026-11-01
+    #[arg(long, value_name = "DATE", value_parser = super::values::date, requires = "to")]
     from: Option<Date>,
     /// Until 00:00 of this date, so the day itself is not included
-    #[arg(long, value_name = "DATE", requires = "from")]
+    /// zh: 到这一天的 00:00 止，即不含当天
+    #[arg(long, value_name = "DATE", value_parser = super::values::date, requires = "from")]
     to: Option<Date>,
     /// Only the devices of this group
+    /// zh: 只统计这个分组的设备
     #[arg(long)]
     group: Option<String>,
     /// A row for each day or month, in place of one for the whole period
+    /// zh: 按日（day）或按月（month）分行，默认整个时段合为一行
     #[arg(long, value_parser = PossibleValuesParser::new(["day", "month"])
         .map(|step| if step == "day" { StepSize::Day } else { StepSize::Month }))]
     step: Option<StepSize>,
     /// A file whose name ends in .xlsx or .csv
+    /// zh: 输出文件，扩展名为 .xlsx 或 .csv
     #[arg(long, short, value_name = "FILE", conflicts_with = "json")]
     output: Option<PathBuf>,
-    #[command(flatten)]
-    language_option: LanguageOption,
     #[command(flatten)]
     format: Format,
 }
@@ -82,7 +87,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let bounds = period.bounds(options.step, gateway.billing_day, &gateway.timezone);
     let report =
         Report { gateway, notes: View::open(&gateway.data_dir)?.notes(), period, bounds, devices };
-    let language = options.language_option.language.unwrap_or(gateway.language);
+    let language = super::language();
     let write = |out: &mut dyn Write| {
         let mut out = BufWriter::new(out);
         let unknown =

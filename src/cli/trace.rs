@@ -30,11 +30,14 @@ const MARKS: (u8, u8) = (0x68, 0x16);
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// The NAME of a [links.NAME]
+    /// zh: 链路名，即 [links.NAME] 中的 NAME
     link: String,
     /// Stop after this many frames
+    /// zh: 显示这么多帧后停止
     #[arg(long, value_name = "COUNT")]
     count: Option<usize>,
     /// One line to a frame, not decoded
+    /// zh: 每帧一行，不解析
     #[arg(long)]
     brief: bool,
     #[command(flatten)]

@@ -22,8 +22,10 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// Show only this device
+    /// zh: 只显示这台设备
     device: Option<String>,
     /// Stop after this many readings
+    /// zh: 显示这么多条读数后停止
     #[arg(long, value_name = "COUNT")]
     count: Option<usize>,
     #[command(flatten)]

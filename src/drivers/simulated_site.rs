@@ -17,21 +17,27 @@ use super::sleepers::simulator as lorawan;
 #[derive(clap::Args)]
 pub(crate) struct Setup {
     /// Where the Modbus TCP meter listens
+    /// zh: Modbus TCP 电表的监听地址
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:5020")]
     modbus: SocketAddr,
     /// Where the DL/T 645 meter listens, as behind a serial server. Port 0 takes any that is free
+    /// zh: DL/T 645 电表的监听地址，相当于接在串口服务器后。端口写 0 则任选空闲端口
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
     dlt645: SocketAddr,
     /// Where the CJ/T 188 water meter listens, likewise
+    /// zh: CJ/T 188 水表的监听地址，同上
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
     cjt188: SocketAddr,
     /// Where the DL/T 376.1 and 698.45 terminals dial the agent
+    /// zh: DL/T 376.1 和 698.45 终端连接网关程序所用的地址
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9000")]
     dlt376: SocketAddr,
     /// Where the LoRaWAN sensor's packet forwarder finds the agent
+    /// zh: LoRaWAN 基站向网关程序转发数据所用的地址
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:1700")]
     lorawan: SocketAddr,
     /// Have the terminal repeat and split its frames, add noise, and bend the standard
+    /// zh: 让模拟终端重发、拆分报文，夹带干扰字节，并偏离规约
     #[arg(long)]
     bad_habits: bool,
 }

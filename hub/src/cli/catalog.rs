@@ -15,10 +15,13 @@ use crate::redis::{CHANGED_CHANNEL, Redis};
 #[derive(Subcommand)]
 pub(super) enum Job {
     /// Create the tables, or bring them up to date
+    /// zh: 建表，或把表结构升级到最新
     Migrate,
     /// Replace the tables' contents with a catalog file, and tell the running hubs
+    /// zh: 用目录文件替换表中的内容，并通知运行中的 hub
     Load {
-        /// [default: the configuration's catalog.file]
+        /// The catalog file [default: the configuration's catalog.file]
+        /// zh: 目录文件 [默认：配置中的 catalog.file]
         file: Option<PathBuf>,
     },
 }

@@ -13,14 +13,17 @@ use crate::parts::Parts;
 #[derive(Subcommand)]
 pub(super) enum Job {
     /// Print the open dead letters
+    /// zh: 列出尚未处理的死信
     List {
         #[command(flatten)]
         options: Options,
         /// Also those that a replay has closed. It does not need the store
+        /// zh: 连同已重放完毕的一起列出。无需连接历史库
         #[arg(long)]
         all: bool,
     },
     /// Check the open letters again, store those that now pass, however late, and close them. Needs replay_enabled
+    /// zh: 重新校验未处理的死信，通过的不论迟到多久都入库，并标为已处理。须开启 replay_enabled
     Replay(Options),
 }
 
@@ -29,6 +32,7 @@ pub(super) struct Options {
     #[command(flatten)]
     choice: Choice,
     /// Print JSON
+    /// zh: 输出 JSON
     #[arg(long)]
     json: bool,
 }

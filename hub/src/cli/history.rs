@@ -16,16 +16,20 @@ const ROWS_AT_ONCE: usize = 2000;
 #[derive(Subcommand)]
 pub(super) enum Job {
     /// Copy everything from one store to another. Stop the hubs first. It can be run again
+    /// zh: 把一个历史库的全部数据复制到另一个。请先停止 hub。可重复执行
     #[command(group(ArgGroup::new("other").required(true).multiple(true)))]
     Copy {
         /// A file whose [history] names the store to read [default: the configuration's]
+        /// zh: 用这个文件的 [history] 指定源库 [默认：当前配置的历史库]
         #[arg(long, value_name = "FILE", group = "other")]
         from: Option<PathBuf>,
         /// A file whose [history] names the store to write [default: the configuration's]
+        /// zh: 用这个文件的 [history] 指定目标库 [默认：当前配置的历史库]
         #[arg(long, value_name = "FILE", group = "other")]
         to: Option<PathBuf>,
     },
     /// Run the conformance suite against the store. It leaves rows there, so use a spare database
+    /// zh: 对历史库做一致性测试。测试数据会留在库中，请使用备用数据库
     Test,
 }
 

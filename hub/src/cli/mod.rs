@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use metergate_cli::LanguageOption;
 use tokio::runtime::{Builder, Handle};
 
 use crate::config::Config;
@@ -21,14 +22,18 @@ use crate::store::Store;
 const BAD_CONFIGURATION: u8 = 2;
 const PARTLY_DONE: u8 = 3;
 
-/// Live values, history and consumption from metergate's gateways.
+/// Live values, history and consumption from metergate's gateways
+/// zh: 汇集 metergate 各网关的数据，提供实时值、历史数据和用量
 #[derive(Parser)]
 #[command(name = "metergate-hub", version)]
 struct Cli {
     /// The configuration
+    /// zh: 配置文件
     #[arg(long, global = true, value_name = "FILE", env = "METERGATE_HUB_CONFIG")]
     #[arg(default_value = "/etc/metergate-hub/hub.toml")]
     config: PathBuf,
+    #[command(flatten)]
+    language: LanguageOption,
     #[command(subcommand)]
     job: Job,
 }
@@ -36,28 +41,35 @@ struct Cli {
 #[derive(Subcommand)]
 enum Job {
     /// Consume the topics, store history and serve HTTP
+    /// zh: 消费 Kafka 主题，保存历史数据，并提供 HTTP 服务
     Run,
     /// Test the catalog, the topics, the store and Redis
+    /// zh: 检查设备目录、Kafka 主题、历史库和 Redis
     Check {
         /// Print JSON
+        /// zh: 输出 JSON
         #[arg(long)]
         json: bool,
     },
     /// Show live values beside the samples that are stored, with nothing installed
+    /// zh: 用模拟数据演示，无需安装其他软件
     Demo,
     /// Set up the catalog in PostgreSQL
+    /// zh: 在 PostgreSQL 中建立设备目录
     #[command(subcommand)]
     Catalog(catalog::Job),
     /// Look at what could not be stored, or try it again
+    /// zh: 查看未能入库的消息（死信），或重新处理
     #[command(subcommand)]
     Dlq(dlq::Job),
     /// Copy history between stores, or test a store
+    /// zh: 在历史库之间复制数据，或测试历史库
     #[command(subcommand)]
     History(history::Job),
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli: Cli = metergate_cli::parse(Config::language);
     let level = match cli.job {
         Job::Demo => tracing::Level::ERROR,
         _ => tracing::Level::INFO,
@@ -100,6 +112,16 @@ fn dispatch(cli: Cli, runtime: &Handle) -> anyhow::Result<ExitCode> {
 }
 
 fn fail(error: &anyhow::Error, status: ExitCode) -> ExitCode {
-    eprintln!("error: {error:#}");
+    metergate_cli::print_error(error);
     status
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn all_help_has_its_chinese() {
+        assert_eq!(metergate_cli::untranslated(&super::Cli::command()), [""; 0]);
+    }
 }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use metergate_text::Language;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -26,6 +27,9 @@ const LEAST_SECRET_BYTES: usize = 16;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Config {
+    /// The command line needs it sooner, and asks [`Config::language`].
+    #[serde(rename = "language")]
+    _language: Option<Language>,
     pub(crate) kafka: Kafka,
     pub(crate) http: Option<Http>,
     pub(crate) catalog: Catalog,
@@ -270,6 +274,16 @@ impl Config {
             ));
         }
         Ok(config)
+    }
+
+    /// Also of a file that is otherwise wrong, since its errors are to be in that language.
+    pub(crate) fn language(path: &Path) -> Option<Language> {
+        let bytes = metergate_support::config_file::read_bytes(path, MAX_FILE_MIB).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let mut pairs = text.lines().filter_map(|it| it.split('#').next()?.split_once('='));
+        let is = |it: &str, word| it.trim_matches(|it: char| !it.is_alphanumeric()) == word;
+        let is_chinese = pairs.any(|(key, value)| is(key, "language") && is(value, "zh"));
+        Some(if is_chinese { Language::Chinese } else { Language::English })
     }
 
     fn check(&self) -> anyhow::Result<()> {

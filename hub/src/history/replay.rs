@@ -26,15 +26,19 @@ const EXPIRED: &str = "expired";
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Choice {
     /// Only those with this reason
+    /// zh: 只取这个原因的死信
     #[arg(long)]
     pub(crate) reason: Vec<String>,
     /// Only the one with this id
+    /// zh: 只取这个 id 的死信
     #[arg(long)]
     pub(crate) id: Vec<String>,
     /// Only this tenant's
+    /// zh: 只取这个租户的死信
     #[arg(long = "tenant")]
     pub(crate) tenant_id: Option<String>,
     /// Only this gateway's
+    /// zh: 只取这个网关的死信
     #[arg(long = "gateway")]
     pub(crate) gateway_id: Option<String>,
 }

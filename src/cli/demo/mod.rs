@@ -29,6 +29,7 @@ const RECORDS_PER_STAGE: u64 = 100;
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// A real cluster in place of the embedded one. The demo writes to the topic metergate.demo
+    /// zh: 用真实的 Kafka 集群代替内置的。演示数据写入主题 metergate.demo
     #[arg(long, value_name = "HOST:PORT,...")]
     brokers: Option<String>,
     #[command(flatten)]

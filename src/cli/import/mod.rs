@@ -15,41 +15,44 @@ use metergate_text::{Language, Text, say, text};
 use serde_json::json;
 
 use self::table_options::TableOptions;
-use super::{FAILED, Format, LanguageOption, printable};
+use super::{FAILED, Format, printable};
 use crate::drivers::built_in_profiles;
 use crate::ledger;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// A CSV or xlsx file with the columns name, register, type, order, scale and unit
+    /// zh: 点表文件（CSV 或 xlsx），含名称、寄存器地址、数据类型、字节序、系数和单位各列
     #[arg(required_unless_present = "devices")]
     file: Option<PathBuf>,
     /// A ledger of meters, as CSV or xlsx, to turn into devices
+    /// zh: 表计台账（CSV 或 xlsx），转换为设备配置
     #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "verify", "TableOptions"])]
     devices: Option<PathBuf>,
     /// Write the ledger's devices to this file, which the configuration includes
+    /// zh: 把台账中的设备写入这个文件，供主配置用 include 引入
     #[arg(long, short, value_name = "FILE", requires = "devices", conflicts_with = "file")]
     output: Option<PathBuf>,
     /// Of a CSV file: gbk from a Chinese Excel or WPS, windows-1252 from a Western one, or another
+    /// zh: CSV 文件的编码：中文版 Excel 或 WPS 保存的用 gbk，西文版的用 windows-1252，也可指定其他编码
     #[arg(long, value_name = "LABEL", default_value = "utf-8")]
     encoding: Encoding,
     /// Of a workbook, if more than one has a table
+    /// zh: 工作表名，工作簿中有多张表时指定
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
     #[command(flatten)]
     table: TableOptions,
     /// Read each point from this configured device, and mark the implausible values
+    /// zh: 从这台已配置的设备试读每个点位，并标出不合理的值
     #[arg(long, value_name = "DEVICE")]
     verify: Option<String>,
-    #[command(flatten)]
-    language_option: LanguageOption,
 }
 
 pub(super) async fn run(config: &Path, options: Options) -> anyhow::Result<ExitCode> {
-    let Options { file, devices, output, encoding, sheet, table, verify, language_option } =
-        options;
+    let Options { file, devices, output, encoding, sheet, table, verify } = options;
     let (is_ledger, file) = (devices.is_some(), devices.or(file).unwrap_or_default());
-    let (language, mut bytes) = (language_option.or_configured(config), Vec::new());
+    let (language, mut bytes) = (super::language(), Vec::new());
     File::open(&file)
         .and_then(|it| it.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .with_context(|| text!("cannot read {file}", "无法读取 {file}", file = file.display()))?;
@@ -82,8 +85,8 @@ pub(super) fn tell(kind: String, lines: &[Text], language: Language) {
     lines.iter().for_each(|line| eprintln!("{kind}{}", printable(line.get(language))));
 }
 
-pub(super) fn profiles(config: &Path, name: Option<&str>, format: Format) -> anyhow::Result<()> {
-    let (mut out, language) = (std::io::stdout(), super::configured_language(config));
+pub(super) fn profiles(name: Option<&str>, format: Format) -> anyhow::Result<()> {
+    let (mut out, language) = (std::io::stdout(), super::language());
     let mut wanted: Vec<_> = built_in_profiles().collect();
     wanted.retain(|(_, known, _)| name.is_none_or(|name| name == *known));
     let about =

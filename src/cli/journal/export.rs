@@ -39,22 +39,23 @@ const COLUMNS: [&str; 18] = [
 pub(in crate::cli) struct Options {
     #[command(flatten)]
     selection: Selection,
-    /// By default csv if the file's name ends in .csv, and jsonl otherwise
+    /// jsonl has each record as Kafka gets it, and `journal upload` takes it. csv has a row for each point [default: csv if the file's name ends in .csv, else jsonl]
+    /// zh: jsonl 每行一条记录，与 Kafka 收到的相同，可供 `journal upload` 补传；csv 每行一个点位 [默认：文件名以 .csv 结尾时为 csv，否则为 jsonl]
     #[arg(long, value_enum)]
     format: Option<Form>,
     /// A new file, which is synced before the command ends. By default standard output
+    /// zh: 写入这个新文件，命令结束前落盘。默认写到标准输出
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The same as --format jsonl
+    /// zh: 等同于 --format jsonl
     #[arg(long, conflicts_with = "format")]
     json: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Form {
-    /// Each record as Kafka gets it. `journal upload` takes this
     Jsonl,
-    /// A row for each point, for a spreadsheet
     Csv,
 }
 

@@ -19,14 +19,19 @@ use super::PARTLY_DONE;
 #[derive(clap::Subcommand)]
 pub(super) enum Tool {
     /// List records: the newest, or the first from where the range begins
+    /// zh: 列出记录：默认为最新的，指定了起点则从起点开始
     Show(show::Options),
     /// Copy records out, as JSON Lines or CSV
+    /// zh: 把记录导出为 JSON Lines 或 CSV
     Export(export::Options),
     /// Check every record against its CRC
+    /// zh: 逐条校验记录的 CRC
     Verify(verify::Options),
     /// Send records to Kafka again, with the same identities
+    /// zh: 把记录重新发送到 Kafka，记录标识不变
     Replay(send::Replay),
     /// Send an export in JSON Lines to Kafka, from any machine
+    /// zh: 把导出的 JSON Lines 文件补传到 Kafka，可在任意一台机器上执行
     Upload(send::Upload),
 }
 

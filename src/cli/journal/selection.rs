@@ -12,21 +12,27 @@ use metergate_text::{Text, text};
 #[derive(clap::Args, Default, PartialEq)]
 pub(super) struct Selection {
     /// Only this device's
+    /// zh: 只取这台设备的记录
     #[arg(long, value_name = "ID")]
     device: Option<String>,
     /// From this sourceTs on: "2026-03-01 08:00" in the gateway's time zone, RFC 3339, or "2h" ago
+    /// zh: 数据时间（sourceTs）的起点：网关时区的 "2026-03-01 08:00"、RFC 3339 时间，或 "2h"（两小时前）
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Time>,
     /// Before this sourceTs
+    /// zh: 数据时间（sourceTs）的终点，不含该时刻
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<Time>,
-    /// From this seq on
-    #[arg(long, value_name = "SEQ", visible_alias = "from")]
+    /// From this seq on. Also --from
+    /// zh: 起始序号，也可写作 --from
+    #[arg(long, value_name = "SEQ", alias = "from")]
     from_seq: Option<u64>,
-    /// Up to and including this seq
-    #[arg(long, value_name = "SEQ", visible_alias = "to")]
+    /// Up to and including this seq. Also --to
+    /// zh: 结束序号（含），也可写作 --to
+    #[arg(long, value_name = "SEQ", alias = "to")]
     to_seq: Option<u64>,
     /// Only what the broker has not acked
+    /// zh: 只取 Kafka 尚未确认的记录
     #[arg(long)]
     unacked: bool,
 }

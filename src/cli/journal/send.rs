@@ -30,6 +30,7 @@ pub(in crate::cli) struct Replay {
     #[command(flatten)]
     selection: Selection,
     /// The records that the broker has rejected
+    /// zh: 被 Kafka 拒收的记录
     #[arg(long, conflicts_with = "Selection")]
     quarantined: bool,
     #[command(flatten)]
@@ -39,6 +40,7 @@ pub(in crate::cli) struct Replay {
 #[derive(clap::Args)]
 pub(in crate::cli) struct Upload {
     /// What `journal export` wrote
+    /// zh: `journal export` 导出的文件
     file: PathBuf,
     #[command(flatten)]
     format: Format,

@@ -21,9 +21,11 @@ pub(in crate::cli) struct Options {
     #[command(flatten)]
     selection: Selection,
     /// How many at most; `journal export` has no limit
+    /// zh: 最多显示多少条；`journal export` 不限条数
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..=10_000))]
     limit: u16,
     /// The records that the broker has rejected, and why
+    /// zh: 被 Kafka 拒收的记录及原因
     #[arg(long, conflicts_with = "Selection")]
     quarantined: bool,
     #[command(flatten)]

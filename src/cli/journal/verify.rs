@@ -18,6 +18,7 @@ const MAX_LISTED: usize = 20;
 #[derive(clap::Args)]
 pub(in crate::cli) struct Options {
     /// If there is damage, have the agent salvage the journal: now, or at its next start
+    /// zh: 发现损坏时由网关程序抢救缓存：正在运行则立即执行，否则在下次启动时执行
     #[arg(long)]
     repair: bool,
     #[command(flatten)]

@@ -24,15 +24,18 @@ const MAX_ADDRESSES: usize = 1000;
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// The NAME of a [links.NAME]
+    /// zh: 链路名，即 [links.NAME] 中的 NAME
     link: String,
-    /// Try only these, such as 1-20,100 or a meter's number
-    #[arg(long, visible_alias = "addresses", value_name = "LIST", value_parser = addresses)]
+    /// Try only these, such as 1-20,100 or a meter's number. Also --addresses
+    /// zh: 只尝试这些地址，如 1-20,100 或表号。也可写作 --addresses
+    #[arg(long, alias = "addresses", value_name = "LIST", value_parser = addresses)]
     address: Option<Addresses>,
     #[arg(help = help::REGISTER, long, value_name = "REGISTER")]
     register: Option<String>,
     #[arg(help = help::SCAN_TIMEOUT, long, value_name = "DURATION", value_parser = timeout)]
     timeout: Option<Duration>,
     /// Go on through every speed and framing, even after devices have answered at one
+    /// zh: 即使已有设备应答，也继续尝试其余波特率和校验方式
     #[arg(long)]
     all_speeds: bool,
     #[command(flatten)]
@@ -73,7 +76,7 @@ fn timeout(text: &str) -> Result<Duration, Text> {
 
 pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let (config, mut stop) = (Config::load(path)?, pin!(super::stop_signal()?));
-    let (language, mut out) = (config.gateway.language, std::io::stdout());
+    let (language, mut out) = (super::language(), std::io::stdout());
     let paste = paste::Paste::new(&config, &options.link)?;
     let request = Request {
         link: options.link,

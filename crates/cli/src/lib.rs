@@ -1,0 +1,39 @@
+//! What the two command lines have in common: the reader's language, and help and usage errors in it.
+//!
+//! The help of a command or an argument has its Chinese on the next line, after `zh:`.
+//!
+//! ```text
+//! /// Print JSON
+//! /// zh: 输出 JSON
+//! ```
+
+mod help;
+mod reader;
+mod usage_error;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use clap::Parser;
+use metergate_text::{Language, Text, say};
+
+pub use self::help::{translated, untranslated};
+pub use self::reader::{LanguageOption, language};
+
+/// Settles [`language`], and parses the command line. For help or a usage error it exits.
+/// `configured` gives the language of the file that `--config` names, if that can be read.
+pub fn parse<T: Parser>(configured: impl FnOnce(&Path) -> Option<Language>) -> T {
+    let (command, words) = (T::command(), Vec::from_iter(std::env::args_os()));
+    let config = reader::peek(&command, &words, "config").map(PathBuf::from);
+    reader::settle(reader::peek(&command, &words, "language"), || configured(&config?));
+    T::try_parse_from(&words).unwrap_or_else(|error| {
+        let name = command.get_name().to_owned();
+        let again = translated(command, language()).try_get_matches_from(&words);
+        usage_error::exit(&again.err().unwrap_or(error), &name, language())
+    })
+}
+
+/// On standard error, with its causes.
+pub fn print_error(error: impl Display) {
+    eprintln!("{}", say!(language(), "error: {error}", "错误：{error}", error = Text::of(error)));
+}
