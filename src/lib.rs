@@ -7,6 +7,7 @@ mod cli;
 mod config;
 mod doctor;
 mod drivers;
+mod fleet;
 mod heap;
 mod kafka;
 mod ledger;
@@ -14,6 +15,8 @@ mod ledger;
 mod libc_wraps;
 mod scan;
 mod socket;
+mod systemd;
+mod updates;
 mod uploader;
 
 #[doc(hidden)]

@@ -1,10 +1,12 @@
 //! Puts the parts together, and takes them apart in the order that loses nothing.
 
+mod configuration;
 mod inventory;
 mod reload;
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -15,12 +17,14 @@ use metergate_core::protocol::{Link, LinkSupervisor};
 use metergate_core::status::Status;
 use metergate_core::terminal::history;
 use metergate_journal::{Journal, Ownership};
-use metergate_text::text;
+use metergate_text::{Text, text};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::configuration::choose_configuration;
 use self::inventory::Inventory;
-use crate::api::{self, AgentHandle, ReloadRequest, Reloader};
+use crate::api::{self, AgentHandle, FleetHandle, ReloadRequest, Reloader};
 use crate::config::{Config, Http, Sections};
 use crate::kafka::Kafka;
 use crate::uploader::{Sender, Uploader};
@@ -54,20 +58,35 @@ struct Routes {
     socket: JoinSet<()>,
     http: JoinSet<()>,
     topic: JoinSet<()>,
+    fleet: JoinSet<()>,
 }
 
 impl Routes {
-    fn all(&mut self) -> [&mut JoinSet<()>; 3] {
-        [&mut self.socket, &mut self.http, &mut self.topic]
+    fn all(&mut self) -> [&mut JoinSet<()>; 4] {
+        [&mut self.socket, &mut self.http, &mut self.topic, &mut self.fleet]
     }
 }
 
 impl Agent {
-    pub(crate) async fn start(config: Config) -> anyhow::Result<Self> {
-        let Config { path, gateway, journal, kafka, http, links, hash, sections, .. } = config;
+    /// With `refused`, `config` is the last good one, and runs in place of a file that has this fault.
+    pub(crate) async fn start(config: Config, refused: Option<Text>) -> anyhow::Result<Self> {
+        let Config {
+            path,
+            gateway,
+            journal,
+            kafka,
+            http,
+            fleet: fleet_settings,
+            links,
+            hash,
+            sections,
+            snapshot,
+            ..
+        } = config;
         let task_room = journal.max_size / TASK_SHARE;
         let (journal, ownership) = Journal::open(&gateway.owner(), journal)?;
         let context = DriverContext::new(&gateway, journal.clone());
+        context.withholds_changes.store(refused.is_some(), Relaxed);
         let mut link_supervisor = LinkSupervisor::new(context.clone());
         let names = links.iter().map(|link| link.name.clone()).collect();
         history::begin_defaults(&context, links.iter().flat_map(Link::devices));
@@ -84,7 +103,8 @@ impl Agent {
             )
         })?;
         let (reloader, reloads) = Reloader::new();
-        let handle = Arc::new(AgentHandle::new(path, command_service, context, reloader));
+        let (fleet, requests) = FleetHandle::new();
+        let handle = Arc::new(AgentHandle::new(path, command_service, context, reloader, fleet));
         handle.show(names, terminals, hash);
         let (uploader, routes, http_port) = Default::default();
         let mut agent = Self {
@@ -98,6 +118,8 @@ impl Agent {
             inventory,
             reloads,
         };
+        agent.note_running(fleet_settings, kafka.clone(), snapshot, refused).await;
+        agent.routes.fleet.spawn(crate::fleet::serve(agent.handle.clone(), requests));
         agent.start_uplink(kafka)?;
         agent.routes.socket.spawn(api::serve_socket(&gateway.data_dir, agent.handle.clone())?);
         agent.start_http(http);
@@ -114,6 +136,7 @@ impl Agent {
                 &kafka,
                 topic,
                 handle.command_service.clone(),
+                handle.fleet.clone(),
                 journal,
                 uploader.uplink.clone(),
             )?);
@@ -136,6 +159,10 @@ impl Agent {
 
     pub(crate) fn journal(&self) -> Journal {
         self.handle.context.journal.clone()
+    }
+
+    pub(crate) fn restart_wish(&self) -> CancellationToken {
+        self.handle.fleet.restart.clone()
     }
 
     pub(crate) fn reloader(&self) -> Reloader {

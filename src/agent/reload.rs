@@ -14,6 +14,8 @@ use super::inventory::Inventory;
 use super::{Agent, stop_uploader};
 use crate::api::{NO_KAFKA, ReloadRequest, Reloaded};
 use crate::config::Config;
+use crate::fleet::LocalEdit;
+use crate::updates::Store;
 use crate::uploader::try_producer;
 
 /// For the acks of what is in flight, which is otherwise sent again.
@@ -23,12 +25,15 @@ impl Agent {
     /// An error here is not the file's, and ends the agent, which then starts with the new file.
     pub(super) async fn reload(
         &mut self,
-        ReloadRequest(reply): ReloadRequest,
+        ReloadRequest { files, reply }: ReloadRequest,
     ) -> anyhow::Result<()> {
         let (path, running) = (self.handle.config_path.clone(), self.sections);
-        let http_port = self.http_port;
+        let (http_port, is_of_the_disk) = (self.http_port, files.is_empty());
+        let store = Store::new(&self.handle.command_service.gateway().data_dir);
         let load = move || {
-            let config = Config::load(&path)?;
+            let edit =
+                (!is_of_the_disk).then(|| LocalEdit::new(store, &path, files)).transpose()?;
+            let config = edit.as_ref().map_or_else(|| Config::load(&path), LocalEdit::config)?;
             config.sections.allow_reload_from(&running)?;
             if let Some(kafka) =
                 config.kafka.as_ref().filter(|_| config.sections.kafka != running.kafka)
@@ -47,6 +52,7 @@ impl Agent {
                         .about("[http]")
                 );
             }
+            edit.map(LocalEdit::save).transpose()?;
             anyhow::Ok(config)
         };
         // A large file must not hold up the terminals.
@@ -54,6 +60,9 @@ impl Agent {
             Ok(config) => Ok(self.apply(config).await?),
             Err(error) => {
                 tracing::error!("the reload is refused, and nothing has changed: {error:#}");
+                if is_of_the_disk {
+                    self.note_refusal(Some(Text::of(&error)));
+                }
                 Err(Text::of(&error))
             }
         };
@@ -62,7 +71,7 @@ impl Agent {
     }
 
     async fn apply(&mut self, config: Config) -> anyhow::Result<Reloaded> {
-        let Config { kafka, http, links, hash, sections, warnings, .. } = config;
+        let Config { kafka, http, links, fleet, snapshot, hash, sections, warnings, .. } = config;
         let (before, running) =
             (self.handle.terminals(), std::mem::replace(&mut self.sections, sections));
         let names = links.iter().map(|link| link.name.clone()).collect();
@@ -73,6 +82,7 @@ impl Agent {
         let mut reloaded = Reloaded { warnings, ..Reloaded::between(&before, &terminals) };
         self.handle.context.unknown_terminals.forget_all();
         self.handle.show(names, terminals, hash);
+        let running_kafka = kafka.clone();
         if sections.kafka != running.kafka {
             self.routes.topic.shutdown().await;
             if let Some(uploader) = self.uploader.take() {
@@ -87,6 +97,7 @@ impl Agent {
             self.start_http(http);
             reloaded.sections.push("http".to_owned());
         }
+        self.note_running(fleet, running_kafka, snapshot, None).await;
         reloaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let Reloaded { added, removed, restarted, unchanged, sections, .. } = &reloaded;
         let (added, removed, restarted) = (added.len(), removed.len(), restarted.len());

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use metergate_core::command::CommandService;
 use metergate_core::driver_context::DriverContext;
-use metergate_core::status::{JournalStatus, Status, UplinkStatus};
+use metergate_core::settings::ConfigError;
+use metergate_core::status::{ConfigFault, JournalStatus, Status, UplinkStatus};
 use metergate_core::terminal::Terminal;
 use metergate_text::Text;
 use parking_lot::Mutex;
 
-use super::Reloader;
+use super::{FleetHandle, Reloader};
+use crate::config::Config;
 use crate::uploader::Uplink;
 
 pub(crate) const NO_KAFKA: Text = Text::fixed("[kafka] is not configured", "未配置 [kafka]");
@@ -20,6 +22,7 @@ pub(crate) struct AgentHandle {
     pub(crate) command_service: Arc<CommandService>,
     pub(crate) context: DriverContext,
     pub(crate) reloader: Reloader,
+    pub(crate) fleet: FleetHandle,
     /// Or why there is none.
     uplink: Mutex<Result<Uplink, Text>>,
     running: Mutex<Running>,
@@ -40,6 +43,7 @@ impl AgentHandle {
         command_service: Arc<CommandService>,
         context: DriverContext,
         reloader: Reloader,
+        fleet: FleetHandle,
     ) -> Self {
         let (uplink, running) = (Err(NO_KAFKA).into(), Mutex::default());
         Self {
@@ -47,6 +51,7 @@ impl AgentHandle {
             command_service,
             context,
             reloader,
+            fleet,
             uplink,
             running,
             http_error: Mutex::default(),
@@ -65,6 +70,17 @@ impl AgentHandle {
 
     pub(crate) fn set_uplink(&self, uplink: Result<Uplink, Text>) {
         *self.uplink.lock() = uplink;
+    }
+
+    /// The one that is running, which the files need no longer be. It reads them, and so may block.
+    pub(crate) fn config(&self) -> Result<Config, ConfigError> {
+        let hash = self.running.lock().config_hash.clone();
+        let last_good = Config::load_last_good(&self.config_path).filter(|it| it.hash == hash);
+        last_good.map_or_else(|| Config::load(&self.config_path), Ok)
+    }
+
+    pub(crate) fn uplink(&self) -> Option<Uplink> {
+        self.uplink.lock().clone().ok()
     }
 
     pub(crate) fn set_http_error(&self, error: Option<&Text>) {
@@ -94,11 +110,14 @@ impl AgentHandle {
         let devices = terminals.iter().flat_map(|terminal| {
             (0..terminal.shadow.devices().len()).map(|device| terminal.status(device))
         });
+        let view = self.fleet.view.lock();
         Status {
             gateway_id: gateway.id.clone(),
             running: true,
             language: gateway.language,
             config_hash: Some(config_hash),
+            config_error: ConfigFault::new(view.config_error.as_ref()),
+            update: view.update(),
             journal: JournalStatus::new(&gateway.data_dir, self.context.journal.health()),
             uplink: uplink.map_or_else(UplinkStatus::down, |uplink| uplink.status()),
             http_error: self.http_error.lock().clone(),

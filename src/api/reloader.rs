@@ -1,5 +1,8 @@
 //! Asks the agent to reload its configuration.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
@@ -7,7 +10,11 @@ use tokio::sync::{mpsc, oneshot};
 /// The error is why the file was refused.
 type Outcome = Result<Reloaded, Text>;
 
-pub(crate) struct ReloadRequest(pub(crate) oneshot::Sender<Outcome>);
+pub(crate) struct ReloadRequest {
+    /// New texts by their paths, which are stored if the configuration passes with them.
+    pub(crate) files: BTreeMap<PathBuf, String>,
+    pub(crate) reply: oneshot::Sender<Outcome>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Reloader(mpsc::Sender<ReloadRequest>);
@@ -31,8 +38,12 @@ impl Reloader {
     }
 
     pub(crate) async fn reload(&self) -> Outcome {
+        self.change(BTreeMap::new()).await
+    }
+
+    pub(crate) async fn change(&self, files: BTreeMap<PathBuf, String>) -> Outcome {
         let (reply, outcome) = oneshot::channel();
-        let _ = self.0.send(ReloadRequest(reply)).await;
+        let _ = self.0.send(ReloadRequest { files, reply }).await;
         outcome.await.unwrap_or_else(|_| Err(text!("the agent is stopping", "网关程序正在停止")))
     }
 }

@@ -1,4 +1,4 @@
-//! What only the CLI asks for: status in both languages, reload, trace and scan. They are served on the socket alone.
+//! What only the CLI asks for: status in both languages, reload, trace, scan and updates. They are served on the socket alone.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -10,8 +10,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::{Stream, StreamExt, stream};
+use metergate_core::command::Route;
 use metergate_core::link::Traced;
 use metergate_core::protocol::scan::{Request, RunningAgent};
+use metergate_telemetry::gateway::GatewayCommand;
 use metergate_text::text;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::error::RecvError;
@@ -36,6 +38,7 @@ pub(super) fn router(handle: Arc<AgentHandle>) -> Router {
     Router::new()
         .route("/cli/status", get(status))
         .route("/cli/reload", post(reload))
+        .route("/cli/gateway", post(gateway_command))
         .route("/cli/trace/{link}", get(trace))
         .route("/cli/scan", post(scan))
         .with_state(handle)
@@ -47,6 +50,10 @@ async fn status(State(agent): Agent) -> String {
 
 async fn reload(State(agent): Agent) -> String {
     json(&agent.reloader.reload().await)
+}
+
+async fn gateway_command(State(agent): Agent, Json(command): Json<GatewayCommand>) -> String {
+    json(&agent.fleet.ask(command, Route::Cli).await)
 }
 
 async fn trace(State(agent): Agent, Path(link): Path<String>) -> Response {

@@ -45,7 +45,11 @@ pub(super) fn run(options: Options) -> anyhow::Result<ExitCode> {
         cooling_first: options.first_field.as_deref() == Some("cooling"),
     };
     let explained = match &options.profile {
-        Some(name) => explain_payload(&load_profile(name, name.as_ref())?, options.port, &bytes),
+        Some(name) => explain_payload(
+            &load_profile(name, name.as_ref(), &Default::default())?,
+            options.port,
+            &bytes,
+        ),
         None => explain(&bytes, hints),
     };
     match explained {

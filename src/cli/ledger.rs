@@ -4,12 +4,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use metergate_core::settings::document::Document;
 use metergate_text::{Language, say, text};
 
 use super::import::tell;
 use super::{FAILED, files};
-use crate::config::Config;
+use crate::config::{Config, sources};
 use crate::ledger::{self, Source};
 
 #[derive(clap::Args)]
@@ -22,7 +21,7 @@ pub(super) struct Options {
 pub(super) fn write(path: &Path, options: Options) -> anyhow::Result<()> {
     let kind = files::kind_of(&options.file)?;
     Config::load(path)?;
-    let (document, language) = (Document::load(path)?, super::language());
+    let (document, language) = (sources::document(path)?, super::language());
     files::replace(&options.file, |out| ledger::write(&document, out, kind, language))
 }
 
@@ -32,7 +31,7 @@ pub(super) fn import(
     output: Option<&Path>,
     language: Language,
 ) -> anyhow::Result<ExitCode> {
-    let outcome = ledger::import(&Document::load(path)?, source, output)?;
+    let outcome = ledger::import(&sources::document(path)?, source, output)?;
     tell(say!(language, "note: ", "提示："), &outcome.notes, language);
     if !outcome.problems.is_empty() {
         tell(say!(language, "error: ", "错误："), &outcome.problems, language);
@@ -45,7 +44,7 @@ pub(super) fn import(
     };
     files::replace(output, |out| Ok(out.write_all(outcome.toml.as_bytes())?))?;
     let name = output.display();
-    let next = match ledger::is_included(&Document::load(path)?, output)? {
+    let next = match ledger::is_included(&sources::document(path)?, output)? {
         true => text!(
             "{name} is written. `metergate reload` applies it.",
             "已写入 {name}。运行 `metergate reload` 后生效。"

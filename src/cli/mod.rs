@@ -20,6 +20,7 @@ mod scan;
 mod simulate;
 mod status;
 mod trace;
+mod update;
 mod values;
 mod watch;
 
@@ -85,6 +86,10 @@ enum Command {
     /// Apply the changed configuration to the running agent
     /// zh: 让运行中的网关程序加载修改后的配置
     Reload(Format),
+    /// Apply a signed bundle, or take the configuration back to edit it here
+    /// zh: 应用已签名的更新包，或取回配置文件在本机修改
+    #[command(subcommand)]
+    Update(update::Job),
     /// Show live values
     /// zh: 查看实时数据
     Watch(watch::Options),
@@ -211,6 +216,7 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
             Command::Man => {
                 manual::write(Arguments::command(), language(), &mut std::io::stdout())?
             }
+            Command::Update(job) => return update::run(&config, job).await,
             Command::Doctor(options) => return doctor::run(&config, options).await,
             Command::Scan(options) => return scan::run(&config, options).await,
             Command::Import(options) => return import::run(&config, options).await,

@@ -1,16 +1,20 @@
 //! `run`: the agent's life as a service.
 
 use std::path::Path;
+use std::pin::pin;
 use std::time::Duration;
 
-use metergate_journal::Journal;
+use futures_util::FutureExt;
+use metergate_core::settings::ConfigError;
+use metergate_text::Text;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::agent::Agent;
-use crate::config::Config;
+use crate::agent::{Agent, choose_configuration};
+use crate::fleet::Launcher;
 use crate::heap;
+use crate::systemd::{feed_watchdog, notify};
 
 /// For running commands and the last upload. With the last commits, this keeps the exit within 10 s.
 const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -18,8 +22,48 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 const START_ALLOWANCE: Duration = Duration::from_hours(1);
 
 pub(super) async fn run(path: &Path) -> anyhow::Result<()> {
-    let (stop_signal, mut hangups) = (super::stop_signal()?, signal(SignalKind::hangup())?);
-    let config = Config::load(path)?;
+    let (mut stop_signal, mut hangups) =
+        (pin!(super::stop_signal()?), signal(SignalKind::hangup())?);
+    let launcher = Launcher::new(path);
+    if !launcher.hand_over(stop_signal.as_mut()).await? {
+        return Ok(());
+    }
+    let mut agent = match start(path, &launcher).await {
+        Err(error) if launcher.give_up_trial(&Text::of(&error)) => return launcher.start_again(),
+        other => other?,
+    };
+    notify(NotifyState::Ready);
+    let (journal, reloader, restart) = (agent.journal(), agent.reloader(), agent.restart_wish());
+    let reload_on_hangup = async {
+        while hangups.recv().await.is_some() {
+            // It logs its own outcome.
+            let _ = reloader.reload().await;
+        }
+    };
+    // Only a writer that has stopped answering, or a stuck runtime, lets the watchdog bite.
+    let watchdog = feed_watchdog(async || journal.writer_answers().await);
+    let mut restarts = false;
+    let end = async {
+        restarts = tokio::select! { biased; () = &mut stop_signal => false, () = restart.cancelled() => true }
+    };
+    let outcome = tokio::select! {
+        failure = agent.serve(end) => failure,
+        _ = async { tokio::join!(reload_on_hangup, watchdog, heap::trim_for_ever()) } => Ok(()),
+    };
+    notify(if restarts { NotifyState::Watchdog } else { NotifyState::Stopping });
+    outcome.and(agent.stop(STOP_GRACE).await)?;
+    if restarts && stop_signal.now_or_never().is_none() { launcher.start_again() } else { Ok(()) }
+}
+
+async fn start(path: &Path, launcher: &Launcher) -> anyhow::Result<Agent> {
+    let (config, refused) = choose_configuration(path)?;
+    if let Some(cause) = &refused {
+        // The last good configuration would pass the trial in the new one's name.
+        if launcher.is_trying() {
+            return Err(ConfigError(cause.clone()).into());
+        }
+        tracing::error!("the configuration is refused, and the last good one runs: {cause}");
+    }
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     // Each terminal that dials in takes a descriptor, and the usual soft limit is 1,024.
     if let Err(error) = getrlimit(Resource::RLIMIT_NOFILE)
@@ -28,7 +72,7 @@ pub(super) async fn run(path: &Path) -> anyhow::Result<()> {
         tracing::warn!("cannot raise the limit on open files: {error}");
     }
     notify(NotifyState::ExtendTimeoutUsec(START_ALLOWANCE.as_micros() as u32));
-    let mut agent = Agent::start(config).await?;
+    let agent = Agent::start(config, refused).await?;
     let status = agent.status();
     tracing::info!(
         gateway = status.gateway_id,
@@ -37,35 +81,5 @@ pub(super) async fn run(path: &Path) -> anyhow::Result<()> {
         "metergate {} started",
         env!("CARGO_PKG_VERSION"),
     );
-    notify(NotifyState::Ready);
-    let (journal, reloader) = (agent.journal(), agent.reloader());
-    let reload_on_hangup = async {
-        while hangups.recv().await.is_some() {
-            // It logs its own outcome.
-            let _ = reloader.reload().await;
-        }
-    };
-    let outcome = tokio::select! {
-        failure = agent.serve(stop_signal) => failure,
-        _ = async { tokio::join!(reload_on_hangup, feed_watchdog(journal), heap::trim_for_ever()) } => Ok(()),
-    };
-    notify(NotifyState::Stopping);
-    let stopped = agent.stop(STOP_GRACE).await;
-    outcome.and(stopped)
-}
-
-/// Only a writer that has stopped answering, or a stuck runtime, lets the watchdog bite.
-async fn feed_watchdog(journal: Journal) {
-    let Some(limit) = sd_notify::watchdog_enabled() else { return };
-    loop {
-        journal.writer_answers().await;
-        notify(NotifyState::Watchdog);
-        tokio::time::sleep(limit / 4).await;
-    }
-}
-
-fn notify(state: NotifyState<'_>) {
-    if let Err(error) = sd_notify::notify(&[state]) {
-        tracing::debug!("cannot notify systemd: {error}");
-    }
+    Ok(agent)
 }

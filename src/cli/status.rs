@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use hyper::Method;
-use metergate_core::settings::Gateway;
+use metergate_core::settings::{ConfigError, Gateway};
 use metergate_core::status::{
-    DeviceStatus, JournalStatus, LinkStats, Presence, Status, UplinkState, UplinkStatus,
+    ConfigFault, DeviceStatus, JournalStatus, LinkStats, Presence, Status, UplinkState,
+    UplinkStatus,
 };
 use metergate_text::{Text, say, text};
 
 use super::Format;
 use crate::config::Config;
 use crate::socket::Client;
+use crate::updates::Store;
 
 pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     let gateway = Config::load_gateway(path)?;
@@ -41,6 +43,8 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
         running: false,
         language: gateway.language,
         config_hash: None,
+        config_error: ConfigFault::new(devices.as_ref().err().map(|it: &ConfigError| &it.0)),
+        update: Store::new(&gateway.data_dir).state().ok().and_then(|it| it.status(None)),
         journal: JournalStatus::new(&gateway.data_dir, health),
         uplink: UplinkStatus::down(text!("the agent is not running", "网关程序未运行")),
         http_error: None,

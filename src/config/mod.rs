@@ -1,21 +1,26 @@
 //! Reads and checks the configuration once. Everything else gets valid, typed values.
 
 pub(crate) mod devices;
+mod fleet;
 mod http;
 pub(crate) mod links;
+pub(crate) mod sources;
 
 use std::path::{Path, PathBuf};
 
 use metergate_core::protocol::Link;
 use metergate_core::settings::document::{self, Document};
-use metergate_core::settings::{ConfigError, Device, Fingerprint, Gateway, Result, gateway};
+use metergate_core::settings::{
+    ConfigError, Device, Fingerprint, Gateway, Result, Snapshot, gateway,
+};
 use metergate_text::{Language, Text, text};
 
+pub(crate) use self::fleet::Fleet;
 pub(crate) use self::http::Http;
 use crate::kafka::Kafka;
 
 const SECTIONS: &[&str] =
-    &["include", "gateway", "journal", "kafka", "http", "links", "devices", "terminals"];
+    &["include", "gateway", "journal", "kafka", "http", "fleet", "links", "devices", "terminals"];
 
 pub(crate) struct Config {
     pub(crate) path: PathBuf,
@@ -23,12 +28,14 @@ pub(crate) struct Config {
     pub(crate) journal: metergate_journal::Options,
     pub(crate) kafka: Option<Kafka>,
     pub(crate) http: Option<Http>,
+    pub(crate) fleet: Fleet,
     pub(crate) links: Vec<Link>,
     /// Valid, but probably not meant.
     pub(crate) warnings: Vec<Text>,
     /// Tells one configuration from another, and nothing of its secrets.
     pub(crate) hash: String,
     pub(crate) sections: Sections,
+    pub(crate) snapshot: Snapshot,
 }
 
 #[derive(Clone, Copy)]
@@ -55,12 +62,20 @@ impl Sections {
 
 impl Config {
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        let document = Document::load(path)?;
+        Self::read(sources::document(path)?)
+    }
+
+    pub(crate) fn load_last_good(path: &Path) -> Option<Self> {
+        Self::read(sources::last_good_document(path)?).ok()
+    }
+
+    pub(crate) fn read(document: Document) -> Result<Self> {
         let root = document.root().table(SECTIONS)?;
         let gateway = Gateway::read(root.require("gateway")?)?;
         let journal = gateway::read_journal(root.get("journal"))?;
         let kafka = root.read("kafka", |field| Kafka::read(field, &gateway.id))?;
         let http = root.read("http", Http::read)?.flatten();
+        let fleet = Fleet::read(root.get("fleet"))?;
         let mut links = links::read(root.get("links"))?;
         devices::read(&root, &gateway.id, &mut links)?;
         let mut warnings: Vec<Text> = links.iter().filter_map(Link::warning).collect();
@@ -82,13 +97,26 @@ impl Config {
             kafka: of("kafka"),
             http: of("http"),
         };
-        let (path, hash) = (std::path::absolute(path).unwrap_or(path.into()), document.hash());
-        Ok(Self { path, gateway, journal, kafka, http, links, warnings, hash, sections })
+        let (hash, snapshot) = (document.hash(), document.into_snapshot());
+        let path = snapshot.main.clone();
+        Ok(Self {
+            path,
+            gateway,
+            journal,
+            kafka,
+            http,
+            fleet,
+            links,
+            warnings,
+            hash,
+            sections,
+            snapshot,
+        })
     }
 
     /// Also of a file that is otherwise wrong, since its errors are to be in that language.
     pub(crate) fn language(path: &Path) -> Option<Language> {
-        let Ok(document) = Document::load(path) else {
+        let Ok(document) = sources::document(path) else {
             let text = String::from_utf8_lossy(&document::read_bytes(path).ok()?).into_owned();
             // The error may be in this very line, such as in its quotes.
             let mut pairs = text.lines().filter_map(|it| it.split('#').next()?.split_once('='));
@@ -103,22 +131,27 @@ impl Config {
     /// As it is written, with its includes, and without comments or secrets. The file must be valid,
     /// or a secret could stand under a misspelt key.
     pub(crate) fn without_secrets(&self) -> Result<serde_json::Value> {
-        Ok(Document::load(&self.path)?.without_secrets())
+        Ok(Document::load(&self.path, self.snapshot.clone().into())?.without_secrets())
     }
 
-    /// `[gateway]` alone, for commands that must work without the variables that the rest uses.
+    /// `[gateway]` alone, for commands that must work without the variables that the rest uses, and
+    /// must find the agent while the file is wrong.
     pub(crate) fn load_gateway(path: &Path) -> Result<Gateway> {
-        Gateway::read(Document::load(path)?.root().open_table()?.require("gateway")?)
+        sources::document(path).and_then(|it| sources::gateway(&it)).or_else(|error| {
+            let others =
+                [sources::last_good_document(path), Document::load(path, Default::default()).ok()];
+            others.iter().flatten().find_map(|it| sources::gateway(it).ok()).ok_or(error)
+        })
     }
 
     /// `[kafka]` alone, for tools that also run where there is no gateway.
     pub(crate) fn load_kafka(path: &Path, gateway_id: &str) -> Result<Kafka> {
-        Kafka::read(Document::load(path)?.root().open_table()?.require("kafka")?, gateway_id)
+        Kafka::read(sources::document(path)?.root().open_table()?.require("kafka")?, gateway_id)
     }
 
     /// `None` if the file has no `[gateway]`.
     pub(crate) fn load_any_gateway(path: &Path) -> Result<Option<Gateway>> {
-        Document::load(path)?.root().open_table()?.read("gateway", Gateway::read)
+        sources::document(path)?.root().open_table()?.read("gateway", Gateway::read)
     }
 
     pub(crate) fn link(&self, name: &str) -> Result<&Link> {

@@ -184,6 +184,11 @@ impl Kafka {
         self.properties.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 
+    /// Whether a hub can offer it bundles, and learn what became of them.
+    pub(crate) fn serves_a_fleet(&self) -> bool {
+        self.command_topic.is_some() && self.result_topic.is_some() && self.status_topic.is_some()
+    }
+
     pub(crate) fn topic_for(&self, is_reading: bool) -> &str {
         self.event_topic.as_ref().filter(|_| !is_reading).unwrap_or(&self.raw_topic)
     }

@@ -85,9 +85,11 @@ pub(crate) fn import(
     let (removed, kept): (Vec<_>, Vec<_>) =
         configured.iter().filter(|it| !listed.contains(it.key)).copied().partition(is_replaced);
     if let Some(output) = output {
-        outcome
-            .problems
-            .extend(check_output(output, configured.iter().filter(|it| listed.contains(it.key)))?);
+        outcome.problems.extend(check_output(
+            document,
+            output,
+            configured.iter().filter(|it| listed.contains(it.key)),
+        )?);
     }
     outcome.problems.extend(checks::duplicates(&links, &old, &kept, &new));
     outcome.problems.extend(checks::as_configuration(document, &mut links, &kept, &new)?);
@@ -128,18 +130,20 @@ pub(crate) fn is_included(document: &Document, file: &Path) -> Result<bool> {
 }
 
 fn stands_in(device: Field<'_>, file: &Path) -> bool {
-    let own = Path::new(device.node.place.file()).canonicalize();
-    own.is_ok_and(|own| file.canonicalize().is_ok_and(|file| own == file))
+    // A file that only a bundle or the page has brought is not on the disk.
+    let identity = |it: &Path| it.canonicalize().or_else(|_| std::path::absolute(it)).ok();
+    identity(Path::new(device.node.place.file())) == identity(file)
 }
 
 /// It is written anew, so it may hold nothing but devices, and must be where those of the ledger stand.
 fn check_output<'a>(
+    document: &Document,
     output: &Path,
     listed: impl Iterator<Item = &'a Field<'a>>,
 ) -> Result<Vec<Text>> {
     let name = output.display();
-    if output.exists()
-        && let Content::Table(sections) = Node::load(output)?.content
+    if document.files.has(&std::path::absolute(output).unwrap_or_default())
+        && let Content::Table(sections) = Node::load(output, &document.files)?.content
         && sections.iter().any(|it| it.0 != "devices")
     {
         return Ok(vec![text!(

@@ -6,11 +6,12 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use metergate_bundle::Architecture;
 use metergate_core::status::{Presence, Status, UplinkState};
 use metergate_journal::{Journal, Reader};
 use metergate_support::clock::Clock;
 use metergate_telemetry::SCHEMA_VERSION;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::producer::{Connector, Message, Producer};
 use super::{IDLE_WAKE, Uplink};
@@ -46,7 +47,9 @@ impl<F: Fn() -> Status> StatusPublisher<F> {
         let (mut last_beat, mut last_latest) = (None::<(Instant, UplinkState)>, None::<Instant>);
         loop {
             let (now, state) = (Instant::now(), self.uplink.status().state);
-            if last_beat.is_none_or(|it| now - it.0 >= config.status_interval || it.1 != state) {
+            if self.uplink.take_heartbeat_wish()
+                || last_beat.is_none_or(|it| now - it.0 >= config.status_interval || it.1 != state)
+            {
                 last_beat = Some((now, state));
                 self.send(&mut producer, &[self.heartbeat()])?;
             }
@@ -71,7 +74,7 @@ impl<F: Fn() -> Status> StatusPublisher<F> {
     fn heartbeat(&self) -> Message<'_> {
         let (status, now) = ((self.status)(), self.sender.clock.now());
         let count = |state| status.devices.iter().filter(|device| device.state == state).count();
-        let value = json!({
+        let mut value = json!({
             "schemaVersion": SCHEMA_VERSION,
             "kind": "heartbeat",
             "tenantId": self.sender.tenant,
@@ -80,6 +83,8 @@ impl<F: Fn() -> Status> StatusPublisher<F> {
             "clock": if now.synced { "synced" } else { "unsynced" },
             "version": env!("CARGO_PKG_VERSION"),
             "configHash": status.config_hash,
+            "architecture": Architecture::own(),
+            "update": status.update,
             "intervalMs": self.connector.config.status_interval.as_millis() as u64,
             "running": self.uplink.stop_by().is_none(),
             "journal": status.journal,
@@ -90,6 +95,11 @@ impl<F: Fn() -> Status> StatusPublisher<F> {
                 "unknown": count(Presence::Unknown),
             },
         });
+        if let (Value::Object(fields), Value::Object(more)) =
+            (&mut value, json!(status.config_error))
+        {
+            fields.extend(more);
+        }
         let key = format!("{}:{}", self.sender.tenant, status.gateway_id);
         Message { topic: &self.topic, key, value: value.to_string().into_bytes() }
     }

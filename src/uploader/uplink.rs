@@ -30,6 +30,7 @@ struct Shared {
     /// Since when the uploader has been asked to check the broker.
     check_wanted: Option<Instant>,
     uploader: Option<Thread>,
+    wants_heartbeat: bool,
 }
 
 /// Ends a thread's work without being a fault.
@@ -66,6 +67,15 @@ impl Uplink {
             Some(error) => errors.insert(topic.to_owned(), error),
             None => errors.remove(topic),
         };
+    }
+
+    /// Something has changed that the platform is waiting for.
+    pub(crate) fn want_heartbeat(&self) {
+        self.0.lock().wants_heartbeat = true;
+    }
+
+    pub(super) fn take_heartbeat_wish(&self) -> bool {
+        std::mem::take(&mut self.0.lock().wants_heartbeat)
     }
 
     /// The calling thread is the one that checks the broker.

@@ -1,6 +1,7 @@
 //! What every driver needs of its surroundings.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use jiff::civil::DateTime;
@@ -31,6 +32,8 @@ pub struct DriverContext {
     pub taps: Arc<Taps>,
     pub shapes: Arc<Shapes>,
     pub(crate) closings: Arc<Closings>,
+    /// While the last good configuration runs in place of a refused one.
+    pub withholds_changes: Arc<AtomicBool>,
     /// For records that are about no device.
     pub gateway: Arc<Origin>,
 }
@@ -49,6 +52,7 @@ impl DriverContext {
             ports: Arc::default(),
             taps: Arc::default(),
             shapes: Arc::default(),
+            withholds_changes: Arc::default(),
             gateway: gateway.owner().origin(),
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use metergate_journal::{self as journal, JournalHealth};
+use metergate_telemetry::gateway::UpdateStatus;
 use metergate_text::{Language, Text};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,11 @@ pub struct Status {
     pub language: Language,
     /// Of the configuration that is running.
     pub config_hash: Option<String>,
+    /// Why the file on disk was refused.
+    #[serde(flatten)]
+    pub config_error: ConfigFault,
+    #[serde(default)]
+    pub update: Option<UpdateStatus>,
     pub journal: JournalStatus,
     pub uplink: UplinkStatus,
     /// Why `[http]` is not served.
@@ -28,6 +34,27 @@ pub struct Status {
     pub links: Vec<LinkStatus>,
     #[serde(default)]
     pub unknown_terminals: Vec<UnknownTerminal>,
+}
+
+/// In both languages, since a hub shows it to people of its own.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigFault {
+    config_error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    config_error_zh: Option<String>,
+}
+
+impl ConfigFault {
+    pub fn new(cause: Option<&Text>) -> Self {
+        let [config_error, config_error_zh] =
+            [Language::English, Language::Chinese].map(|it| Some(cause?.get(it).to_owned()));
+        Self { config_error, config_error_zh }
+    }
+
+    pub fn cause(&self) -> Option<Text> {
+        Some(Text::pair(self.config_error.clone()?, self.config_error_zh.clone()?))
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

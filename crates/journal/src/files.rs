@@ -35,10 +35,10 @@ pub(crate) fn size(path: &Path) -> u64 {
 
 /// While it lives, root makes its files as the owner of `data_dir` would, on this thread and on
 /// those that it starts. So the service can open them later.
-pub(crate) struct Impersonation(Uid, Gid);
+pub struct Impersonation(Uid, Gid);
 
 impl Impersonation {
-    pub(crate) fn of_owner(data_dir: &Path) -> Option<Self> {
+    pub fn of_owner(data_dir: &Path) -> Option<Self> {
         let owner = data_dir.metadata().ok().filter(|it| geteuid().is_root() && it.uid() != 0)?;
         let group = setfsgid(owner.gid().into());
         Some(Self(setfsuid(owner.uid().into()), group))
@@ -52,7 +52,7 @@ impl Drop for Impersonation {
     }
 }
 
-pub(crate) fn lock_directory(data_dir: &Path) -> anyhow::Result<File> {
+pub fn lock_directory(data_dir: &Path) -> anyhow::Result<File> {
     let path = data_dir.join("agent.lock");
     let lock = DirBuilder::new()
         .recursive(true)

@@ -14,6 +14,7 @@ mod files;
 mod gauge;
 mod labels;
 mod losses;
+mod newer;
 mod notes;
 mod options;
 mod read_connection;
@@ -49,7 +50,10 @@ use tokio::sync::{Notify, oneshot};
 
 pub use self::codec::{Entry, Times};
 pub use self::damage::is_damage;
-pub use self::files::bytes_on_disk;
+pub use self::files::{Impersonation, bytes_on_disk, lock_directory};
+pub use self::newer::set_aside_if_newer;
+pub use self::schema::{FORMAT, WRITABLE_FORMATS};
+
 pub use self::gauge::JournalHealth;
 pub use self::losses::Spans;
 pub use self::notes::{NoteChange, Notes, Space};

@@ -9,7 +9,10 @@ use rusqlite::Connection;
 use crate::damage::Damaged;
 use crate::saved::Saved;
 
-pub(crate) const FORMAT: i64 = 2;
+pub const FORMAT: i64 = 2;
+/// A binary on trial goes on in the format that it finds, so that the one before it can take over
+/// again. So a new format must keep the one before it in this list, and migrate only after the trial.
+pub const WRITABLE_FORMATS: &[i64] = &[FORMAT];
 pub(crate) const PAGE_BYTES: u64 = 4096;
 /// "MGJL".
 const APPLICATION_ID: i64 = 0x4D47_4A4C;

@@ -6,6 +6,7 @@ mod command;
 mod control;
 mod day_table;
 pub mod encoding;
+pub mod gateway;
 mod json;
 mod number;
 mod order;

@@ -30,6 +30,11 @@ impl Text {
         Self { english: Language::English.write(&cause).into(), chinese: chinese.into() }
     }
 
+    /// Of one that another program has sent in both languages.
+    pub fn pair(english: String, chinese: String) -> Self {
+        Self { english: english.into(), chinese: chinese.into() }
+    }
+
     #[doc(hidden)]
     pub fn format(english: Arguments<'_>, chinese: Arguments<'_>) -> Self {
         let write = |language: Language, format: Arguments<'_>| {
@@ -108,9 +113,7 @@ impl From<Serialized> for Text {
     fn from(serialized: Serialized) -> Self {
         match serialized {
             Serialized::English(english) => Self::of(english),
-            Serialized::Both(english, chinese) => {
-                Self { english: english.into(), chinese: chinese.into() }
-            }
+            Serialized::Both(english, chinese) => Self::pair(english, chinese),
         }
     }
 }

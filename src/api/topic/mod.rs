@@ -1,6 +1,7 @@
 //! Commands from Kafka. A position is saved with what its message caused, or after it.
 
 mod consumer;
+mod gateway_commands;
 mod progress;
 #[cfg(test)]
 mod simulation;
@@ -13,6 +14,7 @@ use metergate_core::command::{Caller, CommandService, Refusal, Refused, Request,
 use metergate_journal::{Journal, Notes};
 use metergate_support::Throttle;
 use metergate_support::clock::StepWatch;
+use metergate_telemetry::gateway::GatewayCommand;
 use metergate_telemetry::{Cancellation, CommandState, ItemResult, Rights, is_id};
 use metergate_text::text;
 use rdkafka::Message;
@@ -23,6 +25,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::consumer::{Consumer, Delivery};
 use self::progress::Progress;
+use super::FleetHandle;
 use crate::kafka::Kafka;
 use crate::uploader::Uplink;
 
@@ -45,6 +48,20 @@ struct Address<'a> {
     device_id: Option<&'a RawValue>,
 }
 
+impl Address<'_> {
+    /// The same for a message that is read twice, so that it runs once.
+    fn cmd_id(&self, message: &OwnedMessage) -> String {
+        id_in(self.cmd_id).unwrap_or_else(|| {
+            let produced = message.timestamp().to_millis().unwrap_or_default();
+            format!("kafka-{}-{}-{produced}", message.partition(), message.offset())
+        })
+    }
+}
+
+fn id_in(raw: Option<&RawValue>) -> Option<String> {
+    serde_json::from_str::<String>(raw?.get()).ok().filter(|id| is_id(id))
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct RefusedResult<'a> {
@@ -58,6 +75,7 @@ struct RefusedResult<'a> {
 
 struct Intake {
     command_service: Arc<CommandService>,
+    fleet: FleetHandle,
     journal: Journal,
     notes: Notes,
     publishes: bool,
@@ -72,13 +90,15 @@ pub(crate) fn serve_topic(
     config: &Kafka,
     topic: String,
     command_service: Arc<CommandService>,
+    fleet: FleetHandle,
     journal: Journal,
     uplink: Uplink,
 ) -> anyhow::Result<impl Future<Output = ()> + use<>> {
     let progress = Progress::load(&journal, &topic)?;
     let consumer = Consumer { config: config.clone(), topic, uplink };
     let mut messages = consumer.spawn(progress.cursors())?;
-    let mut intake = Intake::new(command_service, journal, progress, config.result_topic.is_some());
+    let mut intake =
+        Intake::new(command_service, fleet, journal, progress, config.result_topic.is_some());
     Ok(async move {
         let mut clock = StepWatch::default();
         loop {
@@ -101,12 +121,23 @@ pub(crate) fn serve_topic(
 impl Intake {
     fn new(
         command_service: Arc<CommandService>,
+        fleet: FleetHandle,
         journal: Journal,
         progress: Progress,
         publishes: bool,
     ) -> Self {
         let (notes, (last_saved, withdrawn, log)) = (journal.notes(), Default::default());
-        Self { command_service, journal, notes, publishes, progress, last_saved, withdrawn, log }
+        Self {
+            command_service,
+            fleet,
+            journal,
+            notes,
+            publishes,
+            progress,
+            last_saved,
+            withdrawn,
+            log,
+        }
     }
 
     async fn take_all(&mut self, deliveries: Vec<Delivery>) {
@@ -146,6 +177,9 @@ impl Intake {
                 }
                 self.progress.advance(partition, position);
                 self.last_saved.insert(partition, Instant::now());
+                if GatewayCommand::is_one(message.payload().unwrap_or_default()) {
+                    return self.hand_to_fleet(&message, &address).await;
+                }
                 return self.settle(&message, &address);
             }
             Err(error) => self.log.warn(format_args!(
@@ -180,14 +214,7 @@ impl Intake {
                 .journal
                 .force_append(Vec::new(), self.progress.changes(message.partition()));
         }
-        let id = |raw: Option<&RawValue>| {
-            serde_json::from_str::<String>(raw?.get()).ok().filter(|id| is_id(id))
-        };
-        // The same for a message that is read twice, so that it runs once.
-        let cmd_id = id(address.cmd_id).unwrap_or_else(|| {
-            let produced = message.timestamp().to_millis().unwrap_or_default();
-            format!("kafka-{}-{}-{produced}", message.partition(), message.offset())
-        });
+        let cmd_id = address.cmd_id(message);
         let submitted =
             Request::parse(message.payload().unwrap_or_default()).and_then(|mut request| {
                 request.command.cmd_id = Some(cmd_id.clone());
@@ -214,7 +241,7 @@ impl Intake {
                 refused.error
             ));
             if self.publishes {
-                let device_id = id(address.device_id);
+                let device_id = id_in(address.device_id);
                 let result = RefusedResult {
                     cmd_id: &cmd_id,
                     device_id: device_id.as_deref(),

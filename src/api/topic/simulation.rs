@@ -193,7 +193,13 @@ async fn live(
     let progress = Progress::load(&journal, "c").unwrap();
     tokio::spawn(consume(
         world.clone(),
-        Intake::new(command_service, journal.clone(), progress, true),
+        Intake::new(
+            command_service,
+            crate::api::FleetHandle::new().0,
+            journal.clone(),
+            progress,
+            true,
+        ),
     ));
     sleep(life).await;
     publish_results(&journal, &mut world.lock());

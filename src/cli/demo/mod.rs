@@ -134,7 +134,7 @@ impl Demo<'_> {
             self.devices
         );
         std::fs::write(&path, text)?;
-        Agent::start(Config::load(&path)?).await
+        Agent::start(Config::load(&path)?, None).await
     }
 
     async fn restart(&self, agent: Agent, brokers: &str) -> anyhow::Result<Agent> {

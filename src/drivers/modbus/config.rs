@@ -234,7 +234,7 @@ fn load_profile(field: Field<'_>) -> Result<Node> {
         return Node::parse(&name, text);
     }
     let path = field.path()?;
-    if !path.exists() {
+    if !field.document.files.has(&path) {
         let names: Vec<&str> = BUILT_IN_PROFILES.iter().map(|(name, _)| *name).collect();
         return Err(field.refuse(text!(
             "is neither a file nor a built-in profile ({names})",
@@ -251,7 +251,7 @@ fn load_profile(field: Field<'_>) -> Result<Node> {
             "是点表，请先用 `metergate import` 转换成 profile"
         )));
     }
-    Node::load(&path)
+    Node::load(&path, &field.document.files)
 }
 
 pub(super) fn read_points(

@@ -27,6 +27,7 @@ pub enum Refusal {
     /// With the item's name.
     InvalidStep(String, InvalidStep),
     ClockUnsynced,
+    ConfigRefused,
     Conflict,
     /// It is a change from before the journal lost its record of what has run.
     MayHaveRun,
@@ -104,6 +105,13 @@ impl Refusal {
                     "The device's `control` does not have \"{entry}\", so nothing was sent. Add it in the configuration, and reload.",
                     "设备的 `control` 中没有 \"{entry}\"，未下发任何内容。请在配置中添加，然后重新加载。",
                     entry = control.name()
+                ),
+            ),
+            Self::ConfigRefused => (
+                "config_refused",
+                text!(
+                    "The gateway's configuration was refused, and may have withdrawn this change. Nothing was sent. Correct the file, and reload.",
+                    "网关的配置文件未通过检查，其中可能已取消此操作的权限。未下发任何内容。请改正配置文件，然后重新加载。"
                 ),
             ),
             Self::Count(error) => error.code_and_message(),

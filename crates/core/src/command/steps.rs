@@ -1,5 +1,7 @@
 //! What an action comes to on one device, if the device and the caller allow it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use metergate_telemetry::{Action, Change, Control, MAX_ITEMS, Step};
 use metergate_text::text;
 
@@ -14,6 +16,9 @@ pub(super) fn steps(
     may_control: bool,
 ) -> Result<Vec<Step>, Refusal> {
     let (capabilities, mut steps) = (&target.terminal.capabilities, action.steps());
+    if action.changes_device() && target.terminal.shadow.context().withholds_changes.load(Relaxed) {
+        return Err(Refusal::ConfigRefused);
+    }
     if steps.is_empty() {
         steps = capabilities.usual_items(target.index).into_iter().map(Step::Read).collect();
     }

@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::field::Field;
 use super::variables::Variables;
-use super::{ConfigError, Result};
+use super::{ConfigError, Files, Result, Snapshot};
 
 const MAX_FILE_MIB: u64 = 16;
 const MAX_INCLUDED_FILES: usize = 10_000;
@@ -19,14 +19,26 @@ const SECRET_ENDINGS: &[&str] = &["password", "passphrase", "token", "secret", "
 const HARMLESS_ENDINGS: &[&str] =
     &["protocol", "mechanism", "mechanisms", "location", "ms", "bytes", "type", "codec"];
 /// Tables that several files may add to. A link or a device stands whole in one file.
-const SHARED_TABLES: &[&str] =
-    &["gateway", "journal", "kafka", "properties", "http", "links", "devices", "terminals"];
+const SHARED_TABLES: &[&str] = &[
+    "gateway",
+    "journal",
+    "kafka",
+    "properties",
+    "http",
+    "fleet",
+    "links",
+    "devices",
+    "terminals",
+];
 
 pub struct Document {
     root: Node,
     pub variables: Variables,
     /// Of the main file. Relative paths start here.
     pub directory: PathBuf,
+    pub files: Files,
+    main: PathBuf,
+    included: Vec<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -71,14 +83,15 @@ impl fmt::Display for Place {
 }
 
 impl Document {
-    pub fn load(path: &Path) -> Result<Self> {
-        let root = Node::load(path)?;
-        let directory =
-            std::path::absolute(path).map_err(|error| unreadable(path, &error))?.with_file_name("");
-        let variables = Variables::load(&directory.join("metergate.env"))?;
-        let mut document = Self { root, variables, directory };
-        for file in document.included_files(path)? {
-            let included = Node::load(&file)?;
+    pub fn load(path: &Path, files: Files) -> Result<Self> {
+        let root = Node::load(path, &files)?;
+        let main = std::path::absolute(path).map_err(|error| unreadable(path, &error))?;
+        let directory = main.with_file_name("");
+        let variables = Variables::load(&directory.join("metergate.env"), &files)?;
+        let mut document = Self { root, variables, directory, files, main, included: Vec::new() };
+        document.included = document.included_files()?;
+        for file in document.included.clone() {
+            let included = Node::load(&file, &document.files)?;
             if let Some(nested) = document.field("", &included).open_table()?.get("include") {
                 return Err(nested.error(text!(
                     "only the main file can include others",
@@ -92,7 +105,13 @@ impl Document {
 
     /// With no files or variables of its own.
     pub fn of(root: Node) -> Self {
-        Self { root, variables: Variables::default(), directory: PathBuf::new() }
+        let (variables, directory, files, main, included) = Default::default();
+        Self { root, variables, directory, files, main, included }
+    }
+
+    /// With the profiles and the other files that have been read through it.
+    pub fn into_snapshot(self) -> Snapshot {
+        Snapshot { texts: self.files.take_read(), main: self.main, included: self.included }
     }
 
     pub fn root(&self) -> Field<'_> {
@@ -115,13 +134,22 @@ impl Document {
         Field { key, node, document: self }
     }
 
-    fn included_files(&self, main: &Path) -> Result<Vec<PathBuf>> {
-        let identity = |path: &Path| path.canonicalize().map_err(|error| unreadable(path, &error));
+    fn included_files(&self) -> Result<Vec<PathBuf>> {
+        if let Some(included) = self.files.included() {
+            return Ok(included.to_vec());
+        }
+        let identity = |path: &Path| match self.files.is_replaced(path) && self.files.has(path) {
+            true => Ok(path.canonicalize().unwrap_or_else(|_| path.to_owned())),
+            false => path.canonicalize().map_err(|error| unreadable(path, &error)),
+        };
         // Editors and file managers leave hidden copies beside the real files.
-        let options =
-            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let options = glob::MatchOptions {
+            require_literal_leading_dot: true,
+            require_literal_separator: true,
+            ..glob::MatchOptions::new()
+        };
         let base = PathBuf::from(glob::Pattern::escape(&self.directory.to_string_lossy()));
-        let mut seen = std::collections::HashSet::from([identity(main)?]);
+        let mut seen = std::collections::HashSet::from([identity(&self.main)?]);
         let mut files = Vec::new();
         for field in self.root().open_table()?.list("include")? {
             let pattern = field.text()?;
@@ -129,17 +157,25 @@ impl Document {
                 identity(&self.directory.join(&pattern))
                     .map_err(|error| field.error(Text::of(error)))?;
             }
-            let matches = glob::glob_with(&base.join(pattern).to_string_lossy(), options).map_err(
-                |error| {
-                    field.refuse(text!(
-                        "is not a file pattern: {msg}",
-                        "不是有效的文件通配式：{msg}",
-                        msg = Text::of(error.msg)
-                    ))
-                },
-            )?;
+            let pattern = PathBuf::from_iter(base.join(pattern).components()).display().to_string();
+            let refuse = |error: glob::PatternError| {
+                field.refuse(text!(
+                    "is not a file pattern: {msg}",
+                    "不是有效的文件通配式：{msg}",
+                    msg = Text::of(error.msg)
+                ))
+            };
+            let matcher = glob::Pattern::new(&pattern).map_err(refuse)?;
+            let added = self.files.added().filter(|it| matcher.matches_path_with(it, options));
+            let on_disk = glob::glob_with(&pattern, options).map_err(refuse)?;
+            let on_disk =
+                on_disk.filter(|it| !it.as_ref().is_ok_and(|it| self.files.is_replaced(it)));
+            let matches = on_disk.take(2 * MAX_INCLUDED_FILES).chain(added.cloned().map(Ok));
+            let mut matches = matches
+                .collect::<std::result::Result<Vec<_>, _>>()
+                .map_err(|error| field.error(Text::of(error)))?;
+            matches.sort();
             for path in matches {
-                let path = path.map_err(|error| field.error(Text::of(error)))?;
                 if seen.insert(identity(&path)?) {
                     files.push(path);
                 }
@@ -156,8 +192,8 @@ impl Document {
 }
 
 impl Node {
-    pub fn load(path: &Path) -> Result<Self> {
-        let text = read_text(path).map_err(|error| unreadable(path, &error))?;
+    pub fn load(path: &Path, files: &Files) -> Result<Self> {
+        let text = files.text(path).map_err(|error| unreadable(path, &error))?;
         Self::parse(&path.display().to_string(), &text)
     }
 
@@ -190,7 +226,7 @@ impl Node {
             && let Ok(path) = document.field(key, self).path()
         {
             // A built-in profile has no file.
-            hasher.update(&read_bytes(&path).unwrap_or_default());
+            hasher.update(document.files.text(&path).unwrap_or_default().as_bytes());
         }
         hasher.update(&[0]);
     }

@@ -24,10 +24,16 @@ impl Fingerprint {
                 own.and(Vec::from_iter(items.iter().map(|node| Self::of(Field { node, ..field }))))
             }
             Content::Text(_) | Content::Literal(_) => {
-                let names_file =
-                    ["profile", "_file", "location"].iter().any(|it| field.key.ends_with(it));
-                let path = field.path().ok().filter(|path| names_file && path.is_file());
-                let contents = path.and_then(|path| super::document::read_bytes(&path).ok());
+                let contents = field.path().ok().and_then(|path| match field.key {
+                    // librdkafka reads these from the disk, so they are kept out of the snapshot.
+                    key if key.ends_with("location") && path.is_file() => {
+                        super::document::read_bytes(&path).ok()
+                    }
+                    key if key.ends_with("profile") || key.ends_with("_file") => {
+                        field.document.files.text(&path).ok().map(String::into_bytes)
+                    }
+                    _ => None,
+                });
                 own.and((field.text().ok(), contents))
             }
         }

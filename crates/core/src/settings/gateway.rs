@@ -12,7 +12,7 @@ use super::Result;
 use super::document::Document;
 use super::field::{Field, Table};
 
-const DEFAULT_DATA_DIR: &str = "/var/lib/metergate";
+pub const DEFAULT_DATA_DIR: &str = "/var/lib/metergate";
 pub const LANGUAGES: [(&str, Language); 2] = [("en", Language::English), ("zh", Language::Chinese)];
 const DEFAULT_TIMEZONE: &str = "Asia/Shanghai";
 

@@ -4,6 +4,7 @@ mod deadband;
 mod device;
 pub mod document;
 pub mod field;
+mod files;
 mod fingerprint;
 pub mod gateway;
 pub mod metering_point;
@@ -16,6 +17,7 @@ use metergate_text::Text;
 
 pub use self::deadband::{Band, Deadbands};
 pub use self::device::{Device, Store};
+pub use self::files::{Files, Snapshot};
 pub use self::fingerprint::Fingerprint;
 pub use self::gateway::Gateway;
 pub use self::metering_point::{Alarm, MeteringPoint};

@@ -7,8 +7,8 @@ use std::path::Path;
 use metergate_support::config_file;
 use metergate_text::{Text, text};
 
-use super::document::{read_text, unreadable};
-use super::{ConfigError, Result};
+use super::document::unreadable;
+use super::{ConfigError, Files, Result};
 
 #[derive(Default)]
 pub struct Variables {
@@ -18,8 +18,8 @@ pub struct Variables {
 }
 
 impl Variables {
-    pub fn load(path: &Path) -> Result<Self> {
-        match read_text(path) {
+    pub fn load(path: &Path, files: &Files) -> Result<Self> {
+        match files.text(path) {
             Ok(text) => Self::parse(&text).map_err(|(line, why)| {
                 ConfigError(why.about(format_args!("{}:{line}", path.display())))
             }),

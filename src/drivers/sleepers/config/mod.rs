@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_core::protocol::{LinkConfig, Variant};
+use metergate_core::settings::Files;
 use metergate_core::settings::field::{Field, Table};
 use metergate_core::settings::{ConfigError, Device, Result, document};
 use metergate_payload::Profile;
@@ -125,17 +126,17 @@ impl SleeperLink {
         if let Some(profile) = self.profiles.get(&name) {
             return Ok(profile.clone());
         }
-        let profile =
-            load_profile(&name, &field.path()?).map_err(|error| field.error(Text::of(error)))?;
+        let profile = load_profile(&name, &field.path()?, &field.document.files)
+            .map_err(|error| field.error(Text::of(error)))?;
         Ok(self.profiles.entry(name).or_insert(Arc::new(profile)).clone())
     }
 }
 
 /// A built-in payload profile, or else the file at `path`.
-pub(crate) fn load_profile(name: &str, path: &std::path::Path) -> Result<Profile> {
+pub(crate) fn load_profile(name: &str, path: &std::path::Path, files: &Files) -> Result<Profile> {
     if let Some(profile) = Profile::built_in(name) {
         return Ok(profile);
-    } else if !path.exists() {
+    } else if !files.has(path) {
         let (path, names) =
             (path.display(), Profile::built_in_names().collect::<Vec<_>>().join(", "));
         return Err(ConfigError(text!(
@@ -143,7 +144,7 @@ pub(crate) fn load_profile(name: &str, path: &std::path::Path) -> Result<Profile
             "{path} 既不是文件，也不是内置 profile（{names}）"
         )));
     }
-    let text = document::read_text(path).map_err(|error| document::unreadable(path, &error))?;
+    let text = files.text(path).map_err(|error| document::unreadable(path, &error))?;
     Profile::parse(&text).map_err(|error| ConfigError(Text::of(error).about(path.display())))
 }
 

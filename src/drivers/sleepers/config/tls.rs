@@ -1,7 +1,7 @@
 //! Whom a link trusts, and who it says that it is.
 
 use metergate_core::settings::field::{Field, Table};
-use metergate_core::settings::{Result, document};
+use metergate_core::settings::{Result};
 use metergate_text::text;
 use tokio_native_tls::native_tls::{Certificate, Identity, TlsConnector};
 
@@ -36,6 +36,9 @@ pub(super) fn connector(table: Table<'_>) -> Result<TlsConnector> {
 }
 
 fn pem(field: Field<'_>) -> Result<String> {
-    document::read_text(&field.path()?)
+    field
+        .document
+        .files
+        .text(&field.path()?)
         .map_err(|error| field.refuse(text!("cannot be read", "无法读取").because(error)))
 }

@@ -1,0 +1,81 @@
+//! Which configuration runs, and what is kept and shown of it.
+
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use metergate_core::settings::{ConfigError, Snapshot};
+use metergate_text::Text;
+use serde_json::json;
+
+use super::Agent;
+use crate::config::{Config, Fleet, sources};
+use crate::kafka::Kafka;
+use crate::updates::Store;
+use crate::uploader::try_producer;
+
+/// The one on disk, or else the last good one and why.
+pub(crate) fn choose_configuration(path: &Path) -> Result<(Config, Option<Text>), ConfigError> {
+    let unusable = |config: &Config| {
+        Some(Text::of(&try_producer(config.kafka.as_ref()?).err()?).about("[kafka]"))
+    };
+    match Config::load(path) {
+        Ok(config) => Ok(unusable(&config)
+            .and_then(|cause| {
+                Some((
+                    Config::load_last_good(path).filter(|it| unusable(it).is_none())?,
+                    Some(cause),
+                ))
+            })
+            .unwrap_or((config, None))),
+        Err(error) => match Config::load_last_good(path) {
+            Some(config) => Ok((config, Some(error.0))),
+            None => Err(error),
+        },
+    }
+}
+
+impl Agent {
+    pub(super) async fn note_running(
+        &self,
+        settings: Fleet,
+        kafka: Option<Kafka>,
+        snapshot: Snapshot,
+        refused: Option<Text>,
+    ) {
+        let (store, is_good) =
+            (Store::new(&self.handle.command_service.gateway().data_dir), refused.is_none());
+        self.handle.context.withholds_changes.store(!is_good, Relaxed);
+        let keep = move || {
+            let state = store.state().unwrap_or_default();
+            if is_good
+                && state.trial.is_none()
+                && let Err(error) = store.save_last_good(&snapshot)
+            {
+                tracing::warn!("cannot keep the configuration as the last good one: {error:#}");
+            }
+            sources::leave_signpost(&store.data_dir);
+            !state.in_force().overlay.drift(&snapshot).is_empty()
+        };
+        let has_drift = tokio::task::spawn_blocking(keep).await.unwrap_or(true);
+        {
+            let view = &mut *self.handle.fleet.view.lock();
+            (view.settings, view.kafka, view.has_drift) = (settings, kafka, has_drift);
+        }
+        self.note_refusal(refused);
+    }
+
+    pub(super) fn note_refusal(&self, refused: Option<Text>) {
+        let before =
+            std::mem::replace(&mut self.handle.fleet.view.lock().config_error, refused.clone());
+        if let Some(cause) = refused.filter(|it| before.as_ref() != Some(it)) {
+            let context = &self.handle.context;
+            let event = context.event(
+                context.gateway.clone(),
+                "config_refused",
+                &json!({ "reason": cause }),
+            );
+            context.journal.force_append(vec![event], Vec::new());
+        }
+        self.handle.uplink().inspect(|it| it.want_heartbeat());
+    }
+}
