@@ -349,6 +349,18 @@ components:
               type: object
               additionalProperties: { type: string }
         httpError: { type: string, description: "Why `[http]` cannot listen, if it cannot." }
+        notices:
+          description: Warnings of the log that need somebody to act, the latest of each key. Absent if there is none.
+          type: array
+          items:
+            type: object
+            required: [key, message, fix, count, lastTs]
+            properties:
+              key: { type: string }
+              message: { type: string }
+              fix: { type: string }
+              count: { type: integer }
+              lastTs: { type: integer }
         devices: { type: array, items: { $ref: "#/components/schemas/Device" } }
         links:
           description: Those whose devices are not polled.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use metergate_text::text;
 use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 
@@ -20,7 +21,10 @@ pub(crate) fn agent(timeout: Duration) -> Agent {
 pub(crate) fn base_url(url: &str, section: &str, port: u16) -> anyhow::Result<String> {
     ensure!(
         is_url(url) && !url.contains(['@', '?']),
-        "[{section}] needs a `url` like http://127.0.0.1:{port}, with no login in it"
+        text!(
+            "[{section}] needs a `url` like http://127.0.0.1:{port}, with no login in it",
+            "[{section}] 的 `url` 应形如 http://127.0.0.1:{port}，且不含账号密码"
+        )
     );
     Ok(url.trim_end_matches('/').to_owned())
 }

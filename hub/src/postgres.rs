@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use metergate_text::text;
 use native_tls::{Certificate, TlsConnector};
 use postgres_native_tls::MakeTlsConnector;
 use tokio_postgres::Client;
@@ -21,9 +22,12 @@ impl Connector {
     /// `key` names the setting in an error, which never repeats the URL.
     pub(crate) fn new(url: &str, key: &str) -> anyhow::Result<Self> {
         let (rest, [mode, root]) = split_tls_keys(url);
-        let mut settings: tokio_postgres::Config = rest
-            .parse()
-            .map_err(|_| anyhow!("{key} must be like postgres://user:password@host/database"))?;
+        let mut settings: tokio_postgres::Config = rest.parse().map_err(|_| {
+            anyhow!(text!(
+                "{key} must be like postgres://user:password@host/database",
+                "{key} 应形如 postgres://user:password@host/database"
+            ))
+        })?;
         let usual_mode = if root.as_deref() == Some("system") { "verify-full" } else { "prefer" };
         let (ssl_mode, checks_issuer, checks_name) = match mode.as_deref().unwrap_or(usual_mode) {
             "disable" => (SslMode::Disable, false, false),
@@ -32,7 +36,10 @@ impl Connector {
             "verify-ca" => (SslMode::Require, true, false),
             "verify-full" => (SslMode::Require, true, true),
             _ => {
-                bail!("{key}: `sslmode` must be disable, prefer, require, verify-ca or verify-full")
+                bail!(text!(
+                    "{key}: `sslmode` must be disable, prefer, require, verify-ca or verify-full",
+                    "{key}：`sslmode` 须为 disable、prefer、require、verify-ca 或 verify-full"
+                ))
             }
         };
         settings
@@ -43,7 +50,8 @@ impl Connector {
         tls.danger_accept_invalid_certs(!checks_issuer)
             .danger_accept_invalid_hostnames(!checks_name);
         if let Some(file) = root.filter(|it| it != "system") {
-            let pem = std::fs::read(&file).with_context(|| format!("{key}: cannot read {file}"))?;
+            let pem = std::fs::read(&file)
+                .with_context(|| text!("{key}: cannot read {file}", "{key}：无法读取 {file}"))?;
             for certificate in Certificate::stack_from_pem(&pem)? {
                 tls.disable_built_in_roots(true).add_root_certificate(certificate);
             }
@@ -53,7 +61,8 @@ impl Connector {
 
     pub(crate) async fn connect(&self) -> anyhow::Result<Client> {
         let connected = self.settings.connect(self.tls.clone()).await;
-        let (client, connection) = connected.context("cannot connect to PostgreSQL")?;
+        let (client, connection) =
+            connected.context(text!("cannot connect to PostgreSQL", "无法连接 PostgreSQL"))?;
         tokio::spawn(connection);
         Ok(client)
     }
@@ -86,14 +95,19 @@ pub(crate) async fn migrate(
     let encoding: String = client.query_one("SHOW server_encoding", &[]).await?.try_get(0)?;
     ensure!(
         ["UTF8", "SQL_ASCII"].contains(&&*encoding),
-        "the database's encoding is {encoding}, and must be UTF8"
+        text!(
+            "the database's encoding is {encoding}, and must be UTF8",
+            "数据库的编码是 {encoding}，须为 UTF8"
+        )
     );
     let transaction = client.transaction().await?;
     let prepare =
         format!("{LOCK}; CREATE TABLE IF NOT EXISTS {table} (version integer PRIMARY KEY)");
     transaction.batch_execute(&prepare).await?;
     let applied = transaction.query(&format!("SELECT FROM {table}"), &[]).await?.len();
-    let pending = migrations.get(applied..).context("a newer hub has migrated it")?;
+    let pending = migrations
+        .get(applied..)
+        .context(text!("a newer hub has migrated it", "表结构已被更新版本的 hub 升级"))?;
     for (migration, version) in pending.iter().zip(applied + 1..) {
         transaction
             .batch_execute(&format!("{migration}; INSERT INTO {table} VALUES ({version})"))

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
+use metergate_text::text;
 use parking_lot::Mutex;
 use redis::{Client, Connection, RedisResult};
 
@@ -28,8 +29,12 @@ pub(crate) struct Redis {
 impl Redis {
     pub(crate) fn new(config: &config::Redis) -> anyhow::Result<Self> {
         Ok(Self {
-            client: Client::open(&*config.url)
-                .map_err(|_| anyhow!("[redis] `url` must be like redis://:password@host:6379/0"))?,
+            client: Client::open(&*config.url).map_err(|_| {
+                anyhow!(text!(
+                    "[redis] `url` must be like redis://:password@host:6379/0",
+                    "[redis] 的 `url` 应形如 redis://:password@host:6379/0"
+                ))
+            })?,
             prefix: config.prefix.as_deref().unwrap_or("metergate-hub").to_owned(),
             cooldown: config.cooldown.map_or(DEFAULT_COOLDOWN, |span| span.0),
             idle: Mutex::default(),
@@ -58,11 +63,15 @@ impl Redis {
             .arg("EX")
             .arg(1)
             .exec(&mut connection)
-            .context("cannot set a key")?;
+            .context(text!("cannot set a key", "无法写入键"))?;
         let subscribed =
             redis::cmd("SUBSCRIBE").arg(self.name(CHANGED_CHANNEL)).exec(&mut connection);
         subscribed.with_context(|| {
-            format!("cannot subscribe: give its user the channels &{}", self.name("*"))
+            text!(
+                "cannot subscribe: give its user the channels &{channels}",
+                "无法订阅，请给该用户授予频道权限 &{channels}",
+                channels = self.name("*")
+            )
         })
     }
 

@@ -8,6 +8,7 @@ use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
+use metergate_text::text;
 use tokio::net::TcpListener;
 
 use crate::commands::CommandRelay;
@@ -37,7 +38,7 @@ impl Service {
             parts
                 .runtime
                 .block_on(TcpListener::bind(address))
-                .with_context(|| format!("cannot listen on {address}"))
+                .with_context(|| text!("cannot listen on {address}", "无法监听 {address}"))
         });
         let listener = listener.transpose()?;
         let mut service =
@@ -129,9 +130,11 @@ impl Service {
             let ending = match catch_unwind(AssertUnwindSafe(|| part(&parts))) {
                 Ok(Err(error)) if error.is::<Stopped>() => Ok(()),
                 Ok(ending) => ending,
-                Err(_) => Err(anyhow!("it panicked")),
+                Err(_) => Err(anyhow!(text!("it panicked", "程序内部错误"))),
             };
-            let _ = endings.send(ending.with_context(|| format!("the {name} thread failed")));
+            let _ = endings.send(
+                ending.with_context(|| text!("the {name} thread failed", "线程 {name} 出错")),
+            );
             parts.stop.request();
         })?;
         self.running += 1;
@@ -156,10 +159,18 @@ fn lock(database: &Path) -> anyhow::Result<File> {
         .map_or(Ok(()), std::fs::create_dir_all)
         .and_then(|()| File::create(&path));
     let file = file.with_context(|| {
-        format!("cannot write to {}: name another `path` in [history.sqlite]", path.display())
+        text!(
+            "cannot write to {path}: name another `path` in [history.sqlite]",
+            "无法写入 {path}，请在 [history.sqlite] 中另设 `path`",
+            path = path.display()
+        )
     })?;
     file.try_lock().map_err(|_| {
-        anyhow!("another hub is using {}, and SQLite serves only one", database.display())
+        anyhow!(text!(
+            "another hub is using {path}, and SQLite serves only one",
+            "另一个 hub 正在使用 {path}，而 SQLite 只能供一个使用",
+            path = database.display()
+        ))
     })?;
     Ok(file)
 }

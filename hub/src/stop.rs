@@ -3,6 +3,7 @@
 use crate::failures::Failures;
 use std::time::{Duration, Instant};
 
+use metergate_text::text;
 use tokio_util::sync::CancellationToken;
 
 const WAKE: Duration = Duration::from_millis(20);
@@ -13,7 +14,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub(crate) struct Stop(CancellationToken);
 
 #[derive(Debug, thiserror::Error)]
-#[error("the hub is stopping")]
+#[error("{}", text!("the hub is stopping", "hub 正在停止"))]
 pub(crate) struct Stopped;
 
 impl Stop {

@@ -5,7 +5,9 @@ use metergate_core::driver_context::DriverContext;
 use metergate_core::protocol::Link;
 use metergate_core::settings::{Device, Gateway};
 use metergate_journal::{Batch, Entry};
+use metergate_support::Notice;
 use metergate_telemetry::{Body, Event, Value, Values, points};
+use metergate_text::text;
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -115,9 +117,19 @@ impl Inventory {
     /// A part at a time, so that polls go on between them.
     async fn publish(self, context: DriverContext) {
         if self.0.iter().map(String::len).sum::<usize>() as u64 > context.journal.capacity() / 4 {
-            return tracing::warn!(
-                "no inventory is sent, as it would take over a quarter of the journal: raise max_size"
-            );
+            return Notice::new(
+                "inventory_not_sent",
+                text!(
+                    "no inventory is sent, as it would take over a quarter of the journal",
+                    "设备清单未上传，因为它会占用超过四分之一的缓存"
+                ),
+                text!(
+                    "Raise max_size, and restart the agent.",
+                    "请调大 max_size，再重启网关程序。"
+                ),
+            )
+            .lasting()
+            .raise();
         }
         for detail in self.0 {
             context.journal.room_for_bulk().await;

@@ -105,6 +105,7 @@ impl AgentHandle {
             devices: devices.collect(),
             links: self.context.link_statuses.list(),
             unknown_terminals: self.context.unknown_terminals.list(),
+            notices: metergate_support::Notice::current(),
         }
     }
 }

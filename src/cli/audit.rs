@@ -34,13 +34,13 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCod
             Ok(status) => drop(claims.insert(status.gateway_id, Claim::new(status.journal, true))),
             Err(error) => super::warn(
                 &[text!("this box's journal is not used", "未使用本机的缓存").because(error)],
-                gateway.language,
+                super::language(),
             ),
         }
     }
     let progress = super::progress(0);
     let report = Audit { kafka: &kafka, only, claims, patience: PATIENCE, progress }.run().await?;
-    let language = local.map(|gateway| gateway.language).unwrap_or_default();
+    let language = super::language();
     let text = match options.format.json {
         true => serde_json::to_string(&report)?,
         false => describe(&report, language),

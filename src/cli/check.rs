@@ -1,24 +1,47 @@
 use std::io::Write;
 use std::path::Path;
 
+use anyhow::ensure;
 use metergate_core::protocol::PointRow;
-use metergate_text::say;
+use metergate_text::{say, text};
 use serde_json::json;
 
-use super::Format;
+use super::{Format, language, printable};
 use crate::config::Config;
 
-pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// Also list the points of these devices, as they are requested on the wire
+    /// zh: 同时列出这些设备的点位及其报文地址
+    #[arg(value_name = "DEVICE")]
+    devices: Vec<String>,
+    /// Also list the points of every device
+    /// zh: 同时列出所有设备的点位
+    #[arg(long, conflicts_with = "devices")]
+    all: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<()> {
     let mut out = std::io::stdout();
     let config = match Config::load(path) {
-        Err(error) if format.json => {
+        Err(error) if options.format.json => {
             writeln!(out, "{}", json!({ "valid": false, "error": error.0 }))?;
             return Err(error.into());
         }
         other => other?,
     };
-    let (links, devices, points) = (config.links.len(), config.devices().count(), points(&config));
-    if format.json {
+    for id in &options.devices {
+        ensure!(
+            config.devices().any(|it| it.id() == id),
+            text!("there is no device {id}", "没有设备 {id}", id = printable(id))
+        );
+    }
+    let (links, devices) = (config.links.len(), config.devices().count());
+    let mut points = points(&config);
+    points.retain(|[id, ..]| options.devices.is_empty() || options.devices.contains(id));
+    if options.format.json {
         let points: Vec<_> = points
             .iter()
             .map(|[device, name, register, unit, access]| json!({ "deviceId": device, "name": name, "register": register, "unit": unit, "access": access }))
@@ -33,23 +56,32 @@ pub(super) fn run(path: &Path, format: Format) -> anyhow::Result<()> {
         });
         return Ok(writeln!(out, "{report}")?);
     }
-    let language = config.gateway.language;
-    if !points.is_empty() {
+    let verdict = say!(
+        language(),
+        "The configuration is valid. Gateway: {id}, links: {links}, devices: {devices}.",
+        "配置有效。网关：{id}，链路：{links} 条，设备：{devices} 台。",
+        id = config.gateway.id
+    );
+    writeln!(out, "{verdict}")?;
+    super::warn(&config.warnings, language());
+    if points.is_empty() {
+        return Ok(());
+    }
+    let rest = if options.all || !options.devices.is_empty() {
         let header = say!(
-            language,
+            language(),
             "DEVICE\tPOINT\tON THE WIRE\tUNIT\tACCESS",
             "设备\t点位\t报文地址\t单位\t读写"
         );
-        writeln!(out, "{}\n", super::table(&header).add_rows(points).trim_fmt())?;
-    }
-    super::warn(&config.warnings, language);
-    let id = &config.gateway.id;
-    let verdict = say!(
-        language,
-        "The configuration is valid. Gateway: {id}, links: {links}, devices: {devices}.",
-        "配置有效。网关：{id}，链路：{links} 条，设备：{devices} 台。"
-    );
-    Ok(writeln!(out, "{verdict}")?)
+        format!("\n{}", super::table(&header).add_rows(points).trim_fmt())
+    } else {
+        say!(
+            language(),
+            "`metergate check DEVICE` lists a device's points, and `--all` lists every device's.",
+            "`metergate check 设备编号` 列出该设备的点位，加 `--all` 则列出所有设备的。"
+        )
+    };
+    Ok(writeln!(out, "{rest}")?)
 }
 
 /// Shows each register as it is resolved, since manuals disagree on where numbering starts.

@@ -61,16 +61,16 @@ pub(super) async fn send(path: &Path, order: Order) -> anyhow::Result<ExitCode> 
         let dry_run = Command { dry_run: true, cmd_id: None, ..command.clone() };
         let reply = post(&gateway, "/v1/commands", &dry_run, DEFAULT_WAIT).await?;
         if !reply.status.is_success() {
-            return conclude(&gateway, &reply, format);
+            return conclude(&reply, format);
         }
         let answer: Answer = reply.parse()?;
         // What they agree to is what may be reached.
         command.expect = answer.progress.map(|it| it.total);
         if !consents(
             command.action,
-            &results::answer(&answer, gateway.language),
+            &results::answer(&answer, super::language()),
             answer.results.len().max(1),
-            gateway.language,
+            super::language(),
         )? {
             return Ok(FAILED.into());
         }
@@ -80,11 +80,7 @@ pub(super) async fn send(path: &Path, order: Order) -> anyhow::Result<ExitCode> 
     let is_followed = command.device_id.is_empty() && wait <= MAX_WAIT;
     command.wait_ms = if is_followed { Some(0) } else { command.wait_ms };
     let reply = post(&gateway, "/v1/commands", &command, wait).await?;
-    conclude(
-        &gateway,
-        &if is_followed { follow(&gateway, reply, wait).await? } else { reply },
-        format,
-    )
+    conclude(&if is_followed { follow(&gateway, reply, wait).await? } else { reply }, format)
 }
 
 fn consents(verb: Verb, devices: &str, count: usize, language: Language) -> std::io::Result<bool> {
@@ -143,8 +139,8 @@ async fn follow(gateway: &Gateway, mut reply: Reply, wait: Duration) -> anyhow::
     Ok(reply)
 }
 
-fn conclude(gateway: &Gateway, reply: &Reply, format: Format) -> anyhow::Result<ExitCode> {
-    report(reply, format, gateway.language, |reply| {
+fn conclude(reply: &Reply, format: Format) -> anyhow::Result<ExitCode> {
+    report(reply, format, super::language(), |reply| {
         let answer: Answer = reply.parse()?;
         let status = match answer.state {
             CommandState::Succeeded => 0,
@@ -152,7 +148,7 @@ fn conclude(gateway: &Gateway, reply: &Reply, format: Format) -> anyhow::Result<
             state if state == CommandState::Partial || !state.is_final() => PARTLY_DONE,
             _ => FAILED,
         };
-        Ok((results::answer(&answer, gateway.language), status))
+        Ok((results::answer(&answer, super::language()), status))
     })
 }
 
@@ -166,7 +162,7 @@ async fn retry(gateway: &Gateway, cmd_id: &str, tasks: &Tasks) -> anyhow::Result
             first.results.iter().filter(|it| it.is_worth_a_retry()).map(|it| &it.device_id[..]),
         );
         if !undone.is_empty()
-            && !consents(first.action, &undone.join("\n"), undone.len(), gateway.language)?
+            && !consents(first.action, &undone.join("\n"), undone.len(), super::language())?
         {
             return Ok(FAILED.into());
         }
@@ -176,7 +172,7 @@ async fn retry(gateway: &Gateway, cmd_id: &str, tasks: &Tasks) -> anyhow::Result
         Retry { wait_ms: Some(0), by: user() },
     );
     let reply = post(gateway, &path, &body, Duration::ZERO).await?;
-    conclude(gateway, &follow(gateway, reply, MAX_WAIT).await?, tasks.format)
+    conclude(&follow(gateway, reply, MAX_WAIT).await?, tasks.format)
 }
 
 pub(super) async fn tasks(path: &Path, tasks: Tasks) -> anyhow::Result<ExitCode> {
@@ -200,8 +196,8 @@ pub(super) async fn tasks(path: &Path, tasks: Tasks) -> anyhow::Result<ExitCode>
     };
     let reply =
         Client::running(&gateway.data_dir).await?.call(method, &path, Vec::new(), wait).await?;
-    report(&reply, tasks.format, gateway.language, |reply| match one {
-        Some(_) => Ok((results::answer(&reply.parse()?, gateway.language), 0)),
+    report(&reply, tasks.format, super::language(), |reply| match one {
+        Some(_) => Ok((results::answer(&reply.parse()?, super::language()), 0)),
         None => Ok((results::listing(&reply.parse()?, &gateway), 0)),
     })
 }

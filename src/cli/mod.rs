@@ -19,6 +19,7 @@ mod run;
 mod scan;
 mod simulate;
 mod status;
+mod status_tables;
 mod trace;
 mod values;
 mod watch;
@@ -75,10 +76,10 @@ enum Command {
     Run,
     /// Check the configuration, and show what it resolves to
     /// zh: 检查配置，并显示解析结果
-    Check(Format),
-    /// Show the journal, the uplink and the devices
-    /// zh: 查看缓存、上行和设备的状态
-    Status(Format),
+    Check(check::Options),
+    /// Show the journal, the uplink, and the devices that have a problem
+    /// zh: 查看缓存、上行和设备的概况，并列出有问题的设备
+    Status(status::Options),
     /// Check everything from the ports to Kafka, and say what to try for each fault
     /// zh: 从串口到 Kafka 逐项诊断，并给出每个故障的处理办法
     Doctor(doctor::Options),
@@ -196,8 +197,8 @@ fn execute(Arguments { config, command, .. }: Arguments) -> anyhow::Result<ExitC
     let outcome = runtime.block_on(async {
         match command {
             Command::Run => run::run(&config).await?,
-            Command::Check(format) => check::run(&config, format)?,
-            Command::Status(format) => status::run(&config, format).await?,
+            Command::Check(options) => check::run(&config, options)?,
+            Command::Status(options) => status::run(&config, options).await?,
             Command::Reload(format) => reload::run(&config, format).await?,
             Command::Watch(options) => watch::run(&config, options).await?,
             Command::Trace(options) => trace::run(&config, options).await?,

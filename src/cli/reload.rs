@@ -26,7 +26,7 @@ pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
     let client = Client::running(&gateway.data_dir).await?;
     let reply = client.call(Method::POST, "/cli/reload", Vec::new(), PATIENCE).await?;
     let reloaded = reply.parse::<Result<Reloaded, Text>>()?.map_err(|cause| unchanged(&cause))?;
-    let (language, mut out) = (gateway.language, std::io::stdout());
+    let (language, mut out) = (super::language(), std::io::stdout());
     if format.json {
         return Ok(writeln!(out, "{}", serde_json::to_string(&reloaded)?)?);
     }

@@ -81,7 +81,7 @@ fn items(answer: &Answer, language: Language) -> String {
 }
 
 pub(super) fn listing(listing: &Listing, gateway: &Gateway) -> String {
-    let language = gateway.language;
+    let language = super::language();
     if listing.commands.is_empty() {
         return say!(language, "No commands.", "没有任务记录。");
     }

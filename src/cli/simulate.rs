@@ -1,5 +1,7 @@
 use std::io::Write;
 
+use metergate_text::say;
+
 use crate::drivers::{Setup, Simulator};
 
 pub(super) async fn run(setup: Setup) -> anyhow::Result<()> {
@@ -11,7 +13,14 @@ pub(super) async fn run(setup: Setup) -> anyhow::Result<()> {
          # [kafka]\n# brokers = \"127.0.0.1:9092\"\n\n{}",
         simulator.configuration("1s"),
     )?;
-    tracing::info!("the simulated devices run until Ctrl-C");
+    eprintln!(
+        "{}",
+        say!(
+            super::language(),
+            "the simulated devices run until Ctrl-C",
+            "模拟设备运行中，按 Ctrl-C 结束"
+        )
+    );
     stop_signal.await;
     Ok(())
 }

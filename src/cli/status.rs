@@ -6,19 +6,33 @@ use bytesize::ByteSize;
 use hyper::Method;
 use metergate_core::settings::Gateway;
 use metergate_core::status::{
-    DeviceStatus, JournalStatus, LinkStats, Presence, Status, UplinkState, UplinkStatus,
+    DeviceStatus, JournalStatus, Presence, Status, UplinkState, UplinkStatus,
 };
+use metergate_support::NoticeStatus;
 use metergate_text::{Text, say, text};
 
-use super::Format;
+use super::{Format, language};
 use crate::config::Config;
 use crate::socket::Client;
 
-pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// List every device and link, and not only those with a problem
+    /// zh: 列出所有设备和链路，默认只列出有问题的
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) async fn run(path: &Path, Options { all, format }: Options) -> anyhow::Result<()> {
     let gateway = Config::load_gateway(path)?;
     let status = fetch(path, &gateway).await?;
-    let text =
-        if format.json { serde_json::to_string(&status)? } else { describe(&status, &gateway) };
+    let text = if format.json {
+        serde_json::to_string(&status)?
+    } else {
+        describe(&status, &gateway, all)
+    };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
 
@@ -47,129 +61,121 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
         devices: devices.unwrap_or_default(),
         links: Vec::new(),
         unknown_terminals: Vec::new(),
+        notices: Vec::new(),
     })
 }
 
-fn describe(status: &Status, gateway: &Gateway) -> String {
+fn describe(status: &Status, gateway: &Gateway, all: bool) -> String {
     let cause = |error: &Option<Text>| {
-        error.as_ref().map(|error| format!(": {}", explained(error, gateway))).unwrap_or_default()
+        error.as_ref().map(|error| format!(": {}", explained(error))).unwrap_or_default()
     };
     let JournalStatus { last_seq, acked_seq, backlog, bytes, last_error, hours_left, .. } =
         &status.journal;
     let size = ByteSize(*bytes);
     let running = if status.running {
-        say!(gateway.language, "running", "运行中")
+        say!(language(), "running", "运行中")
     } else {
-        say!(gateway.language, "stopped", "已停止")
+        say!(language(), "stopped", "已停止")
     };
     let mut journal = say!(
-        gateway.language,
+        language(),
         "{backlog} waiting, last seq {last_seq}, acked {acked_seq}, {size}",
         "待上传 {backlog} 条，最新序号 {last_seq}，已确认 {acked_seq}，{size}"
     );
     if let Some(hours) = hours_left {
         let hours = format!("{hours:.*}", usize::from(*hours < 100.0));
         journal += &say!(
-            gateway.language,
+            language(),
             ", room for {hours} h at the present rate",
             "，按当前速率还可缓存 {hours} 小时"
         );
     }
     let mut uplink = match status.uplink.state {
-        UplinkState::Connecting => say!(gateway.language, "connecting", "连接中"),
-        UplinkState::Up => say!(gateway.language, "up", "正常"),
-        UplinkState::Down => say!(gateway.language, "down", "中断"),
+        UplinkState::Connecting => say!(language(), "connecting", "连接中"),
+        UplinkState::Up => say!(language(), "up", "正常"),
+        UplinkState::Down => say!(language(), "down", "中断"),
     };
     if let Some(seconds) = status.uplink.drain_seconds {
         let time = humantime::format_duration(Duration::from_secs(seconds));
-        uplink += &say!(gateway.language, ", caught up in about {time}", "，约 {time} 后补传完毕");
+        uplink += &say!(language(), ", caught up in about {time}", "，约 {time} 后补传完毕");
     }
     if let count @ 1.. = status.uplink.quarantined {
         uplink += &say!(
-            gateway.language,
+            language(),
             ", {count} rejected (see `journal show --quarantined`)",
             "，{count} 条被拒收（见 `journal show --quarantined`）"
         );
     }
     let mut text = format!(
         "{}  {}, {running}\n{}  {journal}{}\n{}  {uplink}{}",
-        say!(gateway.language, "Gateway", "网关"),
+        say!(language(), "Gateway", "网关"),
         status.gateway_id,
-        say!(gateway.language, "Journal", "缓存"),
+        say!(language(), "Journal", "缓存"),
         cause(last_error),
-        say!(gateway.language, "Uplink ", "上行"),
+        say!(language(), "Uplink ", "上行"),
         cause(&status.uplink.last_error),
     );
     for error in status.uplink.topic_errors.values() {
-        text += &format!(
-            "\n{}  {}",
-            say!(gateway.language, "Uplink ", "上行"),
-            explained(error, gateway)
-        );
+        text += &format!("\n{}  {}", say!(language(), "Uplink ", "上行"), explained(error));
     }
     if let Some(error) = &status.http_error {
-        text += &format!("\nHTTP     {}", explained(error, gateway));
+        text += &format!("\nHTTP     {}", explained(error));
     }
     if !status.devices.is_empty() {
-        let header = say!(
-            gateway.language,
-            "DEVICE\tLINK\tSTATE\tLAST SEEN\tANSWERED TODAY\tPROBLEM",
-            "设备\t链路\t状态\t最后通信\t今日应答\t问题"
-        );
-        let rows = status.devices.iter().map(|device| describe_device(device, gateway));
-        text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
+        text += &format!("\n{}  {}", say!(language(), "Devices", "设备"), count_devices(status));
     }
-    if !status.links.is_empty() {
-        let header = say!(gateway.language, "LINK\tCOUNTS\tPROBLEM", "链路\t计数\t问题");
-        let rows = status.links.iter().map(|link| {
-            let counts: Vec<_> =
-                link.counts.iter().map(|(what, it)| format!("{what} {it}")).collect();
-            let problem = link.last_error.as_ref().map(|it| explained(it, gateway));
-            [link.id.clone(), counts.join(", "), problem.unwrap_or_default()]
-        });
-        text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
+    for notice in &status.notices {
+        text += &format!("\n{}", describe_notice(notice, gateway));
     }
-    if !status.unknown_terminals.is_empty() {
-        let header = say!(
-            gateway.language,
-            "NOT CONFIGURED\tLINK\tFROM\tLAST SEEN",
-            "未配置的终端\t链路\t来源\t最后通信"
-        );
-        let rows = status.unknown_terminals.iter().map(|it| {
-            let seen = super::local_time(Some(it.last_seen_ts), gateway);
-            [
-                super::printable(&it.address),
-                it.link.clone(),
-                it.peer.map_or("-".to_owned(), |peer| peer.to_string()),
-                seen,
-            ]
-        });
-        text = format!("{text}\n\n{}", super::table(&header).add_rows(rows).trim_fmt());
-    }
-    text
+    let mut paragraphs = vec![text];
+    paragraphs.extend(super::status_tables::tables(status, gateway, all));
+    paragraphs.extend((!all && !status.devices.is_empty()).then(|| {
+        say!(
+            language(),
+            "`metergate status --all` lists every device and link.",
+            "`metergate status --all` 可列出所有设备和链路。"
+        )
+    }));
+    paragraphs.join("\n\n")
 }
 
-fn describe_device(device: &DeviceStatus, gateway: &Gateway) -> [String; 6] {
-    let state = match device.state {
-        Presence::Unknown => say!(gateway.language, "unknown", "未知"),
-        Presence::Online => say!(gateway.language, "online", "在线"),
-        Presence::Offline => say!(gateway.language, "offline", "离线"),
-    };
-    [
-        device.id.clone(),
-        device.link.clone(),
-        state,
-        super::local_time(device.last_seen_ts, gateway),
-        device.link_stats.map_or("-".to_owned(), describe_stats),
-        device.last_error.as_ref().map(|it| explained(it, gateway)).unwrap_or_default(),
-    ]
+fn count_devices(status: &Status) -> String {
+    let count = |state| status.devices.iter().filter(|it| it.state == state).count();
+    let (all, online) = (status.devices.len(), count(Presence::Online));
+    if !status.running {
+        return say!(language(), "{all} configured", "已配置 {all} 台");
+    }
+    let mut parts =
+        vec![say!(language(), "{online} of {all} online", "共 {all} 台，在线 {online} 台")];
+    if let offline @ 1.. = count(Presence::Offline) {
+        parts.push(say!(language(), "{offline} offline", "离线 {offline} 台"));
+    }
+    if let unknown @ 1.. = count(Presence::Unknown) {
+        parts.push(say!(language(), "{unknown} not heard from yet", "尚未通信 {unknown} 台"));
+    }
+    let online = status.devices.iter().filter(|it| it.state == Presence::Online);
+    if let troubled @ 1.. = online.filter(|it| it.last_error.is_some()).count() {
+        parts.push(say!(
+            language(),
+            "{troubled} online with a problem",
+            "在线但有异常 {troubled} 台"
+        ));
+    }
+    language().list(&parts)
 }
 
-fn describe_stats(LinkStats { requests, timeouts, garbled, median_ms }: LinkStats) -> String {
-    let median = median_ms.map(|it| format!(", {it} ms")).unwrap_or_default();
-    format!("{}/{requests}{median}", requests.saturating_sub(timeouts + garbled))
+fn describe_notice(notice: &NoticeStatus, gateway: &Gateway) -> String {
+    say!(
+        language(),
+        "Notice   {message} ({count} in all, last at {time})\n         -> {fix}",
+        "告警  {message}（共 {count} 次，最近一次在 {time}）\n      -> {fix}",
+        message = explained(&notice.message),
+        count = notice.count,
+        time = super::local_time(Some(notice.last_ts), gateway),
+        fix = explained(&notice.fix),
+    )
 }
 
-fn explained(cause: &Text, gateway: &Gateway) -> String {
-    super::printable(cause.get(gateway.language))
+fn explained(cause: &Text) -> String {
+    super::printable(cause.get(language()))
 }

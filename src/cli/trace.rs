@@ -59,7 +59,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<()> {
         Client::running(&gateway.data_dir).await?.follow(Method::GET, &route, Vec::new()).await?;
     eprintln!(
         "{}",
-        say!(gateway.language, "Tracing. Ctrl-C ends it.", "正在跟踪报文，按 Ctrl-C 结束。")
+        say!(super::language(), "Tracing. Ctrl-C ends it.", "正在跟踪报文，按 Ctrl-C 结束。")
     );
     let mut printer = Printer { options, gateway, asked: HashMap::new(), pending: None };
     while printer.options.count != Some(0) {
@@ -68,7 +68,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<()> {
             () = tokio::time::sleep(PATIENCE), if printer.pending.is_some() => printer.flush()?,
             line = feed.next() => match line? {
                 TraceLine::Bytes(traced) => printer.take(traced)?,
-                TraceLine::Missed { missed } => eprintln!("{}", say!(printer.gateway.language, "({missed} frames were too quick to show)", "（{missed} 帧来不及显示）")),
+                TraceLine::Missed { missed } => eprintln!("{}", say!(super::language(), "({missed} frames were too quick to show)", "（{missed} 帧来不及显示）")),
             },
         }
     }
@@ -124,7 +124,7 @@ impl Printer {
             match &decoded {
                 Some(Ok(sheet)) => line["frame"] = json!(sheet),
                 Some(Err(failure)) => {
-                    line["error"] = failure.describe().get(self.gateway.language).into()
+                    line["error"] = failure.describe().get(super::language()).into()
                 }
                 None => {}
             }

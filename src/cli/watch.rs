@@ -40,7 +40,7 @@ pub(super) async fn run(path: &Path, mut options: Options) -> anyhow::Result<()>
         Client::running(&gateway.data_dir).await?.follow(Method::GET, &route, Vec::new()).await
     };
     let (mut feed, mut out) = (follow().await?, std::io::stdout());
-    let (language, redraws) = (gateway.language, out.is_terminal() && options.count.is_none());
+    let (language, redraws) = (super::language(), out.is_terminal() && options.count.is_none());
     let header = say!(language, "TIME\tDEVICE\tPOINT\tVALUE", "时间\t设备\t点位\t数值");
     let footer = say!(
         language,

@@ -184,8 +184,8 @@ fn fix(miss: &Miss, link: &Link) -> Text {
             "设备有应答，但数值不可信。请对照手册和表显核对其 `profile` 或 `points`。"
         ),
         (Miss::Refused(_), _) => text!(
-            "It answers, but not for that register. Compare `metergate check` with its manual, and try `metergate scan {name} --address N --register R`.",
-            "设备有应答，但拒绝读取该寄存器。请对照手册核对 `metergate check` 的输出，并试用 `metergate scan {name} --address N --register R`。"
+            "It answers, but not for that register. Compare `metergate check --all` with its manual, and try `metergate scan {name} --address N --register R`.",
+            "设备有应答，但拒绝读取该寄存器。请对照手册核对 `metergate check --all` 的输出，并试用 `metergate scan {name} --address N --register R`。"
         ),
         (Miss::LinkDown(_), Some(_)) => text!(
             "Check that it is a serial port, and that no other program has it open (fuser -v).",

@@ -4,6 +4,7 @@ mod bundle;
 mod devices;
 mod kafka;
 mod machine;
+mod notices;
 mod topics;
 
 use std::path::Path;
@@ -110,6 +111,9 @@ pub(crate) async fn examine<'a>(
     }
     agent(&mut report, &config, status);
     let status = status.and_then(|status| status.as_ref().ok());
+    if let Some(status) = status {
+        notices::examine(&mut report, status);
+    }
     machine::examine(&mut report, &config, status);
     devices::examine(&mut report, &config, status.filter(|it| it.running)).await;
     if let Some(kafka) = &config.kafka {

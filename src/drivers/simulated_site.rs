@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::Context;
-use metergate_text::text;
+use metergate_text::{Text, text};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -58,7 +58,10 @@ pub(crate) struct Simulator {
 }
 
 impl Simulator {
-    pub(crate) const DEVICES: &str = "simulated Modbus, DL/T 645 and CJ/T 188 meters, DL/T 376.1 and 698.45 terminals and a LoRaWAN sensor";
+    pub(crate) const DEVICES: Text = Text::fixed(
+        "simulated Modbus, DL/T 645 and CJ/T 188 meters, DL/T 376.1 and 698.45 terminals and a LoRaWAN sensor",
+        "模拟的 Modbus、DL/T 645、CJ/T 188 表计，DL/T 376.1、698.45 终端和 LoRaWAN 传感器",
+    );
 
     pub(crate) async fn start(mut setup: Setup) -> anyhow::Result<Self> {
         let mut tasks = JoinSet::new();

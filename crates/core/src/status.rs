@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use metergate_journal::{self as journal, JournalHealth};
+use metergate_support::NoticeStatus;
 use metergate_text::{Language, Text};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,9 @@ pub struct Status {
     pub links: Vec<LinkStatus>,
     #[serde(default)]
     pub unknown_terminals: Vec<UnknownTerminal>,
+    /// Warnings of the log that need somebody to act, and that no other field shows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<NoticeStatus>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use metergate_support::Throttle;
 use metergate_support::clock::{Clock, Stamp};
+use metergate_support::{Notice, Throttle};
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
 
@@ -128,7 +128,17 @@ impl StoreSupervisor {
         let copy = data_dir.join("journal.db-compact");
         files::if_present(fs::remove_file(&copy))?;
         if let Err(error) = store.compact_into(&copy) {
-            tracing::warn!("cannot shrink the journal to max_size: {error}");
+            Notice::new(
+                "journal_not_shrunk",
+                text!("cannot shrink the journal to max_size", "无法把缓存缩小到 max_size")
+                    .because(error),
+                text!(
+                    "Make room on its disk, and restart the agent.",
+                    "请腾出磁盘空间，再重启网关程序。"
+                ),
+            )
+            .lasting()
+            .raise();
             return Ok(files::if_present(fs::remove_file(&copy)).map(drop)?);
         }
         (self.open, self.volume) = (None, None);
@@ -163,7 +173,14 @@ impl StoreSupervisor {
         self.has_committed = true;
         // The records are committed, so this failure must not have them stored again.
         if is_news && let Err(error) = open.mark.write(&self.known) {
-            self.log.warn(format_args!("cannot write {}: {error}", files::MARK));
+            self.log.raise(Notice::new(
+                "mark_not_written",
+                text!("cannot write {file}", "无法写入 {file}", file = files::MARK).because(error),
+                text!(
+                    "Check the disk of data_dir for room and for errors (dmesg).",
+                    "请检查 data_dir 所在磁盘的剩余空间和报错（dmesg）。"
+                ),
+            ));
         }
         self.open = Some(open);
         Ok(())

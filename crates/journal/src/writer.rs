@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use metergate_support::Throttle;
+use metergate_support::{Notice, Throttle};
 use metergate_text::{Text, text};
 use tokio::sync::oneshot;
 
@@ -173,7 +173,7 @@ impl Writer {
         if saved(&self.supervisor)
             .is_some_and(|(_, dropped)| dropped > dropped_before.max(work.acked))
         {
-            self.log.warn("the journal is full: its oldest records were dropped unsent, and declared in a gap");
+            self.log.raise(Notice::new("records_dropped", text!("the journal is full: its oldest records were dropped unsent, and declared in a gap", "缓存已满：最早的记录未上传即被丢弃，并已声明丢失"), text!("Mend the uplink. For longer outages, raise max_size or poll less often.", "请恢复上行。要撑过更久的断网，请调大 max_size 或降低采集频率。")));
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 pub mod clock;
 pub mod config_file;
+mod notice;
 mod throttle;
 
+pub use notice::{Notice, NoticeStatus};
 pub use throttle::Throttle;

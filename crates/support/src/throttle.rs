@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
+use crate::Notice;
+
 const FIRST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
@@ -21,6 +23,15 @@ impl Throttle {
             Some(unlogged) => tracing::warn!(unlogged, "{message}"),
             None => {}
         }
+    }
+
+    /// `status` counts every occurrence, whether it is logged or not.
+    pub fn raise(&mut self, notice: Notice) {
+        if let Some(unlogged) = self.admit(Instant::now()) {
+            let unlogged = (unlogged > 0).then_some(unlogged);
+            tracing::warn!(notice = notice.key, unlogged, "{}", notice.message);
+        }
+        notice.keep();
     }
 
     pub fn info(&mut self, message: impl Display) {

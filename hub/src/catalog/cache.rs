@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use hashlink::LruCache;
+use metergate_text::text;
 use parking_lot::{Mutex, RwLock};
 use redis::Commands;
 use serde::de::DeserializeOwned;
@@ -109,8 +110,13 @@ impl Cached {
         }
         let json = self.database.fetch(lookup, key)?;
         count(lookup, "postgres");
-        let entry = serde_json::from_str(&json)
-            .with_context(|| format!("the catalog's {} {key:?} is not valid", lookup.name()))?;
+        let entry = serde_json::from_str(&json).with_context(|| {
+            text!(
+                "the catalog's {kind} {key:?} is not valid",
+                "设备目录中的 {kind} {key:?} 无效",
+                kind = lookup.name()
+            )
+        })?;
         if let Some((redis, name)) = &shared {
             let ttl = jittered(SHARED_TTLS * self.ttl).as_millis() as u64;
             redis.call(|it| it.pset_ex::<_, _, ()>(name, &json, ttl));
@@ -141,7 +147,7 @@ impl Cached {
         let gateways = self.gateways()?;
         let device = |it: &DeviceEntry| {
             Ok(Device::new(
-                it.id.as_deref().context("a device has no id")?,
+                it.id.as_deref().context(text!("a device has no id", "有设备缺少 id"))?,
                 it,
                 self.model(revision, &it.model)?,
                 &gateways,

@@ -6,12 +6,11 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use metergate_telemetry::is_id;
 use metergate_telemetry::points::covering;
+use metergate_text::text;
 use serde::Deserialize;
 
 use super::Kind;
 use crate::config::{Span, read_toml};
-
-const ID_RULE: &str = "1 to 128 bytes, with no `:`, control character or space at either end";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -87,28 +86,37 @@ impl Entries {
     fn check(&self) -> anyhow::Result<()> {
         ensure!(
             !self.devices.is_empty() || !self.gateways.is_empty(),
-            "it has no [gateways] and no [devices]"
+            text!(
+                "it has no [gateways] and no [devices]",
+                "其中既没有 [gateways]，也没有 [devices]"
+            )
         );
         for (id, GatewayEntry { tenant, model }) in &self.gateways {
             check_ids([id, tenant])
                 .and_then(|()| self.model(model))
-                .with_context(|| format!("gateway {id:?}"))?;
+                .with_context(|| text!("gateway {id:?}", "网关 {id:?}"))?;
         }
         for (model, entry) in &self.models {
             for point in entry.points.keys() {
                 ensure!(
                     is_id(point) && point.trim() == point,
-                    "model {model:?}: the name {point:?} must have 1 to 128 bytes, and no control character or space at either end"
+                    text!(
+                        "model {model:?}: the name {point:?} must have 1 to 128 bytes, and no control character or space at either end",
+                        "型号 {model:?}：点位名 {point:?} 须为 1 到 128 字节，不含控制字符，首尾不能有空格"
+                    )
                 );
             }
         }
         let mut seen = HashSet::new();
         for (id, device) in self.devices() {
-            self.check_device(id, device).with_context(|| format!("device {id:?}"))?;
+            self.check_device(id, device).with_context(|| text!("device {id:?}", "设备 {id:?}"))?;
             ensure!(
                 seen.insert((&device.tenant, id)),
-                "tenant {:?} has the device {id:?} twice",
-                device.tenant
+                text!(
+                    "tenant {tenant:?} has the device {id:?} twice",
+                    "租户 {tenant:?} 的设备 {id:?} 重复",
+                    tenant = device.tenant
+                )
             );
         }
         Ok(())
@@ -119,13 +127,16 @@ impl Entries {
         let (model, trust) = (self.model(&device.model)?, self.gateways.get(&device.gateway));
         ensure!(
             trust.is_none_or(|it| it.tenant == device.tenant),
-            "its gateway is another tenant's"
+            text!("its gateway is another tenant's", "它的网关属于另一个租户")
         );
         for (point, change) in &device.overrides {
             let is_known = |name| model.is_some_and(|model| model.points.contains_key(name));
             ensure!(
                 trust.is_some() || change.enabled == Some(false) || covering(point).any(is_known),
-                "its model has no point {point:?} to override"
+                text!(
+                    "its model has no point {point:?} to override",
+                    "它的型号中没有点位 {point:?}，无法覆盖"
+                )
             );
         }
         Ok(())
@@ -134,7 +145,9 @@ impl Entries {
     fn model(&self, name: &Option<String>) -> anyhow::Result<Option<&ModelEntry>> {
         name.as_ref()
             .map(|name| {
-                self.models.get(name).with_context(|| format!("there is no model {name:?}"))
+                self.models
+                    .get(name)
+                    .with_context(|| text!("there is no model {name:?}", "没有型号 {name:?}"))
             })
             .transpose()
     }
@@ -149,7 +162,13 @@ impl Entries {
 
 fn check_ids<const N: usize>(ids: [&str; N]) -> anyhow::Result<()> {
     for id in ids {
-        ensure!(is_id(id) && !id.contains(':') && id.trim() == id, "{id:?} must have {ID_RULE}");
+        ensure!(
+            is_id(id) && !id.contains(':') && id.trim() == id,
+            text!(
+                "{id:?} must have 1 to 128 bytes, with no `:`, control character or space at either end",
+                "{id:?} 须为 1 到 128 字节，不含 `:` 和控制字符，首尾不能有空格"
+            )
+        );
     }
     Ok(())
 }

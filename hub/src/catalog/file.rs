@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
+use metergate_text::text;
 use parking_lot::{Mutex, RwLock};
 
 use super::rules::Rules;
@@ -96,6 +97,8 @@ impl Index {
 }
 
 fn stamp(path: &Path) -> anyhow::Result<Stamp> {
-    let file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+    let file = path
+        .metadata()
+        .with_context(|| text!("cannot read {path}", "无法读取 {path}", path = path.display()))?;
     Ok((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
 }

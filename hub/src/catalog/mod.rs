@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Context;
+use metergate_text::text;
 use tokio::runtime::Handle;
 
 pub(crate) use self::entries::Entries;
@@ -65,6 +66,8 @@ pub(crate) fn open(
             database.check()?;
             Arc::new(cache::Cached::new(database, redis, config.cache_ttl.0)?)
         }
-        None => Arc::new(FileCatalog::open(&config.file.as_ref().context("no catalog")?.0)?),
+        None => Arc::new(FileCatalog::open(
+            &config.file.as_ref().context(text!("no catalog", "未配置设备目录"))?.0,
+        )?),
     })
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::postgres::{Connector, migrate};
 use anyhow::{Context, bail, ensure};
+use metergate_text::text;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::runtime::Handle;
@@ -107,14 +108,20 @@ impl Database {
         for table in TABLES {
             ensure!(
                 self.has(table)?,
-                "PostgreSQL has no table {table}: run `metergate-hub catalog migrate`, or check the search_path"
+                text!(
+                    "PostgreSQL has no table {table}: run `metergate-hub catalog migrate`, or check the search_path",
+                    "PostgreSQL 中没有表 {table}，请运行 `metergate-hub catalog migrate`，或检查 search_path"
+                )
             );
         }
         // In any other, one message with a foreign id would fail its lookup for ever.
         let encoding = self.text("SELECT current_setting($1)", "server_encoding")?;
         ensure!(
             ["UTF8", "SQL_ASCII"].contains(&&*encoding),
-            "the database's encoding is {encoding}, and must be UTF8"
+            text!(
+                "the database's encoding is {encoding}, and must be UTF8",
+                "数据库的编码是 {encoding}，须为 UTF8"
+            )
         );
         [Lookup::Device, Lookup::Model].into_iter().try_for_each(|it| self.fetch(it, "").map(drop))
     }
@@ -142,7 +149,7 @@ impl Database {
 
     fn text(&self, query: &str, parameter: &str) -> anyhow::Result<String> {
         if self.timed_out_at.lock().is_some_and(|at| at.elapsed() < COOLDOWN) {
-            bail!("PostgreSQL does not answer");
+            bail!(text!("PostgreSQL does not answer", "PostgreSQL 无应答"));
         }
         let ask = async {
             let open = self.client.lock().clone().filter(|client| !client.is_closed());
@@ -152,12 +159,18 @@ impl Database {
             };
             *self.client.lock() = Some(client.clone());
             let rows = client.query_typed(query, &[(&parameter, Type::TEXT)]).await?;
-            Ok(rows.first().context("the table catalog_revision is empty")?.try_get(0)?)
+            Ok(rows
+                .first()
+                .context(text!(
+                    "the table catalog_revision is empty",
+                    "表 catalog_revision 是空的"
+                ))?
+                .try_get(0)?)
         };
         let answer = self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, ask).await });
         answer.unwrap_or_else(|_| {
             (*self.client.lock(), *self.timed_out_at.lock()) = (None, Some(Instant::now()));
-            bail!("PostgreSQL does not answer")
+            bail!(text!("PostgreSQL does not answer", "PostgreSQL 无应答"))
         })
     }
 
@@ -173,7 +186,10 @@ impl Database {
         let is_migrated = self.has(GATEWAYS)?;
         ensure!(
             is_migrated || !entries.has_later_keys(),
-            "the tables are too old for this catalog: run `metergate-hub catalog migrate`"
+            text!(
+                "the tables are too old for this catalog: run `metergate-hub catalog migrate`",
+                "表结构太旧，存不下这份目录，请运行 `metergate-hub catalog migrate`"
+            )
         );
         let interval =
             |span: Option<Span>| span.map(|it| format!("{} seconds", it.0.as_secs_f64()));

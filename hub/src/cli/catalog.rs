@@ -5,9 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Subcommand;
+use metergate_text::text;
 use redis::Commands;
 use tokio::runtime::Handle;
 
+use super::tell;
 use crate::catalog::{Database, Entries};
 use crate::config::Config;
 use crate::redis::{CHANGED_CHANNEL, Redis};
@@ -28,18 +30,32 @@ pub(super) enum Job {
 
 impl Job {
     pub(super) fn run(&self, config: &Config, runtime: &Handle) -> anyhow::Result<ExitCode> {
-        let url = config.catalog.postgres.as_ref().context("[catalog] has no `postgres`")?;
+        let url = config
+            .catalog
+            .postgres
+            .as_ref()
+            .context(text!("[catalog] has no `postgres`", "[catalog] 未设置 `postgres`"))?;
         let database = Database::new(url, runtime)?;
         match self {
-            Self::Migrate => println!("Migrations applied: {}", database.migrate()?),
+            Self::Migrate => tell(text!(
+                "Migrations applied: {count}",
+                "已执行 {count} 项表结构升级。",
+                count = database.migrate()?
+            ))?,
             Self::Load { file } => {
                 let file = file.as_ref().or(config.catalog.file.as_ref().map(|file| &file.0));
-                let entries = Entries::read(file.context("name the file to load")?)?;
+                let entries = Entries::read(
+                    file.context(text!("name the file to load", "请指定要载入的文件"))?,
+                )?;
                 database.check()?;
                 database.replace(&entries)?;
-                println!("Models: {}. Devices: {}.", entries.models.len(), entries.devices.len());
-                if !entries.gateways.is_empty() {
-                    println!("Gateways: {}.", entries.gateways.len());
+                let (models, devices) = (entries.models.len(), entries.devices.len());
+                tell(text!(
+                    "Models: {models}. Devices: {devices}.",
+                    "型号：{models} 个。设备：{devices} 台。"
+                ))?;
+                if let count @ 1.. = entries.gateways.len() {
+                    tell(text!("Gateways: {count}.", "网关：{count} 个。"))?;
                 }
                 // Without it they notice at their next `refresh`.
                 if let Some(redis) = config.redis.as_ref().map(Redis::new).transpose()? {

@@ -5,9 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use metergate_kafka::Right;
+use metergate_text::{Text, text};
 use serde::Serialize;
 use tokio::runtime::Handle;
 
+use super::{mark, tell};
 use crate::config::{Config, Topic};
 use crate::kafka::{Offsets, Role};
 use crate::redis::Redis;
@@ -15,19 +17,15 @@ use crate::store::Store;
 
 #[derive(Serialize)]
 pub(super) struct Finding {
-    pub(super) subject: String,
+    pub(super) subject: Text,
     pub(super) ok: bool,
-    pub(super) text: String,
+    pub(super) text: Text,
 }
 
 impl Finding {
-    fn new(subject: impl ToString, outcome: anyhow::Result<String>) -> Self {
+    fn new(subject: Text, outcome: anyhow::Result<Text>) -> Self {
         let ok = outcome.is_ok();
-        Self {
-            subject: subject.to_string(),
-            ok,
-            text: outcome.unwrap_or_else(|it| format!("{it:#}")),
-        }
+        Self { subject, ok, text: outcome.unwrap_or_else(Text::of) }
     }
 }
 
@@ -40,27 +38,33 @@ pub(super) fn run(
     let gateways =
         crate::catalog::open(&config.catalog, None, runtime).and_then(|it| it.gateways());
     let catalog = gateways.and_then(|gateways| {
-        ensure!(!gateways.all.is_empty(), "it has no devices: run `metergate-hub catalog load`");
-        Ok(format!("gateways: {}", gateways.all.len()))
+        ensure!(
+            !gateways.all.is_empty(),
+            text!(
+                "it has no devices: run `metergate-hub catalog load`",
+                "其中没有设备，请运行 `metergate-hub catalog load`"
+            )
+        );
+        Ok(text!("gateways: {count}", "{count} 个网关", count = gateways.all.len()))
     });
-    let mut findings = vec![Finding::new("catalog", catalog)];
+    let mut findings = vec![Finding::new(text!("catalog", "设备目录"), catalog)];
     findings.extend(topics(config));
     findings.push(self::store(config, store));
     findings.extend(config.redis.iter().map(|redis| {
         Finding::new(
-            "redis",
+            Text::of("redis"),
             Redis::new(redis)
                 .and_then(|it| it.check())
-                .map(|()| "it takes keys and channels".to_owned()),
+                .map(|()| text!("it takes keys and channels", "键和频道均可用")),
         )
     }));
 
-    let (ok, mut out) = (findings.iter().all(|finding| finding.ok), std::io::stdout().lock());
+    let ok = findings.iter().all(|finding| finding.ok);
     if json {
-        writeln!(out, "{}", serde_json::json!({ "ok": ok, "findings": findings }))?;
+        writeln!(std::io::stdout(), "{}", serde_json::json!({ "ok": ok, "findings": findings }))?;
     } else {
         for Finding { subject, ok, text } in findings {
-            writeln!(out, "{:6} {subject}: {text}", if ok { "ok" } else { "FAILED" })?;
+            tell(text!("{mark} {subject}: {text}", "{mark}  {subject}：{text}", mark = mark(ok)))?;
         }
     }
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -68,9 +72,13 @@ pub(super) fn run(
 
 pub(super) fn store(config: &Config, store: &Store) -> Finding {
     Finding::new(
-        "store",
+        text!("store", "历史库"),
         store.check().and_then(|()| {
-            Ok(format!("{} takes writes and gives them back", config.history.store()?.name()))
+            Ok(text!(
+                "{store} takes writes and gives them back",
+                "{store} 读写正常",
+                store = config.history.store()?.name()
+            ))
         }),
     )
 }
@@ -83,32 +91,52 @@ pub(super) fn topics(config: &Config) -> Vec<Finding> {
             .and_then(|it| Ok((it.reaches()?.values().map(|it| it.lag()).sum::<i64>(), it)));
         let (lag, offsets) = match measured {
             Ok(measured) => measured,
-            Err(error) => return vec![Finding::new("kafka", Err(error))],
+            Err(error) => return vec![Finding::new(Text::of("kafka"), Err(error))],
         };
         if findings.is_empty() {
             let topics = config.topics().into_iter();
-            findings.extend(topics.map(|(key, it)| Finding::new(key, topic(&offsets, key, it))));
+            findings.extend(
+                topics.map(|(key, it)| Finding::new(Text::of(key), topic(&offsets, key, it))),
+            );
         }
-        let subject = format!("{} group", role.name());
-        findings.push(Finding::new(subject, Ok(format!("messages after its offsets: {lag}"))));
+        let subject = match role {
+            Role::Realtime => text!("realtime group", "实时消费组"),
+            Role::Persistence => text!("persistence group", "入库消费组"),
+            Role::Webhook => text!("webhook group", "Webhook 消费组"),
+        };
+        findings.push(Finding::new(
+            subject,
+            Ok(text!("messages after its offsets: {lag}", "待消费 {lag} 条")),
+        ));
     }
     findings
 }
 
-fn topic(offsets: &Offsets, key: &str, topic: &Topic) -> anyhow::Result<String> {
+fn topic(offsets: &Offsets, key: &str, topic: &Topic) -> anyhow::Result<Text> {
     let count = offsets.partitions_of(topic)?;
     let rights = match key {
         "dlq_topic" | "command_topic" => &[Right::Read, Right::Write][..],
         _ => &[Right::Read],
     };
-    let names = Vec::from_iter(rights.iter().map(|right| format!("{right:?}"))).join(" and ");
+    let names =
+        if rights.len() > 1 { text!("Read and Write", "Read 和 Write") } else { Text::of("Read") };
     ensure!(
         count > 0,
-        "there is no topic {topic} that this login may see: create it, and grant {names} on it"
+        text!(
+            "there is no topic {topic} that this login may see: create it, and grant {names} on it",
+            "主题 {topic} 不存在，或此账号无权查看：请创建该主题，并授予 {names} 权限"
+        )
     );
     for right in rights {
         let lacking = offsets.lacking(topic, *right)?;
-        ensure!(lacking.is_empty(), "this login lacks {right:?} on {}", lacking.join(", "));
+        ensure!(
+            lacking.is_empty(),
+            text!(
+                "this login lacks {right:?} on {topics}",
+                "此账号缺少 {topics} 的 {right:?} 权限",
+                topics = lacking.join(", ")
+            )
+        );
     }
-    Ok(format!("{topic}, partitions: {count}"))
+    Ok(text!("{topic}, partitions: {count}", "{topic}，{count} 个分区"))
 }

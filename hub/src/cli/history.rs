@@ -5,8 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::{ArgGroup, Subcommand};
+use metergate_text::{Text, text};
 use tokio::runtime::Handle;
 
+use super::{language, mark, tell};
 use crate::closings;
 use crate::config::{Config, History};
 use crate::store::{END_OF_TIME, Range, Store, Table, WriteError, conformance};
@@ -46,19 +48,27 @@ impl Job {
         };
         let (from, to) = (load(from)?, load(to)?);
         if let Some(file) = from.sqlite_file() {
-            ensure!(file.exists(), "there is no {} to copy", file.display());
+            ensure!(
+                file.exists(),
+                text!(
+                    "there is no {file} to copy",
+                    "源库文件 {file} 不存在",
+                    file = file.display()
+                )
+            );
             ensure!(
                 to.sqlite_file().and_then(|it| it.canonicalize().ok()) != file.canonicalize().ok(),
-                "both are {}",
-                file.display()
+                text!("both are {file}", "源库和目标库都是 {file}", file = file.display())
             );
         }
         let (source, target) = (Store::new(&from, runtime)?, Store::new(&to, runtime)?);
-        target.check().context("the store to write")?;
+        target.check().context(text!("the store to write", "目标库"))?;
         let mut refused = 0;
         for table in Table::ALL {
             let mut count = 0;
-            for (tenant, device) in source.devices(table).context("the store to read")? {
+            for (tenant, device) in
+                source.devices(table).context(text!("the store to read", "源库"))?
+            {
                 count += copy(
                     &source,
                     &target,
@@ -67,15 +77,22 @@ impl Job {
                     &mut refused,
                 )
                 .with_context(|| {
-                    format!("the {} of {device:?} of tenant {tenant:?}", table.name())
+                    text!(
+                        "the {table} of {device:?} of tenant {tenant:?}",
+                        "租户 {tenant:?} 的设备 {device:?} 的 {table} 表",
+                        table = table.name()
+                    )
                 })?;
             }
             // The notes say how the target is to key what the first release has written.
             target.prepare_again();
-            println!("{}: {count}", table.name());
+            tell(text!("{table}: {count}", "{table} 表：已复制 {count} 条", table = table.name()))?;
         }
         if refused > 0 {
-            println!("refused by the target, and left out: {refused}");
+            tell(text!(
+                "refused by the target, and left out: {refused}",
+                "被目标库拒收而未复制：{refused} 条"
+            ))?;
         }
         Ok(if refused > 0 { super::PARTLY_DONE.into() } else { ExitCode::SUCCESS })
     }
@@ -131,7 +148,8 @@ fn write<T>(
         (Ok(()), _) => Ok(0),
         (Err(WriteError::Unavailable(error)), _) => Err(error),
         (Err(cause), [only]) => {
-            eprintln!("left out {:?}: {cause}", place(only));
+            let line = text!("left out {place:?}", "未复制 {place:?}", place = place(only));
+            eprintln!("{}", line.because(cause).get(language()));
             Ok(1)
         }
         (Err(_), _) => {
@@ -145,12 +163,14 @@ fn test(store: &Store) -> anyhow::Result<ExitCode> {
     let mut status = ExitCode::SUCCESS;
     for (name, outcome) in conformance::run(store) {
         match outcome {
-            Ok(()) => println!("ok     {name}"),
+            Ok(()) => tell(text!("{mark} {name}", "{mark}  {name}", mark = mark(true)))?,
             Err(error) => {
-                println!(
-                    "FAILED {name}: {}",
-                    format!("{error:#}").chars().take(2000).collect::<String>()
-                );
+                let cause = String::from_iter(Text::of(error).get(language()).chars().take(2000));
+                tell(text!(
+                    "{mark} {name}: {cause}",
+                    "{mark}  {name}：{cause}",
+                    mark = mark(false)
+                ))?;
                 status = ExitCode::FAILURE;
             }
         }

@@ -7,11 +7,13 @@ mod dlq;
 mod history;
 mod run;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use metergate_cli::LanguageOption;
+use metergate_cli::{LanguageOption, language};
+use metergate_text::{Text, text};
 use tokio::runtime::{Builder, Handle};
 
 use crate::config::Config;
@@ -109,6 +111,15 @@ fn dispatch(cli: Cli, runtime: &Handle) -> anyhow::Result<ExitCode> {
         }
         Job::History(job) => configured(&|config, store| job.run(&config, &store, runtime)),
     }
+}
+
+/// One line of output, in the reader's language.
+fn tell(line: Text) -> std::io::Result<()> {
+    writeln!(std::io::stdout(), "{}", line.get(language()))
+}
+
+fn mark(is_ok: bool) -> Text {
+    if is_ok { text!("ok    ", "正常") } else { text!("FAILED", "故障") }
 }
 
 fn fail(error: &anyhow::Error, status: ExitCode) -> ExitCode {

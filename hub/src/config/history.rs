@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use jiff::tz::TimeZone;
+use metergate_text::text;
 use serde::Deserialize;
 
 use super::{ConfigString, Span, read_toml};
@@ -134,7 +135,10 @@ impl History {
         ];
         let mut named = named.into_iter().flatten();
         match (named.next(), named.next()) {
-            (_, Some(_)) => bail!("[history] names two stores: keep one"),
+            (_, Some(_)) => bail!(text!(
+                "[history] names two stores: keep one",
+                "[history] 配置了两个历史库，请只保留一个"
+            )),
             (only, None) => Ok(only.unwrap_or_else(|| file(None))),
         }
     }
@@ -144,9 +148,10 @@ impl History {
     }
 
     pub(crate) fn timezone(&self) -> anyhow::Result<TimeZone> {
-        TimeZone::get(&self.timezone)
-            .ok()
-            .context("`timezone` must be a name such as Asia/Shanghai")
+        TimeZone::get(&self.timezone).ok().context(text!(
+            "`timezone` must be a name such as Asia/Shanghai",
+            "`timezone` 须为时区名，如 Asia/Shanghai"
+        ))
     }
 
     pub(super) fn check(&self) -> anyhow::Result<()> {
@@ -154,12 +159,15 @@ impl History {
         self.timezone()?;
         ensure!(
             self.retention.is_none_or(|it| it.0 >= LEAST_RETENTION),
-            "`retention` must be at least 1d"
+            text!("`retention` must be at least 1d", "`retention` 不能小于 1d")
         );
         let most = MAX_LINES_PER_WRITE;
         ensure!(
             (1..=most).contains(&self.max_points_per_write),
-            "`max_points_per_write` must be from 1 to {most}"
+            text!(
+                "`max_points_per_write` must be from 1 to {most}",
+                "`max_points_per_write` 须在 1 到 {most} 之间"
+            )
         );
         Ok(())
     }
@@ -184,7 +192,10 @@ impl Server {
         let is_plain = name.bytes().all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'_'));
         ensure!(
             is_plain && name.len() <= 64,
-            "`database` must have up to 64 small letters, digits or `_`"
+            text!(
+                "`database` must have up to 64 small letters, digits or `_`",
+                "`database` 须为不超过 64 个小写字母、数字或 `_`"
+            )
         );
         Ok(name.to_owned())
     }

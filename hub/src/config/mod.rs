@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use metergate_text::Language;
+use metergate_text::{Language, text};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -100,23 +100,38 @@ impl Kafka {
     }
 
     fn check(&self) -> anyhow::Result<()> {
-        ensure!(!self.brokers.is_empty(), "[kafka] needs `brokers`");
+        ensure!(
+            !self.brokers.is_empty(),
+            text!("[kafka] needs `brokers`", "[kafka] 须设置 `brokers`")
+        );
         ensure!(
             self.realtime_group != self.persistence_group
                 && ![&self.realtime_group, &self.persistence_group].contains(&&self.webhook_group),
-            "`realtime_group`, `persistence_group` and `webhook_group` must differ, or each would miss records"
+            text!(
+                "`realtime_group`, `persistence_group` and `webhook_group` must differ, or each would miss records",
+                "`realtime_group`、`persistence_group` 和 `webhook_group` 不能相同，否则各自都会漏掉记录"
+            )
         );
         ensure!(
             self.command_topic.is_some() == self.result_topic.is_some(),
-            "commands need both `command_topic` and `result_topic`"
+            text!(
+                "commands need both `command_topic` and `result_topic`",
+                "下发命令须同时设置 `command_topic` 和 `result_topic`"
+            )
         );
-        ensure!(!self.dlq_topic.is_pattern(), "`dlq_topic` cannot contain {{gatewayId}}");
+        ensure!(
+            !self.dlq_topic.is_pattern(),
+            text!("`dlq_topic` cannot contain {{gatewayId}}", "`dlq_topic` 不能含有 {{gatewayId}}")
+        );
         let topics = self.topics();
         for (key, topic) in &topics {
             if let Some((other, _)) =
                 topics.iter().find(|(other, it)| *other != key && topic.covers(&it.of("gateway")))
             {
-                bail!("`{key}` also covers `{other}`: give each a name of its own");
+                bail!(text!(
+                    "`{key}` also covers `{other}`: give each a name of its own",
+                    "`{key}` 与 `{other}` 的主题重叠，请各用一个名称"
+                ));
             }
         }
         Ok(())
@@ -177,19 +192,28 @@ impl Http {
         for (at, Grant { token, read_only, control, name, .. }) in grants.iter().enumerate() {
             ensure!(
                 !(*read_only && *control),
-                "a token in [http] cannot have both `read_only` and `control`"
+                text!(
+                    "a token in [http] cannot have both `read_only` and `control`",
+                    "[http] 中的令牌不能同时设置 `read_only` 和 `control`"
+                )
             );
             ensure!(
                 name.as_deref().is_none_or(|it| it.len() <= 64 && metergate_telemetry::is_id(it)),
-                "a token's `name` must be one line of 1 to 64 bytes"
+                text!(
+                    "a token's `name` must be one line of 1 to 64 bytes",
+                    "令牌的 `name` 须为 1 到 64 字节的单行文本"
+                )
             );
             ensure!(
                 token.bytes().all(|byte| byte.is_ascii_graphic()),
-                "a token in [http] has a space or a character that a header cannot carry"
+                text!(
+                    "a token in [http] has a space or a character that a header cannot carry",
+                    "[http] 中的令牌含有空格、中文等不能放入 HTTP 头的字符"
+                )
             );
             ensure!(
                 grants[..at].iter().all(|earlier| earlier.token != *token),
-                "two tokens in [http] are the same"
+                text!("two tokens in [http] are the same", "[http] 中有两个令牌相同")
             );
         }
         Ok(())
@@ -293,28 +317,46 @@ impl Config {
         history.check()?;
         ensure!(
             kafka.persistence_threads == 1 || history.sqlite_file().is_none(),
-            "SQLite has one writer, so `persistence_threads` must be 1"
+            text!(
+                "SQLite has one writer, so `persistence_threads` must be 1",
+                "SQLite 只允许一个写入者，`persistence_threads` 须为 1"
+            )
         );
         if let Some(Webhook { url, secret, .. }) = &self.webhook {
-            ensure!(is_url(url), "[webhook] needs a `url` like https://example.com/metergate");
+            ensure!(
+                is_url(url),
+                text!(
+                    "[webhook] needs a `url` like https://example.com/metergate",
+                    "[webhook] 的 `url` 应形如 https://example.com/metergate"
+                )
+            );
             ensure!(
                 secret.len() >= LEAST_SECRET_BYTES,
-                "[webhook] needs a `secret` of at least {LEAST_SECRET_BYTES} characters"
+                text!(
+                    "[webhook] needs a `secret` of at least {LEAST_SECRET_BYTES} characters",
+                    "[webhook] 的 `secret` 至少要 {LEAST_SECRET_BYTES} 个字符"
+                )
             );
         }
         ensure!(
             catalog.file.is_some() || catalog.postgres.is_some(),
-            "[catalog] needs `file` or `postgres`"
+            text!("[catalog] needs `file` or `postgres`", "[catalog] 须设置 `file` 或 `postgres`")
         );
         for (key, span) in [("refresh", catalog.refresh), ("cache_ttl", catalog.cache_ttl)] {
-            ensure!(span.millis() >= 100, "`{key}` must be at least 100ms");
+            ensure!(
+                span.millis() >= 100,
+                text!("`{key}` must be at least 100ms", "`{key}` 不能小于 100ms")
+            );
         }
         for (key, value, most) in [
             ("realtime_threads", kafka.realtime_threads, MAX_THREADS),
             ("persistence_threads", kafka.persistence_threads, MAX_THREADS),
             ("max_points", limits.max_points, 100_000),
         ] {
-            ensure!((1..=most).contains(&value), "`{key}` must be from 1 to {most}");
+            ensure!(
+                (1..=most).contains(&value),
+                text!("`{key}` must be from 1 to {most}", "`{key}` 须在 1 到 {most} 之间")
+            );
         }
         Ok(())
     }
@@ -325,12 +367,14 @@ pub(crate) fn read_toml<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     let bytes = metergate_support::config_file::read_bytes(path, MAX_FILE_MIB);
     let text = bytes
         .and_then(|it| std::io::read_to_string(&it[..]))
-        .with_context(|| format!("cannot read {name}"))?;
+        .with_context(|| text!("cannot read {name}", "无法读取 {name}"))?;
     // The error's own text quotes the line, which may hold a secret.
     toml::from_str(&text).map_err(|error| {
         let at = error.span().unwrap_or_default().start;
         let line = 1 + text.bytes().take(at).filter(|byte| *byte == b'\n').count();
-        let hint = metergate_support::config_file::lookalike(&text, at).map(|it| format!("; {it}"));
-        anyhow!("{name}:{line}: {}{}", error.message(), hint.unwrap_or_default())
+        let hint = metergate_support::config_file::lookalike(&text, at);
+        let hint = hint.map(|it| text!("; {it}", "；{it}")).unwrap_or_default();
+        let cause = values::cause_of(&error);
+        anyhow!(text!("{name}:{line}: {cause}{hint}", "{name}:{line}: {cause}{hint}"))
     })
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use metergate_text::{Text, text};
 use serde::{Deserialize, Deserializer};
 
 use super::Parsed;
@@ -45,11 +46,11 @@ impl Topic {
 }
 
 impl FromStr for Topic {
-    type Err = &'static str;
+    type Err = Text;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         metergate_kafka::is_topic_name(&name.replacen(GATEWAY, "", 1)).then(|| Self::named(name)).ok_or(
-            "a topic's name has 1 to 249 letters, digits, `.`, `_` or `-`, and {gatewayId} once at most",
+            text!("a topic's name has 1 to 249 letters, digits, `.`, `_` or `-`, and {{gatewayId}} once at most", "主题名须为 1 到 249 个字母、数字、`.`、`_` 或 `-`，其中 {{gatewayId}} 最多出现一次"),
         )
     }
 }

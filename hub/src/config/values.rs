@@ -1,12 +1,13 @@
 //! The kinds of value in the file. Each string can use `${NAME}`.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::ops::Deref;
 use std::str::FromStr;
 use std::time::Duration;
 
-use metergate_text::text;
-use serde::de::Error as _;
+use metergate_text::{Text, text};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 /// The hub's guarantees rest on its own values for these.
@@ -26,6 +27,23 @@ const GUARDED_PROPERTIES: &[&str] = &[
     "request.required.acks",
 ];
 const LONGEST_SPAN: Duration = Duration::from_hours(100 * 366 * 24);
+
+thread_local! {
+    /// serde's errors hold only a string, so the Chinese of ours waits here.
+    static LAST_REFUSAL: Cell<Option<Text>> = const { Cell::new(None) };
+}
+
+fn refuse<E: Error>(cause: Text) -> E {
+    let error = E::custom(&cause);
+    LAST_REFUSAL.set(Some(cause));
+    error
+}
+
+/// Of the error that this thread has just met.
+pub(super) fn cause_of(error: &toml::de::Error) -> Text {
+    let ours = LAST_REFUSAL.take().filter(|it| it.to_string() == error.message());
+    ours.unwrap_or_else(|| Text::of(error.message()))
+}
 
 /// It may be a secret, so no error repeats it and it has no `Debug`.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -48,29 +66,35 @@ impl From<&str> for ConfigString {
 impl<'de> Deserialize<'de> for ConfigString {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match toml::Value::deserialize(deserializer)? {
-            toml::Value::String(text) if text.is_empty() => Err("this cannot be empty".to_owned()),
+            toml::Value::String(text) if text.is_empty() => {
+                Err(text!("this cannot be empty", "此项不能为空"))
+            }
             toml::Value::String(text) => expand(&text).map(Self),
-            _ => Err("this must be text in quotes".to_owned()),
+            _ => Err(text!("this must be text in quotes", "此项须为带引号的文本")),
         }
-        .map_err(D::Error::custom)
+        .map_err(refuse)
     }
 }
 
-fn expand(text: &str) -> Result<String, String> {
+fn expand(text: &str) -> Result<String, Text> {
     let value = |name: &str| {
         let value = std::env::var(name).ok().filter(|value| !value.is_empty());
         value.ok_or_else(|| {
             text!("the variable {name} is unset or empty", "变量 {name} 未设置或为空")
         })
     };
-    metergate_support::config_file::expand(text, value).map_err(|why| why.to_string())
+    metergate_support::config_file::expand(text, value)
 }
 
 pub(crate) struct Parsed<T>(pub(crate) T);
 
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        ConfigString::deserialize(deserializer)?.trim().parse().map(Self).map_err(D::Error::custom)
+        ConfigString::deserialize(deserializer)?
+            .trim()
+            .parse()
+            .map(Self)
+            .map_err(|it| refuse(Text::of(it)))
     }
 }
 
@@ -85,11 +109,15 @@ impl Span {
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let span = Parsed::<humantime::Duration>::deserialize(deserializer).map_err(|error| {
-            let cause = error.to_string();
-            D::Error::custom(format!("expected a time such as \"60s\": {}", cause.trim_end()))
-        })?;
-        Ok(Self(Duration::from(span.0).min(LONGEST_SPAN)))
+        let written = toml::Value::deserialize(deserializer)?;
+        let written = expand(written.as_str().unwrap_or_default()).map_err(refuse::<D::Error>)?;
+        let span = humantime::parse_duration(written.trim()).map(|it| Self(it.min(LONGEST_SPAN)));
+        span.map_err(|_| {
+            refuse(text!(
+                "expected a time such as \"60s\", with its quotes and unit",
+                "须为带引号和单位的时长，如 \"60s\""
+            ))
+        })
     }
 }
 
@@ -98,7 +126,7 @@ impl<'de> Deserialize<'de> for Span {
 pub(crate) struct Properties(pub(crate) Vec<(String, String)>);
 
 impl Properties {
-    fn add(&mut self, name: String, value: toml::Value) -> Result<(), String> {
+    fn add(&mut self, name: String, value: toml::Value) -> Result<(), Text> {
         let value = match value {
             toml::Value::Table(table) => {
                 return table
@@ -106,12 +134,20 @@ impl Properties {
                     .try_for_each(|(part, value)| self.add(format!("{name}.{part}"), value));
             }
             _ if GUARDED_PROPERTIES.contains(&name.trim_start_matches("topic.")) => {
-                return Err(format!("the hub sets the property {name} itself"));
+                return Err(text!(
+                    "the hub sets the property {name} itself",
+                    "属性 {name} 由 hub 自行设置，不能修改"
+                ));
             }
             toml::Value::String(text) => expand(&text)?,
             toml::Value::Integer(number) => number.to_string(),
             toml::Value::Boolean(state) => state.to_string(),
-            _ => return Err(format!("the property {name} must be text, a number or a boolean")),
+            _ => {
+                return Err(text!(
+                    "the property {name} must be text, a number or a boolean",
+                    "属性 {name} 须为文本、数字或布尔值"
+                ));
+            }
         };
         self.0.push((name, value));
         Ok(())
@@ -122,7 +158,7 @@ impl<'de> Deserialize<'de> for Properties {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut properties = Self::default();
         for (name, value) in toml::Table::deserialize(deserializer)? {
-            properties.add(name, value).map_err(D::Error::custom)?;
+            properties.add(name, value).map_err(refuse)?;
         }
         Ok(properties)
     }

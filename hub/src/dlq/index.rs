@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use metergate_support::clock::unix_ms;
+use metergate_text::text;
 use parking_lot::Mutex;
 use rangemap::RangeInclusiveSet;
 use rdkafka::Message;
@@ -103,9 +104,19 @@ impl LetterIndex {
     /// To the end that the topic has now, for a process that does not follow it.
     pub(crate) fn read_once(&self) -> anyhow::Result<()> {
         let (mut reader, mut heard) = (self.reader(), Instant::now());
-        ensure!(reader.discover()? > 0, "there is no topic {}", self.config.dlq_topic);
+        ensure!(
+            reader.discover()? > 0,
+            text!(
+                "there is no topic {topic}",
+                "主题 {topic} 不存在",
+                topic = self.config.dlq_topic
+            )
+        );
         while !reader.has_caught_up() {
-            ensure!(heard.elapsed() < LONGEST_SILENCE, "the broker has stopped answering");
+            ensure!(
+                heard.elapsed() < LONGEST_SILENCE,
+                text!("the broker has stopped answering", "Kafka 不再应答")
+            );
             if let Ok(Some(message)) = reader.poll() {
                 self.take(&message);
                 heard = Instant::now();

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use metergate_kafka::{Cursors, Events, Position};
+use metergate_text::Text;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::KafkaError;
 use rdkafka::message::OwnedMessage;
@@ -24,7 +25,10 @@ const MAX_BATCH_MESSAGES: usize = 2000;
 const MAX_BATCH_BYTES: usize = 1 << 20;
 const IDLE_WAKE: Duration = Duration::from_millis(100);
 const SHARED_RETRY: Duration = Duration::from_secs(15);
-pub(super) const SECOND_HUB: &str = "another hub is in this persistence group, and SQLite serves only one: stop it, or give both a store on a server";
+pub(super) const SECOND_HUB: Text = Text::fixed(
+    "another hub is in this persistence group, and SQLite serves only one: stop it, or give both a store on a server",
+    "这个入库消费组中还有另一个 hub，而 SQLite 只能供一个使用：请停止它，或让两者都改用数据库服务器",
+);
 
 pub(crate) struct Group {
     config: Kafka,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use metergate_kafka::{Events, Right, Settings, TopicIds, describe};
+use metergate_text::{Text, text};
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
@@ -120,7 +121,9 @@ impl Offsets {
         // Nothing else takes this client's events, which say why a broker does not answer.
         while self.consumer.poll(Duration::from_millis(10)).is_some() {}
         match (list, self.consumer.context().take_error()) {
-            (Err(error), Some(cause)) => bail!("{error}: {cause}"),
+            (Err(error), Some(cause)) => {
+                bail!(text!("{error}: {cause}", "{error}：{cause}", cause = Text::of(cause)))
+            }
             (list, _) => list,
         }
     }
@@ -134,9 +137,13 @@ impl Offsets {
         let events = std::iter::from_fn(|| self.consumer.poll(Duration::from_millis(10)));
         let mut errors = committed.clone().err().into_iter().chain(events.filter_map(Result::err));
         if committed.is_err() && errors.any(|it| it.rdkafka_error_code() == Some(GROUP_REFUSED)) {
-            bail!("this login needs Read on the group {}", self.group);
+            bail!(text!(
+                "this login needs Read on the group {group}",
+                "此账号须有消费组 {group} 的 Read 权限",
+                group = self.group
+            ));
         }
-        committed.context("cannot read its offsets")
+        committed.context(text!("cannot read its offsets", "无法读取消费位移"))
     }
 }
 
@@ -145,7 +152,9 @@ pub(super) fn partitions(
     consumer: &Consumer,
     topics: &[Topic],
 ) -> anyhow::Result<TopicPartitionList> {
-    let metadata = consumer.fetch_metadata(None, ANSWER_TIMEOUT).context("no broker answers")?;
+    let metadata = consumer
+        .fetch_metadata(None, ANSWER_TIMEOUT)
+        .context(text!("no broker answers", "没有 Kafka 节点应答"))?;
     let mut list = TopicPartitionList::new();
     for found in metadata.topics().iter().filter(|it| topics.iter().any(|t| t.covers(it.name()))) {
         for partition in found.partitions() {

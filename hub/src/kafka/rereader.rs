@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use metergate_kafka::Events;
+use metergate_text::text;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaError;
 use rdkafka::message::OwnedMessage;
@@ -48,7 +49,10 @@ impl Rereader {
         self.0.assign(&list)?;
         while next <= last {
             stop.check()?;
-            ensure!(heard.elapsed() < LONGEST_SILENCE, "the broker has stopped answering");
+            ensure!(
+                heard.elapsed() < LONGEST_SILENCE,
+                text!("the broker has stopped answering", "Kafka 不再应答")
+            );
             match self.0.poll(Duration::from_millis(100)) {
                 Some(Ok(message)) => {
                     next = message.offset() + 1;

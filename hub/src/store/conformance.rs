@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use metergate_support::clock::unix_ms;
 use metergate_telemetry::Number;
+use metergate_text::{Text, text};
 use serde_json::value::RawValue;
 
 use super::{Range, Row, Space, Store, Table};
@@ -41,24 +42,57 @@ const NUMBERS: [&str; 9] = [
 
 type Trial = fn(&Bench<'_>) -> anyhow::Result<()>;
 
-const TRIALS: [(&str, Trial); 13] = [
-    ("values keep their digits, types and units", values),
-    ("a resend changes nothing, and two polls of one millisecond are two", resends),
-    ("two parts of one record add up", parts),
-    ("the newest freeze stands whole, in any order", corrections),
-    ("an assumed freeze changes no meter or ratio", assumptions),
-    ("a point can have another type for another tenant", types),
-    ("names and texts stay text, and no tenant sees another's", names),
-    ("pages have every sample once, in order", pages),
-    ("a long answer is whole", long_answers),
-    ("a void row is not read", voids),
-    ("events, gaps and closings come back", entries),
-    ("a note is replaced", notes),
-    ("removing polls leaves all else", removal),
+const TRIALS: [(Text, Trial); 13] = [
+    (
+        Text::fixed("values keep their digits, types and units", "数值的位数、类型和单位保持不变"),
+        values,
+    ),
+    (
+        Text::fixed(
+            "a resend changes nothing, and two polls of one millisecond are two",
+            "重发不改变数据，同一毫秒的两次采集算两条",
+        ),
+        resends,
+    ),
+    (Text::fixed("two parts of one record add up", "同一记录的两部分合为一条"), parts),
+    (
+        Text::fixed(
+            "the newest freeze stands whole, in any order",
+            "无论到达顺序，以最新的完整冻结为准",
+        ),
+        corrections,
+    ),
+    (
+        Text::fixed("an assumed freeze changes no meter or ratio", "推定的冻结不改变表号和变比"),
+        assumptions,
+    ),
+    (
+        Text::fixed(
+            "a point can have another type for another tenant",
+            "同名点位在不同租户下可以是不同类型",
+        ),
+        types,
+    ),
+    (
+        Text::fixed(
+            "names and texts stay text, and no tenant sees another's",
+            "名称和文本原样保存，租户之间互不可见",
+        ),
+        names,
+    ),
+    (Text::fixed("pages have every sample once, in order", "分页不重不漏，顺序正确"), pages),
+    (Text::fixed("a long answer is whole", "很长的查询结果也是完整的"), long_answers),
+    (Text::fixed("a void row is not read", "作废的行不会被读出"), voids),
+    (
+        Text::fixed("events, gaps and closings come back", "事件、丢失声明和结算示数都能读回"),
+        entries,
+    ),
+    (Text::fixed("a note is replaced", "备注可被替换"), notes),
+    (Text::fixed("removing polls leaves all else", "删除轮询数据不影响其他数据"), removal),
 ];
 
 /// Each trial's name and outcome, as it ends.
-pub(crate) fn run(store: &Store) -> impl Iterator<Item = (&'static str, anyhow::Result<()>)> {
+pub(crate) fn run(store: &Store) -> impl Iterator<Item = (Text, anyhow::Result<()>)> {
     TRIALS.into_iter().map(move |(name, trial)| {
         let tenant = format!("metergate-test-{}", hex::encode(crate::random::<6>()));
         (name, trial(&Bench { store, tenant, epoch: unix_ms() / 1000 * 1000 - 600_000 }))
@@ -124,11 +158,14 @@ fn same<T: PartialEq + Debug>(found: Vec<T>, expected: Vec<T>) -> anyhow::Result
     let at = found.iter().zip(&expected).take_while(|(ours, theirs)| ours == theirs).count();
     ensure!(
         found == expected,
-        "of {} items for {}, number {at} is {:?} for {:?}",
-        found.len(),
-        expected.len(),
-        found.get(at),
-        expected.get(at)
+        text!(
+            "of {count} items for {due}, number {at} is {item:?} for {right:?}",
+            "应有 {due} 项，实有 {count} 项；第 {at} 项应为 {right:?}，实为 {item:?}",
+            count = found.len(),
+            due = expected.len(),
+            item = found.get(at),
+            right = expected.get(at)
+        )
     );
     Ok(())
 }
@@ -260,7 +297,7 @@ fn names(bench: &Bench<'_>) -> anyhow::Result<()> {
         )?;
         ensure!(
             listed.contains(&(head.tenant_id.clone(), head.device_id.clone())),
-            "{name:?} is not among its devices"
+            text!("{name:?} is not among its devices", "设备列表中没有 {name:?}")
         );
     }
     Ok(())
@@ -358,7 +395,7 @@ fn entries(bench: &Bench<'_>) -> anyhow::Result<()> {
     events.sort_by_key(|it| it.0.seq);
     ensure!(
         events.iter().all(|it| it.1.event == event.event && it.1.detail() == event.detail()),
-        "an event has changed"
+        text!("an event has changed", "事件的内容变了")
     );
     same(events.into_iter().map(|it| it.0).collect(), heads.to_vec())?;
     let gaps = bench
@@ -367,7 +404,7 @@ fn entries(bench: &Bench<'_>) -> anyhow::Result<()> {
         .into_iter()
         .map(Row::into_record)
         .collect::<Result<Vec<_>, _>>()?;
-    ensure!(gaps == [(heads[0].clone(), gap)], "the gap has changed");
+    ensure!(gaps == [(heads[0].clone(), gap)], text!("the gap has changed", "丢失声明的内容变了"));
     same(bench.store.page(Table::Closings, all)?.items, closings.to_vec())
 }
 

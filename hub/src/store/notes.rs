@@ -1,6 +1,7 @@
 //! The hub's own state, kept in the store so that every instance has it and a backup holds it.
 
 use metergate_support::clock::FIRST_PLAUSIBLE_MS;
+use metergate_text::text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -95,7 +96,7 @@ impl Store {
         self.set_fact("check", &true)?;
         anyhow::ensure!(
             self.fact("check")? == Some(true),
-            "it takes writes, and does not give them back"
+            text!("it takes writes, and does not give them back", "写入的数据读不回来")
         );
         Ok(())
     }

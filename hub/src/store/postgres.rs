@@ -1,6 +1,7 @@
 //! History in PostgreSQL, with or without TimescaleDB.
 
 use metergate_consumption::midnight;
+use metergate_text::text;
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
@@ -61,7 +62,9 @@ impl Postgres {
             Ok(outcome)
         };
         let outcome = self.runtime.block_on(async { tokio::time::timeout(timeout, run).await });
-        outcome.unwrap_or_else(|_| Err(anyhow!("PostgreSQL does not answer")))
+        outcome.unwrap_or_else(|_| {
+            Err(anyhow!(text!("PostgreSQL does not answer", "PostgreSQL 无应答")))
+        })
     }
 
     fn add_partitions(&self, table: Table, rows: &[Row]) -> anyhow::Result<()> {

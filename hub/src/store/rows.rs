@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use metergate_telemetry::Value;
+use metergate_text::text;
 use serde::de::{DeserializeOwned, Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -117,9 +118,10 @@ impl Row {
 
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
         serde_json::from_str(&self.body).with_context(|| {
-            format!(
-                "the store's row {:?} of {:?} at {} is not valid",
-                self.name, self.device, self.ts
+            let Self { name, device, ts, .. } = self;
+            text!(
+                "the store's row {name:?} of {device:?} at {ts} is not valid",
+                "历史库中 {device:?} 在 {ts} 的行 {name:?} 无效"
             )
         })
     }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use metergate_text::text;
 use parking_lot::Mutex;
 use rusqlite::{Connection, TransactionBehavior, params};
 
@@ -45,7 +46,10 @@ impl Sqlite {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let applied: usize =
             transaction.pragma_query_value(None, "user_version", |it| it.get(0))?;
-        ensure!(applied <= MIGRATIONS.len(), "a newer hub has written it");
+        ensure!(
+            applied <= MIGRATIONS.len(),
+            text!("a newer hub has written it", "它是更新版本的 hub 写入的")
+        );
         for (migration, version) in MIGRATIONS.iter().zip(1..).skip(applied) {
             transaction.execute_batch(migration)?;
             transaction.pragma_update(None, "user_version", version)?;
@@ -61,7 +65,7 @@ impl Sqlite {
         let mut writer = self.writer.lock();
         let transaction = writer
             .as_mut()
-            .context("it is not open")?
+            .context(text!("it is not open", "数据库未打开"))?
             .transaction_with_behavior(TransactionBehavior::Immediate)?;
         let outcome = write(&transaction)?;
         transaction.commit()?;
@@ -85,8 +89,9 @@ impl Sqlite {
 impl Backend for Sqlite {
     fn prepare(&self) -> anyhow::Result<()> {
         self.readers.lock().clear();
-        *self.writer.lock() =
-            Some(self.open().with_context(|| format!("cannot open {}", self.path.display()))?);
+        *self.writer.lock() = Some(self.open().with_context(|| {
+            text!("cannot open {path}", "无法打开 {path}", path = self.path.display())
+        })?);
         Ok(())
     }
 

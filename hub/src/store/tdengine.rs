@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, anyhow, ensure};
+use metergate_text::text;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
@@ -32,7 +33,7 @@ pub(super) struct Tdengine {
 }
 
 #[derive(Debug, Deserialize, thiserror::Error)]
-#[error("TDengine answers {code:#06x}: {}", excerpt(desc))]
+#[error("{}", text!("TDengine answers {code:#06x}: {said}", "TDengine 返回 {code:#06x}：{said}", said = excerpt(desc)))]
 struct Answer {
     code: i64,
     #[serde(default)]
@@ -53,12 +54,18 @@ impl Tdengine {
     /// A failure usually comes with the status 200, and only `code` tells.
     fn sql<T: DeserializeOwned>(&self, sql: &str) -> anyhow::Result<Vec<T>> {
         let request = self.agent.post(&self.url).header("Authorization", &self.login);
-        let mut answer = request.send(sql).context("TDengine does not answer")?;
+        let mut answer =
+            request.send(sql).context(text!("TDengine does not answer", "TDengine 无应答"))?;
         let text = answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string()?;
         match serde_json::from_str(&text) {
             Ok(Answer { code: 0, data: Some(data), .. }) => Ok(serde_json::from_str(data.get())?),
             Ok(failure) => Err(failure.into()),
-            Err(_) => Err(anyhow!("TDengine answers {}: {}", answer.status(), excerpt(&text))),
+            Err(_) => Err(anyhow!(text!(
+                "TDengine answers {status}: {said}",
+                "TDengine 返回 {status}：{said}",
+                status = answer.status(),
+                said = excerpt(&text)
+            ))),
         }
     }
 
@@ -86,7 +93,13 @@ impl Backend for Tdengine {
         ))?;
         match found.first() {
             Some((precision,)) => {
-                ensure!(precision == "ns", "the database {database} must have PRECISION 'ns'")
+                ensure!(
+                    precision == "ns",
+                    text!(
+                        "the database {database} must have PRECISION 'ns'",
+                        "数据库 {database} 须设为 PRECISION 'ns'"
+                    )
+                )
             }
             None => self.execute(&format!(
                 "CREATE DATABASE IF NOT EXISTS `{database}` PRECISION 'ns' KEEP 36500"

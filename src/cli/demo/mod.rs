@@ -15,7 +15,7 @@ use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep};
 
 use self::broker::Broker;
-use super::Format;
+use super::{Format, language};
 use crate::agent::Agent;
 use crate::config::Config;
 use crate::drivers::{Setup, Simulator};
@@ -60,11 +60,14 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         deadline: started + AGENT_LIMIT,
     };
     let journaled = demo.collect(&broker).await?;
-    demo.say("Reading the topic back")?;
+    demo.say(text!("Reading the topic back", "从主题读回记录"))?;
     let kafka = Config::load_kafka(&demo.directory.join(CONFIG), &demo.gateway_id)?;
     let tally = tally::count(&kafka, &demo.gateway_id, journaled).await?;
-    let report =
-        if demo.format.json { serde_json::to_string(&tally)? } else { format!("\n{tally}") };
+    let report = if demo.format.json {
+        serde_json::to_string(&tally)?
+    } else {
+        format!("\n{}", tally.describe().get(language()))
+    };
     writeln!(std::io::stdout(), "{report}")?;
     ensure!(
         tally.missing == 0,
@@ -80,14 +83,14 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
 impl Demo<'_> {
     /// Gives the number of records that were journaled.
     async fn collect(&self, broker: &Broker) -> anyhow::Result<u64> {
-        self.say(&format!("Reading {}", Simulator::DEVICES))?;
+        self.say(text!("Reading {devices}", "正在采集{devices}", devices = Simulator::DEVICES))?;
         let mut agent = self.start_agent(&broker.address()).await?;
         self.until(&agent, text!("deliver the first records", "送达首批记录"), |status| {
             all_online(status) && status.journal.acked_seq >= RECORDS_PER_STAGE
         })
         .await?;
 
-        self.say("Cutting the broker")?;
+        self.say(text!("Cutting the broker", "切断与 Kafka 的连接"))?;
         let nowhere = broker.cut()?;
         if let Some(nowhere) = &nowhere {
             agent = self.restart(agent, nowhere).await?;
@@ -100,7 +103,10 @@ impl Demo<'_> {
             .journal
             .backlog;
 
-        self.say(&format!("Restarting the agent with {backlog} records unsent"))?;
+        self.say(text!(
+            "Restarting the agent with {backlog} records unsent",
+            "重启网关程序，此时有 {backlog} 条记录未上传"
+        ))?;
         agent = self.restart(agent, &nowhere.clone().unwrap_or_else(|| broker.address())).await?;
         let grown = |status: &Status| {
             all_online(status) && status.journal.backlog >= backlog + RECORDS_PER_STAGE
@@ -108,7 +114,11 @@ impl Demo<'_> {
         let waiting =
             self.until(&agent, text!("go on collecting", "继续采集"), grown).await?.journal;
 
-        self.say(&format!("Restoring the broker with {} records unsent", waiting.backlog))?;
+        self.say(text!(
+            "Restoring the broker with {backlog} records unsent",
+            "恢复与 Kafka 的连接，此时有 {backlog} 条记录未上传",
+            backlog = waiting.backlog
+        ))?;
         broker.restore()?;
         if nowhere.is_some() {
             agent = self.restart(agent, &broker.address()).await?;
@@ -163,8 +173,12 @@ impl Demo<'_> {
         }
     }
 
-    fn say(&self, step: &str) -> std::io::Result<()> {
-        if self.format.json { Ok(()) } else { writeln!(std::io::stdout(), "{step}") }
+    fn say(&self, step: Text) -> std::io::Result<()> {
+        if self.format.json {
+            Ok(())
+        } else {
+            writeln!(std::io::stdout(), "{}", step.get(language()))
+        }
     }
 }
 

@@ -1,11 +1,10 @@
 //! Compares the topic with what the journal committed.
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::ensure;
 use indicatif::ProgressBar;
-use metergate_text::text;
+use metergate_text::{Text, text};
 use serde::Serialize;
 
 use crate::audit::Audit;
@@ -37,12 +36,12 @@ pub(super) async fn count(
     Ok(Tally { journaled, delivered, duplicated, missing: journaled.abs_diff(delivered) })
 }
 
-impl fmt::Display for Tally {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Tally {
+    pub(super) fn describe(&self) -> Text {
         let Self { journaled, delivered, duplicated, missing } = self;
-        write!(
-            formatter,
-            "journaled   {journaled}\ndelivered   {delivered}\nduplicated  {duplicated}\nmissing     {missing}"
+        text!(
+            "journaled   {journaled}\ndelivered   {delivered}\nduplicated  {duplicated}\nmissing     {missing}",
+            "已缓存  {journaled}\n已送达  {delivered}\n重复    {duplicated}\n缺失    {missing}"
         )
     }
 }

@@ -89,8 +89,7 @@ pub(super) fn profiles(name: Option<&str>, format: Format) -> anyhow::Result<()>
     let (mut out, language) = (std::io::stdout(), super::language());
     let mut wanted: Vec<_> = built_in_profiles().collect();
     wanted.retain(|(_, known, _)| name.is_none_or(|name| name == *known));
-    let about =
-        |text: &'static str| text.lines().next().unwrap_or_default().trim_matches(['#', ' ']);
+
     match (name, wanted.as_slice()) {
         (Some(name), []) => {
             anyhow::bail!(text!(
@@ -101,16 +100,23 @@ pub(super) fn profiles(name: Option<&str>, format: Format) -> anyhow::Result<()>
         }
         _ if format.json => {
             let each = wanted.iter().map(|(kind, name, text)| {
-                json!({ "name": name, "kind": kind, "about": about(text), "toml": text })
+                json!({ "name": name, "kind": kind, "about": about(text, Language::English), "aboutZh": about(text, Language::Chinese), "toml": text })
             });
             writeln!(out, "{}", json!({ "profiles": Vec::from_iter(each) }))?;
         }
         (Some(_), [(.., text), ..]) => write!(out, "{text}")?,
         (None, _) => {
             let header = say!(language, "PROFILE\tKIND\tABOUT", "设备模板\t类型\t说明");
-            let rows = wanted.iter().map(|(kind, name, text)| [*name, *kind, about(text)]);
+            let rows =
+                wanted.iter().map(|(kind, name, text)| [*name, *kind, about(text, language)]);
             writeln!(out, "{}", super::table(&header).add_rows(rows).trim_fmt())?;
         }
     }
     Ok(())
+}
+
+/// A built-in profile begins with a line about it in each language.
+fn about(profile: &str, language: Language) -> &str {
+    let prefix = if language == Language::Chinese { "# zh: " } else { "# " };
+    profile.lines().find_map(|line| line.strip_prefix(prefix)).unwrap_or_default()
 }

@@ -64,7 +64,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let mut view = View::open(&gateway.data_dir)?;
     let Some(output) = &options.output else {
         export(&mut view, &gateway, &options, io::stdout().lock())?;
-        return Ok(super::exit_status(&view, &options.selection, &gateway));
+        return Ok(super::exit_status(&view, &options.selection));
     };
     let context = || text!("cannot write {output}", "无法写入 {output}", output = output.display());
     let file = File::create_new(output).with_context(context)?;
@@ -78,12 +78,12 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
         exported.with_context(context).inspect_err(|_| drop(std::fs::remove_file(output)))?;
     let (name, last) = (output.display(), *options.selection.seqs(&view).end());
     let summary = say!(
-        gateway.language,
+        crate::cli::language(),
         "{count} records up to seq {last} are in {name}.",
         "已将 {count} 条记录（截至序号 {last}）写入 {name}。"
     );
     eprintln!("{summary}");
-    Ok(super::exit_status(&view, &options.selection, &gateway))
+    Ok(super::exit_status(&view, &options.selection))
 }
 
 fn export(

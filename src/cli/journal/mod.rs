@@ -9,7 +9,6 @@ mod verify;
 use std::path::Path;
 use std::process::ExitCode;
 
-use metergate_core::settings::Gateway;
 use metergate_journal::View;
 use metergate_text::{Text, say, text};
 
@@ -46,8 +45,8 @@ pub(super) fn run(path: &Path, tool: Tool) -> anyhow::Result<ExitCode> {
 }
 
 /// Says so if the work has met damage, or was to begin with records that are gone.
-fn is_whole(view: &View, selection: &Selection, gateway: &Gateway) -> bool {
-    let (language, count) = (gateway.language, view.unreadable_count());
+fn is_whole(view: &View, selection: &Selection) -> bool {
+    let (language, count) = (super::language(), view.unreadable_count());
     let advice = "`metergate journal verify --repair`";
     let damage = (count > 0).then(|| {
         say!(
@@ -68,8 +67,8 @@ fn is_whole(view: &View, selection: &Selection, gateway: &Gateway) -> bool {
     damage.iter().chain(&gone).inspect(|warning| eprintln!("{warning}")).count() == 0
 }
 
-fn exit_status(view: &View, selection: &Selection, gateway: &Gateway) -> ExitCode {
-    if is_whole(view, selection, gateway) { ExitCode::SUCCESS } else { PARTLY_DONE.into() }
+fn exit_status(view: &View, selection: &Selection) -> ExitCode {
+    if is_whole(view, selection) { ExitCode::SUCCESS } else { PARTLY_DONE.into() }
 }
 
 fn holdings(view: &View) -> Text {

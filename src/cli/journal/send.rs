@@ -89,12 +89,12 @@ pub(super) fn replay(path: &Path, options: Replay) -> anyhow::Result<ExitCode> {
         has_found_any || options.quarantined,
         text!("no such record: {view}", "没有这样的记录：{view}", view = super::holdings(&view))
     );
-    let status = conclude(&sender, 0, options.format, gateway.language)?;
-    Ok(if super::is_whole(&view, selection, &gateway) { status } else { PARTLY_DONE.into() })
+    let status = conclude(&sender, 0, options.format, crate::cli::language())?;
+    Ok(if super::is_whole(&view, selection) { status } else { PARTLY_DONE.into() })
 }
 
 pub(super) fn upload(path: &Path, options: Upload) -> anyhow::Result<ExitCode> {
-    let language = Config::load_any_gateway(path)?.map(|it| it.language).unwrap_or_default();
+    let language = crate::cli::language();
     // A topic's name may depend on the records' gateway, but a bad file is told before any is read.
     let (mut gateway_id, mut kafka) = (String::new(), Config::load_kafka(path, "_")?);
     let mut sender = Resender::new(&kafka);

@@ -36,7 +36,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let gateway = Config::load_gateway(path)?;
     let (mut view, mut out) = (View::open(&gateway.data_dir)?, std::io::stdout().lock());
     let (selection, limit) = (&options.selection, usize::from(options.limit));
-    let nothing = say!(gateway.language, "No records.", "没有记录。");
+    let nothing = say!(crate::cli::language(), "No records.", "没有记录。");
     if options.quarantined {
         let found = uploader::quarantined(&view.notes())?;
         if found.is_empty() && !options.format.json {
@@ -61,7 +61,8 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     } else if records.is_empty() {
         writeln!(out, "{nothing}")?;
     } else {
-        let header = say!(gateway.language, "SEQ\tTIME\tDEVICE\tCONTENT", "序号\t时间\t设备\t内容");
+        let header =
+            say!(crate::cli::language(), "SEQ\tTIME\tDEVICE\tCONTENT", "序号\t时间\t设备\t内容");
         let rows = records.iter().map(|record| row(record, &gateway));
         writeln!(out, "{}", table(&header).add_rows(rows).trim_fmt())?;
     }
@@ -69,13 +70,13 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
         eprintln!(
             "{}",
             say!(
-                gateway.language,
+                crate::cli::language(),
                 "There are more: raise --limit, or use `journal export`.",
                 "还有更多记录：请增大 --limit，或使用 `journal export`。"
             )
         );
     }
-    Ok(super::exit_status(&view, selection, &gateway))
+    Ok(super::exit_status(&view, selection))
 }
 
 fn first(
@@ -117,7 +118,7 @@ fn newest(
 fn row(record: &Record, gateway: &Gateway) -> [String; 4] {
     let mut time = local_time(Some(record.source_ts()), gateway);
     if record.device_ts.is_none() && record.clock == ClockState::Unsynced {
-        time += &say!(gateway.language, " unsynced", " 未校时");
+        time += &say!(crate::cli::language(), " unsynced", " 未校时");
     }
     let content = match &record.body {
         Body::Reading(reading) => {

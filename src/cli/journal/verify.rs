@@ -51,7 +51,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     }
     let text = match options.format.json {
         true => serde_json::to_string(&report)?,
-        false => describe(&report, options.repair, &gateway),
+        false => describe(&report, options.repair),
     };
     writeln!(std::io::stdout(), "{text}")?;
     Ok(if report.ok { ExitCode::SUCCESS } else { FAILED.into() })
@@ -69,8 +69,8 @@ fn check(mut view: View, gateway: &Gateway) -> anyhow::Result<Report> {
     Ok(Report { ok, records, unreadable, unreadable_ranges: ranges.collect(), problems })
 }
 
-fn describe(report: &Report, is_repairing: bool, gateway: &Gateway) -> String {
-    let (language, Report { records, unreadable, .. }) = (gateway.language, report);
+fn describe(report: &Report, is_repairing: bool) -> String {
+    let (language, Report { records, unreadable, .. }) = (crate::cli::language(), report);
     if report.ok {
         return say!(
             language,

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use metergate_core::link::Takeovers;
 use metergate_core::terminal::{Fault, Reach, Shadow};
+use metergate_support::Notice;
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -146,7 +147,7 @@ pub(in crate::drivers) trait Attached {
         let mut rate_limit = rate_limit.lock();
         if rate_limit.is_spent() && rate_limit.needs_notice() {
             let (name, cap) = (self.shadow().name(), rate_limit.per_hour);
-            tracing::warn!("{name} is over its {cap} records an hour, and has to wait");
+            Notice::new("rate_limited", text!("{name} is over its {cap} records an hour, and has to wait", "{name} 的上报量超过每小时 {cap} 条，已被限流"), text!("See what it sends with `metergate trace`. If that is as it should be, raise `max_records_per_hour`.", "请用 `metergate trace` 查看其报文。如属正常上报，请调大 `max_records_per_hour`。")).raise();
             let peer = session.lock().as_ref().ok().and_then(|session| session.peer);
             self.try_to_record("rate_limited", &json!({ "maxRecordsPerHour": cap, "peer": peer }));
         }

@@ -65,8 +65,8 @@ fn first_point(device: &ModbusDevice) -> Block {
 fn untried_advice(link: &ModbusLink, miss: &Miss, shows_life: bool) -> Option<Text> {
     match (miss, &link.transport.endpoint) {
         (Miss::Silent(_), _) if shows_life => Some(text!(
-            "It answers other reads, so it may lack that register: compare `metergate check` with its manual.",
-            "设备对其他读取有应答，可能没有该寄存器：请对照手册核对 `metergate check` 的输出。"
+            "It answers other reads, so it may lack that register: compare `metergate check --all` with its manual.",
+            "设备对其他读取有应答，可能没有该寄存器：请对照手册核对 `metergate check --all` 的输出。"
         )),
         (Miss::LinkDown(_), Endpoint::Socket(_)) => Some(text!(
             "Check the cable, the address and port, and any firewall between. If it takes one client at a time, each must let go of it, as keep_open = false does.",

@@ -36,7 +36,7 @@ pub(super) struct Link {
 pub(super) async fn run(config: Cloud, intake: Intake) {
     // A cloud tries a push a few times, and then drops it.
     let interruptions = Interruptions::new(&intake.link, String::new(), &intake.context);
-    interruptions.declare("restart");
+    interruptions.declare("restart", None);
     let link = Arc::new(Link { config, intake, interruptions, has_refused: false.into() });
     let mut carriers = JoinSet::new();
     for node in link.intake.nodes.values().filter(|_| link.config.takes_commands()) {
@@ -128,7 +128,7 @@ impl Link {
             .map_err(|_| UNAVAILABLE)?;
         intake.reporter.clear();
         if self.has_refused.swap(false, Ordering::Relaxed) {
-            self.interruptions.declare("journal_unavailable");
+            self.interruptions.declare("journal_unavailable", None);
         }
         self.interruptions.note_working();
         match parsed {

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use metergate_core::driver_context::DriverContext;
 use metergate_journal::{NoteChange, Space};
+use metergate_support::Notice;
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -68,13 +70,21 @@ impl Interruptions {
         }
     }
 
-    /// It says nothing of a link that has never worked.
-    pub(super) fn declare(&self, reason: &str) {
+    /// It says nothing of a link that has never worked. `fix` is for what can be prevented.
+    pub(super) fn declare(&self, reason: &str, fix: Option<Text>) {
         let DriverContext { journal, gateway, .. } = &self.context;
         if let Some(Working { peer, ts, .. }) = journal.note(SPACE, &self.link)
             && peer == self.peer
         {
-            tracing::warn!("link {}: messages may have been lost: {reason}", self.link);
+            let message = text!(
+                "link {link}: messages may have been lost: {reason}",
+                "链路 {link}：可能丢失了消息（{reason}）",
+                link = self.link
+            );
+            match fix {
+                Some(fix) => Notice::new("link_interrupted", message, fix).raise(),
+                None => tracing::warn!("{message}"),
+            }
             let detail = json!({ "link": self.link, "reason": reason, "fromTs": ts });
             journal.force_append(
                 vec![self.context.event(gateway.clone(), "link_interrupted", &detail)],

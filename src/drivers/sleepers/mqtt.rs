@@ -54,9 +54,17 @@ impl Inbox for Arc<Link> {
 
     fn connected(&self, has_session: bool) {
         if !has_session {
-            self.interruptions.declare("session_lost");
+            let fix = text!(
+                "Have the MQTT broker keep sessions, also across its restarts.",
+                "请让 MQTT 服务器保留会话，重启后也不清除。"
+            );
+            self.interruptions.declare("session_lost", Some(fix));
         } else if self.interruptions.has_qos_0() {
-            self.interruptions.declare("qos_0");
+            let fix = text!(
+                "Have the devices or the network server publish with QoS 1.",
+                "请让设备或网络服务器改用 QoS 1 发布。"
+            );
+            self.interruptions.declare("qos_0", Some(fix));
         }
         self.interruptions.note_working();
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use metergate_journal::{Journal, NoteChange, Notes, Space};
+use metergate_support::Notice;
 use metergate_support::clock::Moment;
 use metergate_telemetry::{Action, Answer};
 use metergate_text::text;
@@ -145,7 +146,7 @@ impl TaskStore {
         task_store.notes.ascend(OPEN, "", |_, cmd_id| {
             match task_store.find(&cmd_id) {
                 Ok(task) => unfinished.extend(task),
-                Err(error) => tracing::error!(cmdId = cmd_id, "not run: {error:#}"),
+                Err(error) => Notice::new("task_unreadable", text!("the command {cmd_id} is not run", "任务 {cmd_id} 未执行").because(error), text!("Read the device's state, and send the command again if it is still wanted.", "请先抄读设备状态，如仍需要再重新下发。")).raise(),
             }
             ControlFlow::Continue(())
         })?;

@@ -3,7 +3,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use metergate_support::Throttle;
+use metergate_support::{Notice, Throttle};
 use metergate_text::{Text, text};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::oneshot;
@@ -79,12 +79,23 @@ pub async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>(
         let Capacity { connections: max_connections, pending_logins: max_guests } = capacity();
         match accepted {
             Ok((_, peer)) if !config.allows(peer.ip()) => {
-                log.warn(format_args!("{address}: refused {peer}, which is not in `allow`"))
+                log.raise(Notice::new(
+                    "peer_not_allowed",
+                    text!(
+                        "{address}: refused {peer}, which is not in `allow`",
+                        "{address}：已拒绝来自 {peer} 的连接，该地址不在 `allow` 中"
+                    ),
+                    text!(
+                        "If that is one of your devices, add its address to `allow`.",
+                        "如果是本现场的设备，请把它的地址加入 `allow`。"
+                    ),
+                ));
             }
             Ok((_, peer)) if connections.len() >= max_connections => {
-                log.warn(format_args!(
-                    "{address}: refused {peer}, as {max_connections} connections are open"
-                ));
+                log.raise(crowded(text!(
+                    "{address}: refused {peer}, as {max_connections} connections are open",
+                    "{address}：连接数已达 {max_connections}，已拒绝 {peer}"
+                )));
             }
             Ok((stream, peer)) => {
                 // Not at every call, which would be quadratic when all dial at once.
@@ -92,9 +103,7 @@ pub async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>(
                     pending_logins.retain(|pending_login| !pending_login.is_closed());
                 }
                 if pending_logins.len() >= max_guests {
-                    log.warn(format_args!(
-                        "{address}: {max_guests} connections have not logged in; closing the oldest"
-                    ));
+                    log.raise(crowded(text!("{address}: {max_guests} connections have not logged in; closing the oldest", "{address}：有 {max_guests} 个连接尚未登录，已关闭最早的一个")));
                     pending_logins.pop_front();
                 }
                 let (place, pending_login) = oneshot::channel();
@@ -102,11 +111,27 @@ pub async fn accept_for_ever<Serve: Future<Output = ()> + Send + 'static>(
                 connections.spawn(serve(stream, peer, PendingLogin(pending_login)));
             }
             Err(error) => {
-                log.warn(format_args!("{address}: cannot accept a connection: {error}"));
+                log.raise(Notice::new(
+                    "accept_failed",
+                    text!("{address}: cannot accept a connection", "{address}：无法接受连接")
+                        .because(error),
+                    text!(
+                        "Check the free memory, and the limit on open files (LimitNOFILE).",
+                        "请检查剩余内存和打开文件数上限（LimitNOFILE）。"
+                    ),
+                ));
                 tokio::time::sleep(RETRY_PAUSE / 10).await;
             }
         }
     }
+}
+
+fn crowded(message: Text) -> Notice {
+    let fix = text!(
+        "See who is connecting, with `ss -tn`, and keep strangers out with `allow`.",
+        "请用 `ss -tn` 查看连接来源，并用 `allow` 挡住无关的地址。"
+    );
+    Notice::new("too_many_connections", message, fix)
 }
 
 fn bind(address: SocketAddr) -> io::Result<TcpListener> {

@@ -26,6 +26,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use jiff::civil::DateTime;
 use metergate_journal::Entry;
+use metergate_support::Notice;
 use metergate_telemetry::Change;
 use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -189,7 +190,7 @@ pub async fn supervise<D: Driver>(
         if started.elapsed() > LONGEST_RESTART_PAUSE {
             pause = FIRST_RESTART_PAUSE;
         }
-        tracing::error!("{}: restarting in {pause:?} after a panic", terminal.shadow.name());
+        Notice::new("driver_panicked", text!("{name}: restarting in {pause:?} after a panic", "{name}：驱动程序出错，{pause:?} 后重启", name = terminal.shadow.name()), text!("This is a fault in metergate. Report it, with the log and the file from `metergate doctor --bundle`.", "这是 metergate 自身的缺陷，请连同日志和 `metergate doctor --bundle` 生成的文件一起反馈。")).raise();
         sleep(pause).await;
         pause = (pause * 2).min(LONGEST_RESTART_PAUSE);
     }

@@ -14,6 +14,7 @@ use std::io;
 use std::path::Path;
 
 use anyhow::ensure;
+use metergate_support::Notice;
 use metergate_telemetry::{Body, Event, Gap};
 use metergate_text::text;
 use rusqlite::Connection;
@@ -102,7 +103,18 @@ impl Salvage<'_> {
         }
         let findings = outcome?;
         let (salvaged, lost) = (findings.records, findings.lost());
-        tracing::warn!(salvaged, lost, "the journal was salvaged");
+        Notice::new(
+            "journal_salvaged",
+            text!(
+                "the journal was salvaged: {salvaged} records are kept, and {lost} lost",
+                "缓存曾损坏，已抢救：保留 {salvaged} 条记录，丢失 {lost} 条"
+            ),
+            text!(
+                "Check the power supply and the card. Replace the card if this happens again.",
+                "请检查供电和存储卡。如再次发生，请更换存储卡。"
+            ),
+        )
+        .raise();
         Ok(())
     }
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
+use metergate_support::Notice;
 use metergate_support::clock::{self, Clock};
 use metergate_telemetry::{Body, ClockState, Event, Run};
 use metergate_text::text;
@@ -122,9 +123,18 @@ impl Store {
         }
         let is_restored = before.has_dated_mark && !is_mark_original;
         if is_restored {
-            tracing::warn!(
-                "the journal is a copy, as after a restore: waiting changes are not sent"
-            );
+            Notice::new(
+                "journal_restored",
+                text!(
+                    "the journal is a copy, as after a restore: waiting changes are not sent",
+                    "缓存是复制或恢复而来的，其中等待执行的控制和写入任务不再下发"
+                ),
+                text!(
+                    "See `metergate tasks`, and send again those that are still wanted.",
+                    "请用 `metergate tasks` 查看，仍需要的请重新下发。"
+                ),
+            )
+            .raise();
         }
         if format.is_none() || findings.is_some() || is_restored {
             let at = Clock { trusted: gateway.trust_clock }.moment();

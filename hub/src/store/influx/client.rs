@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use metergate_text::{Text, text};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use ureq::typestate::{WithBody, WithoutBody};
@@ -58,15 +59,19 @@ impl Client {
             (None, Some(org), Some(bucket)) if token.is_some() => {
                 ("api/v2/write", bucket, vec![("org", org), ("bucket", bucket)])
             }
-            _ => bail!(
-                "[history.influxdb] needs `database` for 1.x and 3.x, or `org`, `bucket` and `token` for 2.x"
-            ),
+            _ => bail!(text!(
+                "[history.influxdb] needs `database` for 1.x and 3.x, or `org`, `bucket` and `token` for 2.x",
+                "[history.influxdb]：1.x 和 3.x 须设置 `database`，2.x 须设置 `org`、`bucket` 和 `token`"
+            )),
         };
         let authorization = match (token.as_deref(), username.as_deref(), password.as_deref()) {
             (None, None, None) => None,
             (Some(token), None, None) => Some(format!("Token {token}")),
             (None, Some(name), Some(password)) => Some(basic_login(name, password)),
-            _ => bail!("[history.influxdb] takes `username` with `password`, or `token`"),
+            _ => bail!(text!(
+                "[history.influxdb] takes `username` with `password`, or `token`",
+                "[history.influxdb] 须同时设置 `username` 和 `password`，或只设置 `token`"
+            )),
         };
         Ok(Self {
             agent: agent(config::timeout(*timeout)),
@@ -89,8 +94,10 @@ impl Client {
         let request = self.logged_in(self.agent.post(format!("{}/{}", self.url, self.write_path)));
         let request =
             request.query_pairs(self.write_query.iter().map(|(key, value)| (*key, value.as_str())));
-        let mut answer =
-            request.query("precision", "ns").send(lines).context("InfluxDB does not answer")?;
+        let mut answer = request
+            .query("precision", "ns")
+            .send(lines)
+            .context(text!("InfluxDB does not answer", "InfluxDB 无应答"))?;
         let text = excerpt(&answer.body_mut().read_to_string().unwrap_or_default());
         let says = |faults: &[&str]| faults.iter().any(|fault| text.contains(fault));
         match answer.status().as_u16() {
@@ -131,7 +138,7 @@ impl Client {
                 self.logged_in::<WithoutBody>(self.agent.get(url)).query_pairs(parameters).call()
             }
         };
-        let mut answer = answer.context("InfluxDB does not answer")?;
+        let mut answer = answer.context(text!("InfluxDB does not answer", "InfluxDB 无应答"))?;
         let text = answer.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string()?;
         let chunks = serde_json::Deserializer::from_str(&text)
             .into_iter()
@@ -151,18 +158,24 @@ impl Client {
             all.extend(series);
             is_whole = !partial;
         }
-        ensure!(is_whole, "InfluxDB has cut its answer short");
+        ensure!(is_whole, text!("InfluxDB has cut its answer short", "InfluxDB 的应答不完整"));
         Ok(all)
     }
 }
 
 fn failure(status: u16, text: &str) -> anyhow::Error {
     let advice = match status {
-        401 | 403 => " (check the login, and its rights to read and to write)",
-        404 => " (create the database or the bucket)",
-        _ => "",
+        401 | 403 => text!(
+            " (check the login, and its rights to read and to write)",
+            "（请核对账号及其读写权限）"
+        ),
+        404 => text!(" (create the database or the bucket)", "（请先创建数据库或 bucket）"),
+        _ => Text::EMPTY,
     };
-    anyhow!("InfluxDB answers {status}{advice}: {text}")
+    anyhow!(text!(
+        "InfluxDB answers {status}{advice}: {text}",
+        "InfluxDB 返回 {status}{advice}：{text}"
+    ))
 }
 
 impl Series {
@@ -186,8 +199,12 @@ impl Cells<'_> {
 
     /// In ms, and the slot.
     pub(super) fn time(&self) -> anyhow::Result<(i64, u64)> {
-        let ns: i64 =
-            self.0.get("time").context("InfluxDB gives a row with no time")?.get().parse()?;
+        let ns: i64 = self
+            .0
+            .get("time")
+            .context(text!("InfluxDB gives a row with no time", "InfluxDB 返回的行没有时间"))?
+            .get()
+            .parse()?;
         Ok((ns / 1_000_000, (ns % 1_000_000) as u64))
     }
 }

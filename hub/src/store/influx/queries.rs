@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use metergate_telemetry::{Number, Value};
+use metergate_text::text;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::client::{Cells, Series};
@@ -70,7 +71,9 @@ pub(super) fn rows(table: Table, tenant: &str, found: &[Series]) -> anyhow::Resu
                 fields.retain(|name, _| !["time", "tenantId", "deviceId"].contains(name));
                 json(&fields)
             }
-            _ => cells.text("body").context("InfluxDB gives a row with no body")?,
+            _ => cells
+                .text("body")
+                .context(text!("InfluxDB gives a row with no body", "InfluxDB 返回的行没有内容"))?,
         };
         let (device, name) = (
             cells.tag("deviceId").unwrap_or_default(),
@@ -89,8 +92,13 @@ pub(super) fn readings(
     fields: &Fields,
 ) -> anyhow::Result<Vec<Reading>> {
     let reading = |cells: Cells<'_>| {
-        let ((ts, slot), name) =
-            (cells.time()?, cells.tag("point").context("InfluxDB gives a sample with no point")?);
+        let ((ts, slot), name) = (
+            cells.time()?,
+            cells.tag("point").context(text!(
+                "InfluxDB gives a sample with no point",
+                "InfluxDB 返回的样本没有点位名"
+            ))?,
+        );
         let source_ts = to_raw_value(&ts)?;
         let common =
             cells.0.iter().filter(|it| TAKEN_NAMES.contains(it.0)).map(|(name, it)| (*name, *it));
@@ -104,8 +112,12 @@ pub(super) fn readings(
         }
         let stored =
             candidates(&name).into_iter().find_map(|field| Some((*cells.0.get(&*field)?, field)));
-        let (raw, field) =
-            stored.with_context(|| format!("InfluxDB gives a sample of {name:?} with no value"))?;
+        let (raw, field) = stored.with_context(|| {
+            text!(
+                "InfluxDB gives a sample of {name:?} with no value",
+                "InfluxDB 返回的 {name:?} 样本没有值"
+            )
+        })?;
         let value = match cells.text("exact").and_then(|it| it.parse().ok()) {
             Some(exact) => Value::Number(exact),
             None => match serde_json::from_str(raw.get())? {

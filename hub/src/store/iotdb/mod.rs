@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use metergate_text::text;
 use parking_lot::Mutex;
 
 use self::session::{Column, Login, Refusal, Session};
@@ -38,7 +39,10 @@ impl Iotdb {
         let port = address.rsplit_once(':').and_then(|it| it.1.parse::<u16>().ok());
         ensure!(
             port.is_some() && !address.contains(['/', '@']),
-            "[history.iotdb] needs a `url` like iotdb://127.0.0.1:6667, with no login in it"
+            text!(
+                "[history.iotdb] needs a `url` like iotdb://127.0.0.1:6667, with no login in it",
+                "[history.iotdb] 的 `url` 应形如 iotdb://127.0.0.1:6667，且不含账号密码"
+            )
         );
         let login = Login {
             address: address.to_owned(),
@@ -173,8 +177,10 @@ impl Backend for Iotdb {
 
     fn get(&self, table: Table, range: Range<'_>) -> anyhow::Result<Vec<Row>> {
         let row = |found: Vec<String>| {
-            let [device, name, ts, slot, body] =
-                found.try_into().ok().context("IoTDB gives other columns than were asked for")?;
+            let [device, name, ts, slot, body] = found.try_into().ok().context(text!(
+                "IoTDB gives other columns than were asked for",
+                "IoTDB 返回的列与查询不符"
+            ))?;
             let (tenant, device, name) =
                 (range.tenant.to_owned(), tags::decode(&device), tags::decode(&name));
             Ok(Row {

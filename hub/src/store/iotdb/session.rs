@@ -5,6 +5,7 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use metergate_text::{Text, text};
 use thrift::protocol::{
     TBinaryInputProtocol, TBinaryOutputProtocol, TInputProtocol, TMessageIdentifier, TMessageType,
     TOutputProtocol, TType,
@@ -18,7 +19,7 @@ const FETCH_ROWS: i32 = 5000;
 const MAX_FRAME_BYTES: u32 = 256 << 20;
 /// Success, and success with the advice to ask another node next time.
 const GOOD: [i64; 2] = [200, 400];
-const MALFORMED: &str = "IoTDB's answer is malformed";
+const MALFORMED: Text = Text::fixed("IoTDB's answer is malformed", "IoTDB 的应答格式有误");
 
 pub(super) struct Login {
     pub(super) address: String,
@@ -27,7 +28,7 @@ pub(super) struct Login {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("IoTDB answers {code}: {message}")]
+#[error("{}", text!("IoTDB answers {code}: {message}", "IoTDB 返回 {code}：{message}"))]
 pub(super) struct Refusal {
     pub(super) code: i32,
     message: String,
@@ -51,12 +52,14 @@ impl Session {
         let mut attempts = login
             .address
             .to_socket_addrs()
-            .context("cannot find IoTDB")?
+            .context(text!("cannot find IoTDB", "无法解析 IoTDB 的地址"))?
             .map(|it| TcpStream::connect_timeout(&it, timeout));
-        let first = attempts.next().context("IoTDB's name has no address")?;
+        let first = attempts
+            .next()
+            .context(text!("IoTDB's name has no address", "IoTDB 的域名没有对应的地址"))?;
         let stream = first
             .or_else(|error| attempts.find_map(Result::ok).ok_or(error))
-            .context("cannot connect to IoTDB")?;
+            .context(text!("cannot connect to IoTDB", "无法连接 IoTDB"))?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(timeout))?;
         stream.set_write_timeout(Some(timeout))?;
@@ -76,7 +79,13 @@ impl Session {
             let is_other = |(key, value): &(Wire, Wire)| {
                 key.bytes() == b"timestamp_precision" && value.bytes() != b"ms"
             };
-            ensure!(!settings.iter().any(is_other), "IoTDB's timestamp_precision must be ms");
+            ensure!(
+                !settings.iter().any(is_other),
+                text!(
+                    "IoTDB's timestamp_precision must be ms",
+                    "IoTDB 的 timestamp_precision 须为 ms"
+                )
+            );
         }
         session.id = opened.field(3).and_then(Wire::integer).context(MALFORMED)?;
         session.statement_id = session
@@ -91,14 +100,19 @@ impl Session {
         let mut out = TBinaryOutputProtocol::new(&mut request, true);
         out.write_message_begin(&TMessageIdentifier::new(name, TMessageType::Call, 0))?;
         Wire::of([(1, argument)]).write(&mut out)?;
-        let frame = self.exchange(&request).context("IoTDB does not answer")?;
+        let frame =
+            self.exchange(&request).context(text!("IoTDB does not answer", "IoTDB 无应答"))?;
         let mut input = TBinaryInputProtocol::new(&frame[..], true);
         let kind = input.read_message_begin()?.message_type;
         match Wire::read(&mut input, TType::Struct, 0)? {
             Wire::Struct(mut fields) if kind == TMessageType::Reply => {
                 fields.remove(&0).context(MALFORMED)
             }
-            other => bail!("IoTDB fails: {}", message(other.field(1))),
+            other => bail!(text!(
+                "IoTDB fails: {cause}",
+                "IoTDB 出错：{cause}",
+                cause = message(other.field(1))
+            )),
         }
     }
 
@@ -106,7 +120,10 @@ impl Session {
         self.stream.write_all(&[&(request.len() as u32).to_be_bytes(), request].concat())?;
         let mut length = [0; 4];
         self.stream.read_exact(&mut length)?;
-        ensure!(u32::from_be_bytes(length) <= MAX_FRAME_BYTES, "this is not its RPC port");
+        ensure!(
+            u32::from_be_bytes(length) <= MAX_FRAME_BYTES,
+            text!("this is not its RPC port", "这不是它的 RPC 端口")
+        );
         let mut frame = vec![0; u32::from_be_bytes(length) as usize];
         self.stream.read_exact(&mut frame)?;
         Ok(frame)

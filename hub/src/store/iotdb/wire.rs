@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, bail, ensure};
+use metergate_text::text;
 use thrift::protocol::{
     TFieldIdentifier, TInputProtocol, TListIdentifier, TMapIdentifier, TOutputProtocol, TType,
 };
@@ -108,7 +109,7 @@ impl Wire {
         kind: TType,
         depth: usize,
     ) -> anyhow::Result<Self> {
-        ensure!(depth < MAX_DEPTH, "its answer is nested too deeply");
+        ensure!(depth < MAX_DEPTH, text!("its answer is nested too deeply", "应答的嵌套层数过多"));
         Ok(match kind {
             TType::Bool => Self::Bool(input.read_bool()?),
             TType::I32 => Self::I32(input.read_i32()?),

@@ -8,6 +8,7 @@ use metergate_dlt698::{
     Apdu, Body, DecodeError, Deframer, Frame, Joined, Joiner, LinkTest, MAX_APDU_BYTES, Reach,
     confirm_link_test, confirm_report,
 };
+use metergate_support::Notice;
 use metergate_text::text;
 use tokio::net::TcpStream;
 use tokio::time::Instant;
@@ -156,7 +157,18 @@ impl Connection {
             Joined::Acknowledge(frame) => self.write(&frame.encode()).await,
             Joined::Nothing => Ok(()),
             Joined::TooLong => {
-                self.warn(format_args!("a message of over {MAX_APDU_BYTES} bytes is not taken"));
+                self.link.log.lock().raise(Notice::new(
+                    "message_too_long",
+                    text!(
+                        "{name}: a message of over {MAX_APDU_BYTES} bytes is not taken",
+                        "{name}：报文超过 {MAX_APDU_BYTES} 字节，未接收",
+                        name = channel.shadow().name()
+                    ),
+                    text!(
+                        "Set the terminal to report fewer meters or records at a time.",
+                        "请在终端上减少每次上报的电表数或记录数。"
+                    ),
+                ));
                 Ok(())
             }
         }
