@@ -45,8 +45,8 @@ pub(crate) struct Overview {
     pub(crate) completeness: Completeness,
     pub(crate) dead_letters: usize,
     pub(crate) last_heartbeat_ts: Option<i64>,
-    heartbeat: Option<Box<RawValue>>,
-    backlog: Option<u64>,
+    pub(crate) heartbeat: Option<Box<RawValue>>,
+    pub(crate) backlog: Option<u64>,
     gaps: Vec<DeclaredGap>,
 }
 

@@ -2,6 +2,7 @@
 
 mod evidence;
 mod gather;
+mod groups;
 mod retention;
 
 use std::collections::HashSet;
@@ -10,6 +11,7 @@ use std::io::Write;
 use metergate_consumption::{Balances, Output, Row, rows};
 
 use self::gather::Gathering;
+pub(crate) use self::groups::totals;
 pub(crate) use self::retention::thin_out;
 use crate::directory::Described;
 use crate::store::{DEVICES_AT_ONCE, Store};
@@ -35,7 +37,21 @@ pub(crate) fn report(
     let parents = HashSet::<&str>::from_iter(
         subjects.iter().filter_map(|it| it.device.billing.parent.as_deref()),
     );
-    let (released_until, mut balances) = (store.released_until()?, Balances::default());
+    let mut balances = Balances::default();
+    each_row(store, subjects, |Subject { device, is_shown, .. }, row| {
+        output.set_timezone(device.timezone.clone());
+        balances.add(&device.billing, *is_shown && parents.contains(&*device.billing.id), row);
+        if *is_shown { output.add(row) } else { Ok(()) }
+    })?;
+    output.finish(&balances.finish())
+}
+
+fn each_row(
+    store: &Store,
+    subjects: &[Subject<'_>],
+    mut take: impl FnMut(&Subject<'_>, &Row) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let released_until = store.released_until()?;
     let alike =
         subjects.chunk_by(|a, b| a.bounds == b.bounds && a.device.timezone == b.device.timezone);
     let chunks = Vec::from_iter(alike.flat_map(|alike| {
@@ -55,23 +71,11 @@ pub(crate) fn report(
                 .map(|it| it.join().unwrap_or_else(|_| anyhow::bail!("a report has panicked")))
                 .collect::<Result<Vec<_>, _>>()
         })?;
-        for (Subject { device, is_shown, .. }, rows) in
-            round.iter().copied().flatten().zip(found.into_iter().flatten())
-        {
-            output.set_timezone(device.timezone.clone());
-            for row in rows {
-                balances.add(
-                    &device.billing,
-                    *is_shown && parents.contains(&*device.billing.id),
-                    &row,
-                );
-                if *is_shown {
-                    output.add(&row)?;
-                }
-            }
+        for (subject, rows) in round.iter().copied().flatten().zip(found.into_iter().flatten()) {
+            rows.iter().try_for_each(|row| take(subject, row))?;
         }
     }
-    output.finish(&balances.finish())
+    Ok(())
 }
 
 fn rows_of(

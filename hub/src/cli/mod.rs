@@ -43,8 +43,8 @@ enum Job {
         #[arg(long)]
         json: bool,
     },
-    /// Show live values beside the samples that are stored, with nothing installed
-    Demo,
+    /// Open the console on a simulated site, with nothing installed
+    Demo(demo::Options),
     /// Set up the catalog in PostgreSQL
     #[command(subcommand)]
     Catalog(catalog::Job),
@@ -59,7 +59,7 @@ enum Job {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let level = match cli.job {
-        Job::Demo => tracing::Level::ERROR,
+        Job::Demo(_) => tracing::Level::ERROR,
         _ => tracing::Level::INFO,
     };
     let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level);
@@ -86,7 +86,7 @@ fn dispatch(cli: Cli, runtime: &Handle) -> anyhow::Result<ExitCode> {
         }
     };
     match &cli.job {
-        Job::Demo => demo::run(runtime),
+        Job::Demo(options) => demo::run(options, Default::default(), runtime),
         Job::Run => configured(&|config, store| run::run(&Parts::new(config, store, runtime)?)),
         Job::Check { json } => {
             configured(&|config, store| check::run(&config, &store, runtime, *json))

@@ -11,12 +11,17 @@ use super::check;
 use crate::parts::Parts;
 use crate::service::Service;
 
-pub(super) fn run(parts: &Arc<Parts>) -> anyhow::Result<ExitCode> {
-    let Parts { config, runtime, stop, .. } = &**parts;
+pub(super) fn stop_at_signals(Parts { runtime, stop, .. }: &Parts) -> std::io::Result<()> {
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signals, stop) = (runtime.block_on(async { signal(kind) })?, stop.clone());
         runtime.spawn(async move { signals.recv().await.inspect(|()| stop.request()) });
     }
+    Ok(())
+}
+
+pub(super) fn run(parts: &Arc<Parts>) -> anyhow::Result<ExitCode> {
+    let Parts { config, runtime, stop, .. } = &**parts;
+    stop_at_signals(parts)?;
     let service = Service::start(parts)?;
     let (kafka, history) = (&config.kafka, &config.history);
     tracing::info!(

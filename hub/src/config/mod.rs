@@ -128,6 +128,9 @@ pub(crate) struct Http {
     control_token: Option<ConfigString>,
     #[serde(default)]
     tokens: Vec<Grant>,
+    /// The demo's console is given this token, and asks for none.
+    #[serde(skip)]
+    pub(crate) demo_token: Option<&'static str>,
 }
 
 #[derive(Clone, Deserialize)]

@@ -42,7 +42,7 @@ pub(crate) struct Listed {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ListedMeter {
     from_ts: Option<i64>,
-    number: Option<String>,
+    pub(super) number: Option<String>,
     ct: Option<Value>,
     pt: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]

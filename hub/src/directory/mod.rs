@@ -3,7 +3,7 @@
 mod inventory;
 mod sites;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
@@ -21,7 +21,7 @@ pub(crate) struct Directory {
     pub(crate) catalog: Arc<dyn Catalog>,
     pub(crate) sites: Sites,
     /// For a gateway that has sent no inventory.
-    usual_timezone: TimeZone,
+    pub(crate) usual_timezone: TimeZone,
 }
 
 /// How to read an accepted record's points.
@@ -47,6 +47,16 @@ pub(crate) struct Described {
     /// The newest, and the newest with dated meters.
     pub(crate) listing: Option<Arc<Listing>>,
     pub(crate) dated: Option<Arc<Listing>>,
+}
+
+impl Described {
+    /// What a person may look for it by.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        let undated = self.listing.iter().flat_map(|it| &it.device.meters).map(|it| &it.number);
+        let numbers = self.billing.meters.iter().map(|it| &it.number).chain(undated);
+        let names = numbers.chain([&self.billing.name]).flatten();
+        names.chain([&self.billing.id, &self.gateway]).chain(&self.groups).map(String::as_str)
+    }
 }
 
 impl Directory {
@@ -149,20 +159,32 @@ impl Directory {
 
     /// By id.
     pub(crate) fn devices(&self, tenant: &str) -> anyhow::Result<Vec<Described>> {
+        Ok(self.some_devices(tenant, |_| true)?.collect())
+    }
+
+    /// By id. Each is described only when it is taken, so a page of many is cheap.
+    pub(crate) fn some_devices<'a>(
+        &'a self,
+        tenant: &'a str,
+        has_id: impl Fn(&str) -> bool,
+    ) -> anyhow::Result<impl Iterator<Item = Described> + 'a> {
         let (gateways, entries) = (self.catalog.gateways()?, self.catalog.tenant(tenant)?);
-        let learnt = self
-            .sites
-            .tenants
-            .read()
-            .get(tenant)
-            .map(|it| Vec::from_iter(it.gateways.keys().cloned()))
-            .unwrap_or_default();
-        let all =
-            learnt.iter().map(|id| (id, None)).chain(entries.iter().map(|it| (&it.id, Some(it))));
-        Ok(BTreeMap::from_iter(all)
-            .into_iter()
-            .filter_map(|(id, entry)| self.describe(&gateways, tenant, id, entry))
-            .collect())
+        let listed = entries.iter().zip(0..).filter(|it| has_id(&it.0.id));
+        let mut ids = Vec::from_iter(listed.map(|(it, at)| (it.id.clone(), Some(at))));
+        if let Some(learnt) = self.sites.tenants.read().get(tenant) {
+            ids.extend(learnt.gateways.keys().filter(|it| has_id(it)).map(|it| (it.clone(), None)));
+        }
+        // Of two with one id, that with an entry stays.
+        ids.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1)));
+        ids.dedup_by(|a, b| a.0 == b.0);
+        Ok(ids.into_iter().filter_map(move |(id, at): (String, Option<usize>)| {
+            self.describe(&gateways, tenant, &id, at.map(|at| &entries[at]))
+        }))
+    }
+
+    pub(crate) fn gateway_timezone(&self, (tenant, gateway): &GatewayKey) -> TimeZone {
+        let own = self.sites.with(tenant, gateway, |site| site.timezone.clone());
+        own.flatten().unwrap_or_else(|| self.usual_timezone.clone())
     }
 
     /// That of a tenant's first gateway, for dates that are about no one device.

@@ -10,8 +10,12 @@ use crate::refusal::Refusal;
 use crate::store::END_OF_TIME;
 
 const MAX_LIMIT: usize = 10_000;
+const MAX_SEARCH_BYTES: usize = 256;
 
 pub(super) struct Asked(Vec<(String, String)>);
+
+/// Words in lower case, each of which must be found.
+pub(super) struct Search(Vec<String>);
 
 #[derive(Clone, Copy)]
 pub(super) enum Time {
@@ -66,6 +70,19 @@ impl Asked {
             .transpose()
     }
 
+    /// Whether it is given, with the one value that it can have.
+    pub(super) fn is(&mut self, name: &str, value: &str) -> Result<bool, Refusal> {
+        Ok(self.parsed(name, value, |it| (it == value).then_some(()))?.is_some())
+    }
+
+    pub(super) fn search(&mut self) -> Result<Search, Refusal> {
+        let words = self.parsed("search", &format!("{MAX_SEARCH_BYTES} bytes at most"), |it| {
+            let words = it.split_whitespace().map(str::to_lowercase);
+            (it.len() <= MAX_SEARCH_BYTES).then(|| words.collect())
+        });
+        Ok(Search(words?.unwrap_or_default()))
+    }
+
     pub(super) fn limit(&mut self) -> Result<Option<usize>, Refusal> {
         self.parsed("limit", &format!("from 1 to {MAX_LIMIT}"), |it| {
             it.parse().ok().filter(|it| (1..=MAX_LIMIT).contains(it))
@@ -92,6 +109,15 @@ impl Asked {
             format!("this route takes no {:?}", name.chars().take(50).collect::<String>())
         };
         self.0.first().map_or(Ok(()), |it| Err(Refusal::bad(quoted(&it.0))))
+    }
+}
+
+impl Search {
+    pub(super) fn finds<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> bool {
+        self.0.is_empty() || {
+            let text = Vec::from_iter(texts).join(" ").to_lowercase();
+            self.0.iter().all(|word| text.contains(word))
+        }
     }
 }
 

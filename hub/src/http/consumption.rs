@@ -1,12 +1,13 @@
-//! `GET /v1/consumption`.
+//! `GET /v1/consumption` and `GET /v1/consumption/totals`.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::io::{ErrorKind, Write};
 
-use axum::Extension;
 use axum::extract::{RawQuery, State};
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use metergate_consumption::{Format, Output, Period, StepSize};
@@ -16,7 +17,7 @@ use metergate_text::Language;
 use super::asked::{Asked, Time};
 use super::devices::MAX_NAMED_DEVICES;
 use super::{Hub, tenant_of};
-use crate::billing::{Subject, report};
+use crate::billing::{Subject, report, totals};
 use crate::config::Grant;
 use crate::directory::Described;
 use crate::parts::Parts;
@@ -85,11 +86,7 @@ pub(super) async fn get(
         tenant: grant.scope(asked.id("tenantId")?)?,
         devices: asked.ids("deviceId", MAX_NAMED_DEVICES)?,
         group: asked.one("group")?,
-        when: match (asked.one("month")?, asked.time("from")?, asked.time("to")?) {
-            (Some(month), None, None) => When::Month(month),
-            (None, Some(from), Some(to)) => When::Between(from, to),
-            _ => return Err(Refusal::bad("it needs `from` and `to`, or `month`")),
-        },
+        when: When::asked(&mut asked)?,
         step: asked.parsed(
             "step",
             "day or month",
@@ -110,24 +107,60 @@ pub(super) async fn get(
     hub.query(&grant, move |parts| request.answer(parts)).await
 }
 
+pub(super) async fn by_group(
+    State(hub): Hub,
+    Extension(grant): Extension<Grant>,
+    RawQuery(query): RawQuery,
+) -> Result<Response, Refusal> {
+    let mut asked = Asked::new(query);
+    let request = Request {
+        tenant: grant.scope(asked.id("tenantId")?)?,
+        devices: Vec::new(),
+        group: asked.one("group")?,
+        when: When::asked(&mut asked)?,
+        step: None,
+        file: None,
+        language: Language::default(),
+        cursor: None,
+        limit: None,
+    };
+    asked.end()?;
+    hub.query(&grant, move |parts| request.sum(parts)).await
+}
+
+impl When {
+    fn asked(asked: &mut Asked) -> Result<Self, Refusal> {
+        match (asked.one("month")?, asked.time("from")?, asked.time("to")?) {
+            (Some(month), None, None) => Ok(Self::Month(month)),
+            (None, Some(from), Some(to)) => Ok(Self::Between(from, to)),
+            _ => Err(Refusal::bad("it needs `from` and `to`, or `month`")),
+        }
+    }
+}
+
 impl Request {
+    fn sum(self, parts: &Parts) -> Result<Response, Refusal> {
+        let tenant = tenant_of(parts, self.tenant.clone(), None)?;
+        let all = parts.directory.devices(&tenant).map_err(Refusal::catalog)?;
+        let (bounds, chosen) = (self.calendars(&all)?, HashSet::<_>::from_iter(self.choose(&all)?));
+        if chosen.len() > most_devices(&bounds) {
+            return Err(Refusal::bad("it would sum too much: give a `group` or a shorter period"));
+        }
+        let devices = all.iter().filter(|it| chosen.contains(&*it.billing.id));
+        let subjects = Vec::from_iter(devices.map(|device| Subject {
+            device,
+            bounds: &bounds[&calendar(device)],
+            is_shown: true,
+        }));
+        let totals = totals(&parts.store, &subjects, &all, self.group.as_ref());
+        Ok(Json(totals.map_err(Refusal::store)?).into_response())
+    }
+
     fn answer(self, parts: &Parts) -> Result<Response, Refusal> {
         let tenant = tenant_of(parts, self.tenant.clone(), self.devices.first().map(|it| &**it))?;
         let all = parts.directory.devices(&tenant).map_err(Refusal::catalog)?;
-        let mut bounds = HashMap::new();
-        // Also for a tenant with no devices, a bad period is refused.
-        self.bounds(&TimeZone::UTC, 1)?;
-        for device in &all {
-            if let std::collections::hash_map::Entry::Vacant(it) = bounds.entry(calendar(device)) {
-                it.insert(self.bounds(&device.timezone, device.billing_day)?);
-            }
-        }
-        let chosen = self.choose(&all)?;
-        let size = |it: &Vec<i64>| {
-            (MAX_DEVICE_STEPS / (it.len() - 1))
-                .min(MAX_DEVICE_DAYS / (1 + (it[it.len() - 1] - it[0]) as usize / 86_400_000))
-        };
-        let most = bounds.values().map(size).min().unwrap_or(1);
+        let (bounds, chosen) = (self.calendars(&all)?, self.choose(&all)?);
+        let most = most_devices(&bounds);
         let limit = self.limit.map_or(most, |it| it.min(most));
         let next = chosen.get(limit);
         if self.file.is_some() && next.is_some() {
@@ -174,6 +207,18 @@ impl Request {
         Ok(([(CONTENT_TYPE, media), (CONTENT_DISPOSITION, name)], body).into_response())
     }
 
+    fn calendars<'a>(&self, all: &'a [Described]) -> Result<Calendars<'a>, Refusal> {
+        let mut bounds = HashMap::new();
+        // Also for a tenant with no devices, a bad period is refused.
+        self.bounds(&TimeZone::UTC, 1)?;
+        for device in all {
+            if let Entry::Vacant(it) = bounds.entry(calendar(device)) {
+                it.insert(self.bounds(&device.timezone, device.billing_day)?);
+            }
+        }
+        Ok(bounds)
+    }
+
     /// The ids from the cursor on.
     fn choose<'a>(&self, all: &'a [Described]) -> Result<Vec<&'a str>, Refusal> {
         if self.devices.iter().any(|id| all.binary_search_by_key(&id, |it| &it.billing.id).is_err())
@@ -216,6 +261,17 @@ impl Request {
         bounds.retain(|it| (from + 1..to).contains(it));
         Ok([from].into_iter().chain(bounds).chain([to]).collect())
     }
+}
+
+/// The ends of the steps, by timezone and billing day.
+type Calendars<'a> = HashMap<(Option<&'a str>, i8), Vec<i64>>;
+
+fn most_devices(bounds: &Calendars<'_>) -> usize {
+    let size = |it: &Vec<i64>| {
+        (MAX_DEVICE_STEPS / (it.len() - 1))
+            .min(MAX_DEVICE_DAYS / (1 + (it[it.len() - 1] - it[0]) as usize / 86_400_000))
+    };
+    bounds.values().map(size).min().unwrap_or(1)
 }
 
 fn calendar(device: &Described) -> (Option<&str>, i8) {

@@ -1,6 +1,6 @@
-//! `GET /v1/devices`.
+//! `GET /v1/devices` and `GET /v1/groups`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use axum::Extension;
 use axum::extract::{RawQuery, State};
@@ -29,6 +29,7 @@ struct Device<'a> {
     enabled: bool,
     protocol: Option<&'a str>,
     timezone: Option<&'a str>,
+    billing_day: i8,
     meters: &'a [ListedMeter],
     points: Vec<Point<'a>>,
     actions: &'a [String],
@@ -58,10 +59,12 @@ pub(super) async fn list(
         (grant.scope(asked.id("tenantId")?)?, asked.id("gatewayId")?, asked.one("group")?);
     let (ids, limit) =
         (asked.ids("deviceId", MAX_NAMED_DEVICES)?, asked.limit()?.unwrap_or(DEFAULT_LIMIT));
+    let search = asked.search()?;
     let cursor = asked.parsed("cursor", "the `next` of the page before", |it| {
         it.split_once(':').map(|it| (it.0.to_owned(), it.1.to_owned()))
     })?;
     let cursor = asked.end().map(|()| cursor.unwrap_or_default())?;
+    let ids = HashSet::<_>::from_iter(ids);
     let answer = move |parts: &crate::parts::Parts| {
         let mut found = Vec::new();
         for tenant in parts
@@ -71,13 +74,14 @@ pub(super) async fn list(
             .filter(|it| **it >= cursor.0 && tenant.as_ref().is_none_or(|only| only == *it))
         {
             let is_wanted = |it: &Described| {
-                (tenant, &it.billing.id) >= (&cursor.0, &cursor.1)
-                    && (ids.is_empty() || ids.contains(&it.billing.id))
-                    && gateway.as_ref().is_none_or(|id| *id == it.gateway)
+                gateway.as_ref().is_none_or(|id| *id == it.gateway)
                     && group.as_ref().is_none_or(|group| it.groups.contains(group))
+                    && search.finds(it.names())
             };
+            let first = if *tenant == cursor.0 { &*cursor.1 } else { "" };
+            let has_id = |id: &str| id >= first && (ids.is_empty() || ids.contains(id));
             found.extend(
-                parts.directory.devices(tenant)?.into_iter().filter(is_wanted).take(limit + 1),
+                parts.directory.some_devices(tenant, has_id)?.filter(is_wanted).take(limit + 1),
             );
             if found.len() > limit {
                 break;
@@ -85,6 +89,38 @@ pub(super) async fn list(
         }
         let next = found.get(limit).map(|it| format!("{}:{}", it.tenant, it.billing.id));
         Ok(page("devices", &Vec::from_iter(found.iter().take(limit).map(Device::of)), next))
+    };
+    hub.query(&grant, move |parts| answer(parts).map_err(Refusal::catalog)).await
+}
+
+#[derive(Serialize)]
+struct Group {
+    name: String,
+    devices: usize,
+}
+
+/// The groups of all tenants are counted together by name.
+pub(super) async fn groups(
+    State(hub): Hub,
+    Extension(grant): Extension<Grant>,
+    RawQuery(query): RawQuery,
+) -> Result<Response, Refusal> {
+    let mut asked = Asked::new(query);
+    let tenant = grant.scope(asked.id("tenantId")?)?;
+    let (cursor, limit) = (asked.one("cursor")?, asked.limit()?.unwrap_or(DEFAULT_LIMIT));
+    asked.end()?;
+    let answer = move |parts: &crate::parts::Parts| {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for tenant in tenant.map_or_else(|| parts.directory.tenants(), |it| Ok([it].into()))? {
+            let devices = parts.directory.some_devices(&tenant, |_| true)?;
+            for name in devices.filter(|it| it.is_enabled).flat_map(|it| it.groups) {
+                *counts.entry(name).or_default() += 1;
+            }
+        }
+        let rest = counts.split_off(&cursor.unwrap_or_default());
+        let mut groups = rest.into_iter().map(|(name, devices)| Group { name, devices });
+        let shown = Vec::from_iter(groups.by_ref().take(limit));
+        Ok(page("groups", &shown, groups.next().map(|it| it.name)))
     };
     hub.query(&grant, move |parts| answer(parts).map_err(Refusal::catalog)).await
 }
@@ -126,6 +162,7 @@ impl<'a> Device<'a> {
             enabled: device.is_enabled,
             protocol: listed.and_then(|it| it.protocol.as_deref()),
             timezone: device.timezone.iana_name(),
+            billing_day: device.billing_day,
             meters: dated.or(listed.map(|it| &it.meters)).map_or(&[], Vec::as_slice),
             points: points.collect(),
             actions: listed.map_or(&[], |it| &it.actions),

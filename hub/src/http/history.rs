@@ -11,7 +11,7 @@ use metergate_telemetry::points::is_frozen;
 use serde::Serialize;
 
 use super::asked::{Asked, Time};
-use super::{Hub, page, tenant_of};
+use super::{Hub, newest_events, page, tenant_of};
 use crate::closings::Role;
 use crate::config::Grant;
 use crate::parts::Parts;
@@ -21,29 +21,32 @@ use crate::store::{END_OF_TIME, Page, Range, Row, Store, Table};
 
 const DEFAULT_LIMIT: usize = 1000;
 const MAX_NAMES: usize = 100;
+/// Whose events one answer can merge.
+const MAX_TENANTS: usize = 100;
 /// Of the store, for one answer. A rare point among many polls then takes several answers.
 const MAX_READS: usize = 50;
 const ROWS_A_READ: std::ops::RangeInclusive<usize> = 200..=2000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Sample {
-    point: String,
-    value: Value,
+pub(super) struct Sample {
+    pub(super) point: String,
+    pub(super) value: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
-    unit: Option<Arc<str>>,
+    pub(super) unit: Option<Arc<str>>,
     #[serde(flatten)]
-    head: Arc<Head>,
+    pub(super) head: Arc<Head>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct ListedEvent {
+pub(super) struct ListedEvent {
+    tenant_id: String,
     device_id: String,
     #[serde(flatten)]
     event: Event,
     #[serde(flatten)]
-    head: Head,
+    pub(super) head: Head,
 }
 
 struct Selection {
@@ -61,7 +64,7 @@ pub(super) async fn samples(
     Extension(grant): Extension<Grant>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Refusal> {
-    let selection = Selection::new(&grant, query, "point")?;
+    let selection = Selection::new(&grant, Asked::new(query), "point")?;
     if selection.device.is_none() {
         return Err(Refusal::bad("it needs a `deviceId`"));
     }
@@ -76,16 +79,18 @@ pub(super) async fn events(
     Extension(grant): Extension<Grant>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Refusal> {
-    let selection = Selection::new(&grant, query, "event")?;
-    hub.query(&grant, move |parts| {
-        selection.answer(parts, "events", read_events, |it| it.head.source_ts)
+    let mut asked = Asked::new(query);
+    let is_newest_first = asked.is("order", "newest")?;
+    let selection = Selection::new(&grant, asked, "event")?;
+    hub.query(&grant, move |parts| match is_newest_first {
+        true => selection.newest_events(parts),
+        false => selection.answer(parts, "events", read_events, |it| it.head.source_ts),
     })
     .await
 }
 
 impl Selection {
-    fn new(grant: &Grant, query: Option<String>, name: &str) -> Result<Self, Refusal> {
-        let mut asked = Asked::new(query);
+    fn new(grant: &Grant, mut asked: Asked, name: &str) -> Result<Self, Refusal> {
         let cursor = |text: &str| {
             text.split_once(':').and_then(|(ts, skip)| {
                 ts.parse().ok().zip(skip.parse::<u32>().ok().map(|it| it as usize))
@@ -102,6 +107,36 @@ impl Selection {
         asked.end().map(|()| selection)
     }
 
+    fn period(&self, parts: &Parts, tenant: &str) -> Result<(i64, i64), Refusal> {
+        let device = self.device.as_ref().map(|id| parts.directory.device(tenant, id));
+        let device = device.transpose().map_err(Refusal::catalog)?.flatten();
+        let timezone = device
+            .map_or_else(|| parts.directory.timezone(tenant), |it| Ok(it.timezone))
+            .map_err(Refusal::catalog)?;
+        let [from, to] = self.times.map(|it| it.map(|it| it.at(&timezone)));
+        let (from, to) = (from.unwrap_or(0), to.unwrap_or(END_OF_TIME));
+        if from > to { Err(Refusal::bad("`from` is after `to`")) } else { Ok((from, to)) }
+    }
+
+    /// With no tenant or device named, they are those of every tenant.
+    fn newest_events(self, parts: &Parts) -> Result<Response, Refusal> {
+        let tenants = match (&self.tenant, &self.device) {
+            (None, None) => Vec::from_iter(parts.directory.tenants().map_err(Refusal::catalog)?),
+            _ => vec![tenant_of(parts, self.tenant.clone(), self.device.as_deref())?],
+        };
+        if tenants.len() > MAX_TENANTS {
+            return Err(Refusal::SeveralTenants);
+        }
+        let (from, to) = self.period(parts, tenants.first().map_or("", |it| it))?;
+        let ranges = Vec::from_iter(tenants.iter().map(|tenant| Range {
+            names: &self.names,
+            ..Range::of(tenant, self.device.as_slice()).between(from, to)
+        }));
+        let found = newest_events::read(&parts.store, &ranges, self.cursor, self.limit);
+        let (events, next) = found.map_err(Refusal::store)?;
+        Ok(page("events", &events, next.map(|(ts, skip)| format!("{ts}:{skip}"))))
+    }
+
     fn answer<T: Serialize>(
         self,
         parts: &Parts,
@@ -109,22 +144,8 @@ impl Selection {
         read: fn(&Store, Range<'_>) -> anyhow::Result<Page<T>>,
         ts: fn(&T) -> i64,
     ) -> Result<Response, Refusal> {
-        let tenant = tenant_of(parts, self.tenant, self.device.as_deref())?;
-        let device = self
-            .device
-            .as_ref()
-            .map(|id| parts.directory.device(&tenant, id))
-            .transpose()
-            .map_err(Refusal::catalog)?
-            .flatten();
-        let timezone = device
-            .map_or_else(|| parts.directory.timezone(&tenant), |it| Ok(it.timezone))
-            .map_err(Refusal::catalog)?;
-        let [from, to] = self.times.map(|it| it.map(|it| it.at(&timezone)));
-        let (from, to) = (from.unwrap_or(0), to.unwrap_or(END_OF_TIME));
-        if from > to {
-            return Err(Refusal::bad("`from` is after `to`"));
-        }
+        let tenant = tenant_of(parts, self.tenant.clone(), self.device.as_deref())?;
+        let (from, to) = self.period(parts, &tenant)?;
         let (from, skip) = self.cursor.filter(|it| it.0 >= from).unwrap_or((from, 0));
         let (mut items, mut next) = (Vec::new(), Some(from));
         for _ in 0..MAX_READS {
@@ -151,7 +172,7 @@ impl Selection {
     }
 }
 
-fn read_samples(store: &Store, range: Range<'_>) -> anyhow::Result<Page<Sample>> {
+pub(super) fn read_samples(store: &Store, range: Range<'_>) -> anyhow::Result<Page<Sample>> {
     let wants = |is_its: fn(&str) -> bool| {
         range.names.is_empty() || range.names.iter().any(|it| is_its(it))
     };
@@ -197,7 +218,7 @@ fn read_samples(store: &Store, range: Range<'_>) -> anyhow::Result<Page<Sample>>
     Ok(Page { items, next })
 }
 
-fn read_events(store: &Store, range: Range<'_>) -> anyhow::Result<Page<ListedEvent>> {
+pub(super) fn read_events(store: &Store, range: Range<'_>) -> anyhow::Result<Page<ListedEvent>> {
     let Page { items, next } = store.page(Table::Events, range)?;
     let mut records =
         items.into_iter().map(Row::into_record::<Event>).collect::<Result<Vec<_>, _>>()?;
@@ -206,7 +227,12 @@ fn read_events(store: &Store, range: Range<'_>) -> anyhow::Result<Page<ListedEve
     Ok(Page {
         items: records
             .into_iter()
-            .map(|(head, event)| ListedEvent { device_id: head.device_id.clone(), event, head })
+            .map(|(head, event)| ListedEvent {
+                tenant_id: head.tenant_id.clone(),
+                device_id: head.device_id.clone(),
+                event,
+                head,
+            })
             .collect(),
         next,
     })

@@ -5,11 +5,17 @@ mod asked;
 mod commands;
 mod consumption;
 mod devices;
+mod gateway_problems;
 mod gateways;
 mod health;
 mod history;
 mod letters;
+mod live;
+mod newest_events;
+mod ratio;
+mod series;
 mod server;
+mod session;
 mod shares;
 mod stream;
 mod tickets;
@@ -72,12 +78,17 @@ pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>
         .allow_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_headers([AUTHORIZATION, CONTENT_TYPE]);
     Router::new()
+        .route("/v1/session", get(session::get))
         .route("/v1/stream", get(stream::open))
         .route("/v1/stream-tickets", post(tickets::issue))
         .route("/v1/devices", get(devices::list))
+        .route("/v1/groups", get(devices::groups))
+        .route("/v1/live", get(live::get))
+        .route("/v1/series", get(series::get))
         .route("/v1/history", get(history::samples))
         .route("/v1/events", get(history::events))
         .route("/v1/consumption", get(consumption::get))
+        .route("/v1/consumption/totals", get(consumption::by_group))
         .route("/v1/gateways", get(gateways::list))
         .route("/v1/dead-letters", get(letters::list))
         .route("/v1/dead-letters/replay", post(letters::replay))

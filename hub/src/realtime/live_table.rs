@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::values::{DeviceKey, LiveValues};
+use super::values::{DeviceKey, LiveValues, Newest};
 use crate::directory::Directory;
 
 #[derive(Default)]
@@ -74,6 +74,10 @@ impl LiveTable {
     ) -> Vec<String> {
         let sheet = self.sheet.lock();
         sheet.devices.get(key).map(|it| it.values.lines(key, after, is_wanted)).unwrap_or_default()
+    }
+
+    pub(crate) fn newest(&self, key: &DeviceKey, is_wanted: impl Fn(&str) -> bool) -> Vec<Newest> {
+        self.with(key, |values| values.newest(is_wanted)).unwrap_or_default()
     }
 
     pub(super) fn with<T>(

@@ -17,8 +17,8 @@ pub(crate) use self::gateway_statuses::{DeclaredGap, GatewayStatuses, State};
 pub(crate) use self::live_table::LiveTable;
 
 pub(crate) use self::snapshot::Snapshot;
-pub(crate) use self::values::DeviceKey;
 use self::values::LiveValues;
+pub(crate) use self::values::{DeviceKey, Newest};
 use crate::failures::Failures;
 use crate::kafka::{Group, Role};
 use crate::message::Sender;

@@ -4,7 +4,7 @@ use metergate_support::clock::unix_ms;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use metergate_telemetry::Value;
+use metergate_telemetry::{Number, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Head, Point, digest};
@@ -40,6 +40,15 @@ struct Source {
     was_ahead: bool,
     ct: Option<Value>,
     pt: Option<Value>,
+}
+
+/// One point's newest value, as the meter gave it.
+pub(crate) struct Newest {
+    pub(crate) point: String,
+    pub(crate) value: Value,
+    pub(crate) unit: Option<String>,
+    pub(crate) source_ts: i64,
+    pub(crate) ratios: [Option<Number>; 2],
 }
 
 /// One data line of the stream.
@@ -103,6 +112,17 @@ impl LiveValues {
             None => drop(self.0.insert(name, live)),
         }
         true
+    }
+
+    pub(super) fn newest(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Newest> {
+        let wanted = self.0.iter().filter(|it| is_wanted(it.0));
+        Vec::from_iter(wanted.map(|(name, Live { value, unit, record, .. })| Newest {
+            point: name.clone(),
+            value: value.clone(),
+            unit: unit.as_deref().map(str::to_owned),
+            source_ts: record.order.0,
+            ratios: [&record.ct, &record.pt].map(|it| it.as_ref()?.number()),
+        }))
     }
 
     /// One line, unless the points were read under different ratios.

@@ -1,13 +1,12 @@
-//! `demo`: the real service on an embedded broker, with SQLite in a temporary folder.
+//! `demo --sampling`: live values beside the samples that are stored, through an outage and a resend.
 
 use std::collections::{BTreeSet, HashMap};
 use std::process::ExitCode;
-
 use std::time::{Duration, Instant};
 
 use metergate_support::clock::unix_ms;
 use metergate_telemetry::Number;
-
+use metergate_text::{Language, say};
 use rdkafka::mocking::MockCluster;
 use serde_json::json;
 use tokio::runtime::Handle;
@@ -32,7 +31,7 @@ const RESEND_AT: i64 = 12;
 const TICK: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
+pub(super) fn run(language: Language, runtime: &Handle) -> anyhow::Result<ExitCode> {
     let (cluster, folder) = (MockCluster::new(1)?, tempfile::tempdir()?);
     let (path, brokers) = (folder.path().join("hub.toml"), cluster.bootstrap_servers());
     std::fs::write(folder.path().join("catalog.toml"), CATALOG)?;
@@ -51,11 +50,16 @@ pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
     let other_writer =
         rusqlite::Connection::open(config.history.sqlite_file().unwrap_or_default())?;
 
-    println!(
-        "Two meters report each second, at double speed. Their model stores active_power every 5 s,"
+    let introduction = say!(
+        language,
+        "Two meters report each second, at double speed. Their model stores active_power every 5 s,\n\
+         and shop-102 overrides that with 2 s. The groups take a few seconds to form.\n\n\
+         SECOND  LIVE shop-101  LIVE shop-102  STORED",
+        "两块电表每秒上报一次，以两倍速演示。物模型规定 active_power 每 5 s 存一次，\n\
+         shop-102 单独改为每 2 s 一次。消费组需要几秒钟才能就绪。\n\n    \
+         秒  实时 shop-101  实时 shop-102  已存储"
     );
-    println!("and shop-102 overrides that with 2 s. The groups take a few seconds to form.\n");
-    println!("SECOND  LIVE shop-101  LIVE shop-102  STORED");
+    println!("{introduction}");
     let (first_ts, topic) = (unix_ms() - 1000 * SECONDS, config.kafka.raw_topic.to_string());
     let report = |second: i64| {
         METERS.iter().zip(0..).try_for_each(|((meter, _), at)| {
@@ -98,11 +102,22 @@ pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
         }
         let (live, rows) = (live(&parts.live_table), stored(&parts.store)?);
         let stored = rows[shown..].iter().map(|(meter, ts, value)| {
-            format!("{meter} {value} of second {}", (ts - first_ts) / 1000)
+            say!(
+                language,
+                "{meter} {value} of second {at}",
+                "{meter} 第 {at} 秒的 {value}",
+                at = (ts - first_ts) / 1000
+            )
         });
         let mut notes = Vec::from_iter(stored);
-        notes.extend(OUTAGE.contains(&second).then(|| "(the store is down)".to_owned()));
-        notes.extend((second == RESEND_AT).then(|| "(seconds 0 to 11 came again)".to_owned()));
+        notes.extend(
+            OUTAGE
+                .contains(&second)
+                .then(|| say!(language, "(the store is down)", "（存储不可用）")),
+        );
+        notes.extend((second == RESEND_AT).then(|| {
+            say!(language, "(seconds 0 to 11 came again)", "（第 0 至 11 秒的数据被重发）")
+        }));
         let [a, b] = METERS.map(|(meter, _)| live.get(meter).map_or("", |it| &it.1));
         println!("{}", format!("{second:6}  {a:>13}  {b:>13}  {}", notes.join(", ")).trim_end());
         shown = rows.len();
@@ -113,7 +128,14 @@ pub(super) fn run(runtime: &Handle) -> anyhow::Result<ExitCode> {
     let stored = BTreeSet::from_iter(rows.iter().map(|(meter, ts, _)| (meter.clone(), *ts)));
     let (missing, extra) =
         (due.difference(&stored).count(), rows.len() - due.intersection(&stored).count());
-    println!("\n{} due, {} stored, {missing} missing, {extra} extra", due.len(), rows.len());
+    let summary = say!(
+        language,
+        "{due} due, {stored} stored, {missing} missing, {extra} extra",
+        "应存 {due} 条，已存 {stored} 条，缺少 {missing} 条，多出 {extra} 条",
+        due = due.len(),
+        stored = rows.len()
+    );
+    println!("\n{summary}");
     Ok(if missing + extra == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -1,0 +1,158 @@
+//! `demo`: the real service on an embedded broker, with SQLite in a temporary folder.
+
+mod answers;
+mod gateway;
+mod history;
+mod meter;
+mod sampling;
+mod simulation;
+mod site;
+
+use std::io::IsTerminal;
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use metergate_text::{Language, say, text};
+use rdkafka::mocking::MockCluster;
+use tokio::runtime::Handle;
+
+use self::simulation::Simulation;
+use self::site::{MALL, Site};
+use crate::config::Config;
+use crate::parts::Parts;
+use crate::service::Service;
+use crate::stop::Stopped;
+use crate::store::{Store, json};
+
+const USUAL_ADDRESS: &str = "127.0.0.1:8090";
+const TOKEN: &str = "demo";
+/// The embedded broker keeps only 5 MB of each.
+const PARTITIONS: i32 = 8;
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// Where the console listens [default: 127.0.0.1:8090, or a free port]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+    /// In place of the console, print live values beside the samples that are stored
+    #[arg(long, conflicts_with = "listen")]
+    sampling: bool,
+}
+
+pub(super) fn run(
+    options: &Options,
+    language: Language,
+    runtime: &Handle,
+) -> anyhow::Result<ExitCode> {
+    if options.sampling {
+        return sampling::run(language, runtime);
+    }
+    let (cluster, folder) = (MockCluster::new(1)?, tempfile::tempdir()?);
+    let (site, address) = (Site::new(language)?, options.listen.map_or_else(free_address, Ok)?);
+    let catalog = folder.path().join("catalog.toml");
+    std::fs::write(&catalog, site.catalog(false))?;
+    let config = configure(folder.path(), &cluster.bootstrap_servers(), address)?;
+    for topic in config.kafka.topics().values() {
+        cluster.create_topic(&topic.to_string(), PARTITIONS, 1)?;
+    }
+    let store = Store::new(&config.history, runtime)?;
+    let parts = Parts::new(config, store, runtime)?;
+    super::run::stop_at_signals(&parts)?;
+    let service = Service::start(&parts)?;
+    println!(
+        "{}",
+        say!(
+            language,
+            "Simulating two months of a mall and a business park...",
+            "正在模拟一座商场和一个园区两个月的数据……"
+        )
+    );
+    let outcome = simulate(&parts, site, &catalog, || announce(address, language));
+    service.stop()?;
+    match outcome {
+        Err(error) if !error.is::<Stopped>() => Err(error),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// It ends only with the hub.
+fn simulate(parts: &Parts, site: Site, catalog: &Path, ready: impl FnOnce()) -> anyhow::Result<()> {
+    let (mended_catalog, began) = (site.catalog(true), Instant::now());
+    let mut simulation = Simulation::new(parts, site)?;
+    let until_stored = |simulation: &Simulation<'_>| {
+        while !simulation.is_stored() {
+            ensure!(
+                began.elapsed() < PATIENCE,
+                text!(
+                    "the hub has not stored the simulated history",
+                    "平台服务未能存入模拟的历史数据"
+                )
+            );
+            parts.stop.rest(Duration::from_millis(100))?;
+        }
+        anyhow::Ok(())
+    };
+    simulation.send_inventories()?;
+    until_stored(&simulation)?;
+    simulation.send_history()?;
+    until_stored(&simulation)?;
+    // So that a replay of the dead letters has something to mend.
+    std::fs::write(catalog, mended_catalog)?;
+    simulation.report()?;
+    ready();
+    simulation.live()
+}
+
+fn free_address() -> std::io::Result<SocketAddr> {
+    TcpListener::bind(USUAL_ADDRESS).or_else(|_| TcpListener::bind("127.0.0.1:0"))?.local_addr()
+}
+
+fn configure(folder: &Path, brokers: &str, address: SocketAddr) -> anyhow::Result<Config> {
+    let path = folder.join("hub.toml");
+    let database = json(&folder.join("history.db").to_string_lossy());
+    let text = format!(
+        r#"
+        catalog.file = "catalog.toml"
+        history = {{ replay_enabled = true, sqlite.path = {database} }}
+        [kafka]
+        brokers = "{brokers}"
+        status_topic = "telemetry.status"
+        command_topic = "telemetry.commands"
+        result_topic = "telemetry.results"
+        [http]
+        listen = "{address}"
+        token = "{}"
+        tokens = [
+          {{ token = "{TOKEN}", name = "{TOKEN}", control = true }},
+          {{ token = "{MALL}", name = "{MALL}", tenant = "{MALL}", read_only = true }},
+        ]"#,
+        hex::encode(crate::random::<16>()),
+    );
+    std::fs::write(&path, text)?;
+    let mut config = Config::load(&path)?;
+    config.http.as_mut().context("[http]")?.demo_token = Some(TOKEN);
+    Ok(config)
+}
+
+fn announce(address: SocketAddr, language: Language) {
+    let url = format!("http://{address}/");
+    let text = say!(
+        language,
+        "\nThe console is at {url}\n\nIt opens with the token `{all}`, which may do everything. The token `{one}` only reads one tenant.\nCtrl-C ends the demo, and nothing is kept.",
+        "\n控制台地址：{url}\n\n打开后自动使用令牌 `{all}`，它拥有全部权限。令牌 `{one}` 只能查看一个租户。\n按 Ctrl-C 结束演示，不会保留任何数据。",
+        all = TOKEN,
+        one = MALL
+    );
+    println!("{text}");
+    let has_screen = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|it| std::env::var_os(it).is_some());
+    if has_screen && std::io::stdout().is_terminal() {
+        // If there is no browser, the address is on the screen.
+        std::thread::spawn(|| {
+            Command::new("xdg-open").arg(url).stdout(Stdio::null()).stderr(Stdio::null()).status()
+        });
+    }
+}

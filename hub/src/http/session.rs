@@ -1,0 +1,69 @@
+//! `GET /v1/session`: what a token may see and do, and the timezones of its gateways.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use axum::extract::{RawQuery, State};
+use axum::{Extension, Json};
+use serde::Serialize;
+
+use super::Hub;
+use super::asked::Asked;
+use crate::blocking;
+use crate::config::Grant;
+use crate::refusal::Refusal;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Session {
+    name: Option<String>,
+    /// If the token is limited to one.
+    tenant_id: Option<String>,
+    read_only: bool,
+    control: bool,
+    tenants: BTreeSet<String>,
+    /// That of most of its gateways.
+    timezone: String,
+    /// Of the others, by `tenant:gateway`.
+    other_timezones: BTreeMap<String, String>,
+    relays_commands: bool,
+    replays: bool,
+    version: &'static str,
+}
+
+pub(super) async fn get(
+    State(hub): Hub,
+    Extension(grant): Extension<Grant>,
+    RawQuery(query): RawQuery,
+) -> Result<Json<Session>, Refusal> {
+    Asked::new(query).end()?;
+    let tenant_id = grant.scope(None)?;
+    let session = blocking(move || {
+        let directory = &hub.parts.directory;
+        let gateways = directory.gateways(tenant_id.as_deref())?;
+        let mut zones = BTreeMap::<_, Vec<_>>::new();
+        for key in &gateways {
+            let zone = directory.gateway_timezone(key);
+            zones.entry(zone.iana_name().unwrap_or("UTC").to_owned()).or_default().push(key);
+        }
+        let usual = || directory.usual_timezone.iana_name().unwrap_or("UTC").to_owned();
+        let timezone =
+            zones.iter().max_by_key(|it| it.1.len()).map_or_else(usual, |it| it.0.clone());
+        zones.remove(&timezone);
+        let others = zones.iter().flat_map(|(zone, keys)| {
+            keys.iter().map(move |(tenant, id)| (format!("{tenant}:{id}"), zone.clone()))
+        });
+        Ok(Session {
+            name: grant.name.as_deref().map(str::to_owned),
+            read_only: grant.read_only,
+            control: grant.control,
+            tenants: gateways.iter().map(|it| it.0.clone()).chain(tenant_id.clone()).collect(),
+            other_timezones: others.collect(),
+            timezone,
+            tenant_id,
+            relays_commands: hub.command_relay.is_some(),
+            replays: hub.parts.config.history.replay_enabled,
+            version: env!("CARGO_PKG_VERSION"),
+        })
+    });
+    session.await.map(Json).map_err(Refusal::catalog)
+}
