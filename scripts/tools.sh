@@ -53,6 +53,12 @@ need_npm_package() {
     npm install --silent --ignore-scripts --prefix "$TOOLS" "$1@$2"
 }
 
+need_web_packages() {
+    [[ ! web/node_modules/.package-lock.json -nt web/package-lock.json ]] || return 0
+    command -v npm >/dev/null || need_debian_packages npm
+    (cd web && npm ci --silent)
+}
+
 # Apache publishes Kafka as jars. This adds the commands of its download, and puts them on the PATH.
 need_kafka() {
     local version=${KAFKA_VERSION:-4.4.0} name class

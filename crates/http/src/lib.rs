@@ -1,15 +1,19 @@
 //! What the HTTP servers of the agent and the hub have in common.
 
+mod page;
+
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{ACCEPT_LANGUAGE, AUTHORIZATION};
 use axum::http::{HeaderMap, StatusCode};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use self::page::Page;
 
 /// Also how long a connection may be idle.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,6 +39,16 @@ pub fn has_token(headers: &HeaderMap, token: &str) -> bool {
         scheme.eq_ignore_ascii_case("bearer")
             && token.as_bytes().ct_eq(given.trim().as_bytes()).into()
     })
+}
+
+/// Whether the first language of `Accept-Language` is Chinese, if the request names one.
+pub fn asks_for_chinese(headers: &HeaderMap) -> Option<bool> {
+    let wishes = headers.get(ACCEPT_LANGUAGE)?.to_str().ok()?.trim_start();
+    match wishes.get(..2)?.to_ascii_lowercase().as_str() {
+        "zh" => Some(true),
+        "en" => Some(false),
+        _ => None,
+    }
 }
 
 /// Of a refusal's `error`, whether the hub or a gateway has refused.
