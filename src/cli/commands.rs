@@ -27,21 +27,27 @@ const OUTCOME_NOT_KNOWN: Text = Text::fixed(
 #[derive(clap::Args)]
 pub(super) struct Tasks {
     /// Show this command alone, with its items
+    /// zh: 只显示这个任务及其各项结果
     #[arg(conflicts_with_all = ["device", "limit"])]
     cmd_id: Option<String>,
     /// Cancel this command
+    /// zh: 取消这个任务
     #[arg(long, value_name = "CMD_ID", conflicts_with_all = ["cmd_id", "device", "limit"])]
     cancel: Option<String>,
     /// Run this bulk command again, on the devices where it has failed
+    /// zh: 对这个批量任务中失败的设备重新执行
     #[arg(long, value_name = "CMD_ID", conflicts_with_all = ["cmd_id", "cancel", "device", "limit"])]
     retry: Option<String>,
     /// Do not ask before a trip or the closing of a valve is retried
+    /// zh: 重试拉闸或关阀前不再询问
     #[arg(long, requires = "retry")]
     yes: bool,
     /// List only this device's commands
+    /// zh: 只列出这台设备的任务
     #[arg(long, value_name = "ID")]
     device: Option<String>,
     /// List at most this many, newest first
+    /// zh: 最多列出多少条，新的在前
     #[arg(long, value_name = "COUNT", default_value_t = 50)]
     limit: usize,
     #[command(flatten)]
@@ -55,16 +61,16 @@ pub(super) async fn send(path: &Path, order: Order) -> anyhow::Result<ExitCode> 
         let dry_run = Command { dry_run: true, cmd_id: None, ..command.clone() };
         let reply = post(&gateway, "/v1/commands", &dry_run, DEFAULT_WAIT).await?;
         if !reply.status.is_success() {
-            return conclude(&gateway, &reply, format);
+            return conclude(&reply, format);
         }
         let answer: Answer = reply.parse()?;
         // What they agree to is what may be reached.
         command.expect = answer.progress.map(|it| it.total);
         if !consents(
             command.action,
-            &results::answer(&answer, gateway.language),
+            &results::answer(&answer, super::language()),
             answer.results.len().max(1),
-            gateway.language,
+            super::language(),
         )? {
             return Ok(FAILED.into());
         }
@@ -74,11 +80,7 @@ pub(super) async fn send(path: &Path, order: Order) -> anyhow::Result<ExitCode> 
     let is_followed = command.device_id.is_empty() && wait <= MAX_WAIT;
     command.wait_ms = if is_followed { Some(0) } else { command.wait_ms };
     let reply = post(&gateway, "/v1/commands", &command, wait).await?;
-    conclude(
-        &gateway,
-        &if is_followed { follow(&gateway, reply, wait).await? } else { reply },
-        format,
-    )
+    conclude(&if is_followed { follow(&gateway, reply, wait).await? } else { reply }, format)
 }
 
 fn consents(verb: Verb, devices: &str, count: usize, language: Language) -> std::io::Result<bool> {
@@ -137,8 +139,8 @@ async fn follow(gateway: &Gateway, mut reply: Reply, wait: Duration) -> anyhow::
     Ok(reply)
 }
 
-fn conclude(gateway: &Gateway, reply: &Reply, format: Format) -> anyhow::Result<ExitCode> {
-    report(reply, format, gateway.language, |reply| {
+fn conclude(reply: &Reply, format: Format) -> anyhow::Result<ExitCode> {
+    report(reply, format, super::language(), |reply| {
         let answer: Answer = reply.parse()?;
         let status = match answer.state {
             CommandState::Succeeded => 0,
@@ -146,7 +148,7 @@ fn conclude(gateway: &Gateway, reply: &Reply, format: Format) -> anyhow::Result<
             state if state == CommandState::Partial || !state.is_final() => PARTLY_DONE,
             _ => FAILED,
         };
-        Ok((results::answer(&answer, gateway.language), status))
+        Ok((results::answer(&answer, super::language()), status))
     })
 }
 
@@ -160,7 +162,7 @@ async fn retry(gateway: &Gateway, cmd_id: &str, tasks: &Tasks) -> anyhow::Result
             first.results.iter().filter(|it| it.is_worth_a_retry()).map(|it| &it.device_id[..]),
         );
         if !undone.is_empty()
-            && !consents(first.action, &undone.join("\n"), undone.len(), gateway.language)?
+            && !consents(first.action, &undone.join("\n"), undone.len(), super::language())?
         {
             return Ok(FAILED.into());
         }
@@ -170,7 +172,7 @@ async fn retry(gateway: &Gateway, cmd_id: &str, tasks: &Tasks) -> anyhow::Result
         Retry { wait_ms: Some(0), by: user() },
     );
     let reply = post(gateway, &path, &body, Duration::ZERO).await?;
-    conclude(gateway, &follow(gateway, reply, MAX_WAIT).await?, tasks.format)
+    conclude(&follow(gateway, reply, MAX_WAIT).await?, tasks.format)
 }
 
 pub(super) async fn tasks(path: &Path, tasks: Tasks) -> anyhow::Result<ExitCode> {
@@ -194,8 +196,8 @@ pub(super) async fn tasks(path: &Path, tasks: Tasks) -> anyhow::Result<ExitCode>
     };
     let reply =
         Client::running(&gateway.data_dir).await?.call(method, &path, Vec::new(), wait).await?;
-    report(&reply, tasks.format, gateway.language, |reply| match one {
-        Some(_) => Ok((results::answer(&reply.parse()?, gateway.language), 0)),
+    report(&reply, tasks.format, super::language(), |reply| match one {
+        Some(_) => Ok((results::answer(&reply.parse()?, super::language()), 0)),
         None => Ok((results::listing(&reply.parse()?, &gateway), 0)),
     })
 }

@@ -1,6 +1,6 @@
 //! Consumption summed by group, with no meter counted twice.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use metergate_consumption::{MAIN_TOTALS, Row};
 use metergate_telemetry::{Number, Value};
@@ -10,7 +10,7 @@ use super::{Subject, each_row};
 use crate::directory::Described;
 use crate::store::Store;
 
-const MAX_NAMED: usize = 200;
+const MAX_NAMED: usize = 100;
 /// A catalog's `parent`s could run in a circle.
 const MAX_DEPTH: usize = 16;
 
@@ -21,6 +21,9 @@ pub(crate) struct Totals {
     /// How many devices have a row with a flag, and the first of them. Those with no figure lead.
     flagged: usize,
     flagged_ids: Vec<String>,
+    /// Likewise, of those that have sub-meters.
+    main_meters: usize,
+    main_meter_ids: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -91,7 +94,11 @@ pub(crate) fn totals(
         counted: sum.counted,
         without_figure: sum.without_figure,
     });
+    let parents = HashSet::<_>::from_iter(all.iter().filter_map(|it| it.billing.parent.as_ref()));
+    let mains = subjects.iter().map(|it| &it.device.billing.id).filter(|it| parents.contains(it));
     Ok(Totals {
+        main_meters: mains.clone().count(),
+        main_meter_ids: mains.take(MAX_NAMED).cloned().collect(),
         totals: totals.collect(),
         flagged: flagged.len(),
         flagged_ids: flagged.into_iter().take(MAX_NAMED).map(|it| it.0).collect(),

@@ -5,6 +5,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use metergate_consumption::midnight;
 use metergate_telemetry::is_id;
+use metergate_text::{Text, text};
 
 use crate::refusal::Refusal;
 use crate::store::END_OF_TIME;
@@ -37,7 +38,10 @@ impl Asked {
     pub(super) fn all(&mut self, name: &str, most: usize) -> Result<Vec<String>, Refusal> {
         let values = Vec::from_iter(self.0.extract_if(.., |it| it.0 == name).map(|it| it.1));
         if values.len() > most {
-            Err(Refusal::bad(format!("it may have {most} `{name}` at most")))
+            Err(Refusal::bad(text!(
+                "it may have {most} `{name}` at most",
+                "`{name}` 最多只能有 {most} 个"
+            )))
         } else {
             Ok(values)
         }
@@ -50,7 +54,10 @@ impl Asked {
     pub(super) fn ids(&mut self, name: &str, most: usize) -> Result<Vec<String>, Refusal> {
         let ids = Some(self.all(name, most)?).filter(|all| all.iter().all(|it| is_id(it)));
         ids.ok_or_else(|| {
-            Refusal::bad(format!("`{name}` must have 1 to 128 bytes, and no control characters"))
+            Refusal::bad(text!(
+                "`{name}` must have 1 to 128 bytes, and no control characters",
+                "`{name}` 须为 1 至 128 字节，且不含控制字符"
+            ))
         })
     }
 
@@ -62,35 +69,55 @@ impl Asked {
     pub(super) fn parsed<T>(
         &mut self,
         name: &str,
-        form: &str,
+        form: Text,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>, Refusal> {
         self.one(name)?
-            .map(|it| parse(&it).ok_or_else(|| Refusal::bad(format!("`{name}` must be {form}"))))
+            .map(|it| {
+                parse(&it).ok_or_else(|| {
+                    Refusal::bad(text!("`{name}` must be {form}", "`{name}` 须为{form}"))
+                })
+            })
             .transpose()
+    }
+
+    pub(super) fn cursor<T>(
+        &mut self,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>, Refusal> {
+        self.parsed("cursor", text!("the `next` of the page before", "上一页的 `next`"), parse)
     }
 
     /// Whether it is given, with the one value that it can have.
     pub(super) fn is(&mut self, name: &str, value: &str) -> Result<bool, Refusal> {
-        Ok(self.parsed(name, value, |it| (it == value).then_some(()))?.is_some())
+        Ok(self
+            .parsed(name, text!("{value}", " `{value}`"), |it| (it == value).then_some(()))?
+            .is_some())
     }
 
     pub(super) fn search(&mut self) -> Result<Search, Refusal> {
-        let words = self.parsed("search", &format!("{MAX_SEARCH_BYTES} bytes at most"), |it| {
-            let words = it.split_whitespace().map(str::to_lowercase);
-            (it.len() <= MAX_SEARCH_BYTES).then(|| words.collect())
-        });
+        let words = self.parsed(
+            "search",
+            text!("{MAX_SEARCH_BYTES} bytes at most", "不超过 {MAX_SEARCH_BYTES} 字节的文本"),
+            |it| {
+                let words = it.split_whitespace().map(str::to_lowercase);
+                (it.len() <= MAX_SEARCH_BYTES).then(|| words.collect())
+            },
+        );
         Ok(Search(words?.unwrap_or_default()))
     }
 
     pub(super) fn limit(&mut self) -> Result<Option<usize>, Refusal> {
-        self.parsed("limit", &format!("from 1 to {MAX_LIMIT}"), |it| {
+        self.parsed("limit", text!("from 1 to {MAX_LIMIT}", " 1 至 {MAX_LIMIT} 的整数"), |it| {
             it.parse().ok().filter(|it| (1..=MAX_LIMIT).contains(it))
         })
     }
 
     pub(super) fn time(&mut self, name: &str) -> Result<Option<Time>, Refusal> {
-        let form = "a date such as 2026-11-01, Unix ms, or a time such as 2026-11-01T00:00:00Z, with %2B for a plus";
+        let form = text!(
+            "a date such as 2026-11-01, Unix ms, or a time such as 2026-11-01T00:00:00Z, with %2B for a plus",
+            "日期（如 2026-11-01）、毫秒时间戳或时间（如 2026-11-01T00:00:00Z，加号写作 %2B）"
+        );
         self.parsed(name, form, |text| {
             let instant = text
                 .parse()
@@ -106,7 +133,8 @@ impl Asked {
 
     pub(super) fn end(self) -> Result<(), Refusal> {
         let quoted = |name: &String| {
-            format!("this route takes no {:?}", name.chars().take(50).collect::<String>())
+            let name = name.chars().take(50).collect::<String>();
+            text!("this route takes no {name:?}", "此接口不接受参数 {name:?}")
         };
         self.0.first().map_or(Ok(()), |it| Err(Refusal::bad(quoted(&it.0))))
     }

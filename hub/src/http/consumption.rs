@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use metergate_consumption::{Format, Output, Period, StepSize};
 use metergate_sheet::FileKind;
-use metergate_text::Language;
+use metergate_text::{Language, text};
 
 use super::asked::{Asked, Time};
 use super::devices::MAX_NAMED_DEVICES;
@@ -49,9 +49,10 @@ impl Write for Bounded {
 }
 
 fn too_much() -> Refusal {
-    Refusal::bad(
+    Refusal::bad(text!(
         "its answer would be too large: give a lower `limit`, a longer `step` or a shorter period",
-    )
+        "结果过大，请减小 `limit`、加大 `step` 或缩短时段"
+    ))
 }
 
 enum When {
@@ -89,14 +90,20 @@ pub(super) async fn get(
         when: When::asked(&mut asked)?,
         step: asked.parsed(
             "step",
-            "day or month",
+            text!("day or month", " `day` 或 `month`"),
             among(&[("day", StepSize::Day), ("month", StepSize::Month)]),
         )?,
-        file: asked.parsed("format", "json, csv or xlsx", among(&formats))?.flatten(),
+        file: asked
+            .parsed(
+                "format",
+                text!("json, csv or xlsx", " `json`、`csv` 或 `xlsx`"),
+                among(&formats),
+            )?
+            .flatten(),
         language: asked
             .parsed(
                 "lang",
-                "en or zh",
+                text!("en or zh", " `en` 或 `zh`"),
                 among(&[("en", Language::English), ("zh", Language::Chinese)]),
             )?
             .unwrap_or_default(),
@@ -133,7 +140,10 @@ impl When {
         match (asked.one("month")?, asked.time("from")?, asked.time("to")?) {
             (Some(month), None, None) => Ok(Self::Month(month)),
             (None, Some(from), Some(to)) => Ok(Self::Between(from, to)),
-            _ => Err(Refusal::bad("it needs `from` and `to`, or `month`")),
+            _ => Err(Refusal::bad(text!(
+                "it needs `from` and `to`, or `month`",
+                "需要 `from` 和 `to`，或者 `month`"
+            ))),
         }
     }
 }
@@ -144,7 +154,10 @@ impl Request {
         let all = parts.directory.devices(&tenant).map_err(Refusal::catalog)?;
         let (bounds, chosen) = (self.calendars(&all)?, HashSet::<_>::from_iter(self.choose(&all)?));
         if chosen.len() > most_devices(&bounds) {
-            return Err(Refusal::bad("it would sum too much: give a `group` or a shorter period"));
+            return Err(Refusal::bad(text!(
+                "it would sum too much: give a `group` or a shorter period",
+                "需要汇总的数据过多，请选择分组（`group`）或缩短时段"
+            )));
         }
         let devices = all.iter().filter(|it| chosen.contains(&*it.billing.id));
         let subjects = Vec::from_iter(devices.map(|device| Subject {
@@ -164,8 +177,9 @@ impl Request {
         let limit = self.limit.map_or(most, |it| it.min(most));
         let next = chosen.get(limit);
         if self.file.is_some() && next.is_some() {
-            return Err(Refusal::bad(format!(
-                "a file has {limit} devices at most for this period and step: give a `group`, or ask for less"
+            return Err(Refusal::bad(text!(
+                "a file has {limit} devices at most for this period and step: give a `group`, or ask for less",
+                "按此时段和步长，一个文件最多容纳 {limit} 台设备，请选择分组（`group`）或缩小范围"
             )));
         }
         let shown = HashSet::<&str>::from_iter(chosen.iter().take(limit).copied());
@@ -228,7 +242,10 @@ impl Request {
         let is_in_group =
             |device: &&Described| self.group.as_ref().is_none_or(|it| device.groups.contains(it));
         if self.group.is_some() && !all.iter().any(|it| is_in_group(&it)) {
-            return Err(Refusal::bad("no device is in that `group`"));
+            return Err(Refusal::bad(text!(
+                "no device is in that `group`",
+                "该分组（`group`）中没有设备"
+            )));
         }
         let ids = all
             .iter()

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use axum::Extension;
 use axum::extract::{RawQuery, State};
 use axum::response::Response;
+use metergate_support::clock::unix_ms;
 use metergate_telemetry::Value;
 use serde::Serialize;
 
@@ -12,9 +13,12 @@ use super::asked::Asked;
 use super::{Hub, page};
 use crate::config::Grant;
 use crate::directory::{Described, ListedMeter};
+use crate::parts::Parts;
 use crate::refusal::Refusal;
 
 const DEFAULT_LIMIT: usize = 1000;
+const MISSED_REPORTS: i64 = 3;
+const LEAST_SILENCE_MS: i64 = 2 * 3_600_000;
 pub(super) const MAX_NAMED_DEVICES: usize = 1000;
 
 #[derive(Serialize)]
@@ -29,7 +33,7 @@ struct Device<'a> {
     enabled: bool,
     protocol: Option<&'a str>,
     timezone: Option<&'a str>,
-    billing_day: i8,
+    silent_after_ms: i64,
     meters: &'a [ListedMeter],
     points: Vec<Point<'a>>,
     actions: &'a [String],
@@ -59,13 +63,12 @@ pub(super) async fn list(
         (grant.scope(asked.id("tenantId")?)?, asked.id("gatewayId")?, asked.one("group")?);
     let (ids, limit) =
         (asked.ids("deviceId", MAX_NAMED_DEVICES)?, asked.limit()?.unwrap_or(DEFAULT_LIMIT));
-    let search = asked.search()?;
-    let cursor = asked.parsed("cursor", "the `next` of the page before", |it| {
-        it.split_once(':').map(|it| (it.0.to_owned(), it.1.to_owned()))
-    })?;
+    let (search, wants_silent) = (asked.search()?, asked.is("silent", "true")?);
+    let cursor =
+        asked.cursor(|it| it.split_once(':').map(|it| (it.0.to_owned(), it.1.to_owned())))?;
     let cursor = asked.end().map(|()| cursor.unwrap_or_default())?;
     let ids = HashSet::<_>::from_iter(ids);
-    let answer = move |parts: &crate::parts::Parts| {
+    let answer = move |parts: &Parts| {
         let mut found = Vec::new();
         for tenant in parts
             .directory
@@ -77,6 +80,7 @@ pub(super) async fn list(
                 gateway.as_ref().is_none_or(|id| *id == it.gateway)
                     && group.as_ref().is_none_or(|group| it.groups.contains(group))
                     && search.finds(it.names())
+                    && (!wants_silent || is_silent(parts, it))
             };
             let first = if *tenant == cursor.0 { &*cursor.1 } else { "" };
             let has_id = |id: &str| id >= first && (ids.is_empty() || ids.contains(id));
@@ -91,6 +95,16 @@ pub(super) async fn list(
         Ok(page("devices", &Vec::from_iter(found.iter().take(limit).map(Device::of)), next))
     };
     hub.query(&grant, move |parts| answer(parts).map_err(Refusal::catalog)).await
+}
+
+/// The hub knows how often a sleeper reports, but not how often any other device is read.
+fn silent_after_ms(device: &Described) -> i64 {
+    (MISSED_REPORTS * device.billing.report_interval_ms.unwrap_or(0)).max(LEAST_SILENCE_MS)
+}
+
+fn is_silent(parts: &Parts, device: &Described) -> bool {
+    let newest = parts.live_table.newest_ts(&(device.tenant.clone(), device.billing.id.clone()));
+    device.is_enabled && newest.is_none_or(|ts| unix_ms() - ts > silent_after_ms(device))
 }
 
 #[derive(Serialize)]
@@ -109,7 +123,7 @@ pub(super) async fn groups(
     let tenant = grant.scope(asked.id("tenantId")?)?;
     let (cursor, limit) = (asked.one("cursor")?, asked.limit()?.unwrap_or(DEFAULT_LIMIT));
     asked.end()?;
-    let answer = move |parts: &crate::parts::Parts| {
+    let answer = move |parts: &Parts| {
         let mut counts = BTreeMap::<_, usize>::new();
         for tenant in tenant.map_or_else(|| parts.directory.tenants(), |it| Ok([it].into()))? {
             let devices = parts.directory.some_devices(&tenant, |_| true)?;
@@ -162,7 +176,7 @@ impl<'a> Device<'a> {
             enabled: device.is_enabled,
             protocol: listed.and_then(|it| it.protocol.as_deref()),
             timezone: device.timezone.iana_name(),
-            billing_day: device.billing_day,
+            silent_after_ms: silent_after_ms(device),
             meters: dated.or(listed.map(|it| &it.meters)).map_or(&[], Vec::as_slice),
             points: points.collect(),
             actions: listed.map_or(&[], |it| &it.actions),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use axum::extract::{RawQuery, State};
 use axum::{Extension, Json};
 use metergate_support::clock::unix_ms;
+use metergate_text::text;
 use serde::Serialize;
 
 use super::Hub;
@@ -77,11 +78,13 @@ pub(super) async fn list(
     let selection = Selection {
         id: asked.id("gatewayId")?,
         search: asked.search()?,
-        problem: asked.parsed("problem", "any, or one of a gateway's `problems`", wanted)?,
+        problem: asked.parsed(
+            "problem",
+            text!("any, or one of a gateway's `problems`", " `any`，或网关的 `problems` 之一"),
+            wanted,
+        )?,
         is_worst_first: asked.is("order", "worst")?,
-        cursor: asked
-            .parsed("cursor", "the `next` of the page before", |it| it.parse().ok())?
-            .unwrap_or(0),
+        cursor: asked.cursor(|it| it.parse().ok())?.unwrap_or(0),
         limit: asked.limit()?.unwrap_or(usize::MAX),
     };
     asked.end()?;

@@ -8,6 +8,7 @@ use axum::response::Response;
 use metergate_consumption::total_of;
 use metergate_telemetry::Value;
 use metergate_telemetry::points::is_frozen;
+use metergate_text::text;
 use serde::Serialize;
 
 use super::asked::{Asked, Time};
@@ -66,7 +67,7 @@ pub(super) async fn samples(
 ) -> Result<Response, Refusal> {
     let selection = Selection::new(&grant, Asked::new(query), "point")?;
     if selection.device.is_none() {
-        return Err(Refusal::bad("it needs a `deviceId`"));
+        return Err(Refusal::bad(text!("it needs a `deviceId`", "缺少 `deviceId`")));
     }
     hub.query(&grant, move |parts| {
         selection.answer(parts, "samples", read_samples, |it| it.head.source_ts)
@@ -101,7 +102,7 @@ impl Selection {
             device: asked.id("deviceId")?,
             names: asked.ids(name, MAX_NAMES)?,
             times: [asked.time("from")?, asked.time("to")?],
-            cursor: asked.parsed("cursor", "the `next` of the page before", cursor)?,
+            cursor: asked.cursor(cursor)?,
             limit: asked.limit()?.unwrap_or(DEFAULT_LIMIT),
         };
         asked.end().map(|()| selection)
@@ -115,7 +116,11 @@ impl Selection {
             .map_err(Refusal::catalog)?;
         let [from, to] = self.times.map(|it| it.map(|it| it.at(&timezone)));
         let (from, to) = (from.unwrap_or(0), to.unwrap_or(END_OF_TIME));
-        if from > to { Err(Refusal::bad("`from` is after `to`")) } else { Ok((from, to)) }
+        if from > to {
+            Err(Refusal::bad(text!("`from` is after `to`", "`from` 晚于 `to`")))
+        } else {
+            Ok((from, to))
+        }
     }
 
     /// With no tenant or device named, they are those of every tenant.

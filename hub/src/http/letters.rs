@@ -32,8 +32,7 @@ pub(super) async fn list(
     let (choice, limit) = (choice(&grant, &mut asked)?, asked.limit()?.unwrap_or(DEFAULT_LIMIT));
     let place =
         |text: &str| text.split_once(':').and_then(|it| it.0.parse().ok().zip(it.1.parse().ok()));
-    let cursor =
-        asked.parsed("cursor", "the `next` of the page before", place)?.unwrap_or_default();
+    let cursor = asked.cursor(place)?.unwrap_or_default();
     asked.end()?;
     hub.query(&grant, move |parts| {
         if !parts.letters.has_caught_up() {

@@ -4,6 +4,7 @@ use axum::Extension;
 use axum::extract::{RawQuery, State};
 use axum::response::Response;
 use metergate_telemetry::{Number, Value};
+use metergate_text::text;
 use serde::Serialize;
 
 use super::asked::Asked;
@@ -53,7 +54,7 @@ pub(super) async fn get(
     let (mut ids, points) = (asked.ids("deviceId", MAX_DEVICES)?, asked.ids("point", MAX_POINTS)?);
     asked.end()?;
     if ids.is_empty() {
-        return Err(Refusal::bad("it needs a `deviceId`"));
+        return Err(Refusal::bad(text!("it needs a `deviceId`", "缺少 `deviceId`")));
     }
     ids.sort();
     ids.dedup();

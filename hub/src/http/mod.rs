@@ -3,6 +3,7 @@
 mod access;
 mod asked;
 mod commands;
+mod console;
 mod consumption;
 mod devices;
 mod gateway_problems;
@@ -102,6 +103,7 @@ pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>
         .route("/healthz", get(health::live))
         .route("/readyz", get(health::ready))
         .layer(cors)
+        .merge(console::router())
         .with_state(routes)
 }
 

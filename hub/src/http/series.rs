@@ -9,6 +9,7 @@ use metergate_consumption::total_of;
 use metergate_support::clock::unix_ms;
 use metergate_telemetry::points::covering;
 use metergate_telemetry::{Number, Value};
+use metergate_text::text;
 use serde::Serialize;
 
 use super::asked::{Asked, Time};
@@ -86,7 +87,10 @@ pub(super) async fn get(
     let (Some(id), Some(point), Some(from)) =
         (asked.id("deviceId")?, asked.id("point")?, asked.time("from")?)
     else {
-        return Err(Refusal::bad("it needs a `deviceId`, a `point` and `from`"));
+        return Err(Refusal::bad(text!(
+            "it needs a `deviceId`, a `point` and `from`",
+            "缺少 `deviceId`、`point` 或 `from`"
+        )));
     };
     let to = asked.time("to")?.unwrap_or(Time::Instant(unix_ms()));
     let spans = asked.limit()?.unwrap_or(DEFAULT_SPANS);
@@ -96,7 +100,7 @@ pub(super) async fn get(
         let device = device.map_err(Refusal::catalog)?.ok_or(Refusal::UnknownDevice)?;
         let [from, to] = [from, to].map(|it| it.at(&device.timezone));
         if from >= to {
-            return Err(Refusal::bad("`from` is not before `to`"));
+            return Err(Refusal::bad(text!("`from` is not before `to`", "`from` 必须早于 `to`")));
         }
         let series = Series::read(parts, &device, point, [from, to], spans);
         Ok(Json(series.map_err(Refusal::store)?).into_response())

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::{RawQuery, State};
 use axum::{Extension, Json};
+use metergate_support::clock::unix_ms;
 use serde::Serialize;
 
 use super::Hub;
@@ -28,6 +29,8 @@ pub(super) struct Session {
     relays_commands: bool,
     replays: bool,
     version: &'static str,
+    /// Now, by the hub's clock.
+    ts: i64,
 }
 
 pub(super) async fn get(
@@ -63,6 +66,7 @@ pub(super) async fn get(
             relays_commands: hub.command_relay.is_some(),
             replays: hub.parts.config.history.replay_enabled,
             version: env!("CARGO_PKG_VERSION"),
+            ts: unix_ms(),
         })
     });
     session.await.map(Json).map_err(Refusal::catalog)

@@ -80,6 +80,10 @@ impl LiveTable {
         self.with(key, |values| values.newest(is_wanted)).unwrap_or_default()
     }
 
+    pub(crate) fn newest_ts(&self, key: &DeviceKey) -> Option<i64> {
+        self.with(key, LiveValues::newest_ts)?
+    }
+
     pub(super) fn with<T>(
         &self,
         key: &DeviceKey,

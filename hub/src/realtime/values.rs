@@ -125,6 +125,10 @@ impl LiveValues {
         }))
     }
 
+    pub(super) fn newest_ts(&self) -> Option<i64> {
+        self.0.values().map(|it| it.record.order.0).max()
+    }
+
     /// One line, unless the points were read under different ratios.
     pub(super) fn lines(
         &self,

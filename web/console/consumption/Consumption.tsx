@@ -10,11 +10,13 @@ import {
   Name,
   PointName,
   pointLabel,
+  Problem,
   type Query,
   Screen,
   Stat,
   t,
   Table,
+  Waiting,
 } from "../../shared";
 import { pathOf, useAnswer } from "../answer";
 import { GroupFilter } from "../devices/Devices";
@@ -282,7 +284,8 @@ function Rows({ scope, sums }: { scope: Scope; sums?: Totals }) {
   const path =
     deviceId && (!only || deviceId.length) ? pathOf("consumption", query, { deviceId }) : null;
   const poll = useAnswer<Report>(path);
-  const none = only && deviceId?.length === 0 ? { rows: [], balances: [] } : undefined;
+  const none: Report | undefined =
+    only && deviceId?.length === 0 ? { rows: [], balances: [] } : undefined;
   const rows = (it: Report) =>
     it.rows.filter((row) => (only ? row.flags.length : !isTariff(row) || row.flags.length));
   return (
@@ -321,26 +324,34 @@ function Rows({ scope, sums }: { scope: Scope; sums?: Totals }) {
   );
 }
 
-function Report({ scope }: { scope: Scope }) {
-  const path = pathOf("consumption/totals", { ...scope.query, group: scope.group });
-  const poll = useAnswer<Totals>(path, 0, { timeoutMs: SUM_MS });
+function Month({ scope }: { scope: Scope }) {
+  const { tenantId: tenant, month, group } = scope;
   const isFlagged = Boolean(useQuery("only"));
+  const isSummed = !useQuery("unsummed") || isFlagged;
+  const path = pathOf("consumption/totals", { ...scope.query, group });
+  const { data: sums, error } = useAnswer<Totals>(isSummed ? path : null, 0, { timeoutMs: SUM_MS });
+  if (!isSummed) return <Rows scope={scope} />;
+  if (!sums) {
+    return (
+      <Card>
+        {error ? <Problem error={error} /> : <Waiting>{t("Adding up…", "正在汇总…")}</Waiting>}
+        <a class="footer" href={href(["usage"], { tenant, month, group, unsummed: 1 })}>
+          {t("List the devices without the sums", "不汇总，直接列出设备")}
+        </a>
+      </Card>
+    );
+  }
   return (
     <>
-      <Loaded poll={poll}>
-        {(sums) => (
-          <>
-            <Tiles scope={scope} sums={sums} />
-            {!isFlagged && (
-              <div class={scope.group ? "stack" : "columns even"}>
-                {!scope.group && <Groups scope={scope} totals={sums.totals} />}
-                {(!scope.group || sums.mainMeters > 0) && <Balances scope={scope} sums={sums} />}
-              </div>
-            )}
-            <Rows scope={scope} sums={sums} />
-          </>
-        )}
-      </Loaded>
+      <Tiles scope={scope} sums={sums} />
+      {!isFlagged && !group && (
+        <div class="columns even">
+          <Groups scope={scope} totals={sums.totals} />
+          <Balances scope={scope} sums={sums} />
+        </div>
+      )}
+      {!isFlagged && group && sums.mainMeters > 0 && <Balances scope={scope} sums={sums} />}
+      <Rows scope={scope} sums={sums} />
     </>
   );
 }
@@ -371,7 +382,7 @@ export function Consumption() {
           name={[tenantId, group, period.month].filter(Boolean).join("-")}
         />
       </div>
-      <Report scope={{ tenantId, month: period.month, query, group }} />
+      <Month scope={{ tenantId, month: period.month, query, group }} />
     </Screen>
   );
 }

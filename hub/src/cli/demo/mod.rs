@@ -35,10 +35,12 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// Where the console listens [default: 127.0.0.1:8090, or a free port]
+    /// Where the console listens; by default 127.0.0.1:8090, or a free port
+    /// zh: 控制台的监听地址，默认为 127.0.0.1:8090，被占用时改用空闲端口
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
     /// In place of the console, print live values beside the samples that are stored
+    /// zh: 不启动控制台，而是对照显示实时值和已入库的采样
     #[arg(long, conflicts_with = "listen")]
     sampling: bool,
 }
