@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use metergate_support::clock::unix_ms;
 use metergate_telemetry::{Answer, Cancellation, Command, CommandState, Order, Retry, Rights};
+use metergate_text::text;
 use tokio::time::{Instant, sleep_until, timeout};
 
 pub(crate) use self::task::{TaskStatus, Verdict};
@@ -55,9 +56,12 @@ impl Sender {
     fn sign(&self, claimed: Option<&str>) -> Result<String, Refusal> {
         let signed =
             claimed.map_or_else(|| self.name.clone(), |it| format!("{it} via {}", self.name));
-        Some(signed)
-            .filter(|it| metergate_telemetry::is_id(it))
-            .ok_or_else(|| Refusal::invalid("`by` is too long, or has a control character"))
+        Some(signed).filter(|it| metergate_telemetry::is_id(it)).ok_or_else(|| {
+            Refusal::invalid(text!(
+                "`by` is too long, or has a control character",
+                "`by` 过长，或含有控制字符"
+            ))
+        })
     }
 }
 
@@ -298,6 +302,9 @@ impl CommandRelay {
 fn deadline(wait_ms: u64) -> Result<Instant, Refusal> {
     match wait_ms {
         0..=MAX_WAIT_MS => Ok(Instant::now() + Duration::from_millis(wait_ms)),
-        _ => Err(Refusal::invalid(format!("`waitMs` must be at most {MAX_WAIT_MS}"))),
+        _ => Err(Refusal::invalid(text!(
+            "`waitMs` must be at most {MAX_WAIT_MS}",
+            "`waitMs` 不能超过 {MAX_WAIT_MS}"
+        ))),
     }
 }

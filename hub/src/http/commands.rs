@@ -1,4 +1,5 @@
 //! `/v1/commands`, with the agent's bodies and statuses.
+use metergate_text::text;
 
 use crate::commands::{MAX_COMMAND_BYTES, Verdict};
 use axum::body::Bytes;
@@ -69,8 +70,10 @@ pub(super) async fn retry(
 
 async fn receive(body: Body) -> Result<Bytes, Refusal> {
     let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_COMMAND_BYTES)).await;
-    body.map_err(|_| Refusal::invalid("its body did not arrive in time"))?
-        .map_err(|_| Refusal::TooLarge)
+    body.map_err(|_| {
+        Refusal::invalid(text!("its body did not arrive in time", "请求体没有及时到达"))
+    })?
+    .map_err(|_| Refusal::TooLarge)
 }
 
 fn with_code(status: TaskStatus) -> (StatusCode, Json<TaskStatus>) {
@@ -123,8 +126,12 @@ pub(super) async fn list(
 ) -> Result<Json<Listing>, Refusal> {
     let Selection { tenant_id, device_id, before, limit } = query.map_err(Refusal::invalid)?.0;
     let limit = Some(limit.unwrap_or(DEFAULT_LISTED)).filter(|it| (1..=MAX_LISTED).contains(it));
-    let limit =
-        limit.ok_or_else(|| Refusal::invalid(format!("`limit` must be from 1 to {MAX_LISTED}")))?;
+    let limit = limit.ok_or_else(|| {
+        Refusal::invalid(text!(
+            "`limit` must be from 1 to {MAX_LISTED}",
+            "`limit` 须为 1 至 {MAX_LISTED}"
+        ))
+    })?;
     let tenant = grant.scope(tenant_id)?;
     let owner = (tenant.as_deref(), device_id.as_deref().filter(|id| !id.is_empty()));
     let mut commands = command_relay(&hub)?.list(owner, before.as_deref(), limit + 1).await?;

@@ -1,10 +1,11 @@
-//! `GET /v1/devices`.
+//! `GET /v1/devices` and `GET /v1/groups`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use axum::Extension;
 use axum::extract::{RawQuery, State};
 use axum::response::Response;
+use metergate_support::clock::unix_ms;
 use metergate_telemetry::Value;
 use serde::Serialize;
 
@@ -12,9 +13,12 @@ use super::asked::Asked;
 use super::{Hub, page};
 use crate::config::Grant;
 use crate::directory::{Described, ListedMeter};
+use crate::parts::Parts;
 use crate::refusal::Refusal;
 
 const DEFAULT_LIMIT: usize = 1000;
+const MISSED_REPORTS: i64 = 3;
+const LEAST_SILENCE_MS: i64 = 2 * 3_600_000;
 pub(super) const MAX_NAMED_DEVICES: usize = 1000;
 
 #[derive(Serialize)]
@@ -29,6 +33,7 @@ struct Device<'a> {
     enabled: bool,
     protocol: Option<&'a str>,
     timezone: Option<&'a str>,
+    silent_after_ms: i64,
     meters: &'a [ListedMeter],
     points: Vec<Point<'a>>,
     actions: &'a [String],
@@ -58,11 +63,12 @@ pub(super) async fn list(
         (grant.scope(asked.id("tenantId")?)?, asked.id("gatewayId")?, asked.one("group")?);
     let (ids, limit) =
         (asked.ids("deviceId", MAX_NAMED_DEVICES)?, asked.limit()?.unwrap_or(DEFAULT_LIMIT));
-    let cursor = asked.parsed("cursor", "the `next` of the page before", |it| {
-        it.split_once(':').map(|it| (it.0.to_owned(), it.1.to_owned()))
-    })?;
+    let (search, wants_silent) = (asked.search()?, asked.is("silent", "true")?);
+    let cursor =
+        asked.cursor(|it| it.split_once(':').map(|it| (it.0.to_owned(), it.1.to_owned())))?;
     let cursor = asked.end().map(|()| cursor.unwrap_or_default())?;
-    let answer = move |parts: &crate::parts::Parts| {
+    let ids = HashSet::<_>::from_iter(ids);
+    let answer = move |parts: &Parts| {
         let mut found = Vec::new();
         for tenant in parts
             .directory
@@ -71,13 +77,15 @@ pub(super) async fn list(
             .filter(|it| **it >= cursor.0 && tenant.as_ref().is_none_or(|only| only == *it))
         {
             let is_wanted = |it: &Described| {
-                (tenant, &it.billing.id) >= (&cursor.0, &cursor.1)
-                    && (ids.is_empty() || ids.contains(&it.billing.id))
-                    && gateway.as_ref().is_none_or(|id| *id == it.gateway)
+                gateway.as_ref().is_none_or(|id| *id == it.gateway)
                     && group.as_ref().is_none_or(|group| it.groups.contains(group))
+                    && search.finds(it.names())
+                    && (!wants_silent || is_silent(parts, it))
             };
+            let first = if *tenant == cursor.0 { &*cursor.1 } else { "" };
+            let has_id = |id: &str| id >= first && (ids.is_empty() || ids.contains(id));
             found.extend(
-                parts.directory.devices(tenant)?.into_iter().filter(is_wanted).take(limit + 1),
+                parts.directory.some_devices(tenant, has_id)?.filter(is_wanted).take(limit + 1),
             );
             if found.len() > limit {
                 break;
@@ -85,6 +93,48 @@ pub(super) async fn list(
         }
         let next = found.get(limit).map(|it| format!("{}:{}", it.tenant, it.billing.id));
         Ok(page("devices", &Vec::from_iter(found.iter().take(limit).map(Device::of)), next))
+    };
+    hub.query(&grant, move |parts| answer(parts).map_err(Refusal::catalog)).await
+}
+
+/// The hub knows how often a sleeper reports, but not how often any other device is read.
+fn silent_after_ms(device: &Described) -> i64 {
+    (MISSED_REPORTS * device.billing.report_interval_ms.unwrap_or(0)).max(LEAST_SILENCE_MS)
+}
+
+fn is_silent(parts: &Parts, device: &Described) -> bool {
+    let newest = parts.live_table.newest_ts(&(device.tenant.clone(), device.billing.id.clone()));
+    device.is_enabled && newest.is_none_or(|ts| unix_ms() - ts > silent_after_ms(device))
+}
+
+#[derive(Serialize)]
+struct Group {
+    name: String,
+    devices: usize,
+}
+
+/// The groups of all tenants are counted together by name.
+pub(super) async fn groups(
+    State(hub): Hub,
+    Extension(grant): Extension<Grant>,
+    RawQuery(query): RawQuery,
+) -> Result<Response, Refusal> {
+    let mut asked = Asked::new(query);
+    let tenant = grant.scope(asked.id("tenantId")?)?;
+    let (cursor, limit) = (asked.one("cursor")?, asked.limit()?.unwrap_or(DEFAULT_LIMIT));
+    asked.end()?;
+    let answer = move |parts: &Parts| {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for tenant in tenant.map_or_else(|| parts.directory.tenants(), |it| Ok([it].into()))? {
+            let devices = parts.directory.some_devices(&tenant, |_| true)?;
+            for name in devices.filter(|it| it.is_enabled).flat_map(|it| it.groups) {
+                *counts.entry(name).or_default() += 1;
+            }
+        }
+        let rest = counts.split_off(&cursor.unwrap_or_default());
+        let mut groups = rest.into_iter().map(|(name, devices)| Group { name, devices });
+        let shown = Vec::from_iter(groups.by_ref().take(limit));
+        Ok(page("groups", &shown, groups.next().map(|it| it.name)))
     };
     hub.query(&grant, move |parts| answer(parts).map_err(Refusal::catalog)).await
 }
@@ -126,6 +176,7 @@ impl<'a> Device<'a> {
             enabled: device.is_enabled,
             protocol: listed.and_then(|it| it.protocol.as_deref()),
             timezone: device.timezone.iana_name(),
+            silent_after_ms: silent_after_ms(device),
             meters: dated.or(listed.map(|it| &it.meters)).map_or(&[], Vec::as_slice),
             points: points.collect(),
             actions: listed.map_or(&[], |it| &it.actions),
