@@ -235,7 +235,7 @@ components:
         ok: { type: boolean }
         error:
           enum: [timeout, bad_reply, link_lost, internal, interrupted, denied, no_data, unsupported,
-                 link_down, device_offline, clock_unsynced, journal_unavailable, not_run,
+                 link_down, config_refused, device_offline, clock_unsynced, journal_unavailable, not_run,
                  clock_too_far_off, near_midnight, once_per_day, not_confirmed,
                  no_receipt, unconfirmed, undeliverable, expired, unreachable, password_refused,
                  keep_power, still_closed, still_open, awaiting_button, not_applied, valve_fault, archive_differs]
@@ -252,7 +252,7 @@ components:
         error:
           enum: [invalid_command, unsupported, unknown_point, not_writable, invalid_value, out_of_range,
                  unauthorized, forbidden, not_found, other_gateway, unknown_device, unknown_command,
-                 method_not_allowed, device_offline, cmd_id_conflict, clock_unsynced, not_cancellable,
+                 method_not_allowed, device_offline, cmd_id_conflict, clock_unsynced, config_refused, not_cancellable,
                  too_large, queue_full, task_list_full, stopping, journal_unavailable,
                  control_disabled, superseded, unexpected_count, nothing_to_retry]
         message: { type: string }
@@ -324,6 +324,21 @@ components:
         running: { type: boolean }
         language: { enum: [en, zh] }
         configHash: { type: [string, "null"], description: "Of the running configuration, without its secrets." }
+        configError: { type: [string, "null"], description: Why the file on disk was refused. }
+        configErrorZh: { type: string }
+        update:
+          description: What is being tried, or how the last try ended. It is null until a bundle has come.
+          type: [object, "null"]
+          required: [number, state, detail, detailZh, ts, config, binary, drift]
+          properties:
+            number: { type: integer }
+            state: { enum: [receiving, trying, kept, rolled_back, refused] }
+            detail: { type: string }
+            detailZh: { type: string }
+            ts: { type: integer }
+            config: { type: [integer, "null"], description: The bundle whose files are in force. }
+            binary: { type: [integer, "null"], description: The bundle whose binary is in force. }
+            drift: { type: boolean, description: Those files have been edited on the box. }
         journal:
           type: object
           required: [lastSeq, ackedSeq, backlog, bytes, lastError]

@@ -9,6 +9,7 @@ mod config;
 mod directory;
 mod dlq;
 mod failures;
+mod fleet;
 mod history;
 mod http;
 mod http_client;

@@ -12,7 +12,7 @@ use crate::directory::Directory;
 use crate::dlq::LetterIndex;
 use crate::kafka::Watch;
 use crate::normalise::{Normaliser, Series};
-use crate::realtime::{DeclaredGap, GatewayStatuses, LiveTable, State};
+use crate::realtime::{DeclaredGap, GatewayStatuses, LiveTable, Software, State};
 use crate::redis::Redis;
 use crate::seqs::{Completeness, Seqs};
 use crate::stop::Stop;
@@ -48,6 +48,8 @@ pub(crate) struct Overview {
     pub(crate) heartbeat: Option<Box<RawValue>>,
     pub(crate) backlog: Option<u64>,
     gaps: Vec<DeclaredGap>,
+    #[serde(flatten)]
+    software: Software,
 }
 
 impl Parts {
@@ -97,12 +99,14 @@ impl Parts {
         let overview = |key: GatewayKey| {
             let (heartbeat, gaps) = self.statuses.of(&key);
             let heard = heartbeat.as_ref().filter(|_| self.config.kafka.status_topic.is_some());
+            let said = heartbeat.as_ref().map(|it| it.said()).unwrap_or_default();
             Overview {
                 state: heard.map_or(State::Unknown, |it| it.state(ts)),
                 completeness: self.seqs.completeness(&key),
                 dead_letters: letters.get(&key).copied().unwrap_or(0),
                 last_heartbeat_ts: heartbeat.as_ref().map(|it| it.ts),
-                backlog: heartbeat.as_ref().and_then(|it| it.said().journal.backlog),
+                backlog: said.journal.backlog,
+                software: said.running_with,
                 heartbeat: heartbeat.map(|it| it.message),
                 gaps,
                 tenant_id: key.0,

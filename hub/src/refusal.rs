@@ -146,6 +146,9 @@ pub(crate) enum Refusal {
         "Kafka 没有确认这条命令，它可能执行，也可能不执行。请用同一个 `cmdId` 重发。"
     ))]
     Broker { cmd_id: String },
+    /// With its code.
+    #[error("{1}")]
+    Fleet(&'static str, Text),
 }
 
 impl Refusal {
@@ -199,6 +202,7 @@ impl Refusal {
             Self::Starting => "starting",
             Self::Catalog => "catalog_unavailable",
             Self::Broker { .. } => "broker_unavailable",
+            Self::Fleet(code, _) => code,
         }
     }
 }

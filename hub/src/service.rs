@@ -13,6 +13,7 @@ use tokio::net::TcpListener;
 
 use crate::commands::CommandRelay;
 use crate::config::Parsed;
+use crate::fleet::{self, Rollouts};
 use crate::kafka::{Group, GroupWatch, Role, Watch};
 use crate::parts::Parts;
 use crate::realtime::{Realtime, Snapshot};
@@ -52,18 +53,30 @@ impl Service {
                 .spawn("webhook", move |parts| webhook::tell_of_records(parts, &webhook, watch))?;
             service.spawn("webhook", move |parts| Ok(webhook::tell_of_gateways(parts, &other)?))?;
         }
+        let command_relay = CommandRelay::new(parts)?.map(Arc::new);
+        let rollouts =
+            command_relay.as_ref().map(|it| service.start_fleet(it)).transpose()?.flatten();
         if let Some(listener) = listener {
-            let command_relay = CommandRelay::new(parts)?.map(Arc::new);
-            if let Some(command_relay) = command_relay.clone() {
-                service.spawn("commands", move |_| command_relay.follow())?;
-            }
-            let router = http::router(parts.clone(), command_relay);
+            let router = http::router(parts.clone(), command_relay, rollouts);
             service.spawn("http", move |parts| {
                 parts.runtime.block_on(http::serve(listener, router, parts.stop.clone()));
                 Ok(())
             })?;
         }
         Ok(service)
+    }
+
+    fn start_fleet(&mut self, relay: &Arc<CommandRelay>) -> anyhow::Result<Option<Arc<Rollouts>>> {
+        let (follower, healer, rollouts) =
+            (relay.clone(), relay.clone(), Rollouts::open(&self.parts, relay)?);
+        self.spawn("commands", move |_| follower.follow())?;
+        if self.parts.config.fleet.heal {
+            self.spawn("healing", move |parts| Ok(fleet::heal(parts, &healer)?))?;
+        }
+        if let Some(rollouts) = rollouts.clone() {
+            self.spawn("rollouts", move |_| Ok(rollouts.drive()?))?;
+        }
+        Ok(rollouts)
     }
 
     fn start_history(&mut self) -> anyhow::Result<()> {

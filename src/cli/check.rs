@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{Format, language, printable};
 use crate::config::Config;
+use crate::updates::{Layout, Store};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -63,6 +64,15 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<()> {
         id = config.gateway.id
     );
     writeln!(out, "{verdict}")?;
+    let state = Store::new(&config.gateway.data_dir).state().unwrap_or_default();
+    if !state.in_force().overlay.replaced.is_empty() && state.main == Layout::identity(path) {
+        let note = say!(
+            language(),
+            "A bundle or the local page has replaced files in it. Run `metergate update edit` before you edit any.",
+            "其中有文件已被更新包或本地页面取代。如要手工修改，请先运行 `metergate update edit`。"
+        );
+        writeln!(out, "{note}")?;
+    }
     super::warn(&config.warnings, language());
     if points.is_empty() {
         return Ok(());

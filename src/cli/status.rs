@@ -6,8 +6,7 @@ use bytesize::ByteSize;
 use hyper::Method;
 use metergate_core::settings::{ConfigError, Gateway};
 use metergate_core::status::{
-    ConfigFault, DeviceStatus, JournalStatus, Presence, Status, UplinkState,
-    UplinkStatus,
+    ConfigFault, DeviceStatus, JournalStatus, Presence, Status, UplinkState, UplinkStatus,
 };
 use metergate_support::NoticeStatus;
 use metergate_text::{Text, say, text};
@@ -119,6 +118,32 @@ fn describe(status: &Status, gateway: &Gateway, all: bool) -> String {
         say!(language(), "Uplink ", "上行"),
         cause(&status.uplink.last_error),
     );
+    if let Some(error) = status.config_error.cause() {
+        text += &say!(
+            language(),
+            "\nConfig   refused: {error}",
+            "\n配置  未通过检查：{error}",
+            error = explained(&error)
+        );
+    }
+    if let Some(update) = &status.update {
+        text += &format!(
+            "\n{}  {}",
+            say!(language(), "Update ", "更新"),
+            super::update::describe(update)
+        );
+        for (number, what) in [
+            (update.config, text!("configuration", "配置")),
+            (update.binary, text!("binary", "程序")),
+        ] {
+            text.extend(number.map(|number| {
+                say!(language(), "; {what} from bundle {number}", "；{what}来自更新包 {number}")
+            }));
+        }
+        text.extend(
+            update.drift.then(|| say!(language(), "; edited here since", "；此后在本机修改过")),
+        );
+    }
     for error in status.uplink.topic_errors.values() {
         text += &format!("\n{}  {}", say!(language(), "Uplink ", "上行"), explained(error));
     }

@@ -176,7 +176,11 @@ impl Updater {
     /// The way back from a bundle that is not in force: it must not arrive later.
     async fn withdraw(&self, number: u64) -> Result<(), Refusal> {
         let withdraw = move |state: &mut State| {
-            if state.highest < number {
+            if state
+                .last
+                .as_ref()
+                .is_none_or(|it| (it.number, it.state) != (number, UpdateState::RolledBack))
+            {
                 state.highest = number;
                 state.conclude(number, UpdateState::RolledBack, &State::AS_ORDERED);
             }

@@ -133,8 +133,8 @@ class Agent:
             self.process.kill()
             self.process.wait()
 
-    def cli(self, *arguments):
-        return metergate("--config", self.config, *arguments)
+    def cli(self, *arguments, env=None):
+        return metergate("--config", self.config, *arguments, env=env)
 
     def status(self):
         answer = self.cli("status", "--json")

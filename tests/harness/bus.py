@@ -1,6 +1,7 @@
 """Modbus and DL/T 645 devices that misbehave as a script tells them, on a pty or a socket."""
 
 import contextlib
+import fcntl
 import functools
 import os
 import select
@@ -68,6 +69,11 @@ class Request:
         if self.is_ascii:
             return bytes.fromhex(self.frame[3:-4].decode())
         return self.frame[7:] if self.transaction else self.frame[1:-2]
+
+
+def speed_of(terminal):
+    """By TCGETS2, as the agent sets speeds that `termios` cannot show."""
+    return struct.unpack_from("I", fcntl.ioctl(terminal, 0x802C542A, bytes(44)), 40)[0]
 
 
 def framing_of(frame):

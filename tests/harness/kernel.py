@@ -58,8 +58,9 @@ class Disk:
         self.directory = directory
         self._run("mount", "--size", size)
 
-    def cut_power(self, process):
-        self._run("cut", "--kill", str(process.pid))
+    def cut_power(self, process, *others):
+        """`others` are the ids of its children."""
+        self._run("cut", *(f"--kill={pid}" for pid in [process.pid, *others]))
         process.wait()
 
     def fill(self):

@@ -56,18 +56,19 @@ pub fn status_of(code: &str) -> StatusCode {
     match code {
         "unauthorized" => StatusCode::UNAUTHORIZED,
         "forbidden" | "control_disabled" | "replay_disabled" => StatusCode::FORBIDDEN,
-        "not_found" | "unknown_device" | "other_gateway" | "unknown_command" => {
-            StatusCode::NOT_FOUND
-        }
+        "not_found" | "unknown_gateway" | "unknown_rollout" | "unknown_device"
+        | "other_gateway" | "unknown_command" => StatusCode::NOT_FOUND,
         "method_not_allowed" => StatusCode::METHOD_NOT_ALLOWED,
         "device_offline" | "gateway_offline" | "superseded" | "unexpected_count"
         | "nothing_to_retry" | "cmd_id_conflict" | "clock_unsynced" | "storage_reset"
-        | "not_cancellable" | "config_refused" => StatusCode::CONFLICT,
-        "too_large" => StatusCode::PAYLOAD_TOO_LARGE,
+        | "not_cancellable" | "config_refused" | "bundle_old" | "rollout_state" => {
+            StatusCode::CONFLICT
+        }
+        "too_large" | "bundle_too_large" => StatusCode::PAYLOAD_TOO_LARGE,
         "queue_full" | "task_list_full" | "too_many_streams" | "too_many_requests" => {
             StatusCode::TOO_MANY_REQUESTS
         }
-        "no_command_topic" => StatusCode::NOT_IMPLEMENTED,
+        "no_command_topic" | "no_rollouts" => StatusCode::NOT_IMPLEMENTED,
         "starting" | "stopping" => StatusCode::SERVICE_UNAVAILABLE,
         _ if code.ends_with("_unavailable") => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_REQUEST,

@@ -173,7 +173,7 @@ impl GatewayAction {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct GatewayAnswer {
     pub cmd_id: String,
     pub device_id: String,
@@ -204,9 +204,10 @@ impl GatewayAnswer {
     }
 
     pub fn reason(&self) -> Text {
-        let [english, chinese] =
-            [&self.message, &self.message_zh].map(|it| it.clone().unwrap_or_default());
-        Text::pair(english, chinese)
+        let english = self.message.clone().unwrap_or_default();
+        self.message_zh
+            .clone()
+            .map_or_else(|| Text::of(&english), |it| Text::pair(english.clone(), it))
     }
 }
 

@@ -84,6 +84,8 @@ pub(super) fn store(config: &Config, store: &Store) -> Finding {
 }
 
 pub(super) fn topics(config: &Config) -> Vec<Finding> {
+    let bundles =
+        config.fleet.runs_rollouts().then_some(("bundle_topic", &config.fleet.bundle_topic));
     let (mut findings, webhook, config) =
         (Vec::new(), config.webhook.as_ref().map(|_| Role::Webhook), &config.kafka);
     for role in [Role::Realtime, Role::Persistence].into_iter().chain(webhook) {
@@ -96,7 +98,9 @@ pub(super) fn topics(config: &Config) -> Vec<Finding> {
         if findings.is_empty() {
             let topics = config.topics().into_iter();
             findings.extend(
-                topics.map(|(key, it)| Finding::new(Text::of(key), topic(&offsets, key, it))),
+                topics
+                    .chain(bundles)
+                    .map(|(key, it)| Finding::new(Text::of(key), topic(&offsets, key, it))),
             );
         }
         let subject = match role {
@@ -116,10 +120,14 @@ fn topic(offsets: &Offsets, key: &str, topic: &Topic) -> anyhow::Result<Text> {
     let count = offsets.partitions_of(topic)?;
     let rights = match key {
         "dlq_topic" | "command_topic" => &[Right::Read, Right::Write][..],
+        "bundle_topic" => &[Right::Write],
         _ => &[Right::Read],
     };
-    let names =
-        if rights.len() > 1 { text!("Read and Write", "Read 和 Write") } else { Text::of("Read") };
+    let names = if rights.len() > 1 {
+        text!("Read and Write", "Read 和 Write")
+    } else {
+        Text::of(format!("{:?}", rights[0]))
+    };
     ensure!(
         count > 0,
         text!(

@@ -4,6 +4,7 @@ mod catalog;
 mod check;
 mod demo;
 mod dlq;
+mod fleet;
 mod history;
 mod run;
 
@@ -68,6 +69,9 @@ enum Job {
     /// zh: 在历史库之间复制数据，或测试历史库
     #[command(subcommand)]
     History(history::Job),
+    /// Sign bundles, roll them out to the gateways, and look at those from afar
+    /// zh: 签名更新包，分批发布到各网关，并远程诊断
+    Fleet(fleet::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -105,6 +109,7 @@ fn dispatch(cli: Cli, runtime: &Handle) -> anyhow::Result<ExitCode> {
         Job::Check { json } => {
             configured(&|config, store| check::run(&config, &store, runtime, *json))
         }
+        Job::Fleet(options) => options.run(&cli.config),
         Job::Catalog(job) => configured(&|config, _| job.run(&config, runtime)),
         Job::Dlq(job) => {
             configured(&|config, store| job.run(&*Parts::new(config, store, runtime)?))

@@ -1,6 +1,7 @@
 //! Commands, relayed to their devices' gateways. The gateway judges and runs them, once to an id.
 
 mod bulk;
+mod gateway_commands;
 mod sending;
 mod task;
 mod task_index;
@@ -53,7 +54,7 @@ impl Sender {
     }
 
     /// For the record: the token's name, after whomever the caller names.
-    fn sign(&self, claimed: Option<&str>) -> Result<String, Refusal> {
+    pub(crate) fn sign(&self, claimed: Option<&str>) -> Result<String, Refusal> {
         let signed =
             claimed.map_or_else(|| self.name.clone(), |it| format!("{it} via {}", self.name));
         Some(signed).filter(|it| metergate_telemetry::is_id(it)).ok_or_else(|| {

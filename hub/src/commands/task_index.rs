@@ -2,6 +2,7 @@
 //! restart, and needs no store of its own.
 
 use super::bulk::{self, Whole};
+use super::gateway_commands::GatewayAnswers;
 use super::waiting::Waiting;
 use crate::refusal::Refusal;
 use rdkafka::message::Headers;
@@ -35,6 +36,7 @@ pub(super) struct TaskIndex {
     state: Mutex<IndexState>,
     /// Whether the topics have been read to their ends once. It is sent at each change.
     pub(super) is_ready: watch::Sender<bool>,
+    pub(super) gateway_answers: GatewayAnswers,
 }
 
 #[derive(Default)]
@@ -167,7 +169,9 @@ impl TaskIndex {
 
     /// `None` for what another producer wrote and no caller could look up.
     fn command(&self, message: &impl Message) -> Option<()> {
-        let command: Command = serde_json::from_slice(message.payload()?).ok()?;
+        let Ok(command) = serde_json::from_slice::<Command>(message.payload()?) else {
+            return self.gateway_answers.expect(message.payload()?);
+        };
         let ts = message.timestamp().to_millis().unwrap_or_default();
         let Command { tenant_id, gateway_id, cmd_id, .. } = command.clone();
         let address = Address::new(tenant_id?, gateway_id?, cmd_id?)?;
@@ -197,6 +201,11 @@ impl TaskIndex {
             gateway_id.clone(),
             part_of.as_ref().unwrap_or(cmd_id).clone(),
         )?;
+        if device_id.as_ref() == Some(gateway_id) {
+            self.gateway_answers.file(address, serde_json::from_slice(json).ok()?, json.len());
+            self.is_ready.send_modify(|_| {});
+            return Some(());
+        }
         // What the topic held at the start has been logged before.
         if *self.is_ready.borrow() {
             let Address { tenant, gateway, cmd_id } = &address;
@@ -210,7 +219,7 @@ impl TaskIndex {
 }
 
 impl Address {
-    fn new(tenant: String, gateway: String, cmd_id: String) -> Option<Self> {
+    pub(super) fn new(tenant: String, gateway: String, cmd_id: String) -> Option<Self> {
         let is_fit = [&tenant, &gateway, &cmd_id].into_iter().all(|id| is_id(id));
         is_fit.then_some(Self { tenant, gateway, cmd_id })
     }

@@ -33,7 +33,7 @@ pub(crate) struct History {
     pub(crate) replay_enabled: bool,
     /// That of the file.
     #[serde(skip)]
-    pub(super) folder: PathBuf,
+    pub(crate) folder: PathBuf,
 }
 
 impl Default for History {

@@ -1,5 +1,6 @@
 //! The hub's file, read and checked once.
 
+mod fleet;
 mod history;
 mod topic;
 mod values;
@@ -16,6 +17,7 @@ use metergate_text::{Language, text};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::fleet::Fleet;
 pub(crate) use self::history::{History, Influx, Postgres, Server, StoreChoice, timeout};
 pub(crate) use self::topic::Topic;
 pub(crate) use self::values::{ConfigString, Parsed, Properties, Span};
@@ -37,6 +39,8 @@ pub(crate) struct Config {
     #[serde(default)]
     pub(crate) history: History,
     pub(crate) webhook: Option<Webhook>,
+    #[serde(default)]
+    pub(crate) fleet: Fleet,
     #[serde(default)]
     pub(crate) limits: Limits,
     #[serde(default)]
@@ -145,6 +149,7 @@ pub(crate) struct Http {
     token: ConfigString,
     read_token: Option<ConfigString>,
     control_token: Option<ConfigString>,
+    fleet_token: Option<ConfigString>,
     #[serde(default)]
     tokens: Vec<Grant>,
     /// The demo's console is given this token, and asks for none.
@@ -161,6 +166,9 @@ pub(crate) struct Grant {
     pub(crate) read_only: bool,
     #[serde(default)]
     pub(crate) control: bool,
+    /// Commands to gateways themselves, and rollouts if it has no tenant.
+    #[serde(default)]
+    pub(crate) fleet: bool,
     /// For the records of what it has changed.
     pub(crate) name: Option<ConfigString>,
 }
@@ -171,12 +179,14 @@ impl Http {
             ("token", Some(&self.token)),
             ("read_token", self.read_token.as_ref()),
             ("control_token", self.control_token.as_ref()),
+            ("fleet_token", self.fleet_token.as_ref()),
         ];
         let grant = |(key, token): (&str, Option<&ConfigString>)| {
             Some(Grant {
                 token: token?.clone(),
                 tenant: None,
-                read_only: key == "read_token",
+                read_only: matches!(key, "read_token" | "fleet_token"),
+                fleet: key == "fleet_token",
                 control: key == "control_token",
                 name: Some(key.into()),
             })
@@ -318,6 +328,7 @@ impl Config {
         self.http.as_ref().map(Http::check).transpose()?;
         let Self { kafka, catalog, history, limits, .. } = self;
         history.check()?;
+        self.fleet.check(kafka, self.http.is_some())?;
         ensure!(
             kafka.persistence_threads == 1 || history.sqlite_file().is_none(),
             text!(

@@ -5,6 +5,7 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use metergate_telemetry::Rights;
+use metergate_text::text;
 
 use super::server::Authorised;
 use super::{Hub, tickets};
@@ -52,6 +53,14 @@ impl Grant {
             rights,
             name: format!("hub {}", self.name.as_deref().unwrap_or_default()),
         })
+    }
+
+    pub(super) fn for_fleet(&self) -> Result<&Self, Refusal> {
+        let refusal = text!(
+            "Only a fleet token may do that. Nothing was sent.",
+            "只有运维令牌（fleet）才能执行该操作。未下发任何内容。"
+        );
+        if self.fleet { Ok(self) } else { Err(Refusal::Fleet("forbidden", refusal)) }
     }
 
     /// The one tenant that a request is about, if it is about one.

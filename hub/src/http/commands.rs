@@ -10,9 +10,11 @@ use axum::body::{Body, to_bytes};
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use metergate_http::status_of;
 use metergate_telemetry::Command;
+use metergate_telemetry::gateway::GatewayCommand;
 use serde::{Deserialize, Serialize};
 
 use super::{Hub, Routes};
@@ -28,11 +30,22 @@ pub(super) async fn submit(
     State(hub): Hub,
     Extension(grant): Extension<Grant>,
     body: Body,
-) -> Result<(StatusCode, Json<TaskStatus>), Refusal> {
-    let command: Command =
-        serde_json::from_slice(&receive(body).await?).map_err(Refusal::invalid)?;
+) -> Result<Response, Refusal> {
+    let json = receive(body).await?;
+    if GatewayCommand::is_one(&json) {
+        let command = GatewayCommand::parse(&json).map_err(Refusal::invalid)?;
+        let sender = grant.for_fleet()?.sender(command.tenant_id.clone())?;
+        let answer = command_relay(&hub)?.submit_to_gateway(command, &sender).await?;
+        let code = match answer.error.as_deref() {
+            Some(refusal @ ("forbidden" | "invalid_command" | "queue_full")) => status_of(refusal),
+            _ if answer.state.is_final() => StatusCode::OK,
+            _ => StatusCode::ACCEPTED,
+        };
+        return Ok((code, Json(answer)).into_response());
+    }
+    let command: Command = serde_json::from_slice(&json).map_err(Refusal::invalid)?;
     let sender = grant.sender(command.tenant_id.clone())?;
-    command_relay(&hub)?.submit(command, &sender).await.map(with_code)
+    Ok(with_code(command_relay(&hub)?.submit(command, &sender).await?).into_response())
 }
 
 #[derive(Deserialize)]
@@ -98,10 +111,16 @@ pub(super) async fn find(
     Extension(grant): Extension<Grant>,
     id: Result<Path<String>, PathRejection>,
     query: Result<Query<Lookup>, QueryRejection>,
-) -> Result<Json<TaskStatus>, Refusal> {
+) -> Result<Response, Refusal> {
     let (id, Query(lookup)) = (id.map_err(Refusal::invalid)?, query.map_err(Refusal::invalid)?);
     let tenant = grant.scope(lookup.tenant_id)?;
-    command_relay(&hub)?.find(tenant.as_deref(), &id, lookup.wait_ms).await.map(Json)
+    let (relay, tenant) = (command_relay(&hub)?, tenant.as_deref());
+    if grant.fleet
+        && let Ok(answer) = relay.await_gateway(tenant, &id, lookup.wait_ms).await
+    {
+        return Ok(Json(answer).into_response());
+    }
+    Ok(Json(relay.find(tenant, &id, lookup.wait_ms).await?).into_response())
 }
 
 #[derive(Deserialize)]

@@ -14,6 +14,7 @@ mod letters;
 mod live;
 mod newest_events;
 mod ratio;
+mod rollouts;
 mod series;
 mod server;
 mod session;
@@ -39,6 +40,7 @@ pub(crate) use self::server::serve;
 use self::shares::{Shares, holder};
 use crate::commands::CommandRelay;
 use crate::config::{Grant, Http};
+use crate::fleet::Rollouts;
 use crate::parts::Parts;
 use crate::refusal::Refusal;
 use crate::store::json;
@@ -53,6 +55,7 @@ struct Routes {
     parts: Arc<Parts>,
     grants: Vec<Grant>,
     command_relay: Option<Arc<CommandRelay>>,
+    rollouts: Option<Arc<Rollouts>>,
     streams: Arc<Shares>,
     connections: Arc<Shares>,
     queries: HashMap<Option<String>, Arc<Semaphore>>,
@@ -60,7 +63,11 @@ struct Routes {
 
 type Hub = State<Arc<Routes>>;
 
-pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>) -> Router {
+pub(crate) fn router(
+    parts: Arc<Parts>,
+    command_relay: Option<Arc<CommandRelay>>,
+    rollouts: Option<Arc<Rollouts>>,
+) -> Router {
     let grants = parts.config.http.as_ref().map(Http::grants).unwrap_or_default();
     let routes = Arc::new(Routes {
         streams: Shares::new(MAX_STREAMS, &grants),
@@ -72,6 +79,7 @@ pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>
         parts,
         grants,
         command_relay,
+        rollouts,
     });
     // No cookie counts here, so another site's page can do only what its own token or ticket allows.
     let cors = CorsLayer::new()
@@ -96,6 +104,9 @@ pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>
         .route("/v1/commands", get(commands::list).post(commands::submit))
         .route("/v1/commands/{id}", get(commands::find).delete(commands::cancel))
         .route("/v1/commands/{id}/retry", post(commands::retry))
+        .route("/v1/rollouts", get(rollouts::list).post(rollouts::create))
+        .route("/v1/rollouts/{number}", get(rollouts::find))
+        .route("/v1/rollouts/{number}/{order}", post(rollouts::order))
         .route("/metrics", get(health::metrics))
         .method_not_allowed_fallback(async || Refusal::WrongMethod)
         .fallback(async || Refusal::UnknownRoute)

@@ -21,6 +21,7 @@ pub(super) struct Session {
     tenant_id: Option<String>,
     read_only: bool,
     control: bool,
+    fleet: bool,
     tenants: BTreeSet<String>,
     /// That of most of its gateways.
     timezone: String,
@@ -59,6 +60,7 @@ pub(super) async fn get(
             name: grant.name.as_deref().map(str::to_owned),
             read_only: grant.read_only,
             control: grant.control,
+            fleet: grant.fleet,
             tenants: gateways.iter().map(|it| it.0.clone()).chain(tenant_id.clone()).collect(),
             other_timezones: others.collect(),
             timezone,

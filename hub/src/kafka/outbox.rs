@@ -45,7 +45,19 @@ impl Outbox {
         let headers = headers.iter().fold(OwnedHeaders::new(), |headers, (key, value)| {
             headers.insert(Header { key, value: Some(*value) })
         });
-        let record = FutureRecord::to(topic).key(key).payload(value).headers(headers);
+        self.deliver(FutureRecord::to(topic).key(key).payload(value).headers(headers)).await
+    }
+
+    pub(crate) async fn send_to_first_partition(
+        &self,
+        topic: &str,
+        key: &[u8],
+        value: &[u8],
+    ) -> Result<i64, KafkaError> {
+        self.deliver(FutureRecord::to(topic).partition(0).key(key).payload(value)).await
+    }
+
+    async fn deliver(&self, record: FutureRecord<'_, [u8], [u8]>) -> Result<i64, KafkaError> {
         let producer = self.producer.lock().clone();
         let delivery = producer.send(record, QUEUE_TIMEOUT).await;
         let delivery = delivery.map(|it| it.offset).map_err(|(error, _)| error);

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use metergate_support::clock::unix_ms;
+use metergate_telemetry::gateway::UpdateStatus;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -48,6 +49,21 @@ pub(crate) struct Said {
     running: Option<bool>,
     interval_ms: Option<i64>,
     pub(crate) journal: Journal,
+    #[serde(flatten)]
+    pub(crate) running_with: Software,
+}
+
+/// What a gateway runs, in its own words.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Software {
+    version: Option<String>,
+    pub(crate) architecture: Option<String>,
+    config_hash: Option<String>,
+    config_error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    config_error_zh: Option<String>,
+    pub(crate) update: Option<UpdateStatus>,
 }
 
 #[derive(Default, Deserialize)]
@@ -205,6 +221,10 @@ impl GatewayStatuses {
         if gaps.len() > GAPS_PER_GATEWAY {
             gaps.pop_first();
         }
+    }
+
+    pub(crate) fn heartbeat(&self, key: &GatewayKey) -> Option<Heartbeat> {
+        self.0.lock().heartbeats.get(key).cloned()
     }
 
     /// The gaps come newest first.

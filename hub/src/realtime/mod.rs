@@ -13,7 +13,7 @@ use metergate_support::clock::unix_ms;
 use rdkafka::Message;
 use rdkafka::message::OwnedMessage;
 
-pub(crate) use self::gateway_statuses::{DeclaredGap, GatewayStatuses, State};
+pub(crate) use self::gateway_statuses::{DeclaredGap, GatewayStatuses, Software, State};
 pub(crate) use self::live_table::LiveTable;
 
 pub(crate) use self::snapshot::Snapshot;

@@ -1,8 +1,10 @@
 //! One gateway's runs together: what is stored without a hole, and what is missing.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 
 use metergate_telemetry::chain::Chain;
+use metergate_telemetry::gateway::{MAX_REPLAY_RANGES, SeqRange};
 use rangemap::RangeInclusiveSet;
 use serde::Serialize;
 
@@ -18,6 +20,8 @@ pub(super) struct Gateway {
     pub(super) runs: BTreeMap<String, Run>,
     /// By key, the digest of each of its notes as the store is known to have it.
     pub(super) stored: HashMap<String, u64>,
+    /// By run, what the gateway has said that it cannot send again.
+    pub(super) unavailable: BTreeMap<String, RangeInclusiveSet<u64>>,
 }
 
 #[derive(Default, Serialize)]
@@ -26,15 +30,43 @@ pub(crate) struct Completeness {
     pub(crate) stored_seq: Option<u64>,
     pub(crate) missing: u64,
     /// The newest first.
-    pub(crate) missing_ranges: Vec<MissingRange>,
+    pub(crate) missing_ranges: Vec<SeqRange>,
+    /// Of the missing, those that the gateway no longer has.
+    unavailable: u64,
+    unavailable_ranges: Vec<SeqRange>,
+    /// The others, as many as one replay takes.
+    #[serde(skip)]
+    pub(crate) wanted: Vec<SeqRange>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct MissingRange {
-    run_id: String,
-    from_seq: u64,
-    to_seq: u64,
+impl Completeness {
+    fn add_hole(
+        &mut self,
+        run_id: &str,
+        hole: RangeInclusive<u64>,
+        unavailable: &RangeInclusiveSet<u64>,
+    ) {
+        let count = |it: &RangeInclusive<u64>| it.end() - it.start() + 1;
+        let list = |ranges: &mut Vec<SeqRange>, most: usize, it: &RangeInclusive<u64>| {
+            if ranges.len() < most {
+                ranges.push(SeqRange {
+                    run_id: Some(run_id.to_owned()),
+                    from_seq: *it.start(),
+                    to_seq: *it.end(),
+                });
+            }
+        };
+        self.missing = self.missing.saturating_add(count(&hole));
+        list(&mut self.missing_ranges, MAX_LISTED_RANGES, &hole);
+        for lost in unavailable
+            .overlapping(&hole)
+            .map(|it| *it.start().max(hole.start())..=*it.end().min(hole.end()))
+        {
+            self.unavailable = self.unavailable.saturating_add(count(&lost));
+            list(&mut self.unavailable_ranges, MAX_LISTED_RANGES, &lost);
+        }
+        unavailable.gaps(&hole).for_each(|it| list(&mut self.wanted, MAX_REPLAY_RANGES, &it));
+    }
 }
 
 /// Up to this seq, Kafka has all of a run's records, and of those before it, that will ever come.
@@ -55,6 +87,17 @@ pub(crate) struct Misdated {
 }
 
 impl Gateway {
+    pub(super) fn add_unavailable(&mut self, ranges: Vec<SeqRange>) {
+        for SeqRange { run_id, from_seq, to_seq } in
+            ranges.into_iter().filter(|it| it.from_seq <= it.to_seq)
+        {
+            self.unavailable
+                .entry(run_id.unwrap_or_default())
+                .or_default()
+                .insert(from_seq..=to_seq);
+        }
+    }
+
     /// The runs that no other follows, the current one last.
     fn ends(chain: &Chain<'_, Run>) -> Vec<usize> {
         let mut is_followed = vec![false; chain.0.len()];
@@ -133,15 +176,8 @@ impl Gateway {
             let holes = Vec::from_iter(unseen.iter().flat_map(|it| declared[at].gaps(it)));
             first_holes[at] = holes.first().map(|it| *it.start());
             for hole in holes.iter().rev().filter(|it| *it.start() <= settled[at]) {
-                let (from_seq, to_seq) = (*hole.start(), settled[at].min(*hole.end()));
-                found.missing = found.missing.saturating_add(to_seq - from_seq + 1);
-                if found.missing_ranges.len() < MAX_LISTED_RANGES {
-                    found.missing_ranges.push(MissingRange {
-                        run_id: link.id.to_owned(),
-                        from_seq,
-                        to_seq,
-                    });
-                }
+                let hole = *hole.start()..=settled[at].min(*hole.end());
+                found.add_hole(link.id, hole, self.unavailable.get(link.id).unwrap_or(&nothing));
             }
         }
         found.stored_seq = Self::ends(&chain).pop().map(|current| {

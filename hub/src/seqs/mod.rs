@@ -14,6 +14,7 @@ use std::sync::{Arc, OnceLock};
 
 use metergate_support::clock::unix_ms;
 use metergate_telemetry::chain::Previous;
+use metergate_telemetry::gateway::SeqRange;
 use metergate_telemetry::is_id;
 use parking_lot::Mutex;
 use rdkafka::Message;
@@ -25,11 +26,13 @@ pub(crate) use self::gateway::{Claim, Completeness, Misdated};
 use self::run::Run;
 use crate::catalog::GatewayKey;
 use crate::record::{Event, Head, digest};
-use crate::store::{Note, Space, Store};
+use crate::store::{Note, Space, Store, json};
 
 /// Of gateways that the catalog lacks, which may be added later.
 const MAX_STRANGERS: usize = 10_000;
 const MAX_RUNS_A_GATEWAY: usize = 100_000;
+
+const RANGES_A_NOTE: usize = 200;
 
 const BEGAN: &str = "counting-began";
 
@@ -86,6 +89,10 @@ impl Seqs {
                 gateway.stored.insert(note.name, digest);
             }
         }
+        for note in self.store.all_notes(Space::Unavailable)? {
+            let ranges: Vec<SeqRange> = note.parse()?;
+            self.state.lock().gateways.entry(note.device).or_default().add_unavailable(ranges);
+        }
         Ok(())
     }
 
@@ -118,6 +125,21 @@ impl Seqs {
             Err(_) => state.unsaved.extend(owners),
         }
         outcome
+    }
+
+    pub(crate) fn note_unavailable(
+        &self,
+        (tenant, gateway): &GatewayKey,
+        ranges: Vec<SeqRange>,
+    ) -> anyhow::Result<()> {
+        let owner = format!("{tenant}:{gateway}");
+        // Each answer is a note of its own, so that instances need no lock.
+        let note = |it: &[SeqRange]| {
+            Space::Unavailable.note(&owner, &format!("{:x}", digest(&json(&it))), &it)
+        };
+        self.store.put_notes(ranges.chunks(RANGES_A_NOTE).map(note).collect())?;
+        self.state.lock().gateways.entry(owner).or_default().add_unavailable(ranges);
+        Ok(())
     }
 
     pub(crate) fn has_unsaved(&self) -> bool {

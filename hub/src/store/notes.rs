@@ -20,6 +20,8 @@ pub(crate) enum Space {
     /// By gateway: a value that changes with its notes in `Sites`.
     Revisions,
     Seqs,
+    /// By gateway: the missing seqs that it no longer has.
+    Unavailable,
     Heartbeats,
     /// By gateway: what the webhook has been told of it.
     Notified,
@@ -41,6 +43,7 @@ impl Space {
             Self::Sites => "sites",
             Self::Revisions => "revisions",
             Self::Seqs => "seqs",
+            Self::Unavailable => "unavailable",
             Self::Heartbeats => "heartbeats",
             Self::Notified => "notified",
             Self::Tracks => "tracks",
