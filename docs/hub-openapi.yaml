@@ -212,19 +212,55 @@ paths:
                   gateways: { type: array, items: { $ref: "#/components/schemas/Gateway" } }
                   gapsComplete: { type: boolean, description: "False while the store does not answer, so that gaps may be absent and counts old." }
         default: { $ref: "#/components/responses/Refused" }
+  /v1/rollouts:
+    get:
+      summary: List the rollouts, newest first. The token must have no tenant.
+      responses:
+        "200":
+          description: Each without its gateways
+          content: { application/json: { schema: { type: object, required: [rollouts], properties: { rollouts: { type: array, items: { $ref: "#/components/schemas/Rollout" } } } } } }
+        default: { $ref: "#/components/responses/Refused" }
+    post:
+      summary: Begin the rollout of a signed bundle. It needs a fleet token.
+      parameters:
+        - { name: dryRun, in: query, description: "Begin nothing, and add `changes` to the answer", schema: { type: boolean } }
+        - { name: canary, in: query, description: "Gateways' ids, with commas between", schema: { type: string } }
+        - { name: waves, in: query, schema: { type: string, default: "10%,50%" } }
+        - { name: tolerate, in: query, description: How many may fail after the canary without a pause, schema: { type: integer, default: 0 } }
+      requestBody: { required: true, content: { application/zip: {} } }
+      responses:
+        "200": { description: As it begins, content: { application/json: { schema: { $ref: "#/components/schemas/Rollout" } } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/rollouts/{number}:
+    get:
+      summary: One rollout, with its gateways
+      parameters: [{ name: number, in: path, required: true, schema: { type: integer } }]
+      responses:
+        "200": { description: As it stands, content: { application/json: { schema: { $ref: "#/components/schemas/Rollout" } } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/rollouts/{number}/{order}:
+    post:
+      summary: Pause a rollout, resume it, or roll it back. It needs a fleet token.
+      parameters:
+        - { name: number, in: path, required: true, schema: { type: integer } }
+        - { name: order, in: path, required: true, schema: { enum: [pause, resume, rollback] } }
+        - { name: retry, in: query, description: "With resume, offer it again to those that have refused it", schema: { type: boolean } }
+      responses:
+        "200": { description: As it stands, content: { application/json: { schema: { $ref: "#/components/schemas/Rollout" } } } }
+        default: { $ref: "#/components/responses/Refused" }
   /v1/commands:
     post:
-      summary: Relay a command to its device's gateway
+      summary: Relay a command to its device's gateway. One to a gateway's own id needs a fleet token.
       requestBody:
         required: true
-        content: { application/json: { schema: { $ref: "openapi.yaml#/components/schemas/Command" } } }
+        content: { application/json: { schema: { anyOf: [{ $ref: "openapi.yaml#/components/schemas/Command" }, { $ref: "#/components/schemas/GatewayCommand" }] } } }
       responses:
         "200":
           description: It has ended, well or badly
-          content: { application/json: { schema: { $ref: "openapi.yaml#/components/schemas/Answer" } } }
+          content: { application/json: { schema: { anyOf: [{ $ref: "openapi.yaml#/components/schemas/Answer" }, { $ref: "#/components/schemas/GatewayAnswer" }] } } }
         "202":
           description: Kafka has it, and there is no result after waitMs or as the hub stops. Its state is sent.
-          content: { application/json: { schema: { $ref: "openapi.yaml#/components/schemas/Answer" } } }
+          content: { application/json: { schema: { anyOf: [{ $ref: "openapi.yaml#/components/schemas/Answer" }, { $ref: "#/components/schemas/GatewayAnswer" }] } } }
         default: { $ref: "#/components/responses/Refused" }
     get:
       summary: List commands, newest first
@@ -325,7 +361,9 @@ components:
                   - $ref: "openapi.yaml#/components/schemas/Refusal/properties/error"
                   - enum: [several_tenants, too_many_streams, no_command_topic, starting,
                            catalog_unavailable, broker_unavailable, invalid_request, too_many_requests,
-                           replay_disabled, store_unavailable, dlq_unavailable, gateway_offline]
+                           replay_disabled, store_unavailable, dlq_unavailable, gateway_offline, unknown_gateway,
+                         unknown_rollout, no_rollouts, rollout_state, folder_unavailable, unknown_key, bundle_old, bundle_unsigned,
+                         bundle_altered, bundle_damaged, bundle_invalid, bundle_path, bundle_too_large]
               message: { type: string }
               cmdId: { type: string }
   schemas:
@@ -373,8 +411,32 @@ components:
     DeadLetter:
       type: object
       required: [id, reason, message, ts, topic, partition, offset, key]
+    GatewayCommand:
+      description: reference/fleet.md has each action's fields
+      type: object
+      required: [deviceId, action]
+      properties:
+        deviceId: { type: string, description: The gateway's id }
+        action: { enum: [status, doctor, scan, trace, get-config, replay, restart] }
+    GatewayAnswer:
+      type: object
+      required: [cmdId, deviceId, action, state]
+      properties:
+        action: { enum: [status, doctor, scan, trace, get-config, replay, restart, update] }
+        state: { enum: [sent, succeeded, failed] }
+        result: { type: object }
+    Rollout:
+      type: object
+      required: [number, title, state, reason, reasonZh, createdTs, by, wave, waves, counts]
+      properties:
+        state: { enum: [running, paused, done, rolling_back, rolled_back, superseded] }
+        wave: { type: integer, description: The last one that is open. The first is the canary. }
+        counts: { type: object, required: [waiting, sending, trying, kept, failed, returning, returned] }
+        gateways: { type: array, items: { type: object, required: [tenantId, gatewayId, wave, state, online, detail, detailZh] } }
+        changes: { type: array, items: { type: object, required: [gatewayIds, isCompared, lines, linesLeftOut, binaries] } }
     Task:
       anyOf:
+        - $ref: "#/components/schemas/GatewayAnswer"
         - $ref: "openapi.yaml#/components/schemas/Answer"
         - description: The gateway refused it. It is `unknown` if it may have run on earlier storage.
           type: object
@@ -393,6 +455,13 @@ components:
           description: The latest 100
           type: array
           items: { type: object, required: [runId, fromSeq, toSeq] }
+        unavailable: { type: integer, description: "Of the missing, those that the gateway no longer has" }
+        unavailableRanges: { type: array, description: The latest 100, items: { type: object, required: [runId, fromSeq, toSeq] } }
+        version: { type: [string, "null"] }
+        architecture: { type: [string, "null"] }
+        configHash: { type: [string, "null"] }
+        configError: { type: [string, "null"], description: Why the gateway has refused its file. configErrorZh has it in Chinese. }
+        update: { $ref: "openapi.yaml#/components/schemas/Status/properties/update" }
         deadLetters: { type: integer, description: Those that are open }
         lastHeartbeatTs: { type: [integer, "null"], description: "When it was sent, in Unix ms" }
         heartbeat: { type: [object, "null"], description: As the status topic had it }

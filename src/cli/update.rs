@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use hyper::Method;
-use metergate_bundle::{Architecture, Archive, Signed, is_file_name};
+use metergate_bundle::{Architecture, Archive, Binary, Refusal, Signed, is_file_name};
 use metergate_core::settings::Gateway;
 use metergate_telemetry::gateway::{
     GatewayAction, GatewayAnswer, GatewayCommand, UpdateState, UpdateStatus,
@@ -17,6 +17,7 @@ use metergate_text::{Text, text};
 
 use super::{FAILED, Format, files, language, printable};
 use crate::config::Config;
+use crate::fleet::BINARY_WANTED;
 use crate::socket::Client;
 use crate::updates::{Layout, Store};
 
@@ -74,35 +75,30 @@ async fn apply(
     let mut archive = Archive::open(BufReader::new(file))?;
     let signed = archive.signed(&(gateway.tenant.clone(), gateway.id.clone()), is_undo)?;
     // The agent judges it before anything is copied.
-    offer(&gateway, &signed).await?;
-    let manifest = signed.unverified()?;
-    if let Some(binary) = manifest.binaries.get(Architecture::own()) {
+    let mut answer = offer(&gateway, &signed).await?;
+    if answer.error.as_deref() == Some(BINARY_WANTED)
+        && let Some(binary) = signed.unverified()?.binaries.get(Architecture::own())
+    {
         let store = Store::new(&gateway.data_dir);
-        if store.state()?.trial.is_none()
-            && store.incoming(&binary.sha256)?.metadata()?.len() < binary.packed_bytes
-        {
-            let mut copy = || {
-                let mut incoming = store.incoming(&binary.sha256)?;
-                incoming.set_len(0)?;
-                let copied = std::io::copy(&mut archive.binary(binary)?, &mut incoming);
-                ensure!(
-                    copied.map_err(metergate_bundle::Refusal::damaged)? == binary.packed_bytes,
-                    metergate_bundle::Binary::mismatch()
-                );
-                Ok(())
-            };
-            copy().inspect_err(|_| store.drop_incoming())?;
-            offer(&gateway, &signed).await?;
-        }
+        let mut copy = || {
+            let mut incoming = store.incoming(&binary.sha256)?;
+            incoming.set_len(0)?;
+            let copied = std::io::copy(&mut archive.binary(binary)?, &mut incoming);
+            ensure!(copied.map_err(Refusal::damaged)? == binary.packed_bytes, Binary::mismatch());
+            Ok(())
+        };
+        copy().inspect_err(|_| store.drop_incoming())?;
+        answer = offer(&gateway, &signed).await?;
     }
-    let status = follow(path, &gateway, manifest.number).await?;
+    ensure!(answer.error.is_none(), answer.reason());
+    let status = follow(path, &gateway, signed.unverified()?.number).await?;
     let text = if format.json { serde_json::to_string(&status)? } else { describe(&status) };
     writeln!(std::io::stdout(), "{text}")?;
     let wanted = if is_undo { UpdateState::RolledBack } else { UpdateState::Kept };
     Ok(if status.state == wanted { ExitCode::SUCCESS } else { FAILED.into() })
 }
 
-async fn offer(gateway: &Gateway, signed: &Signed) -> anyhow::Result<()> {
+async fn offer(gateway: &Gateway, signed: &Signed) -> anyhow::Result<GatewayAnswer> {
     let action = GatewayAction::Update(signed.to_offer()?);
     let command = serde_json::to_vec(&GatewayCommand {
         device_id: gateway.id.clone(),
@@ -113,9 +109,7 @@ async fn offer(gateway: &Gateway, signed: &Signed) -> anyhow::Result<()> {
         .await?
         .call(Method::POST, "/cli/gateway", command, ANSWER_PATIENCE)
         .await?;
-    let answer: GatewayAnswer = reply.parse()?;
-    ensure!(answer.error.is_none(), answer.reason());
-    Ok(())
+    reply.parse()
 }
 
 async fn follow(path: &Path, gateway: &Gateway, number: u64) -> anyhow::Result<UpdateStatus> {

@@ -24,6 +24,7 @@ use tokio::task::JoinSet;
 pub(crate) use self::launcher::Launcher;
 pub(crate) use self::local_edit::LocalEdit;
 pub(crate) use self::probe::answer_probe;
+pub(crate) use self::staging::BINARY_WANTED;
 use self::updater::Updater;
 use crate::api::{AgentHandle, GatewayRequest};
 
@@ -123,11 +124,13 @@ fn conclude(answer: GatewayAnswer, outcome: Result<Value, Refusal>) -> GatewayAn
         }
         Ok(result) => GatewayAnswer { state: CommandState::Succeeded, result, ..answer },
         Err(Refusal { code, reason }) => {
-            tracing::warn!(
-                action = answer.action,
-                code,
-                "refused a command to the gateway: {reason}"
-            );
+            if code != BINARY_WANTED {
+                tracing::warn!(
+                    action = answer.action,
+                    code,
+                    "refused a command to the gateway: {reason}"
+                );
+            }
             answer.failed(code, &reason)
         }
     }

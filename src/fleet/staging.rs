@@ -21,6 +21,7 @@ use crate::updates::{Layout, Program, Setup, Trial};
 
 /// What the disk must still have for the journal.
 const SPARE_BYTES: u64 = 8 << 20;
+pub(crate) const BINARY_WANTED: &str = "binary_wanted";
 const MAX_NAMED: usize = 5;
 
 pub(super) struct Staging {
@@ -124,6 +125,24 @@ impl Staging {
         Ok(())
     }
 
+    /// It must be on the topic, or have been copied in whole.
+    pub(super) fn check_binary_is_near(
+        &self,
+        places: &BTreeMap<String, Place>,
+    ) -> Result<(), Refusal> {
+        let held =
+            |it: &Binary| Some(self.site.store.incoming(&it.sha256).ok()?.metadata().ok()?.len());
+        match &self.binary {
+            Some(it) if !places.contains_key(&it.sha256) && held(it) < Some(it.packed_bytes) => {
+                Err(Refusal::new(
+                    BINARY_WANTED,
+                    text!("its binary has not come with it", "更新包中的程序文件未送达"),
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn run(mut self, places: &BTreeMap<String, Place>, cancelled: &CancellationToken) {
         match self.stage(places, cancelled) {
             Ok(true) => {
@@ -140,6 +159,10 @@ impl Staging {
                     unix_ms(),
                 );
                 tracing::warn!(number = status.number, "refused a bundle: {error:#}");
+                // What has come of an unfinished transfer is kept for the next offer.
+                if self.setup.binary != self.before.binary {
+                    self.site.store.drop_incoming();
+                }
                 let _ = self.site.store.tidy();
                 self.site.record(&status);
                 self.site.show(Some(status));
@@ -147,7 +170,7 @@ impl Staging {
         }
     }
 
-    /// False if it is cancelled, or must be given its binary first.
+    /// False if it is cancelled.
     fn stage(
         &mut self,
         places: &BTreeMap<String, Place>,
@@ -216,7 +239,7 @@ impl Staging {
         {
             download::fetch(&self.site.agent, binary, place, &mut file, cancelled)?;
         }
-        if cancelled.is_cancelled() || file.metadata()?.len() < binary.packed_bytes {
+        if cancelled.is_cancelled() {
             return Ok(false);
         }
         file.rewind()?;

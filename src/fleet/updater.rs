@@ -151,6 +151,7 @@ impl Updater {
         let staging = blocking(move || Staging::plan(site, manifest, route))
             .await
             .map_err(|it| refusal_of("failed", it))?;
+        staging.check_binary_is_near(&places)?;
         self.site.show_pending(key.0, UpdateState::Receiving, &Text::EMPTY);
         self.work.spawn_blocking(move || staging.run(&places, &cancelled));
         Ok(())

@@ -79,13 +79,21 @@ def test_the_box_itself_allows_only_what_its_file_says(new_box, broker):
 def test_history_becomes_whole_after_the_topic_was_emptied(new_box, fleet_hub, broker, topic):
     whole, wiped = new_box("gw-01"), new_box("gw-02")
     hub = fleet_hub([whole.start(), wiped.start()])
-    until(lambda: hub.gateway("gw-02")["storedSeq"] and hub.samples(whole.meter, "flow"), "history")
+    until(lambda: all((hub.gateway(it.name)["storedSeq"] or 0) > 3 for it in [whole, wiped]), "some")
     hub.stop()
+
+    def readings(box):
+        return {it["seq"] for it in topic.fetch() if it["deviceId"] == box.meter and "values" in it}
+
+    def two_more_readings(box):
+        count = len(readings(box))
+        until(lambda: len(readings(box)) >= count + 2, "more readings")
+
     for box in [whole, wiped]:
-        topic.readings(box.meter, len(topic.readings(box.meter)) + 2)
+        two_more_readings(box)
         box.stop()
     whole.start()
-    topic.readings(whole.meter, len(topic.readings(whole.meter)) + 2)
+    two_more_readings(whole)
     whole.stop()
     last_seq, lost_seq = whole.journal()["lastSeq"], wiped.journal()["lastSeq"]
     for partition in broker.partitions():
@@ -100,6 +108,8 @@ def test_history_becomes_whole_after_the_topic_was_emptied(new_box, fleet_hub, b
     hub.start()
     until(lambda: (hub.gateway()["storedSeq"] or 0) > last_seq, "the holes to heal", 120)
     assert hub.gateway()["missing"] == 0
+    polls = {seq for seq in readings(whole) if seq <= last_seq}
+    until(lambda: polls <= {it["seq"] for it in hub.samples(whole.meter, "flow")}, "every poll")
     until(lambda: hub.gateway("gw-02")["unavailable"], "what is gone to be named", 120)
     gone = hub.gateway("gw-02")
     assert gone["missing"] == gone["unavailable"]

@@ -53,12 +53,12 @@ def test_twenty_boxes_take_a_good_bundle_and_only_the_canary_meets_a_bad_one(
     until_state(hub, 1, "done")
     assert all((it.points(), it.release()) == (["level"], "2") for it in boxes)
 
-    crashes = signer.binary("3", "(sleep 0.5; kill -SEGV $$) & exec OWN")
+    crashes = signer.binary("3", "(sleep 0.5; kill -ABRT $$) & exec OWN")
     for number, (old, new, binary, cause) in enumerate(
         [
             ("{{brokers}}", "127.0.0.1:1", None, "the broker was not reached"),
             ("9600", "19200", None, "no longer read: gw-01-meter"),
-            ("5s", "6s", crashes, "signal 11"),
+            ("5s", "6s", crashes, "signal 6"),
         ],
         2,
     ):
@@ -121,7 +121,7 @@ def test_a_rollout_is_paused_resumed_and_rolled_back(new_box, fleet_hub, signer)
     until(lambda: counts(hub, 1) == {"returned": 2, "returning": 1}, "two to return", 120)
     boxes[2].start()
     until_state(hub, 1, "rolled_back")
-    assert all((it.points(), it.release()) == (["flow"], None) for it in boxes)
+    until(lambda: all((it.points(), it.release()) == (["flow"], None) for it in boxes), "all three")
 
 
 @pytest.mark.timeout(400)

@@ -35,7 +35,7 @@ def test_the_box_always_comes_back_collecting_with_one_whole_version(new_box, si
         files["metergate.toml"] = files["metergate.toml"].replace(f"modv{number}", "modbus")
         if kind == "deaf":
             files["metergate.toml"] = files["metergate.toml"].replace("9600", "4800")
-        run = "(sleep 0.4; kill -SEGV $$) & exec OWN" if kind == "crashes" else None
+        run = "(sleep 0.4; kill -ABRT $$) & exec OWN" if kind == "crashes" else None
         program = signer.binary(str(number), run, padding=1 << 20)
         bundles[number] = signer.sign(number, [box], files, program, trial="5s")
         return number, [bundles[number]]

@@ -25,7 +25,7 @@ REGISTRY = Registry().with_resource("openapi.yaml", DRAFT202012.create_resource(
 
 
 def conform(method, path, status, body, spec=SPEC):
-    routes = [it for it in spec["paths"] if re.fullmatch(re.sub("{.*}", "[^/]+", it), path)]
+    routes = [it for it in spec["paths"] if re.fullmatch(re.sub("{.*?}", "[^/]+", it), path)]
     operation = routes and spec["paths"][routes[0]].get(method.lower())
     responses = operation["responses"] if operation else {"default": {"$ref": "Refused"}}
     response = responses.get(str(status)) or responses["default"]

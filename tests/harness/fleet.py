@@ -133,8 +133,13 @@ class Box(Agent):
     def release(self):
         """That of the stand-in that has started the agent, if one has."""
         self.running_status()
-        environment = Path(f"/proc/{self.processes()[-1]}/environ").read_text().split("\0")
-        return dict(it.split("=", 1) for it in environment if it).get("RELEASE")
+        environment = until(self._environment, "its environment").split("\0")
+        variables = dict(it.split("=", 1) for it in environment if it)
+        return variables.get("RELEASE") if "METERGATE_LAUNCHER" in variables else None
+
+    def _environment(self):
+        with contextlib.suppress(OSError):
+            return Path(f"/proc/{self.processes()[-1]}/environ").read_text() + "\0"
 
     def processes(self):
         pid = self.process.pid

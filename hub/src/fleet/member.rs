@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::GatewayKey;
 
-/// An offer that has shown no effect by then has expired, or was forgotten at a restart.
+/// An offer that has shown no effect by then has expired.
 const OFFER_MS: i64 = 75_000;
 /// After a refusal that will pass.
 const RETRY_MS: i64 = 5000;
@@ -149,6 +149,12 @@ impl Member {
     /// Forgets an offer that has had its time. Gives the cause if it was refused for good.
     fn lapse(&mut self, news: &News) -> Option<Text> {
         let life_ms = match news.answer.as_ref().and_then(|it| it.error.as_deref()) {
+            // It was taken, and a later heartbeat shows nothing of it: the gateway has restarted.
+            None if news.answer.is_some()
+                && self.offer.as_ref().is_some_and(|it| news.heard_ts > it.ts + RETRY_MS) =>
+            {
+                RETRY_MS
+            }
             None | Some("no_result") => OFFER_MS,
             Some("busy" | "expired" | "stopping") => RETRY_MS,
             Some(_) => return news.answer.as_ref().map(GatewayAnswer::reason),
