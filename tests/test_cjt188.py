@@ -316,7 +316,7 @@ def test_a_ledger_needs_only_the_meters_number_and_its_link(agent, tmp_path):
     answer = agent.cli("import", "--devices", sheet)
     assert tomllib.loads(answer.stdout)["devices"]["tap"]["address"] == ADDRESS, answer.stderr
     agent.configure(text=answer.stdout, links={"bus": link})
-    assert "supply_temperature" in agent.cli("check").stdout
+    assert "supply_temperature" in agent.cli("check", "--all").stdout
 
 
 def test_meters_behind_a_concentrator_are_read_by_forwarding(dial, agent, api, topic):

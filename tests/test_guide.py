@@ -1,9 +1,7 @@
 """The commissioning guides, followed block by block, and the README and the CLI's reference."""
 
 import fcntl
-import os
 import re
-import signal
 import struct
 import subprocess
 import tomllib
@@ -15,40 +13,18 @@ from zoneinfo import ZoneInfo
 import openpyxl
 import pytest
 
-from harness import REPOSITORY, free_port, until
+from harness import free_port, until
 from harness.agent import BINARY, metergate
 from harness.bus import Bus
+from harness.guides import START, Shell, blocks, commands, read
 
 GUIDES = ["docs/guide/commissioning.md", "docs/guide/commissioning.zh.md"]
 BILLING_GUIDES = ["docs/guide/billing.md", "docs/guide/billing.zh.md"]
 CONTROL_GUIDES = ["docs/guide/control.md", "docs/guide/control.zh.md"]
-START, SEARCH = "systemctl start metergate", "metergate scan rs485-1"
 # The agent sets a speed by its number, which tcgetattr does not give back.
 TCGETS2, TERMIOS2 = 0x802C542A, struct.Struct("40xI")
 # 230.5 as a float, and 123456.
 REGISTERS = {0x2006: 0x4366, 0x2007: 0x8000, 0x101E: 0x0001, 0x101F: 0xE240}
-
-
-def read(page):
-    return (REPOSITORY / page).read_text()
-
-
-def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", read(page), re.S | re.M)
-
-
-def commands(console):
-    """Each with the output that is shown for it."""
-    return [tuple(it.split("\n", 1)) for it in re.split(r"^\$ ", console, flags=re.M)[1:]]
-
-
-def shows(shown, output):
-    """`...` stands for any lines if it is alone on one, and else for any text in its line."""
-    lines = (
-        r"(?:.*\n)*" if line == "..." else ".*".join(map(re.escape, line.split("..."))) + r" *\n"
-        for line in shown.splitlines()
-    )
-    return re.fullmatch("".join(lines), output)
 
 
 def meter_bus(unit, baud):
@@ -68,40 +44,6 @@ def on_this_box(text, bus, broker):
     return text.replace("/dev/ttyUSB0", bus.link["serial"]).replace(
         "kafka-1.example:9092", broker.address
     )
-
-
-class Shell:
-    """In the configuration's folder, with the binary on its path."""
-
-    def __init__(self, agent):
-        self.folder = agent.config.parent
-        (self.folder / "metergate").symlink_to(os.path.abspath(BINARY))
-        self.env = {"PATH": str(self.folder), "METERGATE_CONFIG": str(agent.config)}
-
-    def run(self, command):
-        with subprocess.Popen(
-            ["/bin/sh", "-c", f"exec {command}"],
-            cwd=self.folder,
-            env=self.env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        ) as process:
-            output = process.stdout.readline()
-            if command == SEARCH:
-                # As the guide says: Ctrl-C once the meter has been found.
-                process.send_signal(signal.SIGINT)
-            output += process.stdout.read()
-        assert process.returncode == 0, f"{command}\n{output}"
-        return output
-
-    def follow(self, command, shown):
-        if command == "metergate status":
-            until(lambda: shows(shown, self.run(command)), f"status to show\n{shown}")
-        else:
-            output = self.run(command)
-            assert shows(shown, output), f"{command}\n{output}"
 
 
 @pytest.mark.parametrize("guide", GUIDES)
@@ -202,9 +144,20 @@ def test_both_languages_hold_the_same_commands_and_configuration(guides):
     assert read(english).count("\n|") == read(chinese).count("\n|")
 
 
-def test_the_readme_reads_a_first_meter(agent, broker, topic, closing):
-    [config] = [text for kind, text in blocks("README.md") if kind == "toml"]
-    [script] = [text for kind, text in blocks("README.md") if "METERGATE_CONFIG" in text]
+@pytest.mark.parametrize("page", ["install", "hub"])
+def test_the_chinese_has_the_blocks_that_are_tested_in_english(page):
+    def without_comments(guide):
+        texts = (text for kind, text in blocks(guide) if kind != "text")
+        return [re.sub(r' +# .*|language = "zh"\n', "", it) for it in texts]
+
+    english, chinese = (without_comments(f"docs/guide/{page}{it}.md") for it in ["", ".zh"])
+    assert len(chinese) >= 3 and chinese == english[: len(chinese)]
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
+def test_the_readme_reads_a_first_meter(readme, agent, broker, topic, closing):
+    [config] = [text for kind, text in blocks(readme) if kind == "toml"]
+    [script] = [text for kind, text in blocks(readme) if "METERGATE_CONFIG" in text]
     baud = tomllib.loads(config)["links"]["rs485-1"]["baud"]
     agent.config.write_text(on_this_box(config, closing(meter_bus(1, baud)), broker))
     shell = Shell(agent)

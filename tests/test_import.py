@@ -76,15 +76,14 @@ def checked(agent, profile):
     (agent.config.parent / "profile.toml").write_text(profile)
     links = {"plc": {"protocol": "modbus-tcp", "connect": "127.0.0.1:1502"}}
     devices = {"meter": {"link": "plc", "address": 1, "profile": "profile.toml"}}
-    answer = agent.configure(links=links, devices=devices).cli("check")
+    answer = agent.configure(links=links, devices=devices).cli("check", "--all")
     assert answer.returncode == 0, answer.stderr
     return answer.stdout
 
 
-def test_the_manual(agent, tmp_path):
-    blocks = dict(
-        re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/guide/import.md").read_text(), re.S)
-    )
+@pytest.mark.parametrize("page", ["docs/guide/import.md", "docs/guide/import.zh.md"])
+def test_the_manual(agent, tmp_path, page):
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.S))
     (tmp_path / "meter.csv").write_text(blocks["csv"])
     answer = metergate(*blocks["sh"].split(">")[0].split()[1:], cwd=tmp_path)
     assert answer.stdout == blocks["toml"]

@@ -171,7 +171,7 @@ def test_link_stats_come_daily_and_midnight_has_its_closing(agent, shop, topic):
     shop(Bus("socket", answer), TODAY - timedelta(minutes=5), points=points, interval="100ms")
     topic.readings("shop", 10)
     assert agent.device("shop")["linkStats"]["requests"] > 10
-    assert " ms" in agent.cli("status").stdout
+    assert " ms" in agent.cli("status", "--all").stdout
     agent.stop()
     agent.start(TODAY)
     [stats] = (it["detail"] for it in topic.events("link_stats"))

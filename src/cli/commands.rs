@@ -39,7 +39,7 @@ pub(super) struct Tasks {
     #[arg(long, value_name = "CMD_ID", conflicts_with_all = ["cmd_id", "cancel", "device", "limit"])]
     retry: Option<String>,
     /// Do not ask before a trip or the closing of a valve is retried
-    /// zh: 重试拉闸或关阀前不再询问
+    /// zh: 重试跳闸或关阀前不再询问
     #[arg(long, requires = "retry")]
     yes: bool,
     /// List only this device's commands

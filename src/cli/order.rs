@@ -37,14 +37,14 @@ pub(super) enum Order {
     /// zh: 按网关的时钟给设备校时
     SetClock(OneDevice),
     /// Cut or restore the power at a meter's relay, and read its state back
-    /// zh: 对电表拉闸或合闸，并回读继电器状态
+    /// zh: 对电表跳闸或合闸，并回读继电器状态
     Relay {
         /// The device's id, then trip, close, keep-power or release
-        /// zh: 先写设备 id，再写 trip 拉闸、close 合闸、keep-power 保电或 release 解除保电
+        /// zh: 先写设备 id，再写 trip 跳闸、close 合闸、keep-power 保电或 release 解除保电
         #[arg(value_name = "DEVICE> <TO", required = true)]
         words: Vec<String>,
         /// Do not ask before a trip
-        /// zh: 拉闸前不再询问
+        /// zh: 跳闸前不再询问
         #[arg(long)]
         yes: bool,
         #[command(flatten)]
@@ -83,7 +83,7 @@ pub(super) enum Order {
         #[command(flatten)]
         bytes: Bytes,
         /// Do not ask before a frame that is a trip
-        /// zh: 报文是拉闸命令时不再询问
+        /// zh: 报文是跳闸命令时不再询问
         #[arg(long)]
         yes: bool,
     },
@@ -171,7 +171,7 @@ pub(super) struct Options {
     #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
     devices: Option<Vec<String>>,
     /// Send nothing unless that comes to so many devices. Tripping many relays or closing many valves needs it
-    /// zh: 预期的设备台数，与实际不符则一台也不下发。批量拉闸或关阀时必填
+    /// zh: 预期的设备台数，与实际不符则一台也不下发。批量跳闸或关阀时必填
     #[arg(long, value_name = "COUNT")]
     expect: Option<usize>,
     /// Show what a change would send, and send nothing

@@ -67,7 +67,8 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
 
 fn describe(status: &Status, gateway: &Gateway, all: bool) -> String {
     let cause = |error: &Option<Text>| {
-        error.as_ref().map(|error| format!(": {}", explained(error))).unwrap_or_default()
+        let cause = error.as_ref().map(explained);
+        cause.map(|it| say!(language(), ": {it}", "：{it}")).unwrap_or_default()
     };
     let JournalStatus { last_seq, acked_seq, backlog, bytes, last_error, hours_left, .. } =
         &status.journal;
@@ -107,9 +108,9 @@ fn describe(status: &Status, gateway: &Gateway, all: bool) -> String {
         );
     }
     let mut text = format!(
-        "{}  {}, {running}\n{}  {journal}{}\n{}  {uplink}{}",
+        "{}  {}\n{}  {journal}{}\n{}  {uplink}{}",
         say!(language(), "Gateway", "网关"),
-        status.gateway_id,
+        language().list(&[status.gateway_id.clone(), running]),
         say!(language(), "Journal", "缓存"),
         cause(last_error),
         say!(language(), "Uplink ", "上行"),
