@@ -1,15 +1,19 @@
 //! What the HTTP servers of the agent and the hub have in common.
 
+mod page;
+
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{ACCEPT_LANGUAGE, AUTHORIZATION};
 use axum::http::{HeaderMap, StatusCode};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use self::page::Page;
 
 /// Also how long a connection may be idle.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -37,6 +41,16 @@ pub fn has_token(headers: &HeaderMap, token: &str) -> bool {
     })
 }
 
+/// Whether the first language of `Accept-Language` is Chinese, if the request names one.
+pub fn asks_for_chinese(headers: &HeaderMap) -> Option<bool> {
+    let wishes = headers.get(ACCEPT_LANGUAGE)?.to_str().ok()?.trim_start();
+    match wishes.get(..2)?.to_ascii_lowercase().as_str() {
+        "zh" => Some(true),
+        "en" => Some(false),
+        _ => None,
+    }
+}
+
 /// Of a refusal's `error`, whether the hub or a gateway has refused.
 pub fn status_of(code: &str) -> StatusCode {
     match code {
@@ -48,7 +62,7 @@ pub fn status_of(code: &str) -> StatusCode {
         "method_not_allowed" => StatusCode::METHOD_NOT_ALLOWED,
         "device_offline" | "gateway_offline" | "superseded" | "unexpected_count"
         | "nothing_to_retry" | "cmd_id_conflict" | "clock_unsynced" | "storage_reset"
-        | "not_cancellable" => StatusCode::CONFLICT,
+        | "not_cancellable" | "config_refused" => StatusCode::CONFLICT,
         "too_large" => StatusCode::PAYLOAD_TOO_LARGE,
         "queue_full" | "task_list_full" | "too_many_streams" | "too_many_requests" => {
             StatusCode::TOO_MANY_REQUESTS

@@ -53,9 +53,9 @@ enum Job {
         #[arg(long)]
         json: bool,
     },
-    /// Show live values beside the samples that are stored, with nothing installed
-    /// zh: 用模拟数据演示，无需安装其他软件
-    Demo,
+    /// Open the console on a simulated site, with nothing installed
+    /// zh: 用模拟站点演示控制台，无需安装其他软件
+    Demo(demo::Options),
     /// Set up the catalog in PostgreSQL
     /// zh: 在 PostgreSQL 中建立设备目录
     #[command(subcommand)]
@@ -73,7 +73,7 @@ enum Job {
 pub fn main() -> ExitCode {
     let cli: Cli = metergate_cli::parse(Config::language);
     let level = match cli.job {
-        Job::Demo => tracing::Level::ERROR,
+        Job::Demo(_) => tracing::Level::ERROR,
         _ => tracing::Level::INFO,
     };
     let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level);
@@ -100,7 +100,7 @@ fn dispatch(cli: Cli, runtime: &Handle) -> anyhow::Result<ExitCode> {
         }
     };
     match &cli.job {
-        Job::Demo => demo::run(runtime),
+        Job::Demo(options) => demo::run(options, metergate_cli::language(), runtime),
         Job::Run => configured(&|config, store| run::run(&Parts::new(config, store, runtime)?)),
         Job::Check { json } => {
             configured(&|config, store| check::run(&config, &store, runtime, *json))
