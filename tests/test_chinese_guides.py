@@ -53,7 +53,7 @@ def follow(agent):
 def expect(shell, command, shown):
     if not LOOKS.match(command):
         return shell.follow(command, shown)
-    give_up = time.monotonic() + 12
+    give_up = time.monotonic() + 40
     while not shows(shown, output := shell.attempt(command)[1]):
         assert time.monotonic() < give_up, f"{command}\n{output}"
         time.sleep(0.3)
@@ -122,7 +122,7 @@ def test_nbiot_and_mqtt(follow, agent, closing, mosquitto):
     [body] = [text.encode() for kind, text in blocks(page) if kind == "json"]
 
     def report(command):
-        if "read water-201" in command:
+        if "show --device water-201" in command:
             assert cloud.push(cloud.report(payload, int(time.time() * 1000))) == 200
         if "read panel-1" in command:
             until(

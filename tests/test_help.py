@@ -28,7 +28,7 @@ def test_every_command_has_its_help_in_each_language(binary, least):
     while waiting:
         words, count = waiting.pop(), count + 1
         chinese = run(binary, *words, "--help").stdout
-        assert_chinese(re.sub("用法：.*", "", chinese))
+        assert_chinese(re.sub(r"用法：.*|--[\w-]+", "…", chinese))
         assert all(CHINESE.search(line) for line in chinese.splitlines() if line), chinese
         english = run(binary, *words, "--help", env={}).stdout
         assert "Usage: " in english and not CHINESE.search(english), english

@@ -8,7 +8,9 @@ from harness.bus import Bus
 from harness.reports import assert_failures, doctor
 from harness.text import assert_chinese
 
-POINTS = [{"name": "p", "register": "holding:0"}]
+
+def points(offset):
+    return [{"name": "p", "register": f"holding:{offset}"}]
 
 
 def lines(agent, *words):
@@ -17,9 +19,9 @@ def lines(agent, *words):
 
 def test_one_dead_meter_among_500_is_on_the_first_screen(agent, closing):
     dead = closing(Bus("tcp", lambda request: None)).link | {"timeout": "50ms"}
-    live = {"link": "live", "address": 1, "interval": "1h", "points": POINTS}
-    devices = {f"meter-{it}": live for it in range(500)}
-    devices["meter-333"] = live | {"link": "dead", "interval": "1s"}
+    live = {"link": "live", "address": 1, "interval": "1h"}
+    devices = {f"meter-{it}": live | {"points": points(it)} for it in range(500)}
+    devices["meter-333"] |= {"link": "dead", "interval": "1s"}
     agent.configure(links={"live": closing(Bus("tcp")).link, "dead": dead}, devices=devices).start()
     until(lambda: "Devices  499 of 500 online, 1 offline" in lines(agent, "status"), "the polls")
 
@@ -36,7 +38,7 @@ def test_one_dead_meter_among_500_is_on_the_first_screen(agent, closing):
 
 def test_a_dead_link_does_not_fill_the_screen(agent):
     link = {"protocol": "modbus-tcp", "connect": f"127.0.0.1:{free_port()}"}
-    device = {"link": "dead", "address": 1, "interval": "1s", "points": POINTS}
+    device = {"link": "dead", "address": 1, "interval": "1s", "points": points(0)}
     agent.configure(links={"dead": link}, devices={f"m{it}": device for it in range(50)}).start()
     until(lambda: "Devices  0 of 50 online, 50 offline" in lines(agent, "status"), "the polls")
     assert "and 30 more" in lines(agent, "status")
