@@ -297,3 +297,15 @@ def test_the_cause_of_a_bad_frame_is_in_chinese():
     answer = metergate("decode", "--language", "zh", "68 01 01 00 01 26 20 68 11 00 00 16")
     assert answer.returncode == 1
     assert_chinese(answer.stdout + answer.stderr)
+
+
+@pytest.mark.parametrize(("gateways", "readers"), [("en", "zh"), ("zh", "en")])
+def test_the_option_outranks_the_gateways_language(boiler, agent, gateways, readers):
+    boiler(gateway={"language": gateways})
+    for words in ["read boiler absent", "write boiler flow=1", "read nobody", "tasks", "status"]:
+        answer = agent.cli(*words.split(), "--language", readers)
+        text = re.sub(r"cmdId \w+|\b(absent|flow|nobody)\b", "", answer.stdout + answer.stderr)
+        if readers == "zh":
+            assert_chinese(text)
+        else:
+            assert text.strip() and text.isascii(), text

@@ -42,6 +42,7 @@ def test_a_dead_link_does_not_fill_the_screen(agent):
     agent.configure(links={"dead": link}, devices={f"m{it}": device for it in range(50)}).start()
     until(lambda: "Devices  0 of 50 online, 50 offline" in lines(agent, "status"), "the polls")
     assert "and 30 more" in lines(agent, "status")
+    assert "Config   warnings: 2 (see `metergate check`)" in lines(agent, "status")
     [failure] = [it for it in lines(agent, "doctor") if it.startswith("FAIL")]
     assert "m0, m1" in failure and "and 40 more: " in failure
 

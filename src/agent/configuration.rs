@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use metergate_core::settings::{ConfigError, Snapshot};
-use metergate_text::Text;
+use metergate_support::Notice;
+use metergate_text::{Text, text};
 use serde_json::json;
 
 use super::Agent;
@@ -51,7 +52,15 @@ impl Agent {
                 && state.trial.is_none()
                 && let Err(error) = store.save_last_good(&snapshot)
             {
-                tracing::warn!("cannot keep the configuration as the last good one: {error:#}");
+                let fault = text!(
+                    "cannot keep the configuration as the last good one",
+                    "无法把当前配置存为上次可用的配置"
+                );
+                let fix = text!(
+                    "Make room on the disk of data_dir, and run `metergate reload`.",
+                    "请腾出 data_dir 所在磁盘的空间，再运行 `metergate reload`。"
+                );
+                Notice::new("last_good_not_kept", fault.because(error), fix).raise();
             }
             sources::leave_signpost(&store.data_dir);
             !state.in_force().overlay.drift(&snapshot).is_empty()

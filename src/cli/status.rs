@@ -6,8 +6,7 @@ use bytesize::ByteSize;
 use hyper::Method;
 use metergate_core::settings::{ConfigError, Gateway};
 use metergate_core::status::{
-    ConfigFault, DeviceStatus, JournalStatus, Presence, Status, UplinkState,
-    UplinkStatus,
+    ConfigFault, DeviceStatus, JournalStatus, Presence, Status, UplinkState, UplinkStatus,
 };
 use metergate_support::NoticeStatus;
 use metergate_text::{Text, say, text};
@@ -33,7 +32,8 @@ pub(super) async fn run(path: &Path, Options { all, format }: Options) -> anyhow
     let text = if format.json {
         serde_json::to_string(&status)?
     } else {
-        describe(&status, &gateway, all)
+        let warnings = Config::load(path).map_or(0, |config| config.warnings.len());
+        describe(&status, &gateway, warnings, all)
     };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
@@ -69,7 +69,8 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
     })
 }
 
-fn describe(status: &Status, gateway: &Gateway, all: bool) -> String {
+/// `warnings` counts those of the configuration file.
+fn describe(status: &Status, gateway: &Gateway, warnings: usize, all: bool) -> String {
     let cause = |error: &Option<Text>| {
         let cause = error.as_ref().map(explained);
         cause.map(|it| say!(language(), ": {it}", "：{it}")).unwrap_or_default()
@@ -128,6 +129,13 @@ fn describe(status: &Status, gateway: &Gateway, all: bool) -> String {
     }
     if !status.devices.is_empty() {
         text += &format!("\n{}  {}", say!(language(), "Devices", "设备"), count_devices(status));
+    }
+    if warnings > 0 {
+        text += &say!(
+            language(),
+            "\nConfig   warnings: {warnings} (see `metergate check`)",
+            "\n配置  {warnings} 条警告（见 `metergate check`）"
+        );
     }
     for notice in &status.notices {
         text += &format!("\n{}", describe_notice(notice, gateway));

@@ -10,7 +10,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use metergate_core::command::Refused;
-use metergate_text::{Text, text};
+use metergate_text::{Language, Text, text};
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
@@ -140,13 +140,18 @@ impl Client {
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(self.0)).await?;
         tokio::spawn(connection);
-        let request = Request::builder()
+        let mut request = Request::builder()
             .method(method)
             .uri(path)
             .header("host", "metergate")
             .header("user-agent", CLI_USER_AGENT)
-            .header("content-type", "application/json")
-            .body(Full::<Bytes>::from(body))?;
+            .header("content-type", "application/json");
+        // Otherwise the agent answers in the gateway's language.
+        if let Some(language) = metergate_cli::asked_language() {
+            let code = if language == Language::Chinese { "zh" } else { "en" };
+            request = request.header("accept-language", code);
+        }
+        let request = request.body(Full::<Bytes>::from(body))?;
         Ok(sender.send_request(request).await?)
     }
 }

@@ -18,7 +18,7 @@ use clap::Parser;
 use metergate_text::{Language, Text, say};
 
 pub use self::help::{translated, untranslated};
-pub use self::reader::{LanguageOption, language};
+pub use self::reader::{LanguageOption, asked_language, language};
 
 /// Settles [`language`], and parses the command line. For help or a usage error it exits.
 /// `configured` gives the language of the file that `--config` names, if that can be read.

@@ -7,6 +7,7 @@ use clap::Command;
 use metergate_text::Language;
 
 static LANGUAGE: OnceLock<Language> = OnceLock::new();
+static ASKED: OnceLock<Language> = OnceLock::new();
 
 /// Its value is read through [`language`], since help needs it before anything is parsed.
 #[derive(clap::Args)]
@@ -22,12 +23,18 @@ pub fn language() -> Language {
     LANGUAGE.get().copied().unwrap_or_default()
 }
 
+/// Only if `--language` or its variable has named one.
+pub fn asked_language() -> Option<Language> {
+    ASKED.get().copied()
+}
+
 pub(crate) fn settle(asked: Option<OsString>, configured: impl FnOnce() -> Option<Language>) {
     let asked = asked.and_then(|code| match code.to_str()? {
         "en" => Some(Language::English),
         "zh" => Some(Language::Chinese),
         _ => None,
     });
+    let asked = asked.map(|it| *ASKED.get_or_init(|| it));
     LANGUAGE.get_or_init(|| asked.or_else(configured).unwrap_or_else(of_locale));
 }
 

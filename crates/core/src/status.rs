@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use metergate_journal::{self as journal, JournalHealth};
-use metergate_telemetry::gateway::UpdateStatus;
 use metergate_support::NoticeStatus;
+use metergate_telemetry::gateway::UpdateStatus;
 use metergate_text::{Language, Text};
 use serde::{Deserialize, Serialize};
 

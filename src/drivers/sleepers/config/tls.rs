@@ -1,7 +1,7 @@
 //! Whom a link trusts, and who it says that it is.
 
+use metergate_core::settings::Result;
 use metergate_core::settings::field::{Field, Table};
-use metergate_core::settings::{Result};
 use metergate_text::text;
 use tokio_native_tls::native_tls::{Certificate, Identity, TlsConnector};
 
