@@ -11,6 +11,7 @@ from harness.text import assert_chinese
 
 pytestmark = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 
+LOGIN = {"user": "hub", "password": "a-password"}
 BAD_SECTIONS = [
     {"colour": 1},
     {"kafka": None},
@@ -71,8 +72,8 @@ def test_check_and_the_other_tools(hub):
     for store in [
         {"postgres": {"url": f"postgres://hub@{closed}/hub"}},
         {"influxdb": {"url": f"http://{closed}", "database": "hub"}},
-        {"iotdb": {"url": f"iotdb://{closed}"}},
-        {"tdengine": {"url": f"http://{closed}"}},
+        {"iotdb": {"url": f"iotdb://{closed}"} | LOGIN},
+        {"tdengine": {"url": f"http://{closed}"} | LOGIN},
     ]:
         history, redis = {"sqlite": None} | store, {"url": f"redis://{closed}"}
         text = hub.configure(language="zh", history=history, redis=redis).cli("check").stdout
@@ -88,3 +89,11 @@ def test_dead_letters_are_listed_in_chinese_and_logged_in_english(hub, gateway):
     hub.stop()
     assert "仍未入库 1 条：设备目录中没有该设备" in hub.cli("dlq", "replay").stdout
     assert hub.log.isascii()
+
+
+def test_refused_logins(hub, postgres, redis):
+    history = {"sqlite": None, "postgres": {"url": postgres.url.replace(postgres.PASSWORD, "x")}}
+    cache = {"url": redis.settings["url"].replace(redis.PASSWORD, "x")}
+    text = hub.configure(language="zh", history=history, redis=cache).cli("check").stdout
+    assert_chinese(text)
+    assert text.count("密码不对") == 2, text
