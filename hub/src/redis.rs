@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
-use metergate_text::text;
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use redis::{Client, Connection, RedisResult};
 
@@ -56,7 +56,8 @@ impl Redis {
 
     /// A new user of Redis 7 may use no channel, and a refused subscription is silent.
     pub(crate) fn check(&self) -> anyhow::Result<()> {
-        let (mut connection, name) = (self.connect()?, self.name("check"));
+        // Its error has itself as its cause, which would be shown twice.
+        let (mut connection, name) = (self.connect().map_err(Text::of)?, self.name("check"));
         redis::cmd("SET")
             .arg(&name)
             .arg("")
