@@ -32,7 +32,8 @@ pub(super) async fn run(path: &Path, Options { all, format }: Options) -> anyhow
     let text = if format.json {
         serde_json::to_string(&status)?
     } else {
-        describe(&status, &gateway, all)
+        let warnings = Config::load(path).map_or(0, |config| config.warnings.len());
+        describe(&status, &gateway, warnings, all)
     };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
@@ -68,9 +69,11 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
     })
 }
 
-fn describe(status: &Status, gateway: &Gateway, all: bool) -> String {
+/// `warnings` counts those of the configuration file.
+fn describe(status: &Status, gateway: &Gateway, warnings: usize, all: bool) -> String {
     let cause = |error: &Option<Text>| {
-        error.as_ref().map(|error| format!(": {}", explained(error))).unwrap_or_default()
+        let cause = error.as_ref().map(explained);
+        cause.map(|it| say!(language(), ": {it}", "：{it}")).unwrap_or_default()
     };
     let JournalStatus { last_seq, acked_seq, backlog, bytes, last_error, hours_left, .. } =
         &status.journal;
@@ -110,9 +113,9 @@ fn describe(status: &Status, gateway: &Gateway, all: bool) -> String {
         );
     }
     let mut text = format!(
-        "{}  {}, {running}\n{}  {journal}{}\n{}  {uplink}{}",
+        "{}  {}\n{}  {journal}{}\n{}  {uplink}{}",
         say!(language(), "Gateway", "网关"),
-        status.gateway_id,
+        language().list(&[status.gateway_id.clone(), running]),
         say!(language(), "Journal", "缓存"),
         cause(last_error),
         say!(language(), "Uplink ", "上行"),
@@ -152,6 +155,13 @@ fn describe(status: &Status, gateway: &Gateway, all: bool) -> String {
     }
     if !status.devices.is_empty() {
         text += &format!("\n{}  {}", say!(language(), "Devices", "设备"), count_devices(status));
+    }
+    if warnings > 0 {
+        text += &say!(
+            language(),
+            "\nConfig   warnings: {warnings} (see `metergate check`)",
+            "\n配置  {warnings} 条警告（见 `metergate check`）"
+        );
     }
     for notice in &status.notices {
         text += &format!("\n{}", describe_notice(notice, gateway));
