@@ -41,14 +41,14 @@ export interface OfGateway {
 export const zoneOf = (session: Session, { tenantId, gatewayId }: OfGateway): string =>
   lookUp(session.otherTimezones, `${tenantId}:${gatewayId}`) ?? session.timezone;
 
-/** In its gateway's zone, which is named unless it is the usual one. */
-export function Time({ ts, of = {} }: { ts: number; of?: OfGateway }) {
+/** In its gateway's zone, which is named unless it is the usual one. `short` has no year on a phone. */
+export function Time({ ts, of = {}, short }: { ts: number; of?: OfGateway; short?: boolean }) {
   const session = useSession();
   const zone = zoneOf(session, of);
-  const [day, time] = dateTime(ts, zone).split(" ");
+  const [day = "", time] = dateTime(ts, zone).split(" ");
   return (
     <span class="time">
-      <span>{day}</span> <span>{time}</span>
+      <span><span class={short ? "optional" : undefined}>{day.slice(0, 5)}</span>{day.slice(5)}</span> <span>{time}</span>
       {zone !== session.timezone && <span class="note">{` ${zoneLabel(zone, ts)}`}</span>}
     </span>
   );

@@ -126,7 +126,7 @@ export function AuditTrail({ tenantId }: { tenantId: string }) {
         isLasting={() => true}
         columns={columns}
         toolbar={<UntilBox />}
-        summary={() => t("As the gateways recorded it", "以网关的记录为准")}
+        summary={() => t("Newest first", "最新的在前")}
         empty={t("No device has been changed.", "还没有对设备做过操作。")}
       />
     </Card>

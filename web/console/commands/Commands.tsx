@@ -67,7 +67,7 @@ export function CommandList({ tenantId, deviceId }: { tenantId: string; deviceId
             </a>
           </div>
           <div class="note one-line">
-            {it.acceptedTs ? <Time ts={it.acceptedTs} of={deviceOf(it) ?? it} /> : "–"}
+            {it.acceptedTs ? <Time short ts={it.acceptedTs} of={deviceOf(it) ?? it} /> : "–"}
           </div>
         </>
       ),

@@ -73,9 +73,11 @@ const REASONS: Record<string, Words> = {
   dry_run: ["It was only a trial, and nothing was sent.", "仅为演练，没有实际下发。"],
 };
 
+/** A text of only numbers and units is in both. */
 export function isInReadersLanguage(text: string): boolean {
-  const isChinese = /[\u4e00-\u9fff]/.test(text) && !/([a-z]+ ){3}/.test(text);
-  return isChinese === (language.value === "zh");
+  const hasChinese = /[\u4e00-\u9fff]/.test(text);
+  const hasEnglish = /[a-z]{2}/.test(text.replace(/kvarh?|kWh/g, ""));
+  return text !== "" && (language.value === "zh" ? hasChinese || !hasEnglish : !hasChinese);
 }
 
 /** The gateway's own words where they can be read, since they say more. The hub's name routes. */

@@ -3,10 +3,14 @@
 import {
   Card,
   Chart,
+  date,
+  DAY,
   Empty,
+  Facts,
   FlagLegend,
   Flags,
   Loaded,
+  type Mark,
   Name,
   PointName,
   pointLabel,
@@ -26,16 +30,27 @@ function Days({ rows, zone }: { rows: Row[]; zone: string }) {
   const [first] = days;
   if (!first)
     return <Empty icon="report">{t("It has no total to bill.", "此设备没有累计量。")}</Empty>;
+  const flagged = flaggedDays(days, () => true);
+  const span = ({ ts, toTs = ts }: Mark) =>
+    Array.from(new Set([date(ts, zone), date(toTs - 1, zone)])).join(" – ");
   return (
-    <Chart
-      label={t("Chart of its days", "每日用量图")}
-      bars
-      zone={zone}
-      unit={first.unit}
-      times={days.map((it) => it.fromTs)}
-      series={[{ label: pointLabel(first.point), values: days.map((it) => it.consumption) }]}
-      marks={flaggedDays(days, () => true)}
-    />
+    <>
+      <Chart
+        label={t("Chart of its days", "每日用量图")}
+        bars
+        zone={zone}
+        unit={first.unit}
+        times={days.map((it) => it.fromTs)}
+        series={[{ label: pointLabel(first.point), values: days.map((it) => it.consumption) }]}
+        // A bar is centred on the start of its day.
+        marks={flagged.map((it) => ({ ...it, ts: it.ts - DAY / 2, toTs: (it.toTs ?? 0) - DAY / 2 }))}
+      />
+      <ul class="note" id="flagged-days">
+        {flagged.map((it) => (
+          <li key={`${it.ts} ${it.label}`} class="key mark">{`${span(it)} ${it.label}`}</li>
+        ))}
+      </ul>
+    </>
   );
 }
 
@@ -89,48 +104,22 @@ function Month({ rows, device }: { rows: Row[]; device: Device }) {
         <FlagLegend flags={rows.reduce<string[]>((all, it) => all.concat(it.flags), [])} />
       </Card>
       <Card title={made}>
-        <Table
-          id="segments"
-          label={made}
-          live
-          prefix="s"
-          rows={parts}
-          rowKey={(it) => `${it.row.point} ${it.fromTs}`}
-          empty={t("Nothing was read in this month.", "当月没有抄到示数。")}
-          columns={[
-            {
-              key: "meter",
-              title: t("Meter", "表号"),
-              cell: (it) => (
-                <span class="nowrap">
-                  <Name>{it.meterId ?? "–"}</Name>
-                  <span class="note block">
-                    <PointName name={it.row.point} />
-                  </span>
-                </span>
-              ),
-            },
-            {
-              key: "opening",
-              title: t("Opening", "起始示数"),
-              numeric: true,
-              cell: (it) => reading(it.opening, it.fromTs),
-            },
-            {
-              key: "closing",
-              title: t("Closing", "截止示数"),
-              numeric: true,
-              cell: (it) => reading(it.closing, it.toTs),
-            },
-            { key: "ratio", title: t("Ratio", "倍率"), numeric: true, cell: (it) => it.ratio },
-            {
-              key: "used",
-              title: t("Used", "用量"),
-              numeric: true,
-              cell: (it) => <Quantity value={it.consumption} unit={it.row.unit} />,
-            },
-          ]}
-        />
+        <ul id="segments">
+          {parts.map((it) => (
+            <li key={`${it.row.point} ${it.fromTs}`} class="item">
+              <Facts
+                facts={[
+                  [pointLabel(it.row.point), <Name>{it.meterId ?? "–"}</Name>],
+                  [t("Ratio", "倍率"), it.ratio],
+                  [t("Opening", "起始示数"), reading(it.opening, it.fromTs)],
+                  [t("Closing", "截止示数"), reading(it.closing, it.toTs)],
+                  [t("Used", "用量"), <Quantity value={it.consumption} unit={it.row.unit} />],
+                ]}
+              />
+            </li>
+          ))}
+        </ul>
+        {!parts.length && <Empty>{t("Nothing was read in this month.", "当月没有抄到示数。")}</Empty>}
       </Card>
     </>
   );

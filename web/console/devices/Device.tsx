@@ -28,16 +28,16 @@ import { useQuery } from "../PagedTable";
 import { Age, Current, Time, useSession, useTenant, zoneOf } from "../session";
 import { History } from "./History";
 import type { Device as Described, Live, LivePoint, Meter } from "./types";
-import { byImportance, isRegister, LiveValue, pointsOf, Presence, ratioNote } from "./values";
+import { byImportance, isHistory, isRegister, LiveValue, pointsOf, Presence, ratioNote } from "./values";
 
 const TILES = 4;
 
-function Tile({ name, point }: { name: string; point?: LivePoint }) {
+function Tile({ device, name, point }: { device: Described; name: string; point?: LivePoint }) {
   const note = point && ratioNote(point);
   return (
     <div class="stat neutral" data-point={name}>
       <span class="note">{isStandardPoint(name) ? pointLabel(name) : <Name>{name}</Name>}</span>
-      <b>{point ? <LiveValue of={point} /> : "–"}</b>
+      <b>{point ? <LiveValue of={point} device={device} /> : "–"}</b>
       <span class="note">
         {point && <Age ts={point.sourceTs} />}
         {note && ` · ${note}`}
@@ -47,15 +47,17 @@ function Tile({ name, point }: { name: string; point?: LivePoint }) {
 }
 
 function Values({ device, points }: { device: Described; points: LivePoint[] }) {
-  const all = [...device.points.map((it) => it.name), ...points.map((it) => it.point)];
-  const names = byImportance(Array.from(new Set(all)), (it) => it);
+  // A model that several kinds of device share names points that this one may lack.
+  const listed = byImportance(device.points, (it) => it.name).map((it) => it.name);
+  const names = Array.from(new Set([...points.map((it) => it.point), ...listed]));
+  const tiles = names.slice(0, Math.min(TILES, points.filter((it) => !isHistory(it.point)).length || TILES));
   const title = t("All live values", "全部实时值");
   return (
     <>
       <Current>
-        <div class="stats">
-          {names.slice(0, TILES).map((name) => (
-            <Tile key={name} name={name} point={points.find((it) => it.point === name)} />
+        <div class="stats values">
+          {tiles.map((name) => (
+            <Tile key={name} device={device} name={name} point={points.find((it) => it.point === name)} />
           ))}
         </div>
       </Current>
@@ -85,7 +87,7 @@ function Values({ device, points }: { device: Described; points: LivePoint[] }) 
                 numeric: true,
                 cell: (it) => (
                   <>
-                    <LiveValue of={it} />
+                    <LiveValue of={it} device={device} />
                     <span class="note block">{ratioNote(it)}</span>
                   </>
                 ),
@@ -153,7 +155,7 @@ function Details({ device }: { device: Described }) {
             {
               key: "number",
               title: t("Number", "表号"),
-              cell: (it) => <Name>{it.number ?? "–"}</Name>,
+              cell: (it) => <span class="nowrap"><Name>{it.number ?? "–"}</Name></span>,
             },
             {
               key: "from",
@@ -191,11 +193,12 @@ function Known({ device }: { device: Described }) {
   const { tenantId, deviceId } = device;
   const tab = useQuery("tab");
   const [isSending, setSending] = useState(false);
-  const live = useAnswer<Live>(pathOf("live", { tenantId, deviceId }), 2000).data;
+  const poll = useAnswer<Live>(pathOf("live", { tenantId, deviceId }), 2000);
+  const live = poll.data;
   const points = pointsOf(live, device);
   const { relaysCommands, isCutOff } = useSession();
   const tabs = [
-    ["", t("Values", "数据"), <Values device={device} points={points} />],
+    ["", t("Values", "数据"), <Loaded poll={poll}>{() => <Values device={device} points={points} />}</Loaded>],
     ["usage", t("Usage", "用量"), <DeviceUsage device={device} />],
     ["events", t("Events", "事件"), <EventList tenantId={tenantId} deviceId={deviceId} />],
     ["commands", t("Commands", "命令"), <CommandList tenantId={tenantId} deviceId={deviceId} />],

@@ -74,7 +74,7 @@ const columnsWith = (live: Live | undefined): PagedColumn<Device>[] => [
       const [first] = pointsOf(live, it);
       return (
         <>
-          <div class="one-line">{first ? <LiveValue of={first} /> : "–"}</div>
+          <div class="one-line">{first ? <LiveValue of={first} device={it} /> : "–"}</div>
           <div class="note one-line">
             {first && <PointName name={first.point} />} {first && ratioNote(first)}
           </div>

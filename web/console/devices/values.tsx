@@ -34,13 +34,14 @@ export const newestTs = (points: LivePoint[]): number | null =>
   points.length ? Math.max(...points.map((it) => it.sourceTs)) : null;
 
 /** A register is as on the meter's display, and any other value is multiplied by its ratio. */
-export function LiveValue({ of }: { of: LivePoint }) {
+export function LiveValue({ of, device }: { of: LivePoint; device: Device }) {
   const value = isRegister(of.point) ? of.value : (of.primary ?? of.value);
   const words = valueText(of.point, value);
-  return words === String(value) ? (
-    <Amount value={words} unit={of.unit} />
-  ) : (
-    <span class="figure">{words}</span>
+  const isOld = useSession().now - of.sourceTs > device.silentAfterMs && !isHistory(of.point);
+  return (
+    <span class={isOld ? "old" : undefined}>
+      {words === String(value) ? <Amount value={words} unit={of.unit} /> : <span class="figure">{words}</span>}
+    </span>
   );
 }
 

@@ -1,6 +1,7 @@
 import {
   Badge,
   Card,
+  date,
   DAY,
   EventDetail,
   EventName,
@@ -62,16 +63,17 @@ export function useUntil(): number | null {
   return startOf(useQuery("until"), useSession().timezone) + DAY || null;
 }
 
-export const UntilBox = () => (
-  <label class="until">
-    <span class="note">{t("Until", "截至")}</span>
-    <input
-      type="date"
-      value={useQuery("until")}
-      onChange={(event) => setQuery({ until: event.currentTarget.value, cursor: null })}
-    />
-  </label>
-);
+export function UntilBox() {
+  const { now, timezone } = useSession();
+  const today = date(now, timezone);
+  const choose = (day: string) => setQuery({ until: day < today ? day : null, cursor: null });
+  return (
+    <label class="until">
+      <span class="note">{t("Until", "截至")}</span>
+      <input type="date" value={useQuery("until") || today} max={today} onChange={(event) => choose(event.currentTarget.value)} />
+    </label>
+  );
+}
 
 export function EventList({ tenantId, deviceId }: { tenantId: string; deviceId?: string }) {
   const session = useSession();
@@ -103,6 +105,7 @@ export function EventList({ tenantId, deviceId }: { tenantId: string; deviceId?:
       key: "time",
       title: t("Time", "时间"),
       share: 20,
+      optional: true,
       cell: (it) => <Time ts={it.sourceTs} of={it} />,
     },
     ...(deviceId ? [] : [device]),
@@ -112,7 +115,7 @@ export function EventList({ tenantId, deviceId }: { tenantId: string; deviceId?:
       share: 52,
       cell: (it) => (
         <>
-          {!deviceId && <div class="phone-only">{device.cell(it)}</div>}
+          <div class="phone-only spread">{!deviceId && device.cell(it)}<span class="note nowrap"><Time ts={it.sourceTs} of={it} /></span></div>
           <div class="event">
             <div class="badge-line badges">
               <EventName event={it.event} />

@@ -83,30 +83,6 @@ function Status({ gateway }: { gateway: Overview }) {
   const unsynced = <Badge tone="doubtful">{t("Not synced", "未同步")}</Badge>;
   return (
     <Current>
-      <Card title={t("Now", "当前状态")} id="facts">
-        <Facts
-          facts={[
-            [t("State", "状态"), <State state={gateway.state} />],
-            [
-              t("Last heartbeat", "最近心跳"),
-              heard === null ? t("Never", "从未收到") : <Age ts={heard} />,
-            ],
-            [t("Records waiting", "待上传记录"), number(gateway.backlog)],
-            [t("Stored up to record", "已入库至序号"), number(gateway.storedSeq)],
-            [
-              t("Clock", "时钟"),
-              heartbeat && (heartbeat.clock === "synced" ? t("Synced", "已同步") : unsynced),
-            ],
-            [t("Time zone", "时区"), zoneLabel(zone)],
-            [t("Version", "版本"), heartbeat?.version && <Name>{heartbeat.version}</Name>],
-            [
-              t("Configuration", "配置指纹"),
-              heartbeat?.configHash && <Code>{heartbeat.configHash}</Code>,
-            ],
-            ...updateFacts(heartbeat?.update),
-          ]}
-        />
-      </Card>
       <Card title={t("Problems", "问题")} id="problems">
         {problems.map((problem) => (
           <div key={problem} class="finding">
@@ -131,6 +107,30 @@ function Status({ gateway }: { gateway: Overview }) {
               <Code>{"status_topic"}</Code>
             </Empty>
           ))}
+      </Card>
+      <Card title={t("Now", "当前状态")} id="facts">
+        <Facts
+          facts={[
+            [t("State", "状态"), <State state={gateway.state} />],
+            [
+              t("Last heartbeat", "最近心跳"),
+              heard === null ? t("Never", "从未收到") : <Age ts={heard} />,
+            ],
+            [t("Records waiting", "待上传记录"), number(gateway.backlog)],
+            [t("Stored up to record", "已入库至序号"), number(gateway.storedSeq)],
+            [
+              t("Clock", "时钟"),
+              heartbeat && (heartbeat.clock === "synced" ? t("Synced", "已同步") : unsynced),
+            ],
+            [t("Time zone", "时区"), zoneLabel(zone)],
+            [t("Version", "版本"), heartbeat?.version && <Name>{heartbeat.version}</Name>],
+            [
+              t("Configuration", "配置指纹"),
+              heartbeat?.configHash && <Code>{heartbeat.configHash}</Code>,
+            ],
+            ...updateFacts(heartbeat?.update),
+          ]}
+        />
       </Card>
       <Losses gateway={gateway} />
     </Current>

@@ -43,7 +43,7 @@ export function Rollouts() {
                         </a>
                       </div>
                       <div class="note one-line">
-                        <Time ts={it.createdTs} />
+                        <Time short ts={it.createdTs} />
                       </div>
                     </>
                   ),

@@ -62,7 +62,6 @@ impl Gateway {
         let done = |item: &str, values| ItemResult {
             item: item.to_owned(),
             ok: true,
-            text: say!(language, "Done", "已完成"),
             values,
             ..ItemResult::default()
         };
