@@ -35,6 +35,24 @@ paths:
           description: Prometheus's text format
           content: { text/plain: { schema: { type: string } } }
         default: { $ref: "#/components/responses/Refused" }
+  /v1/session:
+    get:
+      summary: What this token may see and do
+      responses:
+        "200":
+          description: The token's rights, and the timezones of its gateways
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, tenantId, readOnly, control, tenants, timezone, otherTimezones, relaysCommands, replays, version, ts]
+                properties:
+                  tenantId: { type: [string, "null"], description: If the token is limited to one }
+                  tenants: { type: array, items: { type: string } }
+                  timezone: { type: string, description: That of most of its gateways }
+                  otherTimezones: { type: object, description: "Of the others, by `tenantId:gatewayId`" }
+                  ts: { type: integer, description: "Now, by the hub's clock" }
+        default: { $ref: "#/components/responses/Refused" }
   /v1/stream:
     get:
       summary: Live values, as server-sent events
@@ -73,6 +91,8 @@ paths:
         - { name: deviceId, in: query, schema: { type: array, maxItems: 1000, items: { type: string } } }
         - { name: gatewayId, in: query, schema: { type: string } }
         - { name: group, in: query, schema: { type: string } }
+        - { name: search, in: query, description: "Words that are all in its id, name, gateway, groups or meter numbers", schema: { type: string } }
+        - { name: silent, in: query, description: "Only those with no live value within `silentAfterMs`", schema: { const: true } }
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Cursor"
       responses:
@@ -84,6 +104,64 @@ paths:
                 $ref: "#/components/schemas/Page"
                 required: [devices, more]
                 properties: { devices: { type: array, items: { $ref: "#/components/schemas/Device" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/groups:
+    get:
+      summary: The groups, by name, with how many enabled devices each has
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Page"
+                required: [groups, more]
+                properties: { groups: { type: array, items: { type: object, required: [name, devices] } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/live:
+    get:
+      summary: Some devices' newest values, once
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - { name: deviceId, in: query, required: true, schema: { type: array, maxItems: 200, items: { type: string } } }
+        - { name: point, in: query, schema: { type: array, maxItems: 100, items: { type: string } } }
+      responses:
+        "200":
+          description: The devices that have any
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [devices]
+                properties:
+                  devices:
+                    type: array
+                    items:
+                      type: object
+                      required: [tenantId, deviceId, points]
+                      properties: { points: { type: array, items: { $ref: "#/components/schemas/LivePoint" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/series:
+    get:
+      summary: One point's history, reduced for a chart
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - { name: deviceId, in: query, required: true, schema: { type: string } }
+        - { name: point, in: query, required: true, schema: { type: string } }
+        - $ref: "#/components/parameters/From"
+        - $ref: "#/components/parameters/To"
+        - $ref: "#/components/parameters/Limit"
+      responses:
+        "200":
+          description: It needs `from`. `to` is by default now, and `limit` is about how many spans there are, by default 500.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Series"
         default: { $ref: "#/components/responses/Refused" }
   /v1/history:
     get:
@@ -108,8 +186,9 @@ paths:
         default: { $ref: "#/components/responses/Refused" }
   /v1/events:
     get:
-      summary: Events, oldest first
+      summary: Events, by default oldest first
       parameters:
+        - { name: order, in: query, description: "With it, one answer can have the events of up to 100 tenants.", schema: { const: newest } }
         - $ref: "#/components/parameters/Tenant"
         - { name: deviceId, in: query, schema: { type: string } }
         - { name: event, in: query, schema: { type: array, maxItems: 100, items: { type: string } } }
@@ -157,6 +236,30 @@ paths:
             text/csv: {}
             application/vnd.openxmlformats-officedocument.spreadsheetml.sheet: {}
         default: { $ref: "#/components/responses/Refused" }
+  /v1/consumption/totals:
+    get:
+      summary: Consumption summed by group
+      parameters:
+        - $ref: "#/components/parameters/Tenant"
+        - { name: group, in: query, schema: { type: string } }
+        - $ref: "#/components/parameters/From"
+        - $ref: "#/components/parameters/To"
+        - { name: month, in: query, example: 2026-11, schema: { type: string } }
+      responses:
+        "200":
+          description: It needs `from` and `to`, or `month`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [totals, flagged, flaggedIds, mainMeters, mainMeterIds]
+                properties:
+                  totals: { type: array, items: { $ref: "#/components/schemas/Total" } }
+                  flagged: { type: integer, description: The devices that have a row with a flag }
+                  flaggedIds: { type: array, maxItems: 100, description: Those with no figure come first }
+                  mainMeters: { type: integer, description: The devices that have sub-meters }
+                  mainMeterIds: { type: array, maxItems: 100 }
+        default: { $ref: "#/components/responses/Refused" }
   /v1/dead-letters:
     get:
       summary: The open dead letters, in the order of the DLQ
@@ -200,15 +303,26 @@ paths:
       summary: Each gateway of the catalog, whether it is up, and whether all of its records are here
       parameters:
         - $ref: "#/components/parameters/Tenant"
+        - { name: gatewayId, in: query, schema: { type: string } }
+        - { name: search, in: query, description: Words that are all in its id or its tenant, schema: { type: string } }
+        - { name: problem, in: query, description: "One of `problems`, or `any`", schema: { type: string } }
+        - { name: order, in: query, description: The gravest problem first, schema: { const: worst } }
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/Cursor"
       responses:
         "200":
-          description: By tenant and id
+          description: By tenant and id, and all of them unless there is a `limit`
           content:
             application/json:
               schema:
-                type: object
-                required: [gateways, gapsComplete]
+                $ref: "#/components/schemas/Page"
+                required: [gateways, gapsComplete, counts, matching, more]
                 properties:
+                  matching: { type: integer, description: On all pages }
+                  counts:
+                    type: object
+                    description: Of the tenant's gateways, or of all, whatever the other filters
+                    required: [total, up, withProblems, problems, devices]
                   gateways: { type: array, items: { $ref: "#/components/schemas/Gateway" } }
                   gapsComplete: { type: boolean, description: "False while the store does not answer, so that gaps may be absent and counts old." }
         default: { $ref: "#/components/responses/Refused" }
@@ -327,6 +441,7 @@ components:
                            catalog_unavailable, broker_unavailable, invalid_request, too_many_requests,
                            replay_disabled, store_unavailable, dlq_unavailable, gateway_offline]
               message: { type: string }
+              messageZh: { type: string, description: "In Chinese, unless a gateway has refused" }
               cmdId: { type: string }
   schemas:
     Health:
@@ -345,8 +460,9 @@ components:
         next: { type: string }
     Device:
       type: object
-      required: [tenantId, deviceId, gatewayId, name, groups, parent, enabled, protocol, timezone, meters, points, actions]
+      required: [tenantId, deviceId, gatewayId, name, groups, parent, enabled, protocol, timezone, silentAfterMs, meters, points, actions]
       properties:
+        silentAfterMs: { type: integer, description: "Two hours, or three of a sleeper's intervals if that is longer" }
         enabled: { type: boolean, description: "False if its gateway has it disabled, or lists it no more" }
         meters: { type: array, description: As in the inventory }
         points: { type: array, items: { type: object, required: [name], description: "With any unit, type, intervalMs and wrapsAt" } }
@@ -362,7 +478,40 @@ components:
         unit: { type: string }
     Event:
       $ref: "#/components/schemas/Record"
-      required: [deviceId, event, detail]
+      required: [tenantId, deviceId, event, detail]
+    LivePoint:
+      type: object
+      required: [point, value, sourceTs]
+      properties:
+        value: { type: [number, boolean, string], description: As the meter gave it }
+        unit: { type: string }
+        ratio: { type: number, description: If its transformers change it }
+        primary: { type: number, description: The value times the ratio }
+        beforeRatio: { const: true, description: "It is electrical, and has no standard name to say which ratio applies." }
+    Series:
+      type: object
+      required: [unit, fromTs, toTs, more, beforeRatio, spans, gaps, changes]
+      properties:
+        more: { type: boolean, description: "It ends early, at `toTs`, after 200,000 stored rows." }
+        beforeRatio: { type: boolean, description: "Its values are not multiplied, as a register's never are." }
+        spans:
+          description: Samples that lie close together. `ts` and `value` are the last one's. These numbers are floats.
+          type: array
+          items: { type: object, required: [ts, value, min, max] }
+        gaps: { type: array, maxItems: 1000, items: { type: object, required: [fromTs, toTs] } }
+        changes:
+          description: Of the meter or its ratios. `previous` and `current` have meterId, ct and pt.
+          type: array
+          maxItems: 1000
+          items: { type: object, required: [ts, previous, current] }
+    Total:
+      type: object
+      required: [group, point, unit, consumption, known, devices, counted, withoutFigure]
+      properties:
+        group: { type: [string, "null"], description: It is null for all devices together. }
+        consumption: { type: [number, "null"], description: It is null if a counted device has no figure. }
+        known: { type: number, description: The sum of the counted devices that have one }
+        counted: { type: integer, description: The devices that are not beneath another of the group }
     Row:
       type: object
       required: [deviceId, name, point, unit, fromTs, toTs, consumption, flags, segments]
@@ -382,11 +531,15 @@ components:
           properties: { state: { enum: [failed, unknown] } }
     Gateway:
       type: object
-      required: [tenantId, gatewayId, state, storedSeq, missing, missingRanges, deadLetters, lastHeartbeatTs, heartbeat, backlog, gaps]
+      required: [tenantId, gatewayId, state, problems, storedSeq, missing, missingRanges, deadLetters, lastHeartbeatTs, heartbeat, backlog, gaps]
       properties:
         tenantId: { type: string }
         gatewayId: { type: string }
         state: { enum: [up, stopped, down, unknown] }
+        problems:
+          description: The gravest first
+          type: array
+          items: { enum: [down, missing, config_refused, stopped, behind, update_failed, dead_letters, devices_offline] }
         storedSeq: { type: [integer, "null"], description: "Up to here, each record is stored, is on the DLQ, or is declared lost" }
         missing: { type: integer, description: "Records that Kafka has acked, that the hub lacks, and that no gap declares" }
         missingRanges:

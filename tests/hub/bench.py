@@ -1,4 +1,4 @@
-"""The hub's throughput on one core, the stream's delay, and the time for a month's bills."""
+"""The hub's throughput on one core, the stream's delay, and the times of bills and the console."""
 
 import argparse
 import contextlib
@@ -13,6 +13,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import bench_console
 import confluent_kafka
 
 from harness import TODAY, unix_ms, until
@@ -189,7 +190,8 @@ def main():
     parser.add_argument(
         "--samples", type=int, default=100_000_000, help="in the store, for a month"
     )
-    parser.add_argument("--only", choices=["throughput", "delay", "month"])
+    parser.add_argument("--gateways", type=int, default=10_000, help="behind the console")
+    parser.add_argument("--only", choices=["throughput", "delay", "month", "console"])
     options = parser.parse_args()
     runs, rounds, seconds = options.runs, options.rounds, options.seconds
     fleet = [f"meter-{it}" for it in range(options.devices)], POINTS[:10]
@@ -213,6 +215,13 @@ def main():
     if options.only in (None, "month"):
         for kind in ["sqlite", "postgres"]:
             month(kind, options.devices, options.samples, runs)
+    if options.only in (None, "console"):
+        with platform("sqlite", {}, wrapper=()) as (hub, _, load):
+            bench_console.fill(hub, load, options.gateways)
+            for title, path in bench_console.requests().items():
+                report(
+                    title, ["ms"], runs, functools.partial(bench_console.milliseconds, hub, path)
+                )
 
 
 if __name__ == "__main__":

@@ -17,8 +17,9 @@ from harness.servers import Influx
 UNIT = REPOSITORY / "systemd" / "metergate-hub.service"
 
 
-def test_the_demo_needs_nothing(tmp_path):
-    answer = subprocess.run([BINARY, "demo"], capture_output=True, text=True, cwd=tmp_path, env={})
+def test_the_demo_of_sampling_needs_nothing(tmp_path):
+    command = [BINARY, "demo", "--sampling"]
+    answer = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env={})
     assert answer.returncode == 0, answer.stdout + answer.stderr
     assert answer.stdout.endswith("12 due, 12 stored, 0 missing, 0 extra\n")
     assert re.search(r"(?m)^ +8 +12\.94 kW +42\.94 kW +\(the store is down\)$", answer.stdout)

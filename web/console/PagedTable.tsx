@@ -129,7 +129,9 @@ function Rows<A, R>(props: Props<A, R> & { answer: A }) {
           <Icon name="refresh" />
           {t("Update list", "更新列表")}
         </button>
-        <span class={isPaged ? "pages" : "pages unseen"}><Pager next={next} /></span>
+        <span class={isPaged ? "pages" : "pages unseen"}>
+          <Pager next={next} />
+        </span>
       </div>
       {held.size ? (
         <table aria-label={props.label}>

@@ -48,7 +48,11 @@ export function Time({ ts, of = {}, short }: { ts: number; of?: OfGateway; short
   const [day = "", time] = dateTime(ts, zone).split(" ");
   return (
     <span class="time">
-      <span><span class={short ? "optional" : undefined}>{day.slice(0, 5)}</span>{day.slice(5)}</span> <span>{time}</span>
+      <span>
+        <span class={short ? "optional" : undefined}>{day.slice(0, 5)}</span>
+        {day.slice(5)}
+      </span>{" "}
+      <span>{time}</span>
       {zone !== session.timezone && <span class="note">{` ${zoneLabel(zone, ts)}`}</span>}
     </span>
   );

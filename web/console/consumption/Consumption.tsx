@@ -117,7 +117,7 @@ function Groups({ scope, totals }: { scope: Scope; totals: Total[] }) {
           {
             key: "share",
             title: t("Compared", "对比"),
- optional: true,
+            optional: true,
             cell: (it) => (
               <div class={`bar ${it.point}`}>
                 <span
@@ -290,7 +290,16 @@ function Rows({ scope, sums }: { scope: Scope; sums?: Totals }) {
   const rows = (it: Report) =>
     it.rows.filter((row) => (only ? row.flags.length : !isTariff(row) || row.flags.length));
   return (
-    <Card title={t("By device", "按设备")} actions={<Filter name="only" label={t("All devices", "全部设备")} choices={[["flagged", t("With flags", "带标记的")]]} />}>
+    <Card
+      title={t("By device", "按设备")}
+      actions={
+        <Filter
+          name="only"
+          label={t("All devices", "全部设备")}
+          choices={[["flagged", t("With flags", "带标记的")]]}
+        />
+      }
+    >
       <PagedTable
         id="rows"
         label={t("By device", "按设备")}
@@ -301,13 +310,15 @@ function Rows({ scope, sums }: { scope: Scope; sums?: Totals }) {
         rowKey={(it) => `${it.deviceId} ${it.point}`}
         columns={columnsOf(scope)}
         summary={() => t("Open one for its days", "点击设备查看每日用量")}
-                empty={
+        empty={
           only
             ? t("No device has a flag.", "没有带标记的设备。")
             : t("No device here has a total.", "这些设备都没有累计量。")
         }
       />
-      {only && sums && sums.flagged > sums.flaggedIds.length && <p class="note">{onlyFirst(sums.flaggedIds, sums.flagged)}</p>}
+      {only && sums && sums.flagged > sums.flaggedIds.length && (
+        <p class="note">{onlyFirst(sums.flaggedIds, sums.flagged)}</p>
+      )}
       <FlagLegend
         flags={(poll.data?.rows ?? []).reduce<string[]>((all, it) => all.concat(it.flags), [])}
       />

@@ -43,7 +43,11 @@ function Days({ rows, zone }: { rows: Row[]; zone: string }) {
         times={days.map((it) => it.fromTs)}
         series={[{ label: pointLabel(first.point), values: days.map((it) => it.consumption) }]}
         // A bar is centred on the start of its day.
-        marks={flagged.map((it) => ({ ...it, ts: it.ts - DAY / 2, toTs: (it.toTs ?? 0) - DAY / 2 }))}
+        marks={flagged.map((it) => ({
+          ...it,
+          ts: it.ts - DAY / 2,
+          toTs: (it.toTs ?? 0) - DAY / 2,
+        }))}
       />
       <ul class="note" id="flagged-days">
         {flagged.map((it) => (
@@ -119,7 +123,9 @@ function Month({ rows, device }: { rows: Row[]; device: Device }) {
             </li>
           ))}
         </ul>
-        {!parts.length && <Empty>{t("Nothing was read in this month.", "当月没有抄到示数。")}</Empty>}
+        {!parts.length && (
+          <Empty>{t("Nothing was read in this month.", "当月没有抄到示数。")}</Empty>
+        )}
       </Card>
     </>
   );

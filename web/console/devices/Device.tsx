@@ -28,7 +28,15 @@ import { useQuery } from "../PagedTable";
 import { Age, Current, Time, useSession, useTenant, zoneOf } from "../session";
 import { History } from "./History";
 import type { Device as Described, Live, LivePoint, Meter } from "./types";
-import { byImportance, isHistory, isRegister, LiveValue, pointsOf, Presence, ratioNote } from "./values";
+import {
+  byImportance,
+  isHistory,
+  isRegister,
+  LiveValue,
+  pointsOf,
+  Presence,
+  ratioNote,
+} from "./values";
 
 const TILES = 4;
 
@@ -50,14 +58,22 @@ function Values({ device, points }: { device: Described; points: LivePoint[] }) 
   // A model that several kinds of device share names points that this one may lack.
   const listed = byImportance(device.points, (it) => it.name).map((it) => it.name);
   const names = Array.from(new Set([...points.map((it) => it.point), ...listed]));
-  const tiles = names.slice(0, Math.min(TILES, points.filter((it) => !isHistory(it.point)).length || TILES));
+  const tiles = names.slice(
+    0,
+    Math.min(TILES, points.filter((it) => !isHistory(it.point)).length || TILES),
+  );
   const title = t("All live values", "全部实时值");
   return (
     <>
       <Current>
         <div class="stats values">
           {tiles.map((name) => (
-            <Tile key={name} device={device} name={name} point={points.find((it) => it.point === name)} />
+            <Tile
+              key={name}
+              device={device}
+              name={name}
+              point={points.find((it) => it.point === name)}
+            />
           ))}
         </div>
       </Current>
@@ -155,7 +171,11 @@ function Details({ device }: { device: Described }) {
             {
               key: "number",
               title: t("Number", "表号"),
-              cell: (it) => <span class="nowrap"><Name>{it.number ?? "–"}</Name></span>,
+              cell: (it) => (
+                <span class="nowrap">
+                  <Name>{it.number ?? "–"}</Name>
+                </span>
+              ),
             },
             {
               key: "from",
@@ -198,7 +218,11 @@ function Known({ device }: { device: Described }) {
   const points = pointsOf(live, device);
   const { relaysCommands, isCutOff } = useSession();
   const tabs = [
-    ["", t("Values", "数据"), <Loaded poll={poll}>{() => <Values device={device} points={points} />}</Loaded>],
+    [
+      "",
+      t("Values", "数据"),
+      <Loaded poll={poll}>{() => <Values device={device} points={points} />}</Loaded>,
+    ],
     ["usage", t("Usage", "用量"), <DeviceUsage device={device} />],
     ["events", t("Events", "事件"), <EventList tenantId={tenantId} deviceId={deviceId} />],
     ["commands", t("Commands", "命令"), <CommandList tenantId={tenantId} deviceId={deviceId} />],

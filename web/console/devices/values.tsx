@@ -40,7 +40,11 @@ export function LiveValue({ of, device }: { of: LivePoint; device: Device }) {
   const isOld = useSession().now - of.sourceTs > device.silentAfterMs && !isHistory(of.point);
   return (
     <span class={isOld ? "old" : undefined}>
-      {words === String(value) ? <Amount value={words} unit={of.unit} /> : <span class="figure">{words}</span>}
+      {words === String(value) ? (
+        <Amount value={words} unit={of.unit} />
+      ) : (
+        <span class="figure">{words}</span>
+      )}
     </span>
   );
 }

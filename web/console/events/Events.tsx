@@ -70,7 +70,12 @@ export function UntilBox() {
   return (
     <label class="until">
       <span class="note">{t("Until", "截至")}</span>
-      <input type="date" value={useQuery("until") || today} max={today} onChange={(event) => choose(event.currentTarget.value)} />
+      <input
+        type="date"
+        value={useQuery("until") || today}
+        max={today}
+        onChange={(event) => choose(event.currentTarget.value)}
+      />
     </label>
   );
 }
@@ -115,10 +120,15 @@ export function EventList({ tenantId, deviceId }: { tenantId: string; deviceId?:
       share: 52,
       cell: (it) => (
         <>
-          <div class="phone-only spread">{!deviceId && device.cell(it)}<span class="note nowrap"><Time ts={it.sourceTs} of={it} /></span></div>
+          <div class="phone-only spread">
+            {!deviceId && device.cell(it)}
+            <span class="note nowrap">
+              <Time ts={it.sourceTs} of={it} />
+            </span>
+          </div>
           <div class="event">
             <div class="badge-line badges">
-              <EventName event={it.event} />
+              <EventName event={it.event} />{" "}
               {standing.has(eventKey(it)) && (
                 <Badge tone="doubtful">{t("Not cleared", "未解除")}</Badge>
               )}

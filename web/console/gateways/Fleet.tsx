@@ -103,7 +103,12 @@ const columns = (): PagedColumn<Gateway>[] => [
         <div class="badge-line">
           {it.problems[0] ? <ProblemBadge problem={it.problems[0]} /> : <State state={it.state} />}
         </div>
-        <div class="note one-line">{list(it.problems.map((one) => summaryOf(one, it))) || (it.state === "up" ? t("No problems", "没有问题") : t("No heartbeat yet", "尚未收到心跳"))}</div>
+        <div class="note one-line">
+          {list(it.problems.map((one) => summaryOf(one, it))) ||
+            (it.state === "up"
+              ? t("No problems", "没有问题")
+              : t("No heartbeat yet", "尚未收到心跳"))}
+        </div>
       </>
     ),
   },
