@@ -68,6 +68,15 @@ impl Launcher {
         INSTALLED.metadata().map(|it| format!("{}-{}", it.len(), it.mtime()))
     }
 
+    /// Root would be running what an unprivileged user can write.
+    pub(super) fn check_owner(store: &Store) -> anyhow::Result<()> {
+        ensure!(store.data_dir.metadata()?.uid() == geteuid().as_raw(), text!(
+            "a bundle's binary runs only as the user who owns data_dir: start the agent as that user, as systemctl does",
+            "更新包中的程序只能由数据目录的属主运行：请以该用户启动网关程序，或使用 systemctl"
+        ));
+        Ok(())
+    }
+
     pub(super) fn is_supervised() -> bool {
         std::env::var_os(ON_TRIAL).is_some()
     }
@@ -149,14 +158,7 @@ fn begin_a_start(store: &Store) -> anyhow::Result<State> {
     // A second agent must not count as a start.
     let (_lock, installed) = (lock_directory(&store.data_dir)?, Launcher::installed_identity()?);
     let state = store.state()?;
-    // Root would be running what an unprivileged user can write.
-    ensure!(
-        state.in_force().binary.is_none() || store.data_dir.metadata()?.uid() == geteuid().as_raw(),
-        text!(
-            "this box runs a bundle's binary, which only the owner of data_dir may start: use systemctl",
-            "本机运行的是更新包中的程序，只能由数据目录的属主启动：请使用 systemctl"
-        )
-    );
+    if state.in_force().binary.is_some() { Launcher::check_owner(store)?; }
     let is_outdated = |it: &mut Program| it.over != installed;
     let begin = |state: &mut State| {
         if state.trial.as_mut().and_then(|it| it.setup.binary.as_mut()).is_some_and(is_outdated) {

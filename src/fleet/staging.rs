@@ -52,7 +52,10 @@ impl Staging {
                 )
             ));
         }
-        // Only the whole configuration can be put on a state that is lost.
+        if binary.is_some() {
+ Launcher::check_owner(&site.store)?;
+ }
+ // Only the whole configuration can be put on a state that is lost.
         if !manifest.is_whole() {
             site.store.state()?;
         }

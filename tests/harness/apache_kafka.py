@@ -122,6 +122,13 @@ class Kafka(Broker):
         results(self.admin.create_topics([new]))
         self._await_partitions(name, partitions)
 
+    def create_many(self, names):
+        """Of one partition each."""
+        for at in range(0, len(names), 500):
+            new = [admin.NewTopic(it, 1, replication_factor=1) for it in names[at : at + 500]]
+            results(self.admin.create_topics(new))
+        self._await_partitions(names[-1], 1)
+
     def add_partitions(self, name, total):
         results(self.admin.create_partitions([admin.NewPartitions(name, total)]))
         self._await_partitions(name, total)

@@ -14,6 +14,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import bench_console
+import bench_fleet
 import confluent_kafka
 
 from harness import TODAY, unix_ms, until
@@ -190,8 +191,8 @@ def main():
     parser.add_argument(
         "--samples", type=int, default=100_000_000, help="in the store, for a month"
     )
-    parser.add_argument("--gateways", type=int, default=10_000, help="behind the console")
-    parser.add_argument("--only", choices=["throughput", "delay", "month", "console"])
+    parser.add_argument("--gateways", type=int, default=10_000, help="behind the console, and in a rollout")
+    parser.add_argument("--only", choices=["throughput", "delay", "month", "console", "fleet"])
     options = parser.parse_args()
     runs, rounds, seconds = options.runs, options.rounds, options.seconds
     fleet = [f"meter-{it}" for it in range(options.devices)], POINTS[:10]
@@ -222,6 +223,9 @@ def main():
                 report(
                     title, ["ms"], runs, functools.partial(bench_console.milliseconds, hub, path)
                 )
+    if options.only in (None, "fleet"):
+        for title, is_shared in {"One command topic": True, "A command topic each": False}.items():
+            print(f"{title}: {bench_fleet.measure(options.gateways, is_shared)}", flush=True)
 
 
 if __name__ == "__main__":
