@@ -7,13 +7,16 @@ mod cli;
 mod config;
 mod doctor;
 mod drivers;
+mod files;
 mod heap;
 mod kafka;
 mod ledger;
 
 mod libc_wraps;
+mod report;
 mod scan;
 mod socket;
+mod trace;
 mod uploader;
 
 #[doc(hidden)]

@@ -81,15 +81,24 @@ impl AgentHandle {
 
     /// For somebody who looks. It may wait some seconds for a broker that has been silent.
     pub(crate) async fn confirmed_status(&self) -> Status {
+        self.confirm_uplink().await;
+        self.status()
+    }
+
+    pub(super) async fn confirm_uplink(&self) {
         let uplink = self.uplink.lock().clone();
         if let Ok(uplink) = uplink {
             uplink.confirm().await;
         }
-        self.status()
     }
 
     pub(crate) fn status(&self) -> Status {
-        let Running { terminals, config_hash, .. } = self.running.lock().clone();
+        self.status_of(&self.terminals())
+    }
+
+    /// With only the devices of these.
+    pub(super) fn status_of(&self, terminals: &[Arc<Terminal>]) -> Status {
+        let Running { config_hash, .. } = self.running.lock().clone();
         let (gateway, uplink) = (self.command_service.gateway(), self.uplink.lock().clone());
         let devices = terminals.iter().flat_map(|terminal| {
             (0..terminal.shadow.devices().len()).map(|device| terminal.status(device))

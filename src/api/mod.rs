@@ -1,12 +1,22 @@
 //! The ways in: HTTP on the Unix socket and on TCP, and the command topic. Parse, call, answer.
 
 mod agent_handle;
+mod commands;
+mod configuration;
+mod devices;
+mod diagnosis;
+mod frames;
+mod ledger;
 mod live;
 mod metrics;
-mod page;
+mod overview;
+mod reader;
+mod records;
 mod reloader;
+mod report;
 mod routes;
 mod server;
+mod streaming;
 mod tools;
 mod topic;
 

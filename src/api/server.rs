@@ -20,6 +20,7 @@ use tokio::net::{TcpStream, UnixListener};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
+use super::reader::HasConfigToken;
 use super::routes::router;
 use crate::api::AgentHandle;
 use crate::config::Http;
@@ -115,6 +116,10 @@ async fn serve_caller(
         {
             let _ = offer.try_send(place);
         }
+        let config_token = config.config_token.as_ref();
+        if config_token.is_some_and(|it| metergate_http::has_token(request.headers(), it)) {
+            request.extensions_mut().insert(HasConfigToken);
+        }
         request.extensions_mut().insert(caller);
         std::future::ready(request)
     };
@@ -136,6 +141,7 @@ async fn serve_caller(
 fn caller(request: &Request, peer: SocketAddr, config: &Http) -> Option<Caller> {
     let tokens = [
         ("control_token", config.control_token.as_ref(), Rights::Control),
+        ("config_token", config.config_token.as_ref(), Rights::Write),
         ("token", Some(&config.token), Rights::Write),
         ("read_token", config.read_token.as_ref(), Rights::Read),
     ];

@@ -1,29 +1,20 @@
 //! `report`: what each device has used, from the closings in the journal. No agent need be running.
 
-use std::collections::HashSet;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jiff::ToSpan;
 use jiff::civil::Date;
-use metergate_consumption::{
-    Balances, Format as Form, MAIN_TOTALS, MARGIN_DAYS, Output, Period, StepSize, midnight, rows,
-};
-use metergate_core::closings::read_days;
-use metergate_core::settings::field::nearest;
-use metergate_core::settings::{ConfigError, Device, Gateway};
-use metergate_journal::{Notes, View};
+use metergate_consumption::{Format as Form, Output, Period, StepSize};
+use metergate_core::settings::ConfigError;
+use metergate_journal::View;
 use metergate_sheet::Content;
-use metergate_text::{Text, text};
+use metergate_text::text;
 
 use super::{Format, LanguageOption, PARTLY_DONE};
 use crate::config::Config;
-
-/// Of devices times days. It bounds the memory, however large the report.
-const NOTES_AT_ONCE: usize = 4096;
+use crate::report::{Report, choose};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("when").required(true).args(["month", "from"])))]
@@ -56,15 +47,6 @@ pub(super) struct Options {
     format: Format,
 }
 
-struct Report<'a> {
-    gateway: &'a Gateway,
-    notes: Notes,
-    period: Period,
-    bounds: Vec<i64>,
-    /// By id, each with whether it is shown. The others are sub-meters of one that is.
-    devices: Vec<(&'a Device, bool)>,
-}
-
 pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let config = Config::load(path)?;
     let gateway = &config.gateway;
@@ -72,16 +54,16 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
         Some((from, to)) => Period::new(from, to),
         None => Period::of_month(options.month.as_deref().unwrap_or_default(), gateway.billing_day),
     };
-    let (period, devices) =
-        (period.map_err(ConfigError)?, choose(&config, &options).map_err(ConfigError)?);
+    let (period, group) = (period.map_err(ConfigError)?, options.group.as_ref());
+    let devices = choose(&config, &options.devices, group).map_err(ConfigError)?;
     let form = match &options.output {
         Some(file) => Form::File(super::files::kind_of(file)?),
         None if options.format.json => Form::Json,
         None => Form::Table(table),
     };
     let bounds = period.bounds(options.step, gateway.billing_day, &gateway.timezone);
-    let report =
-        Report { gateway, notes: View::open(&gateway.data_dir)?.notes(), period, bounds, devices };
+    let notes = View::open(&gateway.data_dir)?.notes();
+    let report = Report { gateway, notes, period, bounds, devices, is_brief: false };
     let language = options.language_option.language.unwrap_or(gateway.language);
     let write = |out: &mut dyn Write| {
         let mut out = BufWriter::new(out);
@@ -103,86 +85,6 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
         );
     }
     Ok(if unknown > 0 { PARTLY_DONE.into() } else { ExitCode::SUCCESS })
-}
-
-fn choose<'a>(config: &'a Config, options: &Options) -> Result<Vec<(&'a Device, bool)>, Text> {
-    let mut all = Vec::from_iter(config.all_devices());
-    all.sort_by_key(|device| device.id());
-    let named = HashSet::<&str>::from_iter(options.devices.iter().map(String::as_str));
-    if let Some(id) = named.iter().find(|id| all.binary_search_by_key(*id, |it| it.id()).is_err()) {
-        let (id, nearest) =
-            (id.escape_debug(), nearest(id, all.iter().map(|it| it.id())).unwrap_or("-"));
-        return Err(text!(
-            "there is no device {id}; the nearest is {nearest}",
-            "没有设备 {id}，最接近的是 {nearest}"
-        ));
-    }
-    let is_in_group =
-        |device: &Device| options.group.as_ref().is_none_or(|it| device.point.groups.contains(it));
-    if let Some(group) = options.group.as_ref().filter(|_| !all.iter().any(|it| is_in_group(it))) {
-        return Err(text!(
-            "no device is in the group {group}",
-            "分组 {group} 中没有设备",
-            group = group.escape_debug()
-        ));
-    }
-    let chosen =
-        all.iter().filter(|it| (named.is_empty() || named.contains(it.id())) && is_in_group(it));
-    let shown = HashSet::<&str>::from_iter(chosen.map(|it| it.id()));
-    let is_needed = |it: &&Device| {
-        shown.contains(it.id())
-            || it.point.billing.parent.as_deref().is_some_and(|it| shown.contains(it))
-    };
-    Ok(all.into_iter().filter(is_needed).map(|it| (it, shown.contains(it.id()))).collect())
-}
-
-impl Report<'_> {
-    /// Gives the number of rows of a main total that have no figure.
-    fn write(&self, mut output: Output<impl Write>) -> anyhow::Result<usize> {
-        let billing = self.devices.iter().map(|it| &it.0.point.billing);
-        let parents =
-            HashSet::<&str>::from_iter(billing.clone().filter_map(|it| it.parent.as_deref()));
-        let margin = (MARGIN_DAYS
-            + billing.map(|it| it.stand_in_limit_ms()).max().unwrap_or(0) / 86_400_000)
-            .days();
-        let dates = self.period.from.saturating_sub(margin).series(1.day());
-        let dates =
-            Vec::from_iter(dates.take_while(|date| *date <= self.period.to.saturating_add(margin)));
-        let (mut balances, mut unknown) = (Balances::default(), 0);
-        for devices in self.devices.chunks(NOTES_AT_ONCE.div_ceil(dates.len())) {
-            let mut kept = vec![(Vec::new(), Vec::new()); devices.len()];
-            for date in &dates {
-                let (ids, midnight) = (
-                    [0, devices.len() - 1].map(|at| devices[at].0.id()),
-                    midnight(*date, &self.gateway.timezone),
-                );
-                let read = read_days(&self.notes, *date, ids, |id, day| {
-                    if let Ok(at) = devices.binary_search_by_key(&id, |it| it.0.id()) {
-                        let (samples, doubts) = &mut kept[at];
-                        day.unpack(midnight, samples, doubts);
-                    }
-                });
-                read.context(text!("cannot read the journal", "无法读取本地缓存"))?;
-            }
-            for (&(device, is_shown), (samples, doubts)) in devices.iter().zip(kept) {
-                if device.point.is_disabled && samples.is_empty() {
-                    continue;
-                }
-                let billing = &device.point.billing;
-                for row in rows(billing, samples, &doubts, &self.bounds) {
-                    balances.add(billing, is_shown && parents.contains(device.id()), &row);
-                    if is_shown {
-                        unknown += usize::from(
-                            row.consumption.is_none() && MAIN_TOTALS.contains(&row.point.as_str()),
-                        );
-                        output.add(&row)?;
-                    }
-                }
-            }
-        }
-        output.finish(&balances.finish())?;
-        Ok(unknown)
-    }
 }
 
 fn table(lines: Vec<Vec<Content>>) -> String {

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 use std::pin::pin;
-use std::time::Duration;
 
 use hyper::Method;
 use metergate_core::link::{Sighting, Traced};
@@ -19,13 +18,9 @@ use crate::api::TraceLine;
 use crate::config::Config;
 use crate::drivers::explain;
 use crate::socket::Client;
+use crate::trace::{Framer, PATIENCE};
 
-/// How long the rest of an incomplete frame is waited for.
-const PATIENCE: Duration = Duration::from_millis(500);
-const MAX_PENDING_BYTES: usize = 16 << 10;
 const MAX_PEERS: usize = 10_000;
-/// The first and last byte of the only frames that can arrive in pieces or several at once.
-const MARKS: (u8, u8) = (0x68, 0x16);
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -46,7 +41,7 @@ struct Printer {
     gateway: Gateway,
     /// By peer, when it was last sent something.
     asked: HashMap<String, i64>,
-    pending: Option<Traced>,
+    framer: Framer,
 }
 
 pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<()> {
@@ -58,11 +53,12 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<()> {
         "{}",
         say!(gateway.language, "Tracing. Ctrl-C ends it.", "正在跟踪报文，按 Ctrl-C 结束。")
     );
-    let mut printer = Printer { options, gateway, asked: HashMap::new(), pending: None };
+    let mut printer =
+        Printer { options, gateway, asked: HashMap::new(), framer: Framer::default() };
     while printer.options.count != Some(0) {
         tokio::select! {
             () = &mut stop => return printer.flush(),
-            () = tokio::time::sleep(PATIENCE), if printer.pending.is_some() => printer.flush()?,
+            () = tokio::time::sleep(PATIENCE), if printer.framer.is_waiting() => printer.flush()?,
             line = feed.next() => match line? {
                 TraceLine::Bytes(traced) => printer.take(traced)?,
                 TraceLine::Missed { missed } => eprintln!("{}", say!(printer.gateway.language, "({missed} frames were too quick to show)", "（{missed} 帧来不及显示）")),
@@ -73,31 +69,12 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<()> {
 }
 
 impl Printer {
-    fn take(&mut self, mut traced: Traced) -> anyhow::Result<()> {
-        match self.pending.take_if(|it| (it.kind, &it.peer) == (traced.kind, &traced.peer)) {
-            Some(start) => traced.bytes = [start.bytes, traced.bytes].concat(),
-            None => self.flush()?,
-        }
-        let is_marked = |bytes: &[u8]| bytes.iter().find(|it| **it != 0xFE) == Some(&MARKS.0);
-        while is_marked(&traced.bytes) && explain(&traced.bytes, Hints::default()).is_err() {
-            let mut ends = (1..traced.bytes.len()).filter(|end| traced.bytes[end - 1] == MARKS.1);
-            match ends.find(|end| explain(&traced.bytes[..*end], Hints::default()).is_ok()) {
-                Some(end) => {
-                    let bytes = traced.bytes.drain(..end).collect();
-                    self.print(&Traced { bytes, peer: traced.peer.clone(), ..traced })?;
-                }
-                None if traced.bytes.len() < MAX_PENDING_BYTES => {
-                    self.pending = Some(traced);
-                    return Ok(());
-                }
-                None => break,
-            }
-        }
-        self.print(&traced)
+    fn take(&mut self, traced: Traced) -> anyhow::Result<()> {
+        self.framer.take(traced).iter().try_for_each(|frame| self.print(frame))
     }
 
     fn flush(&mut self) -> anyhow::Result<()> {
-        self.pending.take().map_or(Ok(()), |traced| self.print(&traced))
+        self.framer.flush().map_or(Ok(()), |traced| self.print(&traced))
     }
 
     fn print(&mut self, traced: &Traced) -> anyhow::Result<()> {

@@ -10,12 +10,20 @@ pub(crate) struct Http {
     pub(crate) token: String,
     pub(crate) read_token: Option<String>,
     pub(crate) control_token: Option<String>,
+    pub(crate) config_token: Option<String>,
 }
 
 impl Http {
     /// `None` without `listen`.
     pub(crate) fn read(field: Field<'_>) -> Result<Option<Self>> {
-        let table = field.table(&["listen", "allow", "token", "read_token", "control_token"])?;
+        let table = field.table(&[
+            "listen",
+            "allow",
+            "token",
+            "read_token",
+            "control_token",
+            "config_token",
+        ])?;
         if table.get("listen").is_none() {
             return Ok(None);
         }
@@ -24,20 +32,23 @@ impl Http {
             token: token(table.require("token")?)?,
             read_token: table.read("read_token", token)?,
             control_token: table.read("control_token", token)?,
+            config_token: table.read("config_token", token)?,
         };
         if http.read_token.as_ref() == Some(&http.token) {
             return Err(table
                 .require("read_token")?
                 .error(text!("must differ from `token`", "不能与 `token` 相同")));
         }
-        if http
-            .control_token
-            .iter()
-            .any(|it| *it == http.token || http.read_token.as_ref() == Some(it))
+        let mut taken = vec![Some(&http.token), http.read_token.as_ref()];
+        for (key, token) in
+            [("control_token", &http.control_token), ("config_token", &http.config_token)]
         {
-            return Err(table
-                .require("control_token")?
-                .error(text!("must differ from the other tokens", "不能与其他令牌相同")));
+            if token.is_some() && taken.contains(&token.as_ref()) {
+                return Err(table
+                    .require(key)?
+                    .error(text!("must differ from the other tokens", "不能与其他令牌相同")));
+            }
+            taken.push(token.as_ref());
         }
         Ok(Some(http))
     }

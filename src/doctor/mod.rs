@@ -2,6 +2,7 @@
 
 mod bundle;
 mod devices;
+mod in_agent;
 mod kafka;
 mod machine;
 mod topics;
@@ -13,6 +14,7 @@ use metergate_text::{Language, Text, text};
 use serde::Serialize;
 
 pub(crate) use self::bundle::bundle;
+pub(crate) use self::in_agent::examine_in_agent;
 use crate::config::Config;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

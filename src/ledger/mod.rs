@@ -5,6 +5,7 @@ mod changes;
 mod checks;
 mod columns;
 mod device;
+mod home;
 mod lines;
 mod nodes;
 mod writing;
@@ -19,6 +20,7 @@ use metergate_core::settings::{Gateway, Result};
 use metergate_sheet::Encoding;
 use metergate_text::{Text, text};
 
+pub(crate) use self::home::{Home, add, home};
 use self::lines::Line;
 use self::nodes::{Entries, section};
 pub(crate) use self::writing::write;
@@ -118,7 +120,7 @@ pub(crate) fn import(
             "密码和密钥不予显示；用 --output 写入文件时会保留"
         ));
     }
-    outcome.toml = Vec::from_iter(entries.iter().map(table)).join("\n");
+    outcome.toml = Vec::from_iter(entries.iter().map(|it| table("devices", it))).join("\n");
     Ok(outcome)
 }
 
@@ -233,8 +235,8 @@ fn hide_secrets(device: &mut Node) -> usize {
     secrets.map(|(_, node)| node.content = Content::Text("(not shown)".to_owned())).count()
 }
 
-fn table((id, node): &(String, Node)) -> String {
+fn table(section: &str, (id, node): &(String, Node)) -> String {
     let entries = if let Content::Table(entries) = &node.content { &entries[..] } else { &[] };
     let assignments = String::from_iter(entries.iter().map(|it| nodes::assignment(it) + "\n"));
-    format!("[devices.{}]\n{assignments}", nodes::key(id))
+    format!("[{section}.{}]\n{assignments}", nodes::key(id))
 }

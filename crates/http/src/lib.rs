@@ -60,9 +60,16 @@ pub fn status_of(code: &str) -> StatusCode {
             StatusCode::NOT_FOUND
         }
         "method_not_allowed" => StatusCode::METHOD_NOT_ALLOWED,
-        "device_offline" | "gateway_offline" | "superseded" | "unexpected_count"
-        | "nothing_to_retry" | "cmd_id_conflict" | "clock_unsynced" | "storage_reset"
-        | "not_cancellable" => StatusCode::CONFLICT,
+        "device_offline"
+        | "gateway_offline"
+        | "superseded"
+        | "unexpected_count"
+        | "nothing_to_retry"
+        | "cmd_id_conflict"
+        | "clock_unsynced"
+        | "storage_reset"
+        | "not_cancellable"
+        | "configuration_changed" => StatusCode::CONFLICT,
         "too_large" => StatusCode::PAYLOAD_TOO_LARGE,
         "queue_full" | "task_list_full" | "too_many_streams" | "too_many_requests" => {
             StatusCode::TOO_MANY_REQUESTS

@@ -35,6 +35,15 @@ impl Head<'_> {
         self.times.device_ts.unwrap_or(self.ingest_ts)
     }
 
+    pub fn ingest_ts(&self) -> i64 {
+        self.ingest_ts
+    }
+
+    /// `None` unless it is a reading.
+    pub fn names(&self) -> Option<&[String]> {
+        self.names.as_deref()
+    }
+
     pub(crate) fn record(self) -> Option<Record> {
         let mut body = codec::decode_body(self.kind, self.names, self.rest)?;
         if let (Body::Gap(gap), ClockState::Corrected) = (&mut body, self.clock) {

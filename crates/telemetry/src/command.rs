@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Values, Verb};
+use crate::wording::{is_not_for_people, is_not_stored};
+use crate::{Amounts, Translation, Values, Verb};
 
 /// As the caller wrote it. An unknown field is refused: ignoring one could change what is done.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,6 +122,9 @@ pub struct Answer {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// Of `message`.
+    #[serde(default, skip_serializing_if = "is_not_stored")]
+    pub translation: Option<Box<Translation>>,
     pub accepted_ts: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_ts: Option<i64>,
@@ -222,4 +226,8 @@ pub struct ItemResult {
     /// For values that a sleeper reported earlier, if a clock can tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub age_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_not_for_people")]
+    pub amounts: Option<Box<Amounts>>,
+    #[serde(default, skip_serializing_if = "is_not_stored")]
+    pub translation: Option<Box<Translation>>,
 }

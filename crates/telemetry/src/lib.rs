@@ -14,7 +14,9 @@ mod record;
 mod step;
 pub mod units;
 mod values;
+mod wording;
 
+pub use self::wording::{Amount, Amounts, Translation};
 pub use action::{Action, Downlink, MAX_ITEMS, Rights, Verb, is_id};
 pub use command::{Answer, Cancellation, Command, CommandState, ItemResult, Progress, Retry};
 pub use control::{ArchiveOrder, Control, RelayOrder, ValveOrder};

@@ -10,7 +10,7 @@ pub use self::language::Language;
 
 #[doc(hidden)]
 pub use self::placeholders::check_translation;
-pub use self::text::{Text, keeping_chinese};
+pub use self::text::{Form, Text, keeping_chinese};
 
 /// A [`Text`], from two format strings. A `Text` among the arguments, or an error that shows one,
 /// takes the language of the sentence around it.

@@ -76,23 +76,45 @@ impl Display for Text {
 
 impl std::error::Error for Text {}
 
+/// How a text is serialized.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// In English, as in records and for programs.
+    Plain,
+    /// As a pair, for a reader that chooses the language itself.
+    Both,
+    /// For a person who has asked for this language.
+    In(Language),
+}
+
 thread_local! {
-    static KEEPS_CHINESE: Cell<bool> = const { Cell::new(false) };
+    static FORM: Cell<Form> = const { Cell::new(Form::Plain) };
+}
+
+impl Form {
+    pub fn current() -> Self {
+        FORM.get()
+    }
+
+    pub fn during<T>(self, serialize: impl FnOnce() -> T) -> T {
+        let before = FORM.replace(self);
+        let serialized = serialize();
+        FORM.set(before);
+        serialized
+    }
 }
 
 /// Within `serialize` a text is a pair, for a reader that chooses the language itself.
 pub fn keeping_chinese<T>(serialize: impl FnOnce() -> T) -> T {
-    let before = KEEPS_CHINESE.replace(true);
-    let serialized = serialize();
-    KEEPS_CHINESE.set(before);
-    serialized
+    Form::Both.during(serialize)
 }
 
 impl Serialize for Text {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match KEEPS_CHINESE.get() {
-            true => (&self.english, &self.chinese).serialize(serializer),
-            false => serializer.serialize_str(&self.english),
+        match Form::current() {
+            Form::Plain => serializer.serialize_str(&self.english),
+            Form::Both => (&self.english, &self.chinese).serialize(serializer),
+            Form::In(language) => serializer.serialize_str(self.get(language)),
         }
     }
 }

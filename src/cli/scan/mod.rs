@@ -1,7 +1,5 @@
 //! `scan`: progress and findings on standard error, and configuration on standard output.
 
-mod paste;
-
 use std::io::Write;
 use std::path::Path;
 use std::pin::pin;
@@ -16,10 +14,9 @@ use serde_json::json;
 use super::{FAILED, Format, printable};
 use crate::config::Config;
 use crate::drivers::help;
-use crate::scan::Session;
+use crate::scan::{Addresses, Paste, Session, addresses};
 
 const MAX_NAMED_SETTINGS: usize = 6;
-const MAX_ADDRESSES: usize = 1000;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -39,32 +36,6 @@ pub(super) struct Options {
     format: Format,
 }
 
-#[derive(Clone)]
-struct Addresses(Vec<String>);
-
-fn addresses(text: &str) -> Result<Addresses, Text> {
-    let mut all = Vec::new();
-    for part in text.split([',', '，']).map(str::trim) {
-        match part
-            .split_once(['-', '~', '～'])
-            .map(|(first, last)| (first.parse::<u64>(), last.parse::<u64>()))
-        {
-            None => all.push(part.to_owned()),
-            Some((Ok(first), Ok(last))) if first <= last => {
-                all.extend((first..=last).take(MAX_ADDRESSES + 1).map(|it| it.to_string()));
-            }
-            Some(_) => return Err(text!("a range is written as 1-20", "范围应形如 1-20")),
-        }
-        if all.len() > MAX_ADDRESSES {
-            return Err(text!(
-                "more than {MAX_ADDRESSES} addresses",
-                "地址超过 {MAX_ADDRESSES} 个"
-            ));
-        }
-    }
-    Ok(Addresses(all))
-}
-
 fn timeout(text: &str) -> Result<Duration, Text> {
     let range = Duration::from_millis(10)..=Duration::from_mins(1);
     let timeout = humantime::parse_duration(text).ok().filter(|it| range.contains(it));
@@ -74,7 +45,7 @@ fn timeout(text: &str) -> Result<Duration, Text> {
 pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     let (config, mut stop) = (Config::load(path)?, pin!(super::stop_signal()?));
     let (language, mut out) = (config.gateway.language, std::io::stdout());
-    let paste = paste::Paste::new(&config, &options.link)?;
+    let paste = Paste::new(&config, &options.link)?;
     let request = Request {
         link: options.link,
         addresses: options.address.map(|it| it.0).unwrap_or_default(),

@@ -36,6 +36,11 @@ impl Capabilities for ModbusUnit {
         items
     }
 
+    fn writable(&self, device: usize) -> Vec<String> {
+        let points = self.devices[device].points.iter();
+        points.filter(|it| it.writable).map(|it| it.name.clone()).collect()
+    }
+
     fn unit(&self, device: usize, point: &str) -> Option<String> {
         named(&self.devices[device], point)?.unit.clone()
     }

@@ -121,6 +121,10 @@ impl Capabilities for Node {
         if known.is_empty() || can_be_asked { vec!["instant".to_owned()] } else { known }
     }
 
+    fn writable(&self, _: usize) -> Vec<String> {
+        self.config.profile.iter().flat_map(|it| it.writable_names()).map(String::from).collect()
+    }
+
     fn unit(&self, _: usize, point: &str) -> Option<String> {
         Sleeper::unit(self, point)
     }

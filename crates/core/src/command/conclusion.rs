@@ -19,7 +19,9 @@ impl TaskRunner {
         let states = [Some(answer.state), self.open.shown().map(|shown| shown.state)];
         let has_begun = states.into_iter().flatten().any(|state| state != CommandState::Queued);
         let was_sending = has_begun && task.action.changes_device();
-        (answer.error, answer.message) = text::ending(&ending, service.gateway.language).unzip();
+        let language = service.gateway.language;
+        (answer.error, answer.message) = text::ending(&ending, language).unzip();
+        answer.translation = text::translated_ending(&ending, language);
         answer.state = match ending {
             Ending::Ran { items, failures } => {
                 answer.items = items;
@@ -35,8 +37,7 @@ impl TaskRunner {
                 CommandState::Cancelled
             }
             Ending::DryRun(target, steps) => {
-                answer.items =
-                    text::dry_run(&target, &steps, service.gateway.language, service.hide_secrets);
+                answer.items = text::dry_run(&target, &steps, language, service.hide_secrets);
                 CommandState::Cancelled
             }
             Ending::AllPartsEnded(state, progress) => {

@@ -39,6 +39,7 @@ pub use self::refusal::{Refusal, Refused};
 pub use self::request::{Caller, DEFAULT_WAIT, MAX_COMMAND_BYTES, MAX_WAIT, Request, Route};
 use self::task_runner::Open;
 use self::task_store::{Task, TaskStore};
+pub use self::text::amount;
 pub use self::ticket::Ticket;
 use crate::settings::{Device, Gateway};
 use crate::terminal::{Edition, Terminal};
@@ -91,7 +92,7 @@ pub struct Target {
 }
 
 impl Target {
-    fn device(&self) -> &Device {
+    pub fn device(&self) -> &Device {
         &self.terminal.shadow.devices()[self.index]
     }
 

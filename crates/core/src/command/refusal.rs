@@ -15,6 +15,13 @@ pub enum Refusal {
     Unauthorized,
     Forbidden,
     NeedsControlToken,
+    NeedsConfigToken,
+    /// The configuration, as it is or as it would be, is of no use.
+    Configuration(Text),
+    /// It is no longer what the caller has looked at.
+    ConfigurationChanged,
+    Busy,
+    UnknownLink,
     ControlDisabled(Control),
     Count(CountError),
     Superseded,
@@ -87,8 +94,8 @@ impl Refusal {
             Self::Forbidden => (
                 "forbidden",
                 text!(
-                    "This token can only look and read. Use the other one to change or cancel.",
-                    "此令牌只能查看和召读。写入或取消请使用另一个令牌。"
+                    "This token can only look and read. Use `token` to change, cancel or diagnose.",
+                    "此令牌只能查看和召读。写入、取消或诊断请使用 `token`。"
                 ),
             ),
             Self::NeedsControlToken => (
@@ -98,6 +105,34 @@ impl Refusal {
                     "只有 `control_token` 可以执行此操作。未下发任何内容。"
                 ),
             ),
+            Self::NeedsConfigToken => (
+                "forbidden",
+                text!(
+                    "Only `config_token` may change the configuration. Nothing was changed.",
+                    "只有 `config_token` 可以修改配置。未做任何改动。"
+                ),
+            ),
+            Self::Configuration(cause) => (
+                "invalid_configuration",
+                text!("{cause}. Nothing was changed.", "{cause}。未做任何改动。"),
+            ),
+            Self::ConfigurationChanged => (
+                "configuration_changed",
+                text!(
+                    "The configuration has changed since the differences were shown. Look at them again.",
+                    "查看差异之后配置已有变动，请重新查看差异。"
+                ),
+            ),
+            Self::Busy => (
+                "too_many_requests",
+                text!(
+                    "The gateway is busy with another request of this kind. Try again when it has ended.",
+                    "网关正在处理另一个同类请求，请待其结束后再试。"
+                ),
+            ),
+            Self::UnknownLink => {
+                ("not_found", text!("This gateway has no such link.", "本网关没有这条链路。"))
+            }
             Self::ControlDisabled(control) => (
                 "control_disabled",
                 text!(

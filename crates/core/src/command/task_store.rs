@@ -8,7 +8,7 @@ use anyhow::Context;
 use metergate_journal::{Journal, NoteChange, Notes, Space};
 use metergate_support::clock::Moment;
 use metergate_telemetry::{Action, Answer};
-use metergate_text::text;
+use metergate_text::{keeping_chinese, text};
 use serde::{Deserialize, Serialize};
 
 use super::bulk::Bulk;
@@ -243,10 +243,12 @@ impl TaskStore {
 
     pub(super) fn update(&mut self, task: &mut Task) -> Vec<NoteChange> {
         let ids = task.answer.cmd_id.len() + task.answer.device_id.len();
-        let bytes = (json(task).len() + 5 * ids + TASK_OVERHEAD) as u64;
+        let stored = keeping_chinese(|| json(task));
+        let bytes = (stored.len() + 5 * ids + TASK_OVERHEAD) as u64;
         self.tally.bytes = (self.tally.bytes + bytes).saturating_sub(task.bytes);
         task.bytes = bytes;
-        vec![NoteChange::json(TASKS, &task.answer.cmd_id, task), self.save_tally()]
+        let change = keeping_chinese(|| NoteChange::json(TASKS, &task.answer.cmd_id, task));
+        vec![change, self.save_tally()]
     }
 
     pub(super) fn end(

@@ -77,6 +77,12 @@ impl FrameFields {
         self
     }
 
+    /// Of the device that the frame is to or from, if the frame names it as the configuration does.
+    pub fn address(&self) -> Option<String> {
+        let field = self.fields.iter().find(|it| matches!(it.0, "address" | "unit" | "devEui"));
+        field.map(|it| it.1.to_string())
+    }
+
     pub fn render(&self, language: Language) -> String {
         let mut text = String::new();
         self.write(&mut text, "", language).expect("a string takes any text");

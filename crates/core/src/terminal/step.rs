@@ -20,6 +20,11 @@ pub trait Capabilities: Send + Sync {
         self.usual_items(device)
     }
 
+    /// The points that a write can name.
+    fn writable(&self, _device: usize) -> Vec<String> {
+        Vec::new()
+    }
+
     /// If the configuration gives one.
     fn unit(&self, _device: usize, _point: &str) -> Option<String> {
         None

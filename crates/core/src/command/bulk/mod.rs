@@ -199,13 +199,29 @@ impl CommandService {
         }
         answer
     }
+
+    /// Some of a bulk command's results, without holding the others in memory.
+    pub fn some_results(
+        &self,
+        cmd_id: &str,
+        is_wanted: impl Fn(&Answer) -> bool,
+        offset: usize,
+        limit: usize,
+    ) -> Result<Vec<Answer>, Refusal> {
+        let task_state = self.task_state.lock();
+        let task = task_state.task(cmd_id)?.ok_or(Refusal::UnknownCommand)?;
+        Ok(task_state.each_result(&task).filter(is_wanted).skip(offset).take(limit).collect())
+    }
 }
 
 impl TaskState {
     /// As callers may be told them. Empty unless it is a bulk command.
     pub(super) fn results(&self, task: &Task) -> Vec<Answer> {
-        let Some(bulk) = &task.bulk else { return Vec::new() };
-        let result = |(index, id): (usize, String)| {
+        self.each_result(task).collect()
+    }
+
+    fn each_result<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = Answer> + 'a {
+        let result = move |bulk: &Bulk, index: usize, id: String| {
             let first = || bulk.first_answer(&task.answer, index);
             match (self.open.get(&id), self.task_store.find(&id)) {
                 (Some(open), _) => open.shown().unwrap_or_else(first),
@@ -215,7 +231,9 @@ impl TaskState {
                 (None, _) => Answer { state: CommandState::Unknown, ..first() },
             }
         };
-        bulk.part_ids().enumerate().map(result).collect()
+        task.bulk.iter().flat_map(move |bulk| {
+            bulk.part_ids().enumerate().map(move |(index, id)| result(bulk, index, id))
+        })
     }
 
     /// What its parts count for in the tally.

@@ -1,7 +1,7 @@
 //! Measured values, with their names and units, on the primary side of the transformers.
 
 use metergate_telemetry::points::{Ratio, label, meaning};
-use metergate_telemetry::{Number, Value, units};
+use metergate_telemetry::{Amount, Number, Value, units};
 use metergate_text::{Language, say};
 
 use crate::settings::MeteringPoint;
@@ -29,6 +29,10 @@ impl Ratios {
             configured: [meter.ct, meter.pt],
             own: [own("ct"), own("pt")],
         }
+    }
+
+    pub(super) fn known(configured: [Option<Number>; 2], is_primary: bool) -> Self {
+        Self { configured, own: [None; 2], is_primary }
     }
 
     pub(super) fn describe(&self, language: Language) -> Option<String> {
@@ -85,7 +89,7 @@ pub(super) fn describe(
         |name: &str| name.strip_suffix("_time").is_some_and(|it| meaning(it).is_some());
     let points = point_values.points.iter().filter(|point| !is_time_of_another(&point.name));
     let describe = |point: &PointValue| {
-        let mut text = amount(point, point.value.as_ref()?, ratios, language);
+        let mut text = in_words(&row(point, ratios)?, language);
         if let Some(time) = point_values.value(&format!("{}_time", point.name)) {
             let time = time.to_string().replace('T', " ");
             text += &say!(language, " at {time}", "（{time}）");
@@ -98,36 +102,55 @@ pub(super) fn describe(
             format!("{}{colon}{text}", label(&point.name, language))
         })
     };
-    let text = language.list(&Vec::from_iter(points.filter_map(describe)));
+    language.list(&Vec::from_iter(points.filter_map(describe)))
+        + &conflict(point_values, ratios, language)
+}
+
+/// Empty unless these values depend on a ratio that the file and the device disagree about.
+pub(super) fn conflict(point_values: &PointValues, ratios: &Ratios, language: Language) -> String {
     let is_multiplied =
         |point: &PointValue| meaning(&point.name).is_some_and(|(it, _)| it.ratio != Ratio::None);
-    if point_values.points.iter().any(is_multiplied) {
-        text + &ratios.conflict(language)
-    } else {
-        text
+    match point_values.points.iter().any(is_multiplied) {
+        true => ratios.conflict(language),
+        false => String::new(),
     }
 }
 
-fn amount(point: &PointValue, value: &Value, ratios: &Ratios, language: Language) -> String {
-    let own_unit = point.unit.as_deref();
-    let (Value::Number(number), Some((meaning, _))) = (value, meaning(&point.name)) else {
-        let has_ratio = ratios.apply(Number::integer(1), Ratio::Both) != Some(Number::integer(1));
-        let may_need_it = value.number().is_some() && own_unit.is_some_and(units::is_electrical);
-        let remark =
-            (has_ratio && may_need_it).then(|| say!(language, " before CT and PT", "（未乘变比）"));
-        return with_unit(value, own_unit.unwrap_or_default()) + &remark.unwrap_or_default();
+pub(super) fn rows(point_values: &PointValues, ratios: &Ratios) -> Vec<Amount> {
+    point_values.points.iter().filter_map(|point| row(point, ratios)).collect()
+}
+
+fn row(point: &PointValue, ratios: &Ratios) -> Option<Amount> {
+    Some(amount(&point.name, point.value.as_ref()?, point.unit.as_deref(), ratios))
+}
+
+pub(super) fn amount(name: &str, value: &Value, unit: Option<&str>, ratios: &Ratios) -> Amount {
+    let has = |ratio| {
+        ratios.apply(Number::integer(1), ratio).map(Number::normalized) != Some(Number::integer(1))
     };
-    let unit = match own_unit.unwrap_or(meaning.unit) {
-        "yuan" => &say!(language, "yuan", "元"),
-        unit => unit,
-    };
-    match ratios.apply(*number, meaning.ratio) {
-        Some(primary) if matches!(meaning.unit, "kWh" | "kvarh" | "yuan") => {
-            with_unit(&primary.rounded(2).unwrap_or(primary), unit)
+    let (value, unit, multiplied) = match (value, meaning(name)) {
+        (Value::Number(number), Some((meaning, _))) => {
+            let primary = ratios.apply(*number, meaning.ratio).map(|it| match meaning.unit {
+                "kWh" | "kvarh" | "yuan" => it.rounded(2).unwrap_or(it),
+                _ => it,
+            });
+            let multiplied = has(meaning.ratio).then_some(primary.is_some());
+            (Value::Number(primary.unwrap_or(*number)), unit.unwrap_or(meaning.unit), multiplied)
         }
-        Some(primary) => with_unit(&primary, unit),
-        None => with_unit(number, unit) + &say!(language, " before CT and PT", "（未乘变比）"),
-    }
+        _ => {
+            let may_need_it = value.number().is_some() && unit.is_some_and(units::is_electrical);
+            let multiplied = (may_need_it && has(Ratio::Both)).then_some(false);
+            (value.clone(), unit.unwrap_or_default(), multiplied)
+        }
+    };
+    Amount { point: name.to_owned(), value, unit: unit.to_owned(), multiplied }
+}
+
+fn in_words(Amount { value, unit, multiplied, .. }: &Amount, language: Language) -> String {
+    let unit = if unit == "yuan" { &say!(language, "yuan", "元") } else { unit };
+    let remark =
+        (*multiplied == Some(false)).then(|| say!(language, " before CT and PT", "（未乘变比）"));
+    with_unit(value, unit) + &remark.unwrap_or_default()
 }
 
 pub(super) fn with_unit(value: &impl std::fmt::Display, unit: &str) -> String {

@@ -6,11 +6,14 @@ mod settings;
 mod status_words;
 
 use super::Target;
+use super::task_runner::Ending;
 use metergate_text::Text;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use metergate_telemetry::{Change, ItemResult, Step, Value, points};
+use metergate_telemetry::{
+    Amount, Amounts, Change, ItemResult, Number, Step, Translation, Value, points,
+};
 use metergate_text::{Language, say};
 
 use self::amounts::Ratios;
@@ -24,6 +27,41 @@ pub(super) struct ResultFormatter<'a> {
     pub(super) clock_is_synced: bool,
 }
 
+fn other(language: Language) -> Language {
+    match language {
+        Language::English => Language::Chinese,
+        Language::Chinese => Language::English,
+    }
+}
+
+/// A result in `language`, which keeps its words in the other one too.
+fn in_both(language: Language, result: impl Fn(Language) -> ItemResult) -> ItemResult {
+    let ItemResult { text, lines, amounts, .. } = result(other(language));
+    let remark = amounts.map(|it| it.remark).unwrap_or_default();
+    let translation = Translation { language: other(language), text, lines, remark };
+    ItemResult { translation: Some(translation.into()), ..result(language) }
+}
+
+pub(super) fn translated_ending(end: &Ending, language: Language) -> Option<Box<Translation>> {
+    let (_, text) = ending(end, other(language))?;
+    Some(Translation { language: other(language), text, ..Translation::default() }.into())
+}
+
+/// A device's value as a result would show it. One from the past comes with its time, CT and PT.
+pub fn amount(
+    point: &MeteringPoint,
+    past: Option<(i64, [Option<Number>; 2])>,
+    name: &str,
+    value: &Value,
+    unit: Option<&str>,
+) -> Amount {
+    let ratios = match past {
+        Some((ts, ratios)) => Ratios::known(ratios, point.billing.is_primary_at(ts)),
+        None => Ratios::new(point, std::iter::empty()),
+    };
+    amounts::amount(name, value, unit, &ratios)
+}
+
 impl ResultFormatter<'_> {
     /// One for each result so far.
     pub(super) fn items(
@@ -33,66 +71,82 @@ impl ResultFormatter<'_> {
     ) -> Vec<ItemResult> {
         let reads = steps.iter().zip(results).filter(|(step, _)| matches!(step, Step::Read(_)));
         let ratios = Ratios::new(self.point, reads.filter_map(|(_, result)| result.as_ref().ok()));
-        let item = |(step, result): (&Step, &Result<PointValues, Fault>)| {
-            let (error, text) = match result {
-                Ok(point_values) => (None, self.success(step, point_values, &ratios)),
-                Err(fault) => {
-                    let (code, text) = faults::fault(step, fault);
-                    (Some(code.to_owned()), text.into_string(self.language()))
-                }
-            };
-            let (before, values) = match result {
-                Ok(found) => (found.before.clone(), found.values()),
-                Err(Fault::Shortfall(it)) => (it.before.clone(), it.after.clone()),
-                Err(Fault::AfterReading(it)) => (it.1.clone(), Default::default()),
-                Err(_) => Default::default(),
-            };
-            let lines = match result {
-                Ok(found) => &found.lines[..],
-                Err(Fault::Shortfall(it)) => &it.lines,
-                Err(_) => &[],
-            };
-            ItemResult {
-                lines: lines.iter().map(|it| printable(it.get(self.language()))).collect(),
-                before,
-                item: step.item().to_owned(),
-                ok: error.is_none(),
-                error,
-                text: printable(&text),
-                values,
-                source_ts: result.as_ref().ok().and_then(|point_values| point_values.source_ts),
-                age_ms: result.as_ref().ok().and_then(|it| Some(it.age?.as_millis() as u64)),
-            }
+        let item = |(step, result)| {
+            in_both(self.gateway.language, |language| self.item(step, result, &ratios, language))
         };
         steps.iter().zip(results).map(item).collect()
     }
 
-    fn success(&self, step: &Step, point_values: &PointValues, ratios: &Ratios) -> String {
-        let language = self.language();
+    fn item(
+        &self,
+        step: &Step,
+        result: &Result<PointValues, Fault>,
+        ratios: &Ratios,
+        language: Language,
+    ) -> ItemResult {
+        let (error, (text, amounts)) = match result {
+            Ok(point_values) => (None, self.success(step, point_values, ratios, language)),
+            Err(fault) => {
+                let (code, text) = faults::fault(step, fault);
+                (Some(code.to_owned()), (text.into_string(language), None))
+            }
+        };
+        let (before, values) = match result {
+            Ok(found) => (found.before.clone(), found.values()),
+            Err(Fault::Shortfall(it)) => (it.before.clone(), it.after.clone()),
+            Err(Fault::AfterReading(it)) => (it.1.clone(), Default::default()),
+            Err(_) => Default::default(),
+        };
+        let lines = match result {
+            Ok(found) => &found.lines[..],
+            Err(Fault::Shortfall(it)) => &it.lines,
+            Err(_) => &[],
+        };
+        ItemResult {
+            lines: lines.iter().map(|it| printable(it.get(language))).collect(),
+            before,
+            item: step.item().to_owned(),
+            ok: error.is_none(),
+            error,
+            text: printable(&text),
+            values,
+            source_ts: result.as_ref().ok().and_then(|point_values| point_values.source_ts),
+            age_ms: result.as_ref().ok().and_then(|it| Some(it.age?.as_millis() as u64)),
+            amounts: amounts.map(Box::new),
+            translation: None,
+        }
+    }
+
+    fn success(
+        &self,
+        step: &Step,
+        point_values: &PointValues,
+        ratios: &Ratios,
+        language: Language,
+    ) -> (String, Option<Amounts>) {
         if let Some(summary) = &point_values.summary {
-            return summary.get(language).to_owned();
+            return (summary.get(language).to_owned(), None);
         }
         let item = match step {
             Step::Read(item) => item,
-            Step::Change(_) => return changed(step, point_values, language),
+            Step::Change(_) => return (changed(step, point_values, language), None),
             Step::Refetch(_) => {
-                return say!(
+                let text = say!(
                     language,
                     "It is being fetched again, between the polls",
                     "已开始在轮询间隙补抄"
                 );
+                return (text, None);
             }
         };
         let special = match item.as_str() {
             "ratio" => ratios.describe(language),
             "tariff" => settings::tariff_periods(point_values, language),
-            "clock" => settings::clocks(point_values, self),
+            "clock" => settings::clocks(point_values, self, language),
             "status" => status_words::describe(point_values, language),
             _ => None,
         };
-        let mut parts = vec![
-            special.unwrap_or_else(|| amounts::describe(item, point_values, ratios, language)),
-        ];
+        let mut parts = Vec::new();
         let missing = point_values
             .points
             .iter()
@@ -115,11 +169,16 @@ impl ResultFormatter<'_> {
             let age = settings::span(Duration::from_secs(age.as_secs()));
             parts.push(say!(language, "reported {age} ago", "{age}前上报"));
         }
-        parts.join(&say!(language, "; ", "；"))
-    }
-
-    fn language(&self) -> Language {
-        self.gateway.language
+        let semicolon = say!(language, "; ", "；");
+        let table = special.is_none().then(|| {
+            let conflict = amounts::conflict(point_values, ratios, language);
+            let remark = format!("{conflict} {}", parts.join(&semicolon));
+            Amounts { rows: amounts::rows(point_values, ratios), remark: printable(remark.trim()) }
+        });
+        let values =
+            special.unwrap_or_else(|| amounts::describe(item, point_values, ratios, language));
+        parts.insert(0, values);
+        (parts.join(&semicolon), table)
     }
 }
 
@@ -133,7 +192,7 @@ pub(super) fn dry_run(
     let device = target.device();
     let name = device.point.billing.name.as_deref().unwrap_or(device.id());
     let address = device.origin.source.as_deref().unwrap_or_default();
-    let item = |step: &Step| {
+    let item = |step: &Step, language: Language| {
         let lines = step.change().into_iter().flat_map(|change| match change {
             Change::Write(point, value) => vec![Text::of(format_args!("{point} = {value}"))],
             Change::Downlink(downlink) => {
@@ -155,7 +214,7 @@ pub(super) fn dry_run(
             ..ItemResult::default()
         }
     };
-    steps.iter().map(item).collect()
+    steps.iter().map(|step| in_both(language, |language| item(step, language))).collect()
 }
 
 fn changed(step: &Step, point_values: &PointValues, language: Language) -> String {

@@ -22,8 +22,8 @@ pub(super) fn tariff_periods(point_values: &PointValues, language: Language) -> 
 pub(super) fn clocks(
     point_values: &PointValues,
     formatter: &ResultFormatter<'_>,
+    language: Language,
 ) -> Option<String> {
-    let language = formatter.language();
     let time = |name| point_values.value(name)?.to_string().parse::<DateTime>().ok();
     let terminal = time("clock").map(|clock| {
         let gateway = match formatter.clock_is_synced {

@@ -11,18 +11,18 @@ use serde_json::json;
 
 use crate::config::Config;
 
-pub(super) struct Paste {
+pub(crate) struct Paste {
     link: String,
     setting: Option<Setting>,
     /// What another link to the same listening port must repeat.
     dtu_link: String,
     taken_ids: HashSet<String>,
     protocol: &'static Protocol,
-    pub(super) is_polled: bool,
+    pub(crate) is_polled: bool,
 }
 
 impl Paste {
-    pub(super) fn new(config: &Config, name: &str) -> Result<Self, ConfigError> {
+    pub(crate) fn new(config: &Config, name: &str) -> Result<Self, ConfigError> {
         let link = config.link(name)?;
         let listen = link.listener().map(|(it, _)| it.address.to_string());
         let names = config.links.iter().map(|link| link.name.clone());
@@ -36,7 +36,7 @@ impl Paste {
         })
     }
 
-    pub(super) fn toml(&self, finds: &[Find], advice: &[Text], language: Language) -> String {
+    pub(crate) fn toml(&self, finds: &[Find], advice: &[Text], language: Language) -> String {
         let comment = |it: &Text| format!("# {}\n", it.get(language).replace('\n', "\n# "));
         let mut blocks = Vec::from_iter(advice.iter().filter(|_| !finds.is_empty()).map(comment));
         let mut taken = self.taken_ids.clone();

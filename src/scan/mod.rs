@@ -2,6 +2,9 @@
 //!
 //! It runs inside the agent if there is one, so that it takes turns with the polls.
 
+mod addresses;
+mod paste;
+
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
@@ -12,6 +15,8 @@ use metergate_core::protocol::scan::{Find, Request, RunningAgent, Scan, ScanEven
 use metergate_text::{Text, text};
 use tokio::sync::mpsc;
 
+pub(crate) use self::addresses::{Addresses, addresses};
+pub(crate) use self::paste::Paste;
 use crate::config::Config;
 use crate::socket::{Client, Feed};
 

@@ -1,0 +1,90 @@
+//! The file that devices go into when nobody names one, and devices that are added as TOML.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use metergate_core::settings::document::{Content, Document, Node};
+use metergate_core::settings::{ConfigError, Result};
+use metergate_text::{Text, text};
+
+use super::nodes::{section, to_toml};
+use super::{Outcome, checks};
+
+/// For a main file that includes nothing.
+const FIRST_PATTERN: &str = "site-*.toml";
+
+pub(crate) struct Home {
+    pub(crate) file: PathBuf,
+    /// The line that the main file must begin with, if it includes nothing yet.
+    pub(crate) include: Option<String>,
+}
+
+/// An included file that holds only `[kind]`: the one with the most, or else a new one.
+pub(crate) fn home(document: &Document, kind: &str) -> Result<Home> {
+    let root = document.root().open_table()?;
+    if root.get("include").is_none() {
+        let file = document.directory.join(FIRST_PATTERN.replace('*', kind));
+        return Ok(Home { file, include: Some(format!("include = [\"{FIRST_PATTERN}\"]\n")) });
+    }
+    let mut counts = HashMap::<_, usize>::new();
+    for field in section(document, kind)? {
+        *counts.entry(field.node.place.file()).or_default() += 1;
+    }
+    let mut used = Vec::from_iter(counts);
+    used.sort_by_key(|(file, count)| (std::cmp::Reverse(*count), *file));
+    let patterns = root.list("include")?.into_iter().filter_map(|it| it.text().ok());
+    let named = patterns.map(|it| it.replacen('*', kind, 1));
+    let named = named.filter(|it| !it.contains(['*', '?', '[']));
+    let used = used.into_iter().map(|it| PathBuf::from(it.0));
+    let mut candidates = used.chain(named.map(|it| document.directory.join(it)));
+    let file = candidates.find(|file| holds_only(file, kind)).ok_or(ConfigError(text!(
+        "no included file holds only `[{kind}]`: make an empty one, and name it in `include`",
+        "没有只含 `[{kind}]` 的被包含文件：请新建一个空文件，并把它加入 `include`"
+    )))?;
+    Ok(Home { file, include: None })
+}
+
+fn holds_only(file: &Path, kind: &str) -> bool {
+    match Node::load(file).map(|it| it.content) {
+        Ok(Content::Table(sections)) => sections.iter().all(|it| it.0 == kind),
+        _ => !file.exists(),
+    }
+}
+
+/// Checks new devices or terminals, such as a scan has found. It gives which of the two they are.
+pub(crate) fn add(document: &Document, toml: &str) -> Result<(&'static str, Outcome)> {
+    let root = Node::parse("TOML", toml)?;
+    let kind = match &root.content {
+        Content::Table(it) if it.len() == 1 && it[0].0 == "terminals" => "terminals",
+        Content::Table(it) if it.len() == 1 && it[0].0 == "devices" => "devices",
+        _ => {
+            return Err(ConfigError(text!(
+                "only `[devices]` or only `[terminals]` can be added",
+                "只能添加 `[devices]`，或只添加 `[terminals]`"
+            )));
+        }
+    };
+    // A variable could show a secret as a device's name.
+    if to_toml(&root).replace("$${", "").contains("${") {
+        return Err(ConfigError(text!("variables cannot be used here", "此处不能使用变量")));
+    }
+    let table = document.field("", &root).open_table()?.require(kind)?.open_table()?;
+    let (new, kept) = (Vec::from_iter(table.fields()), section(document, kind)?);
+    let old = kept.iter().map(|it| Ok((it.name()?, *it))).collect::<Result<HashMap<_, _>>>()?;
+    let mut outcome = Outcome::default();
+    for field in &new {
+        let id = field.name()?;
+        if old.contains_key(&id) {
+            outcome.problems.push(field.error(text!("is configured already", "已在配置中")).0);
+        }
+        outcome.changes.push(Text::of(format_args!("+ {id}")));
+    }
+    if kind == "devices" && outcome.problems.is_empty() {
+        let mut links = crate::config::links::read(document.root().open_table()?.get("links"))?;
+        outcome.problems.extend(checks::duplicates(&links, &old, &kept, &new));
+        outcome.problems.extend(checks::as_configuration(document, &mut links, &kept, &new)?);
+    }
+    let tables = table.fields().map(|it| super::table(kind, &(it.key.to_owned(), it.node.clone())));
+    outcome.toml = Vec::from_iter(tables).join("\n");
+    Ok((kind, outcome))
+}
