@@ -12,12 +12,12 @@ use metergate_sheet::{Encoding, MAX_FILE_BYTES};
 use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 
-use super::Reloaded;
 use super::configuration::{self, unusable};
 use super::reader::{Reader, invalid, receive};
 use super::report::Sheet;
 use super::routes::Outcome;
 use super::streaming::{CONFIGURATION, apart, file, place};
+use super::{AgentHandle, Reloaded};
 use crate::ledger::{self, Home, Source};
 
 const MAX_NAME_CHARS: usize = 100;
@@ -44,8 +44,15 @@ struct Proposal {
     files: BTreeMap<PathBuf, String>,
 }
 
-/// Gives the file that is to change, and as `toml` its whole new text.
-type Propose = fn(&Reader, &Document, &Options, &Bytes) -> Result<(Home, ledger::Outcome), Refusal>;
+struct Draft {
+    home: Home,
+    /// Its `toml` is the whole new text of that file.
+    outcome: ledger::Outcome,
+    /// The main file's new text, if its devices move.
+    main: Option<String>,
+}
+
+type Propose = fn(&Reader, &Document, &Options, &Bytes) -> Result<Draft, Refusal>;
 
 pub(super) async fn export(reader: Reader) -> Outcome {
     #[derive(Deserialize)]
@@ -62,7 +69,7 @@ pub(super) async fn export(reader: Reader) -> Outcome {
 }
 
 pub(super) async fn import(reader: Reader, body: Body) -> Outcome {
-    change(reader, body, |_, document, options, bytes| {
+    change(reader, body, |Reader { agent, .. }, document, options, bytes| {
         let home = ledger::home(document, "devices").map_err(unusable)?;
         let name = options.name.as_deref().unwrap_or("ledger").chars().take(MAX_NAME_CHARS);
         let name = String::from_iter(name);
@@ -73,8 +80,17 @@ pub(super) async fn import(reader: Reader, body: Body) -> Outcome {
             encoding: encoding.map_err(Refusal::Invalid)?.unwrap_or_default(),
             sheet: options.sheet.as_deref(),
         };
-        let outcome = ledger::import(document, &source, Some(&home.file)).map_err(unusable)?;
-        Ok((home, outcome))
+        let main = ledger::without_devices(&main_text(agent)?);
+        let emptied = main.as_ref().map(|_| agent.config_path.as_path());
+        let outcome = ledger::import_moving(document, &source, Some(&home.file), emptied);
+        let mut outcome = outcome.map_err(unusable)?;
+        outcome.notes.extend(emptied.map(|_| {
+            text!(
+                "the devices of the main file move to the ledger's file, without their comments",
+                "主配置文件中的设备将移入台账对应的文件，其注释不予保留"
+            )
+        }));
+        Ok(Draft { home, outcome, main })
     })
     .await
 }
@@ -87,7 +103,7 @@ pub(super) async fn add(reader: Reader, body: Body) -> Outcome {
         if let Some(old) = configuration::text(&reader.agent, &home.file)? {
             outcome.toml = format!("{old}\n{}", outcome.toml);
         }
-        Ok((home, outcome))
+        Ok(Draft { home, outcome, main: None })
     })
     .await
 }
@@ -130,17 +146,23 @@ fn proposal(
     propose: Propose,
 ) -> Result<Proposal, Refusal> {
     let (agent, document) = (&reader.agent, configuration::document(&reader.agent)?);
-    let (Home { file, include }, outcome) = propose(reader, &document, options, bytes)?;
+    let Draft { home: Home { file, include }, outcome, main } =
+        propose(reader, &document, options, bytes)?;
     let ledger::Outcome { problems, notes, changes, toml } = outcome;
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(bytes);
     hasher.update(document.hash().as_bytes());
     changes.iter().for_each(|it| hasher.update(it.to_string().as_bytes()));
     let mut files = BTreeMap::from([(file.clone(), toml)]);
-    if let Some(include) = include {
-        let main = configuration::text(agent, &agent.config_path)?.unwrap_or_default();
-        files.insert(agent.config_path.clone(), include + main.trim_start_matches('\u{feff}'));
+    if include.is_some() || main.is_some() {
+        let main = main.map_or_else(|| main_text(agent), Ok)?;
+        files.insert(agent.config_path.clone(), include.unwrap_or_default() + &main);
     }
     let (file, digest) = (file.display().to_string(), format!("{:08x}", hasher.finalize()));
     Ok(Proposal { problems, notes, changes, file, digest, applied: None, files })
+}
+
+fn main_text(agent: &AgentHandle) -> Result<String, Refusal> {
+    let text = configuration::text(agent, &agent.config_path)?.unwrap_or_default();
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -7,7 +7,7 @@ use metergate_core::settings::document::{Content, Document, Node};
 use metergate_core::settings::{ConfigError, Result};
 use metergate_text::{Text, text};
 
-use super::nodes::{section, to_toml};
+use super::nodes::{assignment, section, to_toml};
 use super::{Outcome, checks};
 
 /// For a main file that includes nothing.
@@ -51,6 +51,30 @@ fn holds_only(file: &Path, kind: &str) -> bool {
     }
 }
 
+/// A file's text without its devices, if it has any and all else in it stays as it is.
+pub(crate) fn without_devices(text: &str) -> Option<String> {
+    let (mut kept, mut comments, mut is_device) = (String::new(), String::new(), false);
+    for line in text.split_inclusive('\n') {
+        if let Some(header) = line.trim_start().strip_prefix('[') {
+            let name = header.trim_start_matches(['[', ' ']).split(['.', ']', ' ']).next();
+            is_device = name == Some("devices");
+        }
+        // A comment goes with what follows it.
+        comments.push_str(line);
+        if !line.trim().is_empty() && !line.trim_start().starts_with('#') {
+            kept.extend(Some(std::mem::take(&mut comments)).filter(|_| !is_device));
+        }
+    }
+    kept.push_str(&comments);
+    let sections = |text: &str| match Node::parse("", text).ok()?.content {
+        Content::Table(sections) => Some(Vec::from_iter(sections.iter().map(assignment))),
+        _ => None,
+    };
+    let (mut before, after) = (sections(text)?, sections(&kept)?);
+    before.remove(before.iter().position(|it| it.starts_with("devices = "))?);
+    (before == after).then_some(kept)
+}
+
 /// Checks new devices or terminals, such as a scan has found. It gives which of the two they are.
 pub(crate) fn add(document: &Document, toml: &str) -> Result<(&'static str, Outcome)> {
     let root = Node::parse("TOML", toml)?;
@@ -87,4 +111,22 @@ pub(crate) fn add(document: &Document, toml: &str) -> Result<(&'static str, Outc
     let tables = table.fields().map(|it| super::table(kind, &(it.key.to_owned(), it.node.clone())));
     outcome.toml = Vec::from_iter(tables).join("\n");
     Ok((kind, outcome))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_devices;
+
+    #[test]
+    fn only_the_devices_and_their_comments_leave_a_file() {
+        let text = "[gateway]\nid = 1\n\n# Shop\n[devices.a]\nct = 4\n[[devices.a.meters]]\n\n# Bus\n[links.b]\n";
+        assert_eq!(without_devices(text).unwrap(), "[gateway]\nid = 1\n\n# Bus\n[links.b]\n");
+    }
+
+    #[test]
+    fn a_file_that_would_change_otherwise_is_left_alone() {
+        assert_eq!(without_devices("devices.a.ct = 4\n[gateway]\n"), None);
+        assert_eq!(without_devices("[devices.a]\n[kafka]\npem = '''\n[devices]\n[x]\n'''\n"), None);
+        assert_eq!(without_devices("[gateway]\n"), None);
+    }
 }

@@ -20,7 +20,7 @@ use metergate_core::settings::{Gateway, Result};
 use metergate_sheet::Encoding;
 use metergate_text::{Text, text};
 
-pub(crate) use self::home::{Home, add, home};
+pub(crate) use self::home::{Home, add, home, without_devices};
 use self::lines::Line;
 use self::nodes::{Entries, section};
 pub(crate) use self::writing::write;
@@ -55,6 +55,16 @@ pub(crate) fn import(
     source: &Source<'_>,
     output: Option<&Path>,
 ) -> Result<Outcome> {
+    import_moving(document, source, output, None)
+}
+
+/// The devices of `emptied` are replaced too. The caller takes them out of that file.
+pub(crate) fn import_moving(
+    document: &Document,
+    source: &Source<'_>,
+    output: Option<&Path>,
+    emptied: Option<&Path>,
+) -> Result<Outcome> {
     let (root, mut outcome) = (document.root().open_table()?, Outcome::default());
     Gateway::read(root.require("gateway")?)?;
     let mut links = crate::config::links::read(root.get("links"))?;
@@ -83,13 +93,13 @@ pub(crate) fn import(
     }
     let new = Vec::from_iter(entries.iter().map(|(key, node)| document.field(key, node)));
     let listed = HashSet::<&str>::from_iter(new.iter().map(|it| it.key));
-    let is_replaced = |it: &Field<'_>| output.is_some_and(|file| stands_in(*it, file));
+    let is_replaced =
+        |it: &Field<'_>| output.iter().chain(&emptied).any(|file| stands_in(*it, file));
     let (removed, kept): (Vec<_>, Vec<_>) =
         configured.iter().filter(|it| !listed.contains(it.key)).copied().partition(is_replaced);
     if let Some(output) = output {
-        outcome
-            .problems
-            .extend(check_output(output, configured.iter().filter(|it| listed.contains(it.key)))?);
+        let elsewhere = configured.iter().filter(|it| listed.contains(it.key) && !is_replaced(it));
+        outcome.problems.extend(check_output(output, elsewhere)?);
     }
     outcome.problems.extend(checks::duplicates(&links, &old, &kept, &new));
     outcome.problems.extend(checks::as_configuration(document, &mut links, &kept, &new)?);
@@ -137,7 +147,7 @@ fn stands_in(device: Field<'_>, file: &Path) -> bool {
 /// It is written anew, so it may hold nothing but devices, and must be where those of the ledger stand.
 fn check_output<'a>(
     output: &Path,
-    listed: impl Iterator<Item = &'a Field<'a>>,
+    elsewhere: impl Iterator<Item = &'a Field<'a>>,
 ) -> Result<Vec<Text>> {
     let name = output.display();
     if output.exists()
@@ -149,7 +159,6 @@ fn check_output<'a>(
             "{name} 中还有设备以外的配置，不会覆盖：请为台账单独指定一个文件"
         )]);
     }
-    let elsewhere = listed.filter(|it| !stands_in(**it, output));
     Ok(Vec::from_iter(elsewhere.map(|it| {
         it.error(text!(
             "is in the ledger too: move it from here to {name}",

@@ -48,6 +48,8 @@ export interface Options {
   token?: string;
   /** Numbers with a fraction or over 15 digits arrive as strings, so 92.7900 keeps its digits. */
   exact?: boolean;
+  /** Asks for an answer without its long lists. */
+  minimal?: boolean;
   timeoutMs?: number;
   signal?: AbortSignal;
 }
@@ -76,13 +78,17 @@ function refusalOf(status: number, text: string): Error {
 async function exchange<T>(
   path: string,
   options: Options,
-  read: (response: Response) => Promise<T>,
+  read: (response: Response, waitAgain: () => void) => Promise<T>,
 ): Promise<T> {
   const { body, signal, timeoutMs = ANSWER_MS } = options;
   const used = options.token ?? token.value;
   const ending = new AbortController();
   const end = () => ending.abort();
-  const timer = setTimeout(end, timeoutMs);
+  let timer = setTimeout(end, timeoutMs);
+  const waitAgain = () => {
+    clearTimeout(timer);
+    timer = setTimeout(end, timeoutMs);
+  };
   signal?.addEventListener("abort", end);
   try {
     const response = await fetch(`v1/${path}`, {
@@ -90,6 +96,7 @@ async function exchange<T>(
       headers: {
         // A header takes bytes, not text.
         Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(used))}`,
+        ...(options.minimal && { Prefer: "return=minimal" }),
         "Accept-Language": language.value,
         "Content-Type": body instanceof Blob ? "application/octet-stream" : "application/json",
       },
@@ -97,7 +104,7 @@ async function exchange<T>(
       cache: "no-store",
       signal: ending.signal,
     });
-    if (response.ok) return await read(response);
+    if (response.ok) return await read(response, waitAgain);
     if (response.status === 401 && options.token === undefined && used === token.value) {
       signOut();
       tokenRefused.set(true);
@@ -116,6 +123,22 @@ export function request<T>(path: string, options: Options = {}): Promise<T> {
   return exchange(path, options, async (response) => {
     const text = (await response.text()) || "null";
     return (options.exact ? parseExactly(text) : JSON.parse(text)) as T;
+  });
+}
+
+/** For an answer with a JSON value on each line. Its timeout is for each wait between them. */
+export function follow<T>(path: string, take: (line: T) => void, options: Options): Promise<void> {
+  return exchange(path, options, async (response, waitAgain) => {
+    const [reader, decoder] = [response.body?.getReader(), new TextDecoder()];
+    let unfinished = "";
+    while (reader) {
+      const { value, done } = await reader.read();
+      if (done) return;
+      waitAgain();
+      const lines = (unfinished + decoder.decode(value, { stream: true })).split("\n");
+      unfinished = lines.pop() ?? "";
+      lines.filter(Boolean).forEach((line) => take(JSON.parse(line) as T));
+    }
   });
 }
 
