@@ -4,6 +4,8 @@ info:
   version: "1"
   description: >
     Served on agent.sock in data_dir without a token, and on [http] listen with one.
+    With Accept-Language zh or en, errors and results are in that language, and items have amounts.
+    With "Prefer: return=minimal", a bulk command has no results, and a report only main totals.
     Numbers in values are exact decimals. Answers may gain fields, states and error codes.
 security:
   - bearer: []
@@ -26,6 +28,168 @@ paths:
           description: As `metergate status --json` gives it
           content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
         "401": { $ref: "#/components/responses/Refused" }
+  /v1/overview:
+    get:
+      summary: The status, in a size that does not grow with the site
+      responses:
+        "200":
+          description: With the first 30 devices that have a problem
+          content: { application/json: { schema: { $ref: "#/components/schemas/Overview" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/devices:
+    get:
+      summary: Every running device, with its state and its main value
+      responses:
+        "200":
+          description: In no particular order
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [devices]
+                properties:
+                  devices: { type: array, items: { $ref: "#/components/schemas/Device" } }
+        default: { $ref: "#/components/responses/Refused" }
+    post:
+      summary: Add devices or terminals, given as TOML without variables. It needs config_token.
+      parameters:
+        - { name: digest, in: query, description: That of the answer which showed the change. It makes the change., schema: { type: string } }
+      requestBody: { required: true, content: { application/octet-stream: {} } }
+      responses:
+        "200":
+          description: What would change, or has changed
+          content: { application/json: { schema: { $ref: "#/components/schemas/Proposal" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/devices/{deviceId}/history:
+    get:
+      summary: One point's past values, from the journal
+      parameters:
+        - { name: deviceId, in: path, required: true, schema: { type: string } }
+        - { name: point, in: query, required: true, schema: { type: string } }
+        - { name: fromTs, in: query, required: true, schema: { type: integer } }
+        - { name: stepMs, in: query, required: true, description: At most 2000 steps until now, schema: { type: integer } }
+        - { name: before, in: query, description: The `next` of the page before, schema: { type: integer } }
+      responses:
+        "200":
+          description: The last value of each step, multiplied by the ratios of its time
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [samples, next]
+                properties:
+                  samples: { type: array, items: { type: array, prefixItems: [{ type: integer }, { type: number }] } }
+                  next: { $ref: "#/components/schemas/Next" }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/devices/{deviceId}/days:
+    get:
+      summary: What it has used on each of the last 31 days
+      parameters:
+        - { name: deviceId, in: path, required: true, schema: { type: string } }
+      responses:
+        "200":
+          description: As `metergate report --step day --json` gives it
+          content: { application/json: { schema: { $ref: "#/components/schemas/Report" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/events:
+    get:
+      summary: Events from the journal, newest first, without inventories
+      parameters:
+        - { name: deviceId, in: query, schema: { type: string } }
+        - { name: before, in: query, description: The `next` of the page before, schema: { type: integer } }
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+      responses:
+        "200":
+          description: A page, which may be empty although there are older events
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, next]
+                properties:
+                  events: { type: array, items: { type: object, required: [seq, sourceTs, deviceId, event, detail] } }
+                  next: { $ref: "#/components/schemas/Next" }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/report:
+    get:
+      summary: A month's consumption
+      parameters:
+        - { name: month, in: query, required: true, description: Such as 2026-11, schema: { type: string } }
+        - { name: group, in: query, schema: { type: string } }
+        - { name: format, in: query, schema: { enum: [csv, xlsx] } }
+      responses:
+        "200":
+          description: As `metergate report` gives it. Without a format, it is JSON.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Report" } }
+            text/csv: {}
+            application/vnd.openxmlformats-officedocument.spreadsheetml.sheet: {}
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/ledger:
+    get:
+      summary: The configured devices as a ledger
+      parameters:
+        - { name: format, in: query, required: true, schema: { enum: [csv, xlsx] } }
+      responses:
+        "200":
+          description: As `metergate ledger` writes it
+          content:
+            text/csv: {}
+            application/vnd.openxmlformats-officedocument.spreadsheetml.sheet: {}
+        default: { $ref: "#/components/responses/Refused" }
+    post:
+      summary: Replace the devices by a ledger of at most 8 MiB. It needs config_token.
+      parameters:
+        - { name: name, in: query, description: What problems call the file, schema: { type: string } }
+        - { name: encoding, in: query, schema: { type: string } }
+        - { name: sheet, in: query, schema: { type: string } }
+        - { name: digest, in: query, description: That of the answer which showed the change. It makes the change., schema: { type: string } }
+      requestBody: { required: true, content: { application/octet-stream: {} } }
+      responses:
+        "200":
+          description: What would change, or has changed
+          content: { application/json: { schema: { $ref: "#/components/schemas/Proposal" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/doctor:
+    post:
+      summary: Run the checks. It is not for read_token.
+      responses:
+        "200":
+          description: Each `check`, and then `end`
+          content: { application/x-ndjson: { schema: { $ref: "#/components/schemas/Line" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/bundle:
+    post:
+      summary: Run the checks, and give the support bundle. It is not for read_token.
+      responses:
+        "200":
+          description: As `metergate doctor --bundle` writes it
+          content: { application/json: { schema: { type: object, required: [checks, status] } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/links/{link}/scan:
+    post:
+      summary: Search a link for devices. It is not for read_token.
+      parameters:
+        - { name: link, in: path, required: true, schema: { type: string } }
+        - { name: addresses, in: query, description: "Such as 1-20,100", schema: { type: string } }
+        - { name: timeoutMs, in: query, schema: { type: integer, minimum: 10, maximum: 60000 } }
+        - { name: allSpeeds, in: query, schema: { type: boolean } }
+      responses:
+        "200":
+          description: "`progress`, `found`, `garbled`, `advice` and `toml` as they come, and then `end`"
+          content: { application/x-ndjson: { schema: { $ref: "#/components/schemas/Line" } } }
+        default: { $ref: "#/components/responses/Refused" }
+  /v1/links/{link}/frames:
+    get:
+      summary: A link's frames from now on, without passwords. It is not for read_token.
+      parameters:
+        - { name: link, in: path, required: true, schema: { type: string } }
+        - { name: deviceId, in: query, description: Leaves out those that have another's address, schema: { type: string } }
+      responses:
+        "200":
+          description: "Each `frame`, and how many were `missed` by a slow caller"
+          content: { application/x-ndjson: { schema: { $ref: "#/components/schemas/Line" } } }
+        default: { $ref: "#/components/responses/Refused" }
   /v1/devices/{deviceId}:
     get:
       summary: A device's state and latest values, without asking it
@@ -133,6 +297,26 @@ paths:
         "404": { $ref: "#/components/responses/Refused" }
         "409": { $ref: "#/components/responses/Refused" }
         "503": { $ref: "#/components/responses/Refused" }
+  /v1/commands/{cmdId}/results:
+    get:
+      summary: Some of a bulk command's results
+      parameters:
+        - { name: cmdId, in: path, required: true, schema: { type: string } }
+        - { name: offset, in: query, schema: { type: integer, minimum: 0 } }
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 200 } }
+        - { name: unsuccessful, in: query, description: Only those that have ended without success, schema: { type: boolean } }
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [results, more]
+                properties:
+                  results: { type: array, items: { $ref: "#/components/schemas/Answer" } }
+                  more: { type: boolean }
+        default: { $ref: "#/components/responses/Refused" }
   /v1/commands/{cmdId}/retry:
     post:
       summary: Run a bulk command again, as a new one, on the devices where it has failed
@@ -245,6 +429,54 @@ components:
         values: { $ref: "#/components/schemas/Values" }
         sourceTs: { type: integer }
         ageMs: { type: integer, description: Of values that a sleeper reported earlier. }
+        amounts:
+          type: object
+          description: The values of its text, and the rest of that text
+          required: [rows]
+          properties:
+            rows: { type: array, items: { $ref: "#/components/schemas/Amount" } }
+            remark: { type: string }
+    Amount:
+      type: object
+      required: [point, value]
+      properties:
+        point: { type: string }
+        value: { $ref: "#/components/schemas/Value" }
+        unit: { type: string }
+        multiplied: { type: boolean, description: By CT and PT. It is absent where no ratio applies. }
+        sourceTs: { type: integer }
+    Next:
+      type: [integer, "null"]
+      description: A request searches for about 1 s. Unless this is null, there are older records.
+    Line:
+      type: object
+      description: One to a line, with one key. Empty lines keep the connection alive.
+      maxProperties: 1
+    Report:
+      type: object
+      required: [rows, balances]
+    Proposal:
+      type: object
+      required: [problems, notes, changes, file, digest, applied]
+      properties:
+        problems: { type: array, items: { type: string }, description: With any it cannot be made. }
+        notes: { type: array, items: { type: string } }
+        changes: { type: array, items: { type: string } }
+        file: { type: string, description: Where the devices are written }
+        digest: { type: string }
+        applied: { type: [object, "null"], description: As `metergate reload --json` gives it }
+    Overview:
+      $ref: "#/components/schemas/Status"
+      description: Its devices are empty.
+      required: [version, timezone, billingDay, nowTs, clockSynced, rights, linkIds, groups, counts, problems]
+      properties:
+        rights: { type: array, items: { enum: [write, control, config] }, description: Of the caller }
+        groups: { type: object, additionalProperties: { type: integer } }
+        counts:
+          type: object
+          description: A troubled device is online, and has an error.
+          required: [online, troubled, offline, unknown]
+        problems: { type: array, items: { $ref: "#/components/schemas/Device" } }
     Refusal:
       type: object
       required: [error, message]
@@ -254,7 +486,8 @@ components:
                  unauthorized, forbidden, not_found, other_gateway, unknown_device, unknown_command,
                  method_not_allowed, device_offline, cmd_id_conflict, clock_unsynced, not_cancellable,
                  too_large, queue_full, task_list_full, stopping, journal_unavailable,
-                 control_disabled, superseded, unexpected_count, nothing_to_retry]
+                 control_disabled, superseded, unexpected_count, nothing_to_retry,
+                 invalid_configuration, configuration_changed, too_many_requests]
         message: { type: string }
         queued: { type: integer }
     Device:
@@ -268,6 +501,10 @@ components:
         queued: { type: integer }
         lastError: { type: [string, "null"] }
         unreadByTerminal: { const: true, description: It is offline or stale although its terminal answers. }
+        name: { type: string, description: This and the next three are not in the status. }
+        groups: { type: array, items: { type: string } }
+        isTerminal: { const: true }
+        main: { $ref: "#/components/schemas/Amount" }
         linkStats:
           type: object
           description: Of its polls since midnight.
@@ -298,6 +535,15 @@ components:
               value: { $ref: "#/components/schemas/Value" }
               sourceTs: { type: integer }
         items: { type: array, items: { type: string }, description: What a read can name. }
+        amounts: { type: array, items: { $ref: "#/components/schemas/Amount" }, description: The latest values as people are shown them }
+        writable: { type: array, items: { type: object, required: [point, unit] } }
+        changes: { type: array, items: { type: string }, description: 'Those without values that it takes, such as "relay trip"' }
+        meters: { type: array, items: { type: object, required: [fromTs, number, ct, pt, opening, closing] } }
+        source: { type: [string, "null"] }
+        parent: { type: [string, "null"] }
+        ct: { type: [number, "null"] }
+        pt: { type: [number, "null"] }
+        isPrimary: { type: boolean }
     Update:
       type: object
       required: [tenantId, deviceId, points]

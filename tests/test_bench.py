@@ -24,6 +24,7 @@ FIGURES = {
     "terminals": "second storm: resident MiB",
     "terminals-698": "resident, 698.45 over 376.1",
     "report": "5 meters, xlsx: peak MiB",
+    "page": "list of devices: s",
     "start": "10 M: start ms",
     "tenfold-configuration": "2 devices: reload s",
     "soak": "audit: delivered",

@@ -6,7 +6,7 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from bench import backlog, polling, report, start, storage, terminals, traffic
+from bench import backlog, page, polling, report, start, storage, terminals, traffic
 from bench.process import evict
 from bench.rig import Rig
 from bench.soak import soak
@@ -29,6 +29,7 @@ SCENARIOS = {
         terminals.terminals_698,
         terminals.tenfold_terminals,
         report.report,
+        page.page,
         start.start,
         start.tenfold_configuration,
     ]

@@ -28,6 +28,11 @@ class Measured:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
+    def forget_peak(self):
+        """Gives the resident MiB, from which VmHWM then starts again."""
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+        return self.mib()
+
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 

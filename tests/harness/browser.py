@@ -127,6 +127,9 @@ class Browser:
         found = self._call("/element", using="css selector", value=option)[ELEMENT]
         self._call(f"/element/{found}/click")
 
+    def upload(self, selector, path):
+        self._call(f"/element/{self._element(selector)}/value", text=str(path))
+
     def press(self, keys):
         """Types where the focus is."""
         strokes = [{"type": it, "value": key} for key in keys for it in ("keyDown", "keyUp")]
