@@ -468,10 +468,11 @@ components:
     Overview:
       $ref: "#/components/schemas/Status"
       description: Its devices are empty.
-      required: [version, timezone, billingDay, nowTs, clockSynced, rights, linkIds, groups, counts, problems]
+      required: [version, timezone, billingDay, nowTs, clockSynced, rights, linkIds, groups, counts, lines, problems]
       properties:
         rights: { type: array, items: { enum: [write, control, config] }, description: Of the caller }
         groups: { type: object, additionalProperties: { type: integer } }
+        lines: { type: object, description: "By link: how many devices are online, and how many it has" }
         counts:
           type: object
           description: A troubled device is online, and has an error.

@@ -29,6 +29,8 @@ struct Overview<'a> {
     link_ids: &'a [String],
     groups: BTreeMap<&'a str, usize>,
     counts: Counts,
+    /// By link: how many of its devices are online, and how many it has.
+    lines: BTreeMap<&'a str, [usize; 2]>,
     /// The offline ones first.
     problems: Vec<Listed<'a>>,
 }
@@ -47,7 +49,7 @@ pub(super) async fn get(reader: Reader) -> Outcome {
     agent.confirm_uplink().await;
     let (terminals, link_ids): (_, Arc<[String]>) = (agent.terminals(), agent.links());
     let (mut counts, mut groups) = (Counts::default(), BTreeMap::new());
-    let (mut offline, mut others) = (Vec::new(), Vec::new());
+    let (mut offline, mut others, mut lines) = (Vec::new(), Vec::new(), BTreeMap::new());
     for terminal in terminals.iter() {
         for (index, device) in terminal.shadow.devices().iter().enumerate() {
             let status = terminal.status(index);
@@ -57,6 +59,8 @@ pub(super) async fn get(reader: Reader) -> Outcome {
                 (Presence::Offline, _) => &mut counts.offline,
                 (Presence::Unknown, _) => &mut counts.unknown,
             } += 1;
+            let [online, all] = lines.entry(device.link.as_str()).or_insert([0; 2]);
+            (*online, *all) = (*online + usize::from(status.state == Presence::Online), *all + 1);
             device.point.groups.iter().for_each(|it| *groups.entry(it.as_str()).or_default() += 1);
             let list = if status.state == Presence::Offline { &mut offline } else { &mut others };
             if status.last_error.is_some() && list.len() < MAX_PROBLEMS {
@@ -83,6 +87,7 @@ pub(super) async fn get(reader: Reader) -> Outcome {
         link_ids: &link_ids,
         groups,
         counts,
+        lines,
         problems: offline.into_iter().chain(others).take(MAX_PROBLEMS).collect(),
     }))
 }

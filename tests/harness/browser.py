@@ -58,7 +58,7 @@ class Browser:
         self.port, self.prefix = free_port(), "/session"
         self.driver = subprocess.Popen(
             ["chromedriver", f"--port={self.port}", "--silent"],
-            env={"PATH": os.environ["PATH"], "HOME": str(directory)},
+            env={"PATH": os.environ["PATH"], "HOME": str(directory), "LANG": "C.UTF-8"},
             start_new_session=True,
         )
         flags = [*FLAGS, f"--user-data-dir={directory}/profile"]

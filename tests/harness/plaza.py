@@ -97,6 +97,7 @@ class Plaza:
         for number in (1, 2, 3)[: 2 + dead]:
             floor = f"{1 + number // 3}F"
             usual[f"shop-{number}"] = shop | {"address": number + 1, "groups": [floor]}
+        usual.get("shop-3", {})["interval"] = "1s"
         del usual["shop-1"]["ct"]
         usual["shop-1"]["meters"] = [
             {"from": "2025-03-01 10:00", "number": "202500000017", "ct": 40, "closing": 8120.5},

@@ -20,16 +20,19 @@ def test_a_retry_keeps_the_ratio_that_only_the_meter_has(plaza, page):
     plaza.configure().start()
     page.resize(*PHONE)
     page.enter(plaza.url)
-    values = plaza.lift.values
-    plaza.lift.values = values | {"00010000": None, "0001FF00": None}
     read(page, "lift", "energy", "ratio")
-    page.until_text("#task-state", "Partly done")
-    assert "No reply" in page.texts("[data-item=energy].bad")[0]
-    plaza.lift.values = values
-    page.click("#retry")
-    page.until_text("[data-item=energy].good", "Multiplied")
+    page.until_text("[data-item=energy]", "Multiplied")
     rows = page.texts("[data-item=energy] tr")
     assert rows[:2] == ["Import energy 3711.60 kWh", "Import energy (sharp) 400.00 kWh"]
+
+    values = plaza.lift.values
+    plaza.lift.values = {key: it for key, it in values.items() if not key.startswith("0001")}
+    read(page, "lift", "energy", "ratio")
+    page.until_text("#task-state", "Partly done")
+    assert "refused" in page.texts("[data-item=energy].bad")[0]
+    plaza.lift.values = values
+    page.click("#retry")
+    page.until_text("[data-item=energy].good", "Import energy 3711.60 kWh")
     assert "CT 40" in page.texts("[data-item=ratio]")[0]
 
     page.go("devices", "lift")

@@ -86,7 +86,7 @@ def test_history_has_the_ratio_of_its_time_and_events_come_in_pages(plaza):
     api = plaza.start(start + timedelta(hours=3)).api()
 
     def currents():
-        query = f"point=current_a&fromTs={unix_ms(start)}&stepMs=600000"
+        query = f"point=current_a&fromTs={unix_ms(start) - 60_000}&stepMs=600000"
         page = api.call("GET", f"/v1/devices/main/history?{query}")[1]
         return [str(value) for _, value in page["samples"]]
 

@@ -14,8 +14,9 @@ from harness.browser import DESKTOP, ENTER, ESCAPE, PHONE, TAB
 from harness.plaza import BOILER, COUNTER, FLOW, MARKUP, ODD_ID, TOKENS, midnight
 from harness.proxy import Proxy
 
-# What the site's own file and devices have named.
-OWN_WORDS = [MARKUP, *(it["name"] for it in BOILER)]
+# Keys of the configuration, terms that Chinese engineers leave as they are, and the site's names.
+OWN_WORDS = ["connect_delay", "[kafka]", "modbus-tcp", "eMMC", "DescribeConfigs", "broker"]
+OWN_WORDS += [MARKUP, *(it["name"] for it in BOILER)]
 
 
 class Tour:
@@ -137,15 +138,16 @@ def test_an_empty_site_through_a_refused_token_and_a_restart(plaza, page, tour):
 
 def test_a_broker_outage_is_shown_and_moves_nothing(plaza, page, tour, broker, closing):
     proxy = closing(Proxy(broker))
-    plaza.configure(proxy, tour.language).start()
+    plaza.configure(proxy, tour.language, interval="1h").start()
     page.enter(plaza.url)
     page.until_text("#uplink", tour.say("Up", "正常"))
-    page.click("[data-key='device shop-3'] .icon")
+    page.click("[data-key='device shop-3'] a")
     tour.check("offline", "#standing", "Offline", "离线")
     page.back()
     page.resize(*PHONE)
     page.until_text("#problems", tour.say("Bakery", "面包房"))
     before = page.places("main a")
+    until(lambda: plaza.agent.journal()["backlog"] == 0, "nothing to wait")
     proxy.refuse()
     page.until_text("#uplink b", tour.say("Down", "中断"))
     assert page.places("main a") == before

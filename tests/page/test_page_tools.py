@@ -56,10 +56,11 @@ def test_the_report_and_the_bundle_are_downloaded(plaza, page):
     plaza.configure(dead=False).live_through(midnight(11, 1)).start(midnight(12, 1))
     page.enter(plaza.url, "report")
     page.until_text("#balances", "864.00 kWh 2.91 %")
-    page.until_text(".legend", "Nothing was read at the start")
     page.click("#xlsx")
     sheet = openpyxl.load_workbook(page.downloaded("gw-01-2026-11.xlsx")).active
     assert 11520 in next(row for row in sheet.values if row[0] == "shop-1")
+    page.choose("[name=month]", "2026-10")
+    page.until_text(".legend", "Nothing was read at the start")
 
     page.go("tools")
     page.click("#bundle")

@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import {
   age,
   Card,
@@ -24,6 +24,8 @@ const LEAST_REFRESH_MS = 3000;
 /** A large site is asked less often, to spare a small gateway. */
 const REFRESH_MS_A_DEVICE = 3;
 
+const byId = new Intl.Collator("zh", { numeric: true });
+
 const label = (state: string) => (state === "troubled" ? t("Warning", "异常") : stateLabel(state));
 
 export function Devices() {
@@ -35,6 +37,10 @@ export function Devices() {
     exact: true,
     timeoutMs: 30_000,
   });
+  const devices = useMemo(
+    () => [...(poll.data?.devices ?? [])].sort((a, b) => byId.compare(a.id, b.id)),
+    [poll.data],
+  );
   const [chosen, setChosen] = useState<readonly Listed[] | null>(null);
 
   const columns: Column<Listed>[] = [
@@ -60,7 +66,14 @@ export function Devices() {
       key: "state",
       title: t("State", "状态"),
       sort: (it) => STATES.indexOf(stateOf(it)),
-      cell: (it) => <DeviceState device={it} />,
+      cell: (it) => (
+        <>
+          <DeviceState device={it} />
+          <span class={`reading phone-only ${it.state === "offline" ? "old" : ""}`}>
+            {it.main && <QuantityValue of={it.main} />}
+          </span>
+        </>
+      ),
     },
     {
       key: "why",
@@ -96,6 +109,7 @@ export function Devices() {
       key: "value",
       title: t("Reading", "示数"),
       numeric: true,
+      optional: true,
       sort: ({ main }) => main && Number(main.value),
       cell: ({ main, state }) =>
         main && (
@@ -113,20 +127,20 @@ export function Devices() {
   const filters: Filter<Listed>[] = [
     {
       key: "state",
-      label: t("All states", "全部状态"),
+      label: t("State", "状态"),
       choices: STATES.map((it) => [it, label(it)]),
       matches: (it, state) => stateOf(it) === state,
     },
     {
       key: "group",
-      label: t("All groups", "全部分组"),
+      label: t("Group", "分组"),
       named: true,
       choices: named(Object.keys(site.groups)),
       matches: (it, group) => it.groups?.includes(group) ?? false,
     },
     {
       key: "link",
-      label: t("All lines", "全部链路"),
+      label: t("Line", "链路"),
       named: true,
       choices: named(site.linkIds),
       matches: (it, link) => it.link === link,
@@ -150,7 +164,7 @@ export function Devices() {
     <Screen title={t("Devices", "设备")}>
       <Card>
         <Loaded poll={poll}>
-          {({ devices }) => (
+          {() => (
             <Table
               id="devices"
               label={t("Devices", "设备")}

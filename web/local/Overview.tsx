@@ -13,6 +13,7 @@ import {
   language,
   Name,
   nameIn,
+  Prose,
   Screen,
   size,
   Stat,
@@ -22,6 +23,7 @@ import {
 } from "../shared";
 import { type Trouble, troubles } from "./problems";
 import { useSite } from "./site";
+import { Backlog, Lines } from "./Trends";
 
 const MAX_KEPT = 100;
 
@@ -107,7 +109,7 @@ function Problems() {
           <b class="one-line">
             <Title of={it} />
           </b>
-          <span class="note two-lines">{isOver ? ending : it.reason}</span>
+          <span class="note two-lines">{isOver ? ending : <Prose text={it.reason} />}</span>
         </span>
         <Icon name="right" />
       </>
@@ -150,7 +152,9 @@ function Problems() {
       {opened && (
         <Dialog title={<Title of={opened} />} onClose={() => setOpened(null)}>
           <div class="stack">
-            <p>{opened.reason}</p>
+            <p>
+              <Prose text={opened.reason} />
+            </p>
             {opened.advice && <p class="note">{opened.advice}</p>}
             <div class="row end">
               <button type="button" onClick={() => setOpened(null)}>
@@ -182,47 +186,53 @@ export function OverviewScreen() {
   return (
     <Screen title={t("Overview", "概览")}>
       <Figures />
+      {!Object.values(site.counts).some(Boolean) && (
+        <div class="row">
+          <a class="button primary" href={href(["tools", "scan"])}>
+            {t("Find devices", "搜索设备")}
+          </a>
+          <a class="button" href={href(["tools", "ledger"])}>
+            {t("Import a ledger", "导入台账")}
+          </a>
+        </div>
+      )}
       <div class="columns wide-first">
-        <Problems />
-        <Card title={t("This gateway", "本网关")}>
-          <Facts
-            facts={[
-              [t("Gateway", "网关编号"), <Name>{site.gatewayId}</Name>],
-              [t("Version", "版本"), <Name>{site.version}</Name>],
-              [
-                t("Its time", "网关时间"),
-                <span class="figure">{dateTime(site.nowTs, timezone).slice(0, 16)}</span>,
-              ],
-              [
-                t("Clock", "时钟"),
-                site.clockSynced ? t("Synced", "已同步") : t("Not synced", "未同步"),
-              ],
-              [t("Links", "链路数"), count(site.linkIds.length)],
-              [
-                t("Billing day", "结算日"),
-                t(`Day ${site.billingDay}`, `每月 ${site.billingDay} 日`),
-              ],
-              [
-                t("Update", "远程更新"),
-                update && t(`${update.number}, ${state}`, `第 ${update.number} 号，${state}`),
-              ],
-              [
-                t("Configuration", "配置"),
-                update?.drift && t("Changed here since the update", "更新后在本机改动过"),
-              ],
-            ]}
-          />
-          {!Object.values(site.counts).some(Boolean) && (
-            <div class="row">
-              <a class="button primary" href={href(["tools", "scan"])}>
-                {t("Find devices", "搜索设备")}
-              </a>
-              <a class="button" href={href(["tools", "ledger"])}>
-                {t("Import a ledger", "导入台账")}
-              </a>
-            </div>
-          )}
-        </Card>
+        <div class="columns single">
+          <Problems />
+          <Backlog />
+        </div>
+        <div class="columns single">
+          <Card title={t("This gateway", "本网关")}>
+            <Facts
+              facts={[
+                [t("Gateway", "网关编号"), <Name>{site.gatewayId}</Name>],
+                [t("Version", "版本"), <Name>{site.version}</Name>],
+                [
+                  t("Its time", "网关时间"),
+                  <span class="figure">{dateTime(site.nowTs, timezone).slice(0, 16)}</span>,
+                ],
+                [
+                  t("Clock", "时钟"),
+                  site.clockSynced ? t("Synced", "已同步") : t("Not synced", "未同步"),
+                ],
+                [t("Links", "链路数"), count(site.linkIds.length)],
+                [
+                  t("Billing day", "结算日"),
+                  t(`Day ${site.billingDay}`, `每月 ${site.billingDay} 日`),
+                ],
+                [
+                  t("Update", "远程更新"),
+                  update && t(`${update.number}, ${state}`, `第 ${update.number} 号，${state}`),
+                ],
+                [
+                  t("Configuration", "配置"),
+                  update?.drift && t("Changed here since the update", "更新后在本机改动过"),
+                ],
+              ]}
+            />
+          </Card>
+          <Lines />
+        </div>{" "}
       </div>
     </Screen>
   );

@@ -128,7 +128,7 @@ function Balances({ rows }: { rows: Balance[] }) {
       ),
     },
   ];
-  const title = t("Main meters against their sub-meters", "总分表平衡");
+  const title = t("Main and sub-meters", "总分表平衡");
   return (
     <Card title={title}>
       <Table
@@ -180,10 +180,10 @@ export function ReportScreen() {
   return (
     <Screen
       title={t("Monthly report", "月度报表")}
-      subtitle={t(`From 00:00 of ${from} to 00:00 of ${to}`, `${from} 00:00 至 ${to} 00:00`)}
+      subtitle={t(`${from} to ${to}, at 00:00`, `${from} 00:00 至 ${to} 00:00`)}
     >
       <Card>
-        <div class="row">
+        <div class="row period">
           <Select
             name="month"
             label={t("Month", "月份")}
@@ -191,7 +191,7 @@ export function ReportScreen() {
             onChange={(it) => setQuery({ month: it })}
             choices={months.map((it) => [
               it,
-              it === running ? t(`${it}, not over`, `${it}（未结束）`) : it,
+              it === running ? t(`${it} so far`, `${it} 至今`) : it,
             ])}
           />
           <Select
@@ -205,8 +205,12 @@ export function ReportScreen() {
               ...Object.keys(groups).map((it) => [it, it] as const),
             ]}
           />
-          {save("xlsx", t("Excel", "Excel 文件"))}
-          {save("csv", t("CSV", "CSV 文件"))}
+          <div>
+            <div class="row">
+              {save("xlsx", t("Excel", "Excel 文件"))}
+              {save("csv", t("CSV", "CSV 文件"))}
+            </div>
+          </div>
         </div>
         <p class="note">
           {t(

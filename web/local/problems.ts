@@ -24,7 +24,8 @@ function ofUplink({ uplink, journal }: Overview): Trouble[] {
       key: "uplink",
       title: t("The uplink is down", "上行链路中断"),
       tone: "bad",
-      reason: uplink.lastError ?? "",
+      // Without the marks that librdkafka puts on an address.
+      reason: (uplink.lastError ?? "").replace(/\/bootstrap\b|ipv[46]#/g, ""),
       advice:
         t(
           "Readings wait on the gateway, and are sent when it is back.",

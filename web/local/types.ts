@@ -93,6 +93,7 @@ export interface Overview {
   unknownTerminals: { link: string; address: string }[];
   groups: Record<string, number>;
   counts: { online: number; troubled: number; offline: number; unknown: number };
+  lines: Record<string, [online: number, all: number]>;
   problems: Listed[];
 }
 

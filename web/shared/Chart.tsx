@@ -31,6 +31,8 @@ export interface ChartProps {
   marks?: readonly Mark[];
   /** The times at its two edges, where they are not those of the data. */
   range?: readonly [number, number];
+  /** The scale then goes from 0 to at least this. */
+  leastTop?: number;
   height?: number;
 }
 
@@ -53,7 +55,7 @@ function drawMarks(plot: uPlot, marks: readonly Mark[]): void {
 }
 
 function optionsOf(latest: { current: ChartProps }, point: (index: number | null) => void) {
-  const { series, bars, zone } = latest.current;
+  const { series, bars, zone, leastTop = 0 } = latest.current;
   const axis = {
     stroke: colour("--quiet"),
     font: "12px system-ui, sans-serif",
@@ -79,13 +81,16 @@ function optionsOf(latest: { current: ChartProps }, point: (index: number | null
     cursor: { y: false, drag: { x: false, y: false } },
     scales: {
       x: { range: edges },
-      y: bars ? { range: (_, min, max) => [Math.min(0, min), Math.max(0, max) * 1.05 || 1] } : {},
+      y:
+        bars || leastTop
+          ? { range: (_, min, max) => [Math.min(0, min), Math.max(leastTop, max) * 1.05 || 1] }
+          : {},
     },
     axes: [
       {
         ...axis,
         size: 28,
-        space: 64,
+        space: 72,
         grid: { show: false },
         values: (_, splits, _axis, _space, step) => splits.map((ts) => tick(ts, step)),
       },
@@ -101,7 +106,7 @@ function optionsOf(latest: { current: ChartProps }, point: (index: number | null
         const stroke = colour(`--series-${index % COLOURS}`);
         if (!bars) {
           const fill = series.length === 1 ? colour("--series-wash") : undefined;
-          return { stroke, fill, width: 2, points: { size: 4, fill: stroke, filter: lonePoints } };
+          return { stroke, fill, width: 2, points: { size: 6, fill: stroke, filter: lonePoints } };
         }
         const paths = uPlot.paths.bars?.({ size: [0.7, 48] });
         return { stroke, fill: stroke, width: 0, paths, points: { show: false } };

@@ -189,7 +189,8 @@ export function EventDetail(props: { event: string; detail?: Detail | null; zone
     <>
       {typeof detail.point === "string" && (
         <>
-          <PointName name={detail.point} />{" "}
+          <PointName name={detail.point} />
+          {" · "}
         </>
       )}
       {said}

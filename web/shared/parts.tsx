@@ -125,7 +125,11 @@ export const Notice = ({ tone, children }: Parent & { tone: Tone }) => (
 );
 
 export const Problem = ({ error }: { error: unknown }) =>
-  error ? <Notice tone="bad">{explain(error)}</Notice> : null;
+  error ? (
+    <Notice tone="bad">
+      <Prose text={explain(error)} />
+    </Notice>
+  ) : null;
 
 export const Empty = ({ icon = "empty", children }: Parent & { icon?: IconName }) => (
   <div class={`empty ${icon === "check" ? "good" : ""}`}>
@@ -208,3 +212,8 @@ export const Progress = ({
   done: number;
   total: number;
 }) => <progress aria-label={label} value={done} max={total || 1} />;
+
+/** A server's sentence, in which what stands between backticks is a key or a command. */
+export const Prose = ({ text }: { text: string }) => (
+  <>{text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? <Code>{part}</Code> : part))}</>
+);

@@ -26,7 +26,7 @@ import type { Device, Report } from "../types";
 const STEPS = 600;
 const HOURS = [1, 6, 24, 72, 168];
 const USUAL_HOURS = 72;
-/** A pause this many times the usual one is shown as a gap. */
+/** A pause this many times the usual one, or an hour, is shown as a gap. */
 const GAP = 3;
 
 type Sample = [ts: number, value: Figure | null];
@@ -43,7 +43,8 @@ function withGaps(parts: Part[], stepMs: number): Sample[] {
   );
   const samples = Array.from(byTime).sort((a, b) => a[0] - b[0]);
   const pauses = samples.map(([ts], at) => ts - (samples[at - 1]?.[0] ?? ts));
-  const usual = Math.max(stepMs, [...pauses].sort((a, b) => a - b)[pauses.length >> 1] ?? 0);
+  const median = [...pauses].sort((a, b) => a - b)[pauses.length >> 1] ?? 0;
+  const usual = Math.max(stepMs, Math.min(HOUR, median));
   const all: Sample[] = [];
   samples.forEach((sample, at) => {
     if ((pauses[at] ?? 0) > GAP * usual) all.push([sample[0] - 1, null]);

@@ -12,6 +12,7 @@ import {
   NoAnswer,
   Notice,
   Problem,
+  Prose,
   Refusal,
   request,
   Screen,
@@ -134,7 +135,11 @@ function Outcome({ task, sending }: { task: Task; sending?: Sending }) {
   const message = messageOf(task);
   return (
     <>
-      {message && <Notice tone={stateTone(task.state)}>{message}</Notice>}
+      {message && (
+        <Notice tone={stateTone(task.state)}>
+          <Prose text={message} />
+        </Notice>
+      )}
       <div class="columns" id="items">
         {[...task.items, ...(sending?.earlier ?? [])].map((it) => (
           <ItemCard key={it.item} item={it} />

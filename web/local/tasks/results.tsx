@@ -1,6 +1,6 @@
 // A command's outcome: in full for each item, and in brief for a row.
 
-import { Badge, Card, ITEMS, lookUp, PointName, say, t } from "../../shared";
+import { Badge, Card, ITEMS, lookUp, pointLabel, PointName, Prose, say, t } from "../../shared";
 import { QuantityValue } from "../site";
 import type { Item, Task } from "../types";
 import { advice } from "./sending";
@@ -13,6 +13,8 @@ export function ItemName({ item }: { item: string }) {
 }
 
 export const messageOf = (task: Task): string | undefined => advice(task.error) ?? task.message;
+
+const withLabels = (text: string) => text.replace(/[a-z]+(_[a-z0-9]+)+/g, pointLabel);
 
 export function ItemCard({ item }: { item: Item }) {
   const { rows = [], remark } = item.amounts ?? {};
@@ -40,12 +42,14 @@ export function ItemCard({ item }: { item: Item }) {
             </tbody>
           </table>
         ) : (
-          <p>{item.text}</p>
+          <p>
+            <Prose text={item.text} />
+          </p>
         )}
         {rows.some((it) => it.multiplied) && (
           <p class="note">{t("Multiplied by the CT and PT ratios.", "已乘互感器变比。")}</p>
         )}
-        {remark && <p class="note">{remark}</p>}
+        {remark && <p class="note">{withLabels(remark)}</p>}
         {item.lines && <pre>{item.lines.join("\n")}</pre>}
       </Card>
     </div>

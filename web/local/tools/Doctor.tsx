@@ -12,6 +12,7 @@ import {
   nameIn,
   Notice,
   Problem,
+  Prose,
   t,
   type Tone,
   useAction,
@@ -80,10 +81,12 @@ function Finding({ check: { check, subject, result, message, fix } }: { check: C
           {subject && (check === "device" ? <DeviceLink id={subject} /> : <Name>{subject}</Name>)}
         </b>
       </div>
-      <p>{message}</p>
+      <p>
+        <Prose text={message} />
+      </p>
       {fix && (
         <p class="note fix">
-          {fix}{" "}
+          <Prose text={fix} />{" "}
           {link && (
             <a href={href(["tools", "scan"], { link })}>{t("Scan this line", "扫描此链路")}</a>
           )}

@@ -14,6 +14,7 @@ import {
   nameIn,
   Notice,
   Problem,
+  Prose,
   type Query,
   queryString,
   request,
@@ -165,7 +166,7 @@ export function Proposal({ title, path, query, file, children }: Props) {
             class={canApply ? undefined : "primary"}
             disabled={!file || checking.busy}
           >
-            {t("Check, and show the differences", "检查并查看差异")}
+            {t("Check and compare", "检查并查看差异")}
           </button>
           <button
             id="apply"
@@ -181,12 +182,12 @@ export function Proposal({ title, path, query, file, children }: Props) {
       <Problem error={checking.error} />
       {answer?.problems.slice(0, MAX_SHOWN).map((it) => (
         <Notice key={it} tone="bad">
-          {it}
+          <Prose text={it} />
         </Notice>
       ))}
       {answer?.notes.map((it) => (
         <Notice key={it} tone="neutral">
-          {it}
+          <Prose text={it} />
         </Notice>
       ))}
       {answer?.problems.length === 0 && <Differences answer={answer} />}

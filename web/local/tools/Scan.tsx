@@ -10,6 +10,7 @@ import {
   Notice,
   Problem,
   Progress,
+  Prose,
   queryString,
   Select,
   setQuery,
@@ -176,7 +177,7 @@ export function Scan() {
                 choices={linkIds.map((it) => [it, it])}
               />
             </Field>
-            <Field label={t("Only these addresses", "只搜索这些地址")}>
+            <Field label={t("Addresses", "地址范围")}>
               <input
                 id="addresses"
                 placeholder={t("All, or 1-20,100", "全部，或 1-20,100")}
@@ -237,7 +238,7 @@ export function Scan() {
           {finds.length ? <Finds finds={finds} /> : !busy && <Empty>{nothing}</Empty>}
           {all("advice").map((it) => (
             <Notice key={it} tone="doubtful">
-              {it}
+              <Prose text={it} />
             </Notice>
           ))}
         </Card>
