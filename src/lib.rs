@@ -7,15 +7,18 @@ mod cli;
 mod config;
 mod doctor;
 mod drivers;
+mod files;
 mod fleet;
 mod heap;
 mod kafka;
 mod ledger;
 
 mod libc_wraps;
+mod report;
 mod scan;
 mod socket;
 mod systemd;
+mod trace;
 mod updates;
 mod uploader;
 

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod devices;
+mod in_agent;
 mod kafka;
 mod machine;
 mod notices;
@@ -14,6 +15,7 @@ use metergate_text::{Language, Text, text};
 use serde::Serialize;
 
 pub(crate) use self::bundle::bundle;
+pub(crate) use self::in_agent::examine_in_agent;
 use crate::config::Config;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -59,7 +59,10 @@ impl LocalEdit {
             state.main = Layout::identity(&self.layout.main);
             for (path, text) in &self.files {
                 self.store.put_text(text)?;
-                state.current.overlay.replace(&self.layout, &self.layout.name(path), Some(text));
+                let (overlay, name) = (&mut state.current.overlay, self.layout.name(path));
+                overlay.replace(&self.layout, &name, Some(text));
+                // It may be nowhere else, so it counts as drift even before the first bundle.
+                overlay.delivered.entry(name).or_default();
             }
             Ok(())
         })

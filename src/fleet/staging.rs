@@ -53,9 +53,9 @@ impl Staging {
             ));
         }
         if binary.is_some() {
- Launcher::check_owner(&site.store)?;
- }
- // Only the whole configuration can be put on a state that is lost.
+            Launcher::check_owner(&site.store)?;
+        }
+        // Only the whole configuration can be put on a state that is lost.
         if !manifest.is_whole() {
             site.store.state()?;
         }

@@ -5,6 +5,7 @@ mod changes;
 mod checks;
 mod columns;
 mod device;
+mod home;
 mod lines;
 mod nodes;
 mod writing;
@@ -19,6 +20,7 @@ use metergate_core::settings::{Gateway, Result};
 use metergate_sheet::Encoding;
 use metergate_text::{Text, text};
 
+pub(crate) use self::home::{Home, add, home, without_devices};
 use self::lines::Line;
 use self::nodes::{Entries, section};
 pub(crate) use self::writing::write;
@@ -53,6 +55,16 @@ pub(crate) fn import(
     source: &Source<'_>,
     output: Option<&Path>,
 ) -> Result<Outcome> {
+    import_moving(document, source, output, None)
+}
+
+/// The devices of `emptied` are replaced too. The caller takes them out of that file.
+pub(crate) fn import_moving(
+    document: &Document,
+    source: &Source<'_>,
+    output: Option<&Path>,
+    emptied: Option<&Path>,
+) -> Result<Outcome> {
     let (root, mut outcome) = (document.root().open_table()?, Outcome::default());
     Gateway::read(root.require("gateway")?)?;
     let mut links = crate::config::links::read(root.get("links"))?;
@@ -81,15 +93,13 @@ pub(crate) fn import(
     }
     let new = Vec::from_iter(entries.iter().map(|(key, node)| document.field(key, node)));
     let listed = HashSet::<&str>::from_iter(new.iter().map(|it| it.key));
-    let is_replaced = |it: &Field<'_>| output.is_some_and(|file| stands_in(*it, file));
+    let is_replaced =
+        |it: &Field<'_>| output.iter().chain(&emptied).any(|file| stands_in(*it, file));
     let (removed, kept): (Vec<_>, Vec<_>) =
         configured.iter().filter(|it| !listed.contains(it.key)).copied().partition(is_replaced);
     if let Some(output) = output {
-        outcome.problems.extend(check_output(
-            document,
-            output,
-            configured.iter().filter(|it| listed.contains(it.key)),
-        )?);
+        let elsewhere = configured.iter().filter(|it| listed.contains(it.key) && !is_replaced(it));
+        outcome.problems.extend(check_output(document, output, elsewhere)?);
     }
     outcome.problems.extend(checks::duplicates(&links, &old, &kept, &new));
     outcome.problems.extend(checks::as_configuration(document, &mut links, &kept, &new)?);
@@ -120,7 +130,7 @@ pub(crate) fn import(
             "密码和密钥不予显示；用 --output 写入文件时会保留"
         ));
     }
-    outcome.toml = Vec::from_iter(entries.iter().map(table)).join("\n");
+    outcome.toml = Vec::from_iter(entries.iter().map(|it| table("devices", it))).join("\n");
     Ok(outcome)
 }
 
@@ -139,7 +149,7 @@ fn stands_in(device: Field<'_>, file: &Path) -> bool {
 fn check_output<'a>(
     document: &Document,
     output: &Path,
-    listed: impl Iterator<Item = &'a Field<'a>>,
+    elsewhere: impl Iterator<Item = &'a Field<'a>>,
 ) -> Result<Vec<Text>> {
     let name = output.display();
     if document.files.has(&std::path::absolute(output).unwrap_or_default())
@@ -151,7 +161,6 @@ fn check_output<'a>(
             "{name} 中还有设备以外的配置，不会覆盖：请为台账单独指定一个文件"
         )]);
     }
-    let elsewhere = listed.filter(|it| !stands_in(**it, output));
     Ok(Vec::from_iter(elsewhere.map(|it| {
         it.error(text!(
             "is in the ledger too: move it from here to {name}",
@@ -237,8 +246,8 @@ fn hide_secrets(device: &mut Node) -> usize {
     secrets.map(|(_, node)| node.content = Content::Text("(not shown)".to_owned())).count()
 }
 
-fn table((id, node): &(String, Node)) -> String {
+fn table(section: &str, (id, node): &(String, Node)) -> String {
     let entries = if let Content::Table(entries) = &node.content { &entries[..] } else { &[] };
     let assignments = String::from_iter(entries.iter().map(|it| nodes::assignment(it) + "\n"));
-    format!("[devices.{}]\n{assignments}", nodes::key(id))
+    format!("[{section}.{}]\n{assignments}", nodes::key(id))
 }

@@ -9,8 +9,9 @@ import zipfile
 
 import pytest
 
-from harness import until
+from harness import connect, free_port, until
 from harness.agent import BINARY
+from harness.api import Api
 from harness.fleet import FILES, MAIN, PROFILE, Signer, files_with
 from harness.promise import assert_starts_form_a_chain, declared, drain
 
@@ -145,6 +146,23 @@ def test_a_local_edit_is_neither_lost_nor_ignored_silently(box, signer):
     assert box.cli("update", "reset").returncode == 0
     box.stop()
     assert box.start().points() == ["mine"]
+
+
+def test_a_change_from_the_page_outlasts_a_restart_and_is_a_local_edit(box, signer):
+    port, folder = free_port(), box.config.parent
+    http = f'[http]\nlisten = "127.0.0.1:{port}"\ntoken = "a"\nconfig_token = "b"\n'
+    box.commission({"metergate.toml": MAIN + http}).cli("reload")
+    api, new = Api(box, port, "b"), b'[devices.new]\nlink = "bus"\naddress = 2\n'
+    new += b'profile = "profiles/meter.toml"\n'
+    connect(port).close()
+    digest = api.call("POST", "/v1/devices", new)[1]["digest"]
+    assert api.call("POST", f"/v1/devices?digest={digest}", new)[0] == 200
+    box.stop()
+    box.start().until_state("new", "online")
+    assert "edited on the box" in not_kept(box, signer.sign(1, [box], LEVEL))
+    assert "devices.new" not in (folder / "devices/meter.toml").read_text()
+    box.cli("update", "edit")
+    assert "devices.new" in (folder / "devices/meter.toml").read_text()
 
 
 def test_a_whole_configuration_hides_the_files_that_it_lacks(box, signer):

@@ -58,7 +58,7 @@ class Browser:
         self.port, self.prefix = free_port(), "/session"
         self.driver = subprocess.Popen(
             ["chromedriver", f"--port={self.port}", "--silent"],
-            env={"PATH": os.environ["PATH"], "HOME": str(directory)},
+            env={"PATH": os.environ["PATH"], "HOME": str(directory), "LANG": "C.UTF-8"},
             start_new_session=True,
         )
         flags = [*FLAGS, f"--user-data-dir={directory}/profile"]
@@ -126,6 +126,9 @@ class Browser:
         until(lambda: self.evaluate("!!document.querySelector(arguments[0])", option), option)
         found = self._call("/element", using="css selector", value=option)[ELEMENT]
         self._call(f"/element/{found}/click")
+
+    def upload(self, selector, path):
+        self._call(f"/element/{self._element(selector)}/value", text=str(path))
 
     def press(self, keys):
         """Types where the focus is."""
