@@ -634,6 +634,24 @@ components:
               id: { type: string }
               counts: { type: object, additionalProperties: { type: integer } }
               lastError: { type: [string, "null"] }
+        buses:
+          description: The lines on which one side talks at a time, the busiest first.
+          type: array
+          items:
+            type: object
+            required: [links, load]
+            properties:
+              links: { type: array, items: { type: string } }
+              load: { type: number, description: The share of about the last hour for which it was taken. }
+        flash:
+          description: What was written to the storage of `data_dir`. Absent if that is not known.
+          type: object
+          required: [dayBytes, seconds, monthBytes, scope]
+          properties:
+            dayBytes: { type: integer }
+            seconds: { type: integer, description: "That `dayBytes` covers: a day, or the time since the start." }
+            monthBytes: { type: [integer, "null"], description: In 30 days at that rate. }
+            scope: { enum: [device, agent], description: "The partition's count, or the agent's own writes." }
         unknownTerminals:
           description: Terminals and DTUs that have dialled in but are not configured, the latest first.
           type: array

@@ -16,6 +16,8 @@ FIGURES = {
     "tenfold-polling": "x10 points: points/s",
     "stored": "bytes a point, 10 a reading",
     "written": "bytes a point, at max_size",
+    "small-site-written": "Modbus TCP: MB a day",
+    "bus-round": "the slowest later round, over the least",
     "traffic": "20 points/s: bytes a point",
     "drain": "10 M points: wire bytes a point",
     "outage": "resident MiB in the drain",

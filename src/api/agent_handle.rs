@@ -114,7 +114,7 @@ impl AgentHandle {
 
     /// With only the devices of these.
     pub(super) fn status_of(&self, terminals: &[Arc<Terminal>]) -> Status {
-        let Running { config_hash, .. } = self.running.lock().clone();
+        let Running { config_hash, links, .. } = self.running.lock().clone();
         let (gateway, uplink) = (self.command_service.gateway(), self.uplink.lock().clone());
         let devices = terminals.iter().flat_map(|terminal| {
             (0..terminal.shadow.devices().len()).map(|device| terminal.status(device))
@@ -133,6 +133,8 @@ impl AgentHandle {
             devices: devices.collect(),
             links: self.context.link_statuses.list(),
             unknown_terminals: self.context.unknown_terminals.list(),
+            buses: self.context.lines.buses(&links),
+            flash: self.context.journal.flash_writes().map(Into::into),
             notices: metergate_support::Notice::current(),
         }
     }

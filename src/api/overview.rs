@@ -12,6 +12,7 @@ use super::reader::Reader;
 use super::routes::Outcome;
 
 const MAX_PROBLEMS: usize = 30;
+const MAX_BUSES: usize = 30;
 const MAX_STRANGERS: usize = 100;
 
 #[derive(Serialize)]
@@ -76,6 +77,7 @@ pub(super) async fn get(reader: Reader) -> Outcome {
     ];
     let mut status = agent.status_of(&[]);
     status.unknown_terminals.truncate(MAX_STRANGERS);
+    status.buses.truncate(MAX_BUSES);
     Ok(reader.voice.json(&Overview {
         status,
         version: env!("CARGO_PKG_VERSION"),

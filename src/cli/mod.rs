@@ -19,6 +19,7 @@ mod run;
 mod scan;
 mod simulate;
 mod status;
+mod status_load;
 mod status_tables;
 mod trace;
 mod update;

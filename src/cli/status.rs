@@ -65,6 +65,8 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
         devices: devices.unwrap_or_default(),
         links: Vec::new(),
         unknown_terminals: Vec::new(),
+        buses: Vec::new(),
+        flash: None,
         notices: Vec::new(),
     })
 }
@@ -156,6 +158,7 @@ fn describe(status: &Status, gateway: &Gateway, warnings: usize, all: bool) -> S
     if !status.devices.is_empty() {
         text += &format!("\n{}  {}", say!(language(), "Devices", "设备"), count_devices(status));
     }
+    text += &super::status_load::lines(status, all);
     if warnings > 0 {
         text += &say!(
             language(),

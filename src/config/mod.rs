@@ -8,7 +8,7 @@ pub(crate) mod sources;
 
 use std::path::{Path, PathBuf};
 
-use metergate_core::protocol::Link;
+use metergate_core::protocol::{Link, overload_warnings};
 use metergate_core::settings::document::{self, Document};
 use metergate_core::settings::{
     ConfigError, Device, Fingerprint, Gateway, Result, Snapshot, gateway,
@@ -79,6 +79,7 @@ impl Config {
         let mut links = links::read(root.get("links"))?;
         devices::read(&root, &gateway.id, &mut links)?;
         let mut warnings: Vec<Text> = links.iter().filter_map(Link::warning).collect();
+        warnings.extend(overload_warnings(&links));
         for device in links.iter().flat_map(Link::devices) {
             warnings.extend(device.left_out.iter().map(|why| why.clone().about(device.id())));
         }

@@ -48,6 +48,7 @@ fn status(agent: &AgentHandle) -> Value {
     status.devices.sort_by_key(|it| it.state == Presence::Online && it.last_error.is_none());
     let left_out = status.devices.len().saturating_sub(MAX_LISTED);
     status.devices.truncate(MAX_LISTED);
+    status.buses.truncate(MAX_LISTED);
     let mut status = json!(status);
     status["devicesLeftOut"] = left_out.into();
     status

@@ -6,7 +6,7 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from bench import backlog, page, polling, report, start, storage, terminals, traffic
+from bench import backlog, bus, page, polling, report, start, storage, terminals, traffic
 from bench.process import evict
 from bench.rig import Rig
 from bench.soak import soak
@@ -20,6 +20,8 @@ SCENARIOS = {
         polling.tenfold_polling,
         storage.stored,
         storage.written,
+        storage.small_site_written,
+        bus.bus_round,
         traffic.traffic,
         backlog.drain,
         backlog.outage,

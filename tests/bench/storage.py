@@ -11,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from bench.broker import Tally
-from bench.meters import BUSY, STEADY
+from bench.meters import BUSY, STEADY, Load
+from harness.bus import Request
 from harness.kernel import POWERCUT, Disk
+from harness.timed_bus import TimedBus
 
 
 def stored(rig):
@@ -33,8 +35,7 @@ def stored(rig):
 
 def written(rig):
     """By the counters of a block device that holds nothing else, at 1,000 points a second."""
-    if os.geteuid() or not POWERCUT.exists():
-        print(f"written: skipped, as it needs root and {POWERCUT}", file=sys.stderr)
+    if not can_count_writes():
         return {}
     new, relaxed = Box(rig), Box(rig, commit_interval="10s")
     full = Box(rig, max_size=f"{rig.scaled(64)}MiB")
@@ -50,6 +51,35 @@ def written(rig):
         "bytes a point, at max_size": at_max_size,
         'bytes a point, commit_interval = "10s"': rarely,
     }
+
+
+def small_site_written(rig):
+    """20 meters of 10 points every 10 s, by the counters of a block device with nothing else."""
+    if not can_count_writes():
+        return {}
+    load = Load(devices=rig.scaled(20), registers=10, interval_ms=rig.scaled(10_000, 1000))
+    apart = rig.meters.sections(load)
+    devices = enumerate(apart["devices"].items(), 1)
+    on_a_bus = {
+        "links": {"bus": rig.own(TimedBus(Request.reply)).link},
+        "devices": {name: it | {"link": "bus", "address": unit} for unit, (name, it) in devices},
+    }
+    sites = {"Modbus TCP": apart, "one bus at 9600 baud": on_a_bus}
+    boxes, rounds = [Box(rig) for _ in sites], rig.scaled(30, 2)
+
+    def measure(box, sections):
+        return box.bytes_a_round(sections, load.interval_ms / 1000, rounds)
+
+    with ThreadPoolExecutor() as pool:
+        found = zip(sites, pool.map(measure, boxes, sites.values()), strict=True)
+        return {f"{name}: MB a day": it * 8640 / 1e6 for name, it in found}
+
+
+def can_count_writes():
+    if os.geteuid() or not POWERCUT.exists():
+        print(f"skipped, as it needs root and {POWERCUT}", file=sys.stderr)
+        return False
+    return True
 
 
 class Box:
@@ -83,6 +113,20 @@ class Box:
             counts.append(self.count())
         rates = ((b[0] - a[0]) / max(1, b[1] - a[1]) for a, b in itertools.pairwise(counts))
         return counts[0][0] - before, *rates
+
+    def bytes_a_round(self, sections, interval, rounds):
+        """With the pages that the rounds have added, which the WAL's next lap will copy."""
+        self.gateway.configure(self.broker, **sections).start()
+        self.tally.until_past(0)
+        # Shortly before a round, when the one before it has been dealt with.
+        began, counts = (time.time() // interval + 2.9) * interval, []
+        for end in (began, began + rounds * interval):
+            time.sleep(max(0, end - time.time()))
+            uri = f"file:{self.gateway.data_dir}/journal.db?mode=ro"
+            with closing(sqlite3.connect(uri, uri=True)) as database:
+                [[pages]] = database.execute("PRAGMA page_count")
+            counts.append(self.count()[0] + pages * 4096)
+        return (counts[1] - counts[0]) / rounds
 
     def count(self):
         points, directory = self.tally.points, self.disk.directory

@@ -46,7 +46,9 @@ def test_a_bad_bundle_is_refused_with_its_reason_and_changes_nothing(
         return signer.rewrite(good, lambda it: it | fields, signs=True)
 
     def entries(change):
-        return signer.rewrite(good, entries=lambda all: dict(filter(None, map(change, all.items()))))
+        return signer.rewrite(
+            good, entries=lambda all: dict(filter(None, map(change, all.items())))
+        )
 
     def binary(change):
         return entries(lambda it: (it[0], change(it[1])) if it[0].endswith(".zst") else it)

@@ -79,7 +79,9 @@ def test_the_box_itself_allows_only_what_its_file_says(new_box, broker):
 def test_history_becomes_whole_after_the_topic_was_emptied(new_box, fleet_hub, broker, topic):
     whole, wiped = new_box("gw-01"), new_box("gw-02")
     hub = fleet_hub([whole.start(), wiped.start()])
-    until(lambda: all((hub.gateway(it.name)["storedSeq"] or 0) > 3 for it in [whole, wiped]), "some")
+    until(
+        lambda: all((hub.gateway(it.name)["storedSeq"] or 0) > 3 for it in [whole, wiped]), "some"
+    )
     hub.stop()
 
     def readings(box):

@@ -81,7 +81,13 @@ def measure(count, is_shared):
         broker, signer = closing(Kafka(folder / "kafka")), Signer(folder / "signer")
         pattern = SHARED if is_shared else TOPICS["command_topic"]
         own = sorted({pattern.replace("{gatewayId}", it) for it in names})
-        common = [RAW_TOPIC, DLQ_TOPIC, BUNDLE_TOPIC, TOPICS["result_topic"], TOPICS["status_topic"]]
+        common = [
+            RAW_TOPIC,
+            DLQ_TOPIC,
+            BUNDLE_TOPIC,
+            TOPICS["result_topic"],
+            TOPICS["status_topic"],
+        ]
         broker.create_many(common + own)
         proxy = closing(Proxy(broker))
         files = files_with(TOPICS["command_topic"], pattern)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use metergate_journal::{self as journal, JournalHealth};
+use metergate_journal::{self as journal, FlashWrites, JournalHealth};
 use metergate_support::NoticeStatus;
 use metergate_telemetry::gateway::UpdateStatus;
 use metergate_text::{Language, Text};
@@ -35,6 +35,11 @@ pub struct Status {
     pub links: Vec<LinkStatus>,
     #[serde(default)]
     pub unknown_terminals: Vec<UnknownTerminal>,
+    /// The busiest first.
+    #[serde(default)]
+    pub buses: Vec<BusStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flash: Option<FlashStatus>,
     /// Warnings of the log that need somebody to act, and that no other field shows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<NoticeStatus>,
@@ -68,6 +73,45 @@ pub struct LinkStatus {
     /// Since the agent started.
     pub counts: BTreeMap<String, u64>,
     pub last_error: Option<Text>,
+}
+
+/// A line, on which one side talks at a time.
+#[derive(Serialize, Deserialize)]
+pub struct BusStatus {
+    pub links: Vec<String>,
+    /// The share of about the last hour for which it was taken.
+    pub load: f64,
+}
+
+/// What was written to the storage of `data_dir`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FlashStatus {
+    pub day_bytes: u64,
+    /// That `day_bytes` covers: a day, or the time since the start if that is less.
+    pub seconds: u64,
+    /// In 30 days at that rate. The first seconds say too little.
+    pub month_bytes: Option<u64>,
+    pub scope: FlashScope,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FlashScope {
+    Device,
+    Agent,
+}
+
+impl From<FlashWrites> for FlashStatus {
+    fn from(FlashWrites { bytes, span, is_of_device }: FlashWrites) -> Self {
+        let month = || (bytes as f64 * 30.0 * 86_400.0 / span.as_secs_f64()) as u64;
+        Self {
+            day_bytes: bytes,
+            seconds: span.as_secs(),
+            month_bytes: (span.as_secs() >= 10).then(month),
+            scope: if is_of_device { FlashScope::Device } else { FlashScope::Agent },
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

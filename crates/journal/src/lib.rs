@@ -11,6 +11,7 @@ mod census;
 mod codec;
 mod damage;
 mod files;
+mod flash;
 mod gauge;
 mod labels;
 mod losses;
@@ -40,6 +41,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use anyhow::Context;
 use metergate_support::clock::Clock;
@@ -54,6 +56,8 @@ pub use self::files::{Impersonation, bytes_on_disk, lock_directory};
 pub use self::newer::set_aside_if_newer;
 pub use self::schema::{FORMAT, WRITABLE_FORMATS};
 
+use self::flash::FlashMeter;
+pub use self::flash::FlashWrites;
 pub use self::gauge::JournalHealth;
 pub use self::losses::Spans;
 pub use self::notes::{NoteChange, Notes, Space};
@@ -155,6 +159,7 @@ impl Journal {
             notes: Notes::new(watch.clone()).into(),
             watch,
             sent: Arc::default(),
+            flash: FlashMeter::new(&gateway.data_dir).into(),
         });
         let writer = Writer::start(shared.clone()).with_context(|| {
             text!(
@@ -323,6 +328,11 @@ impl Journal {
         let state = self.0.state.lock();
         let problem = state.refusal.clone().or(damage);
         JournalHealth { problem, ..state.gauge.health(state.progress.acked_seq) }
+    }
+
+    /// `None` if the kernel does not count them.
+    pub fn flash_writes(&self) -> Option<FlashWrites> {
+        self.0.flash.lock().writes(Instant::now())
     }
 
     pub fn max_size(&self) -> u64 {

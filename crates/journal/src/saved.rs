@@ -2,6 +2,7 @@
 //!
 //! SQLite takes a damaged or missing WAL for a shorter one, and says nothing. Only the mark, which
 //! is synced after each commit and before anyone learns of it, shows that commits are gone.
+//! The checkpoint moves in the mark first, since that costs one block and a commit costs three.
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -86,7 +87,13 @@ impl Saved {
         has_stepped
     }
 
-    /// As it was saved, which is every few seconds and with every change but that of `last_seq`.
+    /// With the mark's acks, unless the database was put here from elsewhere.
+    pub(crate) fn with_acks_of(self, mark: &Self) -> Self {
+        let acked = if mark.run_id == self.run_id { mark.checkpoint } else { 0 };
+        Self { checkpoint: self.checkpoint.max(acked.min(self.last_seq)), ..self }
+    }
+
+    /// As it was saved, which is with every change but those of `last_seq` and the checkpoint.
     pub(crate) fn stored(connection: &Connection) -> anyhow::Result<Self> {
         let mut select = connection.prepare_cached("SELECT * FROM state")?;
         let saved = select.query_one([], |row| match row.as_ref().column_count() {

@@ -9,6 +9,7 @@ use metergate_text::Text;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
+use crate::flash::FlashMeter;
 use crate::gauge::Gauge;
 use crate::options::{Options, Owner};
 use crate::read_connection::DamageSignal;
@@ -27,6 +28,7 @@ pub(crate) struct Shared {
     pub(crate) notes: Mutex<Notes>,
     pub(crate) watch: Arc<DamageSignal>,
     pub(crate) sent: Arc<Mutex<Option<Sent>>>,
+    pub(crate) flash: Mutex<FlashMeter>,
 }
 
 #[derive(Default)]

@@ -166,10 +166,12 @@ impl StoreSupervisor {
         let sent = stamp.map(|_| self.sent.lock());
         let hold = sent.as_ref().and_then(|sent| sent.as_ref()?.try_hold());
         let repair = hold.as_ref().zip(stamp).map(|(hold, stamp)| (hold.through, stamp.boot_ts()));
+        let marked_checkpoint = open.store.saved().checkpoint;
         open.store.commit(Commit { repair, ..commit }, open.limits)?;
         let saved = open.store.saved();
-        let is_news = saved.last_seq != self.known.last_seq || commit.saves_checkpoint;
-        self.known = Saved { checkpoint: commit.acked.max(saved.checkpoint), ..saved.clone() };
+        let is_news =
+            saved.last_seq != self.known.last_seq || saved.checkpoint != marked_checkpoint;
+        self.known = saved.clone();
         self.has_committed = true;
         // The records are committed, so this failure must not have them stored again.
         if is_news && let Err(error) = open.mark.write(&self.known) {

@@ -80,6 +80,7 @@ impl View {
                 |saved: Saved| Saved { last_seq: saved.last_seq.max(mark.last_seq), ..saved };
             let saved =
                 Saved::load(&snapshot).or_else(|_| Saved::stored(&snapshot).map(up_to_mark))?;
+            let saved = saved.with_acks_of(&mark);
             let sql = format!("SELECT min(seq) FROM record_{KEPT}");
             let kept = snapshot.query_one(&sql, [], |row| row.get::<_, u64>(0));
             Ok((kept.unwrap_or(u64::MAX).clamp(1, saved.dropped_through + 1), saved))

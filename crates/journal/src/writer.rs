@@ -17,9 +17,11 @@ use crate::{Entry, NoteChange, Shared, State};
 const URGENT_SPACING: Duration = Duration::from_millis(25);
 /// A group commit starts this much early, so that its syncs end within `commit_interval`.
 const SYNC_ALLOWANCE: Duration = Duration::from_millis(50);
-const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5);
-/// From this age on it is saved with any commit, which is cheaper than a commit of its own.
-const CHECKPOINT_RIPENESS: Duration = Duration::from_millis(3800);
+/// How long after a commit the checkpoint waits for another, before it is marked on its own. ext4
+/// logs the files' new times once for all the writes of 5 s, so this is well within that.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(3);
+/// How often the database gets the checkpoint too, in case the mark is lost.
+const SAVE_INTERVAL: Duration = Duration::from_mins(5);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 /// How soon a sync of the clock, or damage that a reader found, is acted on.
 const CHORE_INTERVAL: Duration = Duration::from_secs(1);
@@ -54,6 +56,8 @@ impl Writer {
         let mut writer =
             Self { shared, supervisor, last_commit, last_save, acked_at_last_commit: 0, log };
         writer.publish(&[]);
+        // What a start writes once would swell the first day's rate.
+        writer.shared.flash.lock().sample_if_due(now);
         Ok(writer)
     }
 
@@ -93,6 +97,7 @@ impl Writer {
         loop {
             state.turns += 1;
             let (due, now) = (self.due(&state), Instant::now());
+            self.shared.flash.lock().sample_if_due(now);
             if due.is_some_and(|due| due <= now) {
                 return;
             } else if now >= next_look {
@@ -143,20 +148,18 @@ impl Writer {
             // Room on the disk may have come back.
             store.is_full.then(|| self.last_commit + RETRY_INTERVAL),
             (is_unsaved && state.queued_since.is_none())
-                .then(|| self.last_save + CHECKPOINT_INTERVAL),
+                .then(|| self.last_commit + CHECKPOINT_PATIENCE),
         ];
         times.into_iter().flatten().min()
     }
 
     fn commit(&mut self, work: &Work) -> anyhow::Result<()> {
-        let saved = |supervisor: &StoreSupervisor| {
-            supervisor
-                .open()
-                .map(|open| (open.store.saved().checkpoint, open.store.saved().dropped_through))
+        let dropped = |supervisor: &StoreSupervisor| {
+            supervisor.open().map(|open| open.store.saved().dropped_through)
         };
-        let (checkpoint, dropped_before) = saved(&self.supervisor).unwrap_or((0, u64::MAX));
+        let dropped_before = dropped(&self.supervisor).unwrap_or(u64::MAX);
         let save_is_due =
-            work.acked > checkpoint && self.last_save.elapsed() >= CHECKPOINT_RIPENESS;
+            work.acked > self.acked_at_last_commit && self.last_save.elapsed() >= SAVE_INTERVAL;
         let commit = Commit {
             entries: &work.entries,
             changes: &work.changes,
@@ -170,8 +173,7 @@ impl Writer {
         if save_is_due {
             self.last_save = Instant::now();
         }
-        if saved(&self.supervisor)
-            .is_some_and(|(_, dropped)| dropped > dropped_before.max(work.acked))
+        if dropped(&self.supervisor).is_some_and(|dropped| dropped > dropped_before.max(work.acked))
         {
             self.log.raise(Notice::new("records_dropped", text!("the journal is full: its oldest records were dropped unsent, and declared in a gap", "缓存已满：最早的记录未上传即被丢弃，并已声明丢失"), text!("Mend the uplink. For longer outages, raise max_size or poll less often.", "请恢复上行。要撑过更久的断网，请调大 max_size 或降低采集频率。")));
         }

@@ -171,6 +171,17 @@ impl Object {
         }
     }
 
+    /// Roughly how long its value is in a reply, with three phases and four tariffs.
+    pub fn usual_bytes(&self) -> usize {
+        match self.layout {
+            Layout::Single => 5,
+            Layout::Phases => 2 + 3 * 4,
+            Layout::TotalAndPhases => 2 + 4 * 5,
+            Layout::Tariffs => 2 + 5 * 5,
+            Layout::Demands => 2 + 5 * 15,
+        }
+    }
+
     /// Where a meter says how it scales this object, if that can be checked.
     pub fn scaler(&self) -> Option<Oad> {
         (!self.units.is_empty()).then(|| Oad::new(self.oad.object(), 3, 0))

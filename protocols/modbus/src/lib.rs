@@ -2,6 +2,7 @@
 
 mod frame;
 mod framing;
+mod join;
 mod marker;
 mod plan;
 mod point;
@@ -14,6 +15,7 @@ use metergate_text::Text;
 
 pub use frame::{Content, Frame, FrameError};
 pub use framing::Framing;
+pub use join::{Join, SafeRanges, cheapest};
 pub use marker::{MarkerRead, markers};
 pub use plan::{Block, Limits, plan};
 pub use point::{Chars, Decoded, Kind, NoValue, Order, Point};

@@ -69,10 +69,14 @@ impl Block {
 
     /// Whether it reads all that the other does.
     pub fn holds(&self, other: &Self) -> bool {
-        let end = |it: &Self| u32::from(it.start.offset) + u32::from(it.count);
         self.start.table == other.start.table
             && self.start <= other.start
-            && end(other) <= end(self)
+            && other.end() <= self.end()
+    }
+
+    /// The offset after its last register.
+    pub fn end(&self) -> u32 {
+        u32::from(self.start.offset) + u32::from(self.count)
     }
 
     fn of(points: &[Point], members: &[usize]) -> Self {

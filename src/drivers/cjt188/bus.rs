@@ -7,12 +7,13 @@ use metergate_cjt188::{Address, Change, DataId, Frame, Read, Station};
 use metergate_core::link::{
     Dialogue, Exchange, Line, Lines, LinkError, Marker, Pacing, SendPermit, Shape, Tap,
 };
+use metergate_core::protocol::{PollCost, exchange_time};
 use metergate_core::settings::Endpoint;
 use metergate_core::terminal::Fault;
 use metergate_telemetry::ValveOrder;
 use metergate_text::Text;
 
-use super::{Numbering, Wire};
+use super::{MeterConfig, Numbering, Wire};
 
 const BYTE_GAP: Duration = Duration::from_millis(500);
 /// The most wake-up bytes that were seen and the header, after which `BYTE_GAP` takes over.
@@ -49,7 +50,7 @@ impl Bus {
             is_numbered: false,
             shape: shape(request),
             reply_length: START_OF_REPLY,
-            silence: self.endpoint.wire_time(4).max(SHORTEST_SILENCE),
+            silence: silence(&self.endpoint),
             timeout: self.timeout,
             byte_gap: BYTE_GAP,
         }
@@ -144,6 +145,21 @@ impl Dialogue for MeterDialogue<'_> {
         let reply = self.bus.line.exchange(exchange, |bytes| scanner.push(bytes)).await;
         self.numbering.learn(&scanner, reply.is_ok());
         reply
+    }
+}
+
+fn silence(endpoint: &Endpoint) -> Duration {
+    endpoint.wire_time(4).max(SHORTEST_SILENCE)
+}
+
+/// A poll is one read.
+pub(super) fn poll_cost(line: &Endpoint, meter: &MeterConfig) -> PollCost {
+    let request = Read::new(meter.station, DataId::CURRENT, 0).bytes().len();
+    // The reply is the request's frame, with the values added.
+    let values = if meter.meter_type.counts_energy() { 43 } else { 19 };
+    PollCost {
+        interval: meter.interval,
+        time: exchange_time(line, silence(line), 2 * request + values),
     }
 }
 

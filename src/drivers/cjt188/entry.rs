@@ -2,13 +2,13 @@
 
 use futures_util::future::BoxFuture;
 use metergate_core::protocol::scan::Scan;
-use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
+use metergate_core::protocol::{Launcher, LinkConfig, PointRow, PollCost, Protocol, Variant};
 use metergate_core::settings::field::Table;
 use metergate_core::settings::{Device, Endpoint, Result};
 use metergate_text::Text;
 
 use super::config::{self, Cjt188Link};
-use super::{decode, scan};
+use super::{bus, decode, scan};
 
 pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     variants: &[Variant {
@@ -38,6 +38,10 @@ impl LinkConfig for Cjt188Link {
 
     fn points(&self) -> Vec<PointRow<'_>> {
         self.meters.iter().flat_map(|it| it.config.rows(&it.device)).collect()
+    }
+
+    fn poll_costs(&self) -> Vec<PollCost> {
+        self.meters.iter().map(|it| bus::poll_cost(&self.line, &it.config)).collect()
     }
 
     fn endpoint(&self) -> Option<&Endpoint> {

@@ -59,7 +59,7 @@ impl Bus {
             is_numbered: false,
             shape: shape(request),
             reply_length: START_OF_REPLY,
-            silence: self.endpoint.wire_time(4).max(SHORTEST_SILENCE),
+            silence: silence(&self.endpoint),
             timeout: self.timeout,
             byte_gap: BYTE_GAP,
         }
@@ -147,6 +147,10 @@ impl Dialogue for MeterDialogue<'_> {
         };
         self.bus.line.exchange(exchange, |bytes| scanner.push(bytes)).await
     }
+}
+
+pub(super) fn silence(endpoint: &Endpoint) -> Duration {
+    endpoint.wire_time(4).max(SHORTEST_SILENCE)
 }
 
 fn shape(request: &Frame) -> Shape {

@@ -2,14 +2,14 @@
 
 use futures_util::future::BoxFuture;
 use metergate_core::protocol::scan::Scan;
-use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
+use metergate_core::protocol::{Launcher, LinkConfig, PointRow, PollCost, Protocol, Variant};
 use metergate_core::settings::field::Table;
 use metergate_core::settings::{Device, Endpoint, Result};
 use metergate_telemetry::Verb;
 use metergate_text::Text;
 
 use super::config::{self, Dlt645Link};
-use super::{decode, scan};
+use super::{decode, demand, scan};
 
 pub(in crate::drivers) static PROTOCOL: Protocol = Protocol {
     variants: &[Variant {
@@ -39,6 +39,10 @@ impl LinkConfig for Dlt645Link {
 
     fn points(&self) -> Vec<PointRow<'_>> {
         self.meters.iter().flat_map(|it| it.polling.rows(&it.device)).collect()
+    }
+
+    fn poll_costs(&self) -> Vec<PollCost> {
+        self.meters.iter().map(|it| demand::poll_cost(&self.line, it)).collect()
     }
 
     fn endpoint(&self) -> Option<&Endpoint> {

@@ -5,6 +5,7 @@ mod bus;
 mod config;
 mod control;
 pub(super) mod decode;
+mod demand;
 mod entry;
 mod freezes;
 mod items;

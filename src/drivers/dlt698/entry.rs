@@ -2,7 +2,7 @@
 
 use futures_util::future::BoxFuture;
 use metergate_core::protocol::scan::{DTU, Scan};
-use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
+use metergate_core::protocol::{Launcher, LinkConfig, PointRow, PollCost, Protocol, Variant};
 use metergate_core::settings::field::Table;
 use metergate_core::settings::{Device, Endpoint, Result};
 use metergate_telemetry::Verb;
@@ -43,6 +43,14 @@ impl LinkConfig for Dlt698Link {
 
     fn points(&self) -> Vec<PointRow<'_>> {
         Vec::new()
+    }
+
+    fn poll_costs(&self) -> Vec<PollCost> {
+        self.servers
+            .iter()
+            .flat_map(|it| &it.meters)
+            .map(|it| line::poll_cost(&self.line, it))
+            .collect()
     }
 
     fn endpoint(&self) -> Option<&Endpoint> {

@@ -17,6 +17,7 @@ use super::channel::{Channel, Route};
 use super::remedies::{CONNECT_DELAY, longer_pause};
 use super::sending::{Attempt, Sending};
 use super::silences::Silences;
+use super::transport::ModbusTransport;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -99,6 +100,16 @@ impl Client {
 
     pub(super) fn take_counts(&mut self) -> ExchangeCounts {
         std::mem::take(&mut self.counts)
+    }
+
+    pub(super) fn transport(&self) -> &ModbusTransport {
+        &self.channel.transport
+    }
+
+    /// How long the unit takes to begin a reply, by a poll whose shortest read was this one.
+    pub(super) fn turnaround(&self, shortest: &Block) -> Duration {
+        let quickest = self.counts.quickest_reply().unwrap_or_default();
+        quickest.saturating_sub(self.transport().wire_time(shortest))
     }
 
     /// Whether the unit answered the latest request, if only with an exception.

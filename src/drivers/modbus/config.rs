@@ -9,7 +9,9 @@ use metergate_core::protocol::LinkConfig;
 use metergate_core::settings::document::Node;
 use metergate_core::settings::field::{Field, Table};
 use metergate_core::settings::{Deadbands, Device, Result, Series, metering_point, values};
-use metergate_modbus::{Chars, Kind, Limits, MAX_READ_BYTES, NoValue, WIDE_REGISTER_BYTES};
+use metergate_modbus::{
+    Chars, Kind, Limits, MAX_READ_BYTES, NoValue, SafeRanges, WIDE_REGISTER_BYTES,
+};
 use metergate_telemetry::Control;
 use metergate_text::text;
 
@@ -24,6 +26,7 @@ pub(super) const DEVICE_KEYS: &[&str] = &[
     "max_registers",
     "max_bits",
     "max_gap",
+    "safe_to_read",
     "no_value",
     "values",
     "write_function",
@@ -37,6 +40,7 @@ const PROFILE_KEYS: &[&str] = DEVICE_KEYS.split_at(DEVICE_KEYS.len() - 2).0.spli
 /// With these two, a reading always fits in Kafka's default message size.
 const MAX_POINTS: usize = 2000;
 const MAX_TEXT_BYTES: usize = 32 << 10;
+const MAX_SAFE_RANGES: usize = 64;
 
 pub(crate) struct ModbusLink {
     pub(crate) transport: ModbusTransport,
@@ -53,6 +57,7 @@ pub(crate) struct ModbusDevice {
     pub(crate) device: Device,
     pub(crate) interval: Duration,
     pub(crate) limits: Limits,
+    pub(crate) safe_to_read: SafeRanges,
     pub(crate) writes_only_by_16: bool,
     pub(crate) points: Vec<NamedPoint>,
     pub(crate) relay: Option<Relay>,
@@ -168,6 +173,9 @@ impl ModbusDevice {
             }
             widen(field, &mut points, &mut limits)?;
         }
+        let ranges = last("safe_to_read").map(read_safe_ranges).transpose()?;
+        // `max_gap` says for itself which gaps are crossed, and 0 forbids them all.
+        let safe_to_read = ranges.filter(|_| last("max_gap").is_none()).unwrap_or_default();
         let function = last("write_function").map(|it| it.choice(&[("6", false), ("16", true)]));
         let writes_only_by_16 = function.transpose()?.unwrap_or(false);
         let interval = table.read("interval", Field::interval)?.unwrap_or(Duration::from_secs(10));
@@ -199,8 +207,28 @@ impl ModbusDevice {
                 ),
             )?;
         }
-        Ok(Self { device, interval, limits, writes_only_by_16, points, relay })
+        Ok(Self { device, interval, limits, safe_to_read, writes_only_by_16, points, relay })
     }
+}
+
+fn read_safe_ranges(field: Field<'_>) -> Result<SafeRanges> {
+    let ranges = field.list()?;
+    if ranges.len() > MAX_SAFE_RANGES {
+        return Err(field.error(text!("more than {MAX_SAFE_RANGES}", "数量超过 {MAX_SAFE_RANGES}")));
+    }
+    let read = |range: Field<'_>| {
+        let ends = range.table(&["from", "to"])?;
+        let from = points::word_register(ends.require("from")?)?;
+        let to = points::word_register(ends.require("to")?)?;
+        if from.table != to.table || to < from {
+            return Err(range.error(text!(
+                "`from` and `to` must both be input registers or both be holding registers, the lower first",
+                "`from` 和 `to` 须同为输入寄存器或同为保持寄存器，且 `from` 不大于 `to`"
+            )));
+        }
+        Ok(from..=to)
+    };
+    Ok(SafeRanges(ranges.into_iter().map(read).collect::<Result<_>>()?))
 }
 
 /// Two words then make a register, and a point must fill whole ones.

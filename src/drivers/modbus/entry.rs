@@ -2,7 +2,7 @@
 
 use futures_util::future::BoxFuture;
 use metergate_core::protocol::scan::Scan;
-use metergate_core::protocol::{Launcher, LinkConfig, PointRow, Protocol, Variant};
+use metergate_core::protocol::{Launcher, LinkConfig, PointRow, PollCost, Protocol, Variant};
 use metergate_core::settings::field::Table;
 use metergate_core::settings::{Device, Endpoint, Result};
 use metergate_text::{Text, text};
@@ -67,6 +67,10 @@ impl LinkConfig for ModbusLink {
             unit: it.unit.as_deref(),
             is_writable: it.writable,
         }))
+    }
+
+    fn poll_costs(&self) -> Vec<PollCost> {
+        super::poll_costs(self)
     }
 
     fn endpoint(&self) -> Option<&Endpoint> {

@@ -10,6 +10,8 @@ mod editions;
 mod entry;
 mod examine;
 mod identify;
+mod join_check;
+mod joins;
 mod line;
 mod points;
 mod power_factor;
@@ -39,16 +41,18 @@ use std::time::Duration;
 use metergate_consumption::total_of;
 use metergate_core::driver_context::DriverContext;
 use metergate_core::link::{ExchangeCounts, Liveness, SendPermit};
-use metergate_core::protocol::Launcher;
+use metergate_core::protocol::{Launcher, PollCost, USUAL_TURNAROUND};
 use metergate_core::terminal::history::{FetchRequest, Fetched, Frozen, Refill, Source};
 use metergate_core::terminal::{CommandServer, Contact, Driver, Job, Outcome, Poll, Reach};
 use metergate_journal::Entry;
+use metergate_modbus::{Block, cheapest};
 use metergate_telemetry::{Body, Change, Origin};
 
 use self::channel::Channel;
 use self::client::Client;
 use self::config::{ModbusDevice, ModbusLink, ModbusUnit};
 pub(super) use self::entry::PROTOCOL;
+use self::joins::Joins;
 pub(super) use self::profiles::BUILT_IN_PROFILES;
 use self::sweep::Sweep;
 
@@ -81,6 +85,8 @@ struct Group {
     job: Job,
     origin: Arc<Origin>,
     sweep: Sweep,
+    /// `None` unless its device has `safe_to_read`.
+    joins: Option<Box<Joins>>,
 }
 
 impl Unit {
@@ -98,7 +104,11 @@ impl Unit {
             .enumerate()
             .flat_map(|(index, device)| groups(index, device))
             .collect();
-        let usual_reads = BTreeSet::from_iter(groups.iter().flat_map(|it| it.sweep.usual_reads()));
+        let usual_reads = BTreeSet::from_iter(
+            groups
+                .iter()
+                .flat_map(|it| it.sweep.usual_reads(&config.devices[it.job.device].safe_to_read)),
+        );
         let usual_reads = Some(Vec::from_iter(usual_reads));
         let mut client = Client::new(channel.clone(), config.address, usual_reads);
         client.writes_only_by_16 = config.devices.iter().any(|it| it.writes_only_by_16);
@@ -126,8 +136,26 @@ fn groups(index: usize, device: &ModbusDevice) -> impl Iterator<Item = Group> {
             job: Job { device: index, interval },
             origin: device.device.origin.clone(),
             sweep: Sweep::new(points, device.limits),
+            joins: (!device.safe_to_read.0.is_empty())
+                .then(|| Joins::new(device.safe_to_read.clone()).into()),
         }
     })
+}
+
+/// With the joins that a device which tolerates every gap would get.
+fn poll_costs(link: &ModbusLink) -> Vec<PollCost> {
+    let cost = |block: &Block| link.transport.read_time(block) + USUAL_TURNAROUND;
+    let of_group = |device: &ModbusDevice, group: Group| {
+        let reads = group.sweep.planned();
+        let mut time: Duration = reads.iter().map(cost).sum();
+        for join in cheapest(&reads, device.safe_to_read.joins(&reads, device.limits), cost) {
+            time += cost(&join.span);
+            time -= reads[join.parts].iter().map(cost).sum();
+        }
+        PollCost { interval: group.job.interval, time }
+    };
+    let devices = link.units.iter().flat_map(|it| &it.devices);
+    devices.flat_map(|device| groups(0, device).map(move |it| of_group(device, it))).collect()
 }
 
 impl Driver for Unit {
@@ -139,7 +167,11 @@ impl Driver for Unit {
         let probes = &self.channel.probes;
         let _turn = if self.liveness.is_dead() { Some(probes.turn().await) } else { None };
         let group = &mut self.groups[job];
-        let swept = group.sweep.run(&mut self.client, self.context.clock).await;
+        let (client, clock) = (&mut self.client, self.context.clock);
+        let swept = match &mut group.joins {
+            Some(joins) => joins.poll(&mut group.sweep, client, clock).await,
+            None => group.sweep.run(client, clock).await,
+        };
         if swept.contact != Contact::Inconclusive {
             self.liveness.note(swept.contact == Contact::Answered, self.channel.timeout);
         }

@@ -192,7 +192,7 @@ fn other_edition(field: Field<'_>, own: &Point) -> Result<Box<OtherEdition>> {
     Ok(OtherEdition { profile: name(table.require("profile")?)?, point }.into())
 }
 
-fn word_register(field: Field<'_>) -> Result<Register> {
+pub(super) fn word_register(field: Field<'_>) -> Result<Register> {
     Some(register(field)?).filter(|it| !it.table.holds_bits()).ok_or_else(|| {
         field.refuse(text!("is not an input or a holding register", "不是输入寄存器或保持寄存器"))
     })

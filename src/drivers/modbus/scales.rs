@@ -24,6 +24,14 @@ impl Replies {
         self.0.push((block.clone(), words));
     }
 
+    pub(super) fn has(&self, block: &Block) -> bool {
+        self.0.iter().any(|(answered, _)| answered == block)
+    }
+
+    pub(super) fn words_of(&self, point: &Point) -> Option<&[u16]> {
+        self.0.iter().find_map(|(block, words)| block.words_of(point, words))
+    }
+
     /// What each point that was read holds, by its index.
     pub(super) async fn decode(
         &self,

@@ -6,7 +6,7 @@ use metergate_core::link::Pacing;
 use metergate_core::protocol::serial_settings::variants;
 use metergate_core::settings::field::{Field, Table};
 use metergate_core::settings::{Endpoint, Result, transport};
-use metergate_modbus::{Dialect, Framing};
+use metergate_modbus::{Block, Dialect, Framing};
 use metergate_text::text;
 
 pub(super) const NETWORK_KEYS: &[&str] = &["silence", "connect_delay", "keep_open", "ignore"];
@@ -113,6 +113,17 @@ impl ModbusTransport {
             Endpoint::Serial(it) if it.baud <= 19_200 => Duration::from_millis(38_500) / it.baud,
             _ => Duration::from_micros(1750),
         })
+    }
+
+    /// Of a read and its reply.
+    pub(super) fn wire_time(&self, block: &Block) -> Duration {
+        let length = |pdu: usize| self.dialect.framing.seal(0, 0, &vec![0; pdu]).len() as u32;
+        self.endpoint.character_time() * (length(5) + length(2 + usize::from(block.shape().1)))
+    }
+
+    /// All that a read takes of the bus, but for the unit's turnaround.
+    pub(super) fn read_time(&self, block: &Block) -> Duration {
+        self.silence() + self.wire_time(block)
     }
 
     /// Itself, and then at each other setting of a serial port.

@@ -36,6 +36,10 @@ impl ExchangeCounts {
         other.replies.into_iter().for_each(|it| self.count(it));
     }
 
+    pub fn quickest_reply(&self) -> Option<Duration> {
+        self.replies.first().map(|(millis, _)| Duration::from_millis((*millis).into()))
+    }
+
     /// `None` if nothing was asked.
     pub(crate) fn stats(&self) -> Option<LinkStats> {
         let (timeouts, garbled, mut so_far) = (self.timeouts, self.garbled, 0);

@@ -18,6 +18,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::dtu::DtuSlot;
+use super::load::{Counted, Load};
 use super::outstanding::{Outstanding, SHORTEST_FRAME};
 use super::{
     ExchangeCounts, LinkError, Pacing, Probes, SendPermit, Shape, Sighting, SpentPermit, Stream,
@@ -50,9 +51,12 @@ pub struct Line {
     /// Counts the bytes that came in frames other than the awaited reply.
     strays: AtomicUsize,
     numbered: AtomicU16,
+    pub(super) load: Mutex<Load>,
     dtu_slot: Option<Arc<DtuSlot>>,
     pub probes: Arc<Probes>,
 }
+
+type Turn<'a> = Counted<'a, tokio::sync::MutexGuard<'a, Wire>>;
 
 struct Wire {
     /// Taken out during an exchange, so that a cancelled one leaves the line closed, not dirty.
@@ -97,6 +101,7 @@ impl Line {
             counts: Mutex::default(),
             strays: AtomicUsize::default(),
             numbered: AtomicU16::default(),
+            load: Load::new().into(),
             dtu_slot,
             probes: Arc::default(),
         }
@@ -299,11 +304,8 @@ impl Line {
         act(self.outstanding.lock().entry(station).or_default())
     }
 
-    async fn quiet_turn(
-        &self,
-        exchange: &Exchange<'_>,
-    ) -> Result<tokio::sync::MutexGuard<'_, Wire>, LinkError> {
-        let mut wire = self.turn(exchange.station).await;
+    async fn quiet_turn(&self, exchange: &Exchange<'_>) -> Result<Turn<'_>, LinkError> {
+        let mut wire = Counted::new(self.turn(exchange.station).await, &self.load);
         self.note_unwanted(wire.make_quiet(exchange, self.dtu_slot.as_deref()).await?);
         Ok(wire)
     }

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use super::dtu::{DtuListener, DtuSlot};
 use super::{Line, UnknownTerminals};
 use crate::settings::{Endpoint, Listener};
+use crate::status::BusStatus;
 
 pub struct Lines {
     unknown_terminals: Arc<UnknownTerminals>,
@@ -20,6 +21,8 @@ pub struct Lines {
 #[derive(Default)]
 struct State {
     lines: HashMap<String, (Arc<Line>, Option<Arc<DtuSlot>>)>,
+    /// By link, the identity of its line.
+    identities: HashMap<String, String>,
     dtu_listeners: HashMap<Listener, (Arc<DtuListener>, JoinSet<()>)>,
     /// By link and address.
     connections: HashMap<(String, String), Arc<dyn Any + Send + Sync>>,
@@ -33,7 +36,8 @@ impl Lines {
     /// A DTU's line is of use only after [`Lines::settle`].
     pub fn get(&self, link: &str, endpoint: &Endpoint, timeout: Duration) -> Arc<Line> {
         let dtu = if let Endpoint::Dtu(dtu) = endpoint { Some(dtu) } else { None };
-        let lines = &mut self.state.lock().lines;
+        let State { lines, identities, .. } = &mut *self.state.lock();
+        identities.insert(link.to_owned(), endpoint.identity());
         match lines.get(&endpoint.identity()) {
             Some((line, dtu_slot)) if dtu_slot.as_ref().map(|dtu_slot| &dtu_slot.dtu) == dtu => {
                 line.clone()
@@ -53,6 +57,21 @@ impl Lines {
         }
     }
 
+    /// The lines of these links, the busiest first.
+    pub fn buses(&self, links: &[String]) -> Vec<BusStatus> {
+        let State { lines, identities, .. } = &*self.state.lock();
+        let mut by_line = HashMap::<&String, Vec<String>>::new();
+        for (identity, link) in links.iter().filter_map(|it| Some((identities.get(it)?, it))) {
+            by_line.entry(identity).or_default().push(link.clone());
+        }
+        let mut buses = Vec::from_iter(by_line.into_iter().filter_map(|(identity, links)| {
+            let load = lines.get(identity)?.0.load.lock().share();
+            Some(BusStatus { links, load: (load * 1000.0).round() / 1000.0 })
+        }));
+        buses.sort_by(|a, b| b.load.total_cmp(&a.load).then_with(|| a.links.cmp(&b.links)));
+        buses
+    }
+
     /// Whether [`Lines::get`] would put a new line in place of one that is in use.
     pub fn would_replace(&self, endpoint: &Endpoint) -> bool {
         let Endpoint::Dtu(dtu) = endpoint else { return false };
@@ -65,16 +84,18 @@ impl Lines {
 
     /// The place of a link's own connection, since many a device takes only one at a time.
     pub fn connection<T: Any + Default + Send + Sync>(&self, link: &str, address: &str) -> Arc<T> {
-        let connections = &mut self.state.lock().connections;
+        let State { connections, identities, .. } = &mut *self.state.lock();
+        identities.remove(link);
         let place = connections.entry((link.to_owned(), address.to_owned()));
         place.or_insert_with(|| Arc::<T>::default()).clone().downcast().unwrap_or_default()
     }
 
     /// Closes the lines that nobody holds, and listens for the DTUs of the others.
     pub fn settle(&self) {
-        let State { lines, dtu_listeners, connections } = &mut *self.state.lock();
+        let State { lines, identities, dtu_listeners, connections } = &mut *self.state.lock();
         connections.retain(|_, connection| Arc::strong_count(connection) > 1);
         lines.retain(|_, (line, _)| Arc::strong_count(line) > 1);
+        identities.retain(|_, identity| lines.contains_key(identity));
         let mut dtu_slots = HashMap::<Listener, Vec<_>>::new();
         for dtu_slot in lines.values().filter_map(|(_, dtu_slot)| dtu_slot.clone()) {
             dtu_slots.entry(dtu_slot.dtu.listener.clone()).or_default().push(dtu_slot);

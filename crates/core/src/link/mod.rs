@@ -8,6 +8,7 @@ mod line;
 mod lines;
 mod link_statuses;
 mod listener;
+mod load;
 mod outstanding;
 mod pacing;
 mod permit;

@@ -1,6 +1,7 @@
 //! What a protocol gives the rest of the agent, and what it gets to work with. It names none of them.
 
 pub mod decode;
+mod demand;
 mod frame_fields;
 pub mod frame_words;
 mod link;
@@ -13,6 +14,7 @@ use metergate_telemetry::Verb;
 use metergate_text::{Language, Text};
 
 use self::decode::{Decoded, Hints};
+pub use self::demand::{PollCost, USUAL_TURNAROUND, exchange_time, overload_warnings};
 pub use self::frame_fields::FrameFields;
 pub use self::link::{Claim, Link};
 pub use self::link_supervisor::{Launcher, LinkSupervisor};
@@ -65,6 +67,11 @@ pub trait LinkConfig: Send + Sync {
 
     /// The points that the file or a profile defines, for `check`.
     fn points(&self) -> Vec<PointRow<'_>>;
+
+    /// For a link on a serial port, so that `check` can tell whether they fit on its bus.
+    fn poll_costs(&self) -> Vec<PollCost> {
+        Vec::new()
+    }
 
     fn endpoint(&self) -> Option<&Endpoint>;
 

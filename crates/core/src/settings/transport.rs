@@ -137,6 +137,15 @@ impl Endpoint {
         }
     }
 
+    /// Behind a socket it is taken to be that of 9600 baud, the commonest speed.
+    pub fn character_time(&self) -> Duration {
+        let Self::Serial(SerialPort { baud, framing: (data, parity, stop), .. }) = self else {
+            return Duration::from_secs(10) / 9600;
+        };
+        let bits = 1 + u8::from(*data) + u8::from(*parity != Parity::None) + u8::from(*stop);
+        Duration::from_secs(bits.into()) / *baud
+    }
+
     /// For a port on which nothing answers. A USB adapter turns its own driver round.
     pub fn direction_hint(&self) -> Option<Text> {
         let Self::Serial(SerialPort { rs485: None, .. }) = self else { return None };

@@ -166,9 +166,10 @@ impl Salvage<'_> {
         let newer = if stored.last_seq > mark.last_seq { stored } else { mark };
         let acked = mark.checkpoint.max(stored.checkpoint);
         let unsent_gaps = newer.unsent_gaps.filter(|gaps| gaps.newest_seq > acked);
+        let is_its_mark = self.is_mark_exact || stored.run_id == mark.run_id;
         let saved = Saved {
             // A file that was put here from elsewhere must not inherit the mark's acks.
-            checkpoint: if self.is_mark_exact { acked } else { stored.checkpoint },
+            checkpoint: if is_its_mark { acked } else { stored.checkpoint },
             dropped_through: if self.is_mark_exact { mark } else { stored }.dropped_through,
             unsent_gaps,
             ..newer.clone()

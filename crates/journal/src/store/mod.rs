@@ -62,6 +62,7 @@ pub(super) struct Commit<'a> {
     pub(super) entries: &'a [Entry],
     pub(super) changes: &'a [NoteChange],
     pub(super) acked: u64,
+    /// In the database too, and not only in the mark.
     pub(super) saves_checkpoint: bool,
     /// If the clock has been synced: how far records have left the box, and when it booted.
     pub(super) repair: Option<(u64, i64)>,
@@ -111,7 +112,7 @@ impl Store {
             gateway_id: gateway.id.clone(),
             run_id: format!("{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?),
         };
-        let before = Saved::load(&connection)?;
+        let before = Saved::load(&connection)?.with_acks_of(mark);
         let is_same_boot = before.boot_id.is_some() && before.boot_id == clock::boot_id();
         let mut opening = vec![start(gateway, &before)];
         let findings = Findings::take(&connection)?;
@@ -172,7 +173,7 @@ impl Store {
         })
     }
 
-    /// Its checkpoint is the one on disk.
+    /// Its checkpoint is that of the latest commit, which may be only in the mark.
     pub(super) fn saved(&self) -> &Saved {
         &self.saved
     }
@@ -212,8 +213,8 @@ impl Store {
             self.repair_times(sent_through, boot_ts)?;
         }
         self.trim(acked, limits.trim_bytes)?;
+        self.saved.checkpoint = acked;
         if std::mem::take(&mut self.must_save) || commit.saves_checkpoint {
-            self.saved.checkpoint = acked;
             self.saved.save(&self.connection)?;
         }
         self.connection.prepare_cached("COMMIT")?.execute([])?;

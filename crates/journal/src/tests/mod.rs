@@ -410,3 +410,29 @@ async fn a_failed_commit_confirms_nothing_and_is_retried_in_a_new_run() {
     ));
     assert_ne!(records[2].run.run_id, records[0].run.run_id);
 }
+
+#[test]
+fn an_ack_alone_writes_only_the_mark_and_outlasts_a_crash() {
+    let site = Site::new();
+    let mut run = site.run();
+    run.commit(&readings(10, 10), 0);
+    let wal = std::fs::read(site.path(files::WAL)).unwrap();
+    run.commit(&[], 7);
+    assert!(wal == std::fs::read(site.path(files::WAL)).unwrap());
+    drop(run);
+    assert_eq!(standing_on_disk(&site.gateway.data_dir).unwrap().acked_seq, 7);
+    assert_eq!(site.run().saved().checkpoint, 7);
+}
+
+#[test]
+fn a_database_from_elsewhere_does_not_inherit_the_acks_in_the_mark() {
+    let (site, other) = (Site::new(), Site::new());
+    for (site, count, acked) in [(&site, 10, 7), (&other, 20, 2)] {
+        let mut run = site.run();
+        run.commit(&readings(count, 10), 0);
+        run.stop(acked);
+    }
+    std::fs::copy(other.path(files::DATABASE), site.path(files::DATABASE)).unwrap();
+    assert_eq!(standing_on_disk(&site.gateway.data_dir).unwrap().acked_seq, 2);
+    assert_eq!(site.run().saved().checkpoint, 2);
+}

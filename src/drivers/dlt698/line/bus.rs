@@ -81,7 +81,7 @@ impl Bus {
             is_numbered: false,
             shape,
             reply_length: START_OF_REPLY,
-            silence: self.endpoint.wire_time(4).max(SHORTEST_SILENCE),
+            silence: silence(&self.endpoint),
             timeout: self.timeout,
             byte_gap: BYTE_GAP,
         }
@@ -309,4 +309,8 @@ impl BroadcastClock for Reader<'_, &mut Station> {
 /// The top bit keeps a meter apart from other protocols' stations on the same line.
 fn station(address: Address) -> u64 {
     digest(&[address.bytes()]) | 1 << 63
+}
+
+pub(super) fn silence(endpoint: &Endpoint) -> Duration {
+    endpoint.wire_time(4).max(SHORTEST_SILENCE)
 }

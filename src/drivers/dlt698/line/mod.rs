@@ -1,6 +1,7 @@
 //! Meters on a line of the gateway's own, where nobody logs in or speaks unasked.
 
 mod bus;
+mod demand;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use metergate_telemetry::{Change, Origin};
 use metergate_text::Text;
 
 use self::bus::{Bus, Station};
+pub(super) use self::demand::poll_cost;
 pub(super) use self::scan::scan;
 use super::client::{Reader, ServerState};
 use super::config::{Dlt698Link, Meter};

@@ -4,11 +4,14 @@
 //! tried now and then, while its neighbours are merged again around it. Some devices refuse by
 //! silence, so a unit that seems dead is asked for a single point in every other poll.
 
+mod joined;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
+use metergate_core::link::MISSES_UNTIL_OFFLINE;
 use metergate_core::terminal::Contact;
-use metergate_modbus::{Block, Limits, Point, ReadShape, plan};
+use metergate_modbus::{Block, Limits, Point, plan};
 use metergate_support::clock::{Clock, Stamp};
 use metergate_telemetry::{PointNames, Reading};
 use metergate_text::{Text, text};
@@ -31,10 +34,10 @@ const FIRST_PARKING: Duration = Duration::from_secs(1);
 const LONGEST_PARKING: Duration = Duration::from_mins(1);
 
 pub(super) struct Sweep {
-    names: PointNames,
+    pub(super) names: PointNames,
     /// Those with names, and then their scale registers.
-    points: Vec<Point>,
-    limits: Limits,
+    pub(super) points: Vec<Point>,
+    pub(super) limits: Limits,
     reads: Vec<Read>,
     needs_new_plan: bool,
     /// How many polls in a row have had none of their usual reads answered.
@@ -48,11 +51,13 @@ struct Read {
     failure_counts: u8,
     was_answered: bool,
     parked: Option<Parked>,
+    /// The reads that it was joined from, if any.
+    parts: Vec<Block>,
 }
 
 impl Read {
     fn new(block: Block, failure_counts: u8) -> Self {
-        Self { block, failure_counts, was_answered: false, parked: None }
+        Self { block, failure_counts, was_answered: false, parked: None, parts: Vec::new() }
     }
 }
 
@@ -69,6 +74,7 @@ pub(super) struct Swept {
     pub(super) problem: Option<Text>,
     /// Of the last request that failed.
     pub(super) failure: Option<Failure>,
+    pub(super) replies: Replies,
 }
 
 impl Sweep {
@@ -92,15 +98,14 @@ impl Sweep {
         }
     }
 
-    /// Of its requests to a device that refuses nothing.
-    pub(super) fn usual_reads(&self) -> Vec<ReadShape> {
-        plan(&self.points, self.limits, |_| true).iter().map(Block::shape).collect()
-    }
-
     pub(super) async fn run(&mut self, client: &mut Client, clock: Clock) -> Swept {
         if std::mem::take(&mut self.needs_new_plan) {
             self.replan();
             self.avoid(&client.silences);
+        }
+        // The unit that comes back may be another.
+        if self.silent_polls >= MISSES_UNTIL_OFFLINE as usize {
+            self.undo_joins();
         }
         let mut replies = Replies::default();
         let (mut stamp, mut contact, mut problem) = (None, Contact::Inconclusive, None);
@@ -111,7 +116,13 @@ impl Sweep {
                 Err(failure) if !client.answered_last() => {
                     self.silent_polls += 1;
                     let (problem, failure) = (Some(Text::of(&failure)), Some(failure));
-                    return Swept { reading: None, contact: Contact::Silent, problem, failure };
+                    return Swept {
+                        reading: None,
+                        contact: Contact::Silent,
+                        problem,
+                        failure,
+                        replies,
+                    };
                 }
                 _ => contact = Contact::Answered,
             }
@@ -190,6 +201,7 @@ impl Sweep {
             reading: stamp.filter(|_| !reading.is_empty()).map(|stamp| (stamp, reading)),
             contact,
             failure: last_failure,
+            replies,
             problem: problem
                 .or_else(|| {
                     Some(self.reads.iter().find_map(|read| read.parked.as_ref())?.problem.clone())
@@ -224,7 +236,7 @@ impl Sweep {
         replies.add(&read.block, words);
     }
 
-    /// Tells whether the read was replaced by two smaller ones.
+    /// Tells whether the read was replaced by smaller ones.
     fn split_or_park(&mut self, at: usize, failure: &Failure) -> bool {
         use ExceptionCode::{
             Acknowledge, IllegalDataAddress, IllegalDataValue, IllegalFunction, ServerDeviceBusy,
@@ -254,9 +266,13 @@ impl Sweep {
     }
 
     fn split(&mut self, at: usize) -> bool {
-        let Read { ref block, failure_counts, .. } = self.reads[at];
-        let Some(halves) = block.halves(&self.points) else { return false };
-        self.reads.splice(at..=at, halves.map(|block| Read::new(block, failure_counts)));
+        let Read { ref block, ref parts, failure_counts, .. } = self.reads[at];
+        let (pieces, failure_counts) = match block.halves(&self.points) {
+            _ if !parts.is_empty() => (parts.clone(), 0),
+            Some(halves) => (halves.into(), failure_counts),
+            None => return false,
+        };
+        self.reads.splice(at..=at, pieces.into_iter().map(|it| Read::new(it, failure_counts)));
         true
     }
 
