@@ -158,10 +158,8 @@ def test_the_hub_and_the_agent_do_not_depend_on_each_other():
         manifest = tomllib.loads((REPOSITORY / folder / "Cargo.toml").read_text())
         return {name for name in manifest["dependencies"] if name.startswith("metergate")}
 
-    shared = {
-        f"metergate-{it}"
-        for it in ["consumption", "http", "kafka", "sheet", "support", "telemetry", "text"]
-    }
+    shared = "bundle cli consumption http kafka sheet support telemetry text"
+    shared = {f"metergate-{it}" for it in shared.split()}
     assert dependencies("hub") == shared
     assert "metergate-hub" not in dependencies(".")
 
