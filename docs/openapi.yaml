@@ -30,7 +30,7 @@ paths:
         "401": { $ref: "#/components/responses/Refused" }
   /v1/overview:
     get:
-      summary: The status, in a size that does not grow with the site
+      summary: The status, in a size that does not grow with the devices
       responses:
         "200":
           description: With the first 30 devices that have a problem

@@ -1,4 +1,4 @@
-//! `GET /v1/overview`: the status in a size that does not grow with the site.
+//! `GET /v1/overview`: the status in a size that does not grow with the devices.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

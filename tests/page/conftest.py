@@ -1,3 +1,4 @@
+import contextlib
 from urllib.parse import quote
 
 import pytest
@@ -21,6 +22,15 @@ class Page(Browser):
 
     def confirm(self):
         self.click("dialog button[type=submit]")
+
+    @contextlib.contextmanager
+    def in_the_dark(self):
+        dark = {"name": "prefers-color-scheme", "value": "dark"}
+        self.devtools("Emulation.setEmulatedMedia", features=[dark])
+        try:
+            yield
+        finally:
+            self.devtools("Emulation.setEmulatedMedia", features=[])
 
     def places(self, selector):
         found = "[...document.querySelectorAll(arguments[0])]"

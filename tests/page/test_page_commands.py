@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 from harness import until
 from harness.browser import PHONE
+from harness.bus import Bus
+from harness.meter188 import Meter
 from harness.plaza import FLOW, ODD_ID, SETPOINT, TOKENS
 from harness.proxy import Proxy
 
@@ -122,6 +124,23 @@ def test_a_write_and_a_clock(plaza, page):
     page.confirm()
     page.until_text("#task-state", "Done")
     assert plaza.flats["flat-2"].changes and not plaza.flats["flat-1"].changes
+
+
+def test_a_valve_is_offered_only_where_it_is_allowed(plaza, page, closing):
+    meter = Meter(order="little", motor_seconds=0)
+    link = closing(Bus("rtu-over-tcp", other=meter)).link | {"protocol": "cjt188"}
+    water = {"link": "water", "address": meter.address, "control": ["valve"], "valve_wait": "5s"}
+    sections = plaza.configure(interval="1h").agent.sections
+    sections["links"]["water"], sections["devices"]["tap"] = link, water
+    plaza.agent.configure(**sections)
+    page.enter(plaza.start().url, "devices", "main", "commands")
+    page.until_text("#changing", "allows no change")
+    page.go("devices", "tap", "commands")
+    page.click("[data-order='valve close']")
+    page.type(".other-token", TOKENS["control_token"])
+    page.confirm()
+    page.until_text("#task-state", "Done")
+    assert meter.valve == "closed"
 
 
 def test_a_groups_trip_needs_the_control_token_and_its_count(plaza, page):

@@ -15,7 +15,7 @@ from harness.plaza import BOILER, COUNTER, FLOW, MARKUP, ODD_ID, TOKENS, midnigh
 from harness.proxy import Proxy
 
 # Keys of the configuration, terms that Chinese engineers leave as they are, and the site's names.
-OWN_WORDS = ["connect_delay", "[kafka]", "modbus-tcp", "eMMC", "DescribeConfigs", "broker"]
+OWN_WORDS = ["connect_delay", "[kafka]", "modbus-tcp", "eMMC", "DescribeConfigs", "broker", "1.csv"]
 OWN_WORDS += [MARKUP, *(it["name"] for it in BOILER)]
 
 
@@ -49,7 +49,7 @@ def tour(request, page):
     return Tour(page, request.param)
 
 
-def test_a_working_site(plaza, page, tour, broker):
+def test_a_working_site(plaza, page, tour, broker, tmp_path):
     plaza.configure(language=tour.language, dead=False)
     plaza.live_through(midnight(11, 1), midnight(11, 30), midnight(12, 1), midnight(12, 2))
     plaza.configure(broker, tour.language).start(midnight(12, 2) + timedelta(hours=10))
@@ -96,7 +96,17 @@ def test_a_working_site(plaza, page, tour, broker):
     page.click("#scan button.primary")
     tour.check("scan", "#proposal", "config_token")
     page.go("tools", "ledger")
-    tour.check("ledger", "#proposal", "Import a ledger", "导入台账")
+    ledger = tmp_path / "1.csv"
+    ledger.write_text("ID,Link,Address,CT\nmain,rs485-1,1,5/200\n")
+    page.upload("#file", ledger)
+    page.type(".other-token", TOKENS["config_token"])
+    page.click("#check")
+    tour.check("ledger-refused", "#proposal [role=alert]", "5/200")
+    ledger.write_text("ID,Link,Address,CT\nmain,rs485-1,1,60\n")
+    page.upload("#file", ledger)
+    page.click("#check")
+    with page.in_the_dark():
+        tour.check("ledger", "#changes", "CT 40 → 60", "电流变比 40 → 60")
 
 
 def test_an_empty_site_through_a_refused_token_and_a_restart(plaza, page, tour):

@@ -23,7 +23,7 @@ export function Backlog() {
   const fromTs = Math.min(seen.current[0]?.[0] ?? nowTs, nowTs - MINUTE);
   // With a floor under the scale, one record on its way does not look like an outage.
   return (
-    <Card title={t("Records waiting, while you watch", "待上传记录的实时变化")}>
+    <Card title={t("The backlog, live", "待上传记录的实时变化")}>
       <Chart
         label={label}
         times={seen.current.map((it) => it[0])}
