@@ -8,6 +8,7 @@ mod config;
 mod doctor;
 mod drivers;
 mod files;
+mod fleet;
 mod heap;
 mod kafka;
 mod ledger;
@@ -16,7 +17,9 @@ mod libc_wraps;
 mod report;
 mod scan;
 mod socket;
+mod systemd;
 mod trace;
+mod updates;
 mod uploader;
 
 #[doc(hidden)]

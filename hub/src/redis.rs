@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
+use metergate_text::{Text, text};
 use parking_lot::Mutex;
 use redis::{Client, Connection, RedisResult};
 
@@ -28,8 +29,12 @@ pub(crate) struct Redis {
 impl Redis {
     pub(crate) fn new(config: &config::Redis) -> anyhow::Result<Self> {
         Ok(Self {
-            client: Client::open(&*config.url)
-                .map_err(|_| anyhow!("[redis] `url` must be like redis://:password@host:6379/0"))?,
+            client: Client::open(&*config.url).map_err(|_| {
+                anyhow!(text!(
+                    "[redis] `url` must be like redis://:password@host:6379/0",
+                    "[redis] 的 `url` 应形如 redis://:password@host:6379/0"
+                ))
+            })?,
             prefix: config.prefix.as_deref().unwrap_or("metergate-hub").to_owned(),
             cooldown: config.cooldown.map_or(DEFAULT_COOLDOWN, |span| span.0),
             idle: Mutex::default(),
@@ -51,18 +56,23 @@ impl Redis {
 
     /// A new user of Redis 7 may use no channel, and a refused subscription is silent.
     pub(crate) fn check(&self) -> anyhow::Result<()> {
-        let (mut connection, name) = (self.connect()?, self.name("check"));
+        // Its error has itself as its cause, which would be shown twice.
+        let (mut connection, name) = (self.connect().map_err(Text::of)?, self.name("check"));
         redis::cmd("SET")
             .arg(&name)
             .arg("")
             .arg("EX")
             .arg(1)
             .exec(&mut connection)
-            .context("cannot set a key")?;
+            .context(text!("cannot set a key", "无法写入键"))?;
         let subscribed =
             redis::cmd("SUBSCRIBE").arg(self.name(CHANGED_CHANNEL)).exec(&mut connection);
         subscribed.with_context(|| {
-            format!("cannot subscribe: give its user the channels &{}", self.name("*"))
+            text!(
+                "cannot subscribe: give its user the channels &{channels}",
+                "无法订阅，请给该用户授予频道权限 &{channels}",
+                channels = self.name("*")
+            )
         })
     }
 

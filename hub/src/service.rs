@@ -8,10 +8,12 @@ use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
+use metergate_text::text;
 use tokio::net::TcpListener;
 
 use crate::commands::CommandRelay;
 use crate::config::Parsed;
+use crate::fleet::{self, Rollouts};
 use crate::kafka::{Group, GroupWatch, Role, Watch};
 use crate::parts::Parts;
 use crate::realtime::{Realtime, Snapshot};
@@ -37,7 +39,7 @@ impl Service {
             parts
                 .runtime
                 .block_on(TcpListener::bind(address))
-                .with_context(|| format!("cannot listen on {address}"))
+                .with_context(|| text!("cannot listen on {address}", "无法监听 {address}"))
         });
         let listener = listener.transpose()?;
         let mut service =
@@ -51,18 +53,30 @@ impl Service {
                 .spawn("webhook", move |parts| webhook::tell_of_records(parts, &webhook, watch))?;
             service.spawn("webhook", move |parts| Ok(webhook::tell_of_gateways(parts, &other)?))?;
         }
+        let command_relay = CommandRelay::new(parts)?.map(Arc::new);
+        let rollouts =
+            command_relay.as_ref().map(|it| service.start_fleet(it)).transpose()?.flatten();
         if let Some(listener) = listener {
-            let command_relay = CommandRelay::new(parts)?.map(Arc::new);
-            if let Some(command_relay) = command_relay.clone() {
-                service.spawn("commands", move |_| command_relay.follow())?;
-            }
-            let router = http::router(parts.clone(), command_relay);
+            let router = http::router(parts.clone(), command_relay, rollouts);
             service.spawn("http", move |parts| {
                 parts.runtime.block_on(http::serve(listener, router, parts.stop.clone()));
                 Ok(())
             })?;
         }
         Ok(service)
+    }
+
+    fn start_fleet(&mut self, relay: &Arc<CommandRelay>) -> anyhow::Result<Option<Arc<Rollouts>>> {
+        let (follower, healer, rollouts) =
+            (relay.clone(), relay.clone(), Rollouts::open(&self.parts, relay)?);
+        self.spawn("commands", move |_| follower.follow())?;
+        if self.parts.config.fleet.heal {
+            self.spawn("healing", move |parts| Ok(fleet::heal(parts, &healer)?))?;
+        }
+        if let Some(rollouts) = rollouts.clone() {
+            self.spawn("rollouts", move |_| Ok(rollouts.drive()?))?;
+        }
+        Ok(rollouts)
     }
 
     fn start_history(&mut self) -> anyhow::Result<()> {
@@ -129,9 +143,11 @@ impl Service {
             let ending = match catch_unwind(AssertUnwindSafe(|| part(&parts))) {
                 Ok(Err(error)) if error.is::<Stopped>() => Ok(()),
                 Ok(ending) => ending,
-                Err(_) => Err(anyhow!("it panicked")),
+                Err(_) => Err(anyhow!(text!("it panicked", "程序内部错误"))),
             };
-            let _ = endings.send(ending.with_context(|| format!("the {name} thread failed")));
+            let _ = endings.send(
+                ending.with_context(|| text!("the {name} thread failed", "线程 {name} 出错")),
+            );
             parts.stop.request();
         })?;
         self.running += 1;
@@ -156,10 +172,18 @@ fn lock(database: &Path) -> anyhow::Result<File> {
         .map_or(Ok(()), std::fs::create_dir_all)
         .and_then(|()| File::create(&path));
     let file = file.with_context(|| {
-        format!("cannot write to {}: name another `path` in [history.sqlite]", path.display())
+        text!(
+            "cannot write to {path}: name another `path` in [history.sqlite]",
+            "无法写入 {path}，请在 [history.sqlite] 中另设 `path`",
+            path = path.display()
+        )
     })?;
     file.try_lock().map_err(|_| {
-        anyhow!("another hub is using {}, and SQLite serves only one", database.display())
+        anyhow!(text!(
+            "another hub is using {path}, and SQLite serves only one",
+            "另一个 hub 正在使用 {path}，而 SQLite 只能供一个使用",
+            path = database.display()
+        ))
     })?;
     Ok(file)
 }

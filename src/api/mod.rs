@@ -5,6 +5,7 @@ mod commands;
 mod configuration;
 mod devices;
 mod diagnosis;
+mod fleet_handle;
 mod frames;
 mod ledger;
 mod live;
@@ -21,6 +22,7 @@ mod tools;
 mod topic;
 
 pub(crate) use self::agent_handle::{AgentHandle, NO_KAFKA};
+pub(crate) use self::fleet_handle::{FleetHandle, GatewayRequest};
 pub(crate) use self::live::Update;
 pub(crate) use self::reloader::{ReloadRequest, Reloaded, Reloader};
 pub(crate) use self::server::{serve_socket, serve_tcp};

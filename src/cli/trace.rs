@@ -25,11 +25,14 @@ const MAX_PEERS: usize = 10_000;
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// The NAME of a [links.NAME]
+    /// zh: 链路名，即 [links.NAME] 中的 NAME
     link: String,
     /// Stop after this many frames
+    /// zh: 显示这么多帧后停止
     #[arg(long, value_name = "COUNT")]
     count: Option<usize>,
     /// One line to a frame, not decoded
+    /// zh: 每帧一行，不解析
     #[arg(long)]
     brief: bool,
     #[command(flatten)]
@@ -51,7 +54,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<()> {
         Client::running(&gateway.data_dir).await?.follow(Method::GET, &route, Vec::new()).await?;
     eprintln!(
         "{}",
-        say!(gateway.language, "Tracing. Ctrl-C ends it.", "正在跟踪报文，按 Ctrl-C 结束。")
+        say!(super::language(), "Tracing. Ctrl-C ends it.", "正在跟踪报文，按 Ctrl-C 结束。")
     );
     let mut printer =
         Printer { options, gateway, asked: HashMap::new(), framer: Framer::default() };
@@ -61,7 +64,7 @@ pub(super) async fn run(path: &Path, options: Options) -> anyhow::Result<()> {
             () = tokio::time::sleep(PATIENCE), if printer.framer.is_waiting() => printer.flush()?,
             line = feed.next() => match line? {
                 TraceLine::Bytes(traced) => printer.take(traced)?,
-                TraceLine::Missed { missed } => eprintln!("{}", say!(printer.gateway.language, "({missed} frames were too quick to show)", "（{missed} 帧来不及显示）")),
+                TraceLine::Missed { missed } => eprintln!("{}", say!(super::language(), "({missed} frames were too quick to show)", "（{missed} 帧来不及显示）")),
             },
         }
     }
@@ -98,7 +101,7 @@ impl Printer {
             match &decoded {
                 Some(Ok(sheet)) => line["frame"] = json!(sheet),
                 Some(Err(failure)) => {
-                    line["error"] = failure.describe().get(self.gateway.language).into()
+                    line["error"] = failure.describe().get(super::language()).into()
                 }
                 None => {}
             }

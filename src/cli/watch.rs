@@ -22,8 +22,10 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// Show only this device
+    /// zh: 只显示这台设备
     device: Option<String>,
     /// Stop after this many readings
+    /// zh: 显示这么多条读数后停止
     #[arg(long, value_name = "COUNT")]
     count: Option<usize>,
     #[command(flatten)]
@@ -38,7 +40,7 @@ pub(super) async fn run(path: &Path, mut options: Options) -> anyhow::Result<()>
         Client::running(&gateway.data_dir).await?.follow(Method::GET, &route, Vec::new()).await
     };
     let (mut feed, mut out) = (follow().await?, std::io::stdout());
-    let (language, redraws) = (gateway.language, out.is_terminal() && options.count.is_none());
+    let (language, redraws) = (super::language(), out.is_terminal() && options.count.is_none());
     let header = say!(language, "TIME\tDEVICE\tPOINT\tVALUE", "时间\t设备\t点位\t数值");
     let footer = say!(
         language,

@@ -37,17 +37,18 @@ pub(crate) fn home(document: &Document, kind: &str) -> Result<Home> {
     let named = named.filter(|it| !it.contains(['*', '?', '[']));
     let used = used.into_iter().map(|it| PathBuf::from(it.0));
     let mut candidates = used.chain(named.map(|it| document.directory.join(it)));
-    let file = candidates.find(|file| holds_only(file, kind)).ok_or(ConfigError(text!(
-        "no included file holds only `[{kind}]`: make an empty one, and name it in `include`",
-        "没有只含 `[{kind}]` 的被包含文件：请新建一个空文件，并把它加入 `include`"
-    )))?;
+    let file =
+        candidates.find(|file| holds_only(document, file, kind)).ok_or(ConfigError(text!(
+            "no included file holds only `[{kind}]`: make an empty one, and name it in `include`",
+            "没有只含 `[{kind}]` 的被包含文件：请新建一个空文件，并把它加入 `include`"
+        )))?;
     Ok(Home { file, include: None })
 }
 
-fn holds_only(file: &Path, kind: &str) -> bool {
-    match Node::load(file).map(|it| it.content) {
+fn holds_only(document: &Document, file: &Path, kind: &str) -> bool {
+    match Node::load(file, &document.files).map(|it| it.content) {
         Ok(Content::Table(sections)) => sections.iter().all(|it| it.0 == kind),
-        _ => !file.exists(),
+        _ => !document.files.has(file),
     }
 }
 

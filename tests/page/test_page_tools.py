@@ -17,7 +17,7 @@ def test_a_ledger_from_excel_is_shown_and_then_applied(plaza, page, tmp_path):
     edited = [it.replace("Book shop", "书店") for it in lines if not it.startswith("shop-3")]
     ledger = tmp_path / "台账.csv"
     ledger.write_text("\r\n".join(edited), "gbk")
-    before = plaza.agent.config.read_text()
+    before = plaza.agent.cli("check", "--json").stdout
 
     page.upload("#file", ledger)
     page.until_text("#proposal", "台账.csv")
@@ -26,7 +26,7 @@ def test_a_ledger_from_excel_is_shown_and_then_applied(plaza, page, tmp_path):
     page.click("#check")
     page.until_text("#changes", "shop-2")
     assert page.texts("#changes li") == ["Removed shop-3", "Changed shop-2 name Book shop → 书店"]
-    assert plaza.agent.config.read_text() == before
+    assert plaza.agent.cli("check", "--json").stdout == before
     page.click("#apply")
     page.until_text("dialog", "no longer read: 1")
     page.confirm()

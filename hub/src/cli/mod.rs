@@ -4,13 +4,17 @@ mod catalog;
 mod check;
 mod demo;
 mod dlq;
+mod fleet;
 mod history;
 mod run;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use metergate_cli::{LanguageOption, language};
+use metergate_text::{Text, text};
 use tokio::runtime::{Builder, Handle};
 
 use crate::config::Config;
@@ -21,14 +25,18 @@ use crate::store::Store;
 const BAD_CONFIGURATION: u8 = 2;
 const PARTLY_DONE: u8 = 3;
 
-/// Live values, history and consumption from metergate's gateways.
+/// Live values, history and consumption from metergate's gateways
+/// zh: 汇集 metergate 各网关的数据，提供实时值、历史数据和用量
 #[derive(Parser)]
 #[command(name = "metergate-hub", version)]
 struct Cli {
     /// The configuration
+    /// zh: 配置文件
     #[arg(long, global = true, value_name = "FILE", env = "METERGATE_HUB_CONFIG")]
     #[arg(default_value = "/etc/metergate-hub/hub.toml")]
     config: PathBuf,
+    #[command(flatten)]
+    language: LanguageOption,
     #[command(subcommand)]
     job: Job,
 }
@@ -36,30 +44,40 @@ struct Cli {
 #[derive(Subcommand)]
 enum Job {
     /// Consume the topics, store history and serve HTTP
+    /// zh: 消费 Kafka 主题，保存历史数据，并提供 HTTP 服务
     Run,
     /// Test the catalog, the topics, the store and Redis
+    /// zh: 检查设备目录、Kafka 主题、历史库和 Redis
     Check {
         /// Print JSON
+        /// zh: 输出 JSON
         #[arg(long)]
         json: bool,
     },
-    /// Show live values beside the samples that are stored, with nothing installed
-    Demo,
+    /// Open the console on a simulated site, with nothing installed
+    /// zh: 用模拟站点演示控制台，无需安装其他软件
+    Demo(demo::Options),
     /// Set up the catalog in PostgreSQL
+    /// zh: 在 PostgreSQL 中建立设备目录
     #[command(subcommand)]
     Catalog(catalog::Job),
     /// Look at what could not be stored, or try it again
+    /// zh: 查看未能入库的消息（死信），或重新处理
     #[command(subcommand)]
     Dlq(dlq::Job),
     /// Copy history between stores, or test a store
+    /// zh: 在历史库之间复制数据，或测试历史库
     #[command(subcommand)]
     History(history::Job),
+    /// Sign bundles, roll them out to the gateways, and look at those from afar
+    /// zh: 签名更新包，分批发布到各网关，并远程诊断
+    Fleet(fleet::Options),
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli: Cli = metergate_cli::parse(Config::language);
     let level = match cli.job {
-        Job::Demo => tracing::Level::ERROR,
+        Job::Demo(_) => tracing::Level::ERROR,
         _ => tracing::Level::INFO,
     };
     let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level);
@@ -86,11 +104,12 @@ fn dispatch(cli: Cli, runtime: &Handle) -> anyhow::Result<ExitCode> {
         }
     };
     match &cli.job {
-        Job::Demo => demo::run(runtime),
+        Job::Demo(options) => demo::run(options, metergate_cli::language(), runtime),
         Job::Run => configured(&|config, store| run::run(&Parts::new(config, store, runtime)?)),
         Job::Check { json } => {
             configured(&|config, store| check::run(&config, &store, runtime, *json))
         }
+        Job::Fleet(options) => options.run(&cli.config),
         Job::Catalog(job) => configured(&|config, _| job.run(&config, runtime)),
         Job::Dlq(job) => {
             configured(&|config, store| job.run(&*Parts::new(config, store, runtime)?))
@@ -99,7 +118,26 @@ fn dispatch(cli: Cli, runtime: &Handle) -> anyhow::Result<ExitCode> {
     }
 }
 
+/// One line of output, in the reader's language.
+fn tell(line: Text) -> std::io::Result<()> {
+    writeln!(std::io::stdout(), "{}", line.get(language()))
+}
+
+fn mark(is_ok: bool) -> Text {
+    if is_ok { text!("ok    ", "正常") } else { text!("FAILED", "故障") }
+}
+
 fn fail(error: &anyhow::Error, status: ExitCode) -> ExitCode {
-    eprintln!("error: {error:#}");
+    metergate_cli::print_error(error);
     status
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn all_help_has_its_chinese() {
+        assert_eq!(metergate_cli::untranslated(&super::Cli::command()), [""; 0]);
+    }
 }

@@ -3,13 +3,21 @@
 mod access;
 mod asked;
 mod commands;
+mod console;
 mod consumption;
 mod devices;
+mod gateway_problems;
 mod gateways;
 mod health;
 mod history;
 mod letters;
+mod live;
+mod newest_events;
+mod ratio;
+mod rollouts;
+mod series;
 mod server;
+mod session;
 mod shares;
 mod stream;
 mod tickets;
@@ -32,6 +40,7 @@ pub(crate) use self::server::serve;
 use self::shares::{Shares, holder};
 use crate::commands::CommandRelay;
 use crate::config::{Grant, Http};
+use crate::fleet::Rollouts;
 use crate::parts::Parts;
 use crate::refusal::Refusal;
 use crate::store::json;
@@ -46,6 +55,7 @@ struct Routes {
     parts: Arc<Parts>,
     grants: Vec<Grant>,
     command_relay: Option<Arc<CommandRelay>>,
+    rollouts: Option<Arc<Rollouts>>,
     streams: Arc<Shares>,
     connections: Arc<Shares>,
     queries: HashMap<Option<String>, Arc<Semaphore>>,
@@ -53,7 +63,11 @@ struct Routes {
 
 type Hub = State<Arc<Routes>>;
 
-pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>) -> Router {
+pub(crate) fn router(
+    parts: Arc<Parts>,
+    command_relay: Option<Arc<CommandRelay>>,
+    rollouts: Option<Arc<Rollouts>>,
+) -> Router {
     let grants = parts.config.http.as_ref().map(Http::grants).unwrap_or_default();
     let routes = Arc::new(Routes {
         streams: Shares::new(MAX_STREAMS, &grants),
@@ -65,6 +79,7 @@ pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>
         parts,
         grants,
         command_relay,
+        rollouts,
     });
     // No cookie counts here, so another site's page can do only what its own token or ticket allows.
     let cors = CorsLayer::new()
@@ -72,18 +87,26 @@ pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>
         .allow_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_headers([AUTHORIZATION, CONTENT_TYPE]);
     Router::new()
+        .route("/v1/session", get(session::get))
         .route("/v1/stream", get(stream::open))
         .route("/v1/stream-tickets", post(tickets::issue))
         .route("/v1/devices", get(devices::list))
+        .route("/v1/groups", get(devices::groups))
+        .route("/v1/live", get(live::get))
+        .route("/v1/series", get(series::get))
         .route("/v1/history", get(history::samples))
         .route("/v1/events", get(history::events))
         .route("/v1/consumption", get(consumption::get))
+        .route("/v1/consumption/totals", get(consumption::by_group))
         .route("/v1/gateways", get(gateways::list))
         .route("/v1/dead-letters", get(letters::list))
         .route("/v1/dead-letters/replay", post(letters::replay))
         .route("/v1/commands", get(commands::list).post(commands::submit))
         .route("/v1/commands/{id}", get(commands::find).delete(commands::cancel))
         .route("/v1/commands/{id}/retry", post(commands::retry))
+        .route("/v1/rollouts", get(rollouts::list).post(rollouts::create))
+        .route("/v1/rollouts/{number}", get(rollouts::find))
+        .route("/v1/rollouts/{number}/{order}", post(rollouts::order))
         .route("/metrics", get(health::metrics))
         .method_not_allowed_fallback(async || Refusal::WrongMethod)
         .fallback(async || Refusal::UnknownRoute)
@@ -91,6 +114,7 @@ pub(crate) fn router(parts: Arc<Parts>, command_relay: Option<Arc<CommandRelay>>
         .route("/healthz", get(health::live))
         .route("/readyz", get(health::ready))
         .layer(cors)
+        .merge(console::router())
         .with_state(routes)
 }
 

@@ -8,6 +8,7 @@ use axum::{Extension, Json};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use metergate_support::clock::unix_ms;
+use metergate_text::text;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
@@ -35,7 +36,7 @@ pub(super) async fn issue(
     if url::form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes())
         .any(|it| it.1.is_empty())
     {
-        return Err(Refusal::bad("a parameter is empty"));
+        return Err(Refusal::bad(text!("a parameter is empty", "有参数为空")));
     }
     let mut asked = Asked::new(query);
     let limits = Limits {

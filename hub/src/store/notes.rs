@@ -1,6 +1,7 @@
 //! The hub's own state, kept in the store so that every instance has it and a backup holds it.
 
 use metergate_support::clock::FIRST_PLAUSIBLE_MS;
+use metergate_text::text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,6 +20,8 @@ pub(crate) enum Space {
     /// By gateway: a value that changes with its notes in `Sites`.
     Revisions,
     Seqs,
+    /// By gateway: the missing seqs that it no longer has.
+    Unavailable,
     Heartbeats,
     /// By gateway: what the webhook has been told of it.
     Notified,
@@ -40,6 +43,7 @@ impl Space {
             Self::Sites => "sites",
             Self::Revisions => "revisions",
             Self::Seqs => "seqs",
+            Self::Unavailable => "unavailable",
             Self::Heartbeats => "heartbeats",
             Self::Notified => "notified",
             Self::Tracks => "tracks",
@@ -95,7 +99,7 @@ impl Store {
         self.set_fact("check", &true)?;
         anyhow::ensure!(
             self.fact("check")? == Some(true),
-            "it takes writes, and does not give them back"
+            text!("it takes writes, and does not give them back", "写入的数据读不回来")
         );
         Ok(())
     }

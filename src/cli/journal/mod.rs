@@ -9,7 +9,6 @@ mod verify;
 use std::path::Path;
 use std::process::ExitCode;
 
-use metergate_core::settings::Gateway;
 use metergate_journal::View;
 use metergate_text::{Text, say, text};
 
@@ -19,14 +18,19 @@ use super::PARTLY_DONE;
 #[derive(clap::Subcommand)]
 pub(super) enum Tool {
     /// List records: the newest, or the first from where the range begins
+    /// zh: 列出记录：默认为最新的，指定了起点则从起点开始
     Show(show::Options),
     /// Copy records out, as JSON Lines or CSV
+    /// zh: 把记录导出为 JSON Lines 或 CSV
     Export(export::Options),
     /// Check every record against its CRC
+    /// zh: 逐条校验记录的 CRC
     Verify(verify::Options),
     /// Send records to Kafka again, with the same identities
+    /// zh: 把记录重新发送到 Kafka，记录标识不变
     Replay(send::Replay),
     /// Send an export in JSON Lines to Kafka, from any machine
+    /// zh: 把导出的 JSON Lines 文件补传到 Kafka，可在任意一台机器上执行
     Upload(send::Upload),
 }
 
@@ -41,8 +45,8 @@ pub(super) fn run(path: &Path, tool: Tool) -> anyhow::Result<ExitCode> {
 }
 
 /// Says so if the work has met damage, or was to begin with records that are gone.
-fn is_whole(view: &View, selection: &Selection, gateway: &Gateway) -> bool {
-    let (language, count) = (gateway.language, view.unreadable_count());
+fn is_whole(view: &View, selection: &Selection) -> bool {
+    let (language, count) = (super::language(), view.unreadable_count());
     let advice = "`metergate journal verify --repair`";
     let damage = (count > 0).then(|| {
         say!(
@@ -63,8 +67,8 @@ fn is_whole(view: &View, selection: &Selection, gateway: &Gateway) -> bool {
     damage.iter().chain(&gone).inspect(|warning| eprintln!("{warning}")).count() == 0
 }
 
-fn exit_status(view: &View, selection: &Selection, gateway: &Gateway) -> ExitCode {
-    if is_whole(view, selection, gateway) { ExitCode::SUCCESS } else { PARTLY_DONE.into() }
+fn exit_status(view: &View, selection: &Selection) -> ExitCode {
+    if is_whole(view, selection) { ExitCode::SUCCESS } else { PARTLY_DONE.into() }
 }
 
 fn holdings(view: &View) -> Text {

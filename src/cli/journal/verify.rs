@@ -18,6 +18,7 @@ const MAX_LISTED: usize = 20;
 #[derive(clap::Args)]
 pub(in crate::cli) struct Options {
     /// If there is damage, have the agent salvage the journal: now, or at its next start
+    /// zh: 发现损坏时由网关程序抢救缓存：正在运行则立即执行，否则在下次启动时执行
     #[arg(long)]
     repair: bool,
     #[command(flatten)]
@@ -50,7 +51,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
     }
     let text = match options.format.json {
         true => serde_json::to_string(&report)?,
-        false => describe(&report, options.repair, &gateway),
+        false => describe(&report, options.repair),
     };
     writeln!(std::io::stdout(), "{text}")?;
     Ok(if report.ok { ExitCode::SUCCESS } else { FAILED.into() })
@@ -68,8 +69,8 @@ fn check(mut view: View, gateway: &Gateway) -> anyhow::Result<Report> {
     Ok(Report { ok, records, unreadable, unreadable_ranges: ranges.collect(), problems })
 }
 
-fn describe(report: &Report, is_repairing: bool, gateway: &Gateway) -> String {
-    let (language, Report { records, unreadable, .. }) = (gateway.language, report);
+fn describe(report: &Report, is_repairing: bool) -> String {
+    let (language, Report { records, unreadable, .. }) = (crate::cli::language(), report);
     if report.ok {
         return say!(
             language,
