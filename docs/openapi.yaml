@@ -585,6 +585,7 @@ components:
             ts: { type: integer }
             config: { type: [integer, "null"], description: The bundle whose files are in force. }
             binary: { type: [integer, "null"], description: The bundle whose binary is in force. }
+            awaitsHub: { const: true, description: The trial waits to hear the hub through new brokers or topics. }
             drift: { type: boolean, description: Those files have been edited on the box. }
         journal:
           type: object

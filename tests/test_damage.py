@@ -173,7 +173,8 @@ def test_only_the_latest_damaged_file_is_kept(agent):
         agent.database.write_text(f"garbage {attempt}")
     agent.start().stop()
     assert (agent.data_dir / "damaged" / "journal.db").read_text() == "garbage 2"
-    assert {it.name for it in agent.data_dir.rglob("*") if it.is_dir()} == {"damaged"}
+    folders = [it for it in agent.data_dir.rglob("*") if it.is_dir() and "fleet" not in it.parts]
+    assert [it.name for it in folders] == ["damaged"]
 
 
 def test_verify_can_ask_a_box_with_no_broker_for_a_salvage(agent, backlog):

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use metergate_core::settings::{ConfigError, Snapshot};
 use metergate_support::Notice;
 use metergate_text::{Text, text};
+use nix::unistd::{AccessFlags, access};
 use serde_json::json;
 
 use super::Agent;
@@ -17,6 +18,20 @@ use crate::uploader::try_producer;
 /// The one on disk, or else the last good one and why.
 pub(crate) fn choose_configuration(path: &Path) -> Result<(Config, Option<Text>), ConfigError> {
     let unusable = |config: &Config| {
+        let data_dir = &config.gateway.data_dir;
+        let nearest =
+            data_dir.ancestors().find(|it| it.symlink_metadata().is_ok()).unwrap_or(data_dir);
+        if let Err(error) = access(&nearest.join("."), AccessFlags::W_OK) {
+            let cause = std::io::Error::from(error);
+            return Some(
+                text!(
+                    "cannot use the data_dir {data_dir}",
+                    "无法使用数据目录 {data_dir}",
+                    data_dir = data_dir.display()
+                )
+                .because(cause),
+            );
+        }
         Some(Text::of(&try_producer(config.kafka.as_ref()?).err()?).about("[kafka]"))
     };
     match Config::load(path) {
@@ -62,13 +77,15 @@ impl Agent {
                 );
                 Notice::new("last_good_not_kept", fault.because(error), fix).raise();
             }
+            warn_of_records_left_behind(&snapshot.main, &store.data_dir);
             sources::leave_signpost(&store.data_dir);
-            !state.in_force().overlay.drift(&snapshot).is_empty()
+            (!state.in_force().overlay.drift(&snapshot).is_empty(), state.trial.map(|_| snapshot))
         };
-        let has_drift = tokio::task::spawn_blocking(keep).await.unwrap_or(true);
+        let (has_drift, on_trial) = tokio::task::spawn_blocking(keep).await.unwrap_or_default();
         {
             let view = &mut *self.handle.fleet.view.lock();
-            (view.settings, view.kafka, view.has_drift) = (settings, kafka, has_drift);
+            (view.settings, view.kafka, view.has_drift, view.on_trial) =
+                (settings, kafka, has_drift, on_trial);
         }
         self.note_refusal(refused);
     }
@@ -86,5 +103,26 @@ impl Agent {
             context.journal.force_append(vec![event], Vec::new());
         }
         self.handle.uplink().inspect(|it| it.want_heartbeat());
+    }
+}
+
+fn warn_of_records_left_behind(main: &Path, data_dir: &Path) {
+    let before = sources::usual_store(main).and_then(|it| it.data_dir.canonicalize().ok());
+    let Some(before) = before.filter(|it| data_dir.canonicalize().is_ok_and(|now| now != *it))
+    else {
+        return;
+    };
+    let health = metergate_journal::standing_on_disk(&before).unwrap_or_default();
+    if let unsent @ 1.. = health.last_seq.saturating_sub(health.acked_seq) {
+        let fault = text!(
+            "`data_dir` has changed, and {before} has {unsent} unsent records",
+            "`data_dir` 已改变，{before} 中还有 {unsent} 条记录未上传",
+            before = before.display()
+        );
+        let fix = text!(
+            "If that is not meant, set it back, and restart.",
+            "如非本意，请改回原目录并重启。"
+        );
+        Notice::new("records_left_behind", fault, fix).lasting().raise();
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use metergate_core::command::Route;
+use metergate_core::settings::Snapshot;
 use metergate_telemetry::gateway::{GatewayAnswer, GatewayCommand, UpdateStatus};
 use metergate_text::{Text, text};
 use parking_lot::Mutex;
@@ -34,6 +35,8 @@ pub(crate) struct FleetView {
     pub(crate) settings: Fleet,
     pub(crate) kafka: Option<Kafka>,
     pub(crate) has_drift: bool,
+    /// It becomes the last good one if it is kept.
+    pub(crate) on_trial: Option<Snapshot>,
     pub(crate) config_error: Option<Text>,
     pub(crate) update: Option<UpdateStatus>,
 }

@@ -48,10 +48,11 @@ pub(super) async fn run(path: &Path) -> anyhow::Result<()> {
     };
     let outcome = tokio::select! {
         failure = agent.serve(end) => failure,
-        _ = async { tokio::join!(reload_on_hangup, watchdog, heap::trim_for_ever()) } => Ok(()),
+        _ = async { tokio::join!(reload_on_hangup, watchdog, heap::trim_for_ever(), launcher.note_steady_in_time()) } => Ok(()),
     };
     notify(if restarts { NotifyState::Watchdog } else { NotifyState::Stopping });
     outcome.and(agent.stop(STOP_GRACE).await)?;
+    launcher.note_steady();
     if restarts && stop_signal.now_or_never().is_none() { launcher.start_again() } else { Ok(()) }
 }
 

@@ -201,15 +201,17 @@ fn edit(path: &Path) -> anyhow::Result<()> {
         Ok(())
     })?;
     tell(text!(
-        "The files on disk are now those in force. Edit them, and run `metergate reload`.",
-        "磁盘上的文件现在就是生效的配置。修改后请运行 `metergate reload`。"
+        "The files on disk are now those in force. Edit them, and run `metergate reload`. A bundle that has changed them can no longer be undone.",
+        "磁盘上的文件现在就是生效的配置。修改后请运行 `metergate reload`。改动过这些文件的更新包已不能再撤销。"
     ))
 }
 
 fn reset(path: &Path) -> anyhow::Result<()> {
     Store::new(&Config::load_gateway(path)?.data_dir).edit(|state| {
         state.give_up(&text!("it was reset on the box", "已在本机重置"));
-        (state.current.binary, state.current.number, state.previous) = (None, None, None);
+        // What was delivered stays known, so that the files on disk count as drift.
+        (state.current.binary, state.current.number, state.current.config, state.previous) =
+            Default::default();
         state.current.overlay.replaced.clear();
         Ok(())
     })?;

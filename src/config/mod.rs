@@ -137,7 +137,12 @@ impl Config {
     /// `[gateway]` alone, for commands that must work without the variables that the rest uses, and
     /// must find the agent while the file is wrong.
     pub(crate) fn load_gateway(path: &Path) -> Result<Gateway> {
-        sources::document(path).and_then(|it| sources::gateway(&it)).or_else(|error| {
+        // The agent may have found `data_dir` unusable.
+        let running = |named: Gateway| {
+            let last_good = || sources::gateway(&sources::last_good_document(path)?).ok();
+            (!named.data_dir.is_dir()).then(last_good).flatten().unwrap_or(named)
+        };
+        sources::document(path).and_then(|it| sources::gateway(&it)).map(running).or_else(|error| {
             let others =
                 [sources::last_good_document(path), Document::load(path, Default::default()).ok()];
             others.iter().flatten().find_map(|it| sources::gateway(it).ok()).ok_or(error)

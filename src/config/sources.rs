@@ -35,13 +35,23 @@ pub(crate) fn document(path: &Path) -> Result<Document> {
 }
 
 pub(crate) fn last_good_document(path: &Path) -> Option<Document> {
-    let snapshot = store(path)?.last_good(path)?;
+    let snapshot = store(path)?.last_good(path).or_else(|| usual_store(path)?.last_good(path))?;
     Document::load(&snapshot.main.clone(), snapshot.into()).ok()
 }
 
 /// Even of a file that is wrong or gone, if it has once run.
 pub(crate) fn store(path: &Path) -> Option<Store> {
-    store_of(path, Document::load(path, Files::default()).ok().as_ref())
+    let named = store_of(path, Document::load(path, Files::default()).ok().as_ref());
+    named.clone().filter(|it| it.data_dir.is_dir()).or_else(|| usual_store(path)).or(named)
+}
+
+/// Where the service has last run this file, whatever `data_dir` says now.
+pub(crate) fn usual_store(path: &Path) -> Option<Store> {
+    let state_dir = state_directory().unwrap_or(DEFAULT_DATA_DIR.into());
+    [state_dir.join(SIGNPOST), state_dir]
+        .into_iter()
+        .map(|it| Store::new(&it))
+        .find(|it| it.last_good(path).is_some())
 }
 
 pub(super) fn gateway(document: &Document) -> Result<Gateway> {
@@ -61,9 +71,10 @@ fn store_of(path: &Path, on_disk: Option<&Document>) -> Option<Store> {
         .map(str::trim)
         .filter(|it| !it.is_empty());
     let named = values.map(|it| Layout::of(path).main.with_file_name("").join(it));
-    let state_dir = state_directory().unwrap_or(DEFAULT_DATA_DIR.into());
-    let stores = named.chain([state_dir.join(SIGNPOST), state_dir]).map(|it| Store::new(&it));
-    stores.into_iter().find(|it| it.last_good(path).is_some())
+    named
+        .map(|it| Store::new(&it))
+        .find(|it| it.last_good(path).is_some())
+        .or_else(|| usual_store(path))
 }
 
 /// So that the last good configuration is found when nothing of the file can be read.

@@ -15,7 +15,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use hyper::Method;
 use metergate_bundle::digest_of;
-use metergate_journal::{lock_directory, set_aside_if_newer};
+use metergate_journal::{is_newer, lock_directory, set_aside_if_newer};
+use metergate_support::clock::boot_id;
 use metergate_telemetry::gateway::UpdateState;
 use metergate_text::{Text, text};
 use nix::sys::signal::{Signal, kill};
@@ -24,7 +25,7 @@ use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::trial::patience;
-use crate::config::sources;
+use crate::config::{Config, sources};
 use crate::socket::Client;
 use crate::systemd::{feed_watchdog, notify};
 use crate::updates::{Program, State, Store};
@@ -34,6 +35,9 @@ const LAUNCHER: &str = "METERGATE_LAUNCHER";
 const ON_TRIAL: &str = "METERGATE_ON_TRIAL";
 /// A cut of the power is not the trial's fault, unless it comes again and again.
 const MAX_STARTS: u32 = 3;
+/// Of a kept binary, each before it has run for `STEADY`.
+const MAX_CRASHES: u32 = 5;
+const STEADY: Duration = Duration::from_hours(1);
 const LOOK: Duration = Duration::from_millis(50);
 const HEALTH_CHECK: Duration = Duration::from_secs(2);
 /// Within the unit's own limit.
@@ -49,7 +53,10 @@ static INSTALLED: LazyLock<PathBuf> = LazyLock::new(|| {
 
 type Stop<'a> = Pin<&'a mut dyn Future<Output = ()>>;
 
-pub(crate) struct Launcher(Option<Store>);
+pub(crate) struct Launcher {
+    main: PathBuf,
+    store: Option<Store>,
+}
 
 impl Launcher {
     pub(crate) fn new(path: &Path) -> Self {
@@ -57,7 +64,7 @@ impl Launcher {
         if Self::is_supervised() {
             let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
         }
-        Self(sources::store(path))
+        Self { main: path.to_owned(), store: sources::store(path) }
     }
 
     pub(super) fn installed() -> &'static Path {
@@ -87,12 +94,12 @@ impl Launcher {
     /// Returns true if this process is to be the agent, and false if it was stopped meanwhile.
     pub(crate) async fn hand_over(&self, mut stop: Stop<'_>) -> anyhow::Result<bool> {
         let Some(store) =
-            self.0.as_ref().filter(|it| it.state().is_ok_and(|it| it != State::default()))
+            self.store.as_ref().filter(|it| it.state().is_ok_and(|it| it != State::default()))
         else {
             return Ok(true);
         };
         while std::env::var_os(LAUNCHER).is_none() {
-            let state = begin_a_start(store)?;
+            let state = begin_a_start(store, &self.main)?;
             let program = state.in_force().binary.as_ref();
             let path = program.map_or_else(|| Ok(INSTALLED.clone()), |it| checked(store, it));
             let fault = match (&state.trial, path) {
@@ -114,8 +121,8 @@ impl Launcher {
             store.edit(|now| {
                 if state.trial.is_some() {
                     now.give_up(&fault);
-                } else if let Some(program) = now.current.binary.take() {
-                    now.conclude(program.number, UpdateState::RolledBack, &fault);
+                } else {
+                    now.fall_back(&fault);
                 }
                 Ok(())
             })?;
@@ -134,17 +141,31 @@ impl Launcher {
     }
 
     pub(crate) fn is_trying(&self) -> bool {
-        self.0.as_ref().is_some_and(|it| it.state().is_ok_and(|it| it.trial.is_some()))
+        self.store.as_ref().is_some_and(|it| it.state().is_ok_and(|it| it.trial.is_some()))
     }
 
     /// True if there was a trial, which this ends.
     pub(crate) fn give_up_trial(&self, cause: &Text) -> bool {
-        let store = self.0.as_ref().filter(|_| self.is_trying());
+        let store = self.store.as_ref().filter(|_| self.is_trying());
         let give_up = |state: &mut State| {
             state.give_up(cause);
             Ok(())
         };
         store.is_some_and(|it| it.edit(give_up).is_ok())
+    }
+
+    pub(crate) async fn note_steady_in_time(&self) {
+        tokio::time::sleep(STEADY).await;
+        self.note_steady();
+    }
+
+    /// The starts so far do not count against the binary.
+    pub(crate) fn note_steady(&self) {
+        if let Some(store) =
+            self.store.as_ref().filter(|it| it.state().is_ok_and(|it| it.unsteady_starts.0 > 0))
+        {
+            let _ = store.edit(|state| Ok(std::mem::take(&mut state.unsteady_starts)));
+        }
     }
 
     /// The process keeps its id, so a service manager sees no end.
@@ -157,15 +178,26 @@ impl Launcher {
     }
 }
 
-fn begin_a_start(store: &Store) -> anyhow::Result<State> {
+fn begin_a_start(store: &Store, main: &Path) -> anyhow::Result<State> {
     // A second agent must not count as a start.
     let (_lock, installed) = (lock_directory(&store.data_dir)?, Launcher::installed_identity()?);
     let state = store.state()?;
     if state.in_force().binary.is_some() {
         Launcher::check_owner(store)?;
     }
+    // A package that is older than what the box has may not be able to take over.
+    let is_installed_anew = state.current.binary.as_ref().is_some_and(|it| it.over != installed);
+    let yields = is_installed_anew
+        && (is_newer(&store.data_dir)
+            || (Config::load(main).is_err() && Config::load_last_good(main).is_none()));
     let is_outdated = |it: &mut Program| it.over != installed;
     let begin = |state: &mut State| {
+        if let Some(program) = state.current.binary.as_mut().filter(|_| yields) {
+            tracing::warn!(
+                "the installed binary cannot read the journal or the configuration, so the bundle's goes on"
+            );
+            program.over.clone_from(&installed);
+        }
         if state.trial.as_mut().and_then(|it| it.setup.binary.as_mut()).is_some_and(is_outdated) {
             state.give_up(&text!("a package was installed meanwhile", "期间安装了新的软件包"));
         } else if state.trial.as_ref().is_some_and(|it| it.starts >= MAX_STARTS) {
@@ -176,6 +208,18 @@ fn begin_a_start(store: &Store) -> anyhow::Result<State> {
         }
         state.setups().for_each(|it| drop(it.binary.take_if(is_outdated)));
         state.trial.iter_mut().for_each(|it| it.starts += 1);
+        // A cut of the power is not a crash.
+        let starts = if state.unsteady_starts.1 == boot_id() { state.unsteady_starts.0 } else { 0 };
+        if state.trial.is_some() || state.current.binary.is_none() {
+            state.unsteady_starts = Default::default();
+        } else if starts < MAX_CRASHES {
+            state.unsteady_starts = (starts + 1, boot_id());
+        } else {
+            state.fall_back(&text!(
+                "its binary has ended {MAX_CRASHES} times in a row, soon after a start",
+                "其中的程序连续 {MAX_CRASHES} 次在启动后不久退出"
+            ));
+        }
         Ok(state.clone())
     };
     let _ = store.tidy();

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod download;
+mod fitness;
 mod launcher;
 mod local_edit;
 mod probe;

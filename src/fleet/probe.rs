@@ -38,9 +38,9 @@ pub(super) struct Answer {
 pub(super) struct Facts {
     pub(super) identity: (String, String, PathBuf),
     pub(super) devices: BTreeSet<String>,
-    pub(super) has_public_keys: bool,
-    /// Whether it has the command, result and status topics.
-    pub(super) is_reachable: bool,
+    pub(super) links: BTreeSet<String>,
+    pub(super) public_keys: BTreeSet<String>,
+    pub(super) fleet_route: Option<[String; 4]>,
     pub(super) files: BTreeSet<PathBuf>,
 }
 
@@ -51,9 +51,15 @@ impl Question {
                 Config::read(Document::load(&self.main, Files::replacing(self.replaced))?)?;
             config.kafka.as_ref().map(try_producer).transpose().context("[kafka]")?;
             anyhow::Ok(Facts {
+                links: config.links.iter().map(|it| it.name.clone()).collect(),
                 devices: config.devices().map(|it| it.id().to_owned()).collect(),
-                has_public_keys: !config.fleet.public_keys.is_empty(),
-                is_reachable: config.kafka.is_some_and(|it| it.serves_a_fleet()),
+                public_keys: config
+                    .fleet
+                    .public_keys
+                    .iter()
+                    .map(|it| it.line().to_owned())
+                    .collect(),
+                fleet_route: config.kafka.and_then(|it| it.fleet_route()),
                 identity: (config.gateway.id, config.gateway.tenant, config.gateway.data_dir),
                 files: config.snapshot.texts.into_keys().collect(),
             })

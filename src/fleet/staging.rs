@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use metergate_bundle::{Architecture, Binary, Manifest, Refusal, digest, digest_of};
-use metergate_core::command::Route;
 use metergate_core::settings::Snapshot;
 use metergate_support::clock::unix_ms;
 use metergate_telemetry::gateway::{Place, UpdateState, UpdateStatus};
@@ -14,9 +13,9 @@ use metergate_text::{Text, text};
 use tokio_util::sync::CancellationToken;
 
 use super::launcher::Launcher;
-use super::probe::{Answer, Facts, Question};
-use super::updater::Site;
-use super::{download, refusal_of, trial};
+use super::probe::{Facts, Question};
+use super::updater::{Offered, Site};
+use super::{download, fitness, refusal_of, trial};
 use crate::updates::{Layout, Program, Setup, Trial};
 
 /// What the disk must still have for the journal.
@@ -26,8 +25,7 @@ const MAX_NAMED: usize = 5;
 
 pub(super) struct Staging {
     site: Site,
-    manifest: Manifest,
-    route: Route,
+    offered: Offered,
     layout: Layout,
     binary: Option<Binary>,
     before: Setup,
@@ -36,7 +34,8 @@ pub(super) struct Staging {
 
 impl Staging {
     /// It refuses what can be told without the binary.
-    pub(super) fn plan(site: Site, manifest: Manifest, route: Route) -> anyhow::Result<Self> {
+    pub(super) fn plan(site: Site, offered: Offered) -> anyhow::Result<Self> {
+        let manifest = &offered.manifest;
         let (state, own, layout) =
             (site.state(), Architecture::own(), Layout::of(&site.agent.config_path));
         let binary = manifest.binaries.get(own).cloned();
@@ -81,20 +80,31 @@ impl Staging {
                 .map_err(|it| refusal_of("cannot_go_back", it))?,
             false => Setup { number: Some(manifest.number), ..state.current.clone() },
         };
-        let mut staging =
-            Self { site, manifest, route, layout, binary, before: state.current, setup };
-        if !staging.manifest.files.is_empty() || staging.setup.overlay != staging.before.overlay {
+        let mut staging = Self { site, offered, layout, binary, before: state.current, setup };
+        if !staging.offered.manifest.files.is_empty()
+            || staging.setup.overlay != staging.before.overlay
+        {
             staging.lay_files(&staging.site.agent.config()?.snapshot)?;
         }
         Ok(staging)
     }
 
     fn lay_files(&mut self, running: &Snapshot) -> anyhow::Result<()> {
-        let Self { manifest, layout, before, setup, .. } = self;
+        let Self { offered: Offered { manifest, .. }, layout, before, setup, .. } = self;
         let mut edited = before.overlay.drift(running);
+        edited.extend(before.overlay.edited_on_disk(layout));
         edited.retain(|it| manifest.undo || manifest.is_whole() || manifest.files.contains_key(it));
         edited.extend(before.overlay.edited_beneath(layout));
-        if !edited.is_empty() && !manifest.allowed.replace_local_edits {
+        if manifest.undo && !edited.is_empty() && !manifest.allowed.replace_local_edits {
+            bail!(Refusal::new(
+                "local_edits",
+                text!(
+                    "going back would undo what was edited on the box, in {files}; sign the earlier files as a new bundle, with --replace-local-edits",
+                    "回退会撤销在本机对 {files} 的修改；请把之前的文件作为新的更新包签名，并加上 --replace-local-edits",
+                    files = some_of(edited.iter())
+                )
+            ));
+        } else if !edited.is_empty() && !manifest.allowed.replace_local_edits {
             bail!(Refusal::new(
                 "local_edits",
                 text!(
@@ -156,7 +166,7 @@ impl Staging {
             Ok(false) => {}
             Err(error) => {
                 let status = UpdateStatus::new(
-                    self.manifest.number,
+                    self.offered.manifest.number,
                     UpdateState::Refused,
                     &Text::of(&error),
                     unix_ms(),
@@ -185,16 +195,20 @@ impl Staging {
             return Ok(false);
         }
         let facts = self.probe()?;
-        let Some(mut devices) =
-            trial::devices_read(&self.site, self.manifest.trial_seconds, cancelled)
+        let Some((mut devices, mut links)) =
+            trial::expectations(&self.site, self.offered.manifest.trial_seconds, cancelled)
         else {
             return Ok(false);
         };
+        links.retain(|it| facts.links.contains(it));
+        let awaits_hub = fitness::needs_the_hub(&self.site.agent, &self.offered, &facts);
         let removed = Vec::from_iter(
             devices.extract_if(.., |id, _| !facts.devices.contains(id)).map(|it| it.0),
         );
         ensure!(
-            removed.is_empty() || self.manifest.allowed.remove_devices || self.manifest.undo,
+            removed.is_empty()
+                || self.offered.manifest.allowed.remove_devices
+                || self.offered.manifest.undo,
             text!(
                 "it lacks devices that are being read: {devices}; sign a bundle with --remove-devices if that is meant",
                 "其中缺少正在采集的设备：{devices}；如确要删除，请在签名时加上 --remove-devices",
@@ -206,7 +220,7 @@ impl Staging {
             .delivered
             .retain(|name, _| facts.files.contains(&self.layout.path(name)));
         let (store, Manifest { number, undo, trial_seconds, files, .. }) =
-            (&self.site.store, &self.manifest);
+            (&self.site.store, &self.offered.manifest);
         store.edit(|state| {
             ensure!(
                 state.current == self.before,
@@ -222,6 +236,8 @@ impl Staging {
                 starts: 0,
                 ts: unix_ms(),
                 devices,
+                links,
+                awaits_hub,
             });
             (state.main, state.highest) =
                 (Layout::identity(&self.layout.main), state.highest.max(*number));
@@ -253,7 +269,7 @@ impl Staging {
         file.rewind()?;
         let sha256 = store.put_program(|out| binary.unpack(BufReader::new(file), out))?;
         self.setup.binary = Some(Program {
-            number: self.manifest.number,
+            number: self.offered.manifest.number,
             sha256,
             over: Launcher::installed_identity()?,
         });
@@ -261,10 +277,10 @@ impl Staging {
     }
 
     fn probe(&self) -> anyhow::Result<Facts> {
-        let (agent, store, gateway) =
-            (&self.site.agent, &self.site.store, self.site.agent.command_service.gateway());
-        let brought =
-            BTreeMap::from_iter(self.manifest.files.values().map(|it| (digest(it.as_bytes()), it)));
+        let store = &self.site.store;
+        let brought = BTreeMap::from_iter(
+            self.offered.manifest.files.values().map(|it| (digest(it.as_bytes()), it)),
+        );
         let text_of = |sha256: &str| {
             brought.get(sha256).map_or_else(|| store.text(sha256), |it| Ok((*it).clone()))
         };
@@ -272,55 +288,20 @@ impl Staging {
             main: self.layout.main.clone(),
             replaced: self.setup.overlay.texts(&self.layout, text_of)?,
         };
-        let Answer { version, journal_formats, config } = match &self.setup.binary {
+        let answer = match &self.setup.binary {
             same if *same == self.before.binary => question.answer(),
             other => {
                 let program = other
                     .as_ref()
                     .map_or_else(|| Launcher::installed().to_owned(), |it| store.file(&it.sha256));
-                let patience = trial::patience(Duration::from_secs(self.manifest.trial_seconds));
+                let patience =
+                    trial::patience(Duration::from_secs(self.offered.manifest.trial_seconds));
                 question
                     .put_to(&program, &store.data_dir, patience)
                     .context(text!("its binary does not start", "其中的程序无法启动"))?
             }
         };
-        let (own, format) = (env!("CARGO_PKG_VERSION"), metergate_journal::FORMAT);
-        let is_older = semver::Version::parse(&version)? < semver::Version::parse(own)?;
-        ensure!(
-            !is_older || self.manifest.allowed.downgrade || self.manifest.undo,
-            text!(
-                "its version {version} is older than {own}; sign a bundle with --downgrade if that is meant",
-                "其版本 {version} 低于当前的 {own}；如确要降级，请在签名时加上 --downgrade"
-            )
-        );
-        ensure!(
-            journal_formats.contains(&format),
-            text!(
-                "its binary cannot go on in journal format {format}, so there would be no way back",
-                "其中的程序不能沿用格式版本为 {format} 的本地缓存，更新后将无法回退"
-            )
-        );
-        let facts = config.map_err(anyhow::Error::new)?;
-        let (id, tenant, data_dir) = &facts.identity;
-        ensure!(
-            (id, tenant) == (&gateway.id, &gateway.tenant)
-                && data_dir.canonicalize().ok() == gateway.data_dir.canonicalize().ok(),
-            text!(
-                "it would change the gateway's `id`, `tenant` or `data_dir`",
-                "不能修改网关的 `id`、`tenant` 或 `data_dir`"
-            )
-        );
-        let was_reachable =
-            agent.fleet.view.lock().kafka.as_ref().is_some_and(|it| it.serves_a_fleet());
-        ensure!(
-            facts.has_public_keys
-                && (facts.is_reachable || !was_reachable || self.route != Route::Kafka),
-            text!(
-                "no later bundle could reach the box: it needs `public_keys`, and the command, result and status topics",
-                "更新后将无法再远程更新：须保留 `public_keys` 以及命令、结果和状态主题"
-            )
-        );
-        Ok(facts)
+        fitness::check(&self.site.agent, &self.offered, answer)
     }
 }
 

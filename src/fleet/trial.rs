@@ -1,9 +1,9 @@
 //! Keeps what is on trial once it works as well as what ran before, and otherwise gives it up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use metergate_core::status::UplinkState;
+use metergate_core::status::{Presence, UplinkState};
 use metergate_core::terminal::Edition;
 use metergate_text::{Text, text};
 use tokio_util::sync::CancellationToken;
@@ -12,7 +12,7 @@ use super::launcher::Launcher;
 use super::staging::some_of;
 use super::updater::Site;
 use crate::api::AgentHandle;
-use crate::updates::{State, Trial};
+use crate::updates::{Level, Trial};
 
 const LOOK: Duration = Duration::from_millis(250);
 /// A trial runs for a tenth of its time at least, to meet a fault that does not show at once.
@@ -25,33 +25,46 @@ pub(super) fn patience(trial: Duration) -> Duration {
     trial.clamp(Duration::from_secs(10), Duration::from_mins(2))
 }
 
-/// Each device that is asked for its values: `None` unless it is being read, and else whether without a fault.
-fn look(agent: &AgentHandle) -> BTreeMap<String, Option<bool>> {
+/// How well each device works. `None` if not at all.
+fn look(agent: &AgentHandle) -> BTreeMap<String, Option<Level>> {
     let mut found = BTreeMap::new();
-    for terminal in agent.terminals().iter().filter(|it| it.sleeper.is_none()) {
-        for (index, _) in
-            terminal.shadow.devices().iter().enumerate().filter(|it| !it.1.is_terminal)
-        {
-            let status = terminal.status(index);
-            let is_read = status.state == metergate_core::status::Presence::Online
-                && !terminal.shadow.latest(index, Edition::default()).is_empty();
-            found.insert(status.id, is_read.then_some(status.last_error.is_none()));
+    for terminal in agent.terminals().iter() {
+        for index in 0..terminal.shadow.devices().len() {
+            let (status, is_polled) =
+                (terminal.status(index), terminal.capabilities.is_polled(index));
+            let has_values = || !terminal.shadow.latest(index, Edition::default()).is_empty();
+            let level = match (status.state == Presence::Online, status.last_error) {
+                // It may be asleep for longer than any trial.
+                _ if terminal.sleeper.is_some() => Some(Level::Listed),
+                (is_online, _) if !is_polled => is_online.then_some(Level::Online),
+                (true, None) if has_values() => Some(Level::ReadWhole),
+                (is_online, _) => (is_online && has_values()).then_some(Level::Read),
+            };
+            found.insert(status.id, level);
         }
     }
     found
 }
 
-/// A box that has just started has read nothing yet, and anything would pass against that. `None` if cancelled.
-pub(super) fn devices_read(
+/// Of those that bring sleepers' reports from a server.
+fn connected_links(agent: &AgentHandle) -> BTreeSet<String> {
+    let links = agent.context.link_statuses.list().into_iter();
+    links.filter(|it| it.counts.contains_key("connections")).map(|it| it.id).collect()
+}
+
+/// The devices and the links that work now. A box that has just started has read nothing yet, and
+/// anything would pass against that. `None` if it is cancelled.
+pub(super) fn expectations(
     site: &Site,
     trial_seconds: u64,
     cancelled: &CancellationToken,
-) -> Option<BTreeMap<String, bool>> {
+) -> Option<(BTreeMap<String, Level>, BTreeSet<String>)> {
     let settling = SETTLING.min(Duration::from_secs(trial_seconds));
     while !cancelled.is_cancelled() {
         let found = look(&site.agent);
         if found.values().all(Option::is_some) || site.started.elapsed() >= settling {
-            return Some(found.into_iter().filter_map(|(id, it)| Some((id, it?))).collect());
+            let devices = found.into_iter().filter_map(|(id, it)| Some((id, it?)));
+            return Some((devices.collect(), connected_links(&site.agent)));
         }
         std::thread::sleep(4 * LOOK);
     }
@@ -61,22 +74,26 @@ pub(super) fn devices_read(
 pub(super) async fn judge(site: Site) {
     if let Some(trial) = site.state().trial {
         let fault = watch(&site.agent, trial).await;
-        let (is_kept, restart) = (fault.is_none(), &site.agent.fleet.restart);
-        let end = move |state: &mut State| match fault {
-            Some(fault) => state.give_up(&fault),
-            None => state.keep(),
+        let (is_kept, store) = (fault.is_none(), site.store.clone());
+        let snapshot = site.agent.fleet.view.lock().on_trial.take().filter(|_| is_kept);
+        let end = move || {
+            store.edit(|state| {
+                match fault {
+                    Some(fault) => state.give_up(&fault),
+                    None => state.keep(),
+                }
+                Ok(())
+            })?;
+            snapshot.map(|it| store.save_last_good(&it)).transpose().and_then(|_| store.tidy())
         };
-        let outcome =
-            site.edit(end).await.inspect_err(|it| tracing::error!("cannot end the trial: {it:#}"));
+        let outcome = super::blocking(end)
+            .await
+            .inspect_err(|it| tracing::error!("cannot end the trial: {it:#}"));
         // A new binary ends too, so that it no longer runs beneath the installed one.
         if outcome.is_err() || !is_kept || Launcher::is_supervised() {
-            return restart.cancel();
+            return site.agent.fleet.restart.cancel();
         }
-        // This makes it the last good configuration.
-        let _ = site.agent.reloader.reload().await;
         site.show(None);
-        let store = site.store.clone();
-        let _ = super::blocking(move || store.tidy()).await;
     }
     site.pay_event().await;
 }
@@ -90,9 +107,23 @@ async fn watch(agent: &AgentHandle, trial: Trial) -> Option<Text> {
         tokio::time::sleep(LOOK).await;
         if !unread.is_empty() {
             let found = look(agent);
-            unread.retain(|id, was_whole| found.get(id).copied().flatten() < Some(*was_whole));
+            unread.retain(|id, before| found.get(id).copied().flatten() < Some(*before));
         }
-        let fault = uplink_fault(agent, acked_before).or_else(|| device_fault(agent, &unread));
+        let link_fault = || {
+            let link = trial.links.difference(&connected_links(agent)).next()?.clone();
+            Some(text!("link {link} no longer connected", "链路 {link} 连接不上"))
+        };
+        let hub_fault = || {
+            let awaits_hub = agent.fleet.view.lock().update.as_ref()?.awaits_hub;
+            awaits_hub.then(|| text!(
+                "the hub was not heard through the new brokers and topics; sign with --other-hub if that is meant",
+                "通过新的 Kafka 地址和主题收不到平台的消息；如确要迁往其他平台，请在签名时加上 --other-hub"
+            ))
+        };
+        let fault = uplink_fault(agent, acked_before)
+            .or_else(|| device_fault(agent, &unread))
+            .or_else(link_fault)
+            .or_else(hub_fault);
         if began.elapsed() >= if fault.is_some() { time } else { time / LEAST_SHARE } {
             return fault;
         }
@@ -109,7 +140,7 @@ fn uplink_fault(agent: &AgentHandle, acked_before: u64) -> Option<Text> {
     Some(status.last_error.into_iter().fold(fault, Text::because))
 }
 
-fn device_fault(agent: &AgentHandle, unread: &BTreeMap<String, bool>) -> Option<Text> {
+fn device_fault(agent: &AgentHandle, unread: &BTreeMap<String, Level>) -> Option<Text> {
     let first = agent.command_service.target(unread.keys().next()?).ok();
     let fault = text!(
         "devices were no longer read: {devices}",

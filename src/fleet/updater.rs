@@ -24,6 +24,14 @@ pub(super) struct Updater {
     staged: Option<Staged>,
 }
 
+/// A manifest whose signature and target are right.
+pub(super) struct Offered {
+    pub(super) manifest: Manifest,
+    /// The public key.
+    pub(super) signer: String,
+    pub(super) route: Route,
+}
+
 struct Staged {
     manifest: (u64, bool),
     places: BTreeMap<String, Place>,
@@ -100,11 +108,23 @@ impl Updater {
 
     /// An offer that is repeated while its bundle is in hand changes nothing.
     pub(super) async fn take(&mut self, offer: Offer, route: Route) -> Result<(), Refusal> {
-        let (manifest, places) = self.verify(offer).await?;
+        let (manifest, signer, places) = self.verify(offer).await?;
         while self.work.try_join_next().is_some() {}
         let (key, state) = ((manifest.number, manifest.undo), self.site.state());
         match &state.trial {
-            Some(trial) if (trial.number, trial.is_undo) == key => return Ok(()),
+            Some(trial) if (trial.number, trial.is_undo) == key => {
+                if trial.awaits_hub
+                    && route == Route::Kafka
+                    && !self.site.agent.fleet.restart.is_cancelled()
+                {
+                    let heard = |state: &mut State| {
+                        state.trial.iter_mut().for_each(|it| it.awaits_hub = false)
+                    };
+                    self.site.edit(heard).await.map_err(|it| refusal_of("failed", it))?;
+                    self.site.show(None);
+                }
+                return Ok(());
+            }
             Some(trial) if manifest.undo && trial.number == manifest.number => {
                 self.site
                     .edit(|it| it.give_up(&State::AS_ORDERED))
@@ -148,7 +168,7 @@ impl Updater {
             places: places.clone(),
             _cancels: cancelled.clone().drop_guard(),
         });
-        let staging = blocking(move || Staging::plan(site, manifest, route))
+        let staging = blocking(move || Staging::plan(site, Offered { manifest, signer, route }))
             .await
             .map_err(|it| refusal_of("failed", it))?;
         staging.check_binary_is_near(&places)?;
@@ -157,11 +177,20 @@ impl Updater {
         Ok(())
     }
 
-    async fn verify(&self, offer: Offer) -> Result<(Manifest, BTreeMap<String, Place>), Refusal> {
+    async fn verify(
+        &self,
+        offer: Offer,
+    ) -> Result<(Manifest, String, BTreeMap<String, Place>), Refusal> {
         let keys = self.site.agent.fleet.view.lock().settings.public_keys.clone();
-        let verified =
-            blocking(move || Ok((Signed::from_offer(&offer)?.verify(&keys)?, offer.places)));
-        let (manifest, places) = verified.await.map_err(|it| refusal_of("failed", it))?;
+        let verified = blocking(move || {
+            let signed = Signed::from_offer(&offer)?;
+            Ok((
+                signed.verify(&keys)?,
+                signed.signer(&keys).map(|it| it.line().to_owned()).unwrap_or_default(),
+                offer.places,
+            ))
+        });
+        let (manifest, signer, places) = verified.await.map_err(|it| refusal_of("failed", it))?;
         let (own, Manifest { tenant_id, gateway_id, .. }) =
             (self.site.agent.command_service.gateway(), &manifest);
         if (tenant_id, gateway_id) != (&own.tenant, &own.id) {
@@ -171,7 +200,7 @@ impl Updater {
             );
             return Err(Refusal::new("other_gateway", reason));
         }
-        Ok((manifest, places))
+        Ok((manifest, signer, places))
     }
 
     /// The way back from a bundle that is not in force: it must not arrive later.

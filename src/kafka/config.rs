@@ -184,9 +184,11 @@ impl Kafka {
         self.properties.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 
-    /// Whether a hub can offer it bundles, and learn what became of them.
-    pub(crate) fn serves_a_fleet(&self) -> bool {
-        self.command_topic.is_some() && self.result_topic.is_some() && self.status_topic.is_some()
+    /// The way by which a hub offers it bundles, and learns what became of them.
+    pub(crate) fn fleet_route(&self) -> Option<[String; 4]> {
+        let [commands, results, status] =
+            [&self.command_topic, &self.result_topic, &self.status_topic].map(Clone::clone);
+        Some([self.brokers.clone(), commands?, results?, status?])
     }
 
     pub(crate) fn topic_for(&self, is_reading: bool) -> &str {

@@ -5,5 +5,5 @@ mod state;
 mod store;
 
 pub(crate) use self::overlay::{Layout, Overlay};
-pub(crate) use self::state::{Program, Setup, State, Trial};
+pub(crate) use self::state::{Level, Program, Setup, State, Trial};
 pub(crate) use self::store::Store;

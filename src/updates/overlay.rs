@@ -73,6 +73,14 @@ impl Overlay {
         self.replaced.iter().filter(is_edited).map(|it| it.0.clone()).collect()
     }
 
+    /// The delivered files that are read from the disk, and differ there, whether or not that has been loaded.
+    pub(crate) fn edited_on_disk(&self, layout: &Layout) -> Vec<String> {
+        let is_edited = |(name, it): &(&String, &String)| {
+            !self.replaced.contains_key(*name) && layout.on_disk(name).as_ref() != Some(*it)
+        };
+        self.delivered.iter().filter(is_edited).map(|it| it.0.clone()).collect()
+    }
+
     /// Takes such edits as known, and goes on hiding them.
     pub(crate) fn accept_edits_beneath(&mut self, layout: &Layout) {
         self.replaced.iter_mut().for_each(|(name, it)| it.was = layout.on_disk(name));

@@ -3,7 +3,7 @@
 //! It is one file that is replaced whole, so a power cut finds one whole version. The installed binary
 //! and a later one both read it: add only fields that the older one may drop.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use metergate_support::clock::unix_ms;
@@ -26,6 +26,8 @@ pub(crate) struct State {
     pub(crate) last: Option<UpdateStatus>,
     /// The journal has yet to get the event for `last`.
     pub(crate) owes_event: bool,
+    /// Of a kept binary, since it last ran for long or stopped in good order, and in which boot.
+    pub(crate) unsteady_starts: (u32, Option<String>),
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -57,8 +59,20 @@ pub(crate) struct Trial {
     pub(crate) seconds: u64,
     pub(crate) starts: u32,
     pub(crate) ts: i64,
-    /// Those that must be read again, and whether each was read without a fault.
-    pub(crate) devices: BTreeMap<String, bool>,
+    /// What must work as well as it did.
+    pub(crate) devices: BTreeMap<String, Level>,
+    pub(crate) links: BTreeSet<String>,
+    pub(crate) awaits_hub: bool,
+}
+
+/// How well a device works, the least first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Level {
+    Listed,
+    Online,
+    Read,
+    ReadWhole,
 }
 
 impl State {
@@ -78,13 +92,24 @@ impl State {
     pub(crate) fn give_up(&mut self, cause: &Text) {
         match self.trial.take() {
             Some(Trial { number, is_undo: true, .. }) => {
-                self.previous = None;
                 let detail = text!("the way back has failed", "回退未成功").because(cause);
                 self.conclude(number, UpdateState::Kept, &detail);
             }
             Some(trial) => self.conclude(trial.number, UpdateState::RolledBack, cause),
             None => {}
         }
+    }
+
+    /// From a binary that was kept, and then has failed.
+    pub(crate) fn fall_back(&mut self, cause: &Text) {
+        let Some(program) = self.current.binary.take() else { return };
+        if self.current.number == Some(program.number)
+            && let Some(previous) = self.previous.take()
+        {
+            self.current = previous;
+        }
+        (self.previous, self.unsteady_starts) = Default::default();
+        self.conclude(program.number, UpdateState::RolledBack, cause);
     }
 
     pub(crate) const AS_ORDERED: Text = Text::fixed("as ordered", "按指令回退");
@@ -102,6 +127,7 @@ impl State {
         let status = self.trial.as_ref().map(trying).or(pending).or(self.last.clone())?;
         let Setup { config, binary, .. } = &self.current;
         Some(UpdateStatus {
+            awaits_hub: self.trial.as_ref().is_some_and(|it| it.awaits_hub),
             config: *config,
             binary: binary.as_ref().map(|it| it.number),
             ..status

@@ -15,6 +15,8 @@ use metergate_text::text;
 use super::{Layout, Overlay, State};
 
 const STATE: &str = "state.json";
+/// Takes the state when the disk is full.
+const SPARE: &str = "state.spare";
 const LAST_GOOD: &str = "last-good.json";
 /// Holds texts and binaries under their digests.
 const FILES: &str = "files";
@@ -67,11 +69,32 @@ impl Store {
         let mut state = before.clone().unwrap_or_default();
         let outcome = edit(&mut state)?;
         if before.is_none_or(|it| it != state) {
-            self.write(&self.folder.join(STATE), 0o640, |out| {
-                out.write_all(&serde_json::to_vec(&state)?)
-            })?;
+            self.save(&state)?;
         }
         Ok(outcome)
+    }
+
+    /// While there is something to go back from, room for that is held in advance.
+    fn save(&self, state: &State) -> anyhow::Result<()> {
+        let (json, [path, spare]) =
+            (serde_json::to_vec(state)?, [STATE, SPARE].map(|it| self.folder.join(it)));
+        let into_spare = || {
+            let mut file = File::options().write(true).open(&spare)?;
+            file.write_all(&json)
+                .and_then(|()| file.set_len(json.len() as u64))
+                .and_then(|()| file.sync_all())?;
+            fs::rename(&spare, &path)?;
+            File::open(&self.folder)?.sync_all()
+        };
+        self.write(&path, 0o640, |out| out.write_all(&json))
+            .or_else(|error| into_spare().map_err(|_| error))?;
+        let room = json.len() + (4 << 10);
+        if state.trial.is_none() && state.current.binary.is_none() {
+            let _ = fs::remove_file(spare);
+        } else if spare.metadata().map_or(0, |it| it.len()) < json.len() as u64 + 1024 {
+            let _ = self.write(&spare, 0o640, |out| out.write_all(&vec![b' '; room]));
+        }
+        Ok(())
     }
 
     pub(crate) fn last_good(&self, main: &Path) -> Option<Snapshot> {

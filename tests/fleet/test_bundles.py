@@ -14,6 +14,7 @@ from harness.agent import BINARY
 from harness.api import Api
 from harness.fleet import FILES, MAIN, PROFILE, Signer, files_with
 from harness.promise import assert_starts_form_a_chain, declared, drain
+from harness.terminal import Frame, Terminal, energy_unit
 
 LEVEL = files_with("flow", "level")
 
@@ -57,10 +58,11 @@ def test_a_bad_bundle_is_refused_with_its_reason_and_changes_nothing(
     def probed(release, edit):
         return plain(None, binary=signer.binary(release, probe=f"OWN | sed '{edit}'"))
 
+    stranger = Signer(tmp_path / "stranger")
     huge = {"amd64": {"sha256": "0" * 64, "packedBytes": 1, "bytes": 1 << 40}}
     cases = [
         ("not signed", entries(lambda it: None if it[0].endswith(".minisig") else it)),
-        ("not in `public_keys`", Signer(tmp_path / "stranger").sign(6, [box], LEVEL)),
+        ("not in `public_keys`", stranger.sign(6, [box], LEVEL)),
         ("changed since it was signed", signer.rewrite(good, lambda it: it | {"number": 7})),
         ("not the one that was signed", binary(lambda it: it[:-9] + bytes(9))),
         ("not the one that was signed", binary(lambda it: it[:-9])),
@@ -80,7 +82,7 @@ def test_a_bad_bundle_is_refused_with_its_reason_and_changes_nothing(
         ("does not understand", signed(onlyOnSundays=True)),
         ("buad", plain(files_with("baud", "buad"))),
         ("would change the gateway's", plain(files_with('id = "{{gateway}}"', 'id = "x"'))),
-        ("needs `public_keys`", plain(files_with('["{{key}}"]', "[]"))),
+        ("lacks the key", plain(files_with("{{key}}", stranger.key))),
         ("lacks devices that are being read: gw-01-meter", plain({"metergate.toml": MAIN})),
         ("does not start", plain(None, binary=signer.binary("3", probe="exit 3"))),
         ("0.0.1 is older", probed("4", 's/"version":"[^"]*"/"version":"0.0.1"/')),
@@ -112,12 +114,16 @@ def test_minisign_verifies_what_the_hub_signs_with_a_protected_key(box, signer, 
 def test_nothing_is_taken_without_keys_and_keys_can_be_rotated(new_box, signer, tmp_path):
     box, successor = new_box(), Signer(tmp_path / "successor")
     box.commission(files_with('["{{key}}"]', "[]")).start()
-    rotation = signer.sign(1, [box], files_with("{{key}}", successor.key), trial="10s")
+    both = files_with("{{key}}", f'{signer.key}", "{successor.key}')
+    rotation = signer.sign(1, [box], both, trial="10s")
     assert "no `public_keys`" in not_kept(box, rotation)
     box.commission().cli("reload")
     kept(box, rotation)
-    assert "not in `public_keys`" in not_kept(box, signer.sign(2, [box], LEVEL))
-    kept(box, successor.sign(2, [box], {"profiles/meter.toml": LEVEL["profiles/meter.toml"]}))
+    removal = successor.sign(2, [box], files_with("{{key}}", successor.key), trial="10s")
+    kept(box, removal)
+    assert "trust a key again" in not_kept(box, removal, "--undo")
+    assert "not in `public_keys`" in not_kept(box, signer.sign(3, [box], LEVEL))
+    kept(box, successor.sign(3, [box], {"profiles/meter.toml": LEVEL["profiles/meter.toml"]}))
     assert box.points() == ["level"]
 
 
@@ -137,6 +143,7 @@ def test_a_local_edit_is_neither_lost_nor_ignored_silently(box, signer):
     assert "mine" in profile.with_name(".meter.toml.1").read_text()
     assert box.cli("reload").returncode == 0 and not box.update()["drift"]
     profile.write_text(profile.read_text().replace("level", "mine"))
+    assert "edited on the box" in not_kept(box, depth)
     assert box.cli("reload").returncode == 0 and box.update()["drift"]
     assert "edited on the box" in not_kept(box, depth) and box.points() == ["mine"]
 
@@ -224,6 +231,61 @@ def test_a_package_that_is_installed_later_wins(new_box, signer, tmp_path):
     os.utime(installed, (1e9, 1e9))
     assert box.start(wrapper=as_installed).release() is None
     assert box.points() == ["level"] and box.update()["binary"] is None
+
+
+def test_a_package_that_cannot_read_the_journal_does_not_win(box, signer):
+    program = signer.binary("2", 'test -e "$2.later" && exit 7; exec OWN')
+    kept(box, signer.sign(1, [box], None, program, trial="10s"))
+    box.stop()
+    sqlite3.connect(box.database).execute("PRAGMA user_version = 3")
+    box.config.with_suffix(".toml.later").touch()
+    installed = shutil.copy(BINARY, box.config.parent)
+    assert subprocess.run([installed, "--config", box.config, "run"], timeout=30).returncode == 7
+
+
+def test_a_kept_binary_that_begins_to_crash_is_given_up(box, signer):
+    program = signer.binary("2", 'test -e "$2.later" && exit 7; exec OWN')
+    kept(box, signer.sign(1, [box], LEVEL, program, trial="10s"))
+    for _ in range(6):
+        box.stop()
+        assert box.start().release() == "2"
+    box.stop()
+    box.config.with_suffix(".toml.later").touch()
+    assert [box.cli("run").returncode for _ in range(5)] == [7] * 5
+    assert (box.start().release(), box.points()) == (None, ["flow"])
+    assert "5 times" in box.update()["detail"]
+
+
+def test_a_trial_is_given_up_on_a_full_disk(new_box, signer):
+    box = new_box()
+    disk = box.mount_disk("32M")
+    box.commission().start()
+    program = signer.binary("2", 'touch "$2.began"; until test -e "$2.full"; do sleep 0.1; done')
+    command = [BINARY, "--config", box.config, "update", "apply"]
+    with subprocess.Popen([*command, signer.sign(1, [box], LEVEL, program)]) as applying:
+        until(box.config.with_suffix(".toml.began").exists, "the trial")
+        disk.fill()
+        box.config.with_suffix(".toml.full").touch()
+        assert applying.wait(60) == 1
+    assert (box.update()["state"], box.points()) == ("rolled_back", ["flow"])
+
+
+def test_a_meter_that_only_reports_must_dial_in_and_need_not_report(new_box, signer, closing):
+    port = free_port()
+    link = f'[links.net]\nprotocol = "dlt376"\nlisten = "127.0.0.1:{port}"\n'
+    link += '[devices.shop]\nlink = "net"\naddress = "4403-7"\nread = []\nhistory = []\n'
+    box = new_box().commission({"devices/net.toml": link}).start()
+    for number, dials in [(1, False), (2, True)]:
+        terminal = closing(Terminal(port)).log_in()
+        terminal.send(terminal.report(number, energy_unit(1, 5)))
+        box.until_state("shop", "online")
+        bundle = signer.sign(number, [box], LEVEL | {"devices/net.toml": link}, trial="8s")
+        run_id, command = box.journal()["runId"], [BINARY, "--config", box.config, "update"]
+        with subprocess.Popen([*command, "apply", bundle]) as applying:
+            until(lambda old=run_id: box.running_status()["journal"]["runId"] != old, "the trial")
+            if dials:
+                closing(Terminal(port)).log_in().answer_with(Frame.denial)
+            assert applying.wait(60) == (0 if dials else 1)
 
 
 def test_a_binary_that_rots_on_the_disk_gives_way_to_the_installed_one(box, signer):

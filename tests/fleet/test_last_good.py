@@ -86,6 +86,16 @@ def test_it_is_found_under_systemd_when_the_file_is_gone(new_box, tmp_path):
     assert "gateway" in box.status()["configError"]
 
 
+def test_a_typo_in_the_data_dir_is_a_refusal_under_systemd(new_box, tmp_path):
+    box, state = new_box(), {"STATE_DIRECTORY": str(tmp_path)}
+    service = ["env", f"STATE_DIRECTORY={tmp_path}"]
+    box.cli = lambda *words, own=box.cli: own(*words, env=state)
+    box.start(wrapper=service).stop()
+    box.commission({"metergate.toml": MAIN.replace("{{data}}", "metergate.toml/data")})
+    assert box.start(wrapper=service).points() == ["flow"]
+    assert "cannot use the data_dir" in box.status()["configError"]
+
+
 def test_a_box_that_has_never_run_does_not_start(new_box):
     answer = new_box().commission({"metergate.toml": MAIN + "typo = 1\n"}).cli("run")
     assert answer.returncode == 2 and "typo" in answer.stderr

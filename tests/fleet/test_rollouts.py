@@ -125,6 +125,30 @@ def test_a_rollout_is_paused_resumed_and_rolled_back(new_box, fleet_hub, signer)
 
 
 @pytest.mark.timeout(400)
+def test_a_new_topic_is_kept_only_if_the_hub_is_heard_on_it(new_box, fleet_hub, signer, broker):
+    boxes = [new_box(f"gw-0{it}") for it in range(1, 4)]
+    hub = fleet_hub(boxes)
+    until_up(hub, [it.start() for it in boxes])
+    copied = signer.sign(1, boxes, files_with("{gatewayId}", "gw-03"), trial="10s")
+    assert "hub was not heard" in fleet(hub, "rollout", copied, "--yes", "--wait", status=1)
+    # No wave follows a canary that has failed.
+    fleet(hub, "resume", 1)
+    until(lambda: counts(hub, 1) == {"failed": 2, "waiting": 1}, "the next canary", 90)
+    assert boxes[2].update() is None
+
+    by_name = files_with("{{brokers}}", f"localhost:{broker.port}")
+    fleet(hub, "rollout", signer.sign(2, boxes, by_name, trial="60s"), "--yes", "--wait")
+    assert counts(hub, 2) == {"kept": 3}
+    boxes[0].stop()
+    until(lambda: hub.gateway()["state"] == "stopped", "the last heartbeat")
+    wait = ["--yes", "--wait", "--canary"]
+    held = fleet(hub, "rollout", signer.sign(3, boxes, LEVEL), *wait, "gw-01", status=1)
+    assert "gw-01: the canary is not up" in held
+    held = fleet(hub, "rollout", signer.sign(4, boxes, LEVEL), *wait, "gw-02", status=1)
+    assert "gw-02: it waits for rollout 3" in held
+
+
+@pytest.mark.timeout(400)
 def test_a_transfer_keeps_to_the_bandwidth_and_resumes(new_box, fleet_hub, signer, broker, topic):
     box, rate, size = new_box(), 200_000, 1_500_000
     limit = f'[kafka]\nmax_bandwidth = "{rate}B/s"\n'

@@ -46,6 +46,8 @@ pub struct Allowed {
     pub downgrade: bool,
     pub replace_local_edits: bool,
     pub remove_devices: bool,
+    /// This hub need not reach the gateway through the new brokers or topics.
+    pub other_hub: bool,
 }
 
 impl Manifest {

@@ -16,18 +16,27 @@ const MAX_PACKED_BYTES: u64 = 700 << 10;
 const MAX_SIGNATURE_BYTES: u64 = 4 << 10;
 
 #[derive(Clone)]
-pub struct PublicKey(minisign_verify::PublicKey);
+pub struct PublicKey(minisign_verify::PublicKey, String);
+
+impl PublicKey {
+    /// As it is written in a configuration.
+    pub fn line(&self) -> &str {
+        &self.1
+    }
+}
 
 impl FromStr for PublicKey {
     type Err = Text;
 
     fn from_str(line: &str) -> Result<Self, Text> {
-        minisign_verify::PublicKey::from_base64(line.trim()).map(Self).map_err(|_| {
-            text!(
-                "is not a public key, which is 56 characters that begin with RW",
-                "不是公钥：公钥以 RW 开头，共 56 个字符"
-            )
-        })
+        minisign_verify::PublicKey::from_base64(line.trim())
+            .map(|it| Self(it, line.trim().to_owned()))
+            .map_err(|_| {
+                text!(
+                    "is not a public key, which is 56 characters that begin with RW",
+                    "不是公钥：公钥以 RW 开头，共 56 个字符"
+                )
+            })
     }
 }
 
@@ -97,6 +106,11 @@ impl Signed {
                 ),
             )),
         }
+    }
+
+    pub fn signer<'a>(&self, keys: &'a [PublicKey]) -> Option<&'a PublicKey> {
+        let signature = Signature::decode(&self.signature).ok()?;
+        keys.iter().find(|key| key.0.verify(&self.manifest, &signature, false).is_ok())
     }
 
     /// For one that was verified before it was stored.

@@ -51,7 +51,7 @@ use tokio::sync::{Notify, oneshot};
 pub use self::codec::{Entry, Times};
 pub use self::damage::is_damage;
 pub use self::files::{Impersonation, bytes_on_disk, lock_directory};
-pub use self::newer::set_aside_if_newer;
+pub use self::newer::{is_newer, set_aside_if_newer};
 pub use self::schema::{FORMAT, WRITABLE_FORMATS};
 
 pub use self::gauge::JournalHealth;

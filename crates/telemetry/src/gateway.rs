@@ -225,6 +225,9 @@ pub struct UpdateStatus {
     pub binary: Option<u64>,
     /// The configuration has been changed on the box since.
     pub drift: bool,
+    /// The trial needs the offer once more, to see that the hub still reaches the box.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_hub: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

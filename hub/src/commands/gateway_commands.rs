@@ -15,6 +15,8 @@ use crate::refusal::Refusal;
 
 /// For a command's way to its gateway.
 const LIFE_MS: i64 = 60_000;
+/// The largest offer takes minutes on a slow link.
+pub(crate) const OFFER_LIFE_MS: i64 = 600_000;
 /// A scan takes longest.
 const LONGEST_RUN_MS: i64 = 600_000;
 const MAX_BYTES: usize = 32 << 20;
@@ -148,6 +150,8 @@ impl CommandRelay {
         by: Option<String>,
     ) -> Result<String, Refusal> {
         let cmd_id = cmd_id.unwrap_or_else(|| hex::encode(crate::random::<10>()));
+        let life_ms =
+            if matches!(action, GatewayAction::Update(_)) { OFFER_LIFE_MS } else { LIFE_MS };
         let command = GatewayCommand {
             cmd_id: Some(cmd_id.clone()),
             tenant_id: Some(tenant.clone()),
@@ -156,7 +160,7 @@ impl CommandRelay {
             action,
             by,
             wait_ms: None,
-            expires_at: Some(unix_ms() + LIFE_MS),
+            expires_at: Some(unix_ms() + life_ms),
         };
         let json = serde_json::to_vec(&command).map_err(Refusal::invalid)?;
         self.produce(tenant, gateway, &cmd_id, &[], &json).await?;

@@ -15,6 +15,7 @@ use metergate_telemetry::{Answer, Cancellation, Command, CommandState, Order, Re
 use metergate_text::text;
 use tokio::time::{Instant, sleep_until, timeout};
 
+pub(crate) use self::gateway_commands::OFFER_LIFE_MS;
 pub(crate) use self::task::{TaskStatus, Verdict};
 use self::task_index::{Filed, TaskIndex};
 use crate::config::Topic;

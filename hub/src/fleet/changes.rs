@@ -123,7 +123,8 @@ impl Change {
         let (mut before, mut lines) = (pairs(before), Vec::new());
         for (key, new) in pairs(after) {
             match before.remove(&key) {
-                Some(old) if old == new || old == HIDDEN => {}
+                Some(old) if old == new => {}
+                Some(old) if old == HIDDEN => lines.push(format!("? {key}")),
                 Some(old) => lines.push(format!("~ {key} = {old} -> {new}")),
                 None => lines.push(format!("+ {key} = {new}")),
             }

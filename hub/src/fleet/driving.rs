@@ -1,6 +1,6 @@
 //! Moves the rollouts on: takes in what gateways have said, and makes the offers that are due.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::Read;
 use std::time::{Duration, Instant};
 
@@ -15,11 +15,13 @@ use super::member::{Member, News, Offered, Stage};
 use super::rollout::{Phase, Rollout};
 use super::rollouts::{Bundle, Rollouts};
 use crate::catalog::GatewayKey;
+use crate::commands::OFFER_LIFE_MS;
 use crate::failures::Failures;
 use crate::realtime::State;
 use crate::stop::Stopped;
 
 const PAUSE: Duration = Duration::from_millis(500);
+const UNSENT_REST_MS: i64 = 30_000;
 const OFFERS_A_ROUND: usize = 100;
 /// After this a binary is put on the topic anew, so that retention does not take it from a box that comes late.
 const PLACE_LIFE: Duration = Duration::from_hours(1);
@@ -57,7 +59,7 @@ impl Rollouts {
     fn advance(&self, caches: &mut Caches) -> anyhow::Result<Vec<Due>> {
         let (all, mut due) = (&mut *self.all.lock(), Vec::new());
         // A gateway takes bundles in their order, since a later one need not hold what an earlier one does.
-        let mut engaged = HashSet::new();
+        let mut engaged = HashMap::new();
         let is_open = |it: &&Rollout| {
             !it.has_ended() || it.members.iter().any(|it| it.is_pending() && it.offer.is_some())
         };
@@ -69,11 +71,8 @@ impl Rollouts {
             let is_undo = phase == Phase::RollingBack;
             let mut ready = Vec::new();
             for (at, member) in rollout.members.iter_mut().enumerate() {
-                let is_watched = if is_undo {
-                    member.stage == Stage::Returning
-                } else {
-                    member.wave <= wave && member.stage != Stage::Kept
-                };
+                let is_watched =
+                    if is_undo { member.stage == Stage::Returning } else { member.wave <= wave };
                 if !is_watched {
                     continue;
                 }
@@ -83,10 +82,18 @@ impl Rollouts {
                 } else {
                     member.advance(number, trial_ms, &news)
                 }
+                let earlier = engaged.get(&member.key).filter(|_| member.stage == Stage::Waiting);
+                if let Some(earlier) = earlier {
+                    member.detail =
+                        text!("it waits for rollout {earlier}", "等待发布 {earlier} 先完成");
+                    continue;
+                }
+                let is_awaited = member.stage == Stage::Trying && news.awaits_hub();
                 if news.is_up
                     && member.offer.is_none()
-                    && matches!(member.stage, Stage::Waiting | Stage::Returning)
+                    && (is_awaited || matches!(member.stage, Stage::Waiting | Stage::Returning))
                 {
+                    member.detail = Text::EMPTY;
                     ready.push((at, news.update.map(|it| it.ts)));
                 }
             }
@@ -95,25 +102,27 @@ impl Rollouts {
                 caches.places.clear();
             }
             rollout.advance(|it| self.is_up(it));
-            for (at, outdated_ts) in ready
-                .into_iter()
-                .filter(|_| matches!(rollout.phase, Phase::Running | Phase::RollingBack))
-            {
+            for (at, outdated_ts) in ready {
                 let member = &mut rollout.members[at];
-                if due.len() < OFFERS_A_ROUND && (is_undo || !engaged.contains(&member.key)) {
+                // A pause lets trials end.
+                if due.len() < OFFERS_A_ROUND
+                    && (rollout.phase == Phase::Running || member.stage != Stage::Waiting)
+                {
                     let cmd_id = hex::encode(crate::random::<10>());
                     (member.offer, member.was_offered) = (
                         Some(Offered { cmd_id: cmd_id.clone(), ts: unix_ms(), outdated_ts }),
                         true,
                     );
-                    member.stage = if is_undo { Stage::Returning } else { Stage::Sending };
+                    member.stage = member.stage.max(Stage::Sending);
                     due.push(Due { number, key: member.key.clone(), is_undo, cmd_id });
                 }
             }
             let is_engaged = |it: &&Member| {
                 it.stage == Stage::Returning || (it.is_pending() && rollout.phase == Phase::Running)
             };
-            engaged.extend(rollout.members.iter().filter(is_engaged).map(|it| it.key.clone()));
+            engaged.extend(
+                rollout.members.iter().filter(is_engaged).map(|it| (it.key.clone(), number)),
+            );
             if (phase, wave) != (rollout.phase, rollout.wave) {
                 tracing::info!(number, state = ?rollout.phase, wave = rollout.wave, reason = ?rollout.reason.as_ref().map(ToString::to_string), "a rollout has moved on");
             }
@@ -127,6 +136,7 @@ impl Rollouts {
     fn news(&self, member: &Member) -> News {
         let (heartbeat, now) = (self.parts.statuses.heartbeat(&member.key), unix_ms());
         News {
+            is_down: heartbeat.as_ref().is_some_and(|it| it.state(now) == State::Down),
             is_up: heartbeat.as_ref().is_some_and(|it| it.state(now) == State::Up),
             heard_ts: heartbeat.as_ref().map_or(0, |it| it.ts),
             update: heartbeat.and_then(|it| it.said().running_with.update),
@@ -135,12 +145,18 @@ impl Rollouts {
         }
     }
 
-    /// They lapse and are made again. Until then, whoever looks sees why nothing moves.
+    /// They are soon made again. Until then, whoever looks sees why nothing moves.
     fn note_unsent(&self, due: &[Due], cause: &anyhow::Error) {
         let all = &mut *self.all.lock();
         for Due { number, key, .. } in due {
             let members = all.get_mut(number).into_iter().flat_map(|it| &mut it.members);
-            members.filter(|it| it.key == *key).for_each(|it| it.detail = Text::of(cause));
+            for member in members.filter(|it| it.key == *key) {
+                member.detail = Text::of(cause);
+                member
+                    .offer
+                    .iter_mut()
+                    .for_each(|it| it.ts = unix_ms() - OFFER_LIFE_MS + UNSENT_REST_MS);
+            }
         }
     }
 

@@ -5,9 +5,8 @@ use metergate_text::{Text, text};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::GatewayKey;
+use crate::commands::OFFER_LIFE_MS;
 
-/// An offer that has shown no effect by then has expired.
-const OFFER_MS: i64 = 75_000;
 /// After a refusal that will pass.
 const RETRY_MS: i64 = 5000;
 /// Beyond the trial itself, for its restarts.
@@ -51,10 +50,18 @@ pub(super) struct Offered {
 #[derive(Default)]
 pub(super) struct News {
     pub(super) is_up: bool,
+    /// And has not said that it stops.
+    pub(super) is_down: bool,
     pub(super) heard_ts: i64,
     pub(super) update: Option<UpdateStatus>,
     pub(super) answer: Option<GatewayAnswer>,
     pub(super) now: i64,
+}
+
+impl News {
+    pub(super) fn awaits_hub(&self) -> bool {
+        self.update.as_ref().is_some_and(|it| it.awaits_hub)
+    }
 }
 
 impl Member {
@@ -75,14 +82,24 @@ impl Member {
     }
 
     pub(super) fn advance(&mut self, number: u64, trial_ms: i64, news: &News) {
-        let in_force =
-            news.update.as_ref().is_some_and(|it| [it.config, it.binary].contains(&Some(number)));
-        match self.report(number, news).map(|it| (it.state, it.detail())) {
-            _ if in_force => self.end(Stage::Kept, Text::EMPTY),
-            Some((UpdateState::Kept, _)) => self.end(Stage::Kept, Text::EMPTY),
+        let report = self.report(number, news).map(|it| (it.state, it.detail()));
+        let is_kept = matches!(report, Some((UpdateState::Kept, _)))
+            || news
+                .update
+                .as_ref()
+                .is_some_and(|it| [it.config, it.binary].contains(&Some(number)));
+        match report {
             Some((UpdateState::RolledBack, cause)) => {
                 self.end(Stage::Failed, text!("it has gone back", "已自动回退").because(cause))
             }
+            // The others are many, and some link is always down.
+            _ if is_kept && self.wave == 1 && news.is_down => {
+                self.end(
+                    Stage::Failed,
+                    text!("it has fallen silent since it kept the bundle", "更新生效后再无消息"),
+                );
+            }
+            _ if is_kept || self.stage == Stage::Kept => self.end(Stage::Kept, Text::EMPTY),
             // One that was given up for its silence can still be heard from.
             _ if self.stage == Stage::Failed => {}
             Some((UpdateState::Refused, cause)) => self.refused(cause),
@@ -97,7 +114,10 @@ impl Member {
                     ),
                 );
             }
-            Some((UpdateState::Trying, _)) => self.stage = Stage::Trying,
+            Some((UpdateState::Trying, _)) => {
+                self.stage = Stage::Trying;
+                self.offer.take_if(|it| news.awaits_hub() && news.now - it.ts > RETRY_MS);
+            }
             // A link that dies during a transfer is not the bundle's fault.
             Some((UpdateState::Receiving, _)) if news.is_up => self.stage = Stage::Sending,
             _ => match self.lapse(news) {
@@ -122,6 +142,7 @@ impl Member {
             Some(it)
                 if !it.state.has_ended()
                     && is_new(&it)
+                    && !it.awaits_hub
                     && news.answer.as_ref().is_some_and(|it| it.error.is_none()) => {}
             _ => {
                 if let Some(cause) = self.lapse(news) {
@@ -155,7 +176,17 @@ impl Member {
             {
                 RETRY_MS
             }
-            None | Some("no_result") => OFFER_MS,
+            None | Some("no_result") if news.is_up => OFFER_LIFE_MS,
+            None | Some("no_result") => RETRY_MS,
+            // It has come in time, by the hub's clock.
+            Some("expired")
+                if self.offer.as_ref().is_some_and(|it| news.now - it.ts < OFFER_LIFE_MS) =>
+            {
+                return Some(text!(
+                    "by its clock the offer had expired: check that clock",
+                    "按网关的时钟，更新包已过期：请检查网关时钟"
+                ));
+            }
             Some("busy" | "expired" | "stopping") => RETRY_MS,
             Some(_) => return news.answer.as_ref().map(GatewayAnswer::reason),
         };
@@ -187,7 +218,11 @@ mod tests {
 
     fn after(mut member: Member, state: UpdateState, ts: i64, is_up: bool, now: i64) -> Member {
         let update = Some(UpdateStatus::new(7, state, &Text::EMPTY, ts));
-        member.advance(7, 600_000, &News { is_up, update, now, ..News::default() });
+        member.advance(
+            7,
+            600_000,
+            &News { is_up, is_down: !is_up, update, now, ..News::default() },
+        );
         member
     }
 
@@ -203,6 +238,16 @@ mod tests {
     fn a_box_that_falls_silent_in_a_transfer_waits_for_another_offer() {
         let member = after(offered(), UpdateState::Receiving, 2, false, 200_000);
         assert!(member.stage == Stage::Waiting && member.offer.is_none());
+    }
+
+    #[test]
+    fn a_box_that_has_kept_it_can_still_fail() {
+        let kept = after(offered(), UpdateState::Kept, 2, true, 10);
+        assert_eq!(after(kept.clone(), UpdateState::RolledBack, 3, true, 20).stage, Stage::Failed);
+        for (wave, stage) in [(1, Stage::Failed), (2, Stage::Kept)] {
+            let member = Member { wave, ..kept.clone() };
+            assert_eq!(after(member, UpdateState::Kept, 2, false, 20).stage, stage);
+        }
     }
 
     #[test]

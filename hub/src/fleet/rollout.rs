@@ -41,6 +41,8 @@ pub(super) struct Rollout {
     pub(super) wave: usize,
     /// So many may fail without a pause.
     pub(super) tolerated: usize,
+    /// As many had failed when it was last resumed.
+    pub(super) forgiven: usize,
     pub(super) members: Vec<Member>,
 }
 
@@ -59,32 +61,53 @@ impl Rollout {
 
     /// After its members have been brought up to date.
     pub(super) fn advance(&mut self, is_up: impl Fn(&Member) -> bool) {
-        let holds_up = |it: &Member| {
-            it.wave <= self.wave
-                && it.is_pending()
-                && (it.stage != Stage::Waiting || it.wave == 1 || is_up(it))
-        };
+        let (failed, has_passed) = (self.count(Stage::Failed), self.count(Stage::Kept) > 0);
+        if self.phase == Phase::RollingBack && self.count(Stage::Returning) == 0 {
+            self.phase = Phase::RolledBack;
+            if failed > 0 {
+                self.reason = Some(text!(
+                    "gateways that have not gone back: {failed}",
+                    "有 {failed} 台网关未能回退"
+                ));
+            }
+        }
+        if self.phase != Phase::Running {
+            return;
+        }
+        let tolerated = if has_passed && self.wave > 1 { self.tolerated } else { 0 };
         let failure = self.members.iter().rev().find(|it| it.stage == Stage::Failed);
-        let has_canary_failed = self.wave == 1 && self.reason.is_none();
-        match (self.phase, failure) {
-            (Phase::Running, Some(it))
-                if self.count(Stage::Failed) > self.tolerated || has_canary_failed =>
+        let is_open = |it: &&Member| it.wave <= self.wave && it.is_pending();
+        let mut holding = self
+            .members
+            .iter()
+            .filter(is_open)
+            .filter(|it| it.stage != Stage::Waiting || it.wave == 1 || is_up(it))
+            .peekable();
+        self.reason = None;
+        if let Some(it) = failure.filter(|_| failed > tolerated.max(self.forgiven)) {
+            (self.reason, self.phase) = (Some(it.detail.clone().about(&it.key.1)), Phase::Paused);
+        } else if !self.members.iter().any(Member::is_pending) {
+            self.phase = Phase::Done;
+        } else if let Some(first) = holding.peek().copied() {
+            // Nothing is under way, so somebody may wonder why.
+            if holding.all(|it| it.stage == Stage::Waiting && (!is_up(it) || !it.detail.is_empty()))
             {
-                (self.reason, self.phase) =
-                    (Some(it.detail.clone().about(&it.key.1)), Phase::Paused);
+                let cause = if is_up(first) {
+                    first.detail.clone()
+                } else {
+                    text!("the canary is not up", "试点网关不在线")
+                };
+                self.reason = Some(cause.about(&first.key.1));
             }
-            (Phase::Running, _) if !self.members.iter().any(Member::is_pending) => {
-                self.phase = Phase::Done
-            }
-            (Phase::Running, _)
-                if self.wave < self.waves() && !self.members.iter().any(holds_up) =>
-            {
-                self.wave += 1
-            }
-            (Phase::RollingBack, _) if self.count(Stage::Returning) == 0 => {
-                self.phase = Phase::RolledBack
-            }
-            _ => {}
+        } else if !has_passed {
+            // Every canary so far has failed, so another is needed before any wave.
+            self.members
+                .iter_mut()
+                .find(|it| it.is_pending() && is_up(it))
+                .into_iter()
+                .for_each(|it| it.wave = 1);
+        } else if self.wave < self.waves() {
+            self.wave += 1;
         }
     }
 
@@ -102,10 +125,8 @@ impl Rollout {
                         ..Member::new(member.key.clone(), member.wave)
                     };
                 }
-                let failed = self.count(Stage::Failed);
-                (self.phase, self.tolerated) = (Phase::Running, self.tolerated.max(failed));
-                self.reason = (failed > 0)
-                    .then(|| text!("resumed by {by} after a failure", "出现失败后由 {by} 继续"));
+                (self.phase, self.reason, self.forgiven) =
+                    (Phase::Running, None, self.count(Stage::Failed));
             }
             (Order::Rollback, _) => {
                 // An offer may still be on its way, so each that was made is withdrawn.

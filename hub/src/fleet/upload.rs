@@ -60,6 +60,7 @@ impl Rollouts {
                 reason: None,
                 wave: 1,
                 tolerated: plan.tolerate,
+                forgiven: 0,
                 members: self.sort_into_waves(targets, &plan).map_err(Refusal::bad)?,
             };
             let mut details = rollout.details(|it| self.is_up(it));

@@ -1,6 +1,7 @@
 //! The actor's side of a terminal: turns polls and commands into one request after another.
 
 use crate::drivers::relay;
+use metergate_core::terminal::Capabilities;
 use metergate_telemetry::ArchiveOrder;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -83,9 +84,7 @@ impl BetweenRequests for Command {
 impl Concentrator {
     pub(super) fn new(requester: Requester) -> Self {
         let terminal = &requester.channel.terminal;
-        let is_polled = |device: &usize| {
-            terminal.meter(*device).is_some_and(|it| it.polling.names().next().is_some())
-        };
+        let is_polled = |device: &usize| Capabilities::is_polled(&*requester.channel, *device);
         let polled = (0..=terminal.meters.len()).filter(is_polled).collect();
         let (ignored, forwarding, forwarded_in_vain, archive_reader, rings) = Default::default();
         Self {

@@ -103,6 +103,10 @@ impl Capabilities for TerminalChannel {
         items.map(String::from).into()
     }
 
+    fn is_polled(&self, device: usize) -> bool {
+        self.terminal.meter(device).is_some_and(|it| it.polling.names().next().is_some())
+    }
+
     fn items(&self, device: usize) -> Vec<String> {
         if let Some(config) = self.terminal.cjt188(device) {
             return config.items();

@@ -285,8 +285,8 @@ fn explain_invalid(invalid: &InvalidStep) -> (&'static str, Text) {
         InvalidStep::UnknownPoint => (
             "unknown_point",
             text!(
-                "the device has no such point; `metergate check` lists them",
-                "设备没有这个点位，可用 `metergate check` 查看"
+                "the device has no such point; `metergate check DEVICE` lists them",
+                "设备没有这个点位，可用 `metergate check 设备编号` 查看"
             ),
         ),
         InvalidStep::NotWritable => (
@@ -314,8 +314,8 @@ fn explain_invalid(invalid: &InvalidStep) -> (&'static str, Text) {
         InvalidStep::NotInProfile => (
             "not_writable",
             text!(
-                "the device's profile has no such write; `metergate check` lists them",
-                "设备的 profile 没有定义这个写入项，可用 `metergate check` 查看"
+                "the device's profile has no such write; `metergate check DEVICE` lists them",
+                "设备的 profile 没有定义这个写入项，可用 `metergate check 设备编号` 查看"
             ),
         ),
         InvalidStep::BetweenSteps(step) => {

@@ -20,6 +20,11 @@ pub trait Capabilities: Send + Sync {
         self.usual_items(device)
     }
 
+    /// False if its values come only when it reports them.
+    fn is_polled(&self, _device: usize) -> bool {
+        true
+    }
+
     /// The points that a write can name.
     fn writable(&self, _device: usize) -> Vec<String> {
         Vec::new()

@@ -38,8 +38,8 @@ pub(super) struct Options {
     /// zh: 试点通过后，允许多少台失败而不暂停
     #[arg(long, value_name = "COUNT", default_value_t = 0)]
     tolerate: usize,
-    /// Wait until it has paused, or every gateway that is up has it
-    /// zh: 等到发布暂停，或所有在线网关都已更新
+    /// Wait until it has paused or is held up, or every gateway that is up has it
+    /// zh: 等到发布暂停或受阻，或所有在线网关都已更新
     #[arg(long, requires = "yes")]
     wait: bool,
 }
@@ -98,6 +98,12 @@ fn show_plan(rollout: &Rollout, mut changes: Vec<Change>) -> anyhow::Result<()> 
             ))?;
         }
         lines.iter().try_for_each(|it| print(format_args!("  {}", printable(it))))?;
+        if lines.iter().any(|it| it.starts_with('?')) {
+            tell(text!(
+                "  A key with ? cannot be compared, since the box hides its value.",
+                "  带 ? 的项无法比较，因为网关不显示其值。"
+            ))?;
+        }
         if *lines_left_out > 0 {
             tell(text!("  ... and {lines_left_out} more", "  ……另有 {lines_left_out} 处"))?;
         }

@@ -60,6 +60,10 @@ pub(super) struct Options {
     /// zh: 允许删除网关正在采集的设备
     #[arg(long)]
     remove_devices: bool,
+    /// Allow new brokers or topics through which this hub does not reach a box
+    /// zh: 允许改用本平台无法到达的 Kafka 地址或主题
+    #[arg(long)]
+    other_hub: bool,
     /// The character set of a CSV table, such as gbk
     /// zh: CSV 站点表的字符集，如 gbk
     #[arg(long, value_name = "LABEL")]
@@ -102,7 +106,9 @@ impl Options {
             archive.add_binary(&binary, &packed).with_context(unwritable)?;
             binaries.insert(architecture.to_owned(), binary);
         }
-        let Self { number, downgrade, replace_local_edits, remove_devices, .. } = *self;
+        let Self { number, downgrade, replace_local_edits, remove_devices, other_hub, .. } = *self;
+        let allowed = Allowed { downgrade, replace_local_edits, remove_devices, other_hub };
+        template.check_folders(&sites)?;
         for site in &sites {
             let undo = Manifest {
                 number,
@@ -111,22 +117,13 @@ impl Options {
                 gateway_id: site.gateway.clone(),
                 trial_seconds: self.trial.as_secs(),
                 undo: true,
+                allowed,
                 ..Manifest::default()
             };
-            let (files, allowed) = (
-                template.render(site).map_err(|it| it.about(&site.gateway))?,
-                Allowed { downgrade, replace_local_edits, remove_devices },
-            );
-            for manifest in [
-                Manifest {
-                    undo: false,
-                    allowed,
-                    files,
-                    binaries: binaries.clone(),
-                    ..undo.clone()
-                },
-                undo,
-            ] {
+            let files = template.render(site).map_err(|it| it.about(&site.gateway))?;
+            for manifest in
+                [Manifest { undo: false, files, binaries: binaries.clone(), ..undo.clone() }, undo]
+            {
                 let bytes = serde_json::to_vec_pretty(&manifest)?;
                 let signed = Signed {
                     signature: minisign::sign(None, &key, &bytes[..], None, None)?.into_string(),
@@ -146,6 +143,7 @@ impl Options {
             }
         }
         archive.finish().and_then(|it| it.into_inner()?.sync_all()).with_context(unwritable)?;
+        // It must not be too large for a hub.
         Archive::open(file.as_file())?;
         file.persist(&self.output).with_context(unwritable)?;
         let (gateways, download) =

@@ -1,13 +1,13 @@
 //! The table of sites, and the template that each row fills in.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use metergate_bundle::{MAX_GATEWAYS, is_file_name};
 use metergate_sheet::{Cell, Encoding, Grid, column_letters, quoted};
 use metergate_support::config_file::read_bytes;
-use metergate_text::{Text, text};
+use metergate_text::{Text, say, text};
 
 /// In the template. Each folder in it has the files of the gateway that it is named after.
 const OWN_FILES: &str = "sites/";
@@ -67,6 +67,18 @@ pub(super) fn read_sites(file: &Path, encoding: Encoding) -> anyhow::Result<Vec<
                     "单元格 {place} 是日期或错误值，请改为文本格式"
                 )
             })?;
+            let is_grouped = |(whole, part): (&str, &str)| {
+                part.len() == 3
+                    && whole.parse::<u16>().is_ok_and(|it| it > 0)
+                    && part.parse::<u16>().is_ok()
+            };
+            ensure!(
+                grid.separator != Some(b';') || !value.split_once('.').is_some_and(is_grouped),
+                text!(
+                    "cell {place} is {value}, whose point may part thousands: write it without one, or save the table as xlsx",
+                    "单元格 {place} 为 {value}，其中的点可能是千位分隔符：请去掉它，或另存为 xlsx"
+                )
+            );
             values.insert(name.clone(), value.to_owned());
         }
         let id = |name: &str| {
@@ -107,9 +119,19 @@ impl Template {
                 glob::Pattern::escape(&folder.canonicalize()?.to_string_lossy())
             ),
         );
-        for path in glob::glob(&pattern)? {
+        for path in glob::glob_with(
+            &pattern,
+            glob::MatchOptions { case_sensitive: false, ..glob::MatchOptions::new() },
+        )? {
             let path = path?;
             let name = path.strip_prefix(folder.canonicalize()?)?.to_string_lossy().into_owned();
+            ensure!(
+                name.ends_with(".toml"),
+                text!(
+                    "{name} must end in .toml, in small letters",
+                    "{name} 的扩展名须为小写的 .toml"
+                )
+            );
             // Editors and file managers leave hidden copies beside the real files.
             if is_file_name(&name) {
                 let text =
@@ -124,6 +146,34 @@ impl Template {
         }
         ensure!(!files.is_empty(), text!("it has no .toml file", "其中没有 .toml 文件"));
         Ok(Self(files))
+    }
+
+    /// A folder for a gateway that is not listed may be misnamed, or the table may be of some sites only.
+    pub(super) fn check_folders(&self, sites: &[Site]) -> anyhow::Result<()> {
+        let folders = BTreeSet::from_iter(
+            self.0.keys().filter_map(|it| it.strip_prefix(OWN_FILES)?.split('/').next()),
+        );
+        let mut counts = BTreeMap::<_, usize>::new();
+        sites.iter().for_each(|it| *counts.entry(&*it.gateway).or_default() += 1);
+        if let Some(id) = folders.iter().find(|it| counts.get(*it) > Some(&1)) {
+            bail!(text!(
+                "two tenants have a gateway {id}, and {OWN_FILES}{id} could be for either: give each tenant a bundle of its own",
+                "两个租户都有网关 {id}，无法确定 {OWN_FILES}{id} 属于哪个：请为各租户分别生成更新包"
+            ));
+        }
+        let unused = Vec::from_iter(folders.into_iter().filter(|it| !counts.contains_key(it)));
+        if let Some(first) = unused.first() {
+            let count = unused.len();
+            eprintln!(
+                "{}",
+                say!(
+                    metergate_cli::language(),
+                    "warning: folders in {OWN_FILES} that are for no gateway of the table: {count}, such as {first}",
+                    "警告：{OWN_FILES} 下有 {count} 个目录在站点表中没有对应的网关，如 {first}"
+                )
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn render(&self, site: &Site) -> Result<BTreeMap<String, String>, Text> {
@@ -170,7 +220,23 @@ impl Site {
             let line = 1 + text.bytes().take(at).filter(|it| *it == b'\n').count();
             let cause = metergate_support::config_file::lookalike(&text, at)
                 .unwrap_or_else(|| Text::of(error.message()));
-            text!("line {line} is not valid TOML: {cause}", "第 {line} 行不是有效的 TOML：{cause}")
+            let fault = text!(
+                "line {line} is not valid TOML: {cause}",
+                "第 {line} 行不是有效的 TOML：{cause}"
+            );
+            let names = template
+                .lines()
+                .nth(line - 1)
+                .into_iter()
+                .flat_map(|it| it.split("{{").skip(1))
+                .filter_map(|it| it.split("}}").next());
+            names.fold(fault, |fault, name| {
+                text!(
+                    "{fault}; check the column {name}",
+                    "{fault}；请检查 {name} 列",
+                    name = quoted(name.trim())
+                )
+            })
         });
         fault.map_or(Ok(text), Err)
     }

@@ -165,11 +165,11 @@ impl Rollout {
             matches!(&*it.state, "sending" | "trying")
                 || (it.state == "waiting" && (it.online || it.wave == 1))
         };
-        self.state == "running" && self.gateways.iter().any(moves)
+        self.state == "running" && self.reason.is_none() && self.gateways.iter().any(moves)
     }
 
     pub(super) fn is_going_well(&self) -> bool {
-        matches!(&*self.state, "running" | "done")
+        matches!(&*self.state, "running" | "done") && self.reason.is_none()
     }
 
     fn describe(&self) -> String {

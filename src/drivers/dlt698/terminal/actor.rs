@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 use metergate_core::link::{ExchangeCounts, SendPermit};
+use metergate_core::terminal::Capabilities;
 use metergate_core::terminal::history::{FetchRequest, Fetched, Refill};
 use metergate_core::terminal::{
     CommandServer, Contact, Driver, Fault, Job, Outcome, PointValues, Poll,
@@ -48,8 +49,7 @@ pub(super) struct Actor {
 
 impl Actor {
     pub(super) fn new(channel: Arc<Channel>) -> Self {
-        let is_polled =
-            |device: &usize| channel.server.meter(*device).is_some_and(|it| !it.items.is_empty());
+        let is_polled = |device: &usize| channel.is_polled(*device);
         let polled = (0..=channel.server.meters.len()).filter(is_polled).collect();
         let (state, schemes, ratio_checks, counts) = Default::default();
         Self { requester: Requester { channel, counts }, state, schemes, polled, ratio_checks }

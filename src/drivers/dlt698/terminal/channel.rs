@@ -157,6 +157,10 @@ impl Capabilities for Channel {
         self.server.meter(device).map_or(vec!["clock".to_owned()], |it| it.usual_items(0))
     }
 
+    fn is_polled(&self, device: usize) -> bool {
+        self.server.meter(device).is_some_and(|it| !it.items.is_empty())
+    }
+
     fn items(&self, device: usize) -> Vec<String> {
         self.server.meter(device).map_or(vec!["clock".to_owned()], |it| it.items(0))
     }

@@ -163,7 +163,10 @@ pub(super) fn fault(step: &Step, fault: &Fault) -> (&'static str, Text) {
     };
     let next = match (step, fault) {
         (Step::Read(_), Fault::Unsupported) => {
-            text!("`metergate check` lists its points.", "可用 `metergate check` 查看其点位。")
+            text!(
+                "`metergate check DEVICE` lists its points.",
+                "可用 `metergate check 设备编号` 查看其点位。"
+            )
         }
         (Step::Refetch(_), _) => text!("Send it again if need be.", "如有需要请重新发起。"),
         (Step::Read(_), _) => text!(
