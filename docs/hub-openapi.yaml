@@ -45,7 +45,7 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [name, tenantId, readOnly, control, tenants, timezone, otherTimezones, relaysCommands, replays, version, ts]
+                required: [name, tenantId, readOnly, control, fleet, tenants, timezone, otherTimezones, relaysCommands, replays, version, ts]
                 properties:
                   tenantId: { type: [string, "null"], description: If the token is limited to one }
                   tenants: { type: array, items: { type: string } }

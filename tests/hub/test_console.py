@@ -34,6 +34,8 @@ SCREENS = {
     "commands": "#commands td",
     "commands?tab=audit": "#audit td",
     "letters": "#letters td",
+    "rollouts": "#rollouts td",
+    "rollouts/1": "#members td",
 }
 
 
@@ -135,6 +137,14 @@ def test_the_demo_shows_each_trouble_of_its_site(demo, console_of, tmp_path):
     assert console.faults() == {}
     console.press(ESCAPE)
     until(lambda: console.texts("#letters .badge") == ["时间超前"], "the others to close")
+
+    console.visit("rollouts/1", "#members td", "mall-1f")
+    console.until_text("#members tr", "mall-1f 1（试点） 已生效")
+    for step, state in [("pause", "已暂停"), ("resume", "进行中"), ("rollback", "已回退")]:
+        console.click(f"#{step}")
+        console.click("dialog [type=submit]")
+        console.until_text("#progress .badge", state)
+    assert console.english(["hub demo"]) == []
 
     demo.stop()
     assert list((tmp_path / "demo").iterdir()) == []

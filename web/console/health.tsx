@@ -20,6 +20,8 @@ const SUBJECTS: [RegExp, Words][] = [
   [KAFKA, ["use Kafka", "使用 Kafka"]],
   [/catalog|live value$/, ["read its catalog", "读取设备目录"]],
   [/Redis/, ["use Redis", "使用缓存服务"]],
+  [/rollouts/, ["move the rollouts on", "推进发布"]],
+  [/missing records/, ["ask gateways for missing records", "向网关索取缺失的记录"]],
   [/webhook/, ["call the webhook", "推送通知"]],
   [/connection/, ["take more connections", "接受更多连接"]],
   [/./, ["use its store", "使用历史库"]],

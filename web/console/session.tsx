@@ -9,6 +9,7 @@ export interface Session {
   tenantId: string | null;
   readOnly: boolean;
   control: boolean;
+  fleet: boolean;
   tenants: string[];
   timezone: string;
   otherTimezones: Record<string, string>;

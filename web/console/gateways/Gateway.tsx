@@ -37,7 +37,7 @@ const UPDATE_STATES: Record<string, Words> = {
   receiving: ["receiving", "接收中"],
   trying: ["on trial", "试运行中"],
   kept: ["kept", "已生效"],
-  rolled_back: ["rolled back", "已回滚"],
+  rolled_back: ["rolled back", "已回退"],
   refused: ["refused", "已拒绝"],
 };
 
@@ -45,7 +45,9 @@ function Remedy({ problem, gateway }: { problem: string; gateway: Overview }) {
   const { tenantId: tenant, gatewayId, heartbeat } = gateway;
   switch (problem) {
     case "missing":
-      return <Code>{"metergate journal replay"}</Code>;
+      return gateway.unavailable < gateway.missing ? (
+        <Code>{"metergate journal replay"}</Code>
+      ) : null;
     case "config_refused":
       return <Told english={heartbeat?.configError} chinese={heartbeat?.configErrorZh} />;
     case "update_failed":

@@ -54,9 +54,15 @@ export function adviceOn(problem: string, gateway: Gateway): string {
         "网关程序已被停止，目前没有采集数据。请在网关上启动它。",
       );
     case "missing":
+      if (gateway.unavailable >= gateway.missing) {
+        return t(
+          `${missing} of its records never reached the hub, and the gateway no longer has them.`,
+          `有 ${missing} 条记录没有到达平台，网关上也已不再保存。`,
+        );
+      }
       return t(
-        `Kafka took ${missing} of its records that the hub has never seen. Send them again from the gateway with `,
-        `有 ${missing} 条记录已被 Kafka 接收，但平台没有收到。可在网关上重新发送：`,
+        `Kafka took ${missing} of its records that the hub has never seen. If the hub does not get them back by itself, send them again from the gateway with `,
+        `有 ${missing} 条记录已被 Kafka 接收，但平台没有收到。如果平台未能自动补回，可在网关上重新发送：`,
       );
     case "config_refused":
       return t(

@@ -25,6 +25,8 @@ export interface Gateway {
   storedSeq: number | null;
   missing: number;
   missingRanges: { runId: string; fromSeq: number; toSeq: number }[];
+  /** Of the missing, those that the gateway no longer has. */
+  unavailable: number;
   deadLetters: number;
   lastHeartbeatTs: number | null;
   backlog: number | null;

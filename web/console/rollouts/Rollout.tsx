@@ -28,6 +28,7 @@ import {
 } from "./progress";
 
 interface Member {
+  tenantId: string;
   gatewayId: string;
   wave: number;
   state: string;
@@ -64,7 +65,7 @@ const STEPS: Step[] = [
   },
   {
     route: "rollback",
-    verb: ["Roll back", "回滚"],
+    verb: ["Roll back", "回退"],
     effect: [
       "Every gateway that has it goes back to what it ran before.",
       "已更新的网关将全部恢复到更新前的状态。",
@@ -84,7 +85,7 @@ function Gateways({ rollout }: { rollout: Whole }) {
         id="members"
         label={title}
         rows={rollout.gateways}
-        rowKey={(it) => it.gatewayId}
+        rowKey={(it) => `${it.tenantId}:${it.gatewayId}`}
         search={(it) => it.gatewayId}
         sort="wave"
         filters={[
@@ -146,7 +147,7 @@ export function Rollout({ id }: { id: string }) {
   const rollout = poll.data;
   const title = `#${id} ${rollout?.title ?? ""}`.trim();
   const actions =
-    !useSession().readOnly &&
+    useSession().fleet &&
     rollout &&
     STEPS.map((it) => (
       <button

@@ -20,8 +20,8 @@ const STATES: States = {
   running: ["Running", "进行中", "busy"],
   paused: ["Paused", "已暂停", "doubtful"],
   done: ["Done", "已完成", "good"],
-  rolling_back: ["Rolling back", "回滚中", "doubtful"],
-  rolled_back: ["Rolled back", "已回滚", "bad"],
+  rolling_back: ["Rolling back", "回退中", "doubtful"],
+  rolled_back: ["Rolled back", "已回退", "bad"],
   superseded: ["Superseded", "已被取代", "neutral"],
 };
 
@@ -31,8 +31,8 @@ export const GATEWAY_STATES: States = {
   trying: ["On trial", "试运行中", "busy"],
   sending: ["Sending", "下发中", "busy"],
   failed: ["Failed", "失败", "bad"],
-  returning: ["Going back", "回滚中", "doubtful"],
-  returned: ["Gone back", "已回滚", "doubtful"],
+  returning: ["Going back", "回退中", "doubtful"],
+  returned: ["Gone back", "已回退", "doubtful"],
   waiting: ["Waiting", "等待中", "neutral"],
 };
 

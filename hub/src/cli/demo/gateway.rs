@@ -1,6 +1,7 @@
 //! A simulated gateway: its records, as an agent writes them, and its heartbeats.
 
 use metergate_support::clock::unix_ms;
+use metergate_telemetry::gateway::UpdateStatus;
 use metergate_telemetry::{SCHEMA_VERSION, Values};
 use metergate_text::{Language, text};
 use serde::Serialize;
@@ -34,6 +35,7 @@ pub(super) struct Gateway {
     pub(super) id: &'static str,
     pub(super) meters: Vec<Meter>,
     pub(super) fault: Fault,
+    pub(super) update: Option<UpdateStatus>,
     pub(super) seq: u64,
     /// Up to here its meters have counted.
     pub(super) counted_ts: i64,
@@ -48,7 +50,16 @@ impl Gateway {
         meters: Vec<Meter>,
         fault: Fault,
     ) -> Self {
-        Self { tenant, id, meters, fault, seq: OPENING_RECORDS, counted_ts: 0, unsent: Vec::new() }
+        Self {
+            tenant,
+            id,
+            meters,
+            fault,
+            update: None,
+            seq: OPENING_RECORDS,
+            counted_ts: 0,
+            unsent: Vec::new(),
+        }
     }
 
     /// The time from which the hub has nothing of it.
@@ -182,7 +193,7 @@ impl Gateway {
             "uplink": { "state": "up", "lastError": null },
             "devices": { "online": self.meters.len() - offline, "offline": offline, "unknown": 0 },
             "configErrorZh": error.clone().map(|it| it.into_string(Language::Chinese)),
-            "configError": error,
+            "configError": error, "update": self.update,
         });
         (format!("{}:{}", self.tenant, self.id), heartbeat.to_string())
     }

@@ -4,6 +4,7 @@ mod answers;
 mod gateway;
 mod history;
 mod meter;
+mod rollout;
 mod sampling;
 mod simulation;
 mod site;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use metergate_text::{Language, say, text};
+use minisign::{KeyAlgorithm, KeyPair};
 use rdkafka::mocking::MockCluster;
 use tokio::runtime::Handle;
 
@@ -54,10 +56,12 @@ pub(super) fn run(
         return sampling::run(language, runtime);
     }
     let (cluster, folder) = (MockCluster::new(1)?, tempfile::tempdir()?);
-    let (site, address) = (Site::new(language)?, options.listen.map_or_else(free_address, Ok)?);
+    let (site, address) = (Site::new(language)?, free_address(options.listen)?);
     let catalog = folder.path().join("catalog.toml");
     std::fs::write(&catalog, site.catalog(false))?;
-    let config = configure(folder.path(), &cluster.bootstrap_servers(), address)?;
+    let keys = KeyPair::generate_unencrypted_keypair(KeyAlgorithm::Ed25519)?;
+    let (bundle, brokers) = (site.bundle(&keys.sk)?, cluster.bootstrap_servers());
+    let config = configure(folder.path(), &brokers, address, &keys.pk.to_base64())?;
     for topic in config.kafka.topics().values() {
         cluster.create_topic(&topic.to_string(), PARTITIONS, 1)?;
     }
@@ -73,7 +77,9 @@ pub(super) fn run(
             "正在模拟一座商场和一个园区两个月的数据……"
         )
     );
-    let outcome = simulate(&parts, site, &catalog, || announce(address, language));
+    let outcome = simulate(&parts, site, &catalog, || {
+        rollout::begin(address, &bundle).map(|()| announce(address, language))
+    });
     service.stop()?;
     match outcome {
         Err(error) if !error.is::<Stopped>() => Err(error),
@@ -82,7 +88,12 @@ pub(super) fn run(
 }
 
 /// It ends only with the hub.
-fn simulate(parts: &Parts, site: Site, catalog: &Path, ready: impl FnOnce()) -> anyhow::Result<()> {
+fn simulate(
+    parts: &Parts,
+    site: Site,
+    catalog: &Path,
+    ready: impl FnOnce() -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let (mended_catalog, began) = (site.catalog(true), Instant::now());
     let mut simulation = Simulation::new(parts, site)?;
     let until_stored = |simulation: &Simulation<'_>| {
@@ -105,21 +116,35 @@ fn simulate(parts: &Parts, site: Site, catalog: &Path, ready: impl FnOnce()) -> 
     // So that a replay of the dead letters has something to mend.
     std::fs::write(catalog, mended_catalog)?;
     simulation.report()?;
-    ready();
+    ready()?;
     simulation.live()
 }
 
-fn free_address() -> std::io::Result<SocketAddr> {
-    TcpListener::bind(USUAL_ADDRESS).or_else(|_| TcpListener::bind("127.0.0.1:0"))?.local_addr()
+/// With its port, also where any port was asked for.
+fn free_address(asked: Option<SocketAddr>) -> anyhow::Result<SocketAddr> {
+    let listener = match asked {
+        Some(address) => TcpListener::bind(address)
+            .with_context(|| text!("cannot listen on {address}", "无法监听 {address}"))?,
+        None => TcpListener::bind(USUAL_ADDRESS).or_else(|_| TcpListener::bind("127.0.0.1:0"))?,
+    };
+    Ok(listener.local_addr()?)
 }
 
-fn configure(folder: &Path, brokers: &str, address: SocketAddr) -> anyhow::Result<Config> {
+fn configure(
+    folder: &Path,
+    brokers: &str,
+    address: SocketAddr,
+    public_key: &str,
+) -> anyhow::Result<Config> {
     let path = folder.join("hub.toml");
-    let database = json(&folder.join("history.db").to_string_lossy());
+    // Named in full, so that `$STATE_DIRECTORY` cannot lead them to a real hub's files.
+    let [database, rollouts] =
+        ["history.db", "rollouts"].map(|it| json(&folder.join(it).to_string_lossy()));
     let text = format!(
         r#"
         catalog.file = "catalog.toml"
         history = {{ replay_enabled = true, sqlite.path = {database} }}
+        fleet = {{ public_keys = ["{public_key}"], path = {rollouts}, heal = false }}
         [kafka]
         brokers = "{brokers}"
         status_topic = "telemetry.status"
@@ -129,7 +154,7 @@ fn configure(folder: &Path, brokers: &str, address: SocketAddr) -> anyhow::Resul
         listen = "{address}"
         token = "{}"
         tokens = [
-          {{ token = "{TOKEN}", name = "{TOKEN}", control = true }},
+          {{ token = "{TOKEN}", name = "{TOKEN}", control = true, fleet = true }},
           {{ token = "{MALL}", name = "{MALL}", tenant = "{MALL}", read_only = true }},
         ]"#,
         hex::encode(crate::random::<16>()),

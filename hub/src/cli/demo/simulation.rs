@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use metergate_support::clock::unix_ms;
+use metergate_telemetry::gateway::{GatewayAction, GatewayCommand};
 use metergate_telemetry::{Command, Verb};
 use metergate_text::say;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -149,6 +150,20 @@ impl<'a> Simulation<'a> {
         self.send(self.topics[2], ts, &[(id.to_owned(), result)])
     }
 
+    fn receive(&mut self, json: &[u8]) -> anyhow::Result<()> {
+        let now = unix_ms();
+        if let Ok(GatewayCommand { action: GatewayAction::Update(offer), device_id, .. }) =
+            GatewayCommand::parse(json)
+        {
+            let gateway = self.site.gateways.iter_mut().find(|it| it.id == device_id);
+            return gateway.map_or(Ok(()), |it| it.take_offer(&offer, now));
+        }
+        match serde_json::from_slice::<Command>(json) {
+            Ok(command) if command.expires_at > Some(now) => self.obey(&command, now),
+            _ => Ok(()),
+        }
+    }
+
     /// One round of polls and heartbeats.
     pub(super) fn report(&mut self) -> anyhow::Result<()> {
         let now = unix_ms();
@@ -162,6 +177,7 @@ impl<'a> Simulation<'a> {
             gateway.poll(now);
         }
         self.upload_unsent()?;
+        self.site.gateways.iter_mut().for_each(|it| it.end_trial(now));
         let heartbeats = Vec::from_iter(self.site.gateways.iter().map(Gateway::heartbeat));
         self.send(self.topics[0], now, &heartbeats)
     }
@@ -173,11 +189,8 @@ impl<'a> Simulation<'a> {
         let mut reported = Instant::now();
         loop {
             self.parts.stop.check()?;
-            let message = commands.poll().ok().flatten();
-            let command =
-                message.and_then(|it| serde_json::from_slice::<Command>(it.payload()?).ok());
-            if let Some(command) = command.filter(|it| it.expires_at > Some(unix_ms())) {
-                self.obey(&command, unix_ms())?;
+            if let Ok(Some(message)) = commands.poll() {
+                self.receive(message.payload().unwrap_or_default())?;
             }
             if reported.elapsed() >= POLL_INTERVAL {
                 reported = Instant::now();
