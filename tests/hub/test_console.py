@@ -139,7 +139,7 @@ def test_the_demo_shows_each_trouble_of_its_site(demo, console_of, tmp_path):
     until(lambda: console.texts("#letters .badge") == ["时间超前"], "the others to close")
 
     console.visit("rollouts/1", "#members td", "mall-1f")
-    console.until_text("#members tr", "mall-1f 1（试点） 已生效")
+    console.until_text("#members tr", "mall-1f mall 1（试点） 已生效")
     for step, state in [("pause", "已暂停"), ("resume", "进行中"), ("rollback", "已回退")]:
         console.click(f"#{step}")
         console.click("dialog [type=submit]")

@@ -4,9 +4,11 @@ import {
   Code,
   Confirm,
   count,
+  counted,
   Facts,
   href,
   isGoing,
+  list,
   Loaded,
   Name,
   navigate,
@@ -30,6 +32,7 @@ import type { Answer } from "./types";
 
 /** The hub waits 30 s for a gateway to answer a cancellation. */
 const CANCEL_MS = 40_000;
+const MAX_NAMED = 10;
 const UNDONE = ["failed", "expired", "cancelled"];
 
 function Results({ results, tenantId }: { results: Answer[]; tenantId: string }) {
@@ -141,14 +144,15 @@ export function Command({ id }: { id: string }) {
   const { readOnly } = useSession();
   const tenantId = useTenant();
   const [asking, setAsking] = useState<"cancel" | "retry" | null>(null);
-  const [hasEnded, setEnded] = useState(false);
+  const [everyMs, setEveryMs] = useState(1000);
   const pathTo = (suffix = "") =>
     pathOf(`commands/${encodeURIComponent(id)}${suffix}`, { tenantId });
   // A result that comes late can still replace `no_result`.
-  const poll = useAnswer<Answer>(pathTo(), hasEnded ? 15_000 : 1000, { timeoutMs: 15_000 });
+  const poll = useAnswer<Answer>(pathTo(), everyMs, { timeoutMs: 15_000 });
   const answer = poll.data;
   const isOpen = answer !== undefined && isGoing(answer.state);
-  useEffect(() => setEnded(answer !== undefined && !isOpen), [answer?.state]);
+  const pace = answer && !isOpen ? 15_000 : 1000 + (answer?.progress?.total ?? 0);
+  useEffect(() => setEveryMs(pace), [pace]);
   const undone =
     answer?.results?.filter((it) => UNDONE.includes(it.state) && it.error !== "superseded") ?? [];
   const title = answer ? titleOf(answer) : t("Command", "命令");
@@ -224,6 +228,11 @@ export function Command({ id }: { id: string }) {
               "只向失败的设备重新下发，结果未知的设备不会重发。",
             )}
           </p>
+          <Notice tone="doubtful">
+            <Name>{list(undone.slice(0, MAX_NAMED).map((it) => it.deviceId ?? ""))}</Name>
+            {undone.length > MAX_NAMED &&
+              ` … ${counted(undone.length, "device", "devices", "台设备")}`}
+          </Notice>
         </Confirm>
       )}
     </Screen>

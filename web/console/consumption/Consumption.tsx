@@ -343,6 +343,7 @@ function Month({ scope }: { scope: Scope }) {
       </Card>
     );
   }
+  if (!sums.totals.length) return <Rows scope={scope} sums={sums} />;
   return (
     <>
       <Tiles scope={scope} sums={sums} />

@@ -226,7 +226,7 @@ function Known({ device }: { device: Described }) {
     ["usage", t("Usage", "用量"), <DeviceUsage device={device} />],
     ["events", t("Events", "事件"), <EventList tenantId={tenantId} deviceId={deviceId} />],
     ["commands", t("Commands", "命令"), <CommandList tenantId={tenantId} deviceId={deviceId} />],
-    ["details", t("Details", "档案"), <Details device={device} />],
+    ["details", t("Info", "档案"), <Details device={device} />],
   ] as const;
   const [shown, , content] = tabs.find(([key]) => key === tab) ?? tabs[0];
   return (
@@ -242,7 +242,7 @@ function Known({ device }: { device: Described }) {
       actions={
         relaysCommands && (
           <button id="send" type="button" class="primary" onClick={() => setSending(true)}>
-            {t("Send a command", "下发命令")}
+            {t("Command…", "下发命令")}
           </button>
         )
       }

@@ -113,7 +113,7 @@ export function DeviceList({ tenantId, gatewayId }: { tenantId: string; gatewayI
               <Filter
                 name="silent"
                 label={t("All states", "全部状态")}
-                choices={[["true", t("Not reporting", "未上报")]]}
+                choices={[["true", t("Silent", "未上报")]]}
               />
             </>
           }

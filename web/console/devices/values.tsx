@@ -60,5 +60,5 @@ export function Presence({ device, points }: { device: Device; points: LivePoint
   if (!device.enabled) return <State state="disabled" />;
   if (ts === null) return <Badge tone="neutral">{t("No values", "暂无数据")}</Badge>;
   if (now - ts > device.silentAfterMs) return <Badge tone="bad">{t("Silent", "久未上报")}</Badge>;
-  return <Badge tone="good">{t("Reporting", "上报正常")}</Badge>;
+  return <Badge tone="good">{t("Live", "上报正常")}</Badge>;
 }

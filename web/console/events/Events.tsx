@@ -171,7 +171,7 @@ export function EventList({ tenantId, deviceId }: { tenantId: string; deviceId?:
 }
 
 export const Events = () => (
-  <Screen title={t("Events and alarms", "事件与告警")} actions={<TenantSelect />}>
+  <Screen title={t("Events", "事件与告警")} actions={<TenantSelect />}>
     <EventList tenantId={useTenant()} />
   </Screen>
 );

@@ -56,8 +56,8 @@ function Tiles({ tenant, counts }: { tenant: string; counts?: Listing["counts"] 
       )}
       {tile(
         "config_refused",
-        t("Configuration", "配置被拒"),
-        t("refused", "沿用上一份配置"),
+        t("Config refused", "配置被拒"),
+        t("on the last good", "沿用上一份配置"),
         "bad",
       )}
       <Stat
@@ -138,6 +138,14 @@ const columns = (): PagedColumn<Gateway>[] => [
   },
 ];
 
+function verdictOn({ total, up, withProblems }: Listing["counts"]): string {
+  if (withProblems)
+    return counted(withProblems, "needs attention", "need attention", "台网关需要处理");
+  if (up < total)
+    return counted(total - up, "has no heartbeat", "have no heartbeat", "台网关尚无心跳");
+  return t("All is well", "一切正常");
+}
+
 export function Fleet() {
   const tenantId = useTenant();
   const chosen = {
@@ -149,18 +157,12 @@ export function Fleet() {
   const poll = useAnswer<Listing>(path, 4000);
   const counts = poll.data?.counts;
   const problems = Object.entries(PROBLEMS).map(([key, words]) => [key, say(words)] as const);
-  const verdict = !counts?.total
-    ? "\u00a0"
-    : counts.withProblems
-      ? counted(
-          counts.withProblems,
-          "gateway needs attention",
-          "gateways need attention",
-          "台网关需要处理",
-        )
-      : t("No gateway has a problem.", "没有网关存在问题。");
   return (
-    <Screen title={t("Fleet", "网关")} subtitle={verdict} actions={<TenantSelect />}>
+    <Screen
+      title={t("Fleet", "网关")}
+      subtitle={<div class="one-line figure">{counts && verdictOn(counts)}</div>}
+      actions={<TenantSelect />}
+    >
       <Current>
         <Tiles tenant={tenantId} counts={counts} />
         <Card>

@@ -6,7 +6,7 @@ import type { Gateway } from "./types";
 export const PROBLEMS: Record<string, readonly [english: string, chinese: string, tone: Tone]> = {
   down: ["Down", "中断", "bad"],
   missing: ["Missing records", "记录缺失", "bad"],
-  config_refused: ["Configuration refused", "配置被拒", "bad"],
+  config_refused: ["Config refused", "配置被拒", "bad"],
   stopped: ["Stopped", "已停止", "doubtful"],
   behind: ["Behind", "数据积压", "doubtful"],
   update_failed: ["Update failed", "更新失败", "doubtful"],

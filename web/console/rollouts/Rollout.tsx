@@ -109,7 +109,15 @@ function Gateways({ rollout }: { rollout: Whole }) {
             key: "gateway",
             title: t("Gateway", "网关"),
             sort: (it) => it.gatewayId,
-            cell: (it) => <GatewayLink of={it} />,
+            cell: (it) => (
+              <>
+                <GatewayLink of={it} />
+                <div class="note one-line">
+                  <Name>{it.tenantId}</Name>
+                </div>
+                <div class="note phone-only">{t(`Wave ${it.wave}`, `第 ${it.wave} 批`)}</div>
+              </>
+            ),
           },
           {
             key: "wave",
@@ -165,7 +173,13 @@ export function Rollout({ id }: { id: string }) {
     <Screen
       title={title}
       named
-      subtitle={rollout && <Time ts={rollout.createdTs} />}
+      subtitle={
+        rollout && (
+          <>
+            <Time ts={rollout.createdTs} /> · <Name>{rollout.by}</Name>
+          </>
+        )
+      }
       back={{ href: href(["rollouts"]), label: t("Rollouts", "发布") }}
       actions={actions}
     >
@@ -176,7 +190,14 @@ export function Rollout({ id }: { id: string }) {
               <Bar rollout={it} />
               <Counts rollout={it} />
               <p class="note reason">
-                <Told english={it.reason} chinese={it.reasonZh} />
+                {it.reason ? (
+                  <Told english={it.reason} chinese={it.reasonZh} />
+                ) : (
+                  t(
+                    "A wave opens when the gateways of the one before have kept it.",
+                    "上一批网关全部生效后，才会开始下一批。",
+                  )
+                )}
               </p>
             </Card>
             <Gateways rollout={it} />

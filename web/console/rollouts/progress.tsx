@@ -9,6 +9,7 @@ export interface Rollout {
   reason: string | null;
   reasonZh: string | null;
   createdTs: number;
+  by: string;
   wave: number;
   waves: number;
   counts: Record<string, number | undefined>;
@@ -31,8 +32,8 @@ export const GATEWAY_STATES: States = {
   trying: ["On trial", "试运行中", "busy"],
   sending: ["Sending", "下发中", "busy"],
   failed: ["Failed", "失败", "bad"],
-  returning: ["Going back", "回退中", "doubtful"],
-  returned: ["Gone back", "已回退", "doubtful"],
+  returning: ["Returning", "回退中", "doubtful"],
+  returned: ["Returned", "已回退", "doubtful"],
   waiting: ["Waiting", "等待中", "neutral"],
 };
 

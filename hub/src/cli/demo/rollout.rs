@@ -21,7 +21,7 @@ impl Site {
         for (gateway, undo) in self.gateways.iter().flat_map(|it| [(it, false), (it, true)]) {
             let manifest = Manifest {
                 number: 1,
-                title: say!(self.language, "A heartbeat every 20 s", "心跳间隔改为 20 秒"),
+                title: say!(self.language, "Faster heartbeats", "心跳间隔改为 20 秒"),
                 tenant_id: gateway.tenant.to_owned(),
                 gateway_id: gateway.id.to_owned(),
                 trial_seconds: TRIAL_MS as u64 / 1000,
