@@ -54,14 +54,10 @@ fn status(agent: &AgentHandle) -> Value {
 }
 
 async fn doctor(agent: Arc<AgentHandle>) -> anyhow::Result<Value> {
-    let (status, language) = (Ok(agent.status()), agent.command_service.gateway().language);
-    let mut checks = blocking(move || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(runtime
-            .block_on(doctor::examine(&agent.config_path, Some(&status), language, &|_| {}))
-            .checks)
-    })
-    .await?;
+    let (status, language) =
+        (agent.confirmed_status().await, agent.command_service.gateway().language);
+    let mut checks =
+        doctor::examine_in_agent(agent.config_path.clone(), status, language, |_| {}).await?.checks;
     let is_well = checks.iter().all(|it| it.result != Verdict::Failed);
     checks.sort_by_key(|it| std::cmp::Reverse(it.result));
     let left_out = checks.len().saturating_sub(MAX_LISTED);
