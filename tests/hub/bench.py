@@ -191,7 +191,9 @@ def main():
     parser.add_argument(
         "--samples", type=int, default=100_000_000, help="in the store, for a month"
     )
-    parser.add_argument("--gateways", type=int, default=10_000, help="behind the console, and in a rollout")
+    parser.add_argument(
+        "--gateways", type=int, default=10_000, help="behind the console, and in a rollout"
+    )
     parser.add_argument("--only", choices=["throughput", "delay", "month", "console", "fleet"])
     options = parser.parse_args()
     runs, rounds, seconds = options.runs, options.rounds, options.seconds

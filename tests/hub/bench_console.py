@@ -1,5 +1,6 @@
 """How long the console's requests take with a large fleet."""
 
+import itertools
 import json
 import time
 from urllib.parse import urlencode
@@ -17,7 +18,7 @@ def fill(hub, load, gateways):
     hub.broker.create("status")
     hub.trust({it: {"tenant": "tenant-demo"} for it in names})
     hub.configure(kafka={"status_topic": "status"}).start()
-    today = unix_ms(TODAY)
+    today, times = unix_ms(TODAY), itertools.count(load.epoch, 10)
 
     def records(gateway):
         ids = [f"{gateway}-{it}" for it in range(DEVICES_A_GATEWAY)]
@@ -27,7 +28,7 @@ def fill(hub, load, gateways):
         for it in ids:
             yield load.freeze(it, today - DAY_MS, 100, gatewayId=gateway)
             yield load.freeze(it, today, 110, gatewayId=gateway)
-            yield load.event("online", {}, it, gatewayId=gateway)
+            yield load.event("online", {}, it, gatewayId=gateway, sourceTs=next(times))
 
     for at in range(0, gateways, 1000):
         load.send(record for it in names[at : at + 1000] for record in records(it))

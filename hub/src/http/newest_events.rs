@@ -1,6 +1,7 @@
 //! Events, newest first. A store gives only the oldest of a range, so this walks back in windows.
 
 use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use metergate_support::clock::unix_ms;
@@ -9,7 +10,7 @@ use super::history::{ListedEvent, read_events};
 use crate::store::{Range, Store};
 
 const FIRST_WINDOW_MS: i64 = 3_600_000;
-const ROWS_A_READ: usize = 2000;
+const ROWS_A_READ: RangeInclusive<usize> = 200..=2000;
 /// Then the page ends, however short it is.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -28,13 +29,14 @@ pub(super) fn read(
     };
     let (newest, skip) = cursor.filter(|it| it.0 < last).unwrap_or((last - 1, 0));
     let (began, mut events, mut to) = (Instant::now(), Vec::new(), newest + 1);
+    let rows = (4 * limit).clamp(*ROWS_A_READ.start(), *ROWS_A_READ.end());
     // The first window also takes in whatever is dated in the future.
     let now = unix_ms();
     let (mut width, mut growth) = (FIRST_WINDOW_MS + (to.max(now) - now), 8);
     while to > first && events.len() <= skip + limit && (to > newest || began.elapsed() < PATIENCE)
     {
         let from = (to - width).max(first);
-        match window(store, ranges, from, to)? {
+        match window(store, ranges, [from, to], rows)? {
             Some(found) => {
                 events.extend(found);
                 let end = if from < now { to.min(now) } else { to };
@@ -58,13 +60,12 @@ pub(super) fn read(
 fn window(
     store: &Store,
     ranges: &[Range<'_>],
-    from: i64,
-    to: i64,
+    [from, to]: [i64; 2],
+    rows: usize,
 ) -> anyhow::Result<Option<Vec<ListedEvent>>> {
     let mut events = Vec::new();
     for range in ranges {
-        let page =
-            read_events(store, Range { limit: Some(ROWS_A_READ), ..range.between(from, to) })?;
+        let page = read_events(store, Range { limit: Some(rows), ..range.between(from, to) })?;
         if page.next.is_some_and(|it| it < to) {
             return Ok(None);
         }
