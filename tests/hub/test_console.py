@@ -87,6 +87,15 @@ def test_the_demo_shows_each_trouble_of_its_site(demo, console_of, tmp_path):
     console.back()
     until(lambda: console.texts("#gateways td a") == ["park-tower-b"], "the way back")
 
+    def order(step, state):
+        console.click(f"#{step}")
+        console.click("dialog [type=submit]")
+        console.until_text("#progress .badge", state)
+
+    console.visit("rollouts/1", "#members td")
+    until(lambda: "Waiting" not in console.texts("#members td .badge")[0], "the first offer")
+    order("pause", "Paused")
+
     console.visit("devices/shop-104", "#history .mark", "No values")
     power = console.texts("[data-point=active_power] b")
     until(lambda: console.texts("[data-point=active_power] b") != power, "another value")
@@ -95,6 +104,11 @@ def test_the_demo_shows_each_trouble_of_its_site(demo, console_of, tmp_path):
     assert console.texts("#history .mark")[0].endswith(" 14:00")
     assert "UTC+8" in console.texts(".footer")[0]
     console.visit("events?kind=alarms", "#events tr", "Chiller Alarm Not cleared")
+
+    console.visit("events", "#events td")
+    console.click("#events .to-right")
+    console.until_text("#events td", "Agent started")
+    assert "cursor=" in console.evaluate("location.hash")
 
     console.visit("usage", "#rows td")
     month = console.evaluate("document.querySelector('[name=month]').value")
@@ -115,6 +129,12 @@ def test_the_demo_shows_each_trouble_of_its_site(demo, console_of, tmp_path):
     console.until_text("#flagged", "Nothing to check")
 
     console.visit("commands", "#commands td")
+    listed = console.texts("#commands [data-column=command]")
+    demo.api.run("water-101")
+    console.until_text("#commands .update:not(.unseen)", "Update list")
+    assert console.texts("#commands [data-column=command]") == listed
+    console.click("#commands .update")
+    until(lambda: console.texts("#commands [data-column=command]")[1:] == listed, "the new row")
     console.click("#send")
     console.choose("dialog [name=group]", "Retail")
     console.choose("dialog [name=order]", "relay trip")
@@ -140,10 +160,8 @@ def test_the_demo_shows_each_trouble_of_its_site(demo, console_of, tmp_path):
 
     console.visit("rollouts/1", "#members td", "mall-1f")
     console.until_text("#members tr", "mall-1f mall 1（试点） 已生效")
-    for step, state in [("pause", "已暂停"), ("resume", "进行中"), ("rollback", "已回退")]:
-        console.click(f"#{step}")
-        console.click("dialog [type=submit]")
-        console.until_text("#progress .badge", state)
+    order("resume", "进行中")
+    order("rollback", "已回退")
     assert console.english(["hub demo"]) == []
 
     demo.stop()

@@ -84,6 +84,10 @@ def test_no_route_gives_another_tenants_data_whatever_the_names(hub, gateway, br
         assert [it["name"] for it in ask("/v1/devices", group=name)["devices"]] == [name + "own"]
         [row] = ask("/v1/consumption", deviceId=name, **period)["rows"]
         assert (row["consumption"], row["segments"][0]["meterId"]) == (10, name + "own")
+        series = ask("/v1/series", deviceId=name, point="day_end_energy_import", **period)
+        assert [it["value"] for it in series["spans"]] == [10]
+        [total] = ask("/v1/consumption/totals", group=name, **period)["totals"]
+        assert (total["consumption"], total["devices"]) == (10, 1)
     assert (
         ask("/v1/history", deviceId="secret-shop")["samples"]
         == ask("/v1/devices", gatewayId="secret-gw")["devices"]
@@ -112,8 +116,15 @@ def test_no_route_gives_another_tenants_data_whatever_the_names(hub, gateway, br
     stream = hub.stream(token="token-0")
     until(lambda: {it["deviceId"] for it in stream.updates} == set(NAMES), "its own live values")
     assert "secret" not in str(stream.updates)
-    assert asked | {"/v1/stream", "/healthz", "/readyz"} == {
-        it.replace("{cmdId}", "secret") for it in SPEC["paths"]
+    assert ask("/v1/live", deviceId="secret-shop")["devices"] == []
+    assert [it["name"] for it in ask("/v1/groups")["groups"]] == sorted(NAMES)
+    assert len(ask("/v1/events", order="newest")["events"]) == len(NAMES) + 1
+    assert own.call("GET", "/v1/session")[1]["tenants"] == TENANTS[:1]
+    assert (
+        ask("/v1/rollouts") == ask("/v1/rollouts/1") == ask("/v1/rollouts/1/pause", "POST") == 403
+    )
+    assert asked | {"/v1/stream", "/v1/session", "/healthz", "/readyz"} == {
+        it.format(cmdId="secret", number=1, order="pause") for it in SPEC["paths"]
     }
     assert hub.api.call("GET", "/v1/history?deviceId=*")[1]["error"] == "several_tenants"
 

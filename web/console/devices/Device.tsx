@@ -242,7 +242,7 @@ function Known({ device }: { device: Described }) {
       actions={
         relaysCommands && (
           <button id="send" type="button" class="primary" onClick={() => setSending(true)}>
-            {t("Command…", "下发命令")}
+            {t("Command", "下发命令")}
           </button>
         )
       }

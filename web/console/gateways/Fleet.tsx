@@ -57,7 +57,7 @@ function Tiles({ tenant, counts }: { tenant: string; counts?: Listing["counts"] 
       {tile(
         "config_refused",
         t("Config refused", "配置被拒"),
-        t("on the last good", "沿用上一份配置"),
+        t("with a fault", "沿用上一份配置"),
         "bad",
       )}
       <Stat
