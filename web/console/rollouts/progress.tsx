@@ -9,6 +9,7 @@ export interface Rollout {
   reason: string | null;
   reasonZh: string | null;
   createdTs: number;
+  by: string;
   wave: number;
   waves: number;
   counts: Record<string, number | undefined>;
@@ -20,8 +21,8 @@ const STATES: States = {
   running: ["Running", "进行中", "busy"],
   paused: ["Paused", "已暂停", "doubtful"],
   done: ["Done", "已完成", "good"],
-  rolling_back: ["Rolling back", "回滚中", "doubtful"],
-  rolled_back: ["Rolled back", "已回滚", "bad"],
+  rolling_back: ["Rolling back", "回退中", "doubtful"],
+  rolled_back: ["Rolled back", "已回退", "bad"],
   superseded: ["Superseded", "已被取代", "neutral"],
 };
 
@@ -31,8 +32,8 @@ export const GATEWAY_STATES: States = {
   trying: ["On trial", "试运行中", "busy"],
   sending: ["Sending", "下发中", "busy"],
   failed: ["Failed", "失败", "bad"],
-  returning: ["Going back", "回滚中", "doubtful"],
-  returned: ["Gone back", "已回滚", "doubtful"],
+  returning: ["Returning", "回退中", "doubtful"],
+  returned: ["Returned", "已回退", "doubtful"],
   waiting: ["Waiting", "等待中", "neutral"],
 };
 
