@@ -30,7 +30,7 @@ paths:
         "401": { $ref: "#/components/responses/Refused" }
   /v1/overview:
     get:
-      summary: The status, in a size that does not grow with the site
+      summary: The status, in a size that does not grow with the devices
       responses:
         "200":
           description: With the first 30 devices that have a problem
@@ -585,6 +585,7 @@ components:
             ts: { type: integer }
             config: { type: [integer, "null"], description: The bundle whose files are in force. }
             binary: { type: [integer, "null"], description: The bundle whose binary is in force. }
+            awaitsHub: { const: true, description: The trial waits to hear the hub through new brokers or topics. }
             drift: { type: boolean, description: Those files have been edited on the box. }
         journal:
           type: object

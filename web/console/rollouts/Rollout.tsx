@@ -28,6 +28,7 @@ import {
 } from "./progress";
 
 interface Member {
+  tenantId: string;
   gatewayId: string;
   wave: number;
   state: string;
@@ -64,7 +65,7 @@ const STEPS: Step[] = [
   },
   {
     route: "rollback",
-    verb: ["Roll back", "回滚"],
+    verb: ["Roll back", "回退"],
     effect: [
       "Every gateway that has it goes back to what it ran before.",
       "已更新的网关将全部恢复到更新前的状态。",
@@ -84,7 +85,7 @@ function Gateways({ rollout }: { rollout: Whole }) {
         id="members"
         label={title}
         rows={rollout.gateways}
-        rowKey={(it) => it.gatewayId}
+        rowKey={(it) => `${it.tenantId}:${it.gatewayId}`}
         search={(it) => it.gatewayId}
         sort="wave"
         filters={[
@@ -108,7 +109,15 @@ function Gateways({ rollout }: { rollout: Whole }) {
             key: "gateway",
             title: t("Gateway", "网关"),
             sort: (it) => it.gatewayId,
-            cell: (it) => <GatewayLink of={it} />,
+            cell: (it) => (
+              <>
+                <GatewayLink of={it} />
+                <div class="note one-line">
+                  <Name>{it.tenantId}</Name>
+                </div>
+                <div class="note phone-only">{t(`Wave ${it.wave}`, `第 ${it.wave} 批`)}</div>
+              </>
+            ),
           },
           {
             key: "wave",
@@ -146,7 +155,7 @@ export function Rollout({ id }: { id: string }) {
   const rollout = poll.data;
   const title = `#${id} ${rollout?.title ?? ""}`.trim();
   const actions =
-    !useSession().readOnly &&
+    useSession().fleet &&
     rollout &&
     STEPS.map((it) => (
       <button
@@ -164,7 +173,13 @@ export function Rollout({ id }: { id: string }) {
     <Screen
       title={title}
       named
-      subtitle={rollout && <Time ts={rollout.createdTs} />}
+      subtitle={
+        rollout && (
+          <>
+            <Time ts={rollout.createdTs} /> · <Name>{rollout.by}</Name>
+          </>
+        )
+      }
       back={{ href: href(["rollouts"]), label: t("Rollouts", "发布") }}
       actions={actions}
     >
@@ -175,7 +190,14 @@ export function Rollout({ id }: { id: string }) {
               <Bar rollout={it} />
               <Counts rollout={it} />
               <p class="note reason">
-                <Told english={it.reason} chinese={it.reasonZh} />
+                {it.reason ? (
+                  <Told english={it.reason} chinese={it.reasonZh} />
+                ) : (
+                  t(
+                    "A wave opens when the gateways of the one before have kept it.",
+                    "上一批网关全部生效后，才会开始下一批。",
+                  )
+                )}
               </p>
             </Card>
             <Gateways rollout={it} />
