@@ -18,6 +18,8 @@ FIGURES = {
     "written": "bytes a point, at max_size",
     "traffic": "20 points/s: bytes a point",
     "drain": "10 M points: wire bytes a point",
+    "sim": "idle: status over the packets",
+    "kafka-drain": "10 M points: wire bytes a point",
     "outage": "resident MiB in the drain",
     "far-drain": "ratio",
     "commands": "draining: p99 ms",

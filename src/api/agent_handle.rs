@@ -129,6 +129,7 @@ impl AgentHandle {
             update: view.update(),
             journal: JournalStatus::new(&gateway.data_dir, self.context.journal.health()),
             uplink: uplink.map_or_else(UplinkStatus::down, |uplink| uplink.status()),
+            sim: crate::kafka::traffic::status(),
             http_error: self.http_error.lock().clone(),
             devices: devices.collect(),
             links: self.context.link_statuses.list(),

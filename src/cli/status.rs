@@ -6,7 +6,8 @@ use bytesize::ByteSize;
 use hyper::Method;
 use metergate_core::settings::{ConfigError, Gateway};
 use metergate_core::status::{
-    ConfigFault, DeviceStatus, JournalStatus, Presence, Status, UplinkState, UplinkStatus,
+    ConfigFault, DeviceStatus, JournalStatus, Presence, SimStatus, Status, UplinkState,
+    UplinkStatus,
 };
 use metergate_support::NoticeStatus;
 use metergate_text::{Text, say, text};
@@ -61,12 +62,27 @@ fn stopped(path: &Path, gateway: &Gateway) -> anyhow::Result<Status> {
         update: Store::new(&gateway.data_dir).state().ok().and_then(|it| it.status(None)),
         journal: JournalStatus::new(&gateway.data_dir, health),
         uplink: UplinkStatus::down(text!("the agent is not running", "网关程序未运行")),
+        sim: None,
         http_error: None,
         devices: devices.unwrap_or_default(),
         links: Vec::new(),
         unknown_terminals: Vec::new(),
         notices: Vec::new(),
     })
+}
+
+/// In the decimal units that carriers use.
+fn describe_sim(SimStatus { bytes, seconds, month_bytes }: SimStatus) -> String {
+    let size = ByteSize(bytes).display().si().to_string();
+    let Some(month) = month_bytes.map(|it| ByteSize(it).display().si().to_string()) else {
+        return say!(language(), "{size} since the start", "启动以来 {size}");
+    };
+    let hours = (seconds + 1800) / 3600;
+    say!(
+        language(),
+        "{size} in the last {hours} h, which makes {month} in 30 days",
+        "最近 {hours} 小时 {size}，折合每 30 天 {month}"
+    )
 }
 
 /// `warnings` counts those of the configuration file.
@@ -121,6 +137,9 @@ fn describe(status: &Status, gateway: &Gateway, warnings: usize, all: bool) -> S
         say!(language(), "Uplink ", "上行"),
         cause(&status.uplink.last_error),
     );
+    if let Some(sim) = status.sim {
+        text += &format!("\n{}  {}", say!(language(), "SIM    ", "流量"), describe_sim(sim));
+    }
     if let Some(error) = status.config_error.cause() {
         text += &say!(
             language(),

@@ -2,6 +2,7 @@
 
 mod config;
 mod tls;
+pub(crate) mod traffic;
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -56,6 +56,7 @@ impl Health {
     }
 
     pub(super) fn heed(&mut self, reports: Reports, is_waiting: bool) {
+        crate::kafka::traffic::keep_up();
         if reports.trouble.is_some() && !is_waiting {
             self.uplink.want_check();
         }

@@ -67,7 +67,8 @@ impl Uploader {
         status: impl Fn() -> Status + Send + 'static,
     ) -> anyhow::Result<()> {
         let Some(topic) = self.connector.config.status_topic.clone() else { return Ok(()) };
-        let (connector, journal, uplink) = self.parts(vec![topic.clone()]);
+        let (mut connector, journal, uplink) = self.parts(vec![topic.clone()]);
+        connector.properties = status_publisher::properties(&connector.config);
         self.spawn("status", || {
             StatusPublisher { connector, topic, journal, uplink, sender, status }.run()
         })

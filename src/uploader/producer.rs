@@ -74,13 +74,21 @@ pub(super) struct Connector {
     pub(super) config: Kafka,
     pub(super) topics: Vec<String>,
     pub(super) request_bytes: usize,
+    /// Beyond those of every producer.
+    pub(super) properties: &'static [(&'static str, &'static str)],
     timestamps: Arc<Mutex<Timestamps>>,
 }
 
 impl Connector {
     pub(super) fn new(config: &Kafka) -> Self {
         let (config, topics) = (config.clone(), config.record_topics());
-        Self { config, topics, request_bytes: REQUEST_BYTES, timestamps: Arc::default() }
+        Self {
+            config,
+            topics,
+            request_bytes: REQUEST_BYTES,
+            properties: &[],
+            timestamps: Arc::default(),
+        }
     }
 
     /// What either of the two learns about the box's clock serves both.
@@ -125,7 +133,7 @@ impl Connector {
             ("message.send.max.retries", &retries),
             ("statistics.interval.ms", statistics),
         ];
-        let mut properties = [PROPERTIES, &own].concat();
+        let mut properties = [PROPERTIES, self.properties, &own].concat();
         let is_zstd = !Settings::sets(&config.properties, "compression.codec");
         properties.extend(is_zstd.then_some(ZSTD_LEVEL));
         Ok(Producer {

@@ -15,9 +15,20 @@ use serde_json::{Value, json};
 
 use super::producer::{Connector, Message, Producer};
 use super::{IDLE_WAKE, Uplink};
+use crate::kafka::Kafka;
 
 const LATEST_INTERVAL: Duration = Duration::from_secs(2);
 const LATEST_PER_SEND: usize = 200;
+/// librdkafka's, which also keeps an idle connection open.
+const USUAL_REFRESH: Duration = Duration::from_mins(5);
+
+/// Heartbeats keep their connection open by themselves, and need not use a new partition soon.
+pub(super) fn properties(config: &Kafka) -> &'static [(&'static str, &'static str)] {
+    match config.status_interval <= USUAL_REFRESH {
+        true => &[("topic.metadata.refresh.interval.ms", "3600000")],
+        false => &[],
+    }
+}
 
 /// Who the heartbeats are from.
 pub(crate) struct Sender {

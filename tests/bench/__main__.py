@@ -6,7 +6,7 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from bench import backlog, page, polling, report, start, storage, terminals, traffic
+from bench import backlog, page, polling, report, sim, start, storage, terminals, traffic
 from bench.process import evict
 from bench.rig import Rig
 from bench.soak import soak
@@ -21,7 +21,9 @@ SCENARIOS = {
         storage.stored,
         storage.written,
         traffic.traffic,
+        sim.sim,
         backlog.drain,
+        backlog.kafka_drain,
         backlog.outage,
         backlog.far_drain,
         backlog.commands,

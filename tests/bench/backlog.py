@@ -6,9 +6,11 @@ import statistics
 import subprocess
 import time
 
-from bench.broker import Tally
+from bench.broker import PARTITIONS, Tally
 from bench.meters import BUSY, STEADY
 from harness import until
+from harness.apache_kafka import Kafka
+from harness.brokers import RAW_TOPIC
 from harness.proxy import Proxy
 
 # Enough keys to use every partition.
@@ -17,12 +19,30 @@ SITE = BUSY.but(devices=100)
 
 def drain(rig):
     """Of 10,000 readings of 100 points, and of ten times as many."""
+    return drain_to(rig, rig.broker)
+
+
+def kafka_drain(rig):
+    """The same, to Apache Kafka."""
+    kafka = rig.own(Kafka(rig.directory() / "kafka"))
+
+    def emptied():
+        if kafka.partitions():
+            kafka.delete(RAW_TOPIC)
+        kafka.create(RAW_TOPIC, PARTITIONS)
+        return kafka
+
+    return drain_to(rig, emptied)
+
+
+def drain_to(rig, new_broker):
     found = {}
     for name, records in {"1 M points": 10_000, "10 M points": 100_000}.items():
-        backlog, broker = collect(rig, rig.scaled(records, 300)), rig.broker()
+        backlog, broker = collect(rig, rig.scaled(records, 300)), new_broker()
         proxy, tally = rig.own(Proxy(broker)), rig.own(Tally(broker))
-        gateway = resume(rig, backlog, proxy)
+        gateway, began = resume(rig, backlog, proxy), time.monotonic()
         until_drained(gateway)
+        found[f"{name}: records/s"] = gateway.journal()["ackedSeq"] / (time.monotonic() - began)
         cpu, sent = gateway.cpu_seconds(), proxy.bytes_sent.total()
         own = len(gateway.cli("journal", "export", "--device", "gw-01").splitlines())
         points = (gateway.journal()["lastSeq"] - own - SITE.devices) * SITE.registers
@@ -30,6 +50,8 @@ def drain(rig):
         found[f"{name}: wire bytes a point"] = sent / tally.points
         found[f"{name}: CPU µs a point"] = 1e6 * cpu / tally.points
         found[f"{name}: peak MiB"] = gateway.mib("VmHWM")
+        gateway.close()
+        tally.close()
     return found
 
 

@@ -18,20 +18,17 @@ class Broker(MockCluster):
     def set_round_trip(self, ms):
         self._call("mock_broker_set_rtt", self.cluster, 1, ms)
 
-    def consumer(self):
-        settings = {"group.id": "bench", "enable.auto.commit": False, "fetch.wait.max.ms": 20}
-        return confluent_kafka.Consumer(
-            {"bootstrap.servers": self.address, "log_level": 0, "auto.offset.reset": "error"}
-            | settings
-        )
-
 
 class Tally:
     """Consumes as messages come, since the mock keeps only 5 MiB of a partition."""
 
     def __init__(self, broker):
         self.points, self.error, self.is_open = 0, None, True
-        self.consumer = broker.consumer()
+        settings = {"group.id": "bench", "enable.auto.commit": False, "fetch.wait.max.ms": 20}
+        self.consumer = confluent_kafka.Consumer(
+            {"bootstrap.servers": broker.inside, "log_level": 0, "auto.offset.reset": "error"}
+            | settings
+        )
         self.consumer.assign(
             [confluent_kafka.TopicPartition(RAW_TOPIC, it, 0) for it in range(PARTITIONS)]
         )

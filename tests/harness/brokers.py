@@ -33,6 +33,11 @@ class Broker:
     def topic(self, name=RAW_TOPIC, **options):
         if name not in self.topics:
             self.create(name, **options)
+        return self.reader(name)
+
+    def reader(self, name):
+        """Of a topic that exists."""
+        if name not in self.topics:
             self.topics[name] = Topic(self.inside, name)
         return self.topics[name]
 
@@ -73,8 +78,9 @@ class MockCluster(Broker):
         address = ctypes.string_at(self._call("mock_cluster_bootstraps", self.cluster))
         self.port = int(address.split(b":")[1])
 
-    def create(self, name):
-        self._call("mock_topic_create", self.cluster, name.encode(), self.partitions, 1)
+    def create(self, name, partitions=None):
+        partitions = partitions or self.partitions
+        self._call("mock_topic_create", self.cluster, name.encode(), partitions, 1)
 
     def answer_produce_with(self, errors):
         """The next requests get these, and then all pass again. 0 lets one pass."""

@@ -27,6 +27,8 @@ pub struct Status {
     pub update: Option<UpdateStatus>,
     pub journal: JournalStatus,
     pub uplink: UplinkStatus,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sim: Option<SimStatus>,
     /// Why `[http]` is not served.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub http_error: Option<Text>,
@@ -129,6 +131,17 @@ impl UplinkStatus {
     pub fn down(reason: Text) -> Self {
         Self { state: UplinkState::Down, last_error: Some(reason), ..Self::default() }
     }
+}
+
+/// The traffic with Kafka, both ways, with TCP/IP headers.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SimStatus {
+    pub bytes: u64,
+    /// The time that `bytes` covers: the last day, or less after a start.
+    pub seconds: u64,
+    /// 30 days at that rate.
+    pub month_bytes: Option<u64>,
 }
 
 fn is_zero(count: &u64) -> bool {

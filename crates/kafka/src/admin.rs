@@ -1,23 +1,23 @@
-//! Questions to the cluster that the rdkafka crate has no call for. Each blocks, works on any kind
-//! of client, and needs only the right to describe the topic.
+//! Questions to the cluster that the rdkafka crate has no call for. Each works on any kind of client,
+//! and needs only the right to describe the topic. The public ones block.
 #![expect(unsafe_code, reason = "the rdkafka crate does not wrap these calls")]
 
-use std::ffi::{CStr, CString};
+use std::collections::BTreeSet;
+use std::ffi::CString;
 use std::iter::once;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use metergate_text::{Text, text};
+use metergate_text::text;
 use rdkafka::bindings::{self as native, rd_kafka_AclOperation_t as Operation};
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
+use crate::request::{Answer, NO_ANSWER, Owned, Request};
+
 /// In place of a time, it asks for the message with the highest timestamp.
 const MAX_TIMESTAMP: i64 = -3;
-/// librdkafka ends a request at its timeout. This only bounds the wait for that word.
-const ANSWER_GRACE_MS: i32 = 1000;
-const NO_ANSWER: Text = Text::fixed("the broker does not answer", "Kafka 无应答");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
@@ -27,10 +27,13 @@ pub enum Right {
     DescribeConfigs = Operation::RD_KAFKA_ACL_OPERATION_DESCRIBE_CONFIGS as u32,
 }
 
+#[derive(PartialEq, Eq)]
 pub struct Description {
     /// A topic that is deleted and made again has another. It is 0 before Kafka 2.8.
     pub id: [i64; 2],
     pub partitions: i32,
+    /// The brokers that lead its partitions.
+    pub(crate) leaders: BTreeSet<i32>,
     operations: Option<Vec<u32>>,
 }
 
@@ -49,29 +52,49 @@ pub struct TopicError {
     pub code: RDKafkaErrorCode,
 }
 
-/// One entry for each topic, in their order. No topic may come twice.
+/// One entry for each topic, in their order.
+pub type Descriptions = Vec<Result<Description, TopicError>>;
+
+/// No topic may come twice.
 pub fn describe<C: ClientContext>(
     client: &Client<C>,
     topics: &[String],
     timeout: Duration,
-) -> anyhow::Result<Vec<Result<Description, TopicError>>> {
+) -> anyhow::Result<Descriptions> {
     let Some(first) = topics.first() else { return Ok(Vec::new()) };
     let broker = broker_to_ask(client, first, timeout)?;
+    descriptions(topics, &ask_to_describe(client, broker, topics, timeout)?.wait()?)
+}
+
+/// It does not block. The request has to be dropped before the client.
+pub(crate) fn ask_to_describe<C: ClientContext>(
+    client: &Client<C>,
+    broker: i32,
+    topics: &[String],
+    timeout: Duration,
+) -> anyhow::Result<Request> {
     let names = topics.iter().map(|name| CString::new(&**name)).collect::<Result<Vec<_>, _>>()?;
     let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
-    // SAFETY: librdkafka copies the names, and all that is read belongs to `answer`, which outlives
-    // the reading. An answer without an error is of the kind that was asked for.
+    // SAFETY: librdkafka copies the names.
     unsafe {
         let collection = Owned(
             native::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len()),
             native::rd_kafka_TopicCollection_destroy,
         );
-        let answer = request(client, timeout, |options, queue| {
+        Request::send(client, timeout, |options, queue| {
             // These refuse only values that are out of range.
             native::rd_kafka_AdminOptions_set_broker(options, broker, [0].as_mut_ptr(), 1);
             native::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
             native::rd_kafka_DescribeTopics(client.native_ptr(), collection.0, options, queue);
-        })?;
+        })
+    }
+}
+
+/// Reads the answer to `ask_to_describe`.
+pub(crate) fn descriptions(topics: &[String], answer: &Answer) -> anyhow::Result<Descriptions> {
+    // SAFETY: all that is read belongs to `answer`, which outlives the reading. An answer without an
+    // error is of the kind that was asked for.
+    unsafe {
         let result = native::rd_kafka_event_DescribeTopics_result(answer.0);
         let described = array(|count| native::rd_kafka_DescribeTopics_result_topics(result, count));
         let described = described.unwrap_or_default();
@@ -88,6 +111,10 @@ pub fn describe<C: ClientContext>(
             let id = native::rd_kafka_TopicDescription_topic_id(described);
             let partitions =
                 array(|count| native::rd_kafka_TopicDescription_partitions(described, count));
+            let partitions = partitions.unwrap_or_default();
+            let leaders =
+                partitions.iter().map(|&it| native::rd_kafka_TopicPartitionInfo_leader(it));
+            let leaders = leaders.filter(|it| !it.is_null()).map(|it| native::rd_kafka_Node_id(it));
             let operations = array(|count| {
                 native::rd_kafka_TopicDescription_authorized_operations(described, count).cast()
             });
@@ -96,7 +123,8 @@ pub fn describe<C: ClientContext>(
                     native::rd_kafka_Uuid_most_significant_bits(id),
                     native::rd_kafka_Uuid_least_significant_bits(id),
                 ],
-                partitions: partitions.map_or(0, |it: &[*const _]| it.len() as i32),
+                partitions: partitions.len() as i32,
+                leaders: leaders.filter(|id| *id >= 0).collect(),
                 operations: operations.map(<[u32]>::to_vec),
             })
         };
@@ -153,11 +181,12 @@ fn list_timestamps<C: ClientContext>(
     list: &TopicPartitionList,
     timeout: Duration,
 ) -> anyhow::Result<Vec<i64>> {
-    // SAFETY: as in `describe`.
+    // SAFETY: as in `descriptions`.
     unsafe {
-        let answer = request(client, timeout, |options, queue| {
+        let answer = Request::send(client, timeout, |options, queue| {
             native::rd_kafka_ListOffsets(client.native_ptr(), list.ptr(), options, queue);
-        })?;
+        })?
+        .wait()?;
         let result = native::rd_kafka_event_ListOffsets_result(answer.0);
         let found = array(|count| native::rd_kafka_ListOffsets_result_infos(result, count));
         let read = |&found| {
@@ -179,39 +208,6 @@ fn list_timestamps<C: ClientContext>(
     }
 }
 
-/// Lets `send` make one request, and waits for its answer.
-fn request<C: ClientContext>(
-    client: &Client<C>,
-    timeout: Duration,
-    send: impl FnOnce(*mut native::rd_kafka_AdminOptions_t, *mut native::rd_kafka_queue_t),
-) -> anyhow::Result<Owned<native::rd_kafka_event_t>> {
-    let (client, timeout_ms) = (client.native_ptr(), i32::try_from(timeout.as_millis())?);
-    let any_request = native::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY;
-    // SAFETY: the client is borrowed throughout, and each object is destroyed once, by its `Owned`.
-    unsafe {
-        let queue = Owned(native::rd_kafka_queue_new(client), native::rd_kafka_queue_destroy);
-        let options = Owned(
-            native::rd_kafka_AdminOptions_new(client, any_request),
-            native::rd_kafka_AdminOptions_destroy,
-        );
-        let mut unused = [0; 128];
-        let (text, room) = (unused.as_mut_ptr(), unused.len());
-        native::rd_kafka_AdminOptions_set_request_timeout(options.0, timeout_ms, text, room);
-        send(options.0, queue.0);
-        let answer = native::rd_kafka_queue_poll(queue.0, timeout_ms + ANSWER_GRACE_MS);
-        ensure!(!answer.is_null(), NO_ANSWER);
-        let answer = Owned(answer, native::rd_kafka_event_destroy);
-        match native::rd_kafka_event_error(answer.0).into() {
-            RDKafkaErrorCode::NoError => Ok(answer),
-            RDKafkaErrorCode::OperationTimedOut => bail!(NO_ANSWER),
-            _ => {
-                let cause = CStr::from_ptr(native::rd_kafka_event_error_string(answer.0));
-                bail!("{}", cause.to_string_lossy())
-            }
-        }
-    }
-}
-
 /// # Safety
 /// `get` gives null, or an array that outlives `'a` and whose length it has stored.
 unsafe fn array<'a, T>(get: impl FnOnce(*mut usize) -> *const T) -> Option<&'a [T]> {
@@ -219,14 +215,4 @@ unsafe fn array<'a, T>(get: impl FnOnce(*mut usize) -> *const T) -> Option<&'a [
     let first = get(&raw mut count);
     // SAFETY: by the caller's word.
     (!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, count) })
-}
-
-/// One of librdkafka's objects, with the function that destroys it.
-pub(crate) struct Owned<T>(pub(crate) *mut T, pub(crate) unsafe extern "C" fn(*mut T));
-
-impl<T> Drop for Owned<T> {
-    fn drop(&mut self) {
-        // SAFETY: it was made with a live object that nothing else destroys.
-        unsafe { self.1(self.0) }
-    }
 }

@@ -60,12 +60,12 @@ impl Cursors {
         cursor.target()
     }
 
-    /// Call it after each poll, and before `accept`.
-    pub fn steer(&mut self, consumer: &BaseConsumer<Events>) {
+    /// Call it after each poll, and before `accept`. True if a connection has failed.
+    pub fn steer(&mut self, consumer: &BaseConsumer<Events>) -> bool {
         // The broker that comes back may have less than the one that went away.
         let has_disconnected = consumer.context().take_disconnection();
         if !std::mem::take(&mut self.has_doubts) && !has_disconnected {
-            return;
+            return false;
         }
         for (topic, cursors) in &mut self.topics {
             for (&partition, cursor) in cursors {
@@ -81,6 +81,7 @@ impl Cursors {
                 self.has_doubts |= cursor.state != State::Reading;
             }
         }
+        has_disconnected
     }
 
     /// Call it before each poll.

@@ -3,6 +3,7 @@
 
 use std::ffi::CString;
 use std::ops::Range;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use metergate_text::text;
@@ -11,23 +12,41 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList, bindings as native};
 
 use crate::Events;
-use crate::admin::Owned;
+use crate::request::{Owned, Request};
 
 /// A consumer without a group. rdkafka's `assign` needs one, and a login that may not describe that
 /// group asks for its coordinator twice a second, for ever.
 pub(crate) struct Fetcher {
-    /// Before the consumer, so that it is dropped first.
+    /// These two are before the consumer, so that they are dropped first.
+    pub(crate) request: Option<Request>,
     started: Vec<(Owned<native::rd_kafka_topic_t>, i32)>,
     pub(crate) consumer: BaseConsumer<Events>,
+    wait: Option<Duration>,
 }
 
-// SAFETY: librdkafka lets any thread use a topic's handle.
+// SAFETY: librdkafka lets any thread use a topic's handle, or a queue.
 unsafe impl Send for Fetcher {}
 
 impl Fetcher {
     /// The consumer must have no `group.id`.
     pub(crate) fn new(consumer: BaseConsumer<Events>) -> Self {
-        Self { started: Vec::new(), consumer }
+        Self { request: None, started: Vec::new(), consumer, wait: None }
+    }
+
+    /// Replaces `fetch.wait.max.ms`, from the next fetch on.
+    pub(crate) fn set_wait(&mut self, wait: Duration) {
+        if self.wait.replace(wait) == Some(wait) {
+            return;
+        }
+        let value = format!("{}\0", wait.as_millis());
+        // SAFETY: both strings end in a NUL. librdkafka does not offer to change a live client, but
+        // this stores one aligned `int`, which its threads read anew for each fetch and never write.
+        // Check that in `rd_kafka_broker_fetch_toppars` when librdkafka is upgraded.
+        unsafe {
+            let settings = native::rd_kafka_conf(self.consumer.client().native_ptr()).cast_mut();
+            let (name, value) = (c"fetch.wait.max.ms".as_ptr(), value.as_ptr().cast());
+            native::rd_kafka_conf_set(settings, name, value, [0].as_mut_ptr(), 1);
+        }
     }
 
     /// The partition's messages come out of the consumer's `poll` from now on.

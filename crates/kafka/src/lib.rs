@@ -6,10 +6,11 @@ mod events;
 mod fetch;
 mod position;
 mod reader;
+mod request;
 mod settings;
 mod topic_ids;
 
-pub use admin::{Description, Right, TopicError, describe, newest_timestamp, ping};
+pub use admin::{Description, Descriptions, Right, TopicError, describe, newest_timestamp, ping};
 pub use cursors::Cursors;
 pub use events::{ClientError, Events};
 pub use position::{Mark, Position};

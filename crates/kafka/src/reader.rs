@@ -1,14 +1,17 @@
 //! Reads every partition of some topics, outside any group.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::OwnedMessage;
 
+use crate::admin::{ask_to_describe, descriptions};
 use crate::fetch::{Fetcher, held_offsets};
-use crate::{ClientError, Cursors, Events, Right, Settings, TopicError, TopicIds, describe};
+use crate::{
+    ClientError, Cursors, Description, Events, Right, Settings, TopicError, TopicIds, describe,
+};
 
 pub struct PartitionReader {
     settings: Settings,
@@ -18,13 +21,17 @@ pub struct PartitionReader {
     started: HashMap<String, i32>,
     ids: TopicIds,
     cursors: Cursors,
+    /// The topics that `follow` last found readable.
+    followed: Vec<(String, Description)>,
+    last_disturbed: Instant,
 }
 
 impl PartitionReader {
     /// A partition that `cursors` does not know is read from its beginning.
     pub fn new(mut settings: Settings, cursors: Cursors) -> Self {
         settings.0.remove("group.id").set("auto.offset.reset", "earliest");
-        Self { settings, fetcher: None, started: HashMap::new(), ids: TopicIds::default(), cursors }
+        let (fetcher, started, ids, followed) = Default::default();
+        Self { settings, fetcher, started, ids, cursors, followed, last_disturbed: Instant::now() }
     }
 
     pub fn consumer(&mut self) -> anyhow::Result<&BaseConsumer<Events>> {
@@ -56,6 +63,7 @@ impl PartitionReader {
         topics: &[String],
         timeout: Duration,
     ) -> anyhow::Result<Vec<TopicError>> {
+        self.fetcher.iter_mut().for_each(|it| it.request = None);
         let described = describe(self.consumer()?.client(), topics, timeout)?;
         let (mut readable, mut refused, mut is_any_remade) = (Vec::new(), Vec::new(), false);
         for (topic, described) in topics.iter().zip(described) {
@@ -66,7 +74,7 @@ impl PartitionReader {
                 }
                 Ok(it) => {
                     is_any_remade |= self.ids.is_remade(topic, &it);
-                    readable.push((topic, it.partitions));
+                    readable.push((topic.clone(), it));
                 }
                 Err(error) => refused.push(error),
             }
@@ -76,14 +84,51 @@ impl PartitionReader {
             self.disconnect();
         }
         let fetcher = connected(&mut self.fetcher, &self.settings)?;
-        for (topic, partitions) in readable {
+        for (topic, description) in &readable {
             let started = self.started.entry(topic.clone()).or_default();
-            for partition in *started..partitions {
+            for partition in *started..description.partitions {
                 fetcher.start(topic, partition, self.cursors.start(topic, partition))?;
                 *started += 1;
             }
         }
+        (self.followed, self.last_disturbed) = (readable, Instant::now());
         Ok(refused)
+    }
+
+    /// Asks whether the topics are still as `follow` found them, and does not wait for the answer.
+    /// The question goes to a broker that is fetched from, which answers when its fetch has ended.
+    pub fn ask_for_changes(&mut self, timeout: Duration) {
+        let (topics, leader) =
+            (self.topics(), self.followed.iter().find_map(|it| it.1.leaders.first()));
+        if let (Some(fetcher), Some(&leader)) = (&mut self.fetcher, leader) {
+            fetcher.request =
+                ask_to_describe(fetcher.consumer.client(), leader, &topics, timeout).ok();
+        }
+    }
+
+    /// The answer to `ask_for_changes`, once it has come or its time is up.
+    pub fn take_is_unchanged(&mut self) -> Option<bool> {
+        let fetcher = self.fetcher.as_mut()?;
+        let answer = fetcher.request.as_ref()?.poll(0)?;
+        fetcher.request = None;
+        let described = answer.and_then(|it| descriptions(&self.topics(), &it));
+        let before = self.followed.iter().map(|it| &it.1);
+        Some(described.as_ref().is_ok_and(|now| now.iter().flatten().eq(before)))
+    }
+
+    /// Since the last `follow`, failed connection, or message with others behind it. For a while
+    /// after these, librdkafka may leave some partitions out of a fetch.
+    pub fn undisturbed_for(&self) -> Duration {
+        self.last_disturbed.elapsed()
+    }
+
+    /// How long the broker may hold the next fetches, until the client is ended.
+    pub fn set_fetch_wait(&mut self, wait: Duration) {
+        self.fetcher.iter_mut().for_each(|it| it.set_wait(wait));
+    }
+
+    fn topics(&self) -> Vec<String> {
+        self.followed.iter().map(|it| it.0.clone()).collect()
     }
 
     /// Ends the client. `follow` makes the next, which reads its certificates anew.
@@ -100,7 +145,10 @@ impl PartitionReader {
         };
         self.cursors.seek(consumer);
         let polled = consumer.poll(timeout).transpose();
-        self.cursors.steer(consumer);
+        let has_disconnected = self.cursors.steer(consumer);
+        if has_disconnected || matches!(&polled, Ok(Some(it)) if self.has_more_after(it)) {
+            self.last_disturbed = Instant::now();
+        }
         let explain = |error: KafkaError| {
             let plain = ClientError { code: error.rdkafka_error_code(), reason: error.to_string() };
             consumer.context().take_error().unwrap_or(plain)

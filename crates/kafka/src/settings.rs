@@ -52,6 +52,12 @@ impl Settings {
         Self(config)
     }
 
+    /// Whatever the user has set.
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.0.set(name, value);
+        self
+    }
+
     /// Whether `properties` has this one, under any of its names.
     pub fn sets(properties: &[(String, String)], name: &str) -> bool {
         properties.iter().any(|(own, _)| match own.trim_start_matches("topic.") {

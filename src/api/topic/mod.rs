@@ -1,6 +1,7 @@
 //! Commands from Kafka. A position is saved with what its message caused, or after it.
 
 mod consumer;
+mod follower;
 mod gateway_commands;
 mod progress;
 #[cfg(test)]
