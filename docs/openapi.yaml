@@ -610,6 +610,14 @@ components:
               description: By topic, why the status, result or command topic cannot be used.
               type: object
               additionalProperties: { type: string }
+        sim:
+          description: The traffic with Kafka, both ways, with TCP/IP headers. Absent without Kafka, and before Linux 4.2.
+          type: object
+          required: [bytes, seconds, monthBytes]
+          properties:
+            bytes: { type: integer }
+            seconds: { type: integer, description: "The time that `bytes` covers: 23 to 24 hours, or less after a start." }
+            monthBytes: { type: [integer, "null"], description: 30 days at that rate. Null in the first hour. }
         httpError: { type: string, description: "Why `[http]` cannot listen, if it cannot." }
         notices:
           description: Warnings of the log that need somebody to act, the latest of each key. Absent if there is none.

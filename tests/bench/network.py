@@ -31,7 +31,8 @@ class Network:
         self.inside = os.open(OWN_NAMESPACE, os.O_RDONLY)
         with self.entered():
             # Packets of the size that a modem carries.
-            subprocess.run("ip link set lo mtu 1400 gso_max_segs 1 up".split(), check=True)
+            sizes = ["mtu", "1400", "gso_max_segs", "1"]
+            subprocess.run(["ip", "link", "set", "lo", *sizes, "up"], check=True)
             self.listener = socket.create_server(("127.0.0.1", port))
             self.tap = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(ETH_P_IP))
         self.tap.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)

@@ -16,6 +16,7 @@ from harness.kernel import Disk, Shim
 BINARY = os.environ["METERGATE_BINARY"]
 USUAL_INTERVALS = {f"modbus-{it}": "10s" for it in ["tcp", "udp", "rtu", "ascii"]}
 USUAL_INTERVALS |= {"dlt645": "1m", "dlt376": "15m", "dlt698": "15m", "cjt188": "1h"}
+SHORT_FETCHES = {"fetch.wait.max.ms": 1000}
 
 
 def metergate(*arguments, env=None, cwd=None):
@@ -87,6 +88,9 @@ class Agent:
         if broker:
             base["kafka"] = {"brokers": broker.address}
         merged = {name: base.get(name, {}) | sections.get(name, {}) for name in base | sections}
+        if "command_topic" in merged.get("kafka", {}) and getattr(broker, "holds_fetches", False):
+            properties = SHORT_FETCHES | merged["kafka"].get("properties", {})
+            merged["kafka"]["properties"] = properties
         if "devices" in merged and not self.keeps_defaults:
             links = merged.get("links", {})
             merged["devices"] = {

@@ -17,6 +17,8 @@ VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 class Broker:
     port: int
+    # Whether a fetch lasts for its whole wait, even if a message arrives.
+    holds_fetches = False
 
     def __init__(self):
         self.topics = {}
@@ -65,6 +67,7 @@ class MockCluster(Broker):
     """librdkafka's. The Python binding lacks its controls, so they are called directly."""
 
     PRODUCE, OFFSET_FETCH = 0, 9
+    holds_fetches = True
 
     def __init__(self, partitions=4):
         super().__init__()

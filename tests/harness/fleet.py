@@ -38,6 +38,7 @@ command_topic = "commands.{gatewayId}"
 result_topic = "gateway.results"
 status_topic = "gateway.status"
 status_interval = "5s"
+properties."fetch.wait.max.ms" = 1000
 
 [fleet]
 public_keys = ["{{key}}"]

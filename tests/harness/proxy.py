@@ -11,6 +11,7 @@ from harness import free_port, hang_up
 class Proxy:
     def __init__(self, broker):
         self.target = broker.port
+        self.holds_fetches = getattr(broker, "holds_fetches", False)
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.listener = None
