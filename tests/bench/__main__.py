@@ -6,7 +6,7 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from bench import backlog, bus, page, polling, report, start, storage, terminals, traffic
+from bench import backlog, bus, page, polling, report, sim, start, storage, terminals, traffic
 from bench.process import evict
 from bench.rig import Rig
 from bench.soak import soak
@@ -23,7 +23,9 @@ SCENARIOS = {
         storage.small_site_written,
         bus.bus_round,
         traffic.traffic,
+        sim.sim,
         backlog.drain,
+        backlog.kafka_drain,
         backlog.outage,
         backlog.far_drain,
         backlog.commands,

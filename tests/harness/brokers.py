@@ -17,6 +17,8 @@ VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 class Broker:
     port: int
+    # Whether a fetch lasts for its whole wait, even if a message arrives.
+    holds_fetches = False
 
     def __init__(self):
         self.topics = {}
@@ -33,6 +35,11 @@ class Broker:
     def topic(self, name=RAW_TOPIC, **options):
         if name not in self.topics:
             self.create(name, **options)
+        return self.reader(name)
+
+    def reader(self, name):
+        """Of a topic that exists."""
+        if name not in self.topics:
             self.topics[name] = Topic(self.inside, name)
         return self.topics[name]
 
@@ -60,6 +67,7 @@ class MockCluster(Broker):
     """librdkafka's. The Python binding lacks its controls, so they are called directly."""
 
     PRODUCE, OFFSET_FETCH = 0, 9
+    holds_fetches = True
 
     def __init__(self, partitions=4):
         super().__init__()
@@ -73,8 +81,9 @@ class MockCluster(Broker):
         address = ctypes.string_at(self._call("mock_cluster_bootstraps", self.cluster))
         self.port = int(address.split(b":")[1])
 
-    def create(self, name):
-        self._call("mock_topic_create", self.cluster, name.encode(), self.partitions, 1)
+    def create(self, name, partitions=None):
+        partitions = partitions or self.partitions
+        self._call("mock_topic_create", self.cluster, name.encode(), partitions, 1)
 
     def answer_produce_with(self, errors):
         """The next requests get these, and then all pass again. 0 lets one pass."""
