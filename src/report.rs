@@ -12,8 +12,6 @@ use metergate_core::settings::{Device, Gateway};
 use metergate_journal::Notes;
 use metergate_text::{Text, text};
 
-use crate::config::Config;
-
 /// Of devices times days. It bounds the memory, however large the report.
 const NOTES_AT_ONCE: usize = 4096;
 
@@ -30,11 +28,11 @@ pub(crate) struct Report<'a> {
 
 /// With no `ids`, all. They are as [`Report::devices`] takes them.
 pub(crate) fn choose<'a>(
-    config: &'a Config,
+    all: impl Iterator<Item = &'a Device>,
     ids: &[String],
     group: Option<&String>,
 ) -> Result<Vec<(&'a Device, bool)>, Text> {
-    let mut all = Vec::from_iter(config.all_devices());
+    let mut all = Vec::from_iter(all);
     all.sort_by_key(|device| device.id());
     let named = HashSet::<&str>::from_iter(ids.iter().map(String::as_str));
     if let Some(id) = named.iter().find(|id| all.binary_search_by_key(*id, |it| it.id()).is_err()) {

@@ -9,7 +9,6 @@ use metergate_core::settings::Device;
 use metergate_sheet::FileKind;
 use serde::Deserialize;
 
-use super::configuration;
 use super::reader::{Reader, invalid};
 use super::routes::Outcome;
 use super::streaming::{CONFIGURATION, JOURNAL, file, place};
@@ -50,8 +49,10 @@ pub(super) async fn get(reader: Reader) -> Outcome {
     let period = Period::of_month(&month, billing_day).map_err(Refusal::Invalid)?;
     let (sheet, kind) = format.map(Sheet::kind).unzip();
     let writing = move |out: &mut dyn Write| {
-        let config = configuration::config(&reader.agent)?;
-        let devices = choose(&config, &[], group.as_ref()).map_err(Refusal::Invalid)?;
+        let terminals = reader.agent.terminals();
+        let disabled = reader.agent.context.disabled.lock().clone();
+        let all = terminals.iter().flat_map(|it| it.shadow.devices()).chain(&*disabled);
+        let devices = choose(all, &[], group.as_ref()).map_err(Refusal::Invalid)?;
         write(&reader, devices, period, None, sheet, out)
     };
     file(place(&CONFIGURATION).await?, kind.unwrap_or(JSON), Box::new(writing)).await

@@ -28,7 +28,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(3);
 
 /// For reading the journal's records.
 pub(super) static JOURNAL: Semaphore = Semaphore::const_new(2);
-/// For what holds a whole configuration in memory for a moment: a report or a ledger.
+/// For what goes through every device: a report or a ledger.
 pub(super) static CONFIGURATION: Semaphore = Semaphore::const_new(1);
 /// For doctor and scans, which take time on the lines.
 pub(super) static DIAGNOSIS: Semaphore = Semaphore::const_new(1);

@@ -60,7 +60,7 @@ pub(super) fn run(path: &Path, options: Options) -> anyhow::Result<ExitCode> {
         None => Period::of_month(options.month.as_deref().unwrap_or_default(), gateway.billing_day),
     };
     let (period, group) = (period.map_err(ConfigError)?, options.group.as_ref());
-    let devices = choose(&config, &options.devices, group).map_err(ConfigError)?;
+    let devices = choose(config.all_devices(), &options.devices, group).map_err(ConfigError)?;
     let form = match &options.output {
         Some(file) => Form::File(super::files::kind_of(file)?),
         None if options.format.json => Form::Json,

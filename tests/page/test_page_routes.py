@@ -10,6 +10,7 @@ import pytest
 
 from harness import unix_ms, until
 from harness.api import by_item
+from harness.billing import report
 from harness.plaza import TOKENS, midnight
 from harness.relay_meter import PASSWORD_FORMS
 
@@ -156,3 +157,19 @@ def test_only_what_was_shown_is_applied(plaza):
     status, answer = api.call("POST", f"/v1/ledger?digest={shown['digest']}", LEDGER)
     assert (status, answer["error"]) == (409, "configuration_changed")
     assert "- other" in api.call("POST", "/v1/ledger", LEDGER)[1]["changes"]
+
+
+def test_the_report_is_the_clis_also_for_a_device_that_is_no_longer_enabled(plaza):
+    plaza.configure(dead=False).live_through(midnight(11, 1)).start(midnight(12, 1))
+    sections = plaza.agent.sections
+    sections["devices"]["shop-2"]["enabled"] = False
+    assert plaza.agent.configure(**sections).cli("reload").returncode == 0
+
+    def is_billed():
+        rows = report(plaza.agent, "--month", "2026-11", "shop-2", "shop-1", "main")["rows"]
+        return [it["consumption"] for it in rows] == [29664, 11520, 17280]
+
+    until(is_billed, "the closings")
+    served = plaza.api().call("GET", "/v1/report?month=2026-11")[1]
+    printed = report(plaza.agent, "--month", "2026-11")
+    assert (served["rows"], served["balances"]) == (printed["rows"], printed["balances"])

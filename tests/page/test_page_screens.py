@@ -168,6 +168,17 @@ def test_a_broker_outage_is_shown_and_moves_nothing(plaza, page, tour, broker, c
     page.until_text("[data-key=uplink]", tour.say("This is over", "已恢复"))
 
 
+def test_a_refused_configuration_is_shown(plaza, page, tour):
+    plaza.configure(language=tour.language, interval="1h", dead=False).start().agent.stop()
+    config = plaza.agent.config
+    config.write_text(config.read_text().replace("commit_interval", "ZZZ"))
+    page.enter(plaza.start().url)
+    page.click("[data-key=config] button")
+    page.until_text("dialog", "ZZZ")
+    page.until_text("dialog", tour.say("The last good one is running", "上一份有效配置"))
+    assert ("unknown key" in page.texts("dialog")[0]) == (tour.language == "en")
+
+
 def test_it_needs_nothing_from_outside_and_no_token_is_in_a_url(plaza, page):
     plaza.configure().start()
     page.enter(plaza.url, "report")

@@ -10,10 +10,11 @@ use jiff::{SignedDuration, Timestamp};
 use metergate_journal::{Entry, Journal};
 use metergate_support::clock::Clock;
 use metergate_telemetry::{Body, Event, Origin};
+use parking_lot::Mutex;
 
 use crate::closings::Closings;
 use crate::link::{Lines, LinkStatuses, Ports, Taps, UnknownTerminals};
-use crate::settings::Gateway;
+use crate::settings::{Device, Gateway};
 use crate::shapes::Shapes;
 
 /// A device's clock may be a little ahead, and its reading as old as a round of its meters.
@@ -31,6 +32,8 @@ pub struct DriverContext {
     pub ports: Arc<Ports>,
     pub taps: Arc<Taps>,
     pub shapes: Arc<Shapes>,
+    /// The devices with `enabled = false`, which no terminal has, and a report still needs.
+    pub disabled: Arc<Mutex<Arc<[Device]>>>,
     pub(crate) closings: Arc<Closings>,
     /// While the last good configuration runs in place of a refused one.
     pub withholds_changes: Arc<AtomicBool>,
@@ -52,6 +55,7 @@ impl DriverContext {
             ports: Arc::default(),
             taps: Arc::default(),
             shapes: Arc::default(),
+            disabled: Arc::default(),
             withholds_changes: Arc::default(),
             gateway: gateway.owner().origin(),
         }

@@ -54,6 +54,7 @@ impl LinkSupervisor {
         let stale = self.parts.extract_if(|key, _| !wanted.contains(key));
         join_all(stale.map(|(_, part)| part.stop())).await;
         self.shared.retain(|key, _| wanted.contains(key));
+        *self.context.disabled.lock() = links.iter().flat_map(|it| it.disabled.clone()).collect();
         for Link { name, config, fingerprint: link, .. } in links {
             let Self { context, parts, shared } = self;
             config.start(&mut Launcher { context, name: &name, link, parts, shared });
