@@ -64,7 +64,7 @@ impl Consumer {
                 // It may be that the topic is gone, or the right to read it.
                 Err(error) => {
                     log.warn(format_args!("reading commands from {}: {error}", self.topic));
-                    follower.doubt();
+                    follower.doubt(&mut reader);
                 }
             }
             if !batch.is_empty() && (!has_more || bytes >= READ_AHEAD_BYTES) {

@@ -43,6 +43,8 @@ pub(super) struct Follower<'a> {
     idle_wait: Duration,
     retry: Duration,
     was_uplink_down: bool,
+    /// Until then the broker may still hold one.
+    long_fetch_ends: Option<Instant>,
 }
 
 /// A client starts with short fetches. Its own refresh would time out behind a long one, and the
@@ -60,11 +62,21 @@ fn idle_wait(config: &Kafka) -> Duration {
 impl<'a> Follower<'a> {
     pub(super) fn new(consumer: &'a Consumer) -> Self {
         let (state, idle_wait) = (State::Unsure(Instant::now()), idle_wait(&consumer.config));
-        Self { consumer, state, idle_wait, retry: FIRST_RETRY, was_uplink_down: false }
+        Self {
+            consumer,
+            state,
+            idle_wait,
+            retry: FIRST_RETRY,
+            was_uplink_down: false,
+            long_fetch_ends: None,
+        }
     }
 
     /// Reading has met an error.
-    pub(super) fn doubt(&mut self) {
+    pub(super) fn doubt(&mut self, reader: &mut PartitionReader) {
+        if self.long_fetch_ends.take().is_some_and(|it| Instant::now() < it) {
+            reader.disconnect();
+        }
         let soon = Instant::now() + self.retry;
         self.state = match self.state {
             State::Unsure(due) => State::Unsure(due.min(soon)),
@@ -91,10 +103,13 @@ impl<'a> Follower<'a> {
         }
         if is_stale {
             reader.disconnect();
-            self.state = State::Unsure(now);
+            (self.state, self.long_fetch_ends) = (State::Unsure(now), None);
         }
         let is_settled =
             !matches!(self.state, State::Unsure(_)) && reader.undisturbed_for() >= SETTLING;
+        if is_settled && self.idle_wait > SHORT_WAIT {
+            self.long_fetch_ends = Some(now + self.idle_wait);
+        }
         reader.set_fetch_wait(if is_settled {
             self.idle_wait
         } else {
