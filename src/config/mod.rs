@@ -117,7 +117,7 @@ impl Config {
 
     /// Also of a file that is otherwise wrong, since its errors are to be in that language.
     pub(crate) fn language(path: &Path) -> Option<Language> {
-        let Ok(document) = sources::document(path) else {
+        let Ok(document) = sources::settings(path) else {
             let text = String::from_utf8_lossy(&document::read_bytes(path).ok()?).into_owned();
             // The error may be in this very line, such as in its quotes.
             let mut pairs = text.lines().filter_map(|it| it.split('#').next()?.split_once('='));
@@ -143,7 +143,7 @@ impl Config {
             let last_good = || sources::gateway(&sources::last_good_document(path)?).ok();
             (!named.data_dir.is_dir()).then(last_good).flatten().unwrap_or(named)
         };
-        sources::document(path).and_then(|it| sources::gateway(&it)).map(running).or_else(|error| {
+        sources::settings(path).and_then(|it| sources::gateway(&it)).map(running).or_else(|error| {
             let others =
                 [sources::last_good_document(path), Document::load(path, Default::default()).ok()];
             others.iter().flatten().find_map(|it| sources::gateway(it).ok()).ok_or(error)
@@ -152,12 +152,12 @@ impl Config {
 
     /// `[kafka]` alone, for tools that also run where there is no gateway.
     pub(crate) fn load_kafka(path: &Path, gateway_id: &str) -> Result<Kafka> {
-        Kafka::read(sources::document(path)?.root().open_table()?.require("kafka")?, gateway_id)
+        Kafka::read(sources::settings(path)?.root().open_table()?.require("kafka")?, gateway_id)
     }
 
     /// `None` if the file has no `[gateway]`.
     pub(crate) fn load_any_gateway(path: &Path) -> Result<Option<Gateway>> {
-        sources::document(path)?.root().open_table()?.read("gateway", Gateway::read)
+        sources::settings(path)?.root().open_table()?.read("gateway", Gateway::read)
     }
 
     pub(crate) fn link(&self, name: &str) -> Result<&Link> {

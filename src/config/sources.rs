@@ -14,7 +14,16 @@ const SIGNPOST: &str = "data-dir";
 
 /// The files that a start or a reload would read.
 pub(crate) fn document(path: &Path) -> Result<Document> {
-    let on_disk = Document::load(path, Files::default());
+    load(path, true)
+}
+
+/// The same, but it may lack the devices.
+pub(super) fn settings(path: &Path) -> Result<Document> {
+    load(path, false)
+}
+
+fn load(path: &Path, with_devices: bool) -> Result<Document> {
+    let on_disk = Document::load_part(path, Files::default(), with_devices);
     let Some(store) = store_of(path, on_disk.as_ref().ok()) else { return on_disk };
     let (state, layout) =
         (store.state().map_err(|it| ConfigError(Text::of(&it)))?, Layout::of(path));
@@ -31,7 +40,7 @@ pub(crate) fn document(path: &Path) -> Result<Document> {
         )));
     }
     let texts = store.texts(overlay, &layout).map_err(|it| ConfigError(Text::of(it)))?;
-    Document::load(path, Files::replacing(texts))
+    Document::load_part(path, Files::replacing(texts), with_devices)
 }
 
 pub(crate) fn last_good_document(path: &Path) -> Option<Document> {
@@ -41,7 +50,7 @@ pub(crate) fn last_good_document(path: &Path) -> Option<Document> {
 
 /// Even of a file that is wrong or gone, if it has once run.
 pub(crate) fn store(path: &Path) -> Option<Store> {
-    let named = store_of(path, Document::load(path, Files::default()).ok().as_ref());
+    let named = store_of(path, Document::load_part(path, Files::default(), false).ok().as_ref());
     named.clone().filter(|it| it.data_dir.is_dir()).or_else(|| usual_store(path)).or(named)
 }
 

@@ -12,6 +12,8 @@ const ZEROS: &str = "000000000000000000000000";
 ///
 /// The usual decimal crates hold 28 digits and no exponent, too little for a scaled `f64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+// An i128's own alignment would add half to the size of every point and value.
+#[repr(Rust, packed(4))]
 pub struct Number {
     pub digits: i128,
     pub exponent: i16,

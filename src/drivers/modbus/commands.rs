@@ -21,7 +21,7 @@ impl Capabilities for ModbusUnit {
     fn usual_items(&self, device: usize) -> Vec<String> {
         let device = &self.devices[device];
         let mut items: Vec<String> = Vec::new();
-        for point in &device.points {
+        for point in device.points.iter() {
             let item = item_of(&point.name).filter(|item| named(device, item).is_none());
             if !item.is_some_and(|item| items.iter().any(|listed| listed == item)) {
                 items.push(item.unwrap_or(&point.name).to_owned());

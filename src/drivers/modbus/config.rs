@@ -15,6 +15,7 @@ use metergate_modbus::{
 use metergate_telemetry::Control;
 use metergate_text::text;
 
+use super::point_lists;
 use super::points::{self, NamedPoint};
 use super::profiles::BUILT_IN_PROFILES;
 use super::relay::Relay;
@@ -59,7 +60,7 @@ pub(crate) struct ModbusDevice {
     pub(crate) limits: Limits,
     pub(crate) safe_to_read: SafeRanges,
     pub(crate) writes_only_by_16: bool,
-    pub(crate) points: Vec<NamedPoint>,
+    pub(crate) points: Arc<Vec<NamedPoint>>,
     pub(crate) relay: Option<Relay>,
 }
 
@@ -207,6 +208,7 @@ impl ModbusDevice {
                 ),
             )?;
         }
+        let points = point_lists::shared(points);
         Ok(Self { device, interval, limits, safe_to_read, writes_only_by_16, points, relay })
     }
 }

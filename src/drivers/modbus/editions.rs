@@ -8,7 +8,7 @@ use metergate_text::{Text, text};
 
 use super::client::{Client, Failure};
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct OtherEdition {
     pub(super) profile: String,
     /// Where it keeps the value.

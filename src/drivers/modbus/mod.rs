@@ -13,6 +13,7 @@ mod identify;
 mod join_check;
 mod joins;
 mod line;
+mod point_lists;
 mod points;
 mod power_factor;
 mod prober;

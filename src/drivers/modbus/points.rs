@@ -62,6 +62,7 @@ const TYPES: &[(&str, Kind)] = &[
     ("string", Kind::Text { bytes: 0, chars: Chars::Both }),
 ];
 
+#[derive(PartialEq)]
 pub(crate) struct NamedPoint {
     pub(crate) name: String,
     pub(crate) point: Point,
@@ -75,6 +76,7 @@ pub(crate) struct NamedPoint {
     pub(super) converted: Option<Box<Converted>>,
 }
 
+#[derive(PartialEq)]
 pub(super) struct Converted {
     pub(super) factor: Number,
     pub(super) point: Point,

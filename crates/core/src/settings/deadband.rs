@@ -18,7 +18,7 @@ pub struct Deadbands {
     pub max_silence: Duration,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Band {
     Absolute(Number),
     /// Of the value that was last reported.

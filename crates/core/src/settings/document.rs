@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fmt, io};
 
-use metergate_support::config_file::lookalike;
 use metergate_text::{Text, text};
-use toml::de::{DeTable, DeValue};
 
 use super::field::Field;
+use super::parser::Parser;
 use super::variables::Variables;
 use super::{ConfigError, Files, Result, Snapshot};
 
@@ -58,8 +57,8 @@ pub enum Content {
 
 #[derive(Clone)]
 pub struct Place {
-    file: Rc<str>,
-    line: usize,
+    pub(super) file: Rc<str>,
+    pub(super) line: usize,
 }
 
 impl Place {
@@ -84,14 +83,19 @@ impl fmt::Display for Place {
 
 impl Document {
     pub fn load(path: &Path, files: Files) -> Result<Self> {
-        let root = Node::load(path, &files)?;
+        Self::load_part(path, files, true)
+    }
+
+    /// Without `with_devices`, those of a large file are skipped, which saves most of the time.
+    pub fn load_part(path: &Path, files: Files, with_devices: bool) -> Result<Self> {
+        let root = Node::load_part(path, &files, with_devices)?;
         let main = std::path::absolute(path).map_err(|error| unreadable(path, &error))?;
         let directory = main.with_file_name("");
         let variables = Variables::load(&directory.join("metergate.env"), &files)?;
         let mut document = Self { root, variables, directory, files, main, included: Vec::new() };
         document.included = document.included_files()?;
         for file in document.included.clone() {
-            let included = Node::load(&file, &document.files)?;
+            let included = Node::load_part(&file, &document.files, with_devices)?;
             if let Some(nested) = document.field("", &included).open_table()?.get("include") {
                 return Err(nested.error(text!(
                     "only the main file can include others",
@@ -111,6 +115,7 @@ impl Document {
 
     /// With the profiles and the other files that have been read through it.
     pub fn into_snapshot(self) -> Snapshot {
+        drop(self.root);
         Snapshot { texts: self.files.take_read(), main: self.main, included: self.included }
     }
 
@@ -193,23 +198,16 @@ impl Document {
 
 impl Node {
     pub fn load(path: &Path, files: &Files) -> Result<Self> {
-        let text = files.text(path).map_err(|error| unreadable(path, &error))?;
-        Self::parse(&path.display().to_string(), &text)
+        Self::load_part(path, files, true)
+    }
+
+    fn load_part(path: &Path, files: &Files, with_devices: bool) -> Result<Self> {
+        let text = files.shared_text(path).map_err(|error| unreadable(path, &error))?;
+        Parser::new(&path.display().to_string(), &text).parse(with_devices)
     }
 
     pub fn parse(file: &str, text: &str) -> Result<Self> {
-        let lines =
-            Lines { file: file.into(), ends: text.match_indices('\n').map(|(at, _)| at).collect() };
-        // The parser's own rendering quotes the line, which may hold a secret.
-        let table = DeTable::parse(text).map_err(|error| {
-            let at = error.span().map_or(0, |span| span.start);
-            lines.place(at).error(text!(
-                "invalid TOML: {message}",
-                "TOML 语法错误：{message}",
-                message = lookalike(text, at).unwrap_or_else(|| Text::of(error.message()))
-            ))
-        })?;
-        Ok(lines.node(0, DeValue::Table(table.into_inner())))
+        Parser::new(file, text).parse(true)
     }
 
     fn hash(&self, key: &str, document: &Document, hasher: &mut crc32fast::Hasher) {
@@ -258,7 +256,7 @@ impl Node {
         matches!(self.content, Content::Table(_))
     }
 
-    fn merge(&mut self, key: &str, other: Self) -> Result<()> {
+    pub(super) fn merge(&mut self, key: &str, other: Self) -> Result<()> {
         match (&mut self.content, other.content) {
             (Content::Table(ours), Content::Table(theirs))
                 if key.is_empty() || SHARED_TABLES.contains(&key) =>
@@ -280,42 +278,6 @@ impl Node {
                 place = self.place
             ))),
         }
-    }
-}
-
-struct Lines {
-    file: Rc<str>,
-    ends: Vec<usize>,
-}
-
-impl Lines {
-    fn place(&self, offset: usize) -> Place {
-        Place { file: self.file.clone(), line: self.ends.partition_point(|end| *end < offset) + 1 }
-    }
-
-    fn node(&self, offset: usize, value: DeValue<'_>) -> Node {
-        let content = match value {
-            DeValue::String(text) => Content::Text(text.into_owned()),
-            DeValue::Integer(integer) => Content::Literal(integer.to_string()),
-            DeValue::Float(float) => Content::Literal(float.as_str().to_owned()),
-            DeValue::Boolean(flag) => Content::Literal(flag.to_string()),
-            DeValue::Datetime(time) => Content::Literal(time.to_string()),
-            DeValue::Array(items) => Content::List(
-                items
-                    .into_iter()
-                    .map(|item| self.node(item.span().start, item.into_inner()))
-                    .collect(),
-            ),
-            DeValue::Table(entries) => Content::Table(
-                entries
-                    .into_iter()
-                    .map(|(key, value)| {
-                        (key.get_ref().to_string(), self.node(key.span().start, value.into_inner()))
-                    })
-                    .collect(),
-            ),
-        };
-        Node { place: self.place(offset), content }
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +25,7 @@ pub struct Files {
     replaced: BTreeMap<PathBuf, Option<String>>,
     /// Of a snapshot, beside which the disk counts for nothing.
     included: Option<Vec<PathBuf>>,
-    read: RefCell<BTreeMap<PathBuf, String>>,
+    read: RefCell<BTreeMap<PathBuf, Rc<String>>>,
 }
 
 impl From<Snapshot> for Files {
@@ -39,17 +40,21 @@ impl Files {
         Self { replaced, ..Self::default() }
     }
 
-    /// A file is read once, so that an edit meanwhile cannot give two views of it.
     pub fn text(&self, path: &Path) -> io::Result<String> {
+        self.shared_text(path).map(Rc::unwrap_or_clone)
+    }
+
+    /// A file is read once, so that an edit meanwhile cannot give two views of it.
+    pub(super) fn shared_text(&self, path: &Path) -> io::Result<Rc<String>> {
         let path = std::path::absolute(path)?;
         if let Some(text) = self.read.borrow().get(&path) {
             return Ok(text.clone());
         }
-        let text = match self.replaced.get(&path) {
+        let text = Rc::new(match self.replaced.get(&path) {
             Some(Some(text)) => text.clone(),
             None if self.included.is_none() => read_text(&path)?,
             _ => return Err(io::Error::from_raw_os_error(nix::libc::ENOENT)),
-        };
+        });
         self.read.borrow_mut().insert(path, text.clone());
         Ok(text)
     }
@@ -74,6 +79,6 @@ impl Files {
     }
 
     pub(super) fn take_read(&self) -> BTreeMap<PathBuf, String> {
-        self.read.take()
+        self.read.take().into_iter().map(|(path, text)| (path, Rc::unwrap_or_clone(text))).collect()
     }
 }

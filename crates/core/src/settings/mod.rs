@@ -8,6 +8,8 @@ mod files;
 mod fingerprint;
 pub mod gateway;
 pub mod metering_point;
+mod parser;
+mod pieces;
 mod series;
 pub mod transport;
 pub mod values;
