@@ -112,10 +112,11 @@ impl Store {
             gateway_id: gateway.id.clone(),
             run_id: format!("{:016x}", getrandom::u64().map_err(anyhow::Error::msg)?),
         };
-        let before = Saved::load(&connection)?.with_acks_of(mark);
+        let (before, findings) = (Saved::load(&connection)?, Findings::take(&connection)?);
+        // A salvage has weighed the mark's acks, and may have given a foreign file the mark's run.
+        let before = if findings.is_some() { before } else { before.with_acks_of(mark) };
         let is_same_boot = before.boot_id.is_some() && before.boot_id == clock::boot_id();
         let mut opening = vec![start(gateway, &before)];
-        let findings = Findings::take(&connection)?;
         if let Some(findings) = &findings {
             opening.extend(findings.records().map(|body| gateway_entry(gateway, &body)));
             if !findings.gaps.is_empty() {

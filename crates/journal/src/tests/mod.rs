@@ -436,3 +436,15 @@ fn a_database_from_elsewhere_does_not_inherit_the_acks_in_the_mark() {
     assert_eq!(standing_on_disk(&site.gateway.data_dir).unwrap().acked_seq, 2);
     assert_eq!(site.run().saved().checkpoint, 2);
 }
+
+#[test]
+fn a_shorter_database_from_elsewhere_does_not_inherit_them_through_its_salvage() {
+    let (site, other) = (Site::new(), Site::new());
+    for (site, count, acked) in [(&site, 20, 15), (&other, 10, 2)] {
+        let mut run = site.run();
+        run.commit(&readings(count, 10), 0);
+        run.stop(acked);
+    }
+    std::fs::copy(other.path(files::DATABASE), site.path(files::DATABASE)).unwrap();
+    assert_eq!(site.run().saved().checkpoint, 2);
+}
