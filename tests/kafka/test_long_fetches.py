@@ -53,6 +53,14 @@ def test_every_partition_is_heard_at_once_and_a_new_one_in_a_minute(proxy, broke
     assert "cannot read commands" not in agent.log
 
 
+def test_an_idle_gateway_keeps_its_connections_through_a_whole_fetch(proxy, boiler):
+    boiler(broker=proxy, kafka=TOPICS)
+    until_silent(proxy)
+    connections = len(proxy.connections)
+    time.sleep(65)
+    assert len(proxy.connections) == connections
+
+
 def test_commands_are_heard_after_an_outage_and_on_a_remade_topic(proxy, broker, boiler, agent):
     # The outage is over long before the fetch would time out.
     boiler(broker=proxy, kafka=TOPICS | {"properties": {"socket.timeout.ms": 5000}})

@@ -25,6 +25,8 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(58);
 const LEAST_PAUSE: Duration = Duration::from_secs(2);
 /// Long enough for a new client to shake hands and log in over a slow link.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(15);
+/// The most that librdkafka takes.
+const LONGEST_SOCKET_TIMEOUT: Duration = Duration::from_mins(5);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
@@ -48,10 +50,15 @@ pub(super) struct Follower<'a> {
 }
 
 /// A client starts with short fetches. Its own refresh would time out behind a long one, and the
-/// looks do that job.
+/// looks do that job. A look waits there too, and librdkafka ends it at the socket's timeout,
+/// whatever its own is.
 pub(super) fn suited(settings: Settings, config: &Kafka) -> Settings {
     let wait = idle_wait(config).min(SHORT_WAIT).as_millis().to_string();
-    settings.with("fetch.wait.max.ms", &wait).with("topic.metadata.refresh.interval.ms", "-1")
+    let timeout = crate::kafka::socket_timeout(config).max(idle_wait(config) + METADATA_TIMEOUT);
+    settings
+        .with("fetch.wait.max.ms", &wait)
+        .with("socket.timeout.ms", &timeout.min(LONGEST_SOCKET_TIMEOUT).as_millis().to_string())
+        .with("topic.metadata.refresh.interval.ms", "-1")
 }
 
 fn idle_wait(config: &Kafka) -> Duration {
