@@ -119,14 +119,14 @@ impl Printer {
         text: Option<&str>,
         decoded: Option<Result<FrameFields, Failure>>,
     ) -> String {
-        let (Gateway { language, timezone, .. }, Traced { ts, kind, peer, bytes }) =
-            (&self.gateway, traced);
+        let Traced { ts, kind, peer, bytes } = traced;
+        let (language, timezone) = (super::language(), &self.gateway.timezone);
         let time = jiff::Timestamp::from_millisecond(*ts).unwrap_or_default();
         let mut parts = vec![timezone.to_datetime(time).strftime("%T%.3f").to_string()];
         parts.push(match kind {
-            Sighting::Sent => say!(*language, "TX", "发送"),
-            Sighting::Received => say!(*language, "RX", "接收"),
-            Sighting::Timeout => say!(*language, "-- no valid reply", "-- 无有效应答"),
+            Sighting::Sent => say!(language, "TX", "发送"),
+            Sighting::Received => say!(language, "RX", "接收"),
+            Sighting::Timeout => say!(language, "-- no valid reply", "-- 无有效应答"),
         });
         parts.extend(Some(printable(peer)).filter(|peer| !peer.is_empty()));
         let line = str::from_utf8(bytes).ok().and_then(|it| it.strip_suffix("\r\n"));
@@ -136,7 +136,7 @@ impl Printer {
         }
         parts.extend(after_ms.map(|ms| format!("(+{ms} ms)")));
         let details = decoded.map(|it| {
-            it.map_or_else(|it| it.describe().into_string(*language), |it| it.render(*language))
+            it.map_or_else(|it| it.describe().into_string(language), |it| it.render(language))
         });
         let details =
             details.iter().flat_map(|it| it.lines()).map(|it| format!("\n    {}", printable(it)));
