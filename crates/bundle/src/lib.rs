@@ -8,7 +8,7 @@ mod signed;
 
 pub use self::archive::{Archive, ArchiveWriter, MAX_ARCHIVE_BYTES, MAX_GATEWAYS, Target};
 pub use self::binary::{Architecture, Binary, CHUNK_BYTES, chunk_key};
-pub use self::manifest::{Allowed, MAIN_FILE, Manifest, TRIAL_SECONDS, is_file_name};
+pub use self::manifest::{Allowed, MAIN_FILE, Manifest, is_file_name};
 pub use self::refusal::Refusal;
 pub use self::signed::{PublicKey, Signed};
 
@@ -24,6 +24,6 @@ pub fn digest_of(mut reader: impl std::io::Read) -> std::io::Result<String> {
     Ok(hex::encode(hasher.finish()?))
 }
 
-pub fn is_digest(text: &str) -> bool {
+fn is_digest(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
 }

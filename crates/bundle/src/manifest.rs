@@ -11,7 +11,7 @@ use crate::{Binary, Refusal};
 
 /// Stands for the gateway's main file, whatever that is called there.
 pub const MAIN_FILE: &str = "metergate.toml";
-pub const TRIAL_SECONDS: RangeInclusive<u64> = 5..=86_400;
+const TRIAL_SECONDS: RangeInclusive<u64> = 5..=86_400;
 /// What JavaScript holds as an integer.
 const MAX_NUMBER: u64 = 1 << 53;
 const MAX_FILES: usize = 1000;

@@ -37,7 +37,7 @@ impl Events {
     }
 
     /// Whether a connection has failed since the last call.
-    pub fn take_disconnection(&self) -> bool {
+    pub(crate) fn take_disconnection(&self) -> bool {
         self.has_disconnected.swap(false, Ordering::Relaxed)
     }
 
