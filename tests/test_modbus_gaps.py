@@ -138,6 +138,24 @@ def test_a_join_is_undone_for_another_meter(poll, agent, topic, is_offline_betwe
     assert_whole_and_right(topic)
 
 
+def test_a_join_is_undone_although_its_own_poll_missed_the_outage(poll, agent, topic):
+    device = meter(interval="5s", **safe(0, 99))
+    device["points"].append({"name": "quick", "register": "holding:500", "interval": "100ms"})
+    bus = poll(device)
+
+    def slow():
+        return [it["values"] for it in topic.readings("meter") if "10" in it["values"]]
+
+    # The outage fits between this poll and the next.
+    until(lambda: sum(it.count == 12 for it in bus.requests) >= 3, "a joined poll")
+    bus.script = lambda request: None
+    agent.until_state("meter", "offline")
+    bus.script = lambda it: it.reply() if it.offset >= 500 else closed_up(it)
+    count = len(slow())
+    until(lambda: len(slow()) >= count + 2, "more slow polls")
+    assert all(value == register_value(1, int(at)) for it in slow() for at, value in it.items())
+
+
 @pytest.mark.parametrize(
     ("ranges", "error"),
     [

@@ -175,8 +175,12 @@ impl Driver for Unit {
         if swept.contact != Contact::Inconclusive {
             self.liveness.note(swept.contact == Contact::Answered, self.channel.timeout);
         }
+        // The unit that comes back may be another, also for a group that is not polled meanwhile.
+        if self.liveness.is_dead() {
+            self.groups.iter_mut().for_each(|it| it.sweep.undo_joins());
+        }
         let entry = |(stamp, reading)| {
-            Entry::new(group.origin.clone(), stamp, None, &Body::Reading(reading))
+            Entry::new(self.groups[job].origin.clone(), stamp, None, &Body::Reading(reading))
         };
         Poll {
             entries: swept.reading.map(entry).into_iter().collect(),

@@ -9,7 +9,6 @@ mod joined;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use metergate_core::link::MISSES_UNTIL_OFFLINE;
 use metergate_core::terminal::Contact;
 use metergate_modbus::{Block, Limits, Point, plan};
 use metergate_support::clock::{Clock, Stamp};
@@ -102,10 +101,6 @@ impl Sweep {
         if std::mem::take(&mut self.needs_new_plan) {
             self.replan();
             self.avoid(&client.silences);
-        }
-        // The unit that comes back may be another.
-        if self.silent_polls >= MISSES_UNTIL_OFFLINE as usize {
-            self.undo_joins();
         }
         let mut replies = Replies::default();
         let (mut stamp, mut contact, mut problem) = (None, Contact::Inconclusive, None);
