@@ -240,7 +240,10 @@ impl Sweep {
         let read = &mut self.reads[at];
         match failure {
             Failure::Exception(IllegalFunction | IllegalDataAddress | IllegalDataValue) => {}
-            Failure::Exception(Acknowledge | ServerDeviceBusy) => return false,
+            // A unit that is too busy for a joined read may still serve its parts.
+            Failure::Exception(Acknowledge | ServerDeviceBusy) if read.parts.is_empty() => {
+                return false;
+            }
             _ if read.failure_counts + 1 < STRIKES => {
                 read.failure_counts += 1;
                 return false;
