@@ -8,6 +8,7 @@ mod dlt645;
 mod dlt698;
 mod failure_counts;
 pub(crate) mod help;
+mod meter_bus;
 mod modbus;
 mod records;
 mod relay;

@@ -1,78 +1,46 @@
 //! The wire to meters on a line of the gateway's own.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_cjt188::{Address, Change, DataId, Frame, Read, Station};
-use metergate_core::link::{
-    Dialogue, Exchange, Line, Lines, LinkError, Marker, Pacing, SendPermit, Shape, Tap,
-};
-use metergate_core::protocol::{PollCost, exchange_time};
+use metergate_core::link::{Dialogue, Exchange, LinkError, Marker, SendPermit, Shape};
+use metergate_core::protocol::PollCost;
 use metergate_core::settings::Endpoint;
 use metergate_core::terminal::Fault;
 use metergate_telemetry::ValveOrder;
 use metergate_text::Text;
 
 use super::{MeterConfig, Numbering, Wire};
+use crate::drivers::meter_bus::{Bus, Timing};
 
-const BYTE_GAP: Duration = Duration::from_millis(500);
-/// The most wake-up bytes that were seen and the header, after which `BYTE_GAP` takes over.
-const START_OF_REPLY: usize = 24;
-/// An M-Bus converter needs longer to turn round than an RS-485 driver.
-const SHORTEST_SILENCE: Duration = Duration::from_millis(30);
+pub(super) const TIMING: Timing = Timing {
+    // With the most wake-up bytes that were seen.
+    start_of_reply: 24,
+    // An M-Bus converter needs longer to turn round than an RS-485 driver.
+    shortest_silence: Duration::from_millis(30),
+};
 
-pub(super) struct Bus {
-    pub(super) line: Arc<Line>,
-    endpoint: Endpoint,
-    pub(super) timeout: Duration,
-    tap: Tap,
+/// `bytes` are those of `request`.
+pub(super) fn exchange_of<'a>(bus: &'a Bus, request: &Frame, bytes: &'a [u8]) -> Exchange<'a> {
+    bus.exchange_of(station(request.address), shape(request), bytes)
 }
 
-impl Bus {
-    pub(super) fn new(
-        link: &str,
-        endpoint: Endpoint,
-        timeout: Duration,
-        (lines, tap): (&Lines, Tap),
-    ) -> Self {
-        Self { line: lines.get(link, &endpoint, timeout), endpoint, timeout, tap }
+/// Sends it once, and gives the meter's reply.
+pub(super) async fn send_to_valve(
+    bus: &Bus,
+    (to, order): (Station, ValveOrder),
+    numbering: &mut Numbering,
+    permit: SendPermit,
+) -> Result<Frame, Fault> {
+    let change = Change::valve(to, order, numbering.take());
+    // A read always comes first, and leaves nothing older outstanding if it is answered.
+    if bus.line.owes_a_reply(station(to.address), change.control) {
+        return Err(Fault::Unreachable(Text::of(LinkError::OutOfStep)));
     }
-
-    /// `bytes` are those of `request`.
-    pub(super) fn exchange_of<'a>(&'a self, request: &Frame, bytes: &'a [u8]) -> Exchange<'a> {
-        Exchange {
-            endpoint: &self.endpoint,
-            pacing: Pacing::default(),
-            tap: &self.tap,
-            station: station(request.address),
-            station_is_live: false,
-            request: bytes,
-            is_numbered: false,
-            shape: shape(request),
-            reply_length: START_OF_REPLY,
-            silence: silence(&self.endpoint),
-            timeout: self.timeout,
-            byte_gap: BYTE_GAP,
-        }
-    }
-
-    /// Sends it once, and gives the meter's reply.
-    pub(super) async fn move_valve(
-        &self,
-        (to, order): (Station, ValveOrder),
-        numbering: &mut Numbering,
-        permit: SendPermit,
-    ) -> Result<Frame, Fault> {
-        let change = Change::valve(to, order, numbering.take());
-        // A read always comes first, and leaves nothing older outstanding if it is answered.
-        if self.line.owes_a_reply(station(to.address), change.control) {
-            return Err(Fault::Unreachable(Text::of(LinkError::OutOfStep)));
-        }
-        let (bytes, mut scanner) = (change.bytes(), numbering.scanner(&change));
-        let exchange = Exchange { station_is_live: true, ..self.exchange_of(&change, &bytes) };
-        let reply = self.line.change(exchange, permit, |bytes| scanner.push(bytes)).await;
-        reply.map(|it| it.0).map_err(|error| Fault::of_line(error, self.timeout))
-    }
+    let (bytes, mut scanner) = (change.bytes(), numbering.scanner(&change));
+    let exchange = Exchange { station_is_live: true, ..exchange_of(bus, &change, &bytes) };
+    let reply = bus.line.change(exchange, permit, |bytes| scanner.push(bytes)).await;
+    reply.map(|it| it.0).map_err(|error| bus.fault(error))
 }
 
 impl Wire for &Bus {
@@ -84,7 +52,7 @@ impl Wire for &Bus {
     ) -> Result<Frame, Fault> {
         let mut dialogue = MeterDialogue { bus: self, to, numbering, is_live };
         let reply = self.line.read(&mut dialogue, &Read::new(to, id, 0)).await;
-        reply.map_err(|error| Fault::of_line(error, self.timeout))
+        reply.map_err(|error| self.fault(error))
     }
 }
 
@@ -140,7 +108,7 @@ impl Dialogue for MeterDialogue<'_> {
         let exchange = Exchange {
             station_is_live: self.is_live && !may_be_ignored,
             is_numbered: self.numbering.is_on(),
-            ..self.bus.exchange_of(&request, &bytes)
+            ..exchange_of(self.bus, &request, &bytes)
         };
         let reply = self.bus.line.exchange(exchange, |bytes| scanner.push(bytes)).await;
         self.numbering.learn(&scanner, reply.is_ok());
@@ -148,19 +116,12 @@ impl Dialogue for MeterDialogue<'_> {
     }
 }
 
-fn silence(endpoint: &Endpoint) -> Duration {
-    endpoint.wire_time(4).max(SHORTEST_SILENCE)
-}
-
 /// A poll is one read.
 pub(super) fn poll_cost(line: &Endpoint, meter: &MeterConfig) -> PollCost {
     let request = Read::new(meter.station, DataId::CURRENT, 0).bytes().len();
     // The reply is the request's frame, with the values added.
     let values = if meter.meter_type.counts_energy() { 43 } else { 19 };
-    PollCost {
-        interval: meter.interval,
-        time: exchange_time(line, silence(line), 2 * request + values),
-    }
+    PollCost { interval: meter.interval, time: TIMING.exchange_time(line, 2 * request + values) }
 }
 
 /// A reply fits its request in either byte order.

@@ -30,18 +30,20 @@ use metergate_core::terminal::{
 use metergate_telemetry::Change;
 use metergate_text::Text;
 
-use self::bus::Bus;
+use self::bus::TIMING;
 use self::config::{Cjt188Link, Cjt188Meter};
 pub(super) use self::config::{METER_KEYS, MeterConfig, with_meter_keys};
 pub(super) use self::entry::PROTOCOL;
 pub(super) use self::meter_reader::MeterReader;
 pub(super) use self::meter_state::{MeterState, Wire};
 pub(super) use self::numbering::Numbering;
+use super::meter_bus::Bus;
 
 fn start(link: Cjt188Link, launcher: &mut Launcher<'_>) {
     let (context, name, timeout) = (launcher.context, launcher.name, link.timeout);
-    let bus = launcher
-        .shared(|| Bus::new(name, link.line, timeout, (&context.lines, context.taps.of(name))));
+    let bus = launcher.shared(|| {
+        Bus::new(name, link.line, timeout, (&context.lines, context.taps.of(name)), TIMING)
+    });
     for meter in link.meters.into_iter().map(Arc::new) {
         let (address, devices) = (meter.config.station.address, std::iter::once(&meter.device));
         let Some(shadow) = launcher.new_shadow(address, Reach::Polled, devices) else { continue };

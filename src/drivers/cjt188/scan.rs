@@ -6,9 +6,11 @@ use metergate_core::protocol::scan::{Find, Miss, Scan, ScanEvent, Stanza};
 use metergate_core::protocol::serial_settings::{Setting, variants};
 use metergate_text::{Language, say, text};
 
-use super::bus::Bus;
+use super::bus::TIMING;
 use super::config::{Cjt188Link, Cjt188Meter, MeterType, USUAL_WAKE_UP_BYTES};
 use super::meter_state::accepted;
+use super::prober;
+use crate::drivers::meter_bus::Bus;
 
 const BAUDS: [u32; 4] = [2400, 1200, 4800, 9600];
 /// Meters differ in the type and the identifier that they answer when all are called.
@@ -34,7 +36,7 @@ struct Search<'a> {
 }
 
 pub(super) async fn scan(scan: &Scan, link: &Cjt188Link) -> anyhow::Result<()> {
-    let bus = |line, timeout| Bus::new(&scan.request.link, line, timeout, scan.access());
+    let bus = |line, timeout| Bus::new(&scan.request.link, line, timeout, scan.access(), TIMING);
     let own = bus(link.line.clone(), link.timeout);
     scan.lines.settle();
     if !scan.request.examine.is_empty() {
@@ -85,7 +87,8 @@ pub(super) async fn scan(scan: &Scan, link: &Cjt188Link) -> anyhow::Result<()> {
 async fn examine(meter: &Cjt188Meter, bus: &Bus) -> Result<(), Miss> {
     let (config, mut miss) = (&meter.config, Miss::silent(bus.timeout));
     for order in config.orders() {
-        let mut heard = bus.call(Station { order, ..config.station }, DataId::CURRENT).await?;
+        let mut heard =
+            prober::call(bus, Station { order, ..config.station }, DataId::CURRENT).await?;
         match heard.replies.pop().map(accepted) {
             Some(Ok(reply)) => {
                 let doubt = config.interpret(&reply).map_or_else(Some, |it| it.doubt);
@@ -172,7 +175,8 @@ impl Search<'_> {
         id: DataId,
     ) -> anyhow::Result<Vec<Frame>> {
         let to = Station { type_code, address, order, wake_up_bytes: USUAL_WAKE_UP_BYTES };
-        let heard = self.bus.call(to, id).await.map_err(|miss| anyhow!(miss.text().clone()))?;
+        let heard =
+            prober::call(&self.bus, to, id).await.map_err(|miss| anyhow!(miss.text().clone()))?;
         if heard.is_garbled {
             self.is_garbled = true;
             self.scan.tell(ScanEvent::Garbled(self.setting.clone())).await?;

@@ -5,9 +5,10 @@ use metergate_core::link::{Lines, Tap};
 use metergate_core::settings::Endpoint;
 use metergate_core::terminal::Fault;
 
-use super::bus::{Bus, MeterDialogue};
+use super::bus::{MeterDialogue, TIMING};
 use super::meter_state::accepted;
 use super::{MeterState, Numbering};
+use crate::drivers::meter_bus::Bus;
 
 /// A meter refuses this month, and has the others.
 const NOT_HELD: DataId = DataId(0xD12B);
@@ -43,7 +44,10 @@ impl Peers for Meters {
             let station = Station { type_code: 0x10, address, order, wake_up_bytes: 0 };
             MeterState::new(station, false, Numbering::beginning_at(0))
         };
-        (Bus::new("bus", endpoint.clone(), TIMEOUT, (lines, Tap::default())), [1, 2].map(state))
+        (
+            Bus::new("bus", endpoint.clone(), TIMEOUT, (lines, Tap::default()), TIMING),
+            [1, 2].map(state),
+        )
     }
 
     async fn poll(&self, (bus, meters): &mut Self::Master, first: u64) -> Polled {

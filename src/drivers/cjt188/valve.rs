@@ -10,8 +10,9 @@ use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep};
 
 use super::MeterReader;
-use super::bus::Bus;
+use super::bus::send_to_valve;
 use super::meter_state::accepted;
+use crate::drivers::meter_bus::Bus;
 
 /// The item and the point that have its state.
 pub(super) const ITEM: &str = "valve";
@@ -63,8 +64,12 @@ impl MeterReader<'_, &Bus> {
         if let Err(why) = check_allows(order, found.is_gas) {
             return Err(Fault::Undeliverable(why).having_found(before));
         }
-        let sent =
-            self.wire.move_valve((self.state.station, order), &mut self.state.numbering, permit);
+        let sent = send_to_valve(
+            self.wire,
+            (self.state.station, order),
+            &mut self.state.numbering,
+            permit,
+        );
         let is_accepted = match sent.await.and_then(accepted) {
             Err(fault) if !fault.may_have_been_applied() => return Err(fault.having_found(before)),
             sent => sent.is_ok(),

@@ -1,73 +1,26 @@
 //! The wire to meters on a line of the gateway's own.
 
-use super::ChangeWire;
-use metergate_core::link::SpentPermit;
-use metergate_dlt645::Change;
-use std::sync::Arc;
 use std::time::Duration;
 
-use metergate_core::driver_context::DriverContext;
-use metergate_core::link::{
-    Dialogue, Exchange, Line, LinkError, Marker, Pacing, SendPermit, Shape, Tap,
-};
-use metergate_core::settings::Endpoint;
+use metergate_core::link::{Dialogue, Exchange, LinkError, Marker, SendPermit, Shape, SpentPermit};
 use metergate_core::terminal::Fault;
-use metergate_dlt645::{Address, DataId, Frame, Message, Read, ReplyScanner};
+use metergate_dlt645::{Address, Change, DataId, Frame, Message, Read, ReplyScanner};
 use metergate_text::Text;
 
+use super::ChangeWire;
 use super::meter_reader::Wire;
 use super::plan::id;
+use crate::drivers::meter_bus::{Bus, Timing};
 
-/// The most that a meter may leave between two bytes.
-const BYTE_GAP: Duration = Duration::from_millis(500);
-/// Wake-up bytes and the header, after which `BYTE_GAP` takes over.
-const START_OF_REPLY: usize = 14;
-/// For the meter that spoke last to turn its driver off.
-const SHORTEST_SILENCE: Duration = Duration::from_millis(5);
+pub(super) const TIMING: Timing =
+    Timing { start_of_reply: 14, shortest_silence: Duration::from_millis(5) };
 /// In 2007 and in 1997: what nearly every meter has. Three are energies, and the last is the date.
 const MARKERS: [(u32, u32); 4] =
     [(0x0000_0000, 0x9020), (0x0002_0000, 0x9011), (0x0001_0000, 0x9010), (0x0400_0101, 0xC010)];
 
-pub(super) struct Bus {
-    pub(super) line: Arc<Line>,
-    pub(super) endpoint: Endpoint,
-    pub(super) timeout: Duration,
-    pub(super) tap: Tap,
-}
-
-impl Bus {
-    pub(super) async fn broadcast_time(
-        &self,
-        context: &DriverContext,
-        permit: SendPermit,
-    ) -> Result<(), Fault> {
-        let build = || Some(Frame::broadcast_time(context.time_to_set()?)?.encode());
-        let to_all = Frame { address: Address::BROADCAST, control: 0, data: Vec::new() };
-        let exchange = self.exchange_of(&to_all, &[]);
-        self.line.broadcast(exchange, permit, build).await.map_err(|error| self.fault(error))
-    }
-
-    /// `bytes` are those of `request`.
-    pub(super) fn exchange_of<'a>(&'a self, request: &Frame, bytes: &'a [u8]) -> Exchange<'a> {
-        Exchange {
-            endpoint: &self.endpoint,
-            pacing: Pacing::default(),
-            tap: &self.tap,
-            station: station(request.address),
-            station_is_live: false,
-            request: bytes,
-            is_numbered: false,
-            shape: shape(request),
-            reply_length: START_OF_REPLY,
-            silence: silence(&self.endpoint),
-            timeout: self.timeout,
-            byte_gap: BYTE_GAP,
-        }
-    }
-
-    fn fault(&self, error: LinkError) -> Fault {
-        Fault::of_line(error, self.timeout)
-    }
+/// `bytes` are those of `request`.
+pub(super) fn exchange_of<'a>(bus: &'a Bus, request: &Frame, bytes: &'a [u8]) -> Exchange<'a> {
+    bus.exchange_of(station(request.address), shape(request), bytes)
 }
 
 impl Wire for &Bus {
@@ -88,7 +41,7 @@ impl ChangeWire for &Bus {
             return Err(Fault::Unreachable(Text::of(LinkError::OutOfStep)));
         }
         let (bytes, mut scanner) = (change.encode(), ReplyScanner::for_change(change));
-        let exchange = Exchange { station_is_live: true, ..self.exchange_of(change, &bytes) };
+        let exchange = Exchange { station_is_live: true, ..exchange_of(self, change, &bytes) };
         self.line
             .change(exchange, permit, |bytes| scanner.push(bytes))
             .await
@@ -143,14 +96,10 @@ impl Dialogue for MeterDialogue<'_> {
         let (bytes, mut scanner) = (request.encode(), ReplyScanner::new(request));
         let exchange = Exchange {
             station_is_live: self.is_live && !may_be_ignored,
-            ..self.bus.exchange_of(request, &bytes)
+            ..exchange_of(self.bus, request, &bytes)
         };
         self.bus.line.exchange(exchange, |bytes| scanner.push(bytes)).await
     }
-}
-
-pub(super) fn silence(endpoint: &Endpoint) -> Duration {
-    endpoint.wire_time(4).max(SHORTEST_SILENCE)
 }
 
 fn shape(request: &Frame) -> Shape {

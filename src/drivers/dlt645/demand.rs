@@ -1,10 +1,10 @@
 //! How long a poll keeps the bus, with a meter that has blocks and the usual number of tariffs.
 
-use metergate_core::protocol::{PollCost, exchange_time};
+use metergate_core::protocol::PollCost;
 use metergate_core::settings::Endpoint;
 use metergate_dlt645::{Edition, Layout};
 
-use super::bus::silence;
+use super::bus::TIMING;
 use super::config::Dlt645Meter;
 use super::plan::{self, USUAL_TARIFFS};
 
@@ -18,8 +18,7 @@ pub(super) fn poll_cost(line: &Endpoint, meter: &Dlt645Meter) -> PollCost {
         Some(point) => vec![point.layout.format.length()],
         None => value_bytes(name, edition),
     });
-    let time =
-        |bytes| exchange_time(line, silence(line), 2 * (FRAME_BYTES + identifier_bytes) + bytes);
+    let time = |bytes| TIMING.exchange_time(line, 2 * (FRAME_BYTES + identifier_bytes) + bytes);
     PollCost { interval: polling.interval, time: replies.map(time).sum() }
 }
 

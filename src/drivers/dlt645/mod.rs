@@ -20,7 +20,6 @@ pub(super) mod simulator;
 #[cfg(test)]
 mod tests;
 
-use metergate_telemetry::Control;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,10 +32,10 @@ use metergate_core::terminal::{
     Capabilities, CommandServer, Contact, Driver, Fault, InvalidStep, Job, Outcome, PointValues,
     Poll, Reach,
 };
-use metergate_telemetry::{Change, Origin};
+use metergate_telemetry::{Change, Control, Origin};
 use metergate_text::Text;
 
-use self::bus::Bus;
+use self::bus::TIMING;
 use self::config::{Dlt645Link, Dlt645Meter};
 pub(super) use self::control::{Access, ChangeWire, needs, unsent};
 pub(super) use self::entry::PROTOCOL;
@@ -44,12 +43,14 @@ use self::freezes::Freeze;
 pub(super) use self::meter_reader::{MeterReader, MeterState, Wire};
 pub(super) use self::polling::Polling;
 pub(super) use self::ratio_check::RatioCheck;
+use super::meter_bus::Bus;
 use super::{clock_setting, records};
 
 fn start(link: Dlt645Link, launcher: &mut Launcher<'_>) {
     let (context, name, timeout) = (launcher.context, launcher.name, link.timeout);
-    let (line, tap) = (context.lines.get(name, &link.line, timeout), context.taps.of(name));
-    let bus = launcher.shared(|| Bus { line, endpoint: link.line, timeout, tap });
+    let bus = launcher.shared(|| {
+        Bus::new(name, link.line, timeout, (&context.lines, context.taps.of(name)), TIMING)
+    });
     for config in link.meters.into_iter().map(Arc::new) {
         let devices = std::iter::once(&config.device);
         let Some(shadow) = launcher.new_shadow(config.address, Reach::Polled, devices) else {

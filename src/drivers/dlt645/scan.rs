@@ -12,8 +12,10 @@ use metergate_core::settings::Endpoint;
 use metergate_dlt645::{Address, Edition};
 use metergate_text::Language;
 
+use super::bus::TIMING;
 use super::config::Dlt645Link;
-use super::prober::Dlt645Prober;
+use super::prober;
+use crate::drivers::meter_bus::Bus;
 
 const BAUDS: [u32; 6] = [2400, 9600, 1200, 4800, 19_200, 600];
 const EDITIONS: [Edition; 2] = [Edition::Y2007, Edition::Y1997];
@@ -26,15 +28,14 @@ const MAX_NARROWINGS: usize = 12;
 struct Search<'a> {
     scan: &'a Scan,
     link: &'a Dlt645Link,
-    prober: Dlt645Prober,
+    bus: Bus,
     setting: Option<Setting>,
     found: Vec<Address>,
 }
 
 pub(super) async fn scan(scan: &Scan, link: &Dlt645Link) -> anyhow::Result<()> {
-    let prober =
-        |line, timeout| Dlt645Prober::new(&scan.request.link, line, timeout, scan.access());
-    let own = prober(link.line.clone(), link.timeout);
+    let bus = |line, timeout| Bus::new(&scan.request.link, line, timeout, scan.access(), TIMING);
+    let own = bus(link.line.clone(), link.timeout);
     scan.lines.settle();
     if !scan.request.examine.is_empty() {
         return examine(scan, link, &own).await;
@@ -47,8 +48,7 @@ pub(super) async fn scan(scan: &Scan, link: &Dlt645Link) -> anyhow::Result<()> {
     for (line, done) in lines.into_iter().zip(0..) {
         let (setting, timeout) = (Setting::of(&line), scan.request.timeout.unwrap_or(usual));
         scan.tell(ScanEvent::Progress { done, total, setting: setting.clone() }).await?;
-        let mut search =
-            Search { scan, link, prober: prober(line, timeout), setting, found: Vec::new() };
+        let mut search = Search { scan, link, bus: bus(line, timeout), setting, found: Vec::new() };
         let mut editions = Vec::new();
         for edition in EDITIONS {
             for &address in if named.is_empty() { &[ANY] } else { &named[..] } {
@@ -72,14 +72,14 @@ pub(super) async fn scan(scan: &Scan, link: &Dlt645Link) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn examine(scan: &Scan, link: &Dlt645Link, prober: &Dlt645Prober) -> anyhow::Result<()> {
+async fn examine(scan: &Scan, link: &Dlt645Link, bus: &Bus) -> anyhow::Result<()> {
     for meter in
         link.meters.iter().filter(|it| scan.request.examine.iter().any(|id| id == it.device.id()))
     {
         let mut miss = Some(Miss::silent(link.timeout));
         for edition in EDITIONS.into_iter().filter(|it| meter.edition.is_none_or(|own| own == *it))
         {
-            match prober.call(meter.address, edition).await {
+            match prober::call(bus, meter.address, edition).await {
                 Ok(chorus) if !chorus.meters.is_empty() => miss = None,
                 Ok(chorus) if chorus.is_garbled => miss = Some(Miss::garbled()),
                 Ok(_) => {}
@@ -123,7 +123,7 @@ impl Search<'_> {
 
     /// Tells whether a meter answered, and whether anything was garbled.
     async fn call(&mut self, address: Address, edition: Edition) -> anyhow::Result<(bool, bool)> {
-        let chorus = match self.prober.call(address, edition).await {
+        let chorus = match prober::call(&self.bus, address, edition).await {
             Ok(chorus) => chorus,
             Err(miss) => bail!(miss.text().clone()),
         };

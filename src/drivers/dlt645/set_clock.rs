@@ -6,10 +6,12 @@ use jiff::civil::DateTime;
 use metergate_core::driver_context::DriverContext;
 use metergate_core::link::SendPermit;
 use metergate_core::terminal::Fault;
+use metergate_dlt645::{Address, Frame};
 
-use super::bus::Bus;
+use super::bus::exchange_of;
 use super::meter_reader::MeterReader;
 use crate::drivers::clock_setting::BroadcastClock;
+use crate::drivers::meter_bus::Bus;
 
 impl BroadcastClock for MeterReader<'_, &Bus> {
     fn audience(&self) -> String {
@@ -29,6 +31,10 @@ impl BroadcastClock for MeterReader<'_, &Bus> {
         context: &DriverContext,
         permit: SendPermit,
     ) -> Result<(), Fault> {
-        self.wire.broadcast_time(context, permit).await
+        let bus = self.wire;
+        let build = || Some(Frame::broadcast_time(context.time_to_set()?)?.encode());
+        let to_all = Frame { address: Address::BROADCAST, control: 0, data: Vec::new() };
+        let exchange = exchange_of(bus, &to_all, &[]);
+        bus.line.broadcast(exchange, permit, build).await.map_err(|error| bus.fault(error))
     }
 }

@@ -5,8 +5,9 @@ use metergate_core::settings::Endpoint;
 use metergate_dlt645::{Address, Edition, Frame, Message, Read};
 
 use super::Wire;
-use super::bus::{Bus, MeterDialogue};
+use super::bus::{MeterDialogue, TIMING};
 use super::plan::id;
+use crate::drivers::meter_bus::Bus;
 
 const METERS: [&str; 2] = ["101", "102"];
 /// A meter has the totals, and refuses the tariffs.
@@ -37,8 +38,7 @@ impl Peers for Meters {
     }
 
     fn start(&self, lines: &Lines, endpoint: &Endpoint) -> Bus {
-        let line = lines.get("bus", endpoint, TIMEOUT);
-        Bus { line, endpoint: endpoint.clone(), timeout: TIMEOUT, tap: Tap::default() }
+        Bus::new("bus", endpoint.clone(), TIMEOUT, (lines, Tap::default()), TIMING)
     }
 
     async fn poll(&self, bus: &mut Bus, first: u64) -> Polled {

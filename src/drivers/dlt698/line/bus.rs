@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::civil::DateTime;
 use metergate_core::driver_context::DriverContext;
 use metergate_core::link::{
-    Dialogue, Exchange, ExchangeCounts, Line, LinkError, Marker, Pacing, SendPermit, Shape, Tap,
+    Dialogue, Exchange, ExchangeCounts, LinkError, Marker, SendPermit, Shape,
 };
 use metergate_core::settings::Endpoint;
 use metergate_core::terminal::Fault;
@@ -19,24 +19,14 @@ use metergate_text::{Text, text};
 use crate::drivers::clock_setting::BroadcastClock;
 use crate::drivers::dial_in::digest;
 use crate::drivers::dlt698::client::{Reader, Wire, random_number};
+use crate::drivers::meter_bus::{Bus, Timing};
 
-/// The most that a meter may leave between two bytes.
-const BYTE_GAP: Duration = Duration::from_millis(500);
-/// Wake-up bytes and the header, after which `BYTE_GAP` takes over.
-const START_OF_REPLY: usize = 18;
-/// For the meter that spoke last to turn its driver off.
-const SHORTEST_SILENCE: Duration = Duration::from_millis(5);
+pub(super) const TIMING: Timing =
+    Timing { start_of_reply: 18, shortest_silence: Duration::from_millis(5) };
 /// With the repeats of some.
 const MAX_FRAGMENTS: usize = 300;
 
-pub(super) struct Bus {
-    pub(super) line: Arc<Line>,
-    pub(super) endpoint: Endpoint,
-    pub(super) timeout: Duration,
-    pub(super) tap: Tap,
-}
-
-/// One meter on it.
+/// One meter on a bus.
 pub(super) struct Station {
     pub(super) bus: Arc<Bus>,
     address: Address,
@@ -64,34 +54,6 @@ enum Part {
     TooLong,
 }
 
-impl Bus {
-    pub(super) fn exchange_of<'a>(
-        &'a self,
-        server: Server,
-        shape: Shape,
-        bytes: &'a [u8],
-    ) -> Exchange<'a> {
-        Exchange {
-            endpoint: &self.endpoint,
-            pacing: Pacing::default(),
-            tap: &self.tap,
-            station: station(server.address),
-            station_is_live: false,
-            request: bytes,
-            is_numbered: false,
-            shape,
-            reply_length: START_OF_REPLY,
-            silence: silence(&self.endpoint),
-            timeout: self.timeout,
-            byte_gap: BYTE_GAP,
-        }
-    }
-
-    fn fault(&self, error: LinkError) -> Fault {
-        Fault::of_line(error, self.timeout)
-    }
-}
-
 impl Station {
     pub(super) fn new(bus: Arc<Bus>, address: Address) -> Self {
         Self { bus, address, number: 0, is_live: false }
@@ -116,10 +78,7 @@ impl Station {
         bytes: &'a [u8],
         station_is_live: bool,
     ) -> Exchange<'a> {
-        Exchange {
-            station_is_live,
-            ..self.bus.exchange_of(Server::single(self.address), shape, bytes)
-        }
+        Exchange { station_is_live, ..self.bus.exchange_of(station(self.address), shape, bytes) }
     }
 
     /// Finds the next part of the reply among noise, echoes, other meters' frames and late replies.
@@ -301,16 +260,13 @@ impl BroadcastClock for Reader<'_, &mut Station> {
             let message = Change::broadcast_time(context.time_to_set()?).request(0).bytes;
             Some(Frame::request(all, message).encode_after_wake_up())
         };
-        let exchange = bus.exchange_of(all, Shape { function: 0, subject: 0 }, &[]);
+        let exchange =
+            bus.exchange_of(station(all.address), Shape { function: 0, subject: 0 }, &[]);
         bus.line.broadcast(exchange, permit, build).await.map_err(|error| bus.fault(error))
     }
 }
 
 /// The top bit keeps a meter apart from other protocols' stations on the same line.
-fn station(address: Address) -> u64 {
+pub(super) fn station(address: Address) -> u64 {
     digest(&[address.bytes()]) | 1 << 63
-}
-
-pub(super) fn silence(endpoint: &Endpoint) -> Duration {
-    endpoint.wire_time(4).max(SHORTEST_SILENCE)
 }

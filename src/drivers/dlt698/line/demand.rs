@@ -1,10 +1,10 @@
 //! How long a poll keeps the bus, with a meter that answers a list of objects in one plain frame.
 
-use metergate_core::protocol::{PollCost, exchange_time};
+use metergate_core::protocol::PollCost;
 use metergate_core::settings::Endpoint;
 use metergate_dlt698::objects::{self, Object};
 
-use super::bus::silence;
+use super::bus::TIMING;
 use crate::drivers::dlt698::config::Meter;
 use crate::drivers::dlt698::items::oads;
 
@@ -20,7 +20,7 @@ pub(in crate::drivers::dlt698) fn poll_cost(line: &Endpoint, meter: &Meter) -> P
     let time = |item: &&str| {
         let value = |oad| objects::of_oad(oad).map_or(OTHER_VALUE_BYTES, Object::usual_bytes);
         let objects: usize = oads(item).into_iter().map(|oad| NAMING_BYTES + value(oad)).sum();
-        exchange_time(line, silence(line), FRAMES_BYTES + objects.max(NAMING_BYTES))
+        TIMING.exchange_time(line, FRAMES_BYTES + objects.max(NAMING_BYTES))
     };
     PollCost { interval: meter.interval, time: meter.items.iter().map(time).sum() }
 }

@@ -22,7 +22,7 @@ use metergate_dlt698::Address;
 use metergate_telemetry::{Change, Origin};
 use metergate_text::Text;
 
-use self::bus::{Bus, Station};
+use self::bus::{Station, TIMING};
 pub(super) use self::demand::poll_cost;
 pub(super) use self::scan::scan;
 use super::client::{Reader, ServerState};
@@ -31,6 +31,7 @@ use super::freezes::Wanted;
 use super::items::ITEMS;
 use super::{control, events};
 use crate::drivers::dlt645::RatioCheck;
+use crate::drivers::meter_bus::Bus;
 use crate::drivers::{clock_setting, records};
 
 const EVENTS_JOB: usize = 1;
@@ -38,8 +39,9 @@ const EVENT_INTERVAL: Duration = Duration::from_hours(1);
 
 pub(super) fn start(link: Dlt698Link, launcher: &mut Launcher<'_>) {
     let (context, name, options) = (launcher.context, launcher.name, link.options);
-    let (line, tap) = (context.lines.get(name, &link.line, options.timeout), context.taps.of(name));
-    let bus = launcher.shared(|| Bus { line, endpoint: link.line, timeout: options.timeout, tap });
+    let bus = launcher.shared(|| {
+        Bus::new(name, link.line, options.timeout, (&context.lines, context.taps.of(name)), TIMING)
+    });
     for mut server in link.servers {
         let Some(shadow) = launcher.new_shadow(server.address, Reach::Polled, server.devices())
         else {

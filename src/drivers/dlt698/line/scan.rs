@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
-use metergate_core::link::{LinkError, Shape};
-use metergate_core::protocol::scan::{Find, Heard, MAX_HEARD_BYTES, Miss, Scan, ScanEvent};
+use metergate_core::link::Shape;
+use metergate_core::protocol::scan::{Find, Heard, Miss, Scan, ScanEvent};
 use metergate_core::protocol::serial_settings::{Setting, variants};
 use metergate_core::settings::Endpoint;
 use metergate_core::terminal::Fault;
@@ -16,9 +16,10 @@ use metergate_dlt698::objects::ADDRESS;
 use metergate_dlt698::{Address, Frame, Reach, Read, Server};
 use metergate_text::{Text, text};
 
-use super::bus::{Bus, Station};
+use super::bus::{self, Station, TIMING};
 use crate::drivers::dlt698::client::ServerState;
 use crate::drivers::dlt698::config::{Dlt698Link, ServerConfig};
+use crate::drivers::meter_bus::Bus;
 
 const BAUDS: [u32; 5] = [9600, 2400, 4800, 19_200, 1200];
 const SERIAL_TIMEOUT: Duration = Duration::from_millis(550);
@@ -33,12 +34,7 @@ struct Search<'a> {
 }
 
 pub(in crate::drivers::dlt698) async fn scan(scan: &Scan, link: &Dlt698Link) -> anyhow::Result<()> {
-    let bus = |endpoint: Endpoint, timeout| Bus {
-        line: scan.lines.get(&scan.request.link, &endpoint, timeout),
-        endpoint,
-        timeout,
-        tap: scan.tap.clone(),
-    };
+    let bus = |line, timeout| Bus::new(&scan.request.link, line, timeout, scan.access(), TIMING);
     let own = Arc::new(bus(link.line.clone(), link.options.timeout));
     scan.lines.settle();
     if !scan.request.examine.is_empty() {
@@ -115,19 +111,13 @@ async fn examine(
 async fn call(bus: &Bus, server: Server) -> Result<Heard<Frame>, Text> {
     let request = Read::Values(vec![ADDRESS]).request(0, None);
     let shape = Shape { function: request.service, subject: 0 };
-    let (bytes, mut heard) =
-        (Frame::request(server, request.bytes).encode_after_wake_up(), Vec::new());
+    let bytes = Frame::request(server, request.bytes).encode_after_wake_up();
     let is_a_meters = |it: &Frame| it.control.is_from_server() && it.server.reach == Reach::Single;
     let sift = |bytes: &[u8]| Heard::sift(bytes, |it| Frame::decode(it).ok(), is_a_meters);
-    let listen = |received: &[u8]| {
-        heard.extend(received);
-        let is_whole = server.reach == Reach::Single && !sift(&heard).replies.is_empty();
-        (is_whole || heard.len() > MAX_HEARD_BYTES).then_some(())
-    };
-    match bus.line.exchange(bus.exchange_of(server, shape, &bytes), listen).await {
-        Ok(()) | Err(LinkError::Timeout) => Ok(sift(&heard)),
-        Err(error) => Err(Text::of(&error)),
-    }
+    let is_whole = |heard: &[u8]| server.reach == Reach::Single && !sift(heard).replies.is_empty();
+    let heard =
+        bus.listen(bus.exchange_of(bus::station(server.address), shape, &bytes), is_whole).await?;
+    Ok(sift(&heard))
 }
 
 impl Search<'_> {

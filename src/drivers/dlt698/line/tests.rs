@@ -6,8 +6,9 @@ use metergate_core::link::{Lines, Tap};
 use metergate_core::settings::Endpoint;
 use metergate_dlt698::{Apdu, Body, Dar, Data, Frame, Oad, Read, Results};
 
-use super::bus::{Bus, Question, Station};
+use super::bus::{Question, Station, TIMING};
 use crate::drivers::dlt698::client::Wire;
+use crate::drivers::meter_bus::Bus;
 
 const METERS: [&str; 2] = ["101", "102"];
 /// A meter has the totals, and answers the tariff with an error that does not say what was asked.
@@ -37,13 +38,8 @@ impl Peers for Meters {
     }
 
     fn start(&self, lines: &Lines, endpoint: &Endpoint) -> Vec<Station> {
-        let line = lines.get("bus", endpoint, TIMEOUT);
-        let bus = Arc::new(Bus {
-            line,
-            endpoint: endpoint.clone(),
-            timeout: TIMEOUT,
-            tap: Tap::default(),
-        });
+        let bus =
+            Arc::new(Bus::new("bus", endpoint.clone(), TIMEOUT, (lines, Tap::default()), TIMING));
         METERS.map(|it| Station::new(bus.clone(), it.parse().unwrap())).into()
     }
 
