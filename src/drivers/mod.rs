@@ -1,5 +1,6 @@
 //! One folder for each protocol, with all that is its own: keys, driver, scan, decoder and simulator.
 
+mod changes;
 mod cjt188;
 mod clock_setting;
 mod dial_in;

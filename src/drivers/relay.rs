@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use metergate_core::link::SendPermit;
 use metergate_core::settings::Result as ConfigResult;
 use metergate_core::settings::field::Table;
 use metergate_core::terminal::{Effect, Fault, PointValues, Shortfall};
@@ -14,6 +15,8 @@ pub(super) const ITEM: &str = "relay";
 /// A real meter has needed about half a minute to close, and most need a few seconds.
 const USUAL_WAIT: Duration = Duration::from_secs(20);
 const BETWEEN_READS: Duration = Duration::from_millis(700);
+/// For a command that may wait for hours, and is about to leave.
+const LONGEST_VALIDITY: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct RelayState {
@@ -32,6 +35,12 @@ pub(super) trait RelayReader: Send {
 pub(super) fn read_wait(table: Table<'_>) -> ConfigResult<Duration> {
     let range = Duration::from_secs(1)..=Duration::from_mins(2);
     Ok(table.read("relay_wait", |field| field.duration(range))?.unwrap_or(USUAL_WAIT))
+}
+
+/// How long from now the meter may still obey. `latency` is how long a frame may be under way.
+pub(super) fn validity(permit: &SendPermit, latency: Duration) -> Duration {
+    let left = permit.time_left().unwrap_or(LONGEST_VALIDITY).min(LONGEST_VALIDITY);
+    left + 3 * latency + Duration::from_secs(2)
 }
 
 impl RelayState {

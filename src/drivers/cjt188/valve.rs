@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::MeterReader;
 use super::bus::send_to_valve;
 use super::meter_state::accepted;
+use crate::drivers::changes::before_sending;
 use crate::drivers::meter_bus::Bus;
 
 /// The item and the point that have its state.
@@ -57,9 +58,7 @@ impl MeterReader<'_, &Bus> {
         order: ValveOrder,
         permit: SendPermit,
     ) -> Result<PointValues, Fault> {
-        let found = permit.prepare(async { Ok(self.current().await) }).await;
-        let found =
-            found.map_err(|_| Fault::Expired)?.map_err(|it| Fault::Unreachable(it.cause()))?;
+        let found = before_sending(&permit, self.current()).await?;
         let before = values(found.status.and_then(Status::valve));
         if let Err(why) = check_allows(order, found.is_gas) {
             return Err(Fault::Undeliverable(why).having_found(before));

@@ -12,7 +12,7 @@ use super::archive;
 use super::archive_diff::{Finding, compare, describe};
 use super::archive_reader::SLOTS_PER_QUERY;
 use super::concentrator::Concentrator;
-use crate::drivers::dlt645;
+use crate::drivers::changes::{before_sending, unsent};
 
 /// Some 300 bytes, which terminals on any link take in one frame.
 const RECORDS_PER_WRITE: usize = 10;
@@ -57,8 +57,7 @@ impl Concentrator {
         permit: SendPermit,
     ) -> Result<PointValues, Fault> {
         let known = self.requester.channel.archive.slots();
-        let held = permit.prepare(async { Ok(self.whole_archive().await) }).await;
-        let held = held.map_err(|_| Fault::Expired)?.map_err(|it| dlt645::unsent(&it))?;
+        let held = before_sending(&permit, self.whole_archive()).await?;
         let (mut edits, mut left) = (Vec::new(), Vec::new());
         for (pn, finding) in compare(&self.requester.channel.terminal.meters, &held) {
             match finding {
@@ -142,7 +141,7 @@ impl Concentrator {
         })?;
         // One by one, since a terminal may deny a whole query for one empty slot.
         for Edit { held, wanted } in part {
-            let now = self.read_slots(&[wanted.slot()]).await.map_err(|it| dlt645::unsent(&it))?;
+            let now = self.read_slots(&[wanted.slot()]).await.map_err(unsent)?;
             if now.first() != held.as_ref() {
                 return Err(Fault::Undeliverable(text!(
                     "slot {slot} does not hold what the archive showed",

@@ -12,6 +12,7 @@ use super::archive;
 use super::concentrator::Concentrator;
 use super::config::Meter;
 use super::terminal_channel::TerminalChannel;
+use crate::drivers::changes::unsent;
 use crate::drivers::{dlt645, records};
 
 impl TerminalChannel {
@@ -94,12 +95,7 @@ impl Concentrator {
     async fn prepare_forward(&mut self, meter: &Meter) -> Result<Option<DateTime>, Fault> {
         let channel = self.requester.channel.clone();
         let slot = channel.archive.slots().get(&meter.pn).copied().unwrap_or(meter.pn);
-        let frames = self
-            .requester
-            .ask(&Query::archive(&[slot]))
-            .await
-            .whole()
-            .map_err(|it| dlt645::unsent(&it))?;
+        let frames = self.requester.ask(&Query::archive(&[slot])).await.whole().map_err(unsent)?;
         let entries =
             Vec::from_iter(frames.iter().flat_map(|it| it.units().units).flat_map(|it| it.parts));
         channel.context.journal.commit(archive::update(&channel, &entries));

@@ -37,7 +37,7 @@ use metergate_text::Text;
 
 use self::bus::TIMING;
 use self::config::{Dlt645Link, Dlt645Meter};
-pub(super) use self::control::{Access, ChangeWire, needs, unsent};
+pub(super) use self::control::{Access, ChangeWire, needs};
 pub(super) use self::entry::PROTOCOL;
 use self::freezes::Freeze;
 pub(super) use self::meter_reader::{MeterReader, MeterState, Wire};

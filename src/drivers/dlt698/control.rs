@@ -1,7 +1,5 @@
 //! The changes that a device takes in plain: its relay and its clock.
 
-use std::time::Duration;
-
 use metergate_core::driver_context::DriverContext;
 use metergate_core::link::SendPermit;
 use metergate_core::terminal::{Fault, InvalidStep, PointValues};
@@ -12,11 +10,9 @@ use metergate_text::{Text, text};
 
 use super::client::{Reader, Wire, without_proxy};
 use super::config::Meter;
+use crate::drivers::changes::before_sending;
 use crate::drivers::clock_setting::{self, judge_write, time_away_from_midnight};
 use crate::drivers::relay::{self, RelayReader, RelayState};
-
-/// For a command that may wait for hours, and is about to leave.
-const LONGEST_VALIDITY: Duration = Duration::from_mins(5);
 
 pub(super) fn validate(change: &Change) -> Result<(), InvalidStep> {
     let is_known = matches!(change, Change::Relay(_) | Change::SetClock | Change::WriteClock);
@@ -78,9 +74,7 @@ impl<W: Wire> Reader<'_, W> {
         before.map_or(Ok(()), |it| it.check_allows(order))?;
         // The server judges the time tag by its own clock, however wrong that is.
         let clock = before_sending(&permit, self.own_clock()).await?;
-        let validity = permit.time_left().unwrap_or(LONGEST_VALIDITY).min(LONGEST_VALIDITY)
-            + 3 * self.wire.latency()
-            + Duration::from_secs(2);
+        let validity = relay::validity(&permit, self.wire.latency());
         let validity = Interval::seconds(validity.as_secs().try_into().unwrap_or(u16::MAX));
         let mut change = codec::Change::relay(order, meter.closes_directly);
         change.time_tag = clock.map(|it| TimeTag { sent: Some(it), validity });
@@ -128,13 +122,4 @@ impl<W: Wire> Reader<'_, W> {
             _ => Err(Fault::BadReply(Text::of(verdict))),
         }
     }
-}
-
-/// A read that a change needs first. If it fails, nothing has been sent.
-async fn before_sending<T>(
-    permit: &SendPermit,
-    read: impl Future<Output = Result<T, Fault>>,
-) -> Result<T, Fault> {
-    let read = permit.prepare(async { Ok(read.await) }).await;
-    read.map_err(|_| Fault::Expired)?.map_err(|fault| Fault::Unreachable(fault.cause()))
 }

@@ -12,6 +12,7 @@ use metergate_text::{Text, text};
 
 use super::client::Client;
 use super::points::{NamedPoint, register};
+use crate::drivers::changes::before_sending;
 use crate::drivers::relay::{self, RelayReader, RelayState};
 
 const MAX_WRITES: usize = 8;
@@ -104,11 +105,7 @@ impl Relay {
         permit: SendPermit,
     ) -> Result<PointValues, Fault> {
         let mut reader = Reader { state: &self.state, client };
-        let before = permit
-            .prepare(async { Ok(reader.relay_state().await) })
-            .await
-            .map_err(|_| Fault::Expired)?;
-        let before = before.map_err(|it| Fault::Unreachable(it.cause()))?;
+        let before = before_sending(&permit, reader.relay_state()).await?;
         let mut sent = Ok(permit);
         let writes = self.writes(order).map_err(|_| Fault::Unsupported)?;
         for (index, (register, write)) in writes.iter().enumerate() {

@@ -17,6 +17,7 @@ use metergate_text::{Text, text};
 
 pub(in crate::drivers) use self::config::{Access, needs};
 use super::meter_reader::{MeterReader, Wire};
+use crate::drivers::changes::before_sending;
 
 /// A [`Wire`] that can also carry a change.
 pub(in crate::drivers) trait ChangeWire: Wire {
@@ -62,8 +63,7 @@ impl<W: ChangeWire> MeterReader<'_, W> {
         permit: &SendPermit,
         read: impl FnOnce(&'r mut Self) -> F,
     ) -> Result<T, Fault> {
-        let read = permit.prepare(async { Ok(read(self).await) }).await;
-        read.map_err(|_| Fault::Expired)?.map_err(|fault| unsent(&fault))
+        before_sending(permit, read(self)).await
     }
 
     /// A refusal is a fault.
@@ -97,11 +97,6 @@ impl<W: ChangeWire> MeterReader<'_, W> {
         let summary = text!("The meter answered {reply}", "电表应答 {reply}");
         Ok(PointValues::described(Values(vec![("reply".to_owned(), Value::Text(reply))]), summary))
     }
-}
-
-/// For a fault of what comes before the change.
-pub(in crate::drivers) fn unsent(fault: &Fault) -> Fault {
-    Fault::Unreachable(fault.cause())
 }
 
 fn check_address(frame: &Frame, own: Address) -> Result<(), Text> {

@@ -1,7 +1,5 @@
 //! Trip, close and keep-power, with the state from status word 3.
 
-use std::time::Duration;
-
 use metergate_core::link::SendPermit;
 use metergate_core::terminal::{Fault, PointValues};
 use metergate_dlt645::{Change, Credentials, Edition, Lookup};
@@ -11,9 +9,6 @@ use super::{Access, ChangeWire};
 use crate::drivers::dlt645::meter_reader::{MeterReader, Wire};
 use crate::drivers::dlt645::plan::id;
 use crate::drivers::relay::{self, RelayReader, RelayState};
-
-/// For a command that may wait for hours, and is about to leave.
-const LONGEST_VALIDITY: Duration = Duration::from_mins(5);
 
 impl<W: Wire> RelayReader for MeterReader<'_, W> {
     async fn relay_state(&mut self) -> Result<Option<RelayState>, Fault> {
@@ -44,9 +39,7 @@ impl<W: ChangeWire> MeterReader<'_, W> {
         before.map_or(Ok(()), |it| it.check_allows(order))?;
         // The meter judges the deadline by its own clock, however wrong that is.
         let clock = self.before_sending(&permit, Self::clock).await?;
-        let validity = permit.time_left().unwrap_or(LONGEST_VALIDITY).min(LONGEST_VALIDITY)
-            + 3 * self.wire.latency()
-            + Duration::from_secs(2);
+        let validity = relay::validity(&permit, self.wire.latency());
         let valid_until = clock.map(|it| it.saturating_add(validity));
         let change =
             Change::relay(self.meter.address, credentials, access.relay_code(order), valid_until);
