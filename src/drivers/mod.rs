@@ -1,5 +1,6 @@
 //! One folder for each protocol, with all that is its own: keys, driver, scan, decoder and simulator.
 
+mod changes;
 mod cjt188;
 mod clock_setting;
 mod dial_in;
@@ -8,6 +9,7 @@ mod dlt645;
 mod dlt698;
 mod failure_counts;
 pub(crate) mod help;
+mod meter_bus;
 mod modbus;
 mod records;
 mod relay;
