@@ -138,7 +138,7 @@ def test_a_join_is_undone_for_another_meter(poll, agent, topic, is_offline_betwe
     assert_whole_and_right(topic)
 
 
-def test_a_join_that_keeps_finding_the_device_busy_is_undone(poll, topic):
+def test_a_join_that_finds_the_device_busy_is_undone(poll, topic):
     bus = poll(meter(**safe(0, 99)))
     until_it_reads(bus, {(10, 12)})
     bus.script = lambda it: it.exception(6) if it.count == 12 else it.reply()

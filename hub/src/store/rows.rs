@@ -169,7 +169,7 @@ fn write_points<S: Serializer>(points: &[Point], serializer: S) -> Result<S::Ok,
             let Point { value, unit, is_long, .. } = self.0;
             match value {
                 Value::Number(number) if !(-24..=0).contains(&number.exponent) => {
-                    ((), unit, format!("{}e{}", number.digits, number.exponent))
+                    ((), unit, format!("{}e{}", { number.digits }, number.exponent))
                         .serialize(serializer)
                 }
                 _ if *is_long => (value, unit, LONG).serialize(serializer),

@@ -55,24 +55,20 @@ impl Joins {
         client: &mut Client,
         clock: Clock,
     ) -> Swept {
-        let first = sweep.run(client, clock).await;
+        let swept = sweep.run(client, clock).await;
         let is_due = self.next_look.is_some_and(|it| it <= Instant::now());
-        if !(is_due && client.answered_last() && sweep.is_settled_by(&first.replies))
-            || !Box::pin(self.look(sweep, &first.replies, client)).await
-        {
-            return first;
+        if is_due && client.answered_last() && sweep.is_settled_by(&swept.replies) {
+            Box::pin(self.look(sweep, &swept.replies, client)).await;
         }
-        // The trials have taken time, in which the first reading has aged.
-        let second = Box::pin(sweep.run(client, clock)).await;
-        if second.failure.is_none() { second } else { first }
+        swept
     }
 
-    /// Tells whether it has sent anything. Where it stops early, the next poll goes on.
-    async fn look(&mut self, sweep: &mut Sweep, before: &Replies, client: &mut Client) -> bool {
+    /// Where it stops early, the next poll goes on.
+    async fn look(&mut self, sweep: &mut Sweep, before: &Replies, client: &mut Client) {
         let shortest = sweep.joinable().into_iter().min_by_key(|it| it.count);
         let turnaround = shortest.map_or(Duration::ZERO, |it| client.turnaround(&it));
         self.barred.retain(|(_, until)| until.is_none_or(|until| until > Instant::now()));
-        for trials in 0..MAX_TRIALS_IN_A_POLL {
+        for _ in 0..MAX_TRIALS_IN_A_POLL {
             if let Some(suspect) = self.suspects.pop() {
                 match client.read(&suspect).await {
                     Ok(_) => self.tolerated.push(suspect),
@@ -85,7 +81,7 @@ impl Joins {
                 let cost = |it: &Block| client.transport().read_time(it) + turnaround;
                 let Some(Join { parts, span }) = cheapest(&reads, joins, cost).pop() else {
                     self.next_look = Some(Instant::now() + LOOK_INTERVAL);
-                    return trials > 0;
+                    return;
                 };
                 let parts = &reads[parts];
                 let trial = try_join(sweep, (&span, parts), before, client).await;
@@ -113,7 +109,6 @@ impl Joins {
                 break;
             }
         }
-        true
     }
 
     fn allows(&self, span: &Block) -> bool {

@@ -240,8 +240,9 @@ fn ratio(field: Field<'_>) -> Result<Number> {
 
 /// One number, or two as on a nameplate. Their quotient must be an exact decimal.
 pub fn parse_ratio(text: &str) -> Option<Number> {
-    let is_modest =
-        |it: &Number| (1..10i128.pow(18)).contains(&it.digits) && (-24..=18).contains(&it.exponent);
+    let is_modest = |it: &Number| {
+        (1..10i128.pow(18)).contains(&{ it.digits }) && (-24..=18).contains(&it.exponent)
+    };
     let side = |text: &str| {
         let text = text.trim().to_lowercase();
         let unit_at = text.find(['k', 'a', 'v']).unwrap_or(text.len());

@@ -33,7 +33,7 @@ impl Survey<'_> {
             Some((number, marks.scale(cell, Factor::Divide) != Ok(number)))
         }));
         let is_exponent = |it: &Number| {
-            it.exponent == 0 && ((-9..0).contains(&it.digits) || (has_zero && it.digits <= 4))
+            it.exponent == 0 && ((-9..0).contains(&{ it.digits }) || (has_zero && it.digits <= 4))
         };
         let is_divisor = |it: &Number| it.digits == 1 && it.exponent > 0;
         let open = factors.iter().filter(|(_, is_open)| *is_open).map(|(number, _)| number);

@@ -143,7 +143,11 @@ impl Line {
         };
         let exact = point.value.number().filter(|it| is_whole || loses_digits(it));
         let exact = exact.map(|it| {
-            if it.exponent > 0 { format!("{}e{}", it.digits, it.exponent) } else { it.to_string() }
+            if it.exponent > 0 {
+                format!("{}e{}", { it.digits }, it.exponent)
+            } else {
+                it.to_string()
+            }
         });
         for (name, text) in [("exact", exact.as_deref()), ("unit", point.unit.as_deref())] {
             text.or(is_whole.then_some("")).inspect(|text| self.text(name, text));

@@ -163,6 +163,8 @@ impl Sweep {
             match failure {
                 _ if is_unsent => {
                     problem = Some(Text::of(failure));
+                    // The joined read may be what broke the connection.
+                    self.undo_joins();
                     break;
                 }
                 _ if !was_answering && !client.answered_last() && !is_suspect => {
@@ -240,10 +242,9 @@ impl Sweep {
         let read = &mut self.reads[at];
         match failure {
             Failure::Exception(IllegalFunction | IllegalDataAddress | IllegalDataValue) => {}
-            // A unit that is too busy for a joined read may still serve its parts.
-            Failure::Exception(Acknowledge | ServerDeviceBusy) if read.parts.is_empty() => {
-                return false;
-            }
+            // A unit that fails a joined read may still serve its parts, within this poll.
+            _ if !read.parts.is_empty() => {}
+            Failure::Exception(Acknowledge | ServerDeviceBusy) => return false,
             _ if read.failure_counts + 1 < STRIKES => {
                 read.failure_counts += 1;
                 return false;
