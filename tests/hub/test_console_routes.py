@@ -195,3 +195,16 @@ def test_a_sum_counts_no_meter_twice_and_names_what_it_lacks(hub, gateway):
     }
     assert (named["flaggedIds"], named["mainMeterIds"]) == (["dead"], ["main", "riser"])
     assert sums("&group=floor")[0] == {"floor": totals["floor"]}
+
+
+def test_a_sum_has_the_sub_meters_of_a_main_meter_that_is_disabled(hub, gateway):
+    devices = [
+        {"id": "main", "groups": ["floor"], "enabled": False},
+        {"id": "a", "groups": ["floor", "floor"], "parent": "main"},
+    ]
+    gateway.send([gateway.inventory(devices)])
+    gateway.send([gateway.freeze("a", midnight(2), 0), gateway.freeze("a", midnight(1), 30)])
+    hub.settle()
+    period = f"from={midnight(2)}&to={midnight(1)}"
+    totals = hub.json(f"/v1/consumption/totals?tenantId=tenant-demo&{period}")["totals"]
+    assert {it["group"]: it["consumption"] for it in totals} == {None: 30, "floor": 30}

@@ -1,8 +1,8 @@
 //! Consumption summed by group, with no meter counted twice.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use metergate_consumption::{MAIN_TOTALS, Row};
+use metergate_consumption::MAIN_TOTALS;
 use metergate_telemetry::{Number, Value};
 use serde::Serialize;
 
@@ -31,7 +31,7 @@ pub(crate) struct Totals {
 struct Total {
     /// `None` for all the devices together.
     group: Option<String>,
-    point: String,
+    point: &'static str,
     unit: &'static str,
     /// `None` if one of the counted devices has no figure.
     consumption: Option<Value>,
@@ -59,29 +59,34 @@ pub(crate) fn totals(
     group: Option<&String>,
 ) -> anyhow::Result<Totals> {
     let by_id = HashMap::<_, _>::from_iter(all.iter().map(|it| (&*it.billing.id, it)));
-    let (mut sums, mut flagged) = (BTreeMap::new(), BTreeMap::new());
-    each_row(store, subjects, |Subject { device, .. }, row| {
+    let (mut used, mut flagged) = (BTreeMap::new(), BTreeMap::new());
+    each_row(store, subjects, |_, row| {
         if !row.flags.is_empty() {
             *flagged.entry(row.device_id.clone()).or_insert(true) &= row.consumption.is_some();
         }
-        if !MAIN_TOTALS.contains(&&*row.point) {
-            return Ok(());
-        }
-        let parent = |it: &&Described| by_id.get(it.billing.parent.as_deref()?).copied();
-        let above = Vec::from_iter(
-            std::iter::successors(parent(device), parent)
-                .take(MAX_DEPTH)
-                .filter(|it| it.billing.totals.iter().any(|it| it.name == row.point)),
-        );
-        let groups = device.groups.iter().map(Some).chain([None]);
-        for name in groups.filter(|it| group.is_none() || *it == group) {
-            let is_counted =
-                !above.iter().any(|it| name.is_none_or(|name| it.groups.contains(name)));
-            let sum = sums.entry((name.cloned(), row.point.clone()));
-            sum.or_insert_with(|| Sum::new(row.unit)).add(row, is_counted);
+        if let Some(point) = MAIN_TOTALS.into_iter().find(|it| *it == row.point) {
+            used.insert((row.device_id.clone(), point), (row.unit, row.consumption));
         }
         Ok(())
     })?;
+    let mut sums = BTreeMap::<_, Sum>::new();
+    for ((id, point), &(unit, consumption)) in &used {
+        let device = by_id[id.as_str()];
+        let parent = |it: &&Described| by_id.get(it.billing.parent.as_deref()?).copied();
+        // A main meter with no row, such as a disabled one, stands for none of its sub-meters.
+        let above = Vec::from_iter(
+            std::iter::successors(parent(&device), parent)
+                .take(MAX_DEPTH)
+                .filter(|it| used.contains_key(&(it.billing.id.clone(), *point))),
+        );
+        let groups = BTreeSet::from_iter(&device.groups).into_iter().map(Some).chain([None]);
+        for name in groups.filter(|it| group.is_none() || *it == group) {
+            let is_counted =
+                !above.iter().any(|it| name.is_none_or(|name| it.groups.contains(name)));
+            let sum = sums.entry((name.cloned(), *point));
+            sum.or_insert_with(|| Sum::new(unit)).add(consumption, is_counted);
+        }
+    }
     let mut flagged = Vec::from_iter(flagged);
     flagged.sort_by_key(|(_, has_figures)| *has_figures);
     let totals = sums.into_iter().map(|((group, point), sum)| Total {
@@ -110,11 +115,11 @@ impl Sum {
         Self { unit, known: Number::integer(0), devices: 0, counted: 0, without_figure: 0 }
     }
 
-    fn add(&mut self, row: &Row, is_counted: bool) {
+    fn add(&mut self, consumption: Option<Number>, is_counted: bool) {
         self.devices += 1;
         if is_counted {
             self.counted += 1;
-            match row.consumption.and_then(|it| self.known.checked_add(it)) {
+            match consumption.and_then(|it| self.known.checked_add(it)) {
                 Some(sum) => self.known = sum,
                 None => self.without_figure += 1,
             }
