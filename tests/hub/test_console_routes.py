@@ -136,6 +136,7 @@ def test_a_series_keeps_its_extremes_and_marks_gaps_and_swaps(hub, gateway):
     def poll(minute):
         meter = {"meterId": "1", "ct": 40} if minute < 500 else {"meterId": "2", "ct": 60}
         values = {"active_power": 9 if minute == 123 else 2, "energy_import": minute % 500}
+        values["reactive_energy_q1"] = minute % 500
         ts = first + minute * MINUTE_MS
         return gateway.reading("a", 0, values, sourceTs=ts, ingestTs=ts, **meter)
 
@@ -159,8 +160,8 @@ def test_a_series_keeps_its_extremes_and_marks_gaps_and_swaps(hub, gateway):
     assert change["ts"] == first + 500 * MINUTE_MS
     assert change["current"] == {"meterId": "2", "ct": 60, "pt": None}
     assert (power["unit"], power["beforeRatio"], power["more"]) == ("kW", False, False)
-    energy = series("energy_import")
-    assert (energy["spans"][-1]["value"], energy["beforeRatio"]) == (99, True)
+    for register in map(series, ["energy_import", "reactive_energy_q1"]):
+        assert (register["spans"][-1]["value"], register["beforeRatio"]) == (99, True)
 
 
 def test_a_sum_counts_no_meter_twice_and_names_what_it_lacks(hub, gateway):

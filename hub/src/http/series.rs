@@ -5,9 +5,8 @@ use std::sync::Arc;
 use axum::extract::{RawQuery, State};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use metergate_consumption::total_of;
 use metergate_support::clock::unix_ms;
-use metergate_telemetry::points::covering;
+use metergate_telemetry::points::{covering, item_of};
 use metergate_telemetry::{Number, Value};
 use metergate_text::text;
 use serde::Serialize;
@@ -162,7 +161,7 @@ impl Series {
         let ratios =
             metering.map_or([None; 2], |it| [&it.ct, &it.pt].map(|it| it.as_ref()?.number()));
         let ratio = ratio_of(&sample.point, sample.unit.as_deref(), ratios);
-        let is_register = covering(&sample.point).any(|it| total_of(it).is_some());
+        let is_register = covering(&sample.point).any(|it| item_of(it) == Some("energy"));
         let factor = ratio.filter(|it| !is_register || *it == Number::integer(1));
         self.before_ratio |= factor.is_none();
         self.unit = sample.unit.or(self.unit.take());
