@@ -9,6 +9,7 @@ use super::{Hub, page};
 use crate::config::Grant;
 use crate::history::{Choice, Replay};
 use crate::refusal::Refusal;
+use crate::store::json;
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_CHOICES: usize = 100;
@@ -45,7 +46,7 @@ pub(super) async fn list(
         open.truncate(limit);
         let fetched = parts.letters.fetch(&open, &parts.stop, |filed, letter| {
             if bytes < MAX_PAGE_BYTES {
-                bytes += letter.payload().map_or(0, str::len);
+                bytes += json(&letter).len();
                 letters.push(letter);
             } else {
                 next = Some(next.map_or(filed.place, |it| it.min(filed.place)));
