@@ -230,8 +230,8 @@ impl CommandRelay {
         Ok(listed.into_iter().filter_map(status).collect())
     }
 
-    fn is_away(&self, tenant: &str, gateway: &str) -> bool {
-        let (heartbeat, _) = self.parts.statuses.of(&(tenant.to_owned(), gateway.to_owned()));
+    pub(crate) fn is_away(&self, tenant: &str, gateway: &str) -> bool {
+        let heartbeat = self.parts.statuses.heartbeat(&(tenant.to_owned(), gateway.to_owned()));
         let heartbeat = heartbeat.filter(|_| self.parts.config.kafka.status_topic.is_some());
         heartbeat.is_some_and(|it| it.state(unix_ms()) != State::Up)
     }

@@ -3,14 +3,12 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use metergate_support::clock::unix_ms;
 use metergate_telemetry::gateway::{GatewayAction, GatewayAnswer, Replayed, SeqRange};
 
 use crate::catalog::GatewayKey;
 use crate::commands::CommandRelay;
 use crate::failures::Failures;
 use crate::parts::Parts;
-use crate::realtime::State;
 use crate::stop::Stopped;
 
 const PAUSE: Duration = Duration::from_secs(1);
@@ -63,13 +61,11 @@ fn round(
         if before.is_some_and(|it| it.cmd_id.is_some() || it.since.elapsed() < it.rest) {
             continue;
         }
-        let is_away = || {
-            parts.config.kafka.status_topic.is_some()
-                && parts.statuses.heartbeat(&key).is_some_and(|it| it.state(unix_ms()) != State::Up)
-        };
         match parts.seqs.completeness(&key).wanted {
             wanted if wanted.is_empty() => drop(asked.remove(&key)),
-            wanted if !is_away() => due.push((before.map(|it| it.since), key, wanted)),
+            wanted if !relay.is_away(&key.0, &key.1) => {
+                due.push((before.map(|it| it.since), key, wanted))
+            }
             _ => {}
         }
     }

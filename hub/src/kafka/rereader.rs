@@ -34,14 +34,14 @@ impl Rereader {
         Ok(Self(super::settings(config, &properties).create(Events::default())?))
     }
 
-    /// Up to the end that the partition has now. Gives the first offset that it still holds.
+    /// Up to the end that the partition has now.
     pub(crate) fn read(
         &self,
         (topic, partition): &Place,
         offsets: RangeInclusive<i64>,
         stop: &Stop,
         mut take: impl FnMut(OwnedMessage) -> anyhow::Result<()>,
-    ) -> anyhow::Result<i64> {
+    ) -> anyhow::Result<()> {
         let (held_from, end) = self.0.fetch_watermarks(topic, *partition, ANSWER_TIMEOUT)?;
         let (mut next, last) = (held_from.max(*offsets.start()), (end - 1).min(*offsets.end()));
         let (mut list, mut heard) = (TopicPartitionList::new(), Instant::now());
@@ -65,7 +65,6 @@ impl Rereader {
                 Some(Err(_)) | None => super::log_events(&self.0),
             }
         }
-        self.0.unassign()?;
-        Ok(held_from)
+        Ok(self.0.unassign()?)
     }
 }

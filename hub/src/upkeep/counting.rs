@@ -55,8 +55,12 @@ impl Claims {
     fn new(parts: &Parts, has_heartbeats: bool) -> anyhow::Result<Option<Self>> {
         let mut claims = Vec::new();
         for key in parts.directory.gateways(None)? {
-            let heartbeat =
-                parts.config.kafka.status_topic.as_ref().and_then(|_| parts.statuses.of(&key).0);
+            let heartbeat = parts
+                .config
+                .kafka
+                .status_topic
+                .as_ref()
+                .and_then(|_| parts.statuses.heartbeat(&key));
             let acked = heartbeat.and_then(|it| it.claim());
             if acked.is_some() == has_heartbeats {
                 claims
