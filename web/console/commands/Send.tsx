@@ -98,8 +98,8 @@ function Send({ target, subject, proof, ...props }: Props) {
     whenOnline: form.holds || undefined,
     waitMs: 0,
   };
-  // Sent again after a lost answer, it has the same id, and so runs once.
-  const cmdId = useMemo(newId, [JSON.stringify(command)]);
+  // Sent again after a lost answer, held or not, it has the same id, and so runs once.
+  const cmdId = useMemo(newId, [JSON.stringify({ ...command, whenOnline: undefined })]);
   const send = () =>
     request("commands", { body: { ...command, cmdId }, timeoutMs: SEND_MS }).then(
       () => navigate(["commands", cmdId], { tenant: target?.tenantId }),
