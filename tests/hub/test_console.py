@@ -103,6 +103,8 @@ def test_the_demo_shows_each_trouble_of_its_site(demo, console_of, tmp_path):
     console.visit("devices/shop-102", "#history .mark", "Meter changed (CT 20 → CT 30)")
     assert console.texts("#history .mark")[0].endswith(" 14:00")
     assert "UTC+8" in console.texts(".footer")[0]
+    console.visit("gateways/park-workshop?tenant=park", "#facts", "Down")
+    assert "Records waiting" not in console.texts("#facts")[0]
     console.visit("events?kind=alarms", "#events tr", "Chiller Alarm Not cleared")
 
     console.visit("events", "#events td")

@@ -232,7 +232,7 @@ export function OverviewScreen() {
             />
           </Card>
           <Lines />
-        </div>{" "}
+        </div>
       </div>
     </Screen>
   );

@@ -52,7 +52,7 @@ export function usePoll<T>(path: string | null, everyMs = 0, options: Options = 
       isAsking = false;
       if (ending.signal.aborted) return;
       const lost = answer.error instanceof NoAnswer;
-      setLost(lost);
+      setLost(lost || (everyMs > 0 && document.hidden));
       setOutcome((last) => (lost && last?.path === path ? { ...last, ...answer } : answer));
       isDone = !lost && !everyMs;
       if (!isDone) timer = window.setTimeout(ask, lost ? RETRY_MS : everyMs);

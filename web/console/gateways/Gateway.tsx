@@ -81,6 +81,8 @@ function updateFacts(update: Update | null | undefined): [string, string | null]
 function Status({ gateway }: { gateway: Overview }) {
   const zone = zoneOf(useSession(), gateway);
   const { heartbeat, lastHeartbeatTs: heard, problems } = gateway;
+  // One that is down may have gone on reading since its last heartbeat.
+  const isBacklogKnown = gateway.state !== "down";
   const number = (it: number | null) => it !== null && <Amount value={count(it)} />;
   const unsynced = <Badge tone="doubtful">{t("Not synced", "未同步")}</Badge>;
   return (
@@ -118,7 +120,7 @@ function Status({ gateway }: { gateway: Overview }) {
               t("Last heartbeat", "最近心跳"),
               heard === null ? t("Never", "从未收到") : <Age ts={heard} />,
             ],
-            [t("Records waiting", "待上传记录"), number(gateway.backlog)],
+            [t("Records waiting", "待上传记录"), isBacklogKnown && number(gateway.backlog)],
             [t("Stored up to record", "已入库至序号"), number(gateway.storedSeq)],
             [
               t("Clock", "时钟"),
