@@ -64,7 +64,7 @@ impl Receiver {
             Json::Text(text) => text.as_str(),
             // The legacy platform signs the object's own text.
             _ => {
-                let members = json::members(json::raw(body)?).unwrap_or_default();
+                let members = json::raw(body).ok().and_then(json::members).unwrap_or_default();
                 members.into_iter().find(|(name, _)| name == "msg").map_or("", |(_, it)| it.get())
             }
         };

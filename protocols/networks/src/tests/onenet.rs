@@ -82,6 +82,13 @@ fn a_second_message_cannot_ride_on_the_signature_of_the_first() {
 }
 
 #[test]
+fn a_body_that_parses_only_once_mended_still_needs_a_signature() {
+    let body = br#"{"msg":{"value":nan}}"#;
+    assert_eq!(receiver().parse_push(body), Err(MessageError::Signature));
+    assert_eq!(Receiver::default().parse_push(body), Err(MessageError::NotJson));
+}
+
+#[test]
 fn properties_keep_their_own_times() {
     let message = r#"{"messageType":"notify","notifyType":"property","deviceName":"m1","data":{
         "params":{"a":{"value":1.10,"time":1700000000000},"b":{"value":2,"time":1700000060000},
