@@ -46,11 +46,6 @@ pub(super) struct Session {
 }
 
 impl State {
-    /// The id of the confirmed downlink that has gone out and has no receipt yet.
-    pub fn awaited(&self) -> Option<&str> {
-        self.awaited.as_deref()
-    }
-
     /// Once so much time has passed that the same frame again is a new report.
     pub fn end_retransmissions(&mut self) {
         self.session.iter_mut().for_each(|session| session.last_payload = None);

@@ -46,12 +46,6 @@ impl Api {
         self.signed("GET", COMMAND, "20190712225241", &query, String::new(), now)
     }
 
-    pub fn cancel(&self, device_id: &str, id: &str, now: i64) -> Request {
-        let body = json!({ "commandId": id, "deviceId": device_id, "productId": self.product_id });
-        let path = "/aep_device_command/cancelCommand";
-        self.signed("PUT", path, "20190615023142", &[], body.to_string(), now)
-    }
-
     pub fn clock(&self) -> Request {
         let url = http::url(&self.base_url, "/echo", &[]);
         Request { method: "GET", url, headers: Vec::new(), body: String::new() }
@@ -61,7 +55,7 @@ impl Api {
         Self::parse_state(status, body)?.taken(status)
     }
 
-    /// The answer to a query or a cancellation.
+    /// The answer to a query.
     pub fn parse_state(status: u16, body: &[u8]) -> Result<Answer, AnswerError> {
         let result = &http::success(status, body)?["result"];
         let (state, code) = (&result["commandStatus"], &result["resultCode"]);

@@ -122,16 +122,11 @@ impl Api {
         self.request("GET", &path, &[("imei", imei)], String::new(), now)
     }
 
-    pub fn cancel(&self, imei: &str, id: &str, now: i64) -> Request {
-        let path = format!("/cancel/{}", escaped(id));
-        self.request("PUT", &path, &[("imei", imei)], String::new(), now)
-    }
-
     pub fn parse_sent(status: u16, body: &[u8]) -> Result<Answer, AnswerError> {
         Self::parse_state(status, body)?.taken(status)
     }
 
-    /// The answer to a query or a cancellation.
+    /// The answer to a query.
     pub fn parse_state(status: u16, body: &[u8]) -> Result<Answer, AnswerError> {
         let data = &http::success(status, body)?["data"];
         let (progress, detail) = super::message::state(data);

@@ -42,7 +42,7 @@ fn a_retransmission_is_acknowledged_a_few_times() {
 fn a_receipt_says_only_what_is_known() {
     let mut bench = Bench::joined();
     let step = bench.speak(command(b"on"));
-    assert_eq!(bench.state.awaited(), Some("cmd"));
+    assert_eq!(bench.state.awaited.as_deref(), Some("cmd"));
     let heard = bench.hear(step);
     assert!(
         matches!(heard, Some(Heard::Downlink { port: Some(5), payload, .. }) if payload == b"on")
@@ -67,7 +67,7 @@ fn a_downlink_goes_only_where_it_fits() {
     let at = bench.reception.at;
     let step = bench.speak(command(&[0; 116]));
     assert_eq!((step.left_out, step.reply), (Some(LeftOut::TooLong(115)), None));
-    assert_eq!(bench.state.awaited(), None);
+    assert_eq!(bench.state.awaited.as_deref(), None);
 
     let asking = crafted(1, |it| it.options = vec![0x02]);
     let mut reply = bench.offer(&asking, command(&[0; 115])).unwrap().reply.unwrap();
