@@ -175,8 +175,7 @@ impl Context<'_> {
         if digits.len() == 6 || !(disagrees || self.numbering.style == Style::Doubtful) {
             return Ok(Some(self.agreeing(register)?));
         }
-        let literal =
-            format!("{}:{number}", table_name(self.tables.first().unwrap_or(&Table::Holding)));
+        let literal = format!("{}:{number}", self.tables.first().unwrap_or(&Table::Holding).name());
         Err(Question::Addresses.ask(text!(
             "may mean {register}, or be the offset itself, as in {literal}: give --addresses wire if the manual's requests carry this very number, or --addresses modicon if its first digit names the table",
             "可能表示 {register}，也可能就是偏移地址（如 {literal}）：如果手册的报文里用的就是这个数，请加 --addresses wire；如果首位数字表示地址区，请加 --addresses modicon"
@@ -186,7 +185,8 @@ impl Context<'_> {
     fn refuse_doubtful(&self, digits: &str, number: u32) -> Result<(), Fault> {
         if let ("30000" | "40000" | "300000" | "400000", Some(first)) = (digits, digits.get(..1)) {
             let table = if first == "3" { "input" } else { "holding" };
-            let literal = format!("{}:{first}0000", self.tables.first().map_or(table, table_name));
+            let literal =
+                format!("{}:{first}0000", self.tables.first().map_or(table, |it| it.name()));
             return Err(Question::Addresses.ask(text!(
                 "is ambiguous: give --addresses wire if it is the offset itself ({literal}). If it is the first register, write {table}:0 here, and change the other rows in the same way",
                 "有歧义：如果就是偏移地址（{literal}），请加 --addresses wire；如果指第一个寄存器，请在此填写 {table}:0，并同样修改其他行"
@@ -233,7 +233,7 @@ impl Context<'_> {
         else {
             return Ok(register);
         };
-        let table = table_name(table);
+        let table = table.name();
         let other = format!("{table}:{}", register.offset);
         Err(text!(
             "means {register}, but the row's function reads the {table} table: correct the function, or write {other} if that is meant",
@@ -261,13 +261,4 @@ fn unknown() -> Fault {
         "is not a register: write it as in 40001, 30011 or holding:0x2006, or give an offset up to 65535 (FFFFH) and a function code",
         "不是寄存器地址：请写成 40001、30011 或 holding:0x2006 的形式，或填写不超过 65535（FFFFH）的偏移地址和功能码"
     ))
-}
-
-fn table_name(table: &Table) -> &'static str {
-    match table {
-        Table::Coil => "coil",
-        Table::Discrete => "discrete",
-        Table::Input => "input",
-        Table::Holding => "holding",
-    }
 }

@@ -22,7 +22,7 @@ impl Table {
         matches!(self, Self::Coil | Self::Holding)
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Coil => "coil",
             Self::Discrete => "discrete",

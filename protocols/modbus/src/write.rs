@@ -75,8 +75,7 @@ impl Point {
     }
 
     fn pattern(&self, value: Number) -> Option<u64> {
-        let negated = self.offset.map(|offset| Number::new(-offset.digits, offset.exponent));
-        let scaled = negated.map_or(Some(value), |negated| value.checked_add(negated))?;
+        let scaled = self.offset.map_or(Some(value), |offset| value.checked_sub(offset))?;
         let scale = self.scale.unwrap_or(Number::integer(1));
         let float = |number: Number| number.to_string().parse::<f64>().ok();
         match self.kind {

@@ -5,7 +5,7 @@ use std::ops::{Index, Range};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
-use metergate_telemetry::Number;
+use metergate_telemetry::{Number, is_id};
 use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -13,7 +13,6 @@ use serde_json::value::RawValue;
 use crate::{MAX_BODY_BYTES, MAX_EVENTS, MessageError};
 
 const MAX_DEPTH: usize = 24;
-const MAX_ID_BYTES: usize = 128;
 /// The years 2000 to 2099. No time from that span can pass for one in another unit.
 const PLAUSIBLE_MS: Range<i64> = 946_684_800_000..4_102_444_800_000;
 
@@ -190,10 +189,6 @@ fn without_non_numbers(body: &[u8]) -> Vec<u8> {
         is_escaped = piece == b"\\" && !is_escaped;
     }
     mended
-}
-
-pub(crate) fn is_id(text: &str) -> bool {
-    (1..=MAX_ID_BYTES).contains(&text.len()) && !text.contains(char::is_control)
 }
 
 pub(crate) fn raw(body: &[u8]) -> Result<&RawValue, MessageError> {

@@ -66,7 +66,7 @@ impl Setting {
         }
         let step = self.field.scale.unwrap_or(Number::integer(1));
         let exact = || {
-            let shifted = minus(number, self.field.offset.unwrap_or(Number::integer(0)))?;
+            let shifted = number.checked_sub(self.field.offset.unwrap_or(Number::integer(0)))?;
             let raw = shifted.rounded_quotient(step)?;
             let back = self.field.scaled(Number::integer(raw))?;
             self.field.pattern(raw).filter(|_| back.normalized() == number.normalized())
@@ -75,10 +75,6 @@ impl Setting {
     }
 }
 
-fn minus(one: Number, other: Number) -> Option<Number> {
-    one.checked_add(Number::new(other.digits.checked_neg()?, other.exponent))
-}
-
 pub(crate) fn is_at_most(one: Number, other: Number) -> bool {
-    minus(one, other).is_some_and(|difference| difference.digits <= 0)
+    one.checked_sub(other).is_some_and(|difference| difference.digits <= 0)
 }

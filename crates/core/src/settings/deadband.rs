@@ -57,9 +57,7 @@ impl Deadbands {
         let max_silence = device.read("max_silence", Field::interval)?.unwrap_or(USUAL_SILENCE);
         Ok(Self { by_point, max_silence })
     }
-}
 
-impl Deadbands {
     /// For a point whose values are converted, since its band is in the file's unit.
     pub fn convert(&mut self, point: &str, factor: Number) {
         if let Some(Band::Absolute(width)) = self.by_point.get_mut(point) {

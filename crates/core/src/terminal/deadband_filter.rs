@@ -71,17 +71,14 @@ impl DeadbandFilter {
 
 /// In exact decimals. `None` if they are too far apart in size for that.
 fn has_left(band: Band, last: Number, now: Number) -> Option<bool> {
-    let signed =
-        |it: Number, sign: i128| Some(Number::new(it.digits.checked_mul(sign)?, it.exponent));
-    let size = |it: Number| signed(it, it.digits.signum());
+    let size = |it: Number| Some(Number::new(it.digits.checked_abs()?, it.exponent));
     let width = match band {
         Band::Absolute(width) => width,
         Band::Percent(percent) => {
             size(last)?.checked_mul(percent)?.checked_mul(Number::new(1, -2))?
         }
     };
-    let moved = size(now.checked_add(signed(last, -1)?)?)?;
-    Some(moved.checked_add(signed(width, -1)?)?.digits > 0)
+    Some(size(now.checked_sub(last)?)?.checked_sub(width)?.digits > 0)
 }
 
 #[cfg(test)]

@@ -160,10 +160,7 @@ impl PointValues {
     }
 
     pub fn number(&self, name: &str) -> Option<Number> {
-        match self.value(name)? {
-            Value::Number(number) => Some(*number),
-            _ => None,
-        }
+        self.value(name)?.number()
     }
 }
 

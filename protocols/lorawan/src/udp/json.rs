@@ -112,7 +112,7 @@ impl Entry {
 }
 
 fn number(value: &Option<Value>) -> Option<Number> {
-    if let Some(Value::Number(number)) = value { Some(*number) } else { None }
+    value.as_ref()?.number()
 }
 
 /// Forwarders written in C may send the end of their string too.

@@ -4,10 +4,10 @@ mod chirpstack;
 mod plain;
 mod tts;
 
-use metergate_telemetry::Number;
+use metergate_telemetry::{Number, is_id};
 use metergate_text::text;
 
-use crate::json::{Json, is_id};
+use crate::json::Json;
 use crate::{Event, Kind, LocalTimes, MessageError, Uplink};
 pub use plain::{Encoding, MappedPoint, Mapping};
 

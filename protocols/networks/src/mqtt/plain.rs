@@ -3,12 +3,12 @@
 use std::slice::from_ref;
 
 use metergate_telemetry::encoding::Bounds;
-use metergate_telemetry::{Number, Value, Values};
+use metergate_telemetry::{Number, Value, Values, is_id};
 use metergate_text::{Text, text};
 
 use super::{FeedError, is_level};
 use crate::event::{key, of_entries};
-use crate::json::{Json, is_id};
+use crate::json::Json;
 use crate::local_time::{self, LocalTimes};
 use crate::points::{self, MAX_POINTS};
 use crate::{Event, Kind, MessageError, Uplink};

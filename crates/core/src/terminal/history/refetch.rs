@@ -2,7 +2,7 @@
 
 use metergate_journal::{NoteChange, Space};
 
-use super::series_progress::SeriesProgress;
+use super::series_progress::{SeriesProgress, key};
 use crate::driver_context::DriverContext;
 use crate::settings::{Device, Series};
 
@@ -27,8 +27,4 @@ pub(super) fn begin(context: &DriverContext, device_id: &str, series: Series) ->
     let notes = vec![progress.save(device_id, series), NoteChange::delete(SPACE, key)];
     context.journal.force_append(Vec::new(), notes);
     true
-}
-
-fn key(device_id: &str, series: Series) -> String {
-    format!("{device_id}:{}", series.name())
 }

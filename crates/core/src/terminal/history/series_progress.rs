@@ -144,7 +144,7 @@ impl SeriesProgress {
     }
 }
 
-fn key(device_id: &str, series: Series) -> String {
+pub(super) fn key(device_id: &str, series: Series) -> String {
     format!("{device_id}:{}", series.name())
 }
 
