@@ -45,12 +45,13 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [name, tenantId, readOnly, control, fleet, tenants, timezone, otherTimezones, relaysCommands, replays, version, ts]
+                required: [name, tenantId, readOnly, control, fleet, tenants, timezone, otherTimezones, billingDays, relaysCommands, replays, version, ts]
                 properties:
                   tenantId: { type: [string, "null"], description: If the token is limited to one }
                   tenants: { type: array, items: { type: string } }
                   timezone: { type: string, description: That of most of its gateways }
                   otherTimezones: { type: object, description: "Of the others, by `tenantId:gatewayId`" }
+                  billingDays: { type: object, description: "By tenant, the latest `billing_day` of its gateways" }
                   ts: { type: integer, description: "Now, by the hub's clock" }
         default: { $ref: "#/components/responses/Refused" }
   /v1/stream:

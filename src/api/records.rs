@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use metergate_core::command::{Refusal, amount};
 use metergate_journal::{Head, View};
+use metergate_support::clock::FIRST_PLAUSIBLE_MS;
 use metergate_telemetry::{Body, Record, Value};
 use metergate_text::text;
 use serde::{Deserialize, Serialize};
@@ -51,7 +52,7 @@ fn search(
                 return Ok(Some(seq));
             }
         }
-        if newest.get().is_some_and(|ts| ts < since_ts) {
+        if newest.get().is_some_and(|ts| (FIRST_PLAUSIBLE_MS..since_ts).contains(&ts)) {
             break;
         }
         before = start;

@@ -24,7 +24,9 @@ def files_of(folder, gateway):
 
 @pytest.mark.parametrize("guide", ["fleet.md", "fleet.zh.md"])
 def test_the_guides_template_gives_valid_configurations(signer, tmp_path, guide):
-    blocks = re.findall(r"(?s)```(?:toml|csv)\n(.*?)```", (REPOSITORY / "docs/guide" / guide).read_text())
+    blocks = re.findall(
+        r"(?s)```(?:toml|csv)\n(.*?)```", (REPOSITORY / "docs/guide" / guide).read_text()
+    )
     _, template, table = blocks
     files = {"metergate.toml": template.replace("RW...", signer.key)}
     assert sign(signer, tmp_path, table, files).returncode == 0

@@ -275,11 +275,12 @@ class Gateway:
     def event(self, name, detail, device="gw-01", **fields):
         return self.record(device, 0, kind="event", event=name, detail=detail, **fields)
 
-    def inventory(self, devices, **fields):
+    def inventory(self, devices, billing_day=1, **fields):
         """Each device is its id, or its entry."""
         usual = {"protocol": "dlt645", "points": [{"name": "energy_import", "unit": "kWh"}]}
         listed = [usual | ({"id": it} if isinstance(it, str) else it) for it in devices]
-        detail = {"timezone": ZONE_NAME, "billingDay": 1, "part": 1, "parts": 1, "devices": listed}
+        detail = {"timezone": ZONE_NAME, "billingDay": billing_day, "devices": listed}
+        detail |= {"part": 1, "parts": 1}
         return self.event("inventory", detail, fields.get("gatewayId", "gw-01"), **fields)
 
     def poll(self, device, ts, kwh, **fields):

@@ -209,3 +209,9 @@ def test_a_sum_has_the_sub_meters_of_a_main_meter_that_is_disabled(hub, gateway)
     period = f"from={midnight(2)}&to={midnight(1)}"
     totals = hub.json(f"/v1/consumption/totals?tenantId=tenant-demo&{period}")["totals"]
     assert {it["group"]: it["consumption"] for it in totals} == {None: 30, "floor": 30}
+
+
+def test_the_session_tells_when_a_tenants_month_begins(hub, gateway):
+    gateway.send(gateway.inventory(["a"], billing_day=25))
+    until(lambda: hub.json("/v1/session")["billingDays"].get("tenant-demo") == 25, "the day")
+    assert "tenant-demo" not in hub.json("/v1/session", "rival")["billingDays"]

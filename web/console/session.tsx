@@ -13,6 +13,7 @@ export interface Session {
   tenants: string[];
   timezone: string;
   otherTimezones: Record<string, string>;
+  billingDays: Record<string, number>;
   relaysCommands: boolean;
   replays: boolean;
   version: string;

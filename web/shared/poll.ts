@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { NoAnswer, type Options, request, token } from "./api";
 import { language } from "./language";
 import { Store, useStore } from "./store";
@@ -29,6 +29,8 @@ export function usePoll<T>(path: string | null, everyMs = 0, options: Options = 
   const [outcome, setOutcome] = useState<Outcome<T> | null>(null);
   const [round, setRound] = useState(0);
   const reader = [useStore(language), useStore(token)];
+  // A change of language or token keeps the old figures on the screen, and so their mark.
+  const lostPath = useRef<string | null>(null);
 
   useEffect(() => {
     if (path === null) return;
@@ -41,6 +43,7 @@ export function usePoll<T>(path: string | null, everyMs = 0, options: Options = 
       unanswered.set(unanswered.value + Number(lost) - Number(isLost));
       isLost = lost;
     };
+    setLost(lostPath.current === path);
     const ask = async () => {
       clearTimeout(timer);
       if (isAsking || isDone || document.hidden) return;
@@ -67,6 +70,7 @@ export function usePoll<T>(path: string | null, everyMs = 0, options: Options = 
     return () => {
       ending.abort();
       clearTimeout(timer);
+      lostPath.current = isLost ? path : null;
       setLost(false);
       document.removeEventListener("visibilitychange", onVisibility);
     };

@@ -187,6 +187,11 @@ impl Directory {
         own.flatten().unwrap_or_else(|| self.usual_timezone.clone())
     }
 
+    pub(crate) fn billing_day(&self, (tenant, gateway): &GatewayKey) -> i8 {
+        let own = self.sites.with(tenant, gateway, |site| Some(site.about.as_ref()?.billing_day));
+        own.flatten().unwrap_or(1)
+    }
+
     /// That of a tenant's first gateway, for dates that are about no one device.
     pub(crate) fn timezone(&self, tenant: &str) -> anyhow::Result<TimeZone> {
         let mut known = self

@@ -86,8 +86,8 @@ pub(super) async fn order(
 fn rollouts(hub: &Routes, grant: &Grant) -> Result<Arc<Rollouts>, Refusal> {
     grant.tenant.is_none().then_some(()).ok_or(Refusal::Forbidden)?;
     let none = text!(
-        "This hub runs no rollouts. Give it `public_keys` in [fleet].",
-        "本平台未开启批量发布，请在 [fleet] 中配置 `public_keys`。"
+        "This hub runs no rollouts. Give it `public_keys` in `[fleet]`.",
+        "本平台未开启批量发布，请在 `[fleet]` 中配置 `public_keys`。"
     );
     hub.rollouts.clone().ok_or(Refusal::Fleet("no_rollouts", none))
 }

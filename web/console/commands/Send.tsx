@@ -1,7 +1,7 @@
 // The dialogs that send a command. Each names what it is about to change.
 
 import type { ComponentChildren } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import {
   actionLabel,
   Confirm,
@@ -39,6 +39,10 @@ const CUTS_SUPPLY = ["relay trip", "valve close"];
 const VALUE = /^(-?\d{1,9}(\.\d{1,6})?|true|false)$/;
 /** The hub waits up to 10 s for its topics, and as long for Kafka. */
 const SEND_MS = 25_000;
+const REPEAT_MS = 120_000;
+
+/** The last order, if it had no answer. Sent again soon, held or not, it keeps its id and runs once. */
+let unanswered: { order: string; cmdId: string; ts: number } | null = null;
 
 const newId = (): string =>
   Array.from(crypto.getRandomValues(new Uint8Array(10)), (it) =>
@@ -98,13 +102,16 @@ function Send({ target, subject, proof, ...props }: Props) {
     whenOnline: form.holds || undefined,
     waitMs: 0,
   };
-  // Sent again after a lost answer, held or not, it has the same id, and so runs once.
-  const cmdId = useMemo(newId, [JSON.stringify({ ...command, whenOnline: undefined })]);
-  const send = () =>
-    request("commands", { body: { ...command, cmdId }, timeoutMs: SEND_MS }).then(
-      () => navigate(["commands", cmdId], { tenant: target?.tenantId }),
-      inReadersWords,
-    );
+  const order = JSON.stringify({ ...command, whenOnline: undefined });
+  const send = () => {
+    const last = unanswered?.order === order ? unanswered : null;
+    const cmdId = last && Date.now() - last.ts < REPEAT_MS ? last.cmdId : newId();
+    unanswered = { order, cmdId, ts: Date.now() };
+    return request("commands", { body: { ...command, cmdId }, timeoutMs: SEND_MS }).then(() => {
+      unanswered = null;
+      navigate(["commands", cmdId], { tenant: target?.tenantId });
+    }, inReadersWords);
+  };
   const isReady =
     target && (action !== "write" || canWrite) && (!cuts || !proof || form.proof === proof);
   return (

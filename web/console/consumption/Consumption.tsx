@@ -48,7 +48,7 @@ function Month({ scope }: { scope: Scope }) {
 export function Consumption() {
   const { tenants, timezone } = useSession();
   const tenantId = useTenant() || tenants[0];
-  const period = usePeriod(timezone);
+  const period = usePeriod(timezone, tenantId);
   const group = useQuery("group");
   const title = t("Usage", "用量");
   if (!tenantId) {

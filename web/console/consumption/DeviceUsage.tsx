@@ -133,7 +133,7 @@ function Month({ rows, device }: { rows: Row[]; device: Device }) {
 
 export function DeviceUsage({ device }: { device: Device }) {
   const zone = zoneOf(useSession(), device);
-  const period = usePeriod(zone);
+  const period = usePeriod(zone, device.tenantId);
   const query = { tenantId: device.tenantId, deviceId: device.deviceId, ...period.query };
   const days = useAnswer<Report>(pathOf("consumption", { ...query, step: "day" }));
   const month = useAnswer<Report>(pathOf("consumption", query));

@@ -6,6 +6,7 @@ import {
   download,
   Icon,
   language,
+  lookUp,
   month,
   Problem,
   type Query,
@@ -26,18 +27,28 @@ export interface Period {
   query: Query;
   months: string[];
   thisMonth: string;
+  /** The day on which a month begins, in two digits. */
+  day: string;
 }
 
-export function usePeriod(zone: string): Period {
-  const { now } = useSession();
-  const [today, thisMonth] = [date(now, zone), month(now, zone)];
+export function usePeriod(zone: string, tenantId = ""): Period {
+  const { now, billingDays } = useSession();
+  const day = String(lookUp(billingDays, tenantId) ?? 1).padStart(2, "0");
+  const today = date(now, zone);
+  const thisMonth = addMonths(month(now, zone), today.slice(-2) < day ? -1 : 0);
   const all = Array.from({ length: MONTHS_OFFERED }, (_, back) => addMonths(thisMonth, -back));
-  const months = today.endsWith("-01") ? all.slice(1) : all;
+  const months = today.endsWith(day) ? all.slice(1) : all;
   const asked = useQuery("month");
   const isValid = /^20\d\d-(0[1-9]|1[0-2])$/.test(asked) && asked <= (months[0] ?? "");
   const chosen = isValid ? asked : addMonths(thisMonth, -1);
-  const query = chosen === thisMonth ? { from: `${chosen}-01`, to: today } : { month: chosen };
-  return { month: chosen, query, months: Array.from(new Set([...months, chosen])), thisMonth };
+  const query = chosen === thisMonth ? { from: `${chosen}-${day}`, to: today } : { month: chosen };
+  return { month: chosen, query, months: Array.from(new Set([...months, chosen])), thisMonth, day };
+}
+
+function nameOf(it: string, { thisMonth, day }: Period): string {
+  const first = day === "01" ? it : `${it}-${day}`;
+  if (it === thisMonth) return t(`${first} so far`, `${first} 至今`);
+  return day === "01" ? it : `${first} – ${addMonths(it, 1).slice(5)}-${day}`;
 }
 
 export const MonthSelect = ({ period }: { period: Period }) => (
@@ -45,10 +56,7 @@ export const MonthSelect = ({ period }: { period: Period }) => (
     name="month"
     label={t("Month", "月份")}
     value={period.month}
-    choices={period.months.map((it) => [
-      it,
-      it === period.thisMonth ? t(`${it} so far`, `${it} 至今`) : it,
-    ])}
+    choices={period.months.map((it) => [it, nameOf(it, period)])}
     onChange={(it) => setQuery({ month: it, cursor: null })}
   />
 );

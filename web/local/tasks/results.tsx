@@ -82,14 +82,15 @@ function Brief({ item }: { item: Item }) {
 export function Summary({ task }: { task: Task }) {
   const { progress, items } = task;
   if (progress) {
-    const { total, succeeded, ended } = progress;
-    const failed = ended - succeeded;
+    const { total, succeeded, ended, unknown } = progress;
+    const failed = ended - succeeded - unknown;
     return (
       <>
         {t(
           `${succeeded} of ${total} done, ${failed} not`,
           `共 ${total} 台，成功 ${succeeded} 台，未成功 ${failed} 台`,
         )}
+        {unknown > 0 && t(`, ${unknown} unknown`, `，结果未知 ${unknown} 台`)}
       </>
     );
   }
