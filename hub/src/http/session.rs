@@ -29,7 +29,7 @@ pub(super) struct Session {
     other_timezones: BTreeMap<String, String>,
     /// By tenant, the latest of its gateways'.
     billing_days: BTreeMap<String, i8>,
-relays_commands: bool,
+    relays_commands: bool,
     replays: bool,
     version: &'static str,
     /// Now, by the hub's clock.
@@ -48,9 +48,9 @@ pub(super) async fn get(
         let gateways = directory.gateways(tenant_id.as_deref())?;
         let mut zones = BTreeMap::<_, Vec<_>>::new();
         let mut billing_days = BTreeMap::new();
-for key in &gateways {
-let day = billing_days.entry(key.0.clone()).or_insert(1);
-*day = directory.billing_day(key).max(*day);
+        for key in &gateways {
+            let day = billing_days.entry(key.0.clone()).or_insert(1);
+            *day = directory.billing_day(key).max(*day);
             let zone = directory.gateway_timezone(key);
             zones.entry(zone.iana_name().unwrap_or("UTC").to_owned()).or_default().push(key);
         }
@@ -67,7 +67,8 @@ let day = billing_days.entry(key.0.clone()).or_insert(1);
             control: grant.control,
             fleet: grant.fleet,
             tenants: gateways.iter().map(|it| it.0.clone()).chain(tenant_id.clone()).collect(),
-            other_timezones: others.collect(), billing_days,
+            other_timezones: others.collect(),
+            billing_days,
             timezone,
             tenant_id,
             relays_commands: hub.command_relay.is_some(),

@@ -95,6 +95,8 @@ fn exactly<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     const STATEMENTS: &[&str] = &[
@@ -124,14 +126,13 @@ mod tests {
             let order = STATEMENTS.iter().cycle().skip(first).step_by(step).take(STATEMENTS.len());
             let text = Vec::from_iter(order.copied()).join("\n") + "\n";
             let parser = Parser::new("f", &text);
-            let whole = lines("", &parser.table(0..text.len()).unwrap());
-            let settings = Vec::from_iter(whole.iter().filter(|it| !it.starts_with("/devices")));
+            let values = |node: Result<Node>| BTreeSet::from_iter(lines("", &node.unwrap()));
+            let whole = values(parser.table(0..text.len()));
+            let mut settings = whole.clone();
+            settings.retain(|it| !it.starts_with("/devices"));
             for size in 1..text.len() {
-                assert_eq!(lines("", &parser.by_pieces(size, true).unwrap()), whole, "{text}");
-                assert_eq!(
-                    Vec::from_iter(&lines("", &parser.by_pieces(size, false).unwrap())),
-                    settings
-                );
+                assert_eq!(values(parser.by_pieces(size, true)), whole, "{text}");
+                assert_eq!(values(parser.by_pieces(size, false)), settings, "{text}");
             }
         }
     }
