@@ -142,9 +142,8 @@ pub(crate) enum Refusal {
     ))]
     Catalog,
     #[error("{}", text!(
-        "Kafka did not confirm the command, so it may run or not. Repeat it with this `cmdId`.",
-        "Kafka 没有确认这条命令，它可能执行，也可能不执行。请用同一个 `cmdId` 重发。"
-    ))]
+        "Kafka did not confirm the command, so it may run or not. Repeat it with the `cmdId` {cmd_id}.",
+        "Kafka 没有确认这条命令，它可能执行，也可能不执行。请用同一个 `cmdId`（{cmd_id}）重发。", cmd_id = .cmd_id))]
     Broker { cmd_id: String },
     /// With its code.
     #[error("{1}")]

@@ -31,7 +31,12 @@ pub(super) fn import(
     output: Option<&Path>,
     language: Language,
 ) -> anyhow::Result<ExitCode> {
-    let outcome = ledger::import(&sources::document(path)?, source, output)?;
+    let document = sources::document(path)?;
+    if let Some(output) = output {
+        sources::check_editable(&document, output)?;
+    }
+    let outcome = ledger::import(&document, source, output)?;
+    drop(document);
     tell(say!(language, "note: ", "提示："), &outcome.notes, language);
     if !outcome.problems.is_empty() {
         tell(say!(language, "error: ", "错误："), &outcome.problems, language);

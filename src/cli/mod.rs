@@ -178,17 +178,9 @@ pub fn main() -> ExitCode {
         .init();
     match execute(arguments) {
         Ok(status) => status,
-        // Whoever reads the output, such as `head`, has had enough.
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::from(FAILED)
-        }
+        
         Err(error) => {
-            metergate_cli::print_error(&error);
-            ExitCode::from(if error.is::<ConfigError>() { BAD_USAGE } else { FAILED })
+            metergate_cli::print_failure(&error); ExitCode::from(if error.is::<ConfigError>() { BAD_USAGE } else { FAILED })
         }
     }
 }

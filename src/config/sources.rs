@@ -43,6 +43,19 @@ fn load(path: &Path, with_devices: bool) -> Result<Document> {
     Document::load_part(path, Files::replacing(texts), with_devices)
 }
 
+/// Before a file is written, since [`document`] would refuse the edit.
+pub(crate) fn check_editable(document: &Document, file: &Path) -> Result<()> {
+    let file = Layout::identity(file);
+    if document.files.replaced_paths().all(|it| Layout::identity(it) != file) {
+        return Ok(());
+    }
+    Err(ConfigError(text!(
+        "a bundle or the local page has replaced {file}, so nothing is written. Run `metergate update edit` first",
+        "{file} 已由更新包或本地页面的版本取代，因此未写入。请先运行 `metergate update edit`",
+        file = file.display()
+    )))
+}
+
 pub(crate) fn last_good_document(path: &Path) -> Option<Document> {
     let snapshot = store(path)?.last_good(path).or_else(|| usual_store(path)?.last_good(path))?;
     Document::load(&snapshot.main.clone(), snapshot.into()).ok()

@@ -15,7 +15,6 @@ from harness import until
 from harness.agent import Agent
 from harness.apache_kafka import Kafka
 from harness.billing import report
-from harness.brokers import RAW_TOPIC
 from harness.fleet import BUNDLE_TOPIC, TENANT, TOPICS, Signer
 from harness.hub import DLQ_TOPIC, Hub
 from harness.proxy import Proxy
@@ -51,7 +50,8 @@ class Soak:
         self.zone = ZoneInfo(f"Etc/GMT{(later.hour + 12) % 24 - 12:+}")
         self.midnight = later.replace(minute=0, second=0, microsecond=0).astimezone(self.zone)
         self.broker = rig.own(Kafka(folder / "kafka"))
-        names = [RAW_TOPIC, DLQ_TOPIC, BUNDLE_TOPIC, *TOPICS.values()]
+        self.broker.topic()
+        names = [DLQ_TOPIC, BUNDLE_TOPIC, *TOPICS.values()]
         self.broker.create_many([it.replace("{gatewayId}", "gw-01") for it in names])
         self.proxy, self.site = rig.own(Proxy(self.broker)), MixedSite(rig, self.zone)
         self.signer, self.agent = Signer(folder / "signer"), Agent(folder)
@@ -86,7 +86,7 @@ class Soak:
         self.site.ahead = 0
         self.hub.start()
         self.start()
-        until(lambda: self.hub.api.call("GET", "/v1/devices/meter-0")[0] == 200, "the inventory")
+        until(lambda: self.hub.json("/v1/devices")["devices"], "the inventory")
 
     def start(self, at=None):
         self.configure().start(at)
@@ -126,7 +126,7 @@ class Soak:
         if step % 2 == 0:
             read = {"deviceId": "meter-0", "action": "read", "items": ["voltage_0"], "waitMs": 0}
             read |= {"cmdId": f"c{len(self.commands)}", "expiresAt": int(time.time() + 600) * 1000}
-            status, answer = self.hub.api.call("POST", "/v1/commands", read)
+            status, answer = self.hub.api.call("POST", "/v1/commands", read | {"whenOnline": True})
             assert status < 300, answer
             self.commands.append(read["cmdId"])
 

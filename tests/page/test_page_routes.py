@@ -144,6 +144,18 @@ def test_a_wrong_change_changes_nothing(plaza, path, body, cause):
     assert plaza.agent.cli("check", "--json").stdout == before
 
 
+def test_the_cli_does_not_write_over_a_ledger_that_the_page_has_imported(plaza, tmp_path):
+    agent = plaza.configure(interval="1h", devices={}).start().agent
+    digest = plaza.api("config_token").call("POST", "/v1/ledger", LEDGER)[1]["digest"]
+    plaza.api("config_token").call("POST", f"/v1/ledger?digest={digest}", LEDGER)
+    (ledger := tmp_path / "ledger.csv").write_bytes(LEDGER)
+    output = agent.config.with_name("site-devices.toml")
+    order = ["import", "--devices", ledger, "--output", output]
+    assert "`metergate update edit` first" in agent.cli(*order).stderr
+    assert not output.exists() and agent.cli("reload").returncode == 0
+    assert [agent.cli(*it).returncode for it in (["update", "edit"], order, ["reload"])] == [0] * 3
+
+
 def test_only_what_was_shown_is_applied(plaza):
     api = plaza.configure(interval="1h", devices={}).start().api("config_token")
     shown = api.call("POST", "/v1/ledger", LEDGER)[1]

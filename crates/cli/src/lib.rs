@@ -12,6 +12,7 @@ mod reader;
 mod usage_error;
 
 use std::fmt::Display;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
@@ -31,6 +32,13 @@ pub fn parse<T: Parser>(configured: impl FnOnce(&Path) -> Option<Language>) -> T
         let again = translated(command, language()).try_get_matches_from(&words);
         usage_error::exit(&again.err().unwrap_or(error), &name, language())
     })
+}
+
+/// As [`print_error`], unless whoever reads the output, such as `head`, has had enough.
+pub fn print_failure(error: &anyhow::Error) {
+    if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe) {
+        print_error(error);
+    }
 }
 
 /// On standard error, with its causes.

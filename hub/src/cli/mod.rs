@@ -128,8 +128,7 @@ fn mark(is_ok: bool) -> Text {
 }
 
 fn fail(error: &anyhow::Error, status: ExitCode) -> ExitCode {
-    metergate_cli::print_error(error);
-    status
+    metergate_cli::print_failure(error); status
 }
 
 #[cfg(test)]

@@ -74,7 +74,11 @@ impl Files {
         self.replaced.iter().filter(|it| it.1.is_some()).map(|it| it.0)
     }
 
-    pub(super) fn is_replaced(&self, path: &Path) -> bool {
+    pub fn replaced_paths(&self) -> impl Iterator<Item = &PathBuf> {
+self.replaced.keys()
+}
+
+pub(super) fn is_replaced(&self, path: &Path) -> bool {
         self.replaced.contains_key(path)
     }
 

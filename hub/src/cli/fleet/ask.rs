@@ -6,7 +6,7 @@ use anyhow::ensure;
 use metergate_telemetry::CommandState;
 use metergate_telemetry::gateway::{ACTIONS, GatewayAnswer};
 use metergate_text::text;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::client::Client;
 
@@ -74,7 +74,10 @@ impl Options {
             answer.state == CommandState::Succeeded,
             super::printable(answer.reason().get(metergate_cli::language()))
         );
-        super::print(format_args!("{:#}", answer.result))?;
+        match answer.result {
+    Value::Null => crate::cli::tell(text!("The gateway has accepted it.", "网关已接受。"))?,
+    result => super::print(format_args!("{result:#}"))?,
+}
         Ok(ExitCode::SUCCESS)
     }
 }

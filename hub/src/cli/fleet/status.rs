@@ -207,7 +207,7 @@ pub(super) fn show_rollout(answer: Value, all: bool, json: bool) -> anyhow::Resu
             it.gateway_id.clone(),
             it.wave.to_string(),
             word(&it.state),
-            word(if it.online { "up" } else { "down" }),
+            word(if it.online { "up" } else { "not_up" }),
             detail.unwrap_or_default(),
         ]
     };
@@ -247,7 +247,8 @@ fn word(state: &str) -> String {
     let word = match state {
         "up" => text!("up", "在线"),
         "down" => text!("down", "离线"),
-        "stopped" => text!("stopped", "已停止"),
+        "not_up" => text!("not up", "不在线"),
+"stopped" => text!("stopped", "已停止"),
         "unknown" => text!("unknown", "未知"),
         "running" => text!("running", "进行中"),
         "paused" => text!("paused", "已暂停"),
