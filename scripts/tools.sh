@@ -91,8 +91,9 @@ CLASSES
 need_iotdb() {
     local version=2.0.12
     export IOTDB_JARS="$TOOLS/iotdb-$version"
+    command -v javac >/dev/null || need_debian_packages default-jdk-headless
     [[ ! -d $IOTDB_JARS ]] || return 0
-    command -v mvn >/dev/null || need_debian_packages maven default-jre-headless
+    command -v mvn >/dev/null || need_debian_packages maven
     mvn --batch-mode --quiet --file tests/peers/iotdb-pom.xml dependency:copy-dependencies \
         -Diotdb.version="$version" -DoutputDirectory="$IOTDB_JARS.download"
     mv "$IOTDB_JARS.download" "$IOTDB_JARS"

@@ -27,7 +27,7 @@ mod values;
 mod watch;
 
 use std::fs::File;
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -178,9 +178,10 @@ pub fn main() -> ExitCode {
         .init();
     match execute(arguments) {
         Ok(status) => status,
-        
+
         Err(error) => {
-            metergate_cli::print_failure(&error); ExitCode::from(if error.is::<ConfigError>() { BAD_USAGE } else { FAILED })
+            metergate_cli::print_failure(&error);
+            ExitCode::from(if error.is::<ConfigError>() { BAD_USAGE } else { FAILED })
         }
     }
 }

@@ -84,6 +84,9 @@ class Influx(Server):
             for row in series["values"]
         ]
 
+    def load(self, dump):
+        self.post("write", dump.encode())
+
     def rows(self, measurement="telemetry", **tags):
         """Oldest first."""
         rows = self.query(f"SELECT * FROM {measurement}")
@@ -159,6 +162,9 @@ class Postgres(Server):
         answer = self.psql(text)
         assert answer.returncode == 0, answer.stderr
         return answer.stdout.strip()
+
+    def load(self, dump):
+        self.sql(dump)
 
     def stop(self):
         self.process.send_signal(signal.SIGINT)

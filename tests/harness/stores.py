@@ -12,7 +12,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
-from harness import connect, free_port, until
+from harness import REPOSITORY, connect, free_port, until
 from harness.servers import Influx, Postgres
 
 IOTDB_PORTS = [
@@ -46,6 +46,10 @@ class Sqlite:
     def sql(self, text):
         with contextlib.closing(sqlite3.connect(self.path, 20)) as connection, connection:
             return connection.execute(text).fetchall()
+
+    def load(self, dump):
+        with contextlib.closing(sqlite3.connect(self.path)) as connection:
+            connection.executescript(dump)
 
     def close(self):
         pass
@@ -92,14 +96,20 @@ class Iotdb:
         except BaseException:
             self.close()
             raise
+        self.node = f"127.0.0.1:{port}"
         self.history = {
             "iotdb": {
-                "url": f"iotdb://127.0.0.1:{port}",
+                "url": f"iotdb://{self.node}",
                 "user": "root",
                 "password": "root",
                 "timeout": "60s",
             }
         }
+
+    def load(self, dump):
+        shell = REPOSITORY / "tests" / "peers" / "IotdbSql.java"
+        command = ["java", "-cp", f"{os.environ['IOTDB_JARS']}/*", shell, self.node]
+        subprocess.run(command, input=dump.encode(), check=True)
 
     def close(self):
         for process in self.processes:
@@ -215,6 +225,10 @@ class Tdengine(StandIn):
                 return 200, json.dumps({"code": 0, "data": self.run(body.decode())}).encode()
         except (AssertionError, sqlite3.Error) as error:
             return 200, json.dumps({"code": 0x2600, "desc": str(error)}).encode()
+
+    def load(self, dump):
+        self.precision = "ns"
+        self.rows.executescript(dump)
 
     def run(self, sql):
         if "ins_databases" in sql:

@@ -212,6 +212,6 @@ def test_a_sum_has_the_sub_meters_of_a_main_meter_that_is_disabled(hub, gateway)
 
 
 def test_the_session_tells_when_a_tenants_month_begins(hub, gateway):
-    gateway.send(gateway.inventory(["a"], billing_day=25))
+    gateway.send([gateway.inventory(["a"], billing_day=25)])
     until(lambda: hub.json("/v1/session")["billingDays"].get("tenant-demo") == 25, "the day")
     assert "tenant-demo" not in hub.json("/v1/session", "rival")["billingDays"]

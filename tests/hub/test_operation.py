@@ -174,8 +174,9 @@ def test_the_benchmark_still_runs():
         "--seconds=1",
         "--devices=20",
         "--samples=2000",
+        "--gateways=12",
     ]
     env = os.environ | {"PYTHONPATH": "."}
     output = subprocess.check_output(command, cwd=REPOSITORY / "tests", env=env, text=True)
     assert output.count("points/CPU-s") == 6 and output.count("99th percentile") == 2
-    assert output.count("A month") == 2
+    assert output.count("A month") == 2 and output.count("fleet status") == 2

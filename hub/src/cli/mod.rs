@@ -128,7 +128,8 @@ fn mark(is_ok: bool) -> Text {
 }
 
 fn fail(error: &anyhow::Error, status: ExitCode) -> ExitCode {
-    metergate_cli::print_failure(error); status
+    metergate_cli::print_failure(error);
+    status
 }
 
 #[cfg(test)]

@@ -75,10 +75,10 @@ impl Files {
     }
 
     pub fn replaced_paths(&self) -> impl Iterator<Item = &PathBuf> {
-self.replaced.keys()
-}
+        self.replaced.keys()
+    }
 
-pub(super) fn is_replaced(&self, path: &Path) -> bool {
+    pub(super) fn is_replaced(&self, path: &Path) -> bool {
         self.replaced.contains_key(path)
     }
 

@@ -75,9 +75,9 @@ impl Options {
             super::printable(answer.reason().get(metergate_cli::language()))
         );
         match answer.result {
-    Value::Null => crate::cli::tell(text!("The gateway has accepted it.", "网关已接受。"))?,
-    result => super::print(format_args!("{result:#}"))?,
-}
+            Value::Null => crate::cli::tell(text!("The gateway has accepted it.", "网关已接受。"))?,
+            result => super::print(format_args!("{result:#}"))?,
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -248,7 +248,7 @@ fn word(state: &str) -> String {
         "up" => text!("up", "在线"),
         "down" => text!("down", "离线"),
         "not_up" => text!("not up", "不在线"),
-"stopped" => text!("stopped", "已停止"),
+        "stopped" => text!("stopped", "已停止"),
         "unknown" => text!("unknown", "未知"),
         "running" => text!("running", "进行中"),
         "paused" => text!("paused", "已暂停"),
