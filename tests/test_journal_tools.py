@@ -219,10 +219,10 @@ def test_what_a_release_stored_opens_whole(agent, broker, topic, release):
     (agent.config.parent / "metergate.env").write_text(f"BROKERS={broker.address}\n")
     for file in agent.data_dir.glob("fleet/*.json"):
         file.write_text(file.read_text().replace("/etc/metergate", str(agent.config.parent)))
-    if (release / "report.csv").exists():
+    if (release / "report.json").exists():
         # One of its devices is known only to the files that the page has stored.
-        printed = agent.cli("report", "--month", "2026-11", "--csv").stdout
-        assert printed == (release / "report.csv").read_text() and "other" in printed
+        rows = json.loads(agent.cli("report", "--month", "2026-11", "--json").stdout)["rows"]
+        assert rows == json.loads((release / "report.json").read_text())["rows"]
     expected = (release / "records.jsonl").read_text()
     assert agent.cli("journal", "export").stdout == expected
     assert agent.cli("journal", "verify").returncode == 0

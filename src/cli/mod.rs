@@ -27,7 +27,7 @@ mod values;
 mod watch;
 
 use std::fs::File;
-use std::io::{ IsTerminal, Write};
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 

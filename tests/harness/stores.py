@@ -48,6 +48,7 @@ class Sqlite:
             return connection.execute(text).fetchall()
 
     def load(self, dump):
+        self.path.parent.mkdir(exist_ok=True)
         with contextlib.closing(sqlite3.connect(self.path)) as connection:
             connection.executescript(dump)
 

@@ -92,8 +92,6 @@ def measure(count, is_shared):
         proxy = closing(Proxy(broker))
         files = files_with(TOPICS["command_topic"], pattern)
         files["metergate.toml"] = files["metergate.toml"].replace('"5s"', '"1m"')
-        box = closing(Box(folder / "box", names[0], proxy, signer.key)).commission(files).start()
-        closing(Crowd(broker, names[1:], own))
         hub = Hub(folder / "hub", broker, Sqlite(folder))
         stack.callback(hub.kill)
         hub.trust({it: {"tenant": TENANT} for it in names}).configure(
@@ -101,8 +99,11 @@ def measure(count, is_shared):
             http={"fleet_token": "operator"},
             fleet={"public_keys": [signer.key]},
         ).start()
-        until(lambda: hub.json("/v1/gateways?limit=1")["counts"]["up"] == count, "heartbeats", 300)
         until(lambda: hub.api.call("GET", "/v1/commands")[0] == 200, "the command topics", 300)
+        until(lambda: hub.api.call("GET", "/readyz")[0] == 200, "the hub to read", 300)
+        box = closing(Box(folder / "box", names[0], proxy, signer.key)).commission(files).start()
+        closing(Crowd(broker, names[1:], own))
+        until(lambda: hub.json("/v1/gateways?limit=1")["counts"]["up"] == count, "heartbeats", 90)
         found = {"hub before, MiB": memory_mib(hub, "VmRSS")}
 
         sites = [SimpleNamespace(values=box.values | {"gateway": it}) for it in names]

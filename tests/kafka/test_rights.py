@@ -9,6 +9,7 @@ import pytest
 
 from harness import REPOSITORY, until
 from harness.apache_kafka import SecureKafka
+from harness.fleet import BUNDLE_TOPIC, Signer
 from harness.hub import Gateway, device
 from harness.reports import doctor, until_acked
 
@@ -37,11 +38,12 @@ def name_of(right):
     return right.operation.name.title().replace("_", "")
 
 
-def test_each_right_is_needed_named_and_loses_nothing(cluster, boiler, agent, hub_on, influx):
+def test_each_right_is_needed_named_and_loses_nothing(cluster, boiler, agent, hub_on, influx, tmp_path):
     kafka = TOPICS | {"status_interval": "1s", "properties": cluster.login("gw-01")}
     bus = boiler(broker=cluster, kafka=kafka, gateway={"trust_clock": True})
     hub = hub_on(cluster).catalog(devices={"boiler": device(None), "a": device()})
-    hub.configure(kafka=TOPICS | {"properties": cluster.login("hub")}).start()
+    fleet = {"public_keys": [Signer(tmp_path / "signer").key]}
+    hub.configure(kafka=TOPICS | {"properties": cluster.login("hub")}, fleet=fleet).start()
     feed, numbers, sent = Gateway(cluster), itertools.count(1), []
 
     def write():
@@ -61,7 +63,8 @@ def test_each_right_is_needed_named_and_loses_nothing(cluster, boiler, agent, hu
     write(), until_written()
     assert kafka_faults() == {}
 
-    rights = cluster.rights("gw-01")
+    # A gateway learns of the bundle topic only from an offer.
+    rights = [it for it in cluster.rights("gw-01") if it.name != BUNDLE_TOPIC]
     assert len(rights) == 5
     for right in rights:
         with cluster.without(right):
@@ -78,7 +81,7 @@ def test_each_right_is_needed_named_and_loses_nothing(cluster, boiler, agent, hu
         until(lambda: agent.status()["uplink"] == {"state": "up", "lastError": None}, "health", 90)
 
     rights = cluster.rights("hub")
-    assert len(rights) == 9
+    assert len(rights) == 11
     for second, right in enumerate(rights):
         with cluster.without(right):
             said = f"FAILED.*({name_of(right)}.*{right.name}|{right.name}.*{name_of(right)})"
