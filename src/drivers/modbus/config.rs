@@ -15,10 +15,10 @@ use metergate_modbus::{
 use metergate_telemetry::Control;
 use metergate_text::text;
 
-use super::point_lists;
 use super::points::{self, NamedPoint};
 use super::profiles::BUILT_IN_PROFILES;
 use super::relay::Relay;
+use super::shared_lists::SharedLists;
 use super::transport::ModbusTransport;
 
 pub(super) const DEVICE_KEYS: &[&str] = &[
@@ -42,6 +42,8 @@ const PROFILE_KEYS: &[&str] = DEVICE_KEYS.split_at(DEVICE_KEYS.len() - 2).0.spli
 const MAX_POINTS: usize = 2000;
 const MAX_TEXT_BYTES: usize = 32 << 10;
 const MAX_SAFE_RANGES: usize = 64;
+
+static POINT_LISTS: SharedLists<NamedPoint> = SharedLists::new();
 
 pub(crate) struct ModbusLink {
     pub(crate) transport: ModbusTransport,
@@ -208,7 +210,7 @@ impl ModbusDevice {
                 ),
             )?;
         }
-        let points = point_lists::shared(points);
+        let points = POINT_LISTS.share(points, |it| &it.point);
         Ok(Self { device, interval, limits, safe_to_read, writes_only_by_16, points, relay })
     }
 }

@@ -7,6 +7,7 @@
 mod joined;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use metergate_core::terminal::Contact;
@@ -22,6 +23,7 @@ use super::editions::Editions;
 use super::points::NamedPoint;
 use super::power_factor::PowerFactors;
 use super::scales::{self, Replies};
+use super::shared_lists::SharedLists;
 use super::silences::Silences;
 
 /// Some devices meet a bad address with silence or a vague exception. This many in a row, from a
@@ -32,10 +34,12 @@ const MAX_SILENCES: u8 = 12;
 const FIRST_PARKING: Duration = Duration::from_secs(1);
 const LONGEST_PARKING: Duration = Duration::from_mins(1);
 
+static POINT_LISTS: SharedLists<Point> = SharedLists::new();
+
 pub(super) struct Sweep {
     pub(super) names: PointNames,
     /// Those with names, and then their scale registers.
-    pub(super) points: Vec<Point>,
+    pub(super) points: Arc<Vec<Point>>,
     pub(super) limits: Limits,
     reads: Vec<Read>,
     needs_new_plan: bool,
@@ -89,7 +93,7 @@ impl Sweep {
             power_factors: PowerFactors::among(&names),
             editions: Editions(editions),
             names: names.into(),
-            points,
+            points: POINT_LISTS.share(points, |it| it),
             limits,
             reads: Vec::new(),
             needs_new_plan: true,
