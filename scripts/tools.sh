@@ -75,6 +75,7 @@ need_kafka() {
     local java='java -Xmx512m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData'
     mkdir -p "$KAFKA_HOME/bin"
     while read -r name class; do
+        [[ ! -x $KAFKA_HOME/bin/kafka-$name.sh ]] || continue
         printf '#!/bin/sh\nexec %s -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp %q %s "$@"\n' \
             "$java" "$KAFKA_HOME/libs/*" "$class" | install /dev/stdin "$KAFKA_HOME/bin/kafka-$name.sh"
     done <<'CLASSES'

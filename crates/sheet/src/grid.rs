@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use metergate_text::{Text, text};
 
 /// Empty rows and cells do not count.
-const MAX_ROWS: usize = 10_000;
-const MAX_CELLS: usize = 200_000;
+const MAX_ROWS: usize = 25_000;
+const MAX_CELLS: usize = 400_000;
 /// A workbook stores a text once, however many cells show it.
 pub(crate) const MAX_TEXT_BYTES: usize = 16 << 20;
 const PLACEHOLDERS: &str = "- -- --- / \\ n/a none 无";

@@ -93,7 +93,7 @@ fn other_files_and_large_ones_are_refused() {
     };
     assert_eq!(points(table(2000)).len(), 2000);
     assert_refused(table(2001), &["2000 points"]);
-    assert_refused(table(10_001), &["10000 rows"]);
+    assert_refused(table(25_001), &["25000 rows"]);
     assert_refused(vec![b'a'; MAX_FILE_BYTES + 1], &["8 MiB"]);
     assert_refused(b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1", &[".xls"]);
     assert_refused(b"PK\x03\x04", &["damaged"]);
