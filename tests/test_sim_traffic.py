@@ -1,6 +1,7 @@
 """What `status` tells of the traffic with Kafka."""
 
 import re
+import time
 
 from harness import until
 from harness.proxy import Proxy
@@ -27,6 +28,19 @@ def test_status_counts_every_connection_with_its_headers(agent, broker, closing)
     assert re.search(r"^SIM      [\d.]+ kB since the start$", agent.cli("status").stdout, re.M)
     chinese = agent.configure(proxy, gateway={"language": "zh"}).cli("status").stdout
     assert re.search(r"^流量  启动以来 [\d.]+ kB$", chinese, re.M)
+
+
+def test_an_idle_gateway_falls_silent(agent, broker, closing):
+    broker.topic(), broker.topic("status")
+    proxy = closing(Proxy(broker))
+    until_acked(agent.configure(proxy, kafka={"status_topic": "status"}).start(), more=0)
+
+    def is_silent():
+        before = proxy.bytes_sent.total()
+        time.sleep(5)
+        return proxy.bytes_sent.total() == before
+
+    until(is_silent, "five seconds without a request")
 
 
 def test_without_kafka_there_is_no_count(agent):

@@ -25,7 +25,10 @@ const USUAL_REFRESH: Duration = Duration::from_mins(5);
 /// Heartbeats keep their connection open by themselves, and need not use a new partition soon.
 pub(super) fn properties(config: &Kafka) -> &'static [(&'static str, &'static str)] {
     match config.status_interval <= USUAL_REFRESH {
-        true => &[("topic.metadata.refresh.interval.ms", "3600000")],
+        // An age of over 2^31 µs overflows in librdkafka, which then asks every second.
+        true => {
+            &[("topic.metadata.refresh.interval.ms", "1800000"), ("metadata.max.age.ms", "2100000")]
+        }
         false => &[],
     }
 }

@@ -174,7 +174,7 @@ def test_the_benchmark_still_runs():
         "--seconds=1",
         "--devices=20",
         "--samples=2000",
-        "--gateways=12",
+        "--gateways=450",
     ]
     env = os.environ | {"PYTHONPATH": "."}
     output = subprocess.check_output(command, cwd=REPOSITORY / "tests", env=env, text=True)
