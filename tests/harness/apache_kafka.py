@@ -127,7 +127,7 @@ class Kafka(Broker):
         for at in range(0, len(names), 500):
             new = [admin.NewTopic(it, 1, replication_factor=1) for it in names[at : at + 500]]
             results(self.admin.create_topics(new))
-        self._await_partitions(names[-1], 1)
+        until(lambda: self.partitions(names[-1]), "the last topic", 40 + len(names) / 20)
 
     def add_partitions(self, name, total):
         results(self.admin.create_partitions([admin.NewPartitions(name, total)]))

@@ -226,7 +226,7 @@ def main():
                     title, ["ms"], runs, functools.partial(bench_console.milliseconds, hub, path)
                 )
     if options.only in (None, "fleet"):
-        for title, is_shared in {"One command topic": True, "A command topic each": False}.items():
+        for title, is_shared in {"A command topic each": False, "One command topic": True}.items():
             print(f"{title}: {bench_fleet.measure(options.gateways, is_shared)}", flush=True)
 
 
