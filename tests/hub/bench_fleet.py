@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import tempfile
 import threading
 import time
@@ -72,6 +73,8 @@ def timed(hub, *arguments):
 
 
 def measure(count, is_shared):
+    # Each partition takes some of the broker's heap.
+    os.environ["_JAVA_OPTIONS"] = "-Xmx2g"
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
 
         def closing(thing):
