@@ -170,7 +170,9 @@ class Soak:
         day = {"from": f"{self.midnight - DAY:%F}", "to": f"{self.midnight:%F}"}
 
         def used(rows):
-            return {it["deviceId"]: it["consumption"] for it in rows if it["deviceId"] in USED_IN_A_DAY}
+            return {
+                it["deviceId"]: it["consumption"] for it in rows if it["deviceId"] in USED_IN_A_DAY
+            }
 
         rows = report(self.agent, "--from", day["from"], "--to", day["to"])["rows"]
         assert used(rows) == USED_IN_A_DAY, rows

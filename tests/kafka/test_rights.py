@@ -38,7 +38,9 @@ def name_of(right):
     return right.operation.name.title().replace("_", "")
 
 
-def test_each_right_is_needed_named_and_loses_nothing(cluster, boiler, agent, hub_on, influx, tmp_path):
+def test_each_right_is_needed_named_and_loses_nothing(
+    cluster, boiler, agent, hub_on, influx, tmp_path
+):
     kafka = TOPICS | {"status_interval": "1s", "properties": cluster.login("gw-01")}
     bus = boiler(broker=cluster, kafka=kafka, gateway={"trust_clock": True})
     hub = hub_on(cluster).catalog(devices={"boiler": device(None), "a": device()})
