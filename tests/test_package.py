@@ -84,7 +84,7 @@ def commission(root, prefix):
     env.write_text(re.sub("(?m)=$", "=set-by-the-technician", env.read_text()))
     # The commented examples must work too.
     config.write_text(re.sub(r"(?m)^# (\[|\w+ = )", r"\1", config.read_text()))
-    answer = run(*check, env={})
+    answer = run(*check, "--all", env={})
     assert answer.returncode == 0 and "main-meter" in answer.stdout, answer.stderr
     mark.write_text("readings")
     return kept(root)

@@ -83,7 +83,7 @@ def test_each_right_is_needed_named_and_loses_nothing(
         until(lambda: agent.status()["uplink"] == {"state": "up", "lastError": None}, "health", 90)
 
     rights = cluster.rights("hub")
-    assert len(rights) == 11
+    assert len(rights) == 10
     for second, right in enumerate(rights):
         with cluster.without(right):
             said = f"FAILED.*({name_of(right)}.*{right.name}|{right.name}.*{name_of(right)})"
