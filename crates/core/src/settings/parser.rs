@@ -31,7 +31,7 @@ impl<'a> Parser<'a> {
     }
 
     fn by_pieces(&self, least_bytes: usize, with_devices: bool) -> Result<Node> {
-        let mut root = self.table(0..0)?;
+        let mut nodes = vec![self.table(0..0)?];
         for piece in cut(self.text, least_bytes) {
             if !with_devices && piece.holds != Holds::Settings {
                 continue;
@@ -41,9 +41,9 @@ impl<'a> Parser<'a> {
                 let place = node.place.clone();
                 node = Node { place, content: Content::Table(vec![("devices".into(), node)]) };
             }
-            root.merge("", node)?;
+            nodes.push(node);
         }
-        Ok(root)
+        merged(nodes)
     }
 
     fn table(&self, range: Range<usize>) -> Result<Node> {
@@ -84,6 +84,17 @@ impl<'a> Parser<'a> {
         };
         Node { place: self.place(start + offset), content }
     }
+}
+
+/// Of one or more. By halves, since each merge goes through all the keys that are there already.
+fn merged(mut nodes: Vec<Node>) -> Result<Node> {
+    if nodes.len() == 1 {
+        return Ok(nodes.remove(0));
+    }
+    let later = nodes.split_off(nodes.len() / 2);
+    let mut root = merged(nodes)?;
+    root.merge("", merged(later)?)?;
+    Ok(root)
 }
 
 /// `collect` makes room for at least four.
