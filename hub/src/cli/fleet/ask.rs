@@ -17,7 +17,7 @@ pub(super) struct Options {
     /// The gateway's id
     /// zh: 网关编号
     gateway: String,
-    /// What it is to do. The result is printed as JSON
+    /// What it is to do. What it finds is printed as JSON
     /// zh: 要执行的操作，结果以 JSON 输出
     #[arg(value_parser = ACTIONS)]
     action: String,
@@ -52,7 +52,7 @@ pub(super) struct Options {
 }
 
 impl Options {
-    pub(super) fn run(&self, client: &Client) -> anyhow::Result<ExitCode> {
+    pub(super) fn run(&self, client: &Client, json: bool) -> anyhow::Result<ExitCode> {
         let command = json!({
             "tenantId": self.tenant,
             "deviceId": self.gateway,
@@ -75,7 +75,9 @@ impl Options {
             super::printable(answer.reason().get(metergate_cli::language()))
         );
         match answer.result {
-            Value::Null => crate::cli::tell(text!("The gateway has accepted it.", "网关已接受。"))?,
+            Value::Null if !json => {
+                crate::cli::tell(text!("The gateway has accepted it.", "网关已接受。"))?
+            }
             result => super::print(format_args!("{result:#}"))?,
         }
         Ok(ExitCode::SUCCESS)

@@ -89,7 +89,7 @@ impl Options {
             Job::Pause(rollout) => order(rollout, "pause")?,
             Job::Resume { rollout, retry } => order(rollout, &format!("resume?retry={retry}"))?,
             Job::Rollback(rollout) => order(rollout, "rollback")?,
-            Job::Ask(options) => return options.run(&client()?),
+            Job::Ask(options) => return options.run(&client()?, self.json),
         }
         Ok(ExitCode::SUCCESS)
     }
