@@ -35,7 +35,7 @@ pub(super) fn run(options: Options) -> anyhow::Result<ExitCode> {
     let bytes = match parse(&options.hex.join(" "), language) {
         Ok(bytes) => bytes,
         Err(message) => {
-            eprintln!("{}", metergate_text::say!(language, "error: {message}", "错误：{message}"));
+            metergate_cli::print_error(message);
             return Ok(BAD_USAGE.into());
         }
     };

@@ -178,7 +178,6 @@ pub fn main() -> ExitCode {
         .init();
     match execute(arguments) {
         Ok(status) => status,
-
         Err(error) => {
             metergate_cli::print_failure(&error);
             ExitCode::from(if error.is::<ConfigError>() { BAD_USAGE } else { FAILED })

@@ -424,27 +424,27 @@ fn an_ack_alone_writes_only_the_mark_and_outlasts_a_crash() {
     assert_eq!(site.run().saved().checkpoint, 7);
 }
 
-#[test]
-fn a_database_from_elsewhere_does_not_inherit_the_acks_in_the_mark() {
+/// Each site is its count of records, and how many of them are acked.
+fn site_with_anothers_database(own: (usize, u64), others: (usize, u64)) -> Site {
     let (site, other) = (Site::new(), Site::new());
-    for (site, count, acked) in [(&site, 10, 7), (&other, 20, 2)] {
+    for (site, (count, acked)) in [(&site, own), (&other, others)] {
         let mut run = site.run();
         run.commit(&readings(count, 10), 0);
         run.stop(acked);
     }
     std::fs::copy(other.path(files::DATABASE), site.path(files::DATABASE)).unwrap();
+    site
+}
+
+#[test]
+fn a_database_from_elsewhere_does_not_inherit_the_acks_in_the_mark() {
+    let site = site_with_anothers_database((10, 7), (20, 2));
     assert_eq!(standing_on_disk(&site.gateway.data_dir).unwrap().acked_seq, 2);
     assert_eq!(site.run().saved().checkpoint, 2);
 }
 
 #[test]
 fn a_shorter_database_from_elsewhere_does_not_inherit_them_through_its_salvage() {
-    let (site, other) = (Site::new(), Site::new());
-    for (site, count, acked) in [(&site, 20, 15), (&other, 10, 2)] {
-        let mut run = site.run();
-        run.commit(&readings(count, 10), 0);
-        run.stop(acked);
-    }
-    std::fs::copy(other.path(files::DATABASE), site.path(files::DATABASE)).unwrap();
+    let site = site_with_anothers_database((20, 15), (10, 2));
     assert_eq!(site.run().saved().checkpoint, 2);
 }
