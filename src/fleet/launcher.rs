@@ -19,6 +19,8 @@ use metergate_journal::{is_newer, lock_directory, set_aside_if_newer};
 use metergate_support::clock::boot_id;
 use metergate_telemetry::gateway::UpdateState;
 use metergate_text::{Text, text};
+use nix::errno::Errno;
+use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, geteuid};
 use sd_notify::NotifyState;
@@ -61,9 +63,7 @@ pub(crate) struct Launcher {
 impl Launcher {
     pub(crate) fn new(path: &Path) -> Self {
         LazyLock::force(&INSTALLED);
-        if Self::is_supervised() {
-            let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
-        }
+
         Self { main: path.to_owned(), store: sources::store(path) }
     }
 
@@ -256,6 +256,7 @@ async fn supervise(
         .env(ON_TRIAL, "1")
         .env_remove("NOTIFY_SOCKET")
         .env_remove("WATCHDOG_USEC");
+    end_with_this_process(&mut command);
     let mut child =
         command.spawn().context(text!("its binary does not start", "其中的程序无法启动"))?;
     let (pid, mut is_stopping) = (Pid::from_raw(child.id() as i32), false);
@@ -281,6 +282,18 @@ async fn supervise(
         }
     };
     Ok(Some(fault).filter(|_| !is_stopping))
+}
+
+/// Nothing would judge or stop a child that outlived the launcher, and it would hold `data_dir`.
+#[expect(unsafe_code, reason = "the child's own code may start too late to ask for this, or never")]
+fn end_with_this_process(command: &mut Command) {
+    let parent = Pid::this();
+    let follow = move || {
+        set_pdeathsig(Signal::SIGKILL)?;
+        if Pid::parent() == parent { Ok(()) } else { Err(Errno::ESRCH.into()) }
+    };
+    // SAFETY: it makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(follow) };
 }
 
 async fn until_hung(store: &Store, trial: Duration) {

@@ -1,11 +1,14 @@
 """Bundles from a stick: what is refused, what is kept, and the way back."""
 
+import contextlib
 import json
 import os
+import select
 import shutil
 import sqlite3
 import subprocess
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -200,6 +203,23 @@ def test_a_binary_that_fails_is_given_up_with_its_files(box, signer, topic, run,
     records = drain(box, topic)
     assert_starts_form_a_chain(records)
     assert not declared(records) and not list((box.data_dir / "fleet/files").iterdir())
+
+
+def test_a_binary_on_trial_ends_with_its_launcher_even_before_it_has_started(box, signer):
+    hanging = signer.binary("2", "exec sleep 300")
+    bundle = signer.sign(1, [box], LEVEL, hanging, trial="60s")
+    applying = subprocess.Popen([BINARY, "--config", box.config, "update", "apply", bundle])
+
+    def sleeper():
+        with contextlib.suppress(OSError):
+            child = Path(f"/proc/{box.processes()[-1]}")
+            return (child / "cmdline").read_text().startswith("sleep") and int(child.name)
+
+    child = os.pidfd_open(until(sleeper, "the trial to begin"))
+    applying.kill()
+    applying.wait()
+    box.process.kill()
+    assert select.select([child], [], [], 20)[0], "it has outlived the launcher"
 
 
 def test_a_binary_with_a_later_journal_format_can_be_gone_back_from(box, signer, topic):
