@@ -158,6 +158,8 @@ def test_a_tariff_write_that_fails_at_any_step_stops_there_and_says_which(shop, 
 
 def test_a_freeze_and_a_frame_of_ones_own_are_sent_once(shop, api):
     meter = shop()
+    # A second freeze in another minute would be confirmed by its time.
+    meter.ahead -= timedelta(seconds=meter.clock.second)
     answer = api.run(SHOP, "freeze")
     assert outcome(answer) == DONE and "freeze_time" in answer["items"][0]["values"]
     read = frame(meter.address, 0x11, bytes.fromhex("00000100"))
