@@ -70,9 +70,7 @@ impl Requester {
         }
     }
 
-    pub(super) async fn ask(&mut self, query: &Query) -> Answer {
-        self.ask_within(query, self.channel.options.timeout).await
-    }
+    pub(super) fn ask(&mut self, query: &Query) -> impl Future<Output = Answer> { self.ask_within(query, self.channel.options.timeout) }
 
     /// `timeout` is for each frame.
     pub(super) async fn ask_within(&mut self, query: &Query, timeout: Duration) -> Answer {
@@ -110,10 +108,9 @@ impl Requester {
         timeout: Duration,
         permit: Option<Sending>,
     ) -> Answer {
-        let mut answer = Answer::default();
-        let number = self.channel.numbers.lock().take();
-        answer.fault =
-            self.exchange(query, number, timeout, permit, &mut answer.frames).await.err();
+        let (number, mut frames) = (self.channel.numbers.lock().take(), Vec::new());
+let fault = self.exchange(query, number, timeout, permit, &mut frames).await.err();
+let answer = Answer { frames, fault, ..Answer::default() };
         if !std::mem::take(&mut self.has_timed_out) {
             self.channel.numbers.lock().settle(number);
         }
@@ -175,9 +172,9 @@ impl Requester {
         index: u8,
         timeout: Duration,
     ) -> Result<Frame, Fault> {
-        let (began, deadline) = (Instant::now(), Instant::now() + timeout);
+        let began = Instant::now();
         loop {
-            match timeout_at(deadline, pending.replies.next()).await {
+            match timeout_at(began + timeout, pending.replies.next()).await {
                 Ok(Some(reply)) if reply.answers(&pending.request, index) => {
                     self.heard = true;
                     if index == 0 {
