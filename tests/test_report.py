@@ -227,6 +227,8 @@ def test_a_later_meter_changes_no_earlier_month_without_a_word(agent, site):
     for meters, expected in [
         ([old, new | {"values": "primary"}], (40, [])),
         ([new], (0, ["meter_mismatch"])),
+        ([old | {"from": "2026-12-10"}], (0, ["meter_mismatch"])),
+        ([old | {"from": "2026-11-01"}], (40, [])),
     ]:
         shop = {"link": "bus", "address": 1, "points": [TOTAL], "meters": meters}
         agent.configure(**agent.sections | {"devices": {"shop": shop}})

@@ -58,7 +58,7 @@ pub fn rows(
 ) -> Vec<Row> {
     let points = points_of(device, &samples);
     let main = MAIN_TOTALS.into_iter().find(|total| points.iter().any(|it| it == total));
-    let doubts = &[doubts, &unlisted_meters(device, &samples)].concat();
+    let doubts = &[doubts, &unlisted_meters(device, &samples, bounds)].concat();
     let (services, mut by_step) =
         (services(device, samples), vec![Vec::new(); bounds.len().saturating_sub(1)]);
     for point in &points {
@@ -95,12 +95,17 @@ pub fn rows(
     by_step.into_iter().flatten().collect()
 }
 
-/// Nothing before the first of the dated meters is billed. If another meter was read then, the list
-/// has most likely lost its beginning.
-fn unlisted_meters(device: &Device, samples: &[Sample]) -> Vec<(i64, Flag)> {
+/// Nothing before the first of the dated meters is billed. If another meter was read then, or this one
+/// in a step that is billed nothing at all, the list has most likely lost its beginning.
+fn unlisted_meters(device: &Device, samples: &[Sample], bounds: &[i64]) -> Vec<(i64, Flag)> {
     let Some(first) = device.meters.first() else { return Vec::new() };
-    let is_unlisted =
-        |it: &&Sample| it.at() < first.from_ts && !it.is_assumed && it.meter_id != first.number;
+    let first_step = bounds.iter().rfind(|it| **it <= first.from_ts);
+    let is_unlisted = |it: &&Sample| {
+        let is_steps_before = first_step.is_some_and(|start| it.at() < start - STAND_IN_LIMIT_MS);
+        it.at() < first.from_ts
+            && !it.is_assumed
+            && (it.meter_id != first.number || is_steps_before)
+    };
     samples.iter().filter(is_unlisted).map(|it| (it.at(), Flag::MeterMismatch)).collect()
 }
 
