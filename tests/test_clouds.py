@@ -74,6 +74,17 @@ def test_the_200_waits_for_the_commit(start, agent, operator):
     )
 
 
+def test_another_product_and_a_link_without_api_keys_are_named(agent, broker, api, closing):
+    cloud = closing(Ctwing(None))
+    link = {key: cloud.link[key] for key in ["protocol", "secret", "product_id", "listen"]}
+    device = {"link": "cloud", "address": IMEI, "profile": "milesight-em300-th"}
+    agent.configure(broker, links={"cloud": link}, devices={"meter": device}).start()
+    assert cloud.push(cloud.report(PAYLOAD, NOW) | {"productId": "2"}) == 200
+    assert "another `product_id`" in agent.link()["lastError"]
+    answer = agent.cli("downlink", "meter", "0102")
+    assert answer.returncode and "keys of its cloud's API" in answer.stdout + answer.stderr
+
+
 def test_urls_are_verified_and_large_bodies_refused(start):
     cloud = start(Onenet)
     query = {"msg": "hello", "nonce": "abcdefgh", "signature": cloud.sign("hello")}

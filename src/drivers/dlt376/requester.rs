@@ -70,7 +70,9 @@ impl Requester {
         }
     }
 
-    pub(super) fn ask(&mut self, query: &Query) -> impl Future<Output = Answer> { self.ask_within(query, self.channel.options.timeout) }
+    pub(super) fn ask(&mut self, query: &Query) -> impl Future<Output = Answer> {
+        self.ask_within(query, self.channel.options.timeout)
+    }
 
     /// `timeout` is for each frame.
     pub(super) async fn ask_within(&mut self, query: &Query, timeout: Duration) -> Answer {
@@ -109,8 +111,8 @@ impl Requester {
         permit: Option<Sending>,
     ) -> Answer {
         let (number, mut frames) = (self.channel.numbers.lock().take(), Vec::new());
-let fault = self.exchange(query, number, timeout, permit, &mut frames).await.err();
-let answer = Answer { frames, fault, ..Answer::default() };
+        let fault = self.exchange(query, number, timeout, permit, &mut frames).await.err();
+        let answer = Answer { frames, fault, ..Answer::default() };
         if !std::mem::take(&mut self.has_timed_out) {
             self.channel.numbers.lock().settle(number);
         }

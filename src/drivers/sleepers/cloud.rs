@@ -133,7 +133,13 @@ impl Link {
         self.interruptions.note_working();
         match parsed {
             Ok(events) => intake.take(events, &Arrival { body: &body, ..Arrival::default() }),
-            Err(MessageError::OtherProduct) => intake.reporter.count("unconfigured"),
+            Err(MessageError::OtherProduct) => {
+                intake.reporter.count("unconfigured");
+                intake.reporter.show(text!(
+                    "the last push was for another `product_id`",
+                    "最近一次推送的产品编号与 `product_id` 不符"
+                ));
+            }
             Err(error) => intake.refuse(None, Text::of(&error), &body),
         }
         // For a duplicate too, since its first copy may not be committed yet.

@@ -84,7 +84,7 @@ impl Node {
 
     fn downlink(&self, step: &Step) -> Result<Downlink, InvalidStep> {
         let (post, profile) =
-            (self.post.ok_or(InvalidStep::Unsupported)?, self.config.profile.as_deref());
+            (self.post.ok_or(InvalidStep::NoDownlinks)?, self.config.profile.as_deref());
         let letter = |ProfileDownlink { port, payload, is_repeatable }| Downlink {
             port,
             payload,

@@ -282,6 +282,13 @@ fn explain_invalid(invalid: &InvalidStep) -> (&'static str, Text) {
             "unsupported",
             text!("this device's protocol has no such action", "此设备的协议不支持该操作"),
         ),
+        InvalidStep::NoDownlinks => (
+            "unsupported",
+            text!(
+                "this link only receives; an NB-IoT link needs the keys of its cloud's API to send",
+                "此链路只能接收；NB-IoT 链路须配置云平台 API 的密钥才能下发"
+            ),
+        ),
         InvalidStep::UnknownPoint => (
             "unknown_point",
             text!(

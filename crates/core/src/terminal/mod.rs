@@ -255,23 +255,38 @@ async fn act<D: Driver>(
         let Some((job, _)) = next else { continue };
         driver.take_counts();
         let device = jobs[job].device;
-// In a block, so that the actor has no room for a `Poll` while it waits.
-let news = {
-let poll = Box::pin(driver.poll(job, &mut command_server)).await;
-shadow.count(device, driver.take_counts());
-if command_server.take_heard() { misses = 0; }
-schedule.done(job, poll.contact == Contact::Silent, Instant::now(), time_of_day(terminal));
-if let Some(pause) = poll.again_in { schedule.set(job, Instant::now() + pause); }
-note_poll(shadow, device, job, poll, &mut misses)
-};
-if !news.is_empty() {
+        // In a block, so that the actor has no room for a `Poll` while it waits.
+        let news = {
+            let poll = Box::pin(driver.poll(job, &mut command_server)).await;
+            shadow.count(device, driver.take_counts());
+            if command_server.take_heard() {
+                misses = 0;
+            }
+            schedule.done(
+                job,
+                poll.contact == Contact::Silent,
+                Instant::now(),
+                time_of_day(terminal),
+            );
+            if let Some(pause) = poll.again_in {
+                schedule.set(job, Instant::now() + pause);
+            }
+            note_poll(shadow, device, job, poll, &mut misses)
+        };
+        if !news.is_empty() {
             journal.append(news).await;
         }
     }
 }
 
 /// Gives the entries that are to be journaled.
-fn note_poll(shadow: &Shadow, device: usize, job: usize, poll: Poll, misses: &mut u32) -> Vec<Entry> {
+fn note_poll(
+    shadow: &Shadow,
+    device: usize,
+    job: usize,
+    poll: Poll,
+    misses: &mut u32,
+) -> Vec<Entry> {
     match poll.contact {
         Contact::Answered => {
             *misses = 0;

@@ -64,6 +64,7 @@ pub trait Capabilities: Send + Sync {
 #[derive(Debug, PartialEq, Eq)]
 pub enum InvalidStep {
     Unsupported,
+    NoDownlinks,
     UnknownPoint,
     NotWritable,
     NotANumber,
