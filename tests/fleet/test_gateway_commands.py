@@ -43,6 +43,8 @@ def test_a_box_is_diagnosed_and_restarted_through_the_hub(new_box, fleet_hub, to
     [event] = topic.events("gateway_command", 5)[4:]
     assert event["detail"]["by"] == "hub fleet_token" and len(topic.events("start", 2)) == 2
 
+    assert ask("restart", "--json") is None
+
     assert hub.api.refusal("gw-01", "get-config") == (403, "forbidden")
     assert hub.api.call("GET", "/v1/commands/once")[0] == 404
     assert hub.client("others").refusal("gw-01", "status") == (404, "unknown_gateway")
