@@ -155,5 +155,9 @@ async fn evicted(pending_login: &mut Option<PendingLogin>) {
 async fn first_commit(unconfirmed: &mut VecDeque<(Receipt, Vec<u8>)>) -> Option<Vec<u8>> {
     let Some((receipt, _)) = unconfirmed.front_mut() else { return std::future::pending().await };
     let is_committed = receipt.await.is_ok();
-    unconfirmed.pop_front().map(|(_, confirm)| confirm).filter(|_| is_committed)
+    let (_, confirm) = unconfirmed.pop_front()?;
+    if unconfirmed.is_empty() {
+        unconfirmed.shrink_to_fit();
+    }
+    is_committed.then_some(confirm)
 }

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::archive_reader::ArchiveReader;
 use super::cjt188_meters::MeterStates;
-use super::config::Meter;
+use super::config::{Dlt376Options, Meter};
 use super::forward::Forwarding;
 use super::record_builder::RecordBuilder;
 use super::requester::Requester;
@@ -251,21 +251,31 @@ impl Concentrator {
         }
     }
 
+    async fn check_archive(
+        &mut self,
+        counter: &mut CommandServer<'_>,
+    ) -> Result<Option<Duration>, Fault> {
+        loop {
+            let again_in = self.archive_reader.step(&mut self.requester).await?;
+            if !self.archive_reader.is_urgent() {
+                return Ok(again_in);
+            }
+            counter.serve(self).await;
+        }
+    }
+
     /// Terminals may ignore these for good, so their silence says nothing about the terminal.
     async fn keep_house(&mut self, job: usize, counter: &mut CommandServer<'_>) -> Poll {
-        let options = self.requester.channel.options;
-        let mut again_in = Ok(None);
-        if self.requester.channel.shadow.is_offline() {
-            again_in = Ok(Some(EVENT_INTERVALS[0]));
-        } else if job == EVENTS_JOB && options.read_events {
-            again_in = self.rings.step(&mut self.requester).await;
-        } else if job == ARCHIVE_JOB && options.read_archive {
-            again_in = self.archive_reader.step(&mut self.requester).await;
-            while again_in.is_ok() && self.archive_reader.is_urgent() {
-                counter.serve(self).await;
-                again_in = self.archive_reader.step(&mut self.requester).await;
-            }
-        }
+        let Dlt376Options { read_events, read_archive, .. } = self.requester.channel.options;
+        let again_in = if self.requester.channel.shadow.is_offline() {
+            Ok(Some(EVENT_INTERVALS[0]))
+        } else if job == EVENTS_JOB && read_events {
+            self.rings.step(&mut self.requester).await
+        } else if job == ARCHIVE_JOB && read_archive {
+            self.check_archive(counter).await
+        } else {
+            Ok(None)
+        };
         let mut again_in = again_in.unwrap_or_else(|fault| match fault {
             Fault::Timeout(timeout) => Some((30 * timeout).min(EVENT_INTERVALS[1])),
             _ => Some(Duration::from_secs(1)),

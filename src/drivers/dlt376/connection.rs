@@ -31,11 +31,12 @@ struct Connection {
     ended: Ended,
 }
 
-pub(super) async fn serve(
+/// Not an `async fn`, which would keep room for its arguments for as long as the connection lasts.
+pub(super) fn serve(
     board: Arc<LinkState>,
     stream: Box<dyn Stream>,
     arrival: Option<Arrival>,
-) {
+) -> impl Future<Output = ()> {
     let (caller, received) = arrival.map(|it| ((it.peer, it.pending_login), it.received)).unzip();
     let channels = if caller.is_none() { board.all_channels() } else { Vec::new() };
     let mut connection = Connection {
@@ -50,11 +51,13 @@ pub(super) async fn serve(
     };
     connection.channels.iter().for_each(|it| it.attach(&connection.socket, Talk::default()));
     let mut first = received.filter(|it| !it.is_empty()).map(Wakeup::Received);
-    connection.ended = loop {
-        if let Err(ended) = connection.step(first.take()).await {
-            break ended;
+    async move {
+        loop {
+            if let Err(ended) = connection.step(first.take()).await {
+                return connection.end(ended);
+            }
         }
-    };
+    }
 }
 
 /// Also after a panic, no terminal stays attached to a connection that is gone.
@@ -69,6 +72,10 @@ impl Drop for Connection {
 }
 
 impl Connection {
+    fn end(&mut self, ended: Ended) {
+        self.ended = ended;
+    }
+
     async fn step(&mut self, first: Option<Wakeup>) -> Result<(), Ended> {
         let patience = if self.channels.is_empty() { LOGIN_TIMEOUT } else { IDLE_TIMEOUT };
         // On a line of the agent's own, silence only means that nothing was asked.

@@ -112,6 +112,7 @@ impl Requester {
     ) -> Answer {
         let (number, mut frames) = (self.channel.numbers.lock().take(), Vec::new());
         let fault = self.exchange(query, number, timeout, permit, &mut frames).await.err();
+        self.channel.end_request();
         let answer = Answer { frames, fault, ..Answer::default() };
         if !std::mem::take(&mut self.has_timed_out) {
             self.channel.numbers.lock().settle(number);

@@ -191,6 +191,11 @@ impl TerminalChannel {
         })
     }
 
+    /// Frees what the latest request's replies went through.
+    pub(super) fn end_request(&self) {
+        self.with_talk(|talk| talk.replies = None);
+    }
+
     /// A measuring point that is not configured still gets an id, so that its data is not lost.
     /// `frozen_at` is for history, which may be from before its meter was replaced.
     pub(super) fn origin(&self, pn: u16, frozen_at: Option<DateTime>) -> Arc<Origin> {

@@ -104,9 +104,8 @@ impl Callees {
             // Boxed, so that an open connection does not keep that memory.
             let routed = Box::pin(self.clone().route(stream, arrival));
             async move {
-                if let Some((serving, ended)) = routed.await {
-                    ended.run_until_cancelled(serving).await;
-                }
+                let Some((serving, ended)) = routed.await else { return };
+                tokio::select! { biased; () = ended.cancelled() => {} () = serving => {} }
             }
         };
         accept_for_ever(&listener, capacity, report, serve).await;

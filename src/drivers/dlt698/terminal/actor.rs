@@ -75,8 +75,12 @@ impl Actor {
         let skips_proxy = is_poll
             && stored.is_some()
             && reader.state.failures.is_resting(&Attempt::Proxy(device));
-        let mut result =
-            if skips_proxy { Err(Fault::NoData) } else { reader.read(name, meter.scaling).await };
+        // Boxed, as musl's heap keeps the memory of a poll of over 1.6 kB once thousands have run together.
+        let mut result = if skips_proxy {
+            Err(Fault::NoData)
+        } else {
+            Box::pin(reader.read(name, meter.scaling)).await
+        };
         match (&result, stored) {
             (Ok(_), _) => reader.state.failures.forgive(&Attempt::Proxy(device)),
             (Err(fault), Some(number))
