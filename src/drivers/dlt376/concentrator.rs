@@ -3,7 +3,7 @@
 use crate::drivers::relay;
 use metergate_core::terminal::Capabilities;
 use metergate_telemetry::ArchiveOrder;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use jiff::civil::DateTime;
@@ -21,7 +21,7 @@ use super::cjt188_meters::MeterStates;
 use super::config::{Dlt376Options, Meter};
 use super::forward::Forwarding;
 use super::record_builder::RecordBuilder;
-use super::requester::Requester;
+use super::requester::{Requester, Silence};
 use super::rings::RingReader;
 use super::search::{self, Ignored, Search};
 use super::{dropped, items};
@@ -48,11 +48,11 @@ pub(super) struct Concentrator {
     pub(super) forwarding: Forwarding,
     pub(super) cjt188_states: MeterStates,
     /// By measuring point and item, when a poll last fell back on forwarding in vain.
-    forwarded_in_vain: HashMap<(u16, String), Instant>,
+    forwarded_in_vain: BTreeMap<(u16, String), Instant>,
     archive_reader: ArchiveReader,
     rings: RingReader,
     /// The places among the terminal's devices of the meters that are polled.
-    polled: Vec<usize>,
+    polled: Box<[usize]>,
     /// By measuring point.
     ratio_checks: HashMap<u16, RatioCheck>,
 }
@@ -238,7 +238,7 @@ impl Concentrator {
 
     /// Whether a request of this poll has found the connection gone.
     pub(super) fn is_cut_off(&self) -> bool {
-        self.requester.silence.as_ref().is_some_and(|it| !matches!(it, Fault::Timeout(_)))
+        self.requester.silence == Some(Silence::CutOff)
     }
 
     /// What this poll has shown of the terminal.

@@ -25,7 +25,7 @@ pub(super) struct Requester {
     has_timed_out: bool,
     /// Since the caller last reset them.
     pub(super) heard: bool,
-    pub(super) silence: Option<Fault>,
+    pub(super) silence: Option<Silence>,
     pub(super) counts: ExchangeCounts,
 }
 
@@ -51,6 +51,12 @@ impl Answer {
     pub(super) fn whole(self) -> Result<Vec<Frame>, Fault> {
         self.fault.filter(|fault| !fault.is_an_answer()).map_or(Ok(self.frames), Err)
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Silence {
+    TimedOut,
+    CutOff,
 }
 
 struct Pending {
@@ -117,8 +123,10 @@ impl Requester {
         if !std::mem::take(&mut self.has_timed_out) {
             self.channel.numbers.lock().settle(number);
         }
-        if let Some(fault) = answer.fault.clone().filter(|fault| !fault.is_an_answer()) {
-            self.silence = Some(fault);
+        match &answer.fault {
+            Some(Fault::Timeout(_)) => self.silence = Some(Silence::TimedOut),
+            Some(fault) if !fault.is_an_answer() => self.silence = Some(Silence::CutOff),
+            _ => {}
         }
         answer
     }

@@ -171,28 +171,30 @@ pub enum Contact {
 /// How long ago midnight was.
 pub type TimeOfDay = fn(&Terminal) -> Duration;
 
-/// Runs a terminal for ever, with a new driver after each panic.
-pub async fn supervise<D: Driver>(
+/// Runs a terminal for ever, with a new driver after each panic. An `async fn` would hold its arguments twice.
+pub fn supervise<D: Driver>(
     terminal: Arc<Terminal>,
     time_of_day: TimeOfDay,
     mut new_driver: impl FnMut() -> D,
-) {
+) -> impl Future<Output = ()> {
     let mut pause = FIRST_RESTART_PAUSE;
-    loop {
-        let started = Instant::now();
-        let Err(_panic) = AssertUnwindSafe(terminal.queue.precedence.clone().govern(act(
-            &mut new_driver,
-            &terminal,
-            time_of_day,
-        )))
-        .catch_unwind()
-        .await;
-        if started.elapsed() > LONGEST_RESTART_PAUSE {
-            pause = FIRST_RESTART_PAUSE;
+    async move {
+        loop {
+            let started = Instant::now();
+            let Err(_panic) = AssertUnwindSafe(terminal.queue.precedence.clone().govern(act(
+                &mut new_driver,
+                &terminal,
+                time_of_day,
+            )))
+            .catch_unwind()
+            .await;
+            if started.elapsed() > LONGEST_RESTART_PAUSE {
+                pause = FIRST_RESTART_PAUSE;
+            }
+            Notice::new("driver_panicked", text!("{name}: restarting in {pause:?} after a panic", "{name}：驱动程序出错，{pause:?} 后重启", name = terminal.shadow.name()), text!("This is a fault in metergate. Report it, with the log and the file from `metergate doctor --bundle`.", "这是 metergate 自身的缺陷，请连同日志和 `metergate doctor --bundle` 生成的文件一起反馈。")).raise();
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_RESTART_PAUSE);
         }
-        Notice::new("driver_panicked", text!("{name}: restarting in {pause:?} after a panic", "{name}：驱动程序出错，{pause:?} 后重启", name = terminal.shadow.name()), text!("This is a fault in metergate. Report it, with the log and the file from `metergate doctor --bundle`.", "这是 metergate 自身的缺陷，请连同日志和 `metergate doctor --bundle` 生成的文件一起反馈。")).raise();
-        sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_RESTART_PAUSE);
     }
 }
 
@@ -204,7 +206,7 @@ async fn act<D: Driver>(
 ) -> std::convert::Infallible {
     let journal = &terminal.shadow.context().journal;
     let mut driver = new_driver();
-    let jobs = driver.jobs();
+    let jobs = driver.jobs().into_boxed_slice();
     let mut schedule = Schedule::new(jobs.iter().map(|job| job.interval), Instant::now());
     let (shadow, mut command_server) =
         (&terminal.shadow, CommandServer::new(terminal, journal, driver.is_polled()));
@@ -220,24 +222,20 @@ async fn act<D: Driver>(
         {
             refill.heed_refetches();
         }
-        let (next, refill_due) = (schedule.next(), refill.as_deref().map(Refill::due));
-        let poll_is_due = async {
-            let Some((_, due)) = next else { return std::future::pending().await };
-            sleep_until(due).await;
-            shadow.reachable().await;
-        };
-        let refill_is_due = async {
-            let Some(due) = refill_due else { return std::future::pending().await };
-            sleep_until(due).await;
-            shadow.online().await;
+        let (next, is_offline) = (schedule.next(), shadow.is_offline());
+        let (due, has_work) = {
+            let poll_due = next.filter(|_| shadow.is_reachable()).map(|(_, due)| due);
+            let refill_due = refill.as_deref().filter(|_| !is_offline).map(Refill::due);
+            let due = poll_due.into_iter().chain(refill_due).min();
+            (due.unwrap_or_else(Instant::now), due.is_some())
         };
         tokio::select! {
-            biased;
-            () = command_server.wanted() => command_server.serve(&mut driver).await,
-            () = shadow.poll_trigger.changed() => continue,
-            () = poll_is_due => {}
-            () = refill_is_due => {}
-        }
+                    biased;
+                    () = command_server.wanted() => command_server.serve(&mut driver).await,
+                    () = shadow.poll_trigger.changed() => continue,
+                    () = shadow.online(), if is_offline => {}
+        () = sleep_until(due), if has_work => {}
+                }
         let next = next.filter(|(_, due)| *due <= Instant::now() && shadow.is_reachable());
         let is_refills_turn = |refill: &&mut Refill| match next {
             Some(_) => refill.due().max(shadow.online_since()) + REFILL_PATIENCE <= Instant::now(),

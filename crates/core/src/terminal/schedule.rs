@@ -18,7 +18,7 @@ const CLOCK_JITTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Schedule {
     origin: Instant,
-    slots: Vec<Slot>,
+    slots: Box<[Slot]>,
 }
 
 struct Slot {
