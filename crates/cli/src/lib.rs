@@ -27,7 +27,10 @@ pub fn parse<T: Parser>(configured: impl FnOnce(&Path) -> Option<Language>) -> T
     let (command, words) = (T::command(), Vec::from_iter(std::env::args_os()));
     let config = reader::peek(&command, &words, "config").map(PathBuf::from);
     reader::settle(reader::peek(&command, &words, "language"), || configured(&config?));
-    T::try_parse_from(&words).unwrap_or_else(|error| {
+    let parsed =
+        command.try_get_matches_from(&words).and_then(|mut it| T::from_arg_matches_mut(&mut it));
+    parsed.unwrap_or_else(|error| {
+        let command = T::command();
         let name = command.get_name().to_owned();
         let again = translated(command, language()).try_get_matches_from(&words);
         usage_error::exit(&again.err().unwrap_or(error), &name, language())
