@@ -188,6 +188,20 @@ impl Concentrator {
         Some(result)
     }
 
+    async fn run_job(&mut self, job: usize, counter: &mut CommandServer<'_>) -> Poll {
+        (self.requester.heard, self.requester.silence) = (false, None);
+        let channel = self.requester.channel.clone();
+        let device = job.checked_sub(FIRST_METER_JOB).map(|job| self.polled[job]);
+        if let Some(reader) = device.and_then(|device| self.cjt188_reader(&channel, device)) {
+            let poll = Box::pin(reader.poll()).await;
+            return self.through_terminal(poll);
+        }
+        match device.and_then(|device| channel.terminal.meter(device)) {
+            Some(meter) => self.poll_meter(meter, counter).await,
+            None => self.keep_house(job, counter).await,
+        }
+    }
+
     async fn poll_meter(&mut self, meter: &Meter, counter: &mut CommandServer<'_>) -> Poll {
         let (mut builder, mut missing, mut cause) = (RecordBuilder::default(), Vec::new(), None);
         for (index, name) in meter.polling.names().enumerate() {
@@ -320,18 +334,8 @@ impl Driver for Concentrator {
         !self.polled.is_empty()
     }
 
-    async fn poll(&mut self, job: usize, counter: &mut CommandServer<'_>) -> Poll {
-        (self.requester.heard, self.requester.silence) = (false, None);
-        let channel = self.requester.channel.clone();
-        let device = job.checked_sub(FIRST_METER_JOB).map(|job| self.polled[job]);
-        if let Some(reader) = device.and_then(|device| self.cjt188_reader(&channel, device)) {
-            let poll = Box::pin(reader.poll()).await;
-            return self.through_terminal(poll);
-        }
-        match device.and_then(|device| channel.terminal.meter(device)) {
-            Some(meter) => self.poll_meter(meter, counter).await,
-            None => self.keep_house(job, counter).await,
-        }
+    fn poll(&mut self, job: usize, counter: &mut CommandServer<'_>) -> impl Future<Output = Poll> {
+        Box::pin(self.run_job(job, counter))
     }
 
     fn take_counts(&mut self) -> ExchangeCounts {

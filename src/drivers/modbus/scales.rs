@@ -32,23 +32,24 @@ impl Replies {
         self.0.iter().find_map(|(block, words)| block.words_of(point, words))
     }
 
-    /// What each point that was read holds, by its index.
+    /// Hands over what each point that was read holds, with its index.
     pub(super) async fn decode(
         &self,
         points: &[Point],
         client: &mut Client,
-    ) -> Vec<(usize, Decoded)> {
-        let (mut decoded, mut apart) = (Vec::new(), Vec::new());
+        mut take: impl FnMut(usize, Decoded),
+    ) {
+        let mut apart = Vec::new();
         for (at, (block, words)) in self.0.iter().enumerate() {
             for &index in &block.members {
                 let point = &points[index];
                 let Some(own) = block.words_of(point, words) else { continue };
                 let Some(scale) = point.scale_point() else {
-                    decoded.push((index, point.read(own, None)));
+                    take(index, point.read(own, None));
                     continue;
                 };
                 if let Some(power) = block.words_of(&scale, words) {
-                    decoded.push((index, point.read(own, Some(power))));
+                    take(index, point.read(own, Some(power)));
                 } else if let Some(scale_at) = self.holding(&scale) {
                     apart.push(Apart { index, at, scale, scale_at });
                 }
@@ -65,15 +66,12 @@ impl Replies {
             let (block, words) = &self.0[scale_at];
             let before = block.words_of(&scale, words);
             let after = later_scales.get(&scale_at).and_then(|words| block.words_of(&scale, words));
-            decoded.push((
-                index,
-                match own {
-                    Some(own) if before == after => point.read(own, before),
-                    _ => Err(unsteady(scale.register)),
-                },
-            ));
+            let decoded = match own {
+                Some(own) if before == after => point.read(own, before),
+                _ => Err(unsteady(scale.register)),
+            };
+            take(index, decoded);
         }
-        decoded
     }
 
     fn holding(&self, point: &Point) -> Option<usize> {

@@ -74,6 +74,8 @@ pub trait Driver: Send {
 
     /// Runs the job with this index in [`Driver::jobs`]. A job that can take long calls
     /// [`CommandServer::serve`] between its exchanges.
+    ///
+    /// The actor always holds room for this future. A protocol with thousands of terminals boxes it.
     fn poll(
         &mut self,
         job: usize,
@@ -198,7 +200,7 @@ pub fn supervise<D: Driver>(
     }
 }
 
-/// Its work is boxed, so that an actor holds that memory only while it works.
+/// Its rarer work is boxed, so that an actor holds that memory only while it works.
 async fn act<D: Driver>(
     new_driver: &mut impl FnMut() -> D,
     terminal: &Terminal,
@@ -255,7 +257,7 @@ async fn act<D: Driver>(
         let device = jobs[job].device;
         // In a block, so that the actor has no room for a `Poll` while it waits.
         let news = {
-            let poll = Box::pin(driver.poll(job, &mut command_server)).await;
+            let poll = driver.poll(job, &mut command_server).await;
             shadow.count(device, driver.take_counts());
             if command_server.take_heard() {
                 misses = 0;

@@ -104,6 +104,15 @@ impl Actor {
         (result, reader.problem)
     }
 
+    async fn run_job(&mut self, job: usize, counter: &mut CommandServer<'_>) -> Poll {
+        let channel = self.requester.channel.clone();
+        let device = job.checked_sub(FIRST_METER_JOB).map(|job| self.polled[job]);
+        match device.and_then(|it| Some((it, channel.server.meter(it)?))) {
+            Some(meter) => self.poll_meter(meter, counter).await,
+            None => self.keep_house(job, counter).await,
+        }
+    }
+
     async fn poll_meter(
         &mut self,
         (device, meter): (usize, &Meter),
@@ -216,13 +225,8 @@ impl Driver for Actor {
         !self.polled.is_empty()
     }
 
-    async fn poll(&mut self, job: usize, counter: &mut CommandServer<'_>) -> Poll {
-        let channel = self.requester.channel.clone();
-        let device = job.checked_sub(FIRST_METER_JOB).map(|job| self.polled[job]);
-        match device.and_then(|it| Some((it, channel.server.meter(it)?))) {
-            Some(meter) => self.poll_meter(meter, counter).await,
-            None => self.keep_house(job, counter).await,
-        }
+    fn poll(&mut self, job: usize, counter: &mut CommandServer<'_>) -> impl Future<Output = Poll> {
+        Box::pin(self.run_job(job, counter))
     }
 
     fn take_counts(&mut self) -> ExchangeCounts {

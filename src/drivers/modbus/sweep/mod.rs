@@ -184,15 +184,16 @@ impl Sweep {
         }
         self.silent_polls = if contact == Contact::Silent { self.silent_polls + 1 } else { 0 };
         let (mut values, mut left_out) = (vec![None; self.names.len()], None);
-        for (index, decoded) in replies.decode(&self.points, client).await {
-            let Some(name) = self.names.get(index) else { continue };
+        let take = |index: usize, decoded| {
+            let Some(name) = self.names.get(index) else { return };
             match decoded {
                 Ok(value) => values[index] = value,
                 Err(why) => {
                     left_out = Some(text!("{name} is left out: {why}", "已舍弃 {name}：{why}"))
                 }
             }
-        }
+        };
+        replies.decode(&self.points, client, take).await;
         if client.answered_last() || values.iter().any(Option::is_some) {
             problem = self.editions.check(&mut values, client).await.or(problem);
         }
