@@ -81,6 +81,8 @@ async def storms(gateway, fleet):
 
 class Meter(Store):
     def unit(self, afn, pn, item, asked):
+        if (afn, item) == (0x0C, 129):
+            return now() + b"\0" + bcd(1000, 5)
         if (afn, item) != (0x0C, 25):
             return super().unit(afn, pn, item, asked)
         powers, factors, volts = bcd(12345, 3), bcd(950, 2), bcd(2301, 2)
