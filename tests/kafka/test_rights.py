@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import subprocess
+import time
 
 import pytest
 
@@ -105,3 +106,19 @@ def test_each_right_is_needed_named_and_loses_nothing(
     assert held == set(range(1, agent.journal()["ackedSeq"] + 1))
     refused = agent.cli("audit")
     assert refused.returncode == 1 and "needs Read on the topic" in refused.stderr
+
+
+def test_a_group_that_joins_without_its_right_to_the_topic_reads_once_that_is_back(
+    cluster, hub_on, influx
+):
+    hub, feed = hub_on(cluster).catalog(devices={"a": device()}), Gateway(cluster)
+    hub.configure(kafka={"properties": cluster.login("hub")}).start()
+    feed.send([feed.reading("a", 0)])
+    until(lambda: influx.times("a"), "the first reading", 90)
+    rights = {it.name: it for it in cluster.rights("hub")}
+    with cluster.without(rights["telemetry.raw"]):
+        with cluster.without(rights["metergate-hub-persistence"]):
+            until(lambda: "JoinGroup failed" in hub.log or "SESSTMOUT" in hub.log, "its leaving")
+        time.sleep(8)
+    feed.send([feed.reading("a", 1)])
+    until(lambda: influx.times("a") == feed.at(0, 1), "the second reading", 60)

@@ -9,6 +9,7 @@ use metergate_kafka::{Cursors, Events, Position};
 use metergate_text::Text;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::KafkaError;
+use rdkafka::error::RDKafkaErrorCode::{GroupAuthorizationFailed, TopicAuthorizationFailed};
 use rdkafka::message::OwnedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
@@ -25,6 +26,7 @@ const MAX_BATCH_MESSAGES: usize = 2000;
 const MAX_BATCH_BYTES: usize = 1 << 20;
 const IDLE_WAKE: Duration = Duration::from_millis(100);
 const SHARED_RETRY: Duration = Duration::from_secs(15);
+const REFUSED_RETRY: Duration = Duration::from_secs(15);
 pub(super) const SECOND_HUB: Text = Text::fixed(
     "another hub is in this persistence group, and SQLite serves only one: stop it, or give both a store on a server",
     "这个入库消费组中还有另一个 hub，而 SQLite 只能供一个使用：请停止它，或让两者都改用数据库服务器",
@@ -42,6 +44,8 @@ pub(crate) struct Group {
     remakes: u64,
     /// Then the client is replaced.
     rejoin_at: Option<Instant>,
+    /// A client that has lost its partitions to a missing right may never get them back, so it too is replaced.
+    refused_at: Option<Instant>,
     has_rebalanced: bool,
     pub(crate) assigned: BTreeSet<Place>,
     /// For the realtime group: the topics' partitions, once it has taken its share of them.
@@ -69,6 +73,7 @@ impl Group {
             remakes: watch.remakes(),
             watch,
             rejoin_at: None,
+            refused_at: None,
             has_rebalanced: false,
             assigned: BTreeSet::new(),
             known: None,
@@ -136,8 +141,10 @@ impl Group {
             .as_ref()
             .zip(progress)
             .is_some_and(|(known, now)| now.partitions.len() > known.len());
+        let was_refused = self.refused_at.take_if(|at| at.elapsed() >= REFUSED_RETRY).is_some();
         let must_rejoin = std::mem::replace(&mut self.remakes, remakes) != remakes
             || self.rejoin_at.take_if(|at| *at <= Instant::now()).is_some()
+            || (was_refused && self.assigned.is_empty())
             || has_grown;
         if must_rejoin {
             self.consumer =
@@ -184,7 +191,13 @@ impl Group {
         let message = match self.consumer.poll(wait) {
             Some(Ok(message)) => Some(message.detach()),
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Err(error)?,
-            Some(Err(_)) | None => {
+            other => {
+                if let Some(Err(KafkaError::MessageConsumption(
+                    TopicAuthorizationFailed | GroupAuthorizationFailed,
+                ))) = other
+                {
+                    self.refused_at.get_or_insert_with(Instant::now);
+                }
                 super::log_events(&self.consumer);
                 None
             }
@@ -250,6 +263,7 @@ impl Group {
         let change = assigned.len() as i64 - self.assigned.len() as i64;
         METRICS.partitions.with_label_values(&[self.role.name()]).add(change);
         self.watch.move_partitions(&self.assigned, &assigned);
+
         self.assigned = assigned;
     }
 
