@@ -63,7 +63,6 @@ pub(crate) struct Launcher {
 impl Launcher {
     pub(crate) fn new(path: &Path) -> Self {
         LazyLock::force(&INSTALLED);
-
         Self { main: path.to_owned(), store: sources::store(path) }
     }
 

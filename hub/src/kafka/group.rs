@@ -263,7 +263,6 @@ impl Group {
         let change = assigned.len() as i64 - self.assigned.len() as i64;
         METRICS.partitions.with_label_values(&[self.role.name()]).add(change);
         self.watch.move_partitions(&self.assigned, &assigned);
-
         self.assigned = assigned;
     }
 

@@ -105,6 +105,7 @@ impl Callees {
             let routed = Box::pin(self.clone().route(stream, arrival));
             async move {
                 let Some((serving, ended)) = routed.await else { return };
+                // `run_until_cancelled` would make each connection's task larger.
                 tokio::select! { biased; () = ended.cancelled() => {} () = serving => {} }
             }
         };

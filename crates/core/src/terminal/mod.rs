@@ -232,12 +232,12 @@ async fn act<D: Driver>(
             (due.unwrap_or_else(Instant::now), due.is_some())
         };
         tokio::select! {
-                    biased;
-                    () = command_server.wanted() => command_server.serve(&mut driver).await,
-                    () = shadow.poll_trigger.changed() => continue,
-                    () = shadow.online(), if is_offline => {}
-        () = sleep_until(due), if has_work => {}
-                }
+            biased;
+            () = command_server.wanted() => command_server.serve(&mut driver).await,
+            () = shadow.poll_trigger.changed() => continue,
+            () = shadow.online(), if is_offline => {}
+            () = sleep_until(due), if has_work => {}
+        }
         let next = next.filter(|(_, due)| *due <= Instant::now() && shadow.is_reachable());
         let is_refills_turn = |refill: &&mut Refill| match next {
             Some(_) => refill.due().max(shadow.online_since()) + REFILL_PATIENCE <= Instant::now(),
