@@ -12,7 +12,7 @@ import pytest
 
 from harness import free_port, until
 from harness.bus import Bus
-from harness.promise import assert_starts_form_a_chain, declared
+from harness.promise import assert_starts_form_a_chain, declared, drain
 from harness.proxy import Proxy
 from harness.terminal import Terminal, energy_unit
 
@@ -115,3 +115,31 @@ def test_the_same_cuts_lose_all_of_that_if_syncs_do_nothing(agent, broker, topic
     agent.shim.skips_syncs = True
     broken = broken_promises(agent, broker, topic, closing, 4)
     assert all(vars(broken).values()), broken
+
+
+@pytest.mark.timeout(120 + 5 * CUTS)
+@pytest.mark.parametrize("disk_goes_first", [False, True])
+def test_a_cut_between_a_clean_stop_and_the_next_run_damages_nothing(
+    agent, broker, topic, disk_goes_first
+):
+    """The stop empties the WAL, and the start writes it anew. SQLite reports a failed read as
+    damage, and that verdict must not outlast the disk's failure."""
+    agent.mount_disk("128M")
+    agent.configure(broker)
+    chance, last_seq = random.Random(1), 0
+    for _ in range(CUTS):
+        journal = agent.start().journal()
+        assert journal["lastSeq"] > last_seq
+        last_seq = journal["lastSeq"]
+        agent.stop()
+        # The cut takes about as long to begin. The `cd` keeps the disk mounted until the kill.
+        delay = f'cd {agent.data_dir}; sleep {chance.uniform(0, 0.1):.3f}; exec "$@"'
+        agent.launch(wrapper=["sh", "-c", delay, "sh"])
+        if disk_goes_first:
+            agent.disk.fail_under(agent.process, 0.5)
+        else:
+            agent.disk.cut_power(agent.process)
+    records = drain(agent.start(), topic)
+    assert_starts_form_a_chain(records)
+    assert not declared(records) and "was salvaged" not in agent.log
+    assert not (agent.data_dir / "damaged").exists()

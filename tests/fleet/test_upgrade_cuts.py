@@ -53,8 +53,7 @@ def test_the_box_always_comes_back_collecting_with_one_whole_version(new_box, si
         time.sleep(chance.uniform(0, 1.2) ** 2)
         applying.kill()
         applying.wait()
-        box.disk.cut_power(box.process, *box.processes()[1:])
-        box.shim.reboots += 1
+        box.cut_power()
         update = box.start().update()
         met[kind, update and update["number"] == number and update["state"]] += 1
         if update and update["state"] == "trying" and chance.random() < 0.5:

@@ -104,7 +104,7 @@ class Agent:
         self.config.write_text("".join(lines) + text)
         return self
 
-    def start(self, at=None, wrapper=()):
+    def launch(self, at=None, wrapper=()):
         """With `at`, its wall clock starts there."""
         if at or self.started_at:
             self.shim.set_time(at.timestamp() if at else time.time())
@@ -114,6 +114,10 @@ class Agent:
             self.process = subprocess.Popen(
                 [*wrapper, BINARY, "--config", self.config, "run"], stderr=log, env=env
             )
+        return self
+
+    def start(self, at=None, wrapper=()):
+        self.launch(at, wrapper)
 
         def running():
             assert self.process.poll() is None, self.log

@@ -3,8 +3,10 @@
 import contextlib
 import http.client
 import json
+import os
 import random
 import shlex
+import signal
 import subprocess
 import zipfile
 from pathlib import Path
@@ -145,6 +147,14 @@ class Box(Agent):
     def processes(self):
         pid = self.process.pid
         return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+    def cut_power(self):
+        """The launcher is held first. A child that it started after the listing would outlive the
+        disk, and take its read errors for damage."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        self.disk.cut_power(self.process, *self.processes()[1:])
+        self.shim.reboots += 1
 
     def apply(self, bundle, *options):
         return self.cli("update", "apply", bundle, *options)

@@ -5,6 +5,7 @@ import mmap
 import os
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -61,6 +62,12 @@ class Disk:
     def cut_power(self, process, *others):
         """`others` are the ids of its children."""
         self._run("cut", *(f"--kill={pid}" for pid in [process.pid, *others]))
+        process.wait()
+
+    def fail_under(self, process, seconds):
+        """Each read and write fails for that long. Then the power goes too."""
+        threading.Timer(seconds, process.kill).start()
+        self._run("cut")
         process.wait()
 
     def fill(self):
