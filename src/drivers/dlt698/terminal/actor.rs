@@ -75,7 +75,7 @@ impl Actor {
         let skips_proxy = is_poll
             && stored.is_some()
             && reader.state.failures.is_resting(&Attempt::Proxy(device));
-        // Boxed, as musl's heap keeps the memory of a poll of over 1.6 kB once thousands have run together.
+        // Boxed since it is large, and thousands of terminals may be polled at once.
         let mut result = if skips_proxy {
             Err(Fault::NoData)
         } else {

@@ -1,6 +1,14 @@
 //! Gives the system back what a large file, a drain or a crowd has left free in the heap.
 
+#[cfg(any(target_env = "musl", test))]
+mod allocator;
+#[cfg(target_env = "musl")]
+mod malloc;
+
 use std::time::Duration;
+
+#[cfg(target_env = "musl")]
+use self::malloc::trim;
 
 const INTERVAL: Duration = Duration::from_secs(30);
 
@@ -17,7 +25,3 @@ fn trim() {
     // SAFETY: it takes the allocator's own locks, and touches only memory that is free.
     unsafe { nix::libc::malloc_trim(0) };
 }
-
-/// musl does so by itself, with the Zig that `scripts/cross` pins.
-#[cfg(not(target_env = "gnu"))]
-fn trim() {}
