@@ -16,6 +16,7 @@ use crate::closings::Closings;
 use crate::link::{Lines, LinkStatuses, Ports, Taps, UnknownTerminals};
 use crate::settings::{Device, Gateway};
 use crate::shapes::Shapes;
+use crate::terminal::LoginSpacing;
 
 /// A device's clock may be a little ahead, and its reading as old as a round of its meters.
 const JUST_PASSED_MS: std::ops::Range<i64> = -5 * 60_000..2 * 3_600_000;
@@ -35,6 +36,7 @@ pub struct DriverContext {
     /// The devices with `enabled = false`, which no terminal has, and a report still needs.
     pub disabled: Arc<Mutex<Arc<[Device]>>>,
     pub(crate) closings: Arc<Closings>,
+    pub(crate) login_spacing: Arc<LoginSpacing>,
     /// While the last good configuration runs in place of a refused one.
     pub withholds_changes: Arc<AtomicBool>,
     /// For records that are about no device.
@@ -56,6 +58,7 @@ impl DriverContext {
             taps: Arc::default(),
             shapes: Arc::default(),
             disabled: Arc::default(),
+            login_spacing: Arc::default(),
             withholds_changes: Arc::default(),
             gateway: gateway.owner().origin(),
         }

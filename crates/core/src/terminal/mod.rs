@@ -6,6 +6,7 @@ mod deadband_filter;
 mod device_shadow;
 pub mod history;
 mod latest;
+mod login_spacing;
 mod mailbox;
 mod poll_trigger;
 mod queue;
@@ -34,6 +35,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 pub use self::command_server::CommandServer;
 use self::history::{FetchRequest, Fetched, Refill};
 pub use self::latest::{Edition, Sample};
+pub(crate) use self::login_spacing::LoginSpacing;
 pub use self::mailbox::{DownlinkAttempt, DownlinkState, Mailbox, Stage};
 pub(crate) use self::queue::Work;
 pub use self::queue::{Admission, MAX_WAITING, Queue, QueueSlot};
@@ -229,7 +231,7 @@ async fn act<D: Driver>(
             let poll_due = next.filter(|_| shadow.is_reachable()).map(|(_, due)| due);
             let refill_due = refill.as_deref().filter(|_| !is_offline).map(Refill::due);
             let due = poll_due.into_iter().chain(refill_due).min();
-            (due.unwrap_or_else(Instant::now), due.is_some())
+            (due.unwrap_or_else(Instant::now).max(shadow.polled_from()), due.is_some())
         };
         tokio::select! {
             biased;
@@ -238,9 +240,12 @@ async fn act<D: Driver>(
             () = shadow.online(), if is_offline => {}
             () = sleep_until(due), if has_work => {}
         }
+        if Instant::now() < shadow.polled_from() {
+            continue;
+        }
         let next = next.filter(|(_, due)| *due <= Instant::now() && shadow.is_reachable());
         let is_refills_turn = |refill: &&mut Refill| match next {
-            Some(_) => refill.due().max(shadow.online_since()) + REFILL_PATIENCE <= Instant::now(),
+            Some(_) => refill.due().max(shadow.polled_from()) + REFILL_PATIENCE <= Instant::now(),
             None => refill.due() <= Instant::now(),
         };
         if let Some(refill) =

@@ -55,7 +55,8 @@ struct State {
     last_seen_ts: Option<i64>,
     /// Or the start.
     last_heard: Instant,
-    online_since: Instant,
+    /// When it came online, or a little later if a crowd did.
+    polled_from: Instant,
     offline_reason: Text,
     /// By device and job.
     problems: BTreeMap<(usize, usize), Text>,
@@ -82,7 +83,7 @@ impl Shadow {
             is_retired: false,
             last_seen_ts: None,
             last_heard: Instant::now(),
-            online_since: Instant::now(),
+            polled_from: Instant::now(),
             offline_reason: text!("has not logged in", "尚未登录"),
             problems: BTreeMap::new(),
             devices: devices
@@ -121,7 +122,10 @@ impl Shadow {
         let mut state = self.state.lock();
         (state.last_seen_ts, state.last_heard) = (Some(clock::unix_ms()), Instant::now());
         if std::mem::replace(&mut state.presence, Presence::Online) != Presence::Online {
-            state.online_since = Instant::now();
+            state.polled_from = match self.reach {
+                Reach::Polled => Instant::now(),
+                Reach::DialsIn => self.context.login_spacing.turn(state.polled_from),
+            };
             self.came_online.notify_waiters();
         }
         self.announce(&mut state);
@@ -183,8 +187,8 @@ impl Shadow {
         self.state.lock().last_heard
     }
 
-    pub(super) fn online_since(&self) -> Instant {
-        self.state.lock().online_since
+    pub(super) fn polled_from(&self) -> Instant {
+        self.state.lock().polled_from
     }
 
     /// Whether it makes sense to poll.
