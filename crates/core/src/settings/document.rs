@@ -8,7 +8,7 @@ use std::{fmt, io};
 use metergate_text::{Text, text};
 
 use super::field::Field;
-use super::parser::Parser;
+use super::parser::{Parser, merged};
 use super::variables::Variables;
 use super::{ConfigError, Files, Result, Snapshot};
 
@@ -94,15 +94,19 @@ impl Document {
         let variables = Variables::load(&directory.join("metergate.env"), &files)?;
         let mut document = Self { root, variables, directory, files, main, included: Vec::new() };
         document.included = document.included_files()?;
-        for file in document.included.clone() {
-            let included = Node::load_part(&file, &document.files, with_devices)?;
+        let mut nodes = Vec::new();
+        for file in &document.included {
+            let included = Node::load_part(file, &document.files, with_devices)?;
             if let Some(nested) = document.field("", &included).open_table()?.get("include") {
                 return Err(nested.error(text!(
                     "only the main file can include others",
                     "只有主配置文件可以使用 include"
                 )));
             }
-            document.root.merge("", included)?;
+            nodes.push(included);
+        }
+        if !nodes.is_empty() {
+            document.root.merge("", merged(nodes)?)?;
         }
         Ok(document)
     }

@@ -87,7 +87,7 @@ impl<'a> Parser<'a> {
 }
 
 /// Of one or more. By halves, since each merge goes through all the keys that are there already.
-fn merged(mut nodes: Vec<Node>) -> Result<Node> {
+pub(super) fn merged(mut nodes: Vec<Node>) -> Result<Node> {
     if nodes.len() == 1 {
         return Ok(nodes.remove(0));
     }
