@@ -117,6 +117,15 @@ def test_a_device_that_misreads_a_gap_without_a_word_gives_no_wrong_value(poll, 
     assert_whole_and_right(topic)
 
 
+@pytest.mark.parametrize(("interval", "joins"), [("1m", True), ("61s", False)])
+def test_nothing_is_joined_where_a_meter_could_be_swapped_between_two_polls(
+    poll, topic, interval, joins
+):
+    bus = poll(meter(interval=interval, **safe(0, 99)))
+    topic.readings("meter", 1)
+    assert any(it.covers(12) for it in bus.requests) == joins
+
+
 def test_blank_values_prove_nothing(poll):
     bus = poll(meter([10, 14], **safe(0, 99)), lambda it: it.reply([0] * it.count))
     until_it_reads(bus, {(10, 1), (14, 1)})

@@ -14,6 +14,8 @@ use super::join_check::{Evidence, compare};
 use super::scales::Replies;
 use super::sweep::{Sweep, Swept};
 
+/// Between rarer polls a meter could be swapped unnoticed, for one that misreads the old one's joins.
+pub(super) const LONGEST_INTERVAL: Duration = Duration::from_mins(1);
 /// Joins that were undone, as when the unit was offline, are tried again within this.
 const LOOK_INTERVAL: Duration = Duration::from_mins(10);
 const PAUSE_WITHOUT_EVIDENCE: Duration = Duration::from_hours(1);

@@ -86,7 +86,7 @@ struct Group {
     job: Job,
     origin: Arc<Origin>,
     sweep: Sweep,
-    /// `None` unless its device has `safe_to_read`.
+    /// `None` unless its device has `safe_to_read`, and it is polled often.
     joins: Option<Box<Joins>>,
 }
 
@@ -137,7 +137,7 @@ fn groups(index: usize, device: &ModbusDevice) -> impl Iterator<Item = Group> {
             job: Job { device: index, interval },
             origin: device.device.origin.clone(),
             sweep: Sweep::new(points, device.limits),
-            joins: (!device.safe_to_read.0.is_empty())
+            joins: (!device.safe_to_read.0.is_empty() && interval <= joins::LONGEST_INTERVAL)
                 .then(|| Joins::new(device.safe_to_read.clone()).into()),
         }
     })
@@ -149,7 +149,8 @@ fn poll_costs(link: &ModbusLink) -> Vec<PollCost> {
     let of_group = |device: &ModbusDevice, group: Group| {
         let reads = group.sweep.planned();
         let mut time: Duration = reads.iter().map(cost).sum();
-        for join in cheapest(&reads, device.safe_to_read.joins(&reads, device.limits), cost) {
+        let joins = group.joins.map(|_| device.safe_to_read.joins(&reads, device.limits));
+        for join in cheapest(&reads, joins.unwrap_or_default(), cost) {
             time += cost(&join.span);
             time -= reads[join.parts].iter().map(cost).sum();
         }
