@@ -2,7 +2,7 @@
 
 #[cfg(any(target_env = "musl", test))]
 mod allocator;
-#[cfg(target_env = "musl")]
+#[cfg(any(target_env = "musl", test))]
 mod malloc;
 
 use std::time::Duration;
