@@ -26,19 +26,3 @@ impl LoginSpacing {
         *latest.insert(turn)
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_crowd_is_spread_and_a_lone_terminal_does_not_wait() {
-        let (spacing, start) = (LoginSpacing::default(), Instant::now());
-        let turns = Vec::from_iter((0..5000).map(|_| spacing.turn(start)));
-        assert_eq!((turns[0], turns[4999]), (start, start + 4999 * SPACING));
-        assert_eq!(spacing.turn(turns[7]), turns[7]);
-        assert_eq!(spacing.turn(start), start + 5000 * SPACING);
-        tokio::time::advance(Duration::from_secs(6)).await;
-        assert_eq!(spacing.turn(turns[7]), Instant::now());
-    }
-}

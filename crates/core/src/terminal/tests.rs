@@ -51,7 +51,7 @@ thread_local!(static START: std::cell::OnceCell<Instant> = const { std::cell::On
 
 struct Bench {
     site: Site,
-    journal: Journal,
+    context: DriverContext,
     ownership: Ownership,
 }
 
@@ -59,7 +59,7 @@ impl Bench {
     fn new() -> Self {
         let site = Site::default();
         let (journal, ownership) = Journal::open(&site.gateway.owner(), site.config).unwrap();
-        Self { site, journal, ownership }
+        Self { context: DriverContext::new(&site.gateway, journal), site, ownership }
     }
 
     fn spawn(
@@ -73,12 +73,8 @@ impl Bench {
             origin: Origin { device_id: "meter".into(), ..Default::default() }.into(),
             ..Device::default()
         };
-        let shadow = Arc::new(Shadow::new(
-            "terminal".into(),
-            reach,
-            vec![device],
-            DriverContext::new(&self.site.gateway, self.journal.clone()),
-        ));
+        let shadow =
+            Arc::new(Shadow::new("terminal".into(), reach, vec![device], self.context.clone()));
         let driver =
             Scripted { interval_ms, script, origin: Instant::now(), polls: Arc::default() };
         let polls = driver.polls.clone();
@@ -91,7 +87,7 @@ impl Bench {
     }
 
     fn events(self) -> Vec<String> {
-        self.journal.finish();
+        self.context.journal.finish();
         self.ownership.writer.join().unwrap().unwrap();
         let name = |body| if let Body::Event(event) = body { Some(event.name) } else { None };
         self.site.records().into_iter().filter_map(|record| name(record.body)).collect()
@@ -142,6 +138,24 @@ async fn a_terminal_that_dials_in_is_polled_once_it_is_there() {
     sleep(Duration::from_secs(600)).await;
     assert_eq!(*polls.lock(), [1_300_000, 1_800_000]);
     assert_eq!(bench.events(), ["start", "offline", "online"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_is_first_polled_in_turn_and_logging_in_again_delays_nobody() {
+    let bench = Bench::new();
+    let spawn = |_| bench.spawn(Reach::DialsIn, 600_000, |_| (0, Contact::Answered));
+    let crowd = [0; 5].map(spawn);
+    sleep(Duration::from_secs(1)).await;
+    for (shadow, _) in &crowd[..4] {
+        shadow.heard();
+    }
+    crowd[2].0.lost(Text::default());
+    crowd[2].0.heard();
+    crowd[3].0.poll_trigger.trigger(0);
+    sleep(Duration::from_secs(1)).await;
+    crowd[4].0.heard();
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(crowd.map(|it| it.1.lock().clone()), [[1000], [1001], [1002], [1003], [2000]]);
 }
 
 #[tokio::test(start_paused = true)]
