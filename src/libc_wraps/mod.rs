@@ -5,3 +5,4 @@
 mod clock;
 mod kafka_sockets;
 mod names;
+mod zstd;
