@@ -64,8 +64,9 @@ def small_site_written(rig):
         "links": {"bus": rig.own(TimedBus(Request.reply)).link},
         "devices": {name: it | {"link": "bus", "address": unit} for unit, (name, it) in devices},
     }
-    sites = {"Modbus TCP": apart, "one bus at 9600 baud": on_a_bus}
+    sites = {"Modbus TCP": apart, "one bus at 9600 baud": on_a_bus, "lazytime": apart}
     boxes, rounds = [Box(rig) for _ in sites], rig.scaled(30, 2)
+    subprocess.run(["mount", "-o", "remount,lazytime", boxes[-1].disk.directory], check=True)
 
     def measure(box, sections):
         return box.bytes_a_round(sections, load.interval_ms / 1000, rounds)
