@@ -13,10 +13,9 @@ use metergate_telemetry::{Body, Event, Origin};
 use parking_lot::Mutex;
 
 use crate::closings::Closings;
-use crate::link::{Lines, LinkStatuses, Ports, Taps, UnknownTerminals};
+use crate::link::{Lines, LinkStatuses, LoginSpacing, Ports, Taps, UnknownTerminals};
 use crate::settings::{Device, Gateway};
 use crate::shapes::Shapes;
-use crate::terminal::LoginSpacing;
 
 /// A device's clock may be a little ahead, and its reading as old as a round of its meters.
 const JUST_PASSED_MS: std::ops::Range<i64> = -5 * 60_000..2 * 3_600_000;

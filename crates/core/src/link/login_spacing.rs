@@ -17,7 +17,7 @@ pub(crate) struct LoginSpacing {
 impl LoginSpacing {
     /// When a terminal that logs in now is first polled. One whose last turn is still to come keeps
     /// it, so that logging in again and again delays no other.
-    pub(super) fn turn(&self, own_last: Instant) -> Instant {
+    pub(crate) fn turn(&self, own_last: Instant) -> Instant {
         let (mut latest, now) = (self.latest_turn.lock(), Instant::now());
         if own_last > now {
             return own_last;
