@@ -117,7 +117,7 @@ def test_a_device_that_misreads_a_gap_without_a_word_gives_no_wrong_value(poll, 
     assert_whole_and_right(topic)
 
 
-@pytest.mark.parametrize(("interval", "joins"), [("1m", True), ("61s", False)])
+@pytest.mark.parametrize(("interval", "joins"), [("60000ms", True), ("60001ms", False)])
 def test_nothing_is_joined_where_a_meter_could_be_swapped_between_two_polls(
     poll, topic, interval, joins
 ):
