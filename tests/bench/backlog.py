@@ -83,6 +83,7 @@ def far_drain(rig):
         broker.set_round_trip(rig.scaled(300, 100))
         gateway = resume(rig, backlog, broker, kafka=kafka)
         found[f"{name}: records/s"] = ack_rate(gateway, rig.scaled(15))
+        found[f"{name}: resident MiB"] = gateway.mib()
         found[f"{name}: anonymous MiB"] = gateway.mib("RssAnon")
         gateway.close()
     ratio = found["default: records/s"] / found["batches_in_flight = 1: records/s"]
