@@ -11,7 +11,7 @@ pub(super) async fn run(setup: Setup) -> anyhow::Result<()> {
         std::io::stdout(),
         "[gateway]\nid = \"gw-simulated\"\ntenant = \"tenant-demo\"\ndata_dir = \"data\"\n\n\
          # [kafka]\n# brokers = \"127.0.0.1:9092\"\n\n{}",
-        simulator.configuration("1s"),
+        simulator.configuration("1s", false),
     )?;
     eprintln!(
         "{}",

@@ -74,8 +74,9 @@ impl Simulator {
         Ok(Self { setup, _tasks: tasks })
     }
 
-    /// The links and devices that read this simulator, as TOML.
-    pub(crate) fn configuration(&self, interval: &str) -> String {
+    /// The links and devices that read this simulator, as TOML. With `is_brief`, the DL/T 645 meter is
+    /// asked for little: its first whole poll takes some 200 exchanges, which is long on a busy machine.
+    pub(crate) fn configuration(&self, interval: &str, is_brief: bool) -> String {
         format!(
             r#"[links.meter-net]
 protocol = "modbus-tcp"
@@ -128,7 +129,7 @@ meter = "{forwarded}"
 link = "serial-server"
 address = "{}"
 interval = "{interval}"
-history = ["day_end"]
+{brief}history = ["day_end"]
 horizon = "2d"
 {control}
 
@@ -153,6 +154,7 @@ profile = "milesight-em300-th"
             metergate_dlt645::Address(dlt645::ADDRESS),
             lorawan::DEV_EUI,
             lorawan::APP_KEY,
+            brief = if is_brief { "read = [\"frequency\"]\n" } else { "" },
             water_server = self.setup.cjt188,
             water_meter = cjt188::ADDRESS,
             terminal = dlt376::ADDRESS,

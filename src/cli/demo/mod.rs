@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use metergate_core::status::{Presence, Status};
+use metergate_core::status::{DeviceStatus, Presence, Status};
 use metergate_journal as journal;
 use metergate_text::{Text, text};
 use tokio::time::{Instant, sleep};
@@ -55,7 +55,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let demo = Demo {
         directory: directory.path(),
         gateway_id: format!("gw-demo-{:08x}", getrandom::u32().map_err(anyhow::Error::msg)?),
-        devices: simulator.configuration("20ms"),
+        devices: simulator.configuration("20ms", true),
         format: options.format,
         deadline: started + AGENT_LIMIT,
     };
@@ -163,8 +163,12 @@ impl Demo<'_> {
             if reached(&status) {
                 return Ok(status);
             }
-            let cause =
-                status.uplink.last_error.map(|it| text!(": {it}", "：{it}")).unwrap_or_default();
+            let missing = status.devices.into_iter().find(|it| it.state != Presence::Online);
+            let missing = missing.map(|DeviceStatus { id, last_error, .. }| {
+                last_error.unwrap_or(text!("not heard yet", "尚未收到数据")).about(&id)
+            });
+            let cause = status.uplink.last_error.or(missing);
+            let cause = cause.map(|it| text!(": {it}", "：{it}")).unwrap_or_default();
             ensure!(
                 Instant::now() < self.deadline,
                 text!("the agent did not {goal} in time{cause}", "网关程序未能按时{goal}{cause}")
