@@ -9,6 +9,7 @@ import {
   type Figure,
   flagLabel,
   isStandardPoint,
+  language,
   Loaded,
   type Mark,
   Name,
@@ -89,7 +90,7 @@ function Plot(props: { point: string; series: Series; days: Row[]; zone: string 
           ? [line(t("Highest", "最高"), "max"), line(t("Lowest", "最低"), "min")]
           : [line(pointLabel(point), "value", !isStandardPoint(point))],
     };
-  }, [series]);
+  }, [series, point, language.value]);
   const marks = [
     ...gaps.map(({ fromTs, toTs }) => ({ ts: fromTs, toTs, label: t("No values", "无数据") })),
     ...changes.map((it) => ({ ts: it.ts, label: changeLabel(it) })),
