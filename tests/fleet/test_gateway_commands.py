@@ -43,6 +43,12 @@ def test_a_box_is_diagnosed_and_restarted_through_the_hub(new_box, fleet_hub, to
     [event] = topic.events("gateway_command", 5)[4:]
     assert event["detail"]["by"] == "hub fleet_token" and len(topic.events("start", 2)) == 2
 
+    def is_back():
+        """The hub refuses commands from the last heartbeat of a run until the first of the next."""
+        seen, started = hub.gateway(), max(it["ts"] for it in topic.events("start", 2))
+        return seen["state"] == "up" and seen["lastHeartbeatTs"] >= started
+
+    until(is_back, "the new run's heartbeat")
     assert ask("restart", "--json") is None
 
     assert hub.api.refusal("gw-01", "get-config") == (403, "forbidden")
