@@ -45,7 +45,7 @@ def test_a_box_is_diagnosed_and_restarted_through_the_hub(new_box, fleet_hub, to
 
     def is_back():
         """The hub refuses commands from the last heartbeat of a run until the first of the next."""
-        seen, started = hub.gateway(), max(it["ts"] for it in topic.events("start", 2))
+        seen, started = hub.gateway(), topic.events("start", 2)[-1]["ingestTs"]
         return seen["state"] == "up" and seen["lastHeartbeatTs"] >= started
 
     until(is_back, "the new run's heartbeat")
