@@ -27,7 +27,7 @@ const EXTENT_BYTES: u64 = 16 * KIB;
 /// For SQLite's shared memory and the other small files.
 const OPENING_BYTES: u64 = 128 * KIB;
 /// Each start writes this much once, and each lap ends in about 50 KiB of fixed costs.
-const LONGEST_LAP: u64 = 2 * MIB;
+const LONGEST_LAP: u64 = 1920 * KIB;
 
 /// How `max_size` is shared out.
 #[derive(Clone, Copy)]
